@@ -1,0 +1,1 @@
+"""Dispatches AI batch jobs from a hub cluster to its members."""

@@ -1,0 +1,1 @@
+"""The objects that we keep on the hub."""

@@ -1,0 +1,32 @@
+"""Every name of ours that other programs can see."""
+
+GROUP = "fleet-dispatcher.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+SYSTEM_NAMESPACE = "fleet-dispatcher"
+DEFAULT_QUEUE = "default"
+IDENTITY_CONFIGMAP = "hub-identity"
+SETTINGS_CONFIGMAP = "settings"
+
+# What people put on jobs, namespaces and members.
+QUEUE = f"{GROUP}/queue"
+CLUSTER = f"{GROUP}/cluster"
+MANAGED_BY = f"{GROUP}/hub"
+MOVE = f"{GROUP}/move"
+SHARED = f"{GROUP}/shared"
+
+# What marks an object on a member as ours.
+HUB = f"{GROUP}/hub"
+OWNER = f"{GROUP}/owner"
+ATTEMPT = f"{GROUP}/attempt"
+ROLE = f"{GROUP}/role"
+PLACEMENT = f"{GROUP}/placement"
+PLACEHOLDER = f"{GROUP}/placeholder"
+DIGEST = f"{GROUP}/digest"
+
+GATE = f"{GROUP}/hand-over"
+FINALIZER = f"{GROUP}/clean-up"
+
+
+def dispatch_name(kind: str, job_name: str) -> str:
+    return f"{kind.lower()}-{job_name}"

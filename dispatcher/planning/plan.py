@@ -1,0 +1,65 @@
+"""The planner's answers: a plan, or an obstacle for each member."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from jobkinds.gang import Json
+from jobkinds.resources import Resources
+
+
+class GangMode(StrEnum):
+    RESERVE = "Reserve"
+    CHECK = "Check"
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """Some pods of one role on one node."""
+
+    node: str
+    count: int
+    virtual: bool = False
+    """A virtual-kubelet node, which gets no placeholder."""
+    zone: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RolePlan:
+    role: str
+    count: int
+    requests: Resources
+    """Of one pod as this member will admit it: after its LimitRange and RuntimeClass."""
+    slots: tuple[Slot, ...]
+    """Empty when the member must first add nodes."""
+    tolerations: tuple[Json, ...] = ()
+    node_terms: tuple[Json, ...] = ()
+    """With `tolerations`, what capacity tiers and bound volumes add to the role's own rules."""
+    strict_skew: int | None = None
+    """Set when pods on virtual nodes must be released in waves, to keep this skew between zones."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    cluster: str
+    mode: GangMode
+    roles: tuple[RolePlan, ...]
+    fallback: str | None = None
+    """Why the mode is Check although the job asked for Reserve."""
+    preempts: bool = False
+    """It fits only once the member's scheduler has evicted other tenants' pods of lower priority."""
+    autoscaled: bool = False
+    """It waits for new nodes, so its placeholders are not pinned."""
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """One reason for a wait."""
+
+    code: str
+    message: str
+    remedy: str = ""
+    cluster: str | None = None
+    permanent: bool = False
+    """Waiting won't help: it would stand even if the member were empty."""
+    numbers: Mapping[str, int] = field(default_factory=dict)

@@ -1,0 +1,54 @@
+"""A job as the pods that its operator will create."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jobkinds.resources import Resources
+
+Json = dict[str, Any]
+
+MAX_PODS = 20_000
+
+
+class InvalidJob(ValueError):
+    """A manifest that can't be sized or run. The message names the field and the remedy."""
+
+    def __init__(self, field: str, problem: str, remedy: str) -> None:
+        super().__init__(f"{field}: {problem}; {remedy}")
+        self.field, self.problem, self.remedy = field, problem, remedy
+
+
+@dataclass(frozen=True, slots=True)
+class PodSet:
+    """The identical pods of one role."""
+
+    role: str
+    count: int
+    requests: Resources
+    """Of one pod, by Kubernetes' effective-request rule."""
+    template: Json
+    """The pod as the operator will create it, with the operator's own labels and containers."""
+    min_count: int
+    """The job survives the loss of a pod while this many remain. Equal to `count` in a rigid role."""
+    leader: bool = False
+    """Master, Chief, Launcher or driver."""
+    follows: bool = False
+    """Its pods are created only once the other roles run, as Spark's executors are."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    podsets: tuple[PodSet, ...]
+    priority_class: str | None = None
+    deadline_seconds: int | None = None
+    """The job's own `activeDeadlineSeconds`."""
+    unholdable: str | None = None
+    """Why its pods can't be gated, so that no room can be held for them."""
+
+    @property
+    def size(self) -> int:
+        return sum(podset.count for podset in self.podsets)
+
+    @property
+    def requests(self) -> Resources:
+        return sum((podset.requests * podset.count for podset in self.podsets), Resources())

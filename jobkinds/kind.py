@@ -1,0 +1,94 @@
+"""The interface that a kind of job implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from jobkinds.gang import Gang, Json
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUSPENDED = "Suspended"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What the operator says of a job. It says Failed after an eviction too, so this is not yet our verdict."""
+
+    state: State
+    message: str = ""
+    expired: bool = False
+    """It failed by passing its own deadline."""
+    cleans_up: bool = False
+    """The operator deletes a failed job's pods, so their absence proves nothing."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Reference:
+    """An object that must exist where the job runs: in its namespace, or cluster-wide for the classes."""
+
+    kind: str
+    name: str
+    optional: bool = False
+    pull_secret: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RoleStamp:
+    """What one role's pods get on a member."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    tolerations: tuple[Json, ...] = ()
+    node_terms: tuple[Json, ...] = ()
+    """Node selector terms, of which one must hold as well as the role's own required affinity."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """What marks a member's copy, and its pods, as one attempt of ours."""
+
+    labels: Mapping[str, str]
+    """For the copy and for every pod."""
+    env: Mapping[str, str]
+    gate: str | None = None
+    roles: Mapping[str, RoleStamp] = field(default_factory=dict)
+
+
+class JobKind(ABC):
+    group: str
+    version: str
+    kind: str
+    plural: str
+    suspend_path: tuple[str, ...]
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+    @abstractmethod
+    def gang(self, job: Json) -> Gang:
+        """The pods that the operator will create. Raises InvalidJob, whatever is wrong with the manifest."""
+
+    @abstractmethod
+    def outcome(self, job: Json) -> Outcome:
+        """Reads the status that the operator wrote on a member's copy."""
+
+    @abstractmethod
+    def references(self, job: Json) -> frozenset[Reference]:
+        """The configuration, claims and classes that the job's pods use."""
+
+    @abstractmethod
+    def member_copy(self, job: Json, stamp: Stamp) -> Json:
+        """The object to create on a member."""
+
+    @abstractmethod
+    def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
+        """The status for the hub's job, given its live attempt's, if any, and our own verdict.
+
+        It ends only when the verdict does, and the hub accepts it after any earlier result of this method.
+        """

@@ -1,0 +1,1 @@
+"""Who goes next: quota, order, fair share, backfill and victims."""
