@@ -34,6 +34,8 @@ class PodSet:
     """Master, Chief, Launcher or driver."""
     follows: bool = False
     """Its pods are created only once the other roles run, as Spark's executors are."""
+    elastic: bool = False
+    """Its size can change while it runs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class Gang:
     """The job's own `activeDeadlineSeconds`."""
     unholdable: str | None = None
     """Why its pods can't be gated, so that no room can be held for them."""
+    sequential: bool = False
+    """Pods finish and others take their place, as in a batch Job with more completions than parallelism."""
 
     @property
     def size(self) -> int:
