@@ -6,7 +6,6 @@ API_VERSION = f"{GROUP}/{VERSION}"
 SYSTEM_NAMESPACE = "fleet-dispatcher"
 DEFAULT_QUEUE = "default"
 IDENTITY_CONFIGMAP = "hub-identity"
-SETTINGS_CONFIGMAP = "settings"
 
 # What people put on jobs, namespaces and members.
 QUEUE = f"{GROUP}/queue"

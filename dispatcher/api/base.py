@@ -1,0 +1,123 @@
+"""What all of our hub objects are built from."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic.alias_generators import to_camel
+
+from dispatcher.api import names
+from jobkinds.gang import Json
+
+
+def timestamp(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def epoch(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+Time = Annotated[
+    float,
+    BeforeValidator(lambda value: epoch(value) if isinstance(value, str) else value),
+    PlainSerializer(lambda value: timestamp(value, "milliseconds")),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+"""Epoch seconds in Python, RFC 3339 on the hub."""
+
+_QUANTITY = r"^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$"
+Quantity = Annotated[
+    str,
+    BeforeValidator(str),
+    Field(pattern=_QUANTITY),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "minimum": 0}),
+]
+
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Metadata(Model):
+    # Whatever else is there belongs to others, and must survive our writes.
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    namespace: str | None = None
+    uid: str | None = None
+    resource_version: str | None = None
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    owner_references: tuple[Json, ...] = ()
+    managed_fields: Annotated[None, BeforeValidator(lambda _: None)] = None
+
+
+class Column(Model):
+    """A column of `kubectl get`."""
+
+    name: str
+    json_path: str
+    type: str = "string"
+    priority: int = 0
+
+
+class HubObject(Model):
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = False
+    status_subresource: ClassVar[bool] = True
+    short_names: ClassVar[tuple[str, ...]] = ()
+    columns: ClassVar[tuple[Column, ...]] = ()
+
+    api_version: str = names.API_VERSION
+    kind: str
+    metadata: Metadata
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+
+class Condition(Model):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str = ""
+    last_transition_time: Time
+
+
+def with_condition(conditions: tuple[Condition, ...], new: Condition) -> tuple[Condition, ...]:
+    """Sets a condition, keeping its transition time while its status stands."""
+    for old in conditions:
+        if (old.type, old.status) == (new.type, new.status):
+            new = new.but(last_transition_time=old.last_transition_time)
+    return (new, *(other for other in conditions if other.type != new.type))
+
+
+class Taint(Model):
+    key: str = Field(min_length=1)
+    value: str | None = None
+    effect: Effect = "NoSchedule"
+
+
+class Toleration(Model):
+    key: str | None = None
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str | None = None
+    effect: Effect | None = None
+
+
+AGE = Column(name="Age", json_path=".metadata.creationTimestamp", type="date")

@@ -1,0 +1,202 @@
+"""Dispatch: everything that we know and intend about one job."""
+
+from enum import StrEnum
+
+from dispatcher.api.base import AGE, Column, HubObject, Model, Time
+from dispatcher.planning.plan import GangMode
+from jobkinds.gang import Json
+
+MAX_HISTORY = 60
+
+
+class Phase(StrEnum):
+    QUEUED = "Queued"
+    RESERVING = "Reserving"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    RECOVERING = "Recovering"
+    SUSPENDED = "Suspended"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+    @property
+    def finished(self) -> bool:
+        return self in (Phase.SUCCEEDED, Phase.FAILED)
+
+
+class JobRef(Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    """What marks its objects on members. It stays when a restored hub gives the job a new UID."""
+
+
+class Reason(Model):
+    """One cause of a wait."""
+
+    code: str
+    message: str
+    remedy: str | None = None
+    cluster: str | None = None
+    permanent: bool = False
+    """Waiting won't help."""
+    numbers: dict[str, int] = {}
+
+
+class NodeShare(Model):
+    node: str
+    count: int
+    virtual: bool = False
+    zone: str | None = None
+
+
+class PlacedRole(Model):
+    role: str
+    count: int
+    min_count: int
+    requests: dict[str, int] = {}
+    """Of one pod: millicores for CPU, whole units for the rest."""
+    leader: bool = False
+    follows: bool = False
+    elastic: bool = False
+    nodes: tuple[NodeShare, ...] = ()
+    tolerations: tuple[Json, ...] = ()
+    node_terms: tuple[Json, ...] = ()
+    strict_skew: int | None = None
+
+
+class Placement(Model):
+    """Room on one member for one attempt. It is stored before anything is created there."""
+
+    serial: int
+    """Counts the job's placements, including reservations that failed."""
+    attempt: int
+    cluster: str
+    mode: GangMode
+    fallback: str | None = None
+    """Why the mode is Check although the job asked for Reserve."""
+    preempts: bool = False
+    autoscaled: bool = False
+    sequential: bool = False
+    """Its pods come and go by design."""
+    roles: tuple[PlacedRole, ...]
+    job_digest: str
+    """Of the job as it was planned, to tell later edits."""
+    priority: int = 0
+    placed_at: Time
+    started_at: Time | None = None
+    """From when its copy may exist."""
+    released_at: Time | None = None
+    """When the first pod was seen released to the member's scheduler while another had no node."""
+    running_at: Time | None = None
+    newest_pod: Time | None = None
+    """By the member's clock. A pod made after this replaces one of the gang."""
+    winding_down: bool = False
+    """Some pod has succeeded, so that pods may be missing without being lost."""
+    failing_since: Time | None = None
+    """When its operator said Failed. The verdict waits for signs of disruption."""
+
+
+class Departure(Model):
+    """Why the current attempt must end."""
+
+    cause: str
+    message: str
+    at: Time
+    failover: bool = False
+    """It counts against `max-failovers`."""
+    patient: bool = False
+    """The attempt runs on until there is room elsewhere, however long that takes."""
+    stopping_since: Time | None = None
+    """Absent while the attempt runs on and its replacement is reserved."""
+    leader_hit: bool = False
+    """The leader was told to stop, so its clean exit is a checkpoint and not success."""
+    to: str | None = None
+    by: str | None = None
+    """The UID of the job that takes its room."""
+
+
+class Setback(Model):
+    """A member that just failed the job."""
+
+    cluster: str
+    until: Time
+    barred: bool = False
+    """Not tried at all until then. Otherwise it is only tried last."""
+    code: str
+    message: str
+
+
+class Entry(Model):
+    at: Time
+    event: str
+    message: str
+    attempt: int
+    cluster: str | None = None
+    cause: str | None = None
+    pod: str | None = None
+    exit_code: int | None = None
+    log: str | None = None
+    """The failing pod's last lines."""
+    lost_seconds: float | None = None
+    """From the disruption until it ran again."""
+
+
+class DispatchSpec(Model):
+    job: JobRef
+
+
+class DispatchStatus(Model):
+    phase: Phase = Phase.QUEUED
+    queue: str = ""
+    cluster: str | None = None
+    attempt: int = 1
+    reason: str = ""
+    """Why it is in this phase, for people."""
+    reason_code: str = ""
+    """The same, for programs."""
+    obstacles: tuple[Reason, ...] = ()
+    """What stands between it and the room that it wants."""
+    edit_pending: bool = False
+    """The job was edited after this attempt was placed. The edit waits for the next one."""
+    placement: Placement | None = None
+    next: Placement | None = None
+    """A replacement being reserved."""
+    departure: Departure | None = None
+    failovers: int = 0
+    placements: int = 0
+    disrupted_at: Time | None = None
+    """When it last lost an attempt, until it runs again."""
+    not_before: Time | None = None
+    """Repeated failovers back off."""
+    setbacks: tuple[Setback, ...] = ()
+    data_cluster: str | None = None
+    """Where it last ran, and so where the data of its claims is."""
+    visited: tuple[str, ...] = ()
+    """The members that may still hold something of it."""
+    observed_requests: dict[str, dict[str, int]] = {}
+    """Real pod sizes by role, where a pod outgrew its placeholder."""
+    finished_at: Time | None = None
+    history: tuple[Entry, ...] = ()
+
+
+class Dispatch(HubObject):
+    """One job's way through the fleet. Only the controller writes it."""
+
+    plural = "dispatches"
+    namespaced = True
+    # One write then creates it with its finalizer and its first placement.
+    status_subresource = False
+    columns = (
+        Column(name="Queue", json_path=".status.queue"),
+        Column(name="Phase", json_path=".status.phase"),
+        Column(name="Cluster", json_path=".status.cluster"),
+        Column(name="Attempt", json_path=".status.attempt", type="integer"),
+        AGE,
+        Column(name="Reason", json_path=".status.reason"),
+    )
+
+    kind: str = "Dispatch"
+    spec: DispatchSpec
+    status: DispatchStatus = DispatchStatus()

@@ -1,0 +1,90 @@
+"""MemberCluster: a cluster that runs our jobs."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity, Taint, Time
+
+KUBECONFIG_KEY = "kubeconfig"
+
+
+class Contact(StrEnum):
+    """How we stand with a member: the reason of its Ready condition."""
+
+    CONNECTING = "Connecting"
+    CONNECTED = "Connected"
+    SILENT = "Unreachable"
+    REFUSED = "BadCredentials"
+
+
+class SecretRef(Model):
+    name: str = Field(min_length=1)
+    """A Secret in the system namespace, with the key `kubeconfig`."""
+
+
+class Autoscaling(Model):
+    timeout_seconds: int = Field(600, gt=0, le=86_400)
+    """How long placeholders wait for new nodes."""
+
+
+class MemberClusterSpec(Model):
+    secret_ref: SecretRef
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    """No new work goes here."""
+    drain: bool = False
+    """Its jobs leave, each once there is room for it elsewhere."""
+    hold_until: Time | None = None
+    """Until then, its silence moves no job."""
+    confirmed_lost_at: Time | None = None
+    """When a person vouched that nothing runs here. It counts for that one silence."""
+    autoscaling: Autoscaling | None = None
+    """It adds nodes for pending pods, so it is tried, last, even when it has no room."""
+    copy_roles: bool = False
+    """The Roles bound to a job's ServiceAccount travel with it, as a Spark driver needs."""
+    distribute: bool = False
+    """Its credentials have the wide rights that placement policies need."""
+    requests_per_second: float | None = Field(None, gt=0)
+    """The most that we send to its API server."""
+
+
+class MemberClusterStatus(Model):
+    conditions: tuple[Condition, ...] = ()
+    last_contact: Time | None = None
+    """Renewed every minute, and exact while it is silent."""
+    silent_since: Time | None = None
+    version: str | None = None
+    kinds: tuple[str, ...] = ()
+    """The job kinds that it serves, as `apiVersion/Kind`."""
+    capacity: dict[str, Quantity] = {}
+    free: dict[str, Quantity] = {}
+    nodes: int = 0
+    free_nodes: int = 0
+    """Nodes that are wholly free."""
+    orphans: tuple[str, ...] = ()
+    """Running copies of ours that no Dispatch accounts for, as `Kind namespace/name`. They are left alone."""
+
+
+class MemberCluster(HubObject):
+    """A cluster that runs the hub's jobs."""
+
+    plural = "memberclusters"
+    short_names = ("mc",)
+    columns = (
+        Column(name="Ready", json_path='.status.conditions[?(@.type=="Ready")].status'),
+        Column(name="Reason", json_path='.status.conditions[?(@.type=="Ready")].reason'),
+        Column(name="Cordoned", json_path=".spec.unschedulable", type="boolean"),
+        Column(name="Nodes", json_path=".status.nodes", type="integer"),
+        Column(name="Free-Nodes", json_path=".status.freeNodes", type="integer"),
+        Column(name="Version", json_path=".status.version", priority=1),
+        AGE,
+    )
+
+    kind: str = "MemberCluster"
+    spec: MemberClusterSpec
+    status: MemberClusterStatus = MemberClusterStatus()
+
+    @property
+    def ready(self) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == "Ready"), None)

@@ -1,0 +1,51 @@
+"""What an admin can set for the whole controller, in the file given to `dispatcher run --config`."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from dispatcher.api.base import Model
+
+
+class Signal(Model):
+    """A warning that a node or a pod is about to be taken away."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    source: Literal["NodeTaint", "NodeCondition", "NodeEvent", "PodCondition", "PodEvent"]
+    key: str
+    """The taint's key, the condition's type or the Event's reason."""
+    prefixes: tuple[str, ...] = ()
+    """If given, the taint's value or the message must begin with one of these."""
+    cause: str = Field("SpotReclaim", pattern=r"^[A-Z][A-Za-z]{0,40}$")
+    """What the history and the metrics call it."""
+
+
+class Settings(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    pause_image: str = "registry.k8s.io/pause:3.10"
+    """What placeholders run."""
+    signals: tuple[Signal, ...] = ()
+    """Warnings to heed beside the built-in ones."""
+    ignored_signals: tuple[str, ...] = ()
+    """Keys of built-in warnings not to heed."""
+    exec_plugins: tuple[str, ...] = ()
+    """The commands that a member's kubeconfig may run for its credentials."""
+    retention_seconds: int | None = Field(None, ge=0)
+    """Finished jobs are deleted, with their Dispatches, after this long. Absent means never."""
+    hub_requests_per_second: float | None = Field(None, gt=0)
+    reserve_seconds: float = Field(10, gt=0)
+    """How long placeholders may take to bind."""
+    bind_seconds: float = Field(10, gt=0)
+    """How long a gang may stay partly bound under Reserve."""
+    check_bind_seconds: float = Field(60, gt=0)
+    """The same under Check."""
+    verdict_seconds: float = Field(60, ge=0)
+    """How long a crashed job's other nodes get to show life before it is called Failed."""
+    probe_seconds: float = Field(2, gt=0)
+    """How often each member's liveness is probed."""
+    silence_seconds: float = Field(5, gt=0)
+    """A member that answers no probe for this long gets no new work."""
+    lease_seconds: int = Field(15, ge=3)
+    """How long a dead leader's standby waits."""
