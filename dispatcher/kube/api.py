@@ -1,0 +1,282 @@
+"""The asyncio client: plain dicts in and out, and nothing raised but ApiError."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+import aiohttp
+from tenacity import AsyncRetrying
+from yarl import URL
+
+from dispatcher.kube import calls
+from dispatcher.kube.calls import Call, Labels, Params, Strategy, parse
+from dispatcher.kube.errors import ApiError, BadKubeconfig, Json, NotFound
+from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
+from dispatcher.kube.resource import Resource, root_path
+
+T = TypeVar("T")
+
+_CALLS_AT_ONCE = 64
+_NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+
+
+class Api:
+    """One API server. Make it with `connect` or `from_environment`; neither sends a request."""
+
+    def __init__(self, credentials: Credentials, rate: float | None = None) -> None:
+        self.server, self.namespace = credentials.server, credentials.namespace
+        self.rate = rate
+        """Calls a second, in bursts of up to a second's worth. Streams and the Lease are exempt."""
+        self.timeout = calls.CALL_SECONDS
+        self.on_error: Callable[[ApiError], None] | None = None
+        self.before_write: Callable[[], None] | None = None
+        """Called last thing before a write is sent. What it raises reaches the caller."""
+        self._credentials = credentials
+        self._sessions: builtins.list[aiohttp.ClientSession] = []
+        self._tls: Json = {}
+        self._refreshing = asyncio.Lock()
+        # The pool itself is unbounded, so that watches can't starve calls of connections.
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._booked_until = 0.0
+
+    @classmethod
+    async def connect(cls, kubeconfig: Json, context: str | None = None, *, rate: float | None = None) -> Api:
+        api = cls(Credentials(kubeconfig, context), rate)
+        await api._refresh()
+        return api
+
+    @classmethod
+    async def from_environment(
+        cls, path: str | Path | None = None, context: str | None = None, *, rate: float | None = None
+    ) -> Api:
+        return await cls.connect(read_kubeconfig(path), context, rate=rate)
+
+    async def close(self) -> None:
+        for session in self._sessions:
+            await session.close()
+
+    async def __aenter__(self) -> Api:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
+        return parse(await self.send(Call("GET", resource.path(namespace, name))))
+
+    async def find(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
+        with suppress(NotFound):
+            return await self.get(resource, name, namespace)
+        return None
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: Labels = None,
+        fields: str | None = None,
+    ) -> builtins.list[Json]:
+        items, token = [], ""
+        while True:
+            page = parse(await self.send(calls.page(resource, namespace, labels, fields, token)))
+            items += [calls.typed(resource, item) for item in page.get("items") or []]
+            if not (token := page.get("metadata", {}).get("continue")):
+                return items
+
+    async def create(
+        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
+    ) -> Json:
+        return parse(await self.send(calls.create(resource, body, subresource, dry_run)))
+
+    async def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Json:
+        return parse(await self.send(calls.replace(resource, body, subresource)))
+
+    async def patch(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None,
+        patch: Json | builtins.list[Json],
+        *,
+        strategy: Strategy = "merge",
+        subresource: str | None = None,
+    ) -> Json:
+        return parse(await self.send(calls.patch(resource, name, namespace, patch, strategy, subresource)))
+
+    async def apply(self, resource: Resource, body: Json, *, force: bool = True) -> Json:
+        return parse(await self.send(calls.apply(resource, body, force)))
+
+    async def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None = None,
+        *,
+        uid: str | None = None,
+        resource_version: str | None = None,
+        grace: int | None = None,
+        propagation: str = "Background",
+    ) -> None:
+        """An absent object is fine. One with another UID or version raises Conflict."""
+        with suppress(NotFound):
+            await self.send(
+                calls.delete(resource, name, namespace, uid, resource_version, grace, propagation)
+            )
+
+    async def delete_all(
+        self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
+    ) -> None:
+        await self.send(calls.delete_all(resource, namespace, labels, grace))
+
+    async def discover(self, api_version: str) -> builtins.list[Resource]:
+        with suppress(NotFound):
+            return calls.resources(api_version, parse(await self.request("GET", root_path(api_version))))
+        return []
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: Any = None,
+        timeout: float | None = None,
+    ) -> bytes:
+        return await self.send(Call(method, path, params, body, accept=f"{calls.JSON}, */*", timeout=timeout))
+
+    async def stream(self, path: str, params: Params | None = None) -> AsyncIterator[bytes]:
+        """Chunks as they arrive. Only the start of the answer has a timeout, since a log may be quiet."""
+        async with self.open(Call("GET", path, params, accept="*/*")) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def send(self, call: Call, *, exempt: bool = False) -> bytes:
+        """An exempt call passes the rate limit, the line of other calls and `before_write`."""
+        if exempt:
+            return await self._retrying(call, self._read, guarded=False)
+        if self.rate:
+            await self._pace(self.rate)
+        return await self._retrying(call, self._read_in_turn, guarded=True)
+
+    @asynccontextmanager
+    async def open(self, call: Call, idle: float | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of an accepted request. Silence for `idle` seconds raises Unreachable."""
+
+        async def chunks() -> AsyncIterator[bytes]:
+            while chunk := await self._bounded(response.content.readany(), idle):
+                yield chunk
+
+        response = await self._retrying(call, self._start, guarded=False)
+        try:
+            yield chunks()
+        finally:
+            response.close()
+
+    async def _retrying(self, call: Call, attempt: Callable[[Call, bool], Awaitable[T]], guarded: bool) -> T:
+        seconds = call.timeout or self.timeout
+        deadline = monotonic() + seconds
+        try:
+            # Tenacity is set up only after a failure: it would cost as much as the call itself.
+            return await self._bounded(attempt(call, guarded), seconds)
+        except ApiError as error:
+            failures = [error]
+        policy = calls.retry_policy(call, failures[0], deadline - monotonic(), self._credentials.renewable)
+        if policy is None:
+            raise failures.pop()
+
+        async def again() -> T:
+            if failures:
+                raise failures.pop()
+            return await self._bounded(attempt(call, guarded), deadline - monotonic())
+
+        return await AsyncRetrying(**policy)(again)
+
+    async def _bounded(self, step: Awaitable[T], seconds: float | None) -> T:
+        try:
+            async with asyncio.timeout(seconds):
+                return await step
+        except ApiError as error:
+            failure = error
+        except _NETWORK_ERRORS as error:
+            failure = calls.silence(self.server, error, isinstance(error, TimeoutError))
+        if self.on_error:
+            self.on_error(failure)
+        raise failure
+
+    async def _read_in_turn(self, call: Call, guarded: bool) -> bytes:
+        async with self._slots:
+            return await self._read(call, guarded)
+
+    async def _read(self, call: Call, guarded: bool) -> bytes:
+        async with await self._start(call, guarded) as response:
+            return await response.read()
+
+    async def _start(self, call: Call, guarded: bool) -> aiohttp.ClientResponse:
+        if self._credentials.stale:
+            await self._refresh()
+        if self._sessions[-1].closed:
+            raise ConnectionAbortedError(0, "the client is closed")
+        if guarded and self.before_write and call.writes:
+            self.before_write()
+        response = await self._sessions[-1].request(
+            call.method,
+            URL(self.server + call.target, encoded=True),
+            data=call.payload(),
+            headers=call.headers(self._credentials.headers),
+            allow_redirects=False,
+            proxy=self._credentials.proxy,
+            server_hostname=self._tls["tls_server_name"],
+        )
+        if response.status < 300:
+            return response
+        if response.status == 401 and self._credentials.renewable:
+            self._credentials.expire()
+        async with response:
+            raise calls.refusal(
+                call, response.status, await response.read(), response.headers.get("Retry-After")
+            )
+
+    async def _pace(self, rate: float) -> None:
+        now = monotonic()
+        self._booked_until = max(self._booked_until, now - 1) + 1 / rate
+        if self._booked_until > now:
+            await asyncio.sleep(self._booked_until - now)
+
+    async def _refresh(self) -> None:
+        async with self._refreshing:
+            if self._credentials.stale:
+                await asyncio.to_thread(self._credentials.refresh)
+            if self._credentials.tls != self._tls:
+                # An earlier session stays open for the watches that still use it.
+                self._sessions.append(_session(self._credentials.tls))
+                self._tls = self._credentials.tls
+
+
+def _session(tls: Json) -> aiohttp.ClientSession:
+    from kubernetes.aio.client import Configuration
+    from kubernetes.aio.client.rest import RESTClientObject
+
+    configuration = Configuration()
+    for name, value in tls.items():
+        setattr(configuration, name, value)
+    configuration.connection_pool_maxsize = 0
+    configuration.disable_strict_ssl_verification = True  # As in kubectl: many clusters' CAs lack key IDs.
+    configuration.client_session_kwargs = {
+        "trust_env": False,  # It would look for proxies and .netrc in a thread, on every request.
+        "timeout": _NO_TIMEOUT,
+        "read_bufsize": 2**17,  # Bounds how long one busy watch keeps the loop.
+        "cookie_jar": aiohttp.DummyCookieJar(),
+    }
+    try:
+        session: aiohttp.ClientSession = RESTClientObject(configuration)._create_pool_manager()
+    except OSError as error:
+        raise BadKubeconfig(f"the kubeconfig's certificates can't be loaded: {error}") from None
+    return session

@@ -1,0 +1,279 @@
+"""The synchronous client, for the CLI, notebooks and tests. Its methods are those of Api."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import urllib3
+from tenacity import Retrying
+
+from dispatcher.kube import calls
+from dispatcher.kube.calls import Call, Labels, Params, Strategy, parse
+from dispatcher.kube.errors import ApiError, Expired, Json, NotFound
+from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
+from dispatcher.kube.resource import Resource, root_path
+
+T = TypeVar("T")
+
+_WATCH_SECONDS = 45
+
+
+class BlockingApi:
+    """One API server. Threads may share it."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.server, self.namespace = credentials.server, credentials.namespace
+        self.timeout = calls.CALL_SECONDS
+        self._credentials = credentials
+        self._pool: Any = None
+        self._tls: Json = {}
+        self._refreshing = threading.Lock()
+
+    @classmethod
+    def connect(cls, kubeconfig: Json, context: str | None = None) -> BlockingApi:
+        return cls(Credentials(kubeconfig, context))
+
+    @classmethod
+    def from_environment(cls, path: str | Path | None = None, context: str | None = None) -> BlockingApi:
+        return cls.connect(read_kubeconfig(path), context)
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.clear()
+
+    def __enter__(self) -> BlockingApi:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
+        return parse(self.send(Call("GET", resource.path(namespace, name))))
+
+    def find(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
+        with suppress(NotFound):
+            return self.get(resource, name, namespace)
+        return None
+
+    def list(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: Labels = None,
+        fields: str | None = None,
+    ) -> builtins.list[Json]:
+        return self._snapshot(resource, namespace, labels, fields)[0]
+
+    def create(
+        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
+    ) -> Json:
+        return parse(self.send(calls.create(resource, body, subresource, dry_run)))
+
+    def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Json:
+        return parse(self.send(calls.replace(resource, body, subresource)))
+
+    def patch(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None,
+        patch: Json | builtins.list[Json],
+        *,
+        strategy: Strategy = "merge",
+        subresource: str | None = None,
+    ) -> Json:
+        return parse(self.send(calls.patch(resource, name, namespace, patch, strategy, subresource)))
+
+    def apply(self, resource: Resource, body: Json, *, force: bool = True) -> Json:
+        return parse(self.send(calls.apply(resource, body, force)))
+
+    def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None = None,
+        *,
+        uid: str | None = None,
+        resource_version: str | None = None,
+        grace: int | None = None,
+        propagation: str = "Background",
+    ) -> None:
+        with suppress(NotFound):
+            self.send(calls.delete(resource, name, namespace, uid, resource_version, grace, propagation))
+
+    def delete_all(
+        self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
+    ) -> None:
+        self.send(calls.delete_all(resource, namespace, labels, grace))
+
+    def discover(self, api_version: str) -> builtins.list[Resource]:
+        with suppress(NotFound):
+            return calls.resources(api_version, parse(self.request("GET", root_path(api_version))))
+        return []
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: Any = None,
+        timeout: float | None = None,
+    ) -> bytes:
+        return self.send(Call(method, path, params, body, accept=f"{calls.JSON}, */*", timeout=timeout))
+
+    def stream(self, path: str, params: Params | None = None) -> Iterator[bytes]:
+        return self._chunks(Call("GET", path, params, accept="*/*"), None)
+
+    def send(self, call: Call) -> bytes:
+        return self._retrying(call, lambda response: response.data)
+
+    def watch(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: Labels = None,
+        fields: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[tuple[str, Json]]:
+        """ADDED for each object, then every change, until `timeout`. Outlasts outages once it has listed."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        known: dict[str, Json] = {}
+        items, version = self._snapshot(resource, namespace, labels, fields)
+        yield from _differences(known, items)
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                if not version:
+                    items, version = self._snapshot(resource, namespace, labels, fields)
+                    yield from _differences(known, items)
+                seconds = math.ceil(min(left, _WATCH_SECONDS))
+                call = calls.watch(resource, namespace, labels, fields, version, seconds)
+                call.timeout = min(left, self.timeout)
+                for change, obj in self._events(call, min(left, _WATCH_SECONDS + 15)):
+                    version = obj["metadata"]["resourceVersion"]
+                    if change == "DELETED":
+                        known.pop(obj["metadata"]["uid"], None)
+                    elif change != "BOOKMARK":
+                        known[obj["metadata"]["uid"]] = obj
+                    if change != "BOOKMARK":
+                        yield change, obj
+            except Expired:
+                version = ""
+            except ApiError as error:
+                if 0 < error.status < 500 and error.status != 429:
+                    raise
+                time.sleep(max(0, min(random.uniform(0.25, 0.75), deadline - time.monotonic())))
+
+    def _snapshot(
+        self, resource: Resource, namespace: str | None, labels: Labels, fields: str | None
+    ) -> tuple[builtins.list[Json], str]:
+        items, token = [], ""
+        while True:
+            page = parse(self.send(calls.page(resource, namespace, labels, fields, token)))
+            items += [calls.typed(resource, item) for item in page.get("items") or []]
+            metadata = page.get("metadata", {})
+            if not (token := metadata.get("continue")):
+                return items, metadata.get("resourceVersion", "")
+
+    def _events(self, call: Call, idle: float) -> Iterator[tuple[str, Json]]:
+        lines = calls.Lines()
+        for chunk in self._chunks(call, idle):
+            for event in map(parse, lines.feed(chunk)):
+                if event["type"] == "ERROR":
+                    raise ApiError.of_status(event["object"])
+                yield event["type"], event["object"]
+
+    def _chunks(self, call: Call, idle: float | None) -> Iterator[bytes]:
+        response = self._retrying(call, lambda response: response)
+        try:
+            if response.connection and response.connection.sock:
+                response.connection.sock.settimeout(idle)
+            with self._translated():
+                yield from response.stream(decode_content=True)
+        finally:
+            response.close()
+            response.release_conn()
+
+    def _retrying(self, call: Call, read: Callable[[urllib3.HTTPResponse], T]) -> T:
+        deadline = time.monotonic() + (call.timeout or self.timeout)
+        failures: builtins.list[ApiError] = []
+
+        def attempt() -> T:
+            if failures:
+                raise failures.pop()
+            with self._translated():
+                return read(self._start(call, max(deadline - time.monotonic(), 0.1)))
+
+        try:
+            return attempt()
+        except ApiError as error:
+            failures.append(error)
+        policy = calls.retry_policy(
+            call, failures[0], deadline - time.monotonic(), self._credentials.renewable
+        )
+        return Retrying(**policy)(attempt) if policy else attempt()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            raise calls.silence(self.server, error, isinstance(error.__context__, TimeoutError)) from None
+
+    def _start(self, call: Call, seconds: float) -> urllib3.HTTPResponse:
+        self._refresh()
+        response: urllib3.HTTPResponse = self._pool.urlopen(
+            call.method,
+            self.server + call.target,
+            body=call.payload(),
+            headers=call.headers(self._credentials.headers),
+            timeout=urllib3.Timeout(total=seconds),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        if response.status < 300:
+            return response
+        if response.status == 401 and self._credentials.renewable:
+            self._credentials.expire()
+        raise calls.refusal(call, response.status, response.data, response.headers.get("Retry-After"))
+
+    def _refresh(self) -> None:
+        with self._refreshing:
+            if self._credentials.stale:
+                self._credentials.refresh()
+            if self._credentials.tls != self._tls:
+                self._pool, self._tls = _pool(self._credentials), self._credentials.tls
+
+
+def _pool(credentials: Credentials) -> Any:
+    from kubernetes.client import Configuration
+    from kubernetes.client.rest import RESTClientObject
+
+    configuration = Configuration()
+    for name, value in credentials.tls.items():
+        setattr(configuration, name, value)
+    configuration.host, configuration.proxy = credentials.server, credentials.proxy
+    configuration.connection_pool_maxsize = 32
+    return RESTClientObject(configuration).pool_manager
+
+
+def _differences(known: dict[str, Json], items: list[Json]) -> Iterator[tuple[str, Json]]:
+    """Brings `known` up to a fresh list, as the events that were missed."""
+    fresh = {item["metadata"]["uid"]: item for item in items}
+    for uid in known.keys() - fresh.keys():
+        yield "DELETED", known.pop(uid)
+    for uid, item in fresh.items():
+        old, known[uid] = known.get(uid), item
+        if old is None or old["metadata"]["resourceVersion"] != item["metadata"]["resourceVersion"]:
+            yield "MODIFIED" if old else "ADDED", item

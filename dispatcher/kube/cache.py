@@ -1,0 +1,224 @@
+"""A local copy of one kind of object, kept by listing and then watching.
+
+Resource versions of one kind are compared as numbers. That lets the cache take a write's response ahead of
+the watch while it remembers a version only for those few objects, and not for each of a million pods.
+"""
+
+import asyncio
+import logging
+import random
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Generic, TypeVar
+
+from dispatcher.kube import calls
+from dispatcher.kube.api import Api
+from dispatcher.kube.decoding import decoder_for, describe
+from dispatcher.kube.errors import ApiError, Expired, Json, Unreachable
+from dispatcher.kube.resource import Resource
+
+T = TypeVar("T")
+Key = tuple[str, str]
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class Cache(Generic[T]):
+    """Holds what `decode` makes of each object, unless that is None, and reports changes as (old, new).
+
+    A `slim` TypedDict must keep the name, namespace, uid and resourceVersion. With `final`, a deleted
+    object's last state is reported before its deletion. A stream silent for `stall_seconds` is replaced.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        decode: Callable[[Json], T | None],
+        on_change: Callable[[T | None, T | None], None],
+        *,
+        namespace: str | None = None,
+        labels: calls.Labels = None,
+        fields: str | None = None,
+        slim: type | None = None,
+        metadata_only: bool = False,
+        final: bool = False,
+        stall_seconds: float = 60,
+    ) -> None:
+        self.resource = resource
+        self.items: dict[Key, T] = {}
+        self.synced = asyncio.Event()
+        self.error: ApiError | None = None
+        self.on_error: Callable[[ApiError], None] | None = None
+        self._api, self._decode, self._on_change = api, decode, on_change
+        self._selection = (resource, namespace, labels, fields)
+        self._decoder = decoder_for(slim) if slim else None
+        self._metadata_only, self._final, self._stall_seconds = metadata_only, final, stall_seconds
+        self._uids: dict[Key, int] = {}
+        self._version = 0
+        """Every change up to this version has been applied."""
+        self._must_list = True
+        self._ahead: dict[Key, int] = {}
+        """Versions that `observe` applied and that the watch has yet to deliver."""
+        self._listed: set[Key] = set()
+        self._listed_version = 0
+        self._lines = calls.Lines()
+        self._interrupt: asyncio.Timeout | None = None
+        self._pause = _FIRST_PAUSE
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                try:
+                    async with asyncio.timeout(None) as self._interrupt:
+                        await self._follow()
+                finally:
+                    self._interrupt = None
+
+    def wake(self) -> None:
+        """Drops the current stream or pause, and connects again now."""
+        self._pause = _FIRST_PAUSE
+        if self._interrupt and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+
+    def observe(self, obj: Json) -> None:
+        """Applies the response to a write or read, unless the cache already knows something later."""
+        key, version = _key(obj), int(obj["metadata"]["resourceVersion"])
+        listed = self._listed_version if key in self._listed else 0
+        if version > max(self._version, self._ahead.get(key, 0), listed):
+            self._ahead[key] = version
+            self._store(key, obj, pruned=False)
+
+    def feed(self, chunk: bytes) -> None:
+        """Applies the next bytes of a watch stream."""
+        for line in self._lines.feed(chunk):
+            event, pruned = self._decoder.event(line) if self._decoder else (calls.parse(line), True)
+            change, obj = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError.of_status(calls.parse(line)["object"])
+            self._version = version = int(obj["metadata"]["resourceVersion"])
+            if change == "BOOKMARK":
+                self._drop_unselected()
+                continue
+            key = _key(obj)
+            if self._ahead and self._superseded(key, version):
+                continue
+            if change != "DELETED" or self._final:
+                self._store(key, obj, pruned)
+            if change == "DELETED":
+                self._remove(key)
+
+    def feed_page(self, data: bytes) -> str:
+        """Applies one page of a list, and returns the token for the next. The last page ends the list."""
+        page, pruned = self._decoder.page(data) if self._decoder else (calls.parse(data), True)
+        self._listed_version = version = int(page["metadata"]["resourceVersion"])
+        for obj in page["items"] or ():
+            key = _key(obj)
+            self._listed.add(key)
+            if not self._superseded(key, version):
+                self._store(key, obj if self._decoder else calls.typed(self.resource, obj), pruned)
+        token: str = page["metadata"].get("continue", "")
+        if not token:
+            for key in self.items.keys() - self._listed:
+                if not self._superseded(key, version):
+                    self._remove(key)
+            self._version, self._must_list, self._listed = version, False, set()
+            self.synced.set()
+        return token
+
+    async def _follow(self) -> None:
+        """Lists if need be, watches until the stream ends, and pauses if it ended badly or at once."""
+        started = monotonic()
+        try:
+            if self._must_list:
+                await self._list()
+            await self._watch()
+        except Expired:
+            self._must_list = True
+        except ApiError as error:
+            self._fail(error)
+            await asyncio.sleep(min(error.retry_after or 0, 30))
+        except (KeyError, TypeError, ValueError):
+            self._fail(Unreachable(0, "NotKubernetes", f"malformed list or watch of {self.resource.plural}"))
+        if self.error is None and monotonic() - started > 1:
+            self._pause = _FIRST_PAUSE
+        else:
+            pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+
+    def _fail(self, error: ApiError) -> None:
+        if self.error is None or self.error.status != error.status:
+            log.warning("Can't watch %s on %s: %s", self.resource.plural, self._api.server, error)
+        # Silence and throttling leave our place in the stream valid. Anything else may not.
+        self._must_list |= error.status not in (0, 429) or error.reason == "NotKubernetes"
+        self.error = error
+        if self.on_error:
+            self.on_error(error)
+
+    async def _list(self) -> None:
+        self._listed, token = set(), ""
+        self._ahead.clear()  # A list that starts now includes all that was observed before.
+        while True:
+            call = calls.page(*self._selection, token)
+            call.accept = _METADATA.format("List") if self._metadata_only else calls.JSON
+            if not (token := self.feed_page(await self._api.send(call))):
+                return
+
+    async def _watch(self) -> None:
+        # The server ends a healthy stream before we would call it stalled.
+        seconds = max(1, int(self._stall_seconds * random.uniform(0.6, 0.8)))
+        call = calls.watch(*self._selection, str(self._version), seconds)
+        call.accept = _METADATA.format("") if self._metadata_only else calls.JSON
+        call.timeout = min(self._stall_seconds, calls.CALL_SECONDS)
+        self._lines = calls.Lines()
+        async with self._api.open(call, idle=self._stall_seconds) as chunks:
+            self.error = None
+            async for chunk in chunks:
+                self.feed(chunk)
+
+    def _superseded(self, key: Key, version: int) -> bool:
+        if self._ahead.get(key, 0) > version:
+            return True
+        self._ahead.pop(key, None)
+        return False
+
+    def _drop_unselected(self) -> None:
+        """What was observed, yet never delivered by a watch that has passed it, is outside the selection."""
+        for key in [key for key, version in self._ahead.items() if version <= self._version]:
+            del self._ahead[key]
+            self._remove(key)
+
+    def _store(self, key: Key, obj: Json, pruned: bool) -> None:
+        uid = hash(obj["metadata"].get("uid"))
+        if self._uids.get(key, uid) != uid:
+            self._remove(key)
+        try:
+            new = self._decode(obj if pruned or not self._decoder else self._decoder.prune(obj))
+        except Exception as error:
+            log.warning("Skipped undecodable %s %s/%s: %s", self.resource.kind, *key, describe(error))
+            return
+        if new is None:
+            self._remove(key)
+        elif (old := self.items.get(key)) is None or old != new:
+            self.items[key], self._uids[key] = new, uid
+            self._tell(key, old, new)
+
+    def _remove(self, key: Key) -> None:
+        if self._uids.pop(key, None) is not None:
+            self._tell(key, self.items.pop(key), None)
+
+    def _tell(self, key: Key, old: T | None, new: T | None) -> None:
+        try:
+            self._on_change(old, new)
+        except Exception:
+            log.exception("Handling a change of %s %s/%s failed", self.resource.kind, *key)
+
+
+def _key(obj: Json) -> Key:
+    metadata = obj["metadata"]
+    return sys.intern(metadata.get("namespace", "")), metadata["name"]

@@ -1,0 +1,235 @@
+"""Requests as data, and what their answers mean. The async and the blocking client share all of it."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from pydantic_core import from_json, to_json
+from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, stop_before_delay
+
+from dispatcher.kube.errors import ApiError, Invalid, Json, Unauthorized, Unreachable
+from dispatcher.kube.resource import Resource
+
+Params = Mapping[str, str | int | bool | None]
+Labels = str | Mapping[str, str] | None
+Strategy = Literal["merge", "json", "strategic"]
+
+JSON = "application/json"
+FIELD_MANAGER = "fleet-dispatcher"
+PAGE_SIZE = 500
+CALL_SECONDS = 15.0
+LIST_SECONDS = 60.0
+
+_PATCH_TYPES = {
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+_REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
+
+
+@dataclass(slots=True, repr=False)
+class Call:
+    method: str
+    path: str
+    params: Params | None = None
+    body: Any = None
+    content_type: str = JSON
+    accept: str = JSON
+    timeout: float | None = None
+    """For the whole call, with its retries."""
+
+    @property
+    def target(self) -> str:
+        if not self.params:
+            return self.path
+        given = {
+            name: str(value).lower() if isinstance(value, bool) else value
+            for name, value in self.params.items()
+            if value is not None
+        }
+        return f"{self.path}?{urlencode(given, errors='replace')}" if given else self.path
+
+    @property
+    def writes(self) -> bool:
+        dry_run = self.params and self.params.get("dryRun")
+        return not (self.method == "GET" or dry_run or self.path.startswith(_REVIEWS))
+
+    @property
+    def idempotent(self) -> bool:
+        return not self.writes or (self.method != "POST" and self.content_type != _PATCH_TYPES["json"])
+
+    def headers(self, common: dict[str, str]) -> dict[str, str]:
+        return {**common, "Accept": self.accept, "Content-Type": self.content_type}
+
+    def payload(self) -> bytes | None:
+        try:
+            return self.body if self.body is None or isinstance(self.body, bytes) else to_json(self.body)
+        except ValueError:
+            raise Invalid(400, "BadRequest", f"the body for {self.path} can't be written as JSON") from None
+
+
+def page(
+    resource: Resource, namespace: str | None, labels: Labels, fields: str | None, token: str = ""
+) -> Call:
+    params = _selection(labels, fields) | {"limit": PAGE_SIZE, "continue": token or None}
+    return Call("GET", resource.path(namespace), params, timeout=LIST_SECONDS)
+
+
+def watch(
+    resource: Resource, namespace: str | None, labels: Labels, fields: str | None, version: str, seconds: int
+) -> Call:
+    params: dict[str, str | int | bool | None] = {
+        "watch": True,
+        "allowWatchBookmarks": True,
+        "resourceVersion": version,
+        "timeoutSeconds": seconds,
+    }
+    return Call("GET", resource.path(namespace), _selection(labels, fields) | params)
+
+
+def create(resource: Resource, body: Json, subresource: str | None, dry_run: bool) -> Call:
+    metadata = body.get("metadata", {})
+    path = resource.path(metadata.get("namespace"), metadata["name"] if subresource else None, subresource)
+    return Call(
+        "POST", path, {"dryRun": "All"} if dry_run else None, body if subresource else typed(resource, body)
+    )
+
+
+def replace(resource: Resource, body: Json, subresource: str | None) -> Call:
+    return Call("PUT", _own_path(resource, body, subresource), None, typed(resource, body))
+
+
+def patch(
+    resource: Resource,
+    name: str,
+    namespace: str | None,
+    body: Any,
+    strategy: Strategy,
+    subresource: str | None,
+) -> Call:
+    return Call("PATCH", resource.path(namespace, name, subresource), None, body, _PATCH_TYPES[strategy])
+
+
+def apply(resource: Resource, body: Json, force: bool) -> Call:
+    params: Params = {"fieldManager": FIELD_MANAGER, "force": force}
+    return Call(
+        "PATCH", _own_path(resource, body), params, typed(resource, body), "application/apply-patch+yaml"
+    )
+
+
+def delete(
+    resource: Resource,
+    name: str,
+    namespace: str | None,
+    uid: str | None,
+    resource_version: str | None,
+    grace: int | None,
+    propagation: str,
+) -> Call:
+    preconditions = {"uid": uid, "resourceVersion": resource_version}
+    options = {"gracePeriodSeconds": grace, "propagationPolicy": propagation, "preconditions": preconditions}
+    return Call("DELETE", resource.path(namespace, name), None, options)
+
+
+def delete_all(resource: Resource, namespace: str | None, labels: Labels, grace: int | None) -> Call:
+    options = {"gracePeriodSeconds": grace, "propagationPolicy": "Background"}
+    return Call("DELETE", resource.path(namespace), _selection(labels, None), options, timeout=LIST_SECONDS)
+
+
+def _own_path(resource: Resource, body: Json, subresource: str | None = None) -> str:
+    metadata = body.get("metadata", {})
+    return resource.path(metadata.get("namespace"), metadata.get("name", ""), subresource)
+
+
+def _selection(labels: Labels, fields: str | None) -> dict[str, str | int | bool | None]:
+    if isinstance(labels, Mapping):
+        labels = ",".join(f"{name}={value}" for name, value in labels.items())
+    return {"labelSelector": labels or None, "fieldSelector": fields or None}
+
+
+def typed(resource: Resource, obj: Json) -> Json:
+    """Adds the type, which the items of a list lack and the body of a custom resource needs."""
+    return obj if "kind" in obj else {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
+
+
+def parse(data: bytes) -> Json:
+    try:
+        if isinstance(parsed := from_json(data), dict):
+            return parsed
+    except ValueError:
+        pass
+    raise Unreachable(0, "NotKubernetes", "the server's answer is not a Kubernetes object")
+
+
+def resources(api_version: str, listing: Json) -> list[Resource]:
+    group, _, version = api_version.rpartition("/")
+    return [
+        Resource(group, version, entry["name"], entry["kind"], entry["namespaced"])
+        for entry in listing.get("resources") or []
+        if "/" not in entry["name"]
+    ]
+
+
+def refusal(call: Call, code: int, data: bytes, retry_after: str | None) -> ApiError:
+    """The error for an answer that isn't a success."""
+    try:
+        status = parse(data)
+    except ApiError:
+        status = {}
+    phrase = next((known.phrase for known in HTTPStatus if known == code), f"HTTP {code}")
+    message = status.get("message") or f"{phrase}: {call.method} {call.path}"
+    if call.body and "/secrets" in call.path and code not in (401, 403, 404, 409, 429):
+        # The server quotes what it couldn't accept.
+        fields = [cause.get("field", "") for cause in (status.get("details") or {}).get("causes", [])]
+        message = f"{phrase}: {call.method} {call.path} {' '.join(fields)}".strip()
+    wait = float(retry_after) if retry_after and retry_after.isdecimal() else None
+    return ApiError.of(code, status.get("reason") or phrase.replace(" ", ""), message, wait)
+
+
+def silence(server: str, error: Exception, timed_out: bool) -> Unreachable:
+    """The error for no answer. Only the system's own words are quoted: a client's may include headers."""
+    if timed_out:
+        return Unreachable(0, "Timeout", f"{server} did not answer in time")
+    cause: BaseException | None = error
+    detail = "the connection was lost"
+    while cause:
+        if isinstance(cause, OSError) and cause.strerror:
+            detail = "connection refused" if isinstance(cause, ConnectionRefusedError) else cause.strerror
+        cause = cause.__cause__ or cause.__context__
+    return Unreachable(0, "Unreachable", f"can't reach {server}: {detail}")
+
+
+def retry_policy(call: Call, first: ApiError, seconds: float, renewable: bool) -> dict[str, Any] | None:
+    """Arguments for tenacity after a call's first failure, or None if it must not be sent again."""
+
+    def transient(error: BaseException) -> bool:
+        if not isinstance(error, ApiError) or error.reason == "BadKubeconfig":
+            return False
+        if isinstance(error, Unauthorized):
+            return renewable and error is first
+        # The server does nothing with a request that it answers with 429, so any call can be repeated.
+        return error.status == 429 or (call.idempotent and error.status in (0, 500, 502, 503, 504))
+
+    def pause(state: RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None) or 0
+        return asked + random.uniform(0.025, 0.05) * 3.0 ** min(state.attempt_number - 1, 3)
+
+    if not transient(first):
+        return None
+    stop = stop_after_attempt(10 if first.status == 429 else 4) | stop_before_delay(seconds)
+    return {"retry": retry_if_exception(transient), "wait": pause, "stop": stop, "reraise": True}
+
+
+class Lines:
+    """Reassembles the lines of a stream from chunks of any size."""
+
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        *lines, self._partial = (self._partial + chunk).split(b"\n")
+        return lines

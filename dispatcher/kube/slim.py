@@ -1,0 +1,94 @@
+"""The parts of Pods and Nodes that fit and disruption depend on. Pydantic skips the rest while parsing."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+
+class Metadata(TypedDict, total=False):
+    name: str
+    namespace: str
+    uid: str
+    resourceVersion: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    ownerReferences: list[dict[str, Any]]
+    creationTimestamp: str | None
+    deletionTimestamp: str
+    deletionGracePeriodSeconds: int
+
+
+class Condition(TypedDict, total=False):
+    type: str
+    status: str
+    reason: str
+    message: str
+    lastTransitionTime: str | None
+
+
+class Container(TypedDict, total=False):
+    name: str
+    resources: dict[str, Any]
+    ports: list[dict[str, Any]]
+    restartPolicy: str
+
+
+class PodSpec(TypedDict, total=False):
+    nodeName: str
+    schedulerName: str
+    priority: int
+    priorityClassName: str
+    preemptionPolicy: str
+    nodeSelector: dict[str, str]
+    affinity: dict[str, Any]
+    tolerations: list[dict[str, Any]]
+    topologySpreadConstraints: list[dict[str, Any]]
+    overhead: dict[str, str]
+    resources: dict[str, Any]
+    hostNetwork: bool
+    restartPolicy: str
+    terminationGracePeriodSeconds: int
+    schedulingGates: list[dict[str, str]]
+    containers: list[Container]
+    initContainers: list[Container]
+
+
+class ContainerStatus(TypedDict, total=False):
+    name: str
+    state: dict[str, Any]
+    lastState: dict[str, Any]
+    restartCount: int
+    allocatedResources: dict[str, str]
+
+
+class PodStatus(TypedDict, total=False):
+    phase: str
+    reason: str
+    message: str
+    nominatedNodeName: str
+    startTime: str
+    conditions: list[Condition]
+    containerStatuses: list[ContainerStatus]
+    initContainerStatuses: list[ContainerStatus]
+
+
+class SlimPod(TypedDict, total=False):
+    metadata: Metadata
+    spec: PodSpec
+    status: PodStatus
+
+
+class NodeSpec(TypedDict, total=False):
+    taints: list[dict[str, Any]]
+    unschedulable: bool
+
+
+class NodeStatus(TypedDict, total=False):
+    allocatable: dict[str, str]
+    conditions: list[Condition]
+
+
+class SlimNode(TypedDict, total=False):
+    metadata: Metadata
+    spec: NodeSpec
+    status: NodeStatus
