@@ -24,6 +24,7 @@ class PodSet:
 
     role: str
     count: int
+    """Zero for a role that starts empty, as executors may under dynamic allocation."""
     requests: Resources
     """Of one pod, by Kubernetes' effective-request rule."""
     template: Json

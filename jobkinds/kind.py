@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from jobkinds.gang import Gang, Json
+from jobkinds.shapes import dig
 
 
 class State(StrEnum):
@@ -15,10 +16,14 @@ class State(StrEnum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
 
+    @property
+    def terminal(self) -> bool:
+        return self in (State.SUCCEEDED, State.FAILED)
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What the operator says of a job. It says Failed after an eviction too, so this is not yet our verdict."""
+    """What the operator says of a job. It says Failed after an eviction too, so this is not our verdict."""
 
     state: State
     message: str = ""
@@ -65,10 +70,20 @@ class JobKind(ABC):
     kind: str
     plural: str
     suspend_path: tuple[str, ...]
+    index_label: str
 
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}"
+
+    def suspended(self, job: Json) -> bool:
+        """Whether its owner holds it."""
+        return dig(bool, job, *self.suspend_path)
+
+    def pod_index(self, labels: Mapping[str, str]) -> int | None:
+        """The number that tells a pod from the others of its role, where the operator gives one."""
+        index = labels.get(self.index_label, "")
+        return int(index) if index.isdecimal() else None
 
     @abstractmethod
     def gang(self, job: Json) -> Gang:

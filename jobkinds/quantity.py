@@ -21,7 +21,7 @@ _QUANTITY = re.compile(
 
 
 def parse_quantity(name: str, quantity: object) -> int:
-    """Millicores for CPU and whole units for the rest, rounded up as the scheduler does. Raises ValueError."""
+    """Millicores for CPU, whole units for the rest, rounded up as Kubernetes does. Raises ValueError."""
     if isinstance(quantity, bool) or not isinstance(quantity, str | int | float):
         raise ValueError("a quantity is a number or text")
     text = str(quantity)

@@ -1,0 +1,270 @@
+"""Reads manifest files as kubectl does, and refuses quickly those that would exhaust us."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from jobkinds.batch import drop_generated_selector
+from jobkinds.copying import LAST_APPLIED, drop
+from jobkinds.gang import Json
+from jobkinds.shapes import dig
+
+MAX_BYTES = 10 * 2**20
+MAX_DEPTH = 100
+
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
+_NODE_BYTES = 16
+_BLANK = re.compile(r"\s*")
+_SERVER_FIELDS = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "selfLink",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "managedFields",
+)
+
+
+class BadManifest(ValueError):
+    """A file that can't be read as Kubernetes objects. The message names the file, the line and the cause."""
+
+
+class _Refusal(Exception):
+    def __init__(self, line: int | None, cause: str) -> None:
+        self.line, self.cause = line, cause
+
+
+def load_manifests(path: str | Path) -> list[Json]:
+    """The objects in a file, or on standard input for "-"."""
+    if str(path) == "-":
+        return read_manifests(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadManifest(f"{path}: {error.strerror}") from None
+    return read_manifests(data, str(path))
+
+
+def read_manifests(data: bytes, source: str) -> list[Json]:
+    """The objects in YAML or JSON, with lists unpacked. Each has an `apiVersion` and a `kind`."""
+    try:
+        if len(data) > MAX_BYTES:
+            raise _Refusal(None, f"it is larger than {MAX_BYTES // 2**20} MiB; split it")
+        documents = _json_documents(data) or _yaml_documents(data)
+        objects = [item for line, document in documents for item in _objects(document, line)]
+        if not objects:
+            raise _Refusal(None, "it holds no Kubernetes object")
+    except _Refusal as refusal:
+        where = f"{source}, line {refusal.line}" if refusal.line else source
+        raise BadManifest(f"{where}: {refusal.cause}") from None
+    return objects
+
+
+def for_submission(manifest: Json) -> Json:
+    """A copy that can be created anew, although the manifest came from `kubectl get`."""
+    fresh = deepcopy(manifest)
+    metadata = dig(dict, fresh, "metadata")
+    if metadata.get("uid"):  # In a file that a person wrote, these two are meant.
+        drop(metadata, "ownerReferences", "finalizers")
+    drop(fresh, "status")
+    drop(metadata, *_SERVER_FIELDS)
+    drop(dig(dict, metadata, "annotations"), LAST_APPLIED)
+    if (fresh.get("apiVersion"), fresh.get("kind")) == ("batch/v1", "Job"):
+        drop_generated_selector(fresh)
+    return fresh
+
+
+def _objects(document: Any, line: int) -> Iterator[Json]:
+    if not isinstance(document, dict):
+        raise _Refusal(line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind")
+    kind = dig(str, document, "kind")
+    if kind.endswith("List") and "items" in document:
+        if not isinstance(document["items"] or [], list):
+            raise _Refusal(line, f"the items of this {kind} are not a list; begin each with '- '")
+        # The API leaves the type out of a typed list's items.
+        implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+        for item in document["items"] or ():
+            yield from _objects(implied | item if isinstance(item, dict) else item, line)
+        return
+    for field in ("apiVersion", "kind"):
+        if not dig(str, document, field):
+            raise _Refusal(line, f"this object has no {field}; add it, or check its spelling and indentation")
+    if not isinstance(document.get("metadata", {}), dict):
+        raise _Refusal(line, f"the metadata of this {kind} is not a mapping; check its indentation")
+    yield document
+
+
+def _json_documents(data: bytes) -> list[tuple[int, Any]]:
+    """Objects one after another, as jq prints them. Empty unless it is all JSON."""
+    decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+    documents, line, position = [], 1, 0
+    try:
+        text = data.decode(json.detect_encoding(data)).rstrip()
+        while position < len(text):
+            start = _BLANK.match(text, position).end()  # type: ignore[union-attr]
+            line += text.count("\n", position, start)
+            document, position = decoder.raw_decode(text, start)
+            if not isinstance(document, dict):
+                return []
+            _check_depth(document, line)
+            documents.append((line, document))
+            line += text.count("\n", start, position)
+    except RecursionError:
+        raise _Refusal(line, _TOO_DEEP) from None
+    except ValueError:
+        return []
+    return documents
+
+
+def _check_depth(document: Json, line: int) -> None:
+    level: list[Any] = [document]
+    for _ in range(MAX_DEPTH):
+        inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return
+    raise _Refusal(line, _TOO_DEEP)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+def _yaml_documents(data: bytes) -> list[tuple[int, Any]]:
+    loader, documents = _KubectlLoader(data), []
+    try:
+        _check_expansion(data)
+        while loader.check_node():
+            node = loader.get_node()
+            assert node is not None
+            if (document := loader.construct_document(node)) is not None:
+                # Through JSON, so that keys become text and aliases share nothing.
+                documents.append((node.start_mark.line + 1, json.loads(json.dumps(document))))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        raise _Refusal(mark.line + 1 if mark else None, _yaml_cause(error)) from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise _Refusal(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
+    return documents
+
+
+def _yaml_cause(error: yaml.MarkedYAMLError) -> str:
+    if error.problem == "found unhashable key":
+        return "'{{ ... }}' was never expanded; render the template first, or put the value in quotes"
+    begun = f", begun on line {error.context_mark.line + 1}" if error.context_mark else ""
+    context = f" ({error.context}{begun})" if error.context else ""
+    hint = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
+    return f"it is not valid YAML: {error.problem}{context}{hint}"
+
+
+@dataclass(slots=True)
+class _Extent:
+    """Of a node once its aliases are expanded."""
+
+    anchor: str | None = None
+    size: int = _NODE_BYTES
+    height: int = 0
+
+
+def _check_expansion(data: bytes) -> None:
+    """Measures the file from its events, because the C loader recurses without a limit as it builds nodes."""
+    unclosed, anchors, aliased = [_Extent()], dict[str | None, _Extent](), 0
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        line = event.start_mark.line + 1 if event.start_mark else None
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append(_Extent(event.anchor, height=1))
+            if len(unclosed) - 1 > MAX_DEPTH:
+                raise _Refusal(line, _TOO_DEEP)
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            node = unclosed.pop()
+        elif isinstance(event, yaml.ScalarEvent):
+            node = _Extent(event.anchor, _NODE_BYTES + len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise _Refusal(
+                    line, f"the alias *{event.anchor} has no anchor before it, or is inside its own"
+                )
+            node = anchors[event.anchor]
+            if (aliased := aliased + node.size) > MAX_BYTES:
+                raise _Refusal(line, f"its aliases expand to more than {MAX_BYTES // 2**20} MiB; use fewer")
+            if len(unclosed) - 1 + node.height > MAX_DEPTH:
+                raise _Refusal(line, _TOO_DEEP)
+        else:
+            anchors.clear()  # They last for one document.
+            continue
+        anchors[node.anchor] = node
+        unclosed[-1].size += node.size
+        unclosed[-1].height = max(unclosed[-1].height, node.height + 1)
+
+
+class _KubectlLoader(yaml.CSafeLoader):
+    """Go's reading of plain scalars: `y` is true and `1e3` a number, while dates and `12:30` stay text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
+    yaml_constructors: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+def _boolean(loader: _KubectlLoader, node: yaml.ScalarNode) -> bool:
+    return str(loader.construct_scalar(node)).lower() in ("y", "yes", "true", "on")
+
+
+def _number(loader: _KubectlLoader, node: yaml.ScalarNode) -> int | float | str:
+    written = str(loader.construct_scalar(node))
+    digits = written.replace("_", "")
+    try:
+        number = int(digits, 8 if re.fullmatch(r"[-+]?0[0-7]+", digits) else 0)
+        if number.bit_length() <= 64:
+            return number
+    except ValueError:
+        pass
+    try:
+        real = _finite(digits)
+    except ValueError:
+        return written
+    return int(real) if real.is_integer() and abs(real) < 2**63 else real
+
+
+def _binary(loader: _KubectlLoader, node: yaml.ScalarNode) -> str:
+    return str(loader.construct_yaml_binary(node), errors="replace")
+
+
+def _unknown_tag(loader: _KubectlLoader, node: yaml.Node) -> None:
+    raise _Refusal(node.start_mark.line + 1, f"the tag {node.tag} means nothing to Kubernetes; remove it")
+
+
+def _configure_loader() -> None:
+    tag, safe = "tag:yaml.org,2002:", yaml.SafeLoader.yaml_constructors
+    for name, pattern, initials in (
+        (
+            "bool",
+            "y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
+            "yYnNtTfFoO",
+        ),
+        ("float", r"[-+]?\.?[0-9][-+.0-9a-fA-FoOxX_]*", "-+.0123456789"),
+        ("null", "~|null|Null|NULL|", ["~", "n", "N", ""]),
+        ("merge", "<<", "<"),
+    ):
+        _KubectlLoader.add_implicit_resolver(tag + name, re.compile(f"(?:{pattern})$"), list(initials))
+    own = {"bool": _boolean, "int": _number, "float": _number, "binary": _binary}
+    standard = {name: safe[tag + name] for name in ("null", "str", "seq", "map")}
+    as_text = dict.fromkeys(("timestamp", "merge"), standard["str"])
+    constructors = {tag + name: build for name, build in (own | standard | as_text).items()}
+    _KubectlLoader.yaml_constructors.update(constructors)
+    _KubectlLoader.yaml_constructors[None] = _unknown_tag
+
+
+_configure_loader()

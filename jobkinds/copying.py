@@ -1,0 +1,70 @@
+"""The steps from a hub's job to a member's copy that every kind shares. They work in place."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+
+from jobkinds.gang import Json
+from jobkinds.kind import JobKind, RoleStamp, Stamp
+from jobkinds.pods import add_node_terms, containers_of
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Argo CD before 3.0 tracks by this label, and a member's own Argo CD would prune a copy that has it.
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+_HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
+_OUR_DOMAIN = "fleet-dispatcher.dev"
+_HUB_DOMAINS = (_OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
+
+
+def as_copy(kind: JobKind, job: Json, stamp: Stamp) -> Json:
+    """Wraps a job from `read_job` as a new object, without the marks that belong to the hub."""
+    metadata = job["metadata"]
+    if metadata.get("name"):
+        metadata.pop("generateName", None)
+    for part in ("labels", "annotations"):
+        marks = _outside(_HUB_DOMAINS, metadata.get(part, {}))
+        metadata[part] = {key: value for key, value in marks.items() if key not in _HUB_KEYS}
+    metadata["labels"].update(stamp.labels)
+    metadata = {name: value for name, value in metadata.items() if value}
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": job["spec"]}
+
+
+def drop(fields: Json, *names: str) -> None:
+    for name in names:
+        fields.pop(name, None)
+
+
+def stamp_template(template: Json, stamp: Stamp, role: str) -> None:
+    spec, role_stamp = template["spec"], stamp.roles.get(role, RoleStamp())
+    stamp_labels(template.setdefault("metadata", {}), stamp, role_stamp)
+    stamp_placement(spec, role_stamp)
+    for container in containers_of(spec):
+        stamp_env(container, stamp.env)
+    if stamp.gate and {"name": stamp.gate} not in spec.setdefault("schedulingGates", []):
+        spec["schedulingGates"].append({"name": stamp.gate})
+
+
+def stamp_labels(holder: Json, stamp: Stamp, role_stamp: RoleStamp) -> None:
+    # A label of ours that the user wrote could pass a pod off as a placeholder, or as another job's.
+    own = _outside((_OUR_DOMAIN,), holder.get("labels", {}))
+    holder["labels"] = {**own, **stamp.labels, **role_stamp.labels}
+
+
+def stamp_placement(spec: Json, role_stamp: RoleStamp) -> None:
+    for toleration in role_stamp.tolerations:
+        if toleration not in spec.setdefault("tolerations", []):
+            spec["tolerations"].append(deepcopy(toleration))
+    if role_stamp.node_terms:
+        spec["affinity"] = add_node_terms(spec.get("affinity"), role_stamp.node_terms)
+
+
+def stamp_env(container: Json, env: Mapping[str, str]) -> None:
+    """Ours come first, so that the user's variables can refer to them as $(NAME)."""
+    if env:
+        own = [variable for variable in container.get("env", ()) if variable["name"] not in env]
+        container["env"] = [*({"name": name, "value": value} for name, value in env.items()), *own]
+
+
+def _outside(domains: tuple[str, ...], marks: Mapping[str, str]) -> dict[str, str]:
+    """The labels or annotations whose prefix is none of these domains, nor under one."""
+    suffixes = tuple(f".{domain}" for domain in domains)
+    return {key: value for key, value in marks.items() if not f".{key.rpartition('/')[0]}".endswith(suffixes)}

@@ -1,0 +1,214 @@
+"""What Kubeflow's kinds have in common: a map of roles, a run policy and one form of status."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+from jobkinds.conditions import condition, conditions_of, dated, true_conditions, without_empty
+from jobkinds.copying import as_copy, drop, stamp_template
+from jobkinds.gang import Gang, InvalidJob, Json, PodSet
+from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
+from jobkinds.podshape import Fields, pod_template
+from jobkinds.references import references_of
+from jobkinds.shapes import Required, conform, dig, flag, one_of, shown, text, whole
+from jobkinds.sizing import assemble, check_name, job_name, podset, read_job
+
+LABEL = "training.kubeflow.org/"
+
+_ROLE: Fields = {
+    "replicas": whole(),
+    "restartPolicy": one_of("Always", "OnFailure", "Never", "ExitCode"),
+    "template": Required(pod_template),
+}
+_RUN_POLICY: Fields = {
+    "suspend": flag,
+    "activeDeadlineSeconds": whole(),
+    "backoffLimit": whole(),
+    "cleanPodPolicy": text,
+    "schedulingPolicy": {"priorityClass": text},
+}
+# Old manifests have these directly under `spec`, where the operators' CRDs prune or refuse them.
+_MOVED_TO_RUN_POLICY = ("cleanPodPolicy", "ttlSecondsAfterFinished", "activeDeadlineSeconds", "backoffLimit")
+_CONDITIONS = ("Created", "Running", "Restarting", "Suspended")
+
+
+class KubeflowKind(JobKind):
+    """A subclass states its facts in these attributes, and overrides the hooks where its operator differs."""
+
+    group = "kubeflow.org"
+    version = "v1"
+    suspend_path = ("spec", "runPolicy", "suspend")
+    index_label = LABEL + "replica-index"
+
+    roles_field: str
+    roles: tuple[str, ...]
+    """In the order of the gang's podsets."""
+    leaders: tuple[str, ...]
+    single_leader = True
+    needs_leader = False
+    container: str | None = None
+    """The container that every role must have."""
+    port: int | None = None
+    """The operator adds it to that container."""
+    default_workers = 1
+    own_fields: ClassVar[Fields] = {}
+
+    def gang(self, job: Json) -> Gang:
+        job = self._read(job)
+        podsets = [self._podset(job, role) for role in job["spec"][self.roles_field]]
+        self.check_name(job, podsets)
+        policy = job["spec"].get("runPolicy", {})
+        return assemble(
+            job,
+            podsets,
+            f"spec.{self.roles_field}.{max(podsets, key=lambda role: role.count).role}.replicas",
+            priority_class=policy.get("schedulingPolicy", {}).get("priorityClass"),
+            deadline_seconds=policy.get("activeDeadlineSeconds"),
+        )
+
+    def references(self, job: Json) -> frozenset[Reference]:
+        return references_of(self.gang(job))
+
+    def member_copy(self, job: Json, stamp: Stamp) -> Json:
+        job = self._read(job)
+        spec = job["spec"]
+        drop(spec, *(name for name in _MOVED_TO_RUN_POLICY if name not in self.own_fields))
+        drop(spec.get("runPolicy", {}), "suspend", "managedBy", "ttlSecondsAfterFinished")
+        for role, replica_spec in spec[self.roles_field].items():
+            stamp_template(replica_spec["template"], stamp, role)
+        return as_copy(self, job, stamp)
+
+    def outcome(self, job: Json) -> Outcome:
+        holding = true_conditions(job.get("status"))
+        states = (State.SUCCEEDED, State.FAILED, State.SUSPENDED, State.RUNNING)
+        state = next((state for state in states if state in holding), State.PENDING)
+        said = holding.get(state, {})
+        message = dig(str, said, "message")
+        past_deadline = said.get("reason") == "DeadlineExceeded" or "than specified deadline" in message
+        return Outcome(state, message, state is State.FAILED and past_deadline, self.cleans_up(job))
+
+    def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
+        previous, ended = dig(dict, job, "status"), verdict.state.terminal
+        if ended and verdict.state in true_conditions(previous):
+            return previous
+        begun = ended or verdict.state is State.RUNNING
+        start = (
+            dig(str, previous, "startTime") or dig(str, copy_status, "startTime") or (now if begun else "")
+        )
+        end = max(dig(str, copy_status, "completionTime") or now, start) if ended else ""
+        conditions = self._conditions(previous, copy_status, verdict)
+        return {
+            "conditions": dated(conditions, previous, now, "lastUpdateTime"),
+            "replicaStatuses": _replica_statuses(copy_status or previous, bool(copy_status) and not ended),
+            **without_empty({"startTime": start, "completionTime": end}),
+        }
+
+    # Hooks.
+
+    def role_named(self, key: str) -> str:
+        return key
+
+    def check_name(self, job: Json, podsets: list[PodSet]) -> None:
+        check_name(job, (f"-{role.role.lower()}-{role.count - 1}" for role in podsets if role.count))
+
+    def pod_labels(self, name: str, role: str) -> dict[str, str]:
+        labels = {"job-name": name, "operator-name": f"{self.kind.lower()}-controller"}
+        labels["replica-type"] = role.lower()
+        if role in self.leaders:
+            labels["job-role"] = "master"
+        return {LABEL + key: value for key, value in labels.items()}
+
+    def default_restart_policy(self, role: str) -> str:
+        return "Never"
+
+    def injected_init_containers(self, spec: Json, role: str) -> list[Json]:
+        return []
+
+    def traits(self, spec: Json, role: str, count: int) -> Json:
+        """The fields of a role's PodSet that differ from a rigid role's."""
+        return {}
+
+    def cleans_up(self, job: Json) -> bool:
+        return dig(str, job, "spec", "runPolicy", "cleanPodPolicy") in ("All", "Running")
+
+    # The steps.
+
+    @cached_property
+    def _shape(self) -> Fields:
+        return {self.roles_field: Required(self._read_roles), "runPolicy": _RUN_POLICY, **self.own_fields}
+
+    def _read(self, job: Json) -> Json:
+        return read_job(job, self._shape)
+
+    def _read_roles(self, value: Any, path: str) -> Json:
+        """The roles under their proper names and in their proper order, each with its `replicas`."""
+        found: Json = {}
+        for key, replica_spec in conform(value, {}, path).items():
+            role = self.role_named(key)
+            if role not in self.roles:
+                remedy = f"use {' or '.join(self.roles)}, in that spelling"
+                raise InvalidJob(f"{path}.{key}", f"{self.kind} has no role {shown(key)}", remedy)
+            if role in found or (role in self.leaders and found.keys() & self.leaders):
+                raise InvalidJob(f"{path}.{key}", "repeats a role that the job has", "keep one of the two")
+            found[role] = self._read_role(replica_spec, role, f"{path}.{key}")
+        if not found:
+            raise InvalidJob(path, "has no roles", f"add {' or '.join(self.roles)}")
+        if self.needs_leader and self.leaders[0] not in found:
+            raise InvalidJob(f"{path}.{self.leaders[0]}", "is missing", f"add it: every {self.kind} has one")
+        return {role: found[role] for role in self.roles if role in found}
+
+    def _read_role(self, value: Any, role: str, path: str) -> Json:
+        replica_spec: Json = conform(value, _ROLE, path)
+        count = replica_spec.setdefault("replicas", self.default_workers if role == "Worker" else 1)
+        if self.single_leader and role in self.leaders and count != 1:
+            raise InvalidJob(f"{path}.replicas", f"is {count}", f"make it 1: a job has one {role}")
+        names = [container["name"] for container in replica_spec["template"]["spec"]["containers"]]
+        if self.container and self.container not in names:
+            problem = f"has no container named {self.container!r}, which the operator looks for"
+            remedy = f"rename {shown(names[0])} to {self.container!r}"
+            raise InvalidJob(f"{path}.template.spec.containers", problem, remedy)
+        return replica_spec
+
+    def _podset(self, job: Json, role: str) -> PodSet:
+        spec = job["spec"]
+        replica_spec = spec[self.roles_field][role]
+        template, count = replica_spec["template"], replica_spec["replicas"]
+        policy = replica_spec.get("restartPolicy") or self.default_restart_policy(role)
+        template["spec"]["restartPolicy"] = "Never" if policy == "ExitCode" else policy
+        if injected := self.injected_init_containers(spec, role):
+            template["spec"].setdefault("initContainers", []).extend(injected)
+        self._add_port(template["spec"])
+        labels = self.pod_labels(job_name(job), role)
+        traits = self.traits(spec, role, count)
+        return podset(role, count, template, labels, leader=role in self.leaders, **traits)
+
+    def _add_port(self, pod_spec: Json) -> None:
+        """On the host's network, this port keeps two of the job's pods from sharing a node."""
+        name = f"{self.kind.lower()}-port"
+        for container in pod_spec["containers"]:
+            named = (port.get("name") for port in container.get("ports", ()))
+            if container["name"] == self.container and name not in named:
+                container.setdefault("ports", []).append({"name": name, "containerPort": self.port})
+
+    def _conditions(self, previous: Json, copy_status: Json | None, verdict: Outcome) -> list[Json]:
+        """The current state comes last, because `kubectl get` shows the last condition's type."""
+        earlier = conditions_of(previous)
+        current: str = verdict.state.value
+        if verdict.state is State.PENDING:
+            current = "Restarting" if earlier.keys() & {"Running", "Restarting"} else "Created"
+        said = true_conditions(copy_status).get(current, {})
+        reason = dig(str, said, "reason") or self.kind + current
+        message = verdict.message or dig(str, said, "message")
+        past = [
+            condition(name, name == "Created", self.kind + name, "")
+            for name in _CONDITIONS
+            if name != current and (name == "Created" or name in earlier)
+        ]
+        return [*past, condition(current, True, reason, message)]
+
+
+def _replica_statuses(status: Json, live: bool) -> Json:
+    counters = ("active", "succeeded", "failed") if live else ("succeeded", "failed")
+    return {
+        role: without_empty({name: dig(int, counts, name) for name in counters})
+        for role, counts in dig(dict, status, "replicaStatuses").items()
+    }

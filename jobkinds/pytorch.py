@@ -1,0 +1,36 @@
+"""Kubeflow's PyTorchJob."""
+
+from typing import ClassVar
+
+from jobkinds.gang import Json
+from jobkinds.kubeflow import KubeflowKind
+from jobkinds.podshape import Fields
+from jobkinds.shapes import whole
+
+
+class PyTorchJob(KubeflowKind):
+    kind = "PyTorchJob"
+    plural = "pytorchjobs"
+    roles_field = "pytorchReplicaSpecs"
+    roles = ("Master", "Worker")
+    leaders = ("Master",)
+    container = "pytorch"
+    port = 23456
+    own_fields: ClassVar[Fields] = {"elasticPolicy": {"minReplicas": whole(), "maxReplicas": whole()}}
+
+    def default_restart_policy(self, role: str) -> str:
+        return "OnFailure"
+
+    def injected_init_containers(self, spec: Json, role: str) -> list[Json]:
+        """Workers wait in one until the Master's name resolves."""
+        if role != "Worker" or "Master" not in spec[self.roles_field]:
+            return []
+        requests, limits = {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"}
+        return [{"name": "init-pytorch", "resources": {"requests": requests, "limits": limits}}]
+
+    def traits(self, spec: Json, role: str, count: int) -> Json:
+        if role != "Worker" or "elasticPolicy" not in spec:
+            return {}
+        policy = spec["elasticPolicy"]
+        least = policy.get("minReplicas", policy.get("maxReplicas", count))
+        return {"min_count": min(least, count), "elastic": True}

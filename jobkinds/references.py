@@ -1,0 +1,58 @@
+"""The objects that pods name, and that must therefore exist where they run."""
+
+from collections.abc import Iterable, Iterator
+
+from jobkinds.gang import Gang, Json
+from jobkinds.kind import Reference
+from jobkinds.pods import containers_of
+from jobkinds.podshape import SECRET_REF_VOLUMES
+
+_IN_EVERY_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+def references_of(gang: Gang, others: Iterable[Reference] = ()) -> frozenset[Reference]:
+    """One reference an object, which is optional only if every use of it is."""
+    found: dict[tuple[str, str], Reference] = {}
+    of_pods = (use for podset in gang.podsets for use in _of_pod(podset.template["spec"]))
+    for use in (*of_pods, *others):
+        key = (use.kind, use.name)
+        if use.name and key not in _IN_EVERY_CLUSTER:
+            seen = found.get(key, use)
+            found[key] = Reference(*key, seen.optional and use.optional, seen.pull_secret or use.pull_secret)
+    return frozenset(found.values())
+
+
+def volume_references(volume: Json) -> Iterator[Reference]:
+    yield _named("ConfigMap", volume.get("configMap"))
+    yield _named("Secret", volume.get("secret"), "secretName")
+    yield _named("Secret", volume.get("azureFile"), "secretName")
+    yield _named("Secret", volume.get("csi", {}).get("nodePublishSecretRef"))
+    yield _named("PersistentVolumeClaim", volume.get("persistentVolumeClaim"), "claimName")
+    for source in SECRET_REF_VOLUMES:
+        yield _named("Secret", volume.get(source, {}).get("secretRef"))
+    for projection in volume.get("projected", {}).get("sources", ()):
+        yield _named("ConfigMap", projection.get("configMap"))
+        yield _named("Secret", projection.get("secret"))
+
+
+def _of_pod(spec: Json) -> Iterator[Reference]:
+    yield Reference("ServiceAccount", spec.get("serviceAccountName", ""))
+    yield Reference("PriorityClass", spec.get("priorityClassName", ""))
+    yield Reference("RuntimeClass", spec.get("runtimeClassName", ""))
+    for secret in spec.get("imagePullSecrets", ()):
+        yield Reference("Secret", secret.get("name", ""), pull_secret=True)
+    for volume in spec.get("volumes", ()):
+        yield from volume_references(volume)
+    for container in containers_of(spec):
+        for source in (variable.get("valueFrom", {}) for variable in container.get("env", ())):
+            yield _named("ConfigMap", source.get("configMapKeyRef"))
+            yield _named("Secret", source.get("secretKeyRef"))
+        for source in container.get("envFrom", ()):
+            yield _named("ConfigMap", source.get("configMapRef"))
+            yield _named("Secret", source.get("secretRef"))
+
+
+def _named(kind: str, source: Json | None, field: str = "name") -> Reference:
+    """Nameless when there is no such source."""
+    source = source or {}
+    return Reference(kind, source.get(field, ""), optional=source.get("optional") is True)

@@ -1,0 +1,112 @@
+"""The steps from a manifest to a gang that every kind shares."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jobkinds.gang import MAX_PODS, Gang, InvalidJob, Json, PodSet
+from jobkinds.pods import containers_of, effective_requests
+from jobkinds.podshape import METADATA, Fields
+from jobkinds.shapes import Required, conform, invalid, shown, text
+
+_LONGEST_NAME = 63
+_GENERATED_SUFFIX = "xxxxx"
+_WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SERVICE_NAME = re.compile(rf"(?=[a-z]){_WORD}")
+_OBJECT_NAME = re.compile(rf"{_WORD}(\.{_WORD})*")
+_JOB_METADATA: Fields = {**METADATA, "name": text, "generateName": text, "namespace": text}
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+
+
+def read_job(job: Json, spec_shape: Fields) -> Json:
+    """A checked copy of what the job's owner wrote, which the caller is free to change."""
+    metadata = job.get("metadata")
+    if isinstance(metadata, dict):
+        metadata = {name: value for name, value in metadata.items() if name in _JOB_METADATA}
+    written = {"metadata": metadata, "spec": job.get("spec")}
+    checked: Json = conform(written, {"metadata": Required(_JOB_METADATA), "spec": Required(spec_shape)})
+    return checked
+
+
+def job_name(job: Json) -> str:
+    """Its name, or one as long as the API server will generate."""
+    name: str = job["metadata"].get("name", "")
+    prefix: str = job["metadata"].get("generateName", "")
+    if not name and not prefix:
+        raise InvalidJob("metadata.name", "is missing", "add a name or a generateName")
+    return name or prefix[: _LONGEST_NAME - len(_GENERATED_SUFFIX)] + _GENERATED_SUFFIX
+
+
+def check_name(job: Json, suffixes: Iterable[str] = (), *, of_service: bool = True) -> None:
+    """Checks that the name makes a label and, with each suffix that the operator adds, a host name."""
+    name, longest = job_name(job), max(suffixes, key=len, default="")
+    field = "name" if job["metadata"].get("name") else "generateName"
+    path, written = f"metadata.{field}", job["metadata"][field]
+    if (excess := len(name + longest) - _LONGEST_NAME) > 0:
+        whose = f"its pods' host and Service names, which add {longest!r}," if longest else "a job's name"
+        problem = f"is too long, as {whose} can have at most {_LONGEST_NAME} characters"
+        allowed = len(name) - excess - (len(_GENERATED_SUFFIX) if field == "generateName" else 0)
+        raise invalid(path, written, problem, f"shorten it from {len(written)} to {allowed} characters")
+    if not (_SERVICE_NAME if of_service else _OBJECT_NAME).fullmatch(name):
+        first = "a letter" if of_service else "a letter or digit"
+        remedy = f"use lower-case letters, digits and '-', begin with {first}, and don't end with '-'"
+        raise invalid(path, written, f"{shown(written)} is not a valid name", remedy)
+
+
+def podset(role: str, count: int, template: Json, labels: Mapping[str, str], **traits: Any) -> PodSet:
+    """Completes a template with the operator's labels and the API server's defaults. Rigid unless told."""
+    metadata, spec = template.setdefault("metadata", {}), template["spec"]
+    metadata["labels"] = {**metadata.get("labels", {}), **labels}
+    if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
+        spec["serviceAccountName"] = account
+    if spec.get("hostNetwork"):
+        for port in (port for container in containers_of(spec) for port in container.get("ports", ())):
+            port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+    traits.setdefault("min_count", count)
+    return PodSet(role, count, effective_requests(spec), template, **traits)
+
+
+def assemble(
+    job: Json,
+    podsets: Iterable[PodSet],
+    count_path: str,
+    *,
+    priority_class: str | None = None,
+    deadline_seconds: int | None = None,
+    unholdable: str | None = None,
+    sequential: bool = False,
+) -> Gang:
+    """The gang, if its size is allowed. `count_path` is the field to blame when it is not."""
+    roles = tuple(podsets)
+    size = sum(role.count for role in roles)
+    if size > MAX_PODS:
+        problem = f"asks for {size:,} pods, and a gang has at most {MAX_PODS:,}"
+        raise InvalidJob(count_path, problem, "lower the count, or split the job")
+    if not size:
+        raise InvalidJob(count_path, "asks for no pods", "ask for at least one; to hold a job, suspend it")
+    classes = (role.template["spec"].get("priorityClassName") for role in roles)
+    obstacles = (unholdable, _kueue(job), *(_obstacle_to_holding(role) for role in roles if role.count))
+    return Gang(
+        roles,
+        priority_class=priority_class or next(filter(None, classes), None),
+        deadline_seconds=deadline_seconds,
+        unholdable=next(filter(None, obstacles), None),
+        sequential=sequential,
+    )
+
+
+def _kueue(job: Json) -> str | None:
+    if _KUEUE_QUEUE in job["metadata"].get("labels", {}):
+        return f"its label {_KUEUE_QUEUE} leaves its start to the member's own Kueue"
+    return None
+
+
+def _obstacle_to_holding(role: PodSet) -> str | None:
+    spec = role.template["spec"]
+    if spec.get("schedulerName", "") not in ("", "default-scheduler"):
+        return f"its pods are placed by the scheduler {spec['schedulerName']}"
+    if spec.get("resourceClaims"):
+        return "its pods have resource claims, whose devices a placeholder can't hand over"
+    if spec.get("schedulingGates"):
+        return f"its pods wait for a scheduling gate of their own, {spec['schedulingGates'][0]['name']}"
+    return None

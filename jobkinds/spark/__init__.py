@@ -1,0 +1,105 @@
+"""The Spark operator's SparkApplication."""
+
+from dataclasses import replace
+
+from jobkinds.conditions import without_empty
+from jobkinds.copying import as_copy, drop
+from jobkinds.gang import Gang, Json
+from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
+from jobkinds.references import references_of, volume_references
+from jobkinds.shapes import dig
+from jobkinds.sizing import assemble, check_name, podset
+from jobkinds.spark.application import DRIVER, EXECUTOR, Application
+from jobkinds.spark.arithmetic import executors
+from jobkinds.spark.pods import operator_labels, pod_of
+from jobkinds.spark.stamping import stamp_role
+
+_STATES = {
+    "RUNNING": State.RUNNING,
+    "SUCCEEDING": State.RUNNING,
+    "FAILING": State.RUNNING,
+    "SUSPENDING": State.SUSPENDED,
+    "SUSPENDED": State.SUSPENDED,
+    "COMPLETED": State.SUCCEEDED,
+    "FAILED": State.FAILED,
+}
+_SPELLINGS = {
+    State.RUNNING: "RUNNING",
+    State.SUSPENDED: "SUSPENDED",
+    State.SUCCEEDED: "COMPLETED",
+    State.FAILED: "FAILED",
+}
+_NAMED_IN_CONF = {
+    "spark.kubernetes.hadoop.configMapName": "ConfigMap",
+    "spark.kubernetes.kerberos.krb5.configMapName": "ConfigMap",
+    "spark.kubernetes.kerberos.tokenSecret.name": "Secret",
+}
+
+
+class SparkApplication(JobKind):
+    group = "sparkoperator.k8s.io"
+    version = "v1beta2"
+    kind = "SparkApplication"
+    plural = "sparkapplications"
+    suspend_path = ("spec", "suspend")
+    index_label = "spark-exec-id"
+
+    def gang(self, job: Json) -> Gang:
+        app = Application(job)
+        check_name(app.job)
+        count, count_path, dynamic = executors(app)
+        driver = podset(DRIVER, 1, pod_of(app, DRIVER), operator_labels(app, DRIVER), leader=True)
+        template, labels = pod_of(app, EXECUTOR), operator_labels(app, EXECUTOR)
+        executor = podset(EXECUTOR, count, template, labels, min_count=0, follows=True, elastic=dynamic)
+        return assemble(
+            app.job,
+            [driver, executor],
+            count_path,
+            priority_class=app.spec.get("batchSchedulerOptions", {}).get("priorityClassName"),
+            unholdable=app.why_no_template(),
+        )
+
+    def references(self, job: Json) -> frozenset[Reference]:
+        app = Application(job)
+        in_conf = [Reference(kind, app.conf.get(key, "")) for key, kind in _NAMED_IN_CONF.items()]
+        # A volume that no role mounts reaches no pod, so a member can do without its source.
+        declared = [use for volume in app.spec.get("volumes", ()) for use in volume_references(volume)]
+        return references_of(self.gang(job), [*in_conf, *(replace(use, optional=True) for use in declared)])
+
+    def member_copy(self, job: Json, stamp: Stamp) -> Json:
+        app = Application(job)
+        drop(app.spec, "suspend", "timeToLiveSeconds")
+        for role in (DRIVER, EXECUTOR):
+            stamp_role(app, role, stamp)
+        return as_copy(self, app.job, stamp)
+
+    def outcome(self, job: Json) -> Outcome:
+        said = dig(dict, job, "status", "applicationState")
+        # To run an application again, the operator first deletes its driver.
+        reruns = dig(str, job, "spec", "restartPolicy", "type") in ("OnFailure", "Always")
+        state = _STATES.get(dig(str, said, "state"), State.PENDING)
+        return Outcome(state, dig(str, said, "errorMessage"), cleans_up=reruns)
+
+    def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
+        previous, ended = dig(dict, job, "status"), verdict.state.terminal
+        if ended and self.outcome(job).state is verdict.state:
+            return previous
+        status = without_empty(copy_status or previous)
+        if not copy_status:
+            drop(status, "driverInfo", "executorState")
+        end = status.pop("terminationTime", now)
+        state = {"state": _SPELLINGS.get(verdict.state) or _waiting_state(previous, copy_status)}
+        if verdict.state is State.FAILED:
+            said = dig(str, copy_status, "applicationState", "errorMessage")
+            state |= without_empty({"errorMessage": verdict.message or said})
+        if ended:
+            status["terminationTime"] = end
+        return {"driverInfo": {}, **status, "applicationState": state}
+
+
+def _waiting_state(previous: Json, copy_status: Json | None) -> str:
+    """Never FAILING or UNKNOWN, on which those who wait for the application give up."""
+    if dig(str, copy_status, "applicationState", "state") in ("SUBMITTED", "RUNNING"):
+        return "SUBMITTED"
+    has_run = dig(str, previous, "applicationState", "state") in ("SUBMITTED", "RUNNING", "PENDING_RERUN")
+    return "PENDING_RERUN" if has_run else ""

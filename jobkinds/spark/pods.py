@@ -1,0 +1,167 @@
+"""A role's pod, built in the real order: its template, then Spark's settings, then the operator's webhook."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+from jobkinds.gang import Json
+from jobkinds.sizing import job_name
+from jobkinds.spark.application import DRIVER, EXECUTOR, Application
+from jobkinds.spark.arithmetic import main_resources
+
+_PORTS = {
+    DRIVER: (
+        ("driver-rpc-port", "spark.driver.port", 7078),
+        ("blockmanager", "spark.driver.blockManager.port", 7079),
+        ("spark-ui", "spark.ui.port", 4040),
+    ),
+    EXECUTOR: (("blockmanager", "spark.blockManager.port", 7079),),
+}
+# A role's typed field, and the field of the pod that it replaces or extends.
+_REPLACES = {
+    "affinity": "affinity",
+    "podSecurityContext": "securityContext",
+    "priorityClassName": "priorityClassName",
+    "schedulerName": "schedulerName",
+    "hostNetwork": "hostNetwork",
+    "terminationGracePeriodSeconds": "terminationGracePeriodSeconds",
+}
+_EXTENDS = {"tolerations": "tolerations", "sidecars": "containers", "initContainers": "initContainers"}
+
+
+def pod_of(app: Application, role: str) -> Json:
+    template: Json = deepcopy(app.spec[role].get("template", {}))
+    main = main_container(template, role)
+    metadata, spec = template.setdefault("metadata", {}), template["spec"]
+    _apply_metadata(app, role, metadata)
+    _apply_to_container(app, role, main)
+    _apply_spark_settings(app, role, spec)
+    _apply_webhook(app, role, spec)
+    return template
+
+
+def main_container(template: Json, role: str) -> Json:
+    """The one that Spark takes for its own, added to the template if it has no container at all."""
+    name = f"spark-kubernetes-{role}"
+    spec = template.setdefault("spec", {})
+    containers: list[Json] = spec.get("containers") or [{"name": name}]
+    spec["containers"] = containers
+    return next((container for container in containers if container["name"] == name), containers[0])
+
+
+def operator_labels(app: Application, role: str) -> dict[str, str]:
+    name = job_name(app.job)
+    return {
+        "spark-role": role,
+        "spark-app-name": name,
+        "sparkoperator.k8s.io/app-name": name,
+        "sparkoperator.k8s.io/launched-by-spark-operator": "true",
+    }
+
+
+def _apply_metadata(app: Application, role: str, metadata: Json) -> None:
+    of_job = app.job["metadata"].get("labels", {})
+    inherited = {key: value for key, value in of_job.items() if not key.startswith("kueue.x-k8s.io/")}
+    for part, prefix, from_job in (("labels", "label", inherited), ("annotations", "annotation", {})):
+        configured = app.under(f"spark.kubernetes.{role}.{prefix}.")
+        metadata[part] = {**metadata.get(part, {}), **configured, **from_job, **app.spec[role].get(part, {})}
+
+
+def _apply_to_container(app: Application, role: str, main: Json) -> None:
+    own = app.spec[role]
+    main["resources"] = main_resources(app, role, main.get("resources", {}))
+    if image := own.get("image") or app.spec.get("image"):
+        main["image"] = image
+    if "securityContext" in own:
+        main["securityContext"] = own["securityContext"]
+    _extend(main, "ports", [*_ports(app, role), *own.get("ports", ())])
+    _extend(main, "env", [*_secret_variables(app, role), *own.get("env", ())])
+    _extend(main, "envFrom", own.get("envFrom", []))
+
+
+def _apply_spark_settings(app: Application, role: str, spec: Json) -> None:
+    spec["restartPolicy"] = "Never"
+    selector = {
+        **spec.get("nodeSelector", {}),
+        **app.under("spark.kubernetes.node.selector."),
+        **app.spec.get("nodeSelector", {}),
+        **app.under(f"spark.kubernetes.{role}.node.selector."),
+        **app.spec[role].get("nodeSelector", {}),
+    }
+    scheduler = app.conf.get(f"spark.kubernetes.{role}.scheduler.name")
+    settings = {
+        "nodeSelector": selector,
+        "schedulerName": scheduler or app.conf.get("spark.kubernetes.scheduler.name"),
+        "serviceAccountName": _service_account(app, role, spec),
+    }
+    spec.update({name: value for name, value in settings.items() if value})
+    configured = app.conf.get("spark.kubernetes.container.image.pullSecrets", "").split(",")
+    pull_secrets = [name.strip() for name in app.spec.get("imagePullSecrets") or configured]
+    _extend(spec, "imagePullSecrets", [{"name": name} for name in pull_secrets if name])
+    _extend(spec, "volumes", list(_volumes(app, role)))
+
+
+def _apply_webhook(app: Application, role: str, spec: Json) -> None:
+    own = app.spec[role]
+    spec.update({target: own[field] for field, target in _REPLACES.items() if own.get(field, "") != ""})
+    for field, target in _EXTENDS.items():
+        _extend(spec, target, own.get(field, []))
+    if scheduler := app.spec.get("batchScheduler"):
+        spec["schedulerName"] = scheduler
+
+
+def _service_account(app: Application, role: str, spec: Json) -> str | None:
+    """The driver's setting overrides its template. Executors keep their template's, or share the driver's."""
+
+    def stated(whose: str) -> str | None:
+        key = f"spark.kubernetes.authenticate.{whose}.serviceAccountName"
+        setting = app.setting(whose, "serviceAccount", key)
+        return setting.value if setting else None
+
+    of_template: str | None = spec.get("serviceAccountName") or spec.get("serviceAccount")
+    if role == DRIVER:
+        return stated(DRIVER) or of_template
+    return of_template or stated(EXECUTOR) or stated(DRIVER)
+
+
+def _ports(app: Application, role: str) -> Iterator[Json]:
+    for name, key, default in _PORTS[role]:
+        stated = app.conf.get(key, "")
+        if port := int(stated) if stated.isdecimal() and len(stated) <= 5 else default:
+            yield {"name": name, "containerPort": port}
+
+
+def _secret_variables(app: Application, role: str) -> Iterator[Json]:
+    configured = app.under(f"spark.kubernetes.{role}.secretKeyRef.")
+    pairs = {variable: value.partition(":") for variable, value in configured.items()}
+    sources = {variable: {"name": name, "key": key} for variable, (name, _, key) in pairs.items()}
+    for variable, source in (sources | app.spec[role].get("envSecretKeyRefs", {})).items():
+        selected = {"name": source["name"], "key": source["key"]}
+        yield {"name": variable, "valueFrom": {"secretKeyRef": selected}}
+
+
+def _volumes(app: Application, role: str) -> Iterator[Json]:
+    own = app.spec[role]
+    mounted = {mount["name"] for mount in own.get("volumeMounts", ())}
+    yield from (volume for volume in app.spec.get("volumes", ()) if volume["name"] in mounted)
+    shared = [app.spec.get("sparkConfigMap"), app.spec.get("hadoopConfigMap")]
+    for name in dict.fromkeys(filter(None, [*shared, *(item["name"] for item in own.get("configMaps", ()))])):
+        yield {"name": f"{name}-vol", "configMap": {"name": name}}
+    secrets = [
+        *app.under(f"spark.kubernetes.{role}.secrets."),
+        *(item["name"] for item in own.get("secrets", ())),
+    ]
+    for name in dict.fromkeys(secrets):
+        yield {"name": f"{name}-volume", "secret": {"secretName": name}}
+    for key, claim in app.under(f"spark.kubernetes.{role}.volumes.persistentVolumeClaim.").items():
+        # Spark itself creates a claim whose name is one of these placeholders.
+        if (
+            key.endswith(".options.claimName")
+            and "OnDemand" not in claim
+            and "SPARK_EXECUTOR_ID" not in claim
+        ):
+            yield {"name": key.partition(".")[0], "persistentVolumeClaim": {"claimName": claim}}
+
+
+def _extend(holder: Json, field: str, items: list[Json]) -> None:
+    if items:
+        holder[field] = [*holder.get(field, ()), *deepcopy(items)]

@@ -1,0 +1,40 @@
+"""Puts a stamp where it will reach a role's pods, given which of Spark's three sources wins."""
+
+from dataclasses import replace
+
+from jobkinds.copying import INSTANCE_LABEL, drop, stamp_env, stamp_labels, stamp_placement, stamp_template
+from jobkinds.kind import RoleStamp, Stamp
+from jobkinds.spark.application import DRIVER, EXECUTOR, Application
+from jobkinds.spark.pods import main_container
+
+_ENV_PREFIXES = {DRIVER: "spark.kubernetes.driverEnv.", EXECUTOR: "spark.executorEnv."}
+
+
+def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
+    own, role_stamp = app.spec[role], stamp.roles.get(role, RoleStamp())
+    stamp_labels(own, stamp, role_stamp)
+    if instance := app.job["metadata"].get("labels", {}).get(INSTANCE_LABEL):
+        own["labels"].setdefault(INSTANCE_LABEL, instance)  # The copy loses it, but selectors may need it.
+    _drop_own_variables(app, role, stamp)
+    for container in (*own.get("sidecars", ()), *own.get("initContainers", ())):
+        stamp_env(container, stamp.env)
+    if "template" not in own and (not stamp.gate or app.why_no_template()):
+        stamp_env(own, stamp.env)
+        stamp_placement(own, role_stamp)
+        return
+    if "affinity" in own:  # It replaces the template's.
+        stamp_placement(own, RoleStamp(node_terms=role_stamp.node_terms))
+        stamp = replace(stamp, roles={role: replace(role_stamp, node_terms=())})
+    main_container(own.setdefault("template", {}), role)
+    stamp_template(own["template"], stamp, role)
+
+
+def _drop_own_variables(app: Application, role: str, stamp: Stamp) -> None:
+    """These come after the template's variables, and would override ours."""
+    own = app.spec[role]
+    if "env" in own:
+        own["env"] = [variable for variable in own["env"] if variable["name"] not in stamp.env]
+    for field in ("envVars", "envSecretKeyRefs"):
+        drop(own.get(field, {}), *stamp.env)
+    for prefix in (_ENV_PREFIXES[role], f"spark.kubernetes.{role}.secretKeyRef."):
+        drop(app.conf, *(prefix + name for name in stamp.env))
