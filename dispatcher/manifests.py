@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import yaml
 
@@ -22,7 +22,15 @@ MAX_DEPTH = 100
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
 _NODE_BYTES = 16
+_TAG = "tag:yaml.org,2002:"
 _BLANK = re.compile(r"\s*")
+_USUAL_SLIPS = (
+    (rb"^ *\t\s*[\w-]", "it is indented with a tab, which YAML forbids; use spaces"),
+    (rb"\xc2\xa0", "it has a non-breaking space, as text pasted from a page does; retype it as a plain one"),
+    (rb"^```", "it has a Markdown fence; remove the lines of backticks"),
+    (rb"^\s*//", "it has a // comment, which neither JSON nor YAML allows; remove it"),
+    (rb"^[^\"'#\n]*\{\{", "a '{{ ... }}' was never expanded; render the template first"),
+)
 _SERVER_FIELDS = (
     "uid",
     "resourceVersion",
@@ -153,21 +161,24 @@ def _yaml_documents(data: bytes) -> list[tuple[int, Any]]:
                 # Through JSON, so that keys become text and aliases share nothing.
                 documents.append((node.start_mark.line + 1, json.loads(json.dumps(document))))
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        raise _Refusal(mark.line + 1 if mark else None, _yaml_cause(error)) from None
+        raise _syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise _Refusal(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
     return documents
 
 
-def _yaml_cause(error: yaml.MarkedYAMLError) -> str:
-    if error.problem == "found unhashable key":
-        return "'{{ ... }}' was never expanded; render the template first, or put the value in quotes"
-    begun = f", begun on line {error.context_mark.line + 1}" if error.context_mark else ""
-    context = f" ({error.context}{begun})" if error.context else ""
-    hint = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
-    return f"it is not valid YAML: {error.problem}{context}{hint}"
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> _Refusal:
+    """Quotes nothing from the file, which may hold a Secret."""
+    end = error.problem_mark.line + 1 if error.problem_mark else 1
+    start = error.context_mark.line + 1 if error.context_mark else end
+    if "nesting depth" in str(error.problem):  # The parser looks ahead, and can meet its own limit first.
+        return _Refusal(end, _TOO_DEEP)
+    lines = data.splitlines()
+    suspects = b"\n".join([*lines[max(end - 2, 0) : end], *lines[start - 1 : start]])
+    context = f" ({error.context}, from line {start})" if error.context else ""
+    found = (cause for pattern, cause in _USUAL_SLIPS if re.search(pattern, suspects, re.MULTILINE))
+    return _Refusal(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))
 
 
 @dataclass(slots=True)
@@ -214,8 +225,11 @@ def _check_expansion(data: bytes) -> None:
 class _KubectlLoader(yaml.CSafeLoader):
     """Go's reading of plain scalars: `y` is true and `1e3` a number, while dates and `12:30` stay text."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}
-    yaml_constructors: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        for key, _ in node.value:
+            if key.tag == _TAG + "bool":  # To a Python dict, True and 1 are one key.
+                key.tag, key.value = _TAG + "str", json.dumps(_boolean(self, key))
 
 
 def _boolean(loader: _KubectlLoader, node: yaml.ScalarNode) -> bool:
@@ -242,12 +256,13 @@ def _binary(loader: _KubectlLoader, node: yaml.ScalarNode) -> str:
     return str(loader.construct_yaml_binary(node), errors="replace")
 
 
-def _unknown_tag(loader: _KubectlLoader, node: yaml.Node) -> None:
-    raise _Refusal(node.start_mark.line + 1, f"the tag {node.tag} means nothing to Kubernetes; remove it")
+def _unknown_tag(loader: _KubectlLoader, tag: str, node: yaml.Node) -> None:
+    raise _Refusal(node.start_mark.line + 1, f"the tag {tag} means nothing to Kubernetes; remove it")
 
 
 def _configure_loader() -> None:
-    tag, safe = "tag:yaml.org,2002:", yaml.SafeLoader.yaml_constructors
+    _KubectlLoader.yaml_implicit_resolvers = {}
+    safe = yaml.SafeLoader.yaml_constructors
     for name, pattern, initials in (
         (
             "bool",
@@ -258,13 +273,14 @@ def _configure_loader() -> None:
         ("null", "~|null|Null|NULL|", ["~", "n", "N", ""]),
         ("merge", "<<", "<"),
     ):
-        _KubectlLoader.add_implicit_resolver(tag + name, re.compile(f"(?:{pattern})$"), list(initials))
+        _KubectlLoader.add_implicit_resolver(_TAG + name, re.compile(f"(?:{pattern})$"), list(initials))
     own = {"bool": _boolean, "int": _number, "float": _number, "binary": _binary}
-    standard = {name: safe[tag + name] for name in ("null", "str", "seq", "map")}
+    standard = {name: safe[_TAG + name] for name in ("null", "str", "seq", "map")}
     as_text = dict.fromkeys(("timestamp", "merge"), standard["str"])
-    constructors = {tag + name: build for name, build in (own | standard | as_text).items()}
-    _KubectlLoader.yaml_constructors.update(constructors)
-    _KubectlLoader.yaml_constructors[None] = _unknown_tag
+    _KubectlLoader.yaml_constructors = {
+        _TAG + name: build for name, build in (own | standard | as_text).items()
+    }
+    _KubectlLoader.add_multi_constructor("", _unknown_tag)
 
 
 _configure_loader()

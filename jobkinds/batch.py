@@ -64,16 +64,14 @@ class BatchJob(JobKind):
         return as_copy(self, job, stamp)
 
     def outcome(self, job: Json) -> Outcome:
-        status = dig(dict, job, "status")
-        holding = true_conditions(status)
-        for state in _ENDINGS:
-            if said := _ending(status, state):
-                expired = said.get("reason") == "DeadlineExceeded"
-                return Outcome(state, dig(str, said, "message"), expired, cleans_up=True)
-        if "Suspended" in holding:
-            return Outcome(State.SUSPENDED, dig(str, holding["Suspended"], "message"), cleans_up=True)
-        begun = dig(int, status, "ready") or dig(int, status, "succeeded")
-        return Outcome(State.RUNNING if begun else State.PENDING, cleans_up=True)
+        state, said = _state(dig(dict, job, "status"))
+        return Outcome(
+            state,
+            dig(str, said, "message"),
+            expired=said.get("reason") == "DeadlineExceeded",
+            cleans_up=True,
+            hides_crash=dig(str, job, "spec", "template", "spec", "restartPolicy") == "OnFailure",
+        )
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         """The API server refuses a status that goes backwards, so counts and times span all the attempts."""
@@ -106,6 +104,17 @@ def drop_generated_selector(job: Json) -> None:
         drop(dig(dict, job, "spec"), "selector")
         drop(dig(dict, job, "spec", "template", "metadata", "labels"), *_GENERATED_LABELS)
         drop(dig(dict, job, "metadata", "labels"), *_GENERATED_LABELS)
+
+
+def _state(status: Json) -> tuple[State, Json]:
+    """And the condition that says so, if one does."""
+    for state in _ENDINGS:
+        if said := _ending(status, state):
+            return state, said
+    if suspended := true_conditions(status).get("Suspended"):
+        return State.SUSPENDED, suspended
+    begun = dig(int, status, "ready") or dig(int, status, "succeeded")
+    return State.RUNNING if begun else State.PENDING, {}
 
 
 def _ending(status: Json | None, state: State) -> Json:

@@ -11,8 +11,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Argo CD before 3.0 tracks by this label, and a member's own Argo CD would prune a copy that has it.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 _HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
-_OUR_DOMAIN = "fleet-dispatcher.dev"
-_HUB_DOMAINS = (_OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
+OUR_DOMAIN = "fleet-dispatcher.dev"
+_HUB_DOMAINS = (OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
 
 
 def as_copy(kind: JobKind, job: Json, stamp: Stamp) -> Json:
@@ -45,7 +45,7 @@ def stamp_template(template: Json, stamp: Stamp, role: str) -> None:
 
 def stamp_labels(holder: Json, stamp: Stamp, role_stamp: RoleStamp) -> None:
     # A label of ours that the user wrote could pass a pod off as a placeholder, or as another job's.
-    own = _outside((_OUR_DOMAIN,), holder.get("labels", {}))
+    own = _outside((OUR_DOMAIN,), holder.get("labels", {}))
     holder["labels"] = {**own, **stamp.labels, **role_stamp.labels}
 
 

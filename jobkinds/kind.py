@@ -30,7 +30,9 @@ class Outcome:
     expired: bool = False
     """It failed by passing its own deadline."""
     cleans_up: bool = False
-    """The operator deletes a failed job's pods, so their absence proves nothing."""
+    """The operator deletes a failed job's surviving pods, so their absence proves nothing."""
+    hides_crash: bool = False
+    """It may delete the pod that crashed too, or fail before it has created any."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

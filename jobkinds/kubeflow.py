@@ -84,7 +84,11 @@ class KubeflowKind(JobKind):
         said = holding.get(state, {})
         message = dig(str, said, "message")
         past_deadline = said.get("reason") == "DeadlineExceeded" or "than specified deadline" in message
-        return Outcome(state, message, state is State.FAILED and past_deadline, self.cleans_up(job))
+        policy = self.clean_pod_policy(job)
+        cleans_up = policy in ("All", "Running")
+        # A container that restarts in place leaves its pod Running, and so among those that are cleaned up.
+        hides_crash = policy == "All" or (cleans_up and self._restarts(job))
+        return Outcome(state, message, state is State.FAILED and past_deadline, cleans_up, hides_crash)
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         previous, ended = dig(dict, job, "status"), verdict.state.terminal
@@ -127,8 +131,8 @@ class KubeflowKind(JobKind):
         """The fields of a role's PodSet that differ from a rigid role's."""
         return {}
 
-    def cleans_up(self, job: Json) -> bool:
-        return dig(str, job, "spec", "runPolicy", "cleanPodPolicy") in ("All", "Running")
+    def clean_pod_policy(self, job: Json) -> str:
+        return dig(str, job, "spec", "runPolicy", "cleanPodPolicy")
 
     # The steps.
 
@@ -188,6 +192,12 @@ class KubeflowKind(JobKind):
             named = (port.get("name") for port in container.get("ports", ()))
             if container["name"] == self.container and name not in named:
                 container.setdefault("ports", []).append({"name": name, "containerPort": self.port})
+
+    def _restarts(self, job: Json) -> bool:
+        return any(
+            (dig(str, replica_spec, "restartPolicy") or self.default_restart_policy(role)) != "Never"
+            for role, replica_spec in dig(dict, job, "spec", self.roles_field).items()
+        )
 
     def _conditions(self, previous: Json, copy_status: Json | None, verdict: Outcome) -> list[Json]:
         """The current state comes last, because `kubectl get` shows the last condition's type."""

@@ -32,8 +32,8 @@ class MPIJob(_AnyMPIJob):
         size = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}
         return [{"name": "kubectl-delivery", "resources": {"requests": size, "limits": dict(size)}}]
 
-    def cleans_up(self, job: Json) -> bool:
-        return super().cleans_up(job) or dig(str, job, "spec", "cleanPodPolicy") in ("All", "Running")
+    def clean_pod_policy(self, job: Json) -> str:
+        return super().clean_pod_policy(job) or dig(str, job, "spec", "cleanPodPolicy")
 
 
 class MPIJobV2(_AnyMPIJob):
@@ -50,6 +50,6 @@ class MPIJobV2(_AnyMPIJob):
     def traits(self, spec: Json, role: str, count: int) -> Json:
         return {"follows": role == "Launcher" and spec.get("launcherCreationPolicy") == "WaitForWorkersReady"}
 
-    def cleans_up(self, job: Json) -> bool:
-        """The Launcher runs under a batch Job, which deletes it on giving up."""
-        return True
+    def clean_pod_policy(self, job: Json) -> str:
+        """The Launcher runs under a batch Job, which deletes it on giving up, whatever the policy."""
+        return "All" if super().clean_pod_policy(job) == "All" else "Running"

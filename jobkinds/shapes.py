@@ -120,7 +120,8 @@ def _expect(expected: type[T], value: Any, path: str, remedy: str) -> T:
         return value
     # The value itself stays out of the message: it may be a password in an environment variable.
     wanted, found = _DESCRIPTIONS.get(expected, "a whole number"), _DESCRIPTIONS.get(type(value), "a number")
-    raise invalid(path, value, f"must be {wanted}, not {found}", remedy)
+    variable = value if isinstance(value, str) and _VARIABLE.fullmatch(value) else None
+    raise invalid(path, variable, f"must be {wanted}, not {found}", remedy)
 
 
 def _anything(value: Any, path: str, depth: int = 0) -> Any:

@@ -78,7 +78,10 @@ class SparkApplication(JobKind):
         # To run an application again, the operator first deletes its driver.
         reruns = dig(str, job, "spec", "restartPolicy", "type") in ("OnFailure", "Always")
         state = _STATES.get(dig(str, said, "state"), State.PENDING)
-        return Outcome(state, dig(str, said, "errorMessage"), cleans_up=reruns)
+        message = dig(str, said, "errorMessage")
+        no_driver = "spark-submit" in message or not dig(str, job, "status", "driverInfo", "podName")
+        hides_crash = reruns or (state is State.FAILED and no_driver)
+        return Outcome(state, message, cleans_up=True, hides_crash=hides_crash)
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         previous, ended = dig(dict, job, "status"), verdict.state.terminal

@@ -2,7 +2,15 @@
 
 from dataclasses import replace
 
-from jobkinds.copying import INSTANCE_LABEL, drop, stamp_env, stamp_labels, stamp_placement, stamp_template
+from jobkinds.copying import (
+    INSTANCE_LABEL,
+    OUR_DOMAIN,
+    drop,
+    stamp_env,
+    stamp_labels,
+    stamp_placement,
+    stamp_template,
+)
 from jobkinds.kind import RoleStamp, Stamp
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.pods import main_container
@@ -13,6 +21,8 @@ _ENV_PREFIXES = {DRIVER: "spark.kubernetes.driverEnv.", EXECUTOR: "spark.executo
 def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
     own, role_stamp = app.spec[role], stamp.roles.get(role, RoleStamp())
     stamp_labels(own, stamp, role_stamp)
+    ours = f"spark.kubernetes.{role}.label.{OUR_DOMAIN}/"
+    drop(app.conf, *(ours + name for name in app.under(ours)))
     if instance := app.job["metadata"].get("labels", {}).get(INSTANCE_LABEL):
         own["labels"].setdefault(INSTANCE_LABEL, instance)  # The copy loses it, but selectors may need it.
     _drop_own_variables(app, role, stamp)
