@@ -1,0 +1,120 @@
+"""The commands that set a fleet up and run its controller."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+from pydantic import ValidationError
+
+from dispatcher.api.settings import Settings
+from dispatcher.cli.session import MemberName, Session
+from dispatcher.cli.text import counted, say
+from dispatcher.client import DispatcherError
+from dispatcher.setup import install as installing
+from dispatcher.setup import join as joining
+
+_LOOPBACK = "127.0.0.1"
+
+MemberContext = Annotated[str | None, typer.Option(help="The context in the member's kubeconfig.")]
+
+
+def install(session: Session) -> None:
+    """Make a cluster a hub. Safe to repeat."""
+    done = installing.install(session.hub)
+    if not session.emit(done):
+        for name in done.kept_crds:
+            say(f"kept the hub's own {name}")
+        say(f"{done.server} is the hub {done.hub_id}, with {counted(len(done.crds), 'CRD')} of ours")
+
+
+def join(
+    session: Session,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What the fleet will call the member.")],
+    member_kubeconfig: Annotated[
+        Path, typer.Option(metavar="FILE", help="An admin's credentials for the member. They aren't stored.")
+    ],
+    member_context: MemberContext = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    distribute: Annotated[
+        bool, typer.Option("--distribute", help="Add the wide rights that placement policies need.")
+    ] = False,
+    copy_roles: Annotated[
+        bool, typer.Option("--copy-roles", help="Let a Spark driver's Role travel with its job.")
+    ] = False,
+    autoscaling: Annotated[
+        bool, typer.Option("--autoscaling", help="It adds nodes for pending pods.")
+    ] = False,
+) -> None:
+    """Add a member, with a least-privilege ServiceAccount on it. Safe to repeat."""
+    labels = parse_labels(label or [])
+    options = joining.JoinOptions(member_context, labels, distribute, copy_roles, autoscaling)
+    member = joining.join(session.hub, name, member_kubeconfig, options)
+    if not session.emit(member):
+        say(f"{member.name} joined")
+
+
+def leave(
+    session: Session,
+    cluster: MemberName,
+    member_kubeconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also remove from the member what `join` made.")
+    ] = None,
+    member_context: MemberContext = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Treat the jobs still placed there as lost.")
+    ] = False,
+) -> None:
+    """Remove a member and its credentials."""
+    lost = joining.leave(session.hub, cluster, member_kubeconfig, member_context, force)
+    if not session.emit({"name": cluster, "lostJobs": lost}):
+        for job in lost:
+            say(
+                f"{job} in {job.namespace} is treated as lost; if {cluster} still runs, delete its copy there"
+            )
+        say(f"{cluster} left")
+
+
+def run(
+    session: Session,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
+    ] = f"{_LOOPBACK}:8080",
+    leader_elect: Annotated[bool, typer.Option("--leader-elect", help="Take turns with a standby.")] = False,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in YAML.")] = None,
+) -> None:
+    """Run the controller in the foreground."""
+    address, settings = parse_address(listen), read_settings(config) if config else Settings()
+    # Imported here, since it brings the asyncio client and OpenTelemetry, which no other command needs.
+    controller = import_module("dispatcher.controllers.run")
+    raise typer.Exit(controller.run(session.kubeconfig, session.context, address, leader_elect, settings))
+
+
+def parse_labels(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE", param_hint="--label")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """Without a host, loopback."""
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise typer.BadParameter(f"{text!r} is not HOST:PORT", param_hint="--listen")
+    return host.strip("[]") or _LOOPBACK, int(port)
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        return Settings.model_validate(yaml.safe_load(path.read_bytes()) or {})
+    except OSError as error:
+        problem = f"{error.strerror}"
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).split())
+    except ValidationError as error:
+        problem = "; ".join(
+            f"{'.'.join(map(str, each['loc'])) or 'the file'}: {each['msg']}" for each in error.errors()
+        )
+    raise DispatcherError(f"{path}: {problem}")

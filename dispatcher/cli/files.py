@@ -1,0 +1,97 @@
+"""The commands that take a file of jobs."""
+
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli import jobs
+from dispatcher.cli.outlook import print_outlook
+from dispatcher.cli.session import Session, Timeout, complete_queue
+from dispatcher.cli.text import Table, amounts, counted, say
+from dispatcher.client import ControllerUnavailable, DispatcherError
+from dispatcher.client.sizing import SizedJob, manifests_in, size_jobs, title_of
+from dispatcher.kube.errors import Unreachable
+from jobkinds.gang import Json
+
+Files = Annotated[
+    list[str] | None, typer.Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")
+]
+FileFlags = Annotated[
+    list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="As in kubectl.")
+]
+Queue = Annotated[
+    str | None,
+    typer.Option("--queue", "-q", help="Instead of the job's own label.", autocompletion=complete_queue),
+]
+
+
+def check(
+    session: Session,
+    files: Files = None,
+    filename: FileFlags = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Only size it, which needs no cluster.")] = False,
+    queue: Queue = None,
+) -> None:
+    """Show the gang in each job of a file, and where it would fit now."""
+    manifests = _read(files, filename)
+    sized = size_jobs(manifests)
+    if offline:
+        if not session.emit([job.to_json() for job in sized]):
+            for job in sized:
+                _print_gang(job)
+        return
+    try:
+        outlooks = list(zip(sized, session.client.check(manifests, queue=queue), strict=True))
+    except (ControllerUnavailable, Unreachable) as error:
+        raise DispatcherError(f"{error}; to size the job without a fleet, add --offline") from None
+    if not session.emit([job.to_json() | outlook.to_json() for job, outlook in outlooks]):
+        for job, outlook in outlooks:
+            _print_gang(job)
+            print_outlook(outlook)
+    if any(outlook.never for _, outlook in outlooks):
+        raise typer.Exit(1)
+
+
+def submit(
+    session: Session,
+    files: Files = None,
+    filename: FileFlags = None,
+    queue: Queue = None,
+    wait: Annotated[bool, typer.Option("--wait", help="End with the jobs' own result.")] = False,
+    logs: Annotated[bool, typer.Option("--logs", help="Follow the leader's log, and wait.")] = False,
+    timeout: Timeout = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only see that the hub would take it.")] = False,
+) -> None:
+    """Create a file's jobs and its other objects. If any is bad, nothing is created."""
+    manifests = _read(files, filename)
+    submission = session.client.submit(manifests, queue=queue, dry_run=dry_run)
+    for warning in submission.warnings:
+        say(f"warning: {warning}", err=True)
+    waits = (wait or logs) and not dry_run
+    if waits or not session.emit(submission.jobs):
+        suffix = " (dry run)" if dry_run else ""
+        for other in submission.others:
+            say(f"{other} applied{suffix}", err=session.wants_data)
+        for job in submission.jobs:
+            say(f"{job} submitted{suffix}", err=session.wants_data)
+    if waits:
+        results = jobs.await_all(session, submission.jobs, timeout=timeout, logs=logs)
+        session.emit(results)
+        jobs.exit_unless_reached(results)
+
+
+def _read(files: list[str] | None, flagged: list[str] | None) -> list[Json]:
+    paths = [*(files or ()), *(flagged or ())]
+    if not paths:
+        raise typer.BadParameter("name a file, or - for standard input")
+    return [manifest for path in paths for manifest in manifests_in(path)]
+
+
+def _print_gang(job: SizedJob) -> None:
+    gang = job.gang
+    say(f"{title_of(job.manifest)}: {counted(gang.size, 'pod')}, {amounts(gang.requests) or 'no requests'}")
+    Table("ROLE", "PODS", "EACH REQUESTS", indent="  ").print(
+        (podset.role, podset.count, amounts(podset.requests)) for podset in gang.podsets
+    )
+    if gang.unholdable:
+        say(f"  No room can be held for it, so it is only checked: {gang.unholdable}")

@@ -1,0 +1,141 @@
+"""On-call's commands about members."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from dispatcher.api import names
+from dispatcher.api.member import Contact, MemberCluster
+from dispatcher.cli.outlook import located
+from dispatcher.cli.session import MemberName, Session, Timeout
+from dispatcher.cli.text import Table, age, counted, duration, moment, parse_duration, say
+from dispatcher.kube.errors import Forbidden
+from dispatcher.query.answers import Relocation
+from jobkinds.quantity import parse_resources
+
+_STALE_SECONDS = 180
+"""The controller renews a connected member's last contact every minute."""
+_LONGEST_HOLD = 365 * 86_400
+
+
+def clusters(session: Session) -> None:
+    """List the members, with their last contact and free room."""
+    members = session.fleet.members()
+    if session.emit(members):
+        return
+    if not members:
+        say("No members. Add one with `dispatcher join`.", err=True)
+        return
+    jobs: Counter[str | None] | None = None
+    with suppress(Forbidden):
+        placed = session.client.jobs(all_namespaces=True)
+        jobs = Counter(job.cluster for job in placed if not job.phase.finished)
+    extra = ("VERSION", "KINDS", "LABELS") if session.wide else ()
+    Table("NAME", "STATUS", "CONTACT", "JOBS", "NODES", "FREE-NODES", "FREE-GPUS", *extra, "CAUSE").print(
+        _row(member, None if jobs is None else jobs[member.name], session.wide) for member in members
+    )
+    if any(_is_stale(member) for member in members):
+        say("warning: this is out of date, so the controller may be down; try `dispatcher doctor`", err=True)
+
+
+def cordon(session: Session, cluster: MemberName) -> None:
+    """Send no new work to a member. What runs there stays."""
+    _done(session, session.fleet.cordon(cluster), "cordoned")
+
+
+def uncordon(session: Session, cluster: MemberName) -> None:
+    """Let a member take work again, and end its drain."""
+    _done(session, session.fleet.uncordon(cluster), "uncordoned")
+
+
+def drain(
+    session: Session,
+    cluster: MemberName,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show where each job would go.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Until no job is left there.")] = False,
+    timeout: Timeout = None,
+) -> None:
+    """Cordon a member, and move each of its jobs once there is room elsewhere."""
+    if dry_run:
+        _print_relocations(session, cluster, session.fleet.rehearse_drain(cluster))
+        return
+    member = session.fleet.drain(cluster)
+    if wait:
+        session.fleet.wait_until_empty(cluster, timeout)
+    _done(session, member, "drained" if wait else f"is draining; see `dispatcher get -A --on {cluster}`")
+
+
+def hold(
+    session: Session,
+    cluster: MemberName,
+    seconds: Annotated[
+        float,
+        typer.Option("--for", parser=parse_duration, metavar="DURATION", help="Such as 20m; 0 ends it."),
+    ],
+) -> None:
+    """For a while, move no job because a member is silent, as when only its API server is down."""
+    if seconds > _LONGEST_HOLD:
+        raise typer.BadParameter("a hold lasts a year at most")
+    member = session.fleet.hold(cluster, seconds)
+    until = member.spec.hold_until
+    _done(session, member, f"held until {moment(until)}" if until else "is no longer held")
+
+
+def confirm_lost(session: Session, cluster: MemberName) -> None:
+    """Vouch that nothing runs on a silent member, so that all of its jobs move now."""
+    _done(session, session.fleet.confirm_lost(cluster), "confirmed lost; its jobs start again elsewhere")
+
+
+def _done(session: Session, member: MemberCluster, what: str) -> None:
+    if not session.emit(member):
+        say(f"{member.name} {what}")
+
+
+def _print_relocations(session: Session, cluster: str, relocations: list[Relocation]) -> None:
+    if session.emit(relocations):
+        return
+    if relocations:
+        Table("NAMESPACE", "JOB", "DESTINATION", "OBSTACLES").print(
+            (each.namespace, each.job, each.to, "; ".join(map(located, each.obstacles)))
+            for each in relocations
+        )
+    stuck = sum(each.to is None for each in relocations)
+    say(f"{counted(len(relocations) - stuck, 'job')} would move now, and {stuck} would stay on {cluster}.")
+
+
+def _row(member: MemberCluster, jobs: int | None, wide: bool) -> tuple[object, ...]:
+    status, ready = member.status, member.ready
+    room = (status.nodes, status.free_nodes, _gpus(member))
+    row = (member.name, _state(member), age(status.last_contact), jobs, *room)
+    cause = ready.message if ready and ready.reason != Contact.CONNECTED else None
+    if not wide:
+        return *row, cause
+    kinds = ",".join(sorted({kind.rpartition("/")[2] for kind in status.kinds}))
+    labels = [f"{key}={value}" for key, value in member.metadata.labels.items() if key != names.CLUSTER]
+    return *row, status.version, kinds, ",".join(labels), cause
+
+
+def _state(member: MemberCluster) -> str:
+    spec, contact = member.spec, member.ready.reason if member.ready else "Unknown"
+    words = ["Ready" if contact == Contact.CONNECTED else contact]
+    if spec.unschedulable:
+        words.append("Draining" if spec.drain else "Cordoned")
+    if (left := (spec.hold_until or 0) - time.time()) > 0:
+        words.append(f"Held({duration(round(left))})")
+    if member.status.silent_since and (spec.confirmed_lost_at or 0) >= member.status.silent_since:
+        words.append("ConfirmedLost")
+    return ",".join(words)
+
+
+def _gpus(member: MemberCluster) -> str | None:
+    free, capacity = parse_resources(member.status.free), parse_resources(member.status.capacity)
+    kinds = [name for name in capacity if name.endswith("/gpu")]
+    return f"{sum(free[name] for name in kinds)}/{sum(capacity[name] for name in kinds)}" if kinds else None
+
+
+def _is_stale(member: MemberCluster) -> bool:
+    connected = member.ready and member.ready.reason == Contact.CONNECTED
+    return bool(connected) and time.time() - (member.status.last_contact or 0) > _STALE_SECONDS

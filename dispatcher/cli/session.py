@@ -1,0 +1,125 @@
+"""The flags that every command takes, and what they lead to."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import yaml
+from pydantic_core import to_jsonable_python
+
+from dispatcher.cli.text import parse_duration
+from dispatcher.client import ApiError, Client, DispatcherError
+from dispatcher.client.fleet import Fleet
+from dispatcher.client.hub import Hub
+from dispatcher.client.jobs import Located, locate
+
+_PANEL = "Hub and output"
+
+
+class Output(StrEnum):
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+
+
+@dataclass
+class Session:
+    """Nothing connects until it is needed."""
+
+    kubeconfig: Annotated[
+        Path | None, typer.Option(help="The hub's kubeconfig, instead of KUBECONFIG.", rich_help_panel=_PANEL)
+    ] = None
+    context: Annotated[str | None, typer.Option(help="The kubeconfig's context.", rich_help_panel=_PANEL)] = (
+        None
+    )
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="Instead of the context's.", rich_help_panel=_PANEL),
+    ] = None
+    output: Annotated[
+        Output | None, typer.Option("--output", "-o", help="More columns, or data.", rich_help_panel=_PANEL)
+    ] = None
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(self.kubeconfig, self.context, self.namespace)
+
+    @cached_property
+    def hub(self) -> Hub:
+        return Hub(self.kubeconfig, self.context)
+
+    @property
+    def fleet(self) -> Fleet:
+        return Fleet(self.hub)
+
+    @property
+    def wide(self) -> bool:
+        return self.output is Output.WIDE
+
+    @property
+    def wants_data(self) -> bool:
+        return self.output in (Output.JSON, Output.YAML)
+
+    def locate(self, job: str) -> Located:
+        return locate(self.hub, job, self.client.namespace)
+
+    def emit(self, data: object, *, streamed: bool = False) -> bool:
+        """Prints the result as data if that was asked for. A stream is JSON lines, or YAML documents."""
+        if self.wants_data:
+            plain = to_jsonable_python(data, by_alias=True, exclude_none=True)
+            if self.output is Output.JSON:
+                typer.echo(json.dumps(plain, indent=None if streamed else 2))
+            else:
+                typer.echo(yaml.safe_dump(plain, sort_keys=False, explicit_start=streamed), nl=False)
+        return self.wants_data
+
+
+def with_session(function: Callable[..., None]) -> Callable[..., None]:
+    """Makes a command of a function whose first parameter is a Session."""
+    shared = inspect.signature(Session).parameters
+    own = list(inspect.signature(function).parameters.values())[1:]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+
+    @wraps(function)
+    def command(**arguments: Any) -> None:
+        session = Session(**{name: arguments.pop(name) for name in shared})
+        function(session, **arguments)
+
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+def _completer(names: Callable[[Session], list[str]]) -> Callable[[typer.Context, str], list[str]]:
+    def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        session = Session(
+            ctx.params.get("kubeconfig"), ctx.params.get("context"), ctx.params.get("namespace")
+        )
+        try:
+            return [name for name in names(session) if name.startswith(incomplete)]
+        except (DispatcherError, ApiError):
+            return []
+
+    return complete
+
+
+complete_job = _completer(lambda session: [job.name for job in session.client.jobs()])
+complete_member = _completer(lambda session: [member.name for member in session.fleet.members()])
+complete_queue = _completer(lambda session: [queue.name for queue in session.fleet.queues()])
+
+JobName = Annotated[
+    str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=complete_job)
+]
+MemberName = Annotated[
+    str, typer.Argument(metavar="CLUSTER", help="A member.", autocompletion=complete_member)
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(parser=parse_duration, metavar="DURATION", help="Give up after this long, such as 10m."),
+]

@@ -1,0 +1,113 @@
+"""Words, numbers and tables for a terminal. Whatever others wrote is shown as text, never obeyed."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import typer
+from rich.cells import cell_len
+
+from jobkinds.quantity import format_quantity
+from jobkinds.resources import CPU, MEMORY
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_DURATION = re.compile(r"(?:\d{1,9}(?:\.\d+)?[dhms])+", re.ASCII)
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {
+    **dict.fromkeys(("Running", "Succeeded", "Ready", "ok"), "green"),
+    **dict.fromkeys(("Queued", "Suspended", "Recovering", "Connecting", "warning"), "yellow"),
+    **dict.fromkeys(("Failed", "Unreachable", "BadCredentials", "problem"), "red"),
+}
+
+
+def printable(text: object) -> str:
+    """One line that can't move the cursor, retitle the window or reorder what stands beside it."""
+    plain = _COLOUR_CODE.sub("", str(text))
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), plain)
+
+
+def say(text: object = "", *, err: bool = False) -> None:
+    for line in str(text).split("\n"):
+        typer.echo(printable(line), err=err)
+
+
+class Table:
+    """Aligned columns as kubectl prints them: no borders and no wrapping, so that grep and awk work."""
+
+    def __init__(self, *headings: str, indent: str = "") -> None:
+        self._unprinted: list[Sequence[object]] = [headings]
+        self._indent = indent
+        self._widths: dict[int, int] = {}
+
+    def print(self, rows: Iterable[Sequence[object]]) -> None:
+        """May be called again with more rows."""
+        cells = [[_cell(value) for value in row] for row in (*self._unprinted, *rows)]
+        self._unprinted = []
+        for row in cells:
+            for column, cell in enumerate(row):
+                self._widths[column] = max(self._widths.get(column, 0), cell_len(cell))
+        typer.echo("".join(map(self._line, cells)), nl=False)
+
+    def _line(self, row: list[str]) -> str:
+        padded = (_coloured(cell) + " " * (self._widths[at] - cell_len(cell)) for at, cell in enumerate(row))
+        return f"{self._indent}{'   '.join(padded).rstrip()}\n"
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None or value == "" else printable(value)
+
+
+def _coloured(cell: str) -> str:
+    """`echo` drops the colour unless it writes to a terminal."""
+    colour = _COLOURS.get(cell.partition(",")[0])
+    return typer.style(cell, fg=colour) if colour and not os.environ.get("NO_COLOR") else cell
+
+
+def parse_duration(text: str) -> float:
+    """`90`, `45s`, `20m` or `1h30m`."""
+    spelled = text if re.search("[dhms]", text) else f"{text}s"
+    if not _DURATION.fullmatch(spelled):
+        raise typer.BadParameter(f"{text!r} is not a duration such as 45s, 20m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)(\w)", spelled))
+
+
+def duration(seconds: float) -> str:
+    """Its two largest units."""
+    if 0 < seconds < 9.95 and seconds != int(seconds):
+        return f"{seconds:.1f}s"
+    left, parts = max(0, round(seconds)), list[str]()
+    for unit, size in _UNITS.items():
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def age(since: float | None) -> str | None:
+    return None if since is None else duration(round(time.time() - since))
+
+
+def moment(at: float) -> str:
+    """In local time, with the date unless it is today's."""
+    when = datetime.fromtimestamp(at)
+    return when.strftime("%H:%M:%S" if when.date() == datetime.now().date() else "%Y-%m-%d %H:%M:%S")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def resource_order(name: str) -> tuple[bool, str]:
+    """Devices first, since they are what is scarce."""
+    return "/" not in name, name
+
+
+def amounts(resources: Mapping[str, int]) -> str:
+    words = {CPU: "CPU", MEMORY: "memory"}
+    return ", ".join(
+        f"{format_quantity(name, resources[name])} {words.get(name, name)}"
+        for name in sorted(resources, key=resource_order)
+    )

@@ -1,0 +1,75 @@
+"""Puts a question to the controller, by way of a Query on the hub."""
+
+import json
+import secrets
+import time
+from contextlib import suppress
+from typing import TypeVar
+
+from pydantic import TypeAdapter
+
+from dispatcher.api.base import Metadata
+from dispatcher.client.errors import ControllerUnavailable, DispatcherError
+from dispatcher.client.hub import Hub, resource_of
+from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
+from dispatcher.query.sealing import OneTimeKey
+from jobkinds.gang import Json
+
+T = TypeVar("T")
+
+_NOTICE_SECONDS = 3
+"""A controller that runs answers a question, or says that it is at work on it, well within this."""
+_QUERIES = resource_of(Query)
+
+
+def ask(
+    hub: Hub,
+    shape: type[T],
+    question: str,
+    arguments: Json | None = None,
+    *,
+    namespace: str = "",
+    group: str = "",
+    resource: str = "",
+) -> T:
+    key = OneTimeKey()
+    spec = QuerySpec(
+        question=question,
+        namespace=namespace,
+        group=group,
+        resource=resource,
+        arguments=arguments or {},
+        public_key=key.public,
+    )
+    query = Query(metadata=Metadata(name=secrets.token_hex(16)), spec=spec)
+    try:
+        with hub.installed():
+            hub.api.create(_QUERIES, query.to_json())
+    except Forbidden as error:
+        raise Forbidden(error.status, error.reason, error.message.rpartition("denied request: ")[2]) from None
+    try:
+        reply = json.loads(key.open(_sealed_answer(hub, query.name)))
+    finally:
+        with suppress(ApiError):  # The controller sweeps what stays.
+            hub.api.delete(_QUERIES, query.name)
+    if "refusal" in reply:
+        raise DispatcherError(reply["refusal"])
+    return TypeAdapter(shape).validate_python(reply["answer"])
+
+
+def _sealed_answer(hub: Hub, name: str) -> str:
+    """Polls, because the right to watch one Query would be the right to see everybody's."""
+    asked, pause = time.monotonic(), 0.01
+    while True:
+        time.sleep(pause)
+        waited = time.monotonic() - asked
+        query = hub.find(Query, name)
+        if query and query.status.answer:
+            return query.status.answer
+        if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else _NOTICE_SECONDS):
+            raise ControllerUnavailable(
+                "the controller doesn't answer, and this needs it; see that `dispatcher run` or the chart's "
+                "Deployment is running"
+            )
+        pause = min(pause * 1.5, 0.4)

@@ -1,0 +1,246 @@
+"""The Python API's one class."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import Dispatch, Entry, Phase
+from dispatcher.client.asking import ask
+from dispatcher.client.errors import DispatcherError, JobNotFound, WaitTimeout
+from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
+from dispatcher.client.logs import LogLine, read_log
+from dispatcher.client.sizing import Source, manifests_in, size_jobs
+from dispatcher.client.submission import Submission, Submitter
+from dispatcher.kube.errors import Forbidden, NotFound
+from dispatcher.query.answers import Outlook
+from dispatcher.query.questions import CheckQuestion, LogQuestion, WhyQuestion
+from jobkinds import KINDS
+from jobkinds.gang import Json
+
+_DISPATCHES = resource_of(Dispatch)
+_RECHECK_SECONDS = 5
+
+
+class Client:
+    """The fleet's jobs, through the hub, which is found as kubectl finds a cluster.
+
+    A job is given as `NAME`, as `KIND/NAME`, or as the Job that `submit` returned. Methods raise
+    DispatcherError, or ApiError when the hub itself refuses or can't be reached.
+    """
+
+    def __init__(
+        self, kubeconfig: str | Path | None = None, context: str | None = None, namespace: str | None = None
+    ) -> None:
+        self._hub = Hub(kubeconfig, context)
+        self._chosen_namespace = namespace
+        self.namespace: str = namespace or self._hub.api.namespace
+
+    def close(self) -> None:
+        self._hub.api.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def submit(self, source: Source, *, queue: str | None = None, dry_run: bool = False) -> Submission:
+        """Creates the jobs and the other objects of a file or of manifests, or nothing if any is bad."""
+        return Submitter(self._hub, self._chosen_namespace, queue).submit(manifests_in(source), dry_run)
+
+    def check(self, source: Source, *, queue: str | None = None) -> list[Outlook]:
+        """Where each job would fit now. Needs the controller."""
+        submitter = Submitter(self._hub, self._chosen_namespace, queue)
+        jobs = [submitter.prepare(job.manifest) for job in size_jobs(manifests_in(source))]
+        return [
+            ask(
+                self._hub,
+                Outlook,
+                "check",
+                CheckQuestion(job=job).to_json(),
+                namespace=job["metadata"]["namespace"],
+            )
+            for job in jobs
+        ]
+
+    def status(self, job: str | Job) -> JobStatus:
+        return self._locate(job).status
+
+    def jobs(self, *, selector: str | None = None, all_namespaces: bool = False) -> list[JobStatus]:
+        """Oldest first. The selector is over the jobs' own labels."""
+        namespace = None if all_namespaces else self.namespace
+        statuses = map(JobStatus.from_dispatch, self._hub.all(Dispatch, namespace))
+        selected = self._selected(selector, namespace) if selector else None
+        chosen = [each for each in statuses if selected is None or _key(each) in selected]
+        return sorted(chosen, key=lambda each: (each.created or 0, _key(each)))
+
+    def watch(
+        self, *, selector: str | None = None, all_namespaces: bool = False
+    ) -> Iterator[tuple[JobStatus, bool]]:
+        """Each job as it is, then again at each change, with whether it was just deleted."""
+        namespace = None if all_namespaces else self.namespace
+        selected = self._selected(selector, namespace) if selector else set()
+        last: dict[str, JobStatus] = {}
+        with self._hub.installed():
+            for change, item in self._hub.api.watch(_DISPATCHES, namespace):
+                status, uid = JobStatus.from_dispatch(Dispatch.model_validate(item)), item["metadata"]["uid"]
+                if selector and change == "ADDED" and _key(status) not in selected:
+                    selected |= self._selected(selector, status.namespace, status)
+                changed, last[uid] = last.get(uid) != status, status
+                if change == "DELETED":
+                    del last[uid]
+                if (changed or change == "DELETED") and (not selector or _key(status) in selected):
+                    yield status, change == "DELETED"
+
+    def wait(
+        self,
+        job: str | Job,
+        *,
+        until: Phase | str | None = None,
+        timeout: float | None = None,
+        on_change: Callable[[JobStatus], None] | None = None,
+    ) -> JobStatus:
+        """Returns when the job has ended, well or badly, or is in the phase `until`. Raises WaitTimeout."""
+        goal = Phase(until) if until else None
+        located = self._locate(job)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        last = None
+        for status in self._statuses(located, deadline):
+            if on_change and status != last:
+                on_change(status)
+            last = status
+            if status.phase.finished or (status.phase is goal and status.created):
+                return status
+        assert last
+        raise WaitTimeout(
+            f"{last} is still {last.phase} after {timeout:g} s: {last.reason}".removesuffix(": ")
+        )
+
+    def why(self, job: str | Job) -> Explanation:
+        """Without a controller, it gives what was last recorded, and says so in `note`."""
+        located = self._locate(job)
+        explanation, dispatch = Explanation(**dict(located.status)), located.dispatch
+        if dispatch is None:
+            return explanation
+        status = dispatch.status
+        explanation = explanation.but(obstacles=status.obstacles)
+        wants_room = status.phase is Phase.QUEUED or (status.departure and not status.next)
+        if not wants_room or status.phase.finished:
+            return explanation
+        try:
+            return explanation.but(outlook=self._outlook(located.job.namespace, dispatch.name))
+        except (DispatcherError, Forbidden) as error:
+            return explanation.but(note=f"this is the last that was recorded: {error}")
+
+    def history(self, job: str | Job) -> list[Entry]:
+        dispatch = self._locate(job).dispatch
+        return list(dispatch.status.history) if dispatch else []
+
+    def logs(
+        self,
+        job: str | Job,
+        *,
+        follow: bool = False,
+        role: str | None = None,
+        index: int = 0,
+        container: str | None = None,
+        tail: int | None = None,
+    ) -> Iterator[LogLine]:
+        """One pod's lines, the leader's unless told. Following lasts through failovers until the job ends."""
+        found = self._locate(job).job
+        question = LogQuestion(
+            dispatch=names.dispatch_name(found.kind, found.name),
+            role=role,
+            index=index,
+            container=container,
+            tail=tail,
+            follow=follow,
+        )
+        return read_log(self._hub, found, question)
+
+    def suspend(self, job: str | Job) -> Job:
+        """Stops its pods and frees its quota until `resume`."""
+        return self._set_suspended(job, True)
+
+    def resume(self, job: str | Job) -> Job:
+        return self._set_suspended(job, False)
+
+    def delete(self, job: str | Job, *, wait: bool = False, timeout: float | None = None) -> Job:
+        """With `wait`, returns only once its members are clean."""
+        located = self._locate(job)
+        found = located.job
+        if located.manifest:
+            uid = located.manifest["metadata"]["uid"]
+            self._hub.api.delete(job_resource(located.kind), found.name, found.namespace, uid=uid)
+        if wait and located.dispatch:
+            with suppress(JobNotFound):
+                for _ in self._statuses(
+                    located, time.monotonic() + (math.inf if timeout is None else timeout)
+                ):
+                    pass
+                raise WaitTimeout(f"{found} is deleted, but a member has yet to be cleaned of it")
+        return found
+
+    def _locate(self, job: str | Job) -> Located:
+        return locate(self._hub, job, self.namespace)
+
+    def _statuses(self, located: Located, deadline: float) -> Iterator[JobStatus]:
+        """Until the deadline. Raises JobNotFound once the job is gone."""
+        job = located.job
+        yield located.status
+        fields = f"metadata.name={names.dispatch_name(job.kind, job.name)}"
+        while (left := deadline - time.monotonic()) > 0:
+            # A job that is deleted before it has a Dispatch causes no event here, so we look now and then.
+            timeout = min(left, _RECHECK_SECONDS)
+            seen = False
+            for change, item in self._hub.api.watch(
+                _DISPATCHES, job.namespace, fields=fields, timeout=timeout
+            ):
+                if located.owns(dispatch := Dispatch.model_validate(item)):
+                    seen = True
+                    yield JobStatus.from_dispatch(dispatch)
+                    if change == "DELETED":
+                        raise JobNotFound(f"{job} was deleted")
+            if not seen:
+                located = self._locate(job)
+
+    def _selected(
+        self, selector: str, namespace: str | None, only: Job | None = None
+    ) -> set[tuple[str, ...]]:
+        fields = f"metadata.name={only.name}" if only else None
+        selected: set[tuple[str, ...]] = set()
+        for kind in KINDS:
+            if only is None or only.kind == kind.kind:
+                with suppress(Forbidden, NotFound):
+                    items = self._hub.api.list(job_resource(kind), namespace, labels=selector, fields=fields)
+                    selected |= {
+                        (each["metadata"]["namespace"], kind.kind, each["metadata"]["name"]) for each in items
+                    }
+        return selected
+
+    def _outlook(self, namespace: str, dispatch: str) -> Outlook:
+        question = WhyQuestion(namespace=namespace, dispatch=dispatch).to_json()
+        try:
+            # Who may read every namespace's jobs is also told which of them are ahead.
+            return ask(self._hub, Outlook, "why", question)
+        except Forbidden:
+            return ask(self._hub, Outlook, "why", question, namespace=namespace)
+
+    def _set_suspended(self, job: str | Job, suspended: bool) -> Job:
+        located = self._locate(job)
+        if (phase := located.status.phase).finished:
+            raise DispatcherError(f"{located.job} has {phase}, and a finished job never runs again")
+        patch: Json = {located.kind.suspend_path[-1]: suspended}
+        for key in reversed(located.kind.suspend_path[:-1]):
+            patch = {key: patch}
+        self._hub.api.patch(job_resource(located.kind), located.job.name, located.job.namespace, patch)
+        return located.job
+
+
+def _key(job: Job) -> tuple[str, ...]:
+    return job.namespace, job.kind, job.name

@@ -1,0 +1,17 @@
+"""What the client raises, beside the hub's own refusals."""
+
+
+class DispatcherError(Exception):
+    """A refusal or a failure. The message says what to do about it."""
+
+
+class JobNotFound(DispatcherError):
+    """There is no such job, or there no longer is."""
+
+
+class WaitTimeout(DispatcherError, TimeoutError):
+    """The time ran out. The job goes on."""
+
+
+class ControllerUnavailable(DispatcherError):
+    """The question needs the controller, and none answered."""

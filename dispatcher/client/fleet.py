@@ -1,0 +1,107 @@
+"""What on-call does to members and placements. Each is one edit on the hub, which the controller obeys."""
+
+import time
+
+from dispatcher.api import names
+from dispatcher.api.base import timestamp
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.member import Contact, MemberCluster
+from dispatcher.api.queue import FleetQueue
+from dispatcher.client.asking import ask
+from dispatcher.client.errors import DispatcherError, WaitTimeout
+from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.jobs import Job, Located
+from dispatcher.query.answers import NodeGpus, Relocation
+from jobkinds.gang import Json
+
+
+class Fleet:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def members(self) -> list[MemberCluster]:
+        return self._hub.all(MemberCluster)
+
+    def member(self, name: str) -> MemberCluster:
+        if found := self._hub.find(MemberCluster, name):
+            return found
+        known = ", ".join(member.name for member in self.members()) or "none"
+        raise DispatcherError(f"there is no member {name!r}; the fleet has: {known}")
+
+    def queues(self) -> list[FleetQueue]:
+        return self._hub.all(FleetQueue)
+
+    def nodes(self) -> list[NodeGpus]:
+        """Every member's GPU nodes. Needs the controller."""
+        return ask(self._hub, list[NodeGpus], "nodes")
+
+    def cordon(self, name: str) -> MemberCluster:
+        return self._edit(self.member(name), {"unschedulable": True})
+
+    def uncordon(self, name: str) -> MemberCluster:
+        return self._edit(self.member(name), {"unschedulable": None, "drain": None})
+
+    def drain(self, name: str) -> MemberCluster:
+        return self._edit(self.member(name), {"unschedulable": True, "drain": True})
+
+    def jobs_on(self, name: str) -> list[Job]:
+        return [Job.of(each) for each in self._hub.all(Dispatch) if _is_placed_on(each, name)]
+
+    def wait_until_empty(self, name: str, timeout: float | None = None) -> None:
+        left = set(self.jobs_on(name))
+        changes = self._hub.api.watch(resource_of(Dispatch), timeout=timeout)
+        while left and (event := next(changes, None)):
+            dispatch = Dispatch.model_validate(event[1])
+            if event[0] == "DELETED" or not _is_placed_on(dispatch, name):
+                left.discard(Job.of(dispatch))
+        if left and (stuck := self.jobs_on(name)):
+            raise WaitTimeout(
+                f"{name} still holds {len(stuck)} of our jobs; `dispatcher drain {name} --dry-run` says why"
+            )
+
+    def rehearse_drain(self, name: str) -> list[Relocation]:
+        """Where each job would go. Needs the controller."""
+        return ask(self._hub, list[Relocation], "drain", {"cluster": self.member(name).name})
+
+    def hold(self, name: str, seconds: float) -> MemberCluster:
+        """Zero ends a hold."""
+        until = timestamp(time.time() + seconds) if seconds else None
+        return self._edit(self.member(name), {"holdUntil": until})
+
+    def confirm_lost(self, name: str) -> MemberCluster:
+        member = self.member(name)
+        if member.ready and member.ready.reason == Contact.CONNECTED:
+            raise DispatcherError(
+                f"{name} is Ready, so it isn't lost; to move its jobs, run `dispatcher drain {name}`"
+            )
+        # It counts only if it is later than the silence began, and our clock may be behind the controller's.
+        at = max(time.time(), (member.status.silent_since or 0) + 1)
+        return self._edit(member, {"confirmedLostAt": timestamp(at, "milliseconds"), "holdUntil": None})
+
+    def move(self, located: Located, to: str | None = None) -> None:
+        """The current attempt leaves once there is room for the next."""
+        status = located.status
+        if status.phase.finished or not (located.dispatch and located.dispatch.status.placement):
+            raise DispatcherError(f"{located.job} is {status.phase}, so there is nothing to move")
+        if to and to == status.cluster:
+            raise DispatcherError(f"{located.job} is already on {to}")
+        if to and self.member(to).spec.unschedulable:
+            raise DispatcherError(f"{to} is cordoned; run `dispatcher uncordon {to}` first")
+        self._annotate(located, f"{status.attempt}/{to}" if to else str(status.attempt))
+
+    def cancel_move(self, located: Located) -> None:
+        self._annotate(located, None)
+
+    def _annotate(self, located: Located, move: str | None) -> None:
+        patch = {"metadata": {"annotations": {names.MOVE: move}}}
+        self._hub.api.patch(job_resource(located.kind), located.job.name, located.job.namespace, patch)
+
+    def _edit(self, member: MemberCluster, spec: Json) -> MemberCluster:
+        edited = self._hub.api.patch(resource_of(MemberCluster), member.name, None, {"spec": spec})
+        return MemberCluster.model_validate(edited)
+
+
+def _is_placed_on(dispatch: Dispatch, cluster: str) -> bool:
+    status = dispatch.status
+    placements = filter(None, (status.placement, status.next))
+    return not status.phase.finished and any(each.cluster == cluster for each in placements)

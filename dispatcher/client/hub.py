@@ -1,0 +1,57 @@
+"""The hub's API server, in terms of our own models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from dispatcher.api import names
+from dispatcher.api.base import HubObject
+from dispatcher.client.errors import DispatcherError
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.resource import CONFIGMAP, Resource
+from jobkinds.kind import JobKind
+
+T = TypeVar("T", bound=HubObject)
+
+
+def resource_of(model: type[HubObject]) -> Resource:
+    kind = model.model_fields["kind"].default
+    return Resource(names.GROUP, names.VERSION, model.plural, kind, model.namespaced)
+
+
+def job_resource(kind: JobKind) -> Resource:
+    return Resource(kind.group, kind.version, kind.plural, kind.kind)
+
+
+class Hub:
+    """Found as kubectl finds a cluster."""
+
+    def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
+        self.api = BlockingApi.from_environment(kubeconfig, context)
+
+    def all(self, model: type[T], namespace: str | None = None) -> list[T]:
+        with self.installed():
+            return [model.model_validate(item) for item in self.api.list(resource_of(model), namespace)]
+
+    def find(self, model: type[T], name: str, namespace: str | None = None) -> T | None:
+        found = self.api.find(resource_of(model), name, namespace)
+        return model.model_validate(found) if found else None
+
+    def identity(self) -> str:
+        with self.installed():
+            return str(
+                self.api.get(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)["data"]["id"]
+            )
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """For calls that only a cluster without our objects answers with "not found"."""
+        try:
+            yield
+        except NotFound:
+            raise DispatcherError(
+                f"{self.api.server} is not a hub; choose the hub with --kubeconfig or --context, "
+                "or make it one with `dispatcher install`"
+            ) from None

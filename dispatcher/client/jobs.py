@@ -1,0 +1,151 @@
+"""Jobs as people name them and see them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from dispatcher.api import names
+from dispatcher.api.base import Model, Time, epoch
+from dispatcher.api.dispatch import Dispatch, Phase, Reason
+from dispatcher.client.errors import DispatcherError, JobNotFound
+from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.kube.errors import Forbidden
+from dispatcher.query.answers import Outlook
+from jobkinds import KINDS
+from jobkinds.gang import Json
+from jobkinds.kind import JobKind
+
+UNSEEN = "NotSeen"
+
+
+class Job(Model):
+    """Names a job. Every method of Client that takes a name also takes one of these."""
+
+    kind: str
+    name: str
+    namespace: str
+
+    @staticmethod
+    def of(dispatch: Dispatch) -> "Job":
+        job = dispatch.spec.job
+        return Job(kind=job.kind, name=job.name, namespace=dispatch.metadata.namespace or "")
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}/{self.name}"
+
+
+class JobStatus(Job):
+    phase: Phase = Phase.QUEUED
+    queue: str = ""
+    cluster: str | None = None
+    attempt: int = 1
+    failovers: int = 0
+    pods: int | None = None
+    """The size of its gang, while it is placed."""
+    reason: str = ""
+    reason_code: str = ""
+    edit_pending: bool = False
+    created: Time | None = None
+    finished: Time | None = None
+
+    @classmethod
+    def from_dispatch(cls, dispatch: Dispatch) -> Self:
+        status, created = dispatch.status, dispatch.metadata.creation_timestamp
+        return cls(
+            **dict(Job.of(dispatch)),
+            phase=status.phase,
+            queue=status.queue,
+            cluster=status.cluster,
+            attempt=status.attempt,
+            failovers=status.failovers,
+            pods=sum(role.count for role in status.placement.roles) if status.placement else None,
+            reason=status.reason,
+            reason_code=status.reason_code,
+            edit_pending=status.edit_pending,
+            created=epoch(created) if created else None,
+            finished=status.finished_at,
+        )
+
+    @property
+    def succeeded(self) -> bool:
+        return self.phase is Phase.SUCCEEDED
+
+
+class Explanation(JobStatus):
+    obstacles: tuple[Reason, ...] = ()
+    """As the controller last recorded them."""
+    outlook: Outlook | None = None
+    """As things stand now, for a job that waits for room."""
+    note: str | None = None
+    """Why there is no outlook although the job waits."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """A job with what the hub holds of it, which is at least one of the two."""
+
+    job: Job
+    kind: JobKind
+    manifest: Json | None
+    dispatch: Dispatch | None
+
+    @property
+    def status(self) -> JobStatus:
+        if self.dispatch:
+            return JobStatus.from_dispatch(self.dispatch)
+        reason = (
+            "the controller hasn't taken it up: either none is running, or neither the job nor its namespace "
+            f"has the label {names.QUEUE}"
+        )
+        return JobStatus(**dict(self.job), reason=reason, reason_code=UNSEEN)
+
+    def owns(self, dispatch: Dispatch) -> bool:
+        """False for the Dispatch of an earlier job of this name, which stays until its members are clean."""
+        if self.manifest is None:
+            return True
+        owners = {dispatch.spec.job.uid, *(owner["uid"] for owner in dispatch.metadata.owner_references)}
+        return self.manifest["metadata"]["uid"] in owners
+
+
+def kind_named(word: str) -> JobKind | None:
+    """By any of the spellings that kubectl takes."""
+    bare, _, group = word.lower().partition(".")
+    bare = "sparkapplication" if bare == "sparkapp" else bare
+    return next(
+        (kind for kind in KINDS if bare in (kind.kind.lower(), kind.plural) and group in ("", kind.group)),
+        None,
+    )
+
+
+def locate(hub: Hub, job: str | Job, namespace: str) -> Located:
+    """Finds `NAME` or `KIND/NAME`."""
+    if isinstance(job, Job):
+        namespace = job.namespace
+    word, _, name = str(job).rpartition("/")
+    named = kind_named(word)
+    if word and not named:
+        known = ", ".join(sorted({kind.kind for kind in KINDS}))
+        raise DispatcherError(f"{word!r} is not a kind of job; the kinds are {known}")
+    kinds = [kind for kind in KINDS if not named or kind.kind == named.kind]
+    found = [located for kind in kinds if (located := _look_up(hub, kind, name, namespace))]
+    if not found:
+        with hub.installed():
+            hub.api.list(resource_of(Dispatch), namespace, fields="metadata.name=none")
+        raise JobNotFound(f"there is no job {str(job)!r} in the namespace {namespace}")
+    candidates = [each for each in found if each.manifest] or found
+    if len(candidates) > 1:
+        choices = " or ".join(sorted(str(each.job) for each in candidates))
+        raise DispatcherError(f"several jobs are called {name!r}; say {choices}")
+    return candidates[0]
+
+
+def _look_up(hub: Hub, kind: JobKind, name: str, namespace: str) -> Located | None:
+    manifest = None
+    with suppress(Forbidden):  # One may have rights to only some of the kinds.
+        manifest = hub.api.find(job_resource(kind), name, namespace)
+    job = Job(kind=kind.kind, name=name, namespace=namespace)
+    located = Located(job, kind, manifest, None)
+    dispatch = hub.find(Dispatch, names.dispatch_name(kind.kind, name), namespace)
+    if dispatch and dispatch.spec.job.api_version == kind.api_version and located.owns(dispatch):
+        return Located(job, kind, manifest, dispatch)
+    return located if manifest else None

@@ -1,0 +1,203 @@
+"""Creates a file's objects on the hub, but only once every job in it is known to be good."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from dispatcher.api import names
+from dispatcher.api.base import Model
+from dispatcher.api.queue import FleetQueue
+from dispatcher.client.errors import DispatcherError
+from dispatcher.client.hub import Hub
+from dispatcher.client.jobs import Job
+from dispatcher.client.sizing import size_jobs, title_of
+from dispatcher.kube.calls import Call
+from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
+from dispatcher.kube.resource import JOB, NAMESPACE, Resource
+from dispatcher.manifests import for_submission
+from jobkinds import kind_of
+from jobkinds.gang import Json
+
+KUBE_QUEUE_ANNOTATION = "scheduling.x-k8s.io/suspend"
+
+
+class Submission(Model):
+    jobs: tuple[Job, ...]
+    others: tuple[str, ...] = ()
+    """The file's other objects, as `kind/name`."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def job(self) -> Job:
+        """The only job."""
+        if len(self.jobs) != 1:
+            raise DispatcherError(f"{len(self.jobs)} jobs were submitted; use `.jobs`")
+        return self.jobs[0]
+
+
+@dataclass(frozen=True)
+class _Object:
+    resource: Resource
+    manifest: Json
+    is_job: bool
+
+    @property
+    def metadata(self) -> Json:
+        metadata: Json = self.manifest["metadata"]
+        return metadata
+
+
+class Submitter:
+    """One submission. `namespace` is the one that the person asked for, if any."""
+
+    def __init__(self, hub: Hub, namespace: str | None, queue: str | None) -> None:
+        self._hub, self._namespace, self._queue = hub, namespace, queue
+        self._discover = cache(hub.api.discover)
+        self._warnings: list[str] = []
+        self._new_namespaces: dict[str, Json] = {}
+
+    def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
+        size_jobs(manifests)
+        objects = [self._address(manifest) for manifest in manifests]
+        # Namespaces come first, and jobs after all that they may refer to.
+        objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
+        self._new_namespaces = {
+            each.metadata.get("name", ""): each.manifest for each in objects if each.resource == NAMESPACE
+        }
+        _refuse_twins(objects)
+        problems = [problem for each in objects if (problem := self._rehearse(each))]
+        if problems:
+            raise DispatcherError("\n".join(problems))
+        return self._create(objects, dry_run)
+
+    def prepare(self, job: Json) -> Json:
+        """The job as it would be created, whichever queue it is for."""
+        return self._address(job).manifest
+
+    def _address(self, manifest: Json) -> _Object:
+        manifest, kind = for_submission(manifest), kind_of(manifest)
+        resource = self._resource_of(manifest)
+        metadata = manifest["metadata"] = dict(manifest.get("metadata") or {})
+        own = metadata.pop("namespace", None)
+        if resource.namespaced and own and self._namespace not in (None, own):
+            raise DispatcherError(
+                f"{title_of(manifest)}: metadata.namespace is {own!r}, not {self._namespace!r}; "
+                "remove it, or ask for that namespace"
+            )
+        if resource.namespaced:
+            metadata["namespace"] = own or self._namespace or self._hub.api.namespace
+        if resource == JOB:
+            manifest["spec"] = manifest["spec"] | {"managedBy": names.MANAGED_BY}
+        if kind and self._queue:
+            metadata["labels"] = (metadata.get("labels") or {}) | {names.QUEUE: self._queue}
+        return _Object(resource, manifest, kind is not None)
+
+    def _resource_of(self, manifest: Json) -> Resource:
+        for resource in self._discover(manifest["apiVersion"]):
+            if resource.kind == manifest["kind"]:
+                return resource
+        raise DispatcherError(
+            f"{title_of(manifest)}: the hub doesn't serve this kind in {manifest['apiVersion']}; "
+            "see that this cluster is the hub, and add the kind's CRD to it or remove the object"
+        )
+
+    def _rehearse(self, each: _Object) -> str | None:
+        """What is wrong with it, if anything."""
+        try:
+            if each.is_job:
+                self._choose_queue(each)
+            self._dry_run(each)
+        except AlreadyExists:
+            if each.is_job:
+                return (
+                    f"{title_of(each.manifest)}: it exists; delete it, rename it or use metadata.generateName"
+                )
+        except NotFound as error:
+            if each.metadata.get("namespace") not in self._new_namespaces:
+                return f"{title_of(each.manifest)}: {error}"
+        except (DispatcherError, Invalid, Forbidden) as error:
+            return f"{title_of(each.manifest)}: {error}"
+        return None
+
+    def _dry_run(self, each: _Object) -> None:
+        path = each.resource.path(each.metadata.get("namespace"))
+        try:
+            self._hub.api.send(
+                Call("POST", path, {"dryRun": "All", "fieldValidation": "Strict"}, each.manifest)
+            )
+        except Invalid as error:
+            if not (unknown := error.message.partition("strict decoding error: ")[2]):
+                raise
+            self._warnings.append(f"{title_of(each.manifest)}: the hub drops {unknown}")
+            self._hub.api.create(each.resource, each.manifest, dry_run=True)
+
+    def _choose_queue(self, job: _Object) -> None:
+        """Makes sure that the job is ours, and that its queue will have it."""
+        namespace, labels = job.metadata["namespace"], job.metadata.get("labels") or {}
+        own, namespaces = labels.get(names.QUEUE), self._queue_of_namespace(namespace)
+        if not (own or namespaces):
+            if (job.metadata.get("annotations") or {}).get(KUBE_QUEUE_ANNOTATION) == "true":
+                return
+            job.metadata["labels"] = labels | {names.QUEUE: names.DEFAULT_QUEUE}
+        with suppress(Forbidden):  # The controller checks the same, and reports it on the Dispatch.
+            queue = self._queue_named(own or namespaces or names.DEFAULT_QUEUE)
+            if namespaces and namespaces != queue.name and namespace not in (queue.spec.namespaces or ()):
+                self._warnings.append(
+                    f"{title_of(job.manifest)} goes to its namespace's queue, {namespaces}, "
+                    f"since {own} doesn't name the namespace {namespace}"
+                )
+                queue = self._queue_named(namespaces)
+            if queue.spec.namespaces is not None and namespace not in queue.spec.namespaces:
+                raise DispatcherError(
+                    f"the queue {queue.name} is not open to the namespace {namespace}; "
+                    "choose another, or have it added to the queue's spec.namespaces"
+                )
+
+    def _queue_of_namespace(self, name: str) -> str | None:
+        namespace = self._new_namespaces.get(name)
+        with suppress(Forbidden):
+            namespace = namespace or self._hub.api.find(NAMESPACE, name)
+        return (namespace["metadata"].get("labels") or {}).get(names.QUEUE) if namespace else None
+
+    def _queue_named(self, name: str) -> FleetQueue:
+        if queue := self._hub.find(FleetQueue, name):
+            return queue
+        known = "those that `dispatcher queues` lists"
+        with suppress(Forbidden):
+            known = ", ".join([queue.name for queue in self._hub.all(FleetQueue)][:20])
+        raise DispatcherError(
+            f"metadata.labels[{names.QUEUE}]: there is no queue {name!r}; use one of: {known}"
+        )
+
+    def _create(self, objects: list[_Object], dry_run: bool) -> Submission:
+        jobs: list[Job] = []
+        others: list[str] = []
+        for each in objects:
+            try:
+                metadata = each.metadata if dry_run else self._write(each)["metadata"]
+            except ApiError as error:
+                done = ", ".join([*others, *map(str, jobs)]) or "nothing"
+                raise DispatcherError(
+                    f"{title_of(each.manifest)}: {error}; created before it: {done}"
+                ) from None
+            name = metadata.get("name") or metadata["generateName"]
+            if each.is_job:
+                jobs.append(Job(kind=each.resource.kind, name=name, namespace=metadata["namespace"]))
+            else:
+                others.append(f"{each.resource.kind.lower()}/{name}")
+        return Submission(jobs=tuple(jobs), others=tuple(others), warnings=tuple(self._warnings))
+
+    def _write(self, each: _Object) -> Json:
+        """A job is always new. Its configuration may be there from the last run, and is updated."""
+        if each.is_job or not each.metadata.get("name"):
+            return self._hub.api.create(each.resource, each.manifest)
+        return self._hub.api.apply(each.resource, each.manifest)
+
+
+def _refuse_twins(objects: list[_Object]) -> None:
+    named = [each for each in objects if each.is_job and each.metadata.get("name")]
+    counts = Counter((title_of(each.manifest), each.metadata["namespace"]) for each in named)
+    for (title, _), count in counts.items():
+        if count > 1:
+            raise DispatcherError(f"{title} is in the file {count} times; give each its own name")

@@ -1,0 +1,113 @@
+"""What the controller answers. These are also the shapes of `-o json`."""
+
+from typing import Literal
+
+from dispatcher.api.base import Model, Time
+from dispatcher.api.dispatch import Reason
+from dispatcher.planning.plan import GangMode
+from jobkinds.gang import Json
+
+
+class Fit(Model):
+    """Whether one member has room for a gang now."""
+
+    cluster: str
+    fits: bool
+    obstacle: Reason | None = None
+    mode: GangMode | None = None
+    nodes: int = 0
+    note: str | None = None
+    """What it would take, or why the mode isn't the one asked for."""
+
+
+class Outlook(Model):
+    """What lies between a job and its start."""
+
+    queue: str = ""
+    obstacles: tuple[Reason, ...] = ()
+    """Those of its queue and its own. The members' are in `members`."""
+    members: tuple[Fit, ...] = ()
+    position: int | None = None
+    """In its queue, from 1."""
+    ahead: tuple[str, ...] = ()
+    """The nearest of those that wait before it, as far as the asker may see them."""
+    estimated_start: Time | None = None
+    """Absent when unknown."""
+
+    @property
+    def never(self) -> bool:
+        """Waiting won't help."""
+        nowhere = all(fit.obstacle and fit.obstacle.permanent for fit in self.members)
+        return nowhere or any(reason.permanent for reason in self.obstacles)
+
+
+class LogCursor(Model):
+    """Just after the last line read."""
+
+    pod_uid: str
+    restarts: int = 0
+    time: str = ""
+    """The kubelet's stamp on that line."""
+    repeats: int = 0
+    """How many lines with that stamp have been read."""
+
+
+class LogPage(Model):
+    lines: tuple[str, ...] = ()
+    pod: str | None = None
+    cluster: str | None = None
+    attempt: int | None = None
+    cursor: LogCursor | None = None
+    more: bool = False
+    """The page was full."""
+    finished: bool = False
+    """The job has ended, so nothing follows the last page."""
+    waiting: str | None = None
+    """Why there is no log to read now."""
+
+
+class Listing(Model):
+    """Objects of one kind on one member, with the columns that its API server gives kubectl."""
+
+    cluster: str
+    columns: tuple[str, ...] = ()
+    rows: tuple[tuple[str, ...], ...] = ()
+    items: tuple[Json, ...] = ()
+    error: str | None = None
+
+
+class Relocation(Model):
+    """Where a job would go if its member were drained now."""
+
+    namespace: str
+    job: str
+    to: str | None = None
+    obstacles: tuple[Reason, ...] = ()
+
+
+class NodeGpus(Model):
+    cluster: str
+    name: str
+    total: int
+    used: int
+    """By running pods, whoever's they are."""
+    reserved: int
+    """Held for gangs that are about to start."""
+    state: Literal["Ready", "Cordoned", "NotReady", "Reclaiming"]
+    spot: bool = False
+    zone: str | None = None
+
+    @property
+    def free(self) -> int:
+        return max(0, self.total - self.used - self.reserved)
+
+
+class Finding(Model):
+    """The result of one of `doctor`'s checks."""
+
+    check: str
+    subject: str
+    """`hub`, or a member."""
+    result: Literal["ok", "warning", "problem", "skipped"]
+    message: str
+    remedy: str | None = None

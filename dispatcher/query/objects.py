@@ -1,0 +1,79 @@
+"""Query: one question to the controller, which lives on the hub until its asker has read the answer.
+
+Anybody may try to create one, and an admission policy lets through only those whom the hub's RBAC gives the
+right in RIGHTS. Only admins may list them, their names are random, and only the asker can open an answer.
+"""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from dispatcher.api import names
+from dispatcher.api.base import AGE, Column, HubObject, Metadata, Model
+from jobkinds.gang import Json
+
+POLICY = "fleet-dispatcher-queries"
+ANSWER_SECONDS = 45
+"""The longest that the controller works on one question."""
+
+
+@dataclass(frozen=True)
+class Right:
+    verb: str
+    group: str | None
+    resource: str | None
+    """With `group`, None stands for the kind that the question is about."""
+    subresource: str = ""
+    namespaced: bool = True
+
+
+RIGHTS = {
+    "check": Right("get", names.GROUP, "dispatches"),
+    "why": Right("get", names.GROUP, "dispatches"),
+    "logs": Right("get", "", "pods", "log"),
+    "get": Right("list", None, None),
+    "preview": Right("list", names.GROUP, "memberclusters", namespaced=False),
+    "nodes": Right("list", names.GROUP, "memberclusters", namespaced=False),
+    "drain": Right("list", names.GROUP, "dispatches", namespaced=False),
+    "doctor": Right("patch", names.GROUP, "memberclusters", namespaced=False),
+}
+
+
+class QuerySpec(Model):
+    question: str = Field(max_length=32)
+    namespace: str = Field("", max_length=63)
+    """Where the asker's right was checked, and all that the answer may draw on. Empty means everywhere."""
+    group: str = Field("", max_length=253)
+    resource: str = Field("", max_length=253)
+    """With `group`, the kind that `get` asks about."""
+    arguments: Json = {}
+    public_key: str = Field(max_length=64)
+    """The asker's one-time X25519 key."""
+
+
+class QueryStatus(Model):
+    accepted: bool = False
+    """The controller is at work on an answer that takes a while."""
+    answer: str | None = None
+    """Sealed to the asker's key."""
+
+
+class Query(HubObject):
+    """A question from the command line or the Python API to the controller. It lasts for seconds."""
+
+    plural = "queries"
+    columns = (
+        Column(name="Question", json_path=".spec.question"),
+        Column(name="Scope", json_path=".spec.namespace"),
+        AGE,
+    )
+
+    kind: str = "Query"
+    spec: QuerySpec
+    status: QueryStatus = QueryStatus()
+
+
+def forbidden_query() -> Json:
+    """One that the admission policy refuses to everybody. A dry run shows that the policy is in force."""
+    spec = QuerySpec(question="forbidden", public_key="")
+    return Query(metadata=Metadata(name="probe"), spec=spec).to_json()

@@ -1,0 +1,1 @@
+"""Making a hub, adding and removing members, and checking both."""

@@ -1,0 +1,149 @@
+"""The hub's admission policies: it runs none of our jobs, and answers only those with the right to ask."""
+
+import json
+
+from dispatcher.api import names
+from dispatcher.client.hub import resource_of
+from dispatcher.client.submission import KUBE_QUEUE_ANNOTATION
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.errors import Forbidden, Invalid
+from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD, Resource
+from dispatcher.query import objects as query
+from dispatcher.setup.manifest import manifest
+from jobkinds import KINDS
+from jobkinds.gang import Json
+
+_JOBS_POLICY = "fleet-dispatcher-jobs"
+_PODS_POLICY = "fleet-dispatcher-pods"
+_OPERATOR_LABELS = ("sparkoperator.k8s.io/app-name", "training.kubeflow.org/job-name")
+
+
+def admission_policies() -> list[Json]:
+    return [*_pods_policy(), *_jobs_policy(), *_queries_policy()]
+
+
+def unenforced_policies(api: BlockingApi) -> list[str]:
+    """Tries, in dry runs, what each policy must refuse. The API server takes a second or so to load one."""
+    container = {"name": "probe", "image": "probe"}
+    pod = {"restartPolicy": "Never", "containers": [container]}
+    probe = {"generateName": "probe-", "namespace": names.SYSTEM_NAMESPACE}
+    job = {"metadata": probe | {"labels": {names.QUEUE: "probe"}}, "spec": {"template": {"spec": pod}}}
+    operators_pod = {"metadata": probe | {"labels": {_OPERATOR_LABELS[0]: "probe"}}, "spec": pod}
+    trials = (
+        (_JOBS_POLICY, JOB, job),
+        (_PODS_POLICY, POD, operators_pod),
+        (query.POLICY, resource_of(query.Query), query.forbidden_query()),
+    )
+    return [policy for policy, resource, body in trials if not _refused(api, policy, resource, body)]
+
+
+def _refused(api: BlockingApi, policy: str, resource: Resource, body: Json) -> bool:
+    try:
+        api.create(resource, body, dry_run=True)
+    except (Forbidden, Invalid) as error:
+        # Pod Security, a quota or a missing ServiceAccount stops the probe before our policy sees it.
+        return policy in error.message or api.find(ADMISSION_BINDING, policy) is not None
+    return False
+
+
+def _jobs_policy() -> list[Json]:
+    def asks(job: str) -> str:
+        annotation = f"{job}.metadata.?annotations[?'{KUBE_QUEUE_ANNOTATION}'].orValue('') == 'true'"
+        return f"({_labelled(job, names.QUEUE)} || {annotation})"
+
+    # A Job that the hub already runs may still be edited and deleted, but not be given a queue.
+    newly_asks = (
+        f"oldObject == null ? {asks('object')} || {_labelled('namespaceObject', names.QUEUE)}"
+        f" : {asks('object')} && !{asks('oldObject')}"
+    )
+    return _policy(
+        _JOBS_POLICY,
+        JOB,
+        ["CREATE", "UPDATE"],
+        {
+            "expression": f"object.spec.?managedBy.orValue('') == '{names.MANAGED_BY}' || !({newly_asks})",
+            "message": f"this Job asks for a fleet queue, but the hub itself would run it: create it with "
+            f"`spec.managedBy: {names.MANAGED_BY}` (in a CronJob, spec.jobTemplate.spec.managedBy), "
+            "or with `dispatcher submit`",
+        },
+    )
+
+
+def _pods_policy() -> list[Json]:
+    # A batch Job of ours makes no pod here, and the hub's own Jobs must still run.
+    owners = sorted({f"{kind.group}/{kind.kind}" for kind in KINDS if kind.group != JOB.group})
+    owned = (
+        "object.metadata.?ownerReferences.orValue([]).exists(owner, "
+        f"owner.apiVersion.split('/')[0] + '/' + owner.kind in {json.dumps(owners)})"
+    )
+    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in _OPERATOR_LABELS)])
+    exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
+    return _policy(
+        _PODS_POLICY,
+        POD,
+        ["CREATE"],
+        {
+            "expression": f"!({of_a_job})",
+            "message": "this cluster is a fleet's hub and runs no job's pods: remove the operator from it",
+        },
+        {
+            "expression": f"request.namespace in {exempt} || !{_labelled('namespaceObject', names.QUEUE)}",
+            "message": f"this namespace has the label {names.QUEUE}, so its work runs on the fleet's members "
+            "and not on the hub",
+        },
+    )
+
+
+def _queries_policy() -> list[Json]:
+    def field(name: str) -> str:
+        return f"object.spec.?{name}.orValue('')"
+
+    def allowed(right: query.Right) -> str:
+        group = field("group") if right.group is None else repr(right.group)
+        resource = field("resource") if right.resource is None else repr(right.resource)
+        namespace = field("namespace") if right.namespaced else "''"
+        return (
+            f"authorizer.group({group}).resource({resource}).subresource('{right.subresource}')"
+            f".namespace({namespace}).check('{right.verb}').allowed()"
+        )
+
+    def needs(question: str, right: query.Right) -> str:
+        what = "/".join(filter(None, [right.resource or "that kind", right.subresource]))
+        where = "in that namespace" if right.namespaced else "in the whole cluster"
+        return f"`{question}` needs the right to {right.verb} {what} {where} on the hub"
+
+    known = {
+        "expression": f"object.spec.question in {json.dumps(list(query.RIGHTS))}",
+        "message": "the hub doesn't know this question: run `dispatcher install` with this version",
+    }
+    checks = [
+        {
+            "expression": f"object.spec.question != '{question}' || {allowed(right)}",
+            "message": needs(question, right),
+            "reason": "Forbidden",
+        }
+        for question, right in query.RIGHTS.items()
+    ]
+    return _policy(query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, *checks)
+
+
+def _labelled(obj: str, label: str) -> str:
+    return f"{obj}.metadata.?labels[?'{label}'].hasValue()"
+
+
+def _policy(name: str, resource: Resource, operations: list[str], *validations: Json) -> list[Json]:
+    rule = {
+        "apiGroups": [resource.group],
+        "apiVersions": [resource.version],
+        "resources": [resource.plural],
+        "operations": operations,
+    }
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": list(validations),
+    }
+    return [
+        manifest(ADMISSION_POLICY, name, spec=spec),
+        manifest(ADMISSION_BINDING, name, spec={"policyName": name, "validationActions": ["Deny"]}),
+    ]

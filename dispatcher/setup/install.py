@@ -1,0 +1,68 @@
+"""Makes a cluster a hub."""
+
+import secrets
+from functools import partial
+
+from dispatcher.api.base import Model
+from dispatcher.api.queue import FleetQueue
+from dispatcher.client.errors import DispatcherError
+from dispatcher.client.hub import Hub, resource_of
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.calls import FIELD_MANAGER
+from dispatcher.kube.resource import ADMISSION_POLICY, CONFIGMAP, CRD
+from dispatcher.setup import objects
+from dispatcher.setup.admission import admission_policies, unenforced_policies
+from dispatcher.setup.applying import apply_all, create_once, wait_for
+from jobkinds.gang import Json
+
+
+class Installation(Model):
+    server: str
+    hub_id: str
+    crds: tuple[str, ...]
+    kept_crds: tuple[str, ...]
+    """Somebody else's, left as they are."""
+
+
+def install(hub: Hub) -> Installation:
+    """Safe to repeat. Returns once all of it is usable."""
+    api = hub.api
+    if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):
+        raise DispatcherError(
+            f"{api.server} has no ValidatingAdmissionPolicy; a hub needs Kubernetes 1.32 or later"
+        )
+    borrowed = objects.borrowed_crds()
+    kept = [_name(each) for each in borrowed if _belongs_to_another(api.find(CRD, _name(each)))]
+    crds = [each for each in (*objects.own_crds(), *borrowed) if _name(each) not in kept]
+
+    apply_all(api, [objects.system_namespace(), *crds, *admission_policies(), *objects.user_roles()])
+    create_once(api, CONFIGMAP, objects.identity(secrets.token_hex(6)))
+    for each in crds:
+        wait_for(partial(_served, api, each["spec"]), f"the hub still doesn't serve {_name(each)}")
+    create_once(api, resource_of(FleetQueue), objects.default_queue())
+    wait_for(
+        lambda: not unenforced_policies(api),
+        "the hub still doesn't enforce our admission policies; enable its ValidatingAdmissionPolicy plug-in",
+    )
+    # Only now, since it is a policy that authorises each question.
+    apply_all(api, objects.everybodys_rights())
+    return Installation(
+        server=api.server, hub_id=hub.identity(), crds=tuple(map(_name, crds)), kept_crds=tuple(kept)
+    )
+
+
+def _name(manifest: Json) -> str:
+    return str(manifest["metadata"]["name"])
+
+
+def _belongs_to_another(crd: Json | None) -> bool:
+    """Our stand-in stops being ours when somebody applies the real definition over it."""
+    if crd is None:
+        return False
+    entries = crd["metadata"].get("managedFields") or ()
+    return {entry["manager"] for entry in entries if "f:spec" in entry["fieldsV1"]} != {FIELD_MANAGER}
+
+
+def _served(api: BlockingApi, spec: Json) -> bool:
+    listed = api.discover(f"{spec['group']}/{spec['versions'][0]['name']}")
+    return any(resource.plural == spec["names"]["plural"] for resource in listed)

@@ -1,0 +1,177 @@
+"""Adds a member to the fleet, and removes one."""
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from dispatcher.api import names
+from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
+from dispatcher.client.errors import DispatcherError
+from dispatcher.client.fleet import Fleet
+from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.jobs import Job
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.errors import Forbidden, Unauthorized
+from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
+from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
+from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
+from dispatcher.setup.manifest import grant, manifest
+from dispatcher.setup.objects import system_namespace
+from dispatcher.setup.rights import member_rights
+from jobkinds.gang import Json
+
+_CLUSTER_UID = f"{names.GROUP}/cluster-uid"
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
+_ACCOUNT_PREFIX = "fleet-dispatcher-hub-"
+
+
+@dataclass(frozen=True)
+class JoinOptions:
+    context: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    distribute: bool = False
+    copy_roles: bool = False
+    autoscaling: bool = False
+
+
+def join(hub: Hub, name: str, kubeconfig: str | Path, options: JoinOptions | None = None) -> MemberCluster:
+    """A repeat sets the labels and rights to those now given, and keeps cordons, taints and holds."""
+    options = options or JoinOptions()
+    if not _NAME.fullmatch(name):
+        raise DispatcherError(
+            f"{name!r} can't name a member: use at most 63 lower-case letters, digits, '-' and '.'"
+        )
+    account = _ACCOUNT_PREFIX + hub.identity()
+    admin = Credentials(read_kubeconfig(kubeconfig), options.context)
+    with BlockingApi(admin) as member:
+        uid = _cluster_uid(member)
+        _refuse_confusion(hub, name, uid, member.server)
+        registration = _registration(name, uid, options)
+        # The hub's verdict on the labels and on our rights comes before any change to the member.
+        hub.api.create(resource_of(MemberCluster), _renamed(registration), dry_run=True)
+        create_once(member, NAMESPACE, system_namespace())
+        apply_all(member, _member_objects(account, options))
+        credentials = _account_kubeconfig(name, admin, _token(member, account))
+    wait_for(lambda: _works(credentials), f"{name} still refuses the new ServiceAccount's token")
+    data = {KUBECONFIG_KEY: base64.b64encode(yaml.safe_dump(credentials).encode()).decode()}
+    hub.api.apply(SECRET, manifest(SECRET, _secret_name(name), data=data))
+    return MemberCluster.model_validate(hub.api.apply(resource_of(MemberCluster), registration))
+
+
+def leave(
+    hub: Hub, name: str, kubeconfig: str | Path | None = None, context: str | None = None, force: bool = False
+) -> list[Job]:
+    """Returns the jobs still placed there. With the member's kubeconfig, removes what `join` made."""
+    registered = hub.find(MemberCluster, name) if kubeconfig else Fleet(hub).member(name)
+    placed = Fleet(hub).jobs_on(name)
+    if placed and not force:
+        raise DispatcherError(
+            f"{name} still holds {len(placed)} of our jobs, such as {placed[0]} in {placed[0].namespace}; "
+            f"move them with `dispatcher drain {name}`, or pass --force to have them treated as lost"
+        )
+    member = BlockingApi.from_environment(kubeconfig, context) if kubeconfig else None
+    if member:
+        _refuse_confusion(hub, name, _cluster_uid(member), member.server)
+    if registered:
+        hub.api.delete(resource_of(MemberCluster), name, uid=registered.metadata.uid)
+    # Only the Secret that `join` made: one that an admin referred to may serve elsewhere.
+    hub.api.delete(SECRET, _secret_name(name), names.SYSTEM_NAMESPACE)
+    if member:
+        with member:
+            _clean(member, hub.identity())
+    return placed
+
+
+def _clean(member: BlockingApi, hub_id: str) -> None:
+    delete_all(member, _member_objects(_ACCOUNT_PREFIX + hub_id, JoinOptions()))
+    member.delete_all(POD, names.SYSTEM_NAMESPACE, labels={names.HUB: hub_id})
+    accounts = member.list(SERVICE_ACCOUNT, names.SYSTEM_NAMESPACE)
+    serves_another_hub = any(each["metadata"]["name"].startswith(_ACCOUNT_PREFIX) for each in accounts)
+    is_a_hub = member.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)
+    if not (serves_another_hub or is_a_hub):
+        member.delete(NAMESPACE, names.SYSTEM_NAMESPACE)
+
+
+def _cluster_uid(api: BlockingApi) -> str:
+    """Kubernetes has no identity for a cluster, but this namespace is made once and can't be deleted."""
+    return str(api.get(NAMESPACE, "kube-system")["metadata"]["uid"])
+
+
+def _refuse_confusion(hub: Hub, name: str, uid: str, server: str) -> None:
+    if uid == _cluster_uid(hub.api):
+        raise DispatcherError(
+            f"{server} is the hub itself, which runs no jobs; "
+            "choose the member with --member-kubeconfig or --member-context"
+        )
+    for other in hub.all(MemberCluster):
+        known = other.metadata.annotations.get(_CLUSTER_UID)
+        if known == uid and other.name != name:
+            raise DispatcherError(f"{server} is already the member {other.name}; a cluster has one name")
+        if known not in (None, uid) and other.name == name:
+            raise DispatcherError(
+                f"the member {name} is another cluster than {server}; "
+                f"if that one is gone, run `dispatcher leave {name}` first"
+            )
+
+
+def _registration(name: str, uid: str, options: JoinOptions) -> Json:
+    spec: Json = {"secretRef": {"name": _secret_name(name)}}
+    spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute}
+    if options.autoscaling:
+        spec["autoscaling"] = {}
+    labels = {**options.labels, names.CLUSTER: name}
+    return {"metadata": {"name": name, "labels": labels, "annotations": {_CLUSTER_UID: uid}}, "spec": spec}
+
+
+def _renamed(registration: Json) -> Json:
+    return registration | {
+        "metadata": {"generateName": "probe-", "labels": registration["metadata"]["labels"]}
+    }
+
+
+def _secret_name(member: str) -> str:
+    return f"member-{member}"
+
+
+def _member_objects(account: str, options: JoinOptions) -> list[Json]:
+    """They bear the hub's identity in their name, so that two hubs can share a member."""
+    token = manifest(SECRET, account, type="kubernetes.io/service-account-token")
+    token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account}
+    subject = {"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": names.SYSTEM_NAMESPACE}
+    rights = member_rights(copy_roles=options.copy_roles, distribute=options.distribute)
+    grants = [
+        each for namespace, rules in rights.items() for each in grant(account, subject, rules, namespace)
+    ]
+    return [manifest(SERVICE_ACCOUNT, account), token, *grants]
+
+
+def _token(member: BlockingApi, account: str) -> str:
+    encoded = wait_for(
+        lambda: member.get(SECRET, account, names.SYSTEM_NAMESPACE).get("data", {}).get("token"),
+        f"{member.server} has still issued no token; check that its kube-controller-manager runs",
+    )
+    return base64.b64decode(encoded).decode()
+
+
+def _account_kubeconfig(name: str, admin: Credentials, token: str) -> Json:
+    """It names no file and no command, and holds nothing of the admin's own identity."""
+    kept = ("certificate-authority-data", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+    cluster = {"server": admin.server} | {key: admin.cluster[key] for key in kept if key in admin.cluster}
+    if authority := admin.cluster.get("certificate-authority"):
+        cluster.setdefault(
+            "certificate-authority-data", base64.b64encode(Path(authority).read_bytes()).decode()
+        )
+    return single_context(name, cluster, {"token": token}, names.SYSTEM_NAMESPACE)
+
+
+def _works(kubeconfig: Json) -> bool:
+    with BlockingApi.connect(kubeconfig) as api:
+        try:
+            api.list(POD, names.SYSTEM_NAMESPACE)
+        except (Unauthorized, Forbidden):
+            return False
+    return True

@@ -1,0 +1,61 @@
+"""What makes a cluster a hub, as data. `dispatcher install` and the chart both draw on it."""
+
+from dispatcher.api import names
+from dispatcher.api.crd import crd, schemaless_crd
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.member import MemberCluster
+from dispatcher.api.queue import FleetQueue
+from dispatcher.client.hub import resource_of
+from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, JOB, NAMESPACE
+from dispatcher.query.objects import Query
+from dispatcher.setup.manifest import READ, grant, job_rules, manifest, rule
+from jobkinds import KINDS
+from jobkinds.gang import Json
+
+
+def system_namespace() -> Json:
+    return manifest(NAMESPACE, names.SYSTEM_NAMESPACE)
+
+
+def own_crds() -> list[Json]:
+    return [crd(MemberCluster), crd(FleetQueue), crd(Dispatch), crd(Query, categories=())]
+
+
+def borrowed_crds() -> list[Json]:
+    """Other projects' kinds that the hub must store. Where the hub has their own CRD, that one stays."""
+    # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
+    kinds = {kind.plural: kind for kind in reversed(KINDS) if kind.group != JOB.group}
+    return [schemaless_crd(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
+
+
+def identity(hub_id: str) -> Json:
+    """Made once. It marks all that this hub creates on members, so it belongs in every backup."""
+    return manifest(CONFIGMAP, names.IDENTITY_CONFIGMAP, data={"id": hub_id}, immutable=True)
+
+
+def default_queue() -> Json:
+    return manifest(resource_of(FleetQueue), names.DEFAULT_QUEUE, spec={})
+
+
+def user_roles() -> list[Json]:
+    """For an admin to bind: the first two in a namespace or everywhere, the last everywhere."""
+    viewer = [
+        rule(READ, "dispatches fleetqueues memberclusters", names.GROUP),
+        *job_rules(READ),
+        rule(READ, "events"),
+        rule("get", "namespaces pods/log"),
+    ]
+    submitter = [*viewer, *job_rules("create update patch delete")]
+    operator = [*viewer, *job_rules("patch"), rule("patch", "memberclusters", names.GROUP)]
+    roles = {"viewer": viewer, "submitter": submitter, "operator": operator}
+    return [manifest(CLUSTER_ROLE, f"fleet-dispatcher-{name}", rules=rules) for name, rules in roles.items()]
+
+
+def everybodys_rights() -> list[Json]:
+    """To try a question, which the admission policy then authorises, and to look up a queue by its name."""
+    everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
+    rules = [
+        rule("create get delete", Query.plural, names.GROUP),
+        rule("get", FleetQueue.plural, names.GROUP),
+    ]
+    return grant("fleet-dispatcher-basic-user", everybody, rules)

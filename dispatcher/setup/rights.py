@@ -1,0 +1,41 @@
+"""What a hub's controller may do on a member."""
+
+from dispatcher.api import names
+from dispatcher.setup.manifest import READ, job_rules, rule
+from jobkinds.gang import Json
+
+_RBAC = "rbac.authorization.k8s.io"
+_WATCH = "list watch"
+_KEEP = f"{READ} create update delete"
+_EVERYTHING = f"{READ} create update patch delete deletecollection"
+
+
+def member_rights(*, copy_roles: bool, distribute: bool) -> dict[str | None, list[Json]]:
+    """RBAC rules by namespace. Those under None hold everywhere."""
+    everywhere = [
+        rule(_WATCH, "nodes resourcequotas limitranges persistentvolumeclaims persistentvolumes events"),
+        rule(_WATCH, "runtimeclasses", "node.k8s.io"),
+        rule(_WATCH, "storageclasses", "storage.k8s.io"),
+        rule(_WATCH, "customresourcedefinitions", "apiextensions.k8s.io"),
+        rule(f"{_WATCH} create", "namespaces"),
+        rule(f"{_WATCH} create", "priorityclasses", "scheduling.k8s.io"),
+        rule(f"{READ} patch delete", "pods"),
+        rule("patch", "pods/status"),
+        rule("get", "pods/log"),
+        rule(_KEEP, "configmaps secrets serviceaccounts"),
+        *job_rules(f"{READ} create delete"),
+    ]
+    if copy_roles:
+        # Without `escalate` and `bind`, RBAC lets us copy no Role that grants more than we hold. So we hold
+        # what a Spark driver needs, and no more.
+        everywhere += [
+            rule(_KEEP, "roles rolebindings", _RBAC),
+            rule(_EVERYTHING, "pods services configmaps persistentvolumeclaims"),
+        ]
+    if distribute:
+        everywhere += [rule(_EVERYTHING, "*", "*"), rule("escalate bind", "roles clusterroles", _RBAC)]
+    return {
+        None: everywhere,
+        names.SYSTEM_NAMESPACE: [rule("create deletecollection", "pods")],
+        "kube-node-lease": [rule(_WATCH, "leases", "coordination.k8s.io")],
+    }
