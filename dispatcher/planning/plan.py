@@ -37,6 +37,8 @@ class RolePlan:
     """With `tolerations`, what capacity tiers and bound volumes add to the role's own rules."""
     strict_skew: int | None = None
     """Set when pods on virtual nodes must be released in waves, to keep this skew between zones."""
+    stage: int = 0
+    """Its gates are lifted only once the pods of every lower stage are bound."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,10 @@ class Plan:
     autoscaled: bool = False
     """It waits for new nodes, so its placeholders are not pinned."""
 
+    @property
+    def nodes(self) -> frozenset[str]:
+        return frozenset(slot.node for role in self.roles for slot in role.slots)
+
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
@@ -63,3 +69,21 @@ class Obstacle:
     permanent: bool = False
     """Waiting won't help: it would stand even if the member were empty."""
     numbers: Mapping[str, int] = field(default_factory=dict)
+    personal: bool = False
+    """It hangs on this job's own name, labels or configuration, so other jobs of its shape may pass."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """No member can take the gang now. There is one obstacle for each."""
+
+    obstacles: tuple[Obstacle, ...]
+
+    @property
+    def permanent(self) -> bool:
+        """It could fit no member even if all were empty. A fleet with no members may yet get one."""
+        return bool(self.obstacles) and all(obstacle.permanent for obstacle in self.obstacles)
+
+    @property
+    def personal(self) -> bool:
+        return any(obstacle.personal for obstacle in self.obstacles)

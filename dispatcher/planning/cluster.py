@@ -1,0 +1,353 @@
+"""One member as the planner sees it, kept up to date one event at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dispatcher.planning.bookings import Booking, Seat
+from dispatcher.planning.catalog import Catalog
+from dispatcher.planning.census import Anchor, Census, Pods, anchors_in, anchors_of
+from dispatcher.planning.demand import Demand
+from dispatcher.planning.index import NOW, Host, NodeIndex, Outlook, View
+from dispatcher.planning.plan import Obstacle, Plan
+from dispatcher.planning.quota import Charge, Quota
+from dispatcher.planning.records import Node, Pod, PodKey, job_of
+from dispatcher.planning.selectors import Labels, Selector, Taint
+from jobkinds.gang import Json
+from jobkinds.resources import CPU, PODS, Resources
+
+NODE_COUNT = "kubernetes-fleet.io/node-count"
+RESOURCE_PROPERTY = "resources.kubernetes-fleet.io/"
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    """An object that exists on a member."""
+
+    ours: bool
+    digest: str | None = None
+    """Of its content. None until that has been read."""
+    owner: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeUse:
+    node: Node
+    used: Resources
+    reserved: Resources
+    """By placeholders and bookings, and for nominated pods."""
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    capacity: Resources
+    free: Resources
+    whole_nodes: int
+
+
+@dataclass(slots=True)
+class _Placement:
+    """What one placement of ours has here."""
+
+    pods: Pods = field(default_factory=dict)
+    booking: Booking | None = None
+    ghosts: dict[Seat, tuple[bool, Pod]] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Cluster:
+    """Each method that takes an event returns whether the change could help a gang that waits."""
+
+    name: str
+    labels: Labels = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    unavailable: Obstacle | None = None
+    autoscaling: bool = False
+    kinds: set[str] = field(default_factory=set)
+    """`apiVersion/Kind` of each kind of job that it can run."""
+    disrupted_at: float | None = None
+    properties: Mapping[str, float] = field(default_factory=dict)
+    inventory: dict[tuple[str, str, str], Presence] = field(default_factory=dict)
+    """By kind, namespace and name."""
+
+    def __post_init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.catalog = Catalog()
+        self.memo: dict[Hashable, Any] = {}
+        """Answers that hold until anything changes."""
+        self.empty_memo: dict[Hashable, Any] = {}
+        """Answers about the member when empty, which outlast the pods that come and go."""
+        self._index = NodeIndex()
+        self._census = Census()
+        self._jobs: dict[str, dict[str, _Placement]] = {}
+        self._unsettled: dict[str, None] = {}
+        self._refunds: list[Pod] = []
+        self._awaited: set[Anchor] = set()
+
+    def set_node(self, node: Node) -> bool:
+        old = self.nodes.get(node.name)
+        if old == node:
+            return False
+        self.nodes[node.name] = self._index.touch(node.name).node = node
+        self._changed(layout=True)
+        return self._helps(node.usable or old is None or old.labels != node.labels)
+
+    def remove_node(self, name: str) -> bool:
+        if self.nodes.pop(name, None) is None:
+            return False
+        host = self._index.touch(name)
+        host.node = None
+        self._index.prune(host)
+        self._changed(layout=True)
+        return self._helps(bool(self._awaited))  # An empty domain may have held a spread back.
+
+    def set_pod(self, pod: Pod) -> bool:
+        key = pod.namespace, pod.name
+        old = self._census.pods.get(key)
+        if old == pod:
+            return False
+        if old:
+            self._unseat(key, old)
+        # A booking covers our own pods until they are bound.
+        seated = not pod.finished and bool(pod.node or (pod.nominated and not pod.placement))
+        if seated:
+            self._seat(key, pod)
+        if old and old.placement and old.placement != pod.placement:
+            self._track(old.placement, key, None)
+        if pod.placement:
+            self._track(pod.placement, key, None if pod.finished else pod)
+        if old and not (seated and _as_heavy(pod, old)):
+            return self._helps(True)
+        return self._helps(
+            seated and bool(self._awaited) and not self._awaited.isdisjoint(anchors_in(pod.labels))
+        )
+
+    def remove_pod(self, pod: Pod) -> bool:
+        old = self._census.pods.get(pod.key)
+        if old and old.uid != pod.uid:
+            return False  # A namesake has already taken its place.
+        if old:
+            self._unseat(pod.key, old)
+        if pod.placement:
+            self._track(pod.placement, pod.key, None)
+        return self._helps(old is not None and not (old.placeholder and self._covers(old)))
+
+    def note(self, manifest: Json) -> bool:
+        """Takes an object of one of the kinds in `catalog.RECORDS`."""
+        old, new = self.catalog.put(manifest)
+        if old == new:
+            return False
+        if isinstance(old, Quota) and isinstance(new, Quota) and old == replace(new, used=old.used):
+            self._changed()
+            return self._helps(any(new.used.get(name, 0) < amount for name, amount in old.used.items()))
+        self._changed(layout=True)
+        return self._helps(True)
+
+    def forget(self, kind: str, namespace: str | None, name: str) -> bool:
+        self._changed(layout=True)
+        return self._helps(self.catalog.drop(kind, namespace, name))
+
+    def book(self, key: str, demand: Demand | None, plan: Plan) -> None:
+        """Keeps the plan's room for this placement, in place of any earlier booking. It may overbook."""
+        self.unbook(key)
+        self._placement(key).booking = Booking(key, demand, plan)
+        self._unsettled[key] = None
+        self._changed()
+
+    def unbook(self, key: str) -> bool:
+        placement = self._jobs.get(job_of(key), {}).get(key)
+        if placement is None or placement.booking is None:
+            return False
+        booking, placement.booking = placement.booking, None
+        bound = sum(1 for pod in placement.pods.values() if pod.node and not pod.placeholder)
+        self._settle(key)
+        self._changed()
+        return bound < sum(role.count for role in booking.plan.roles)
+
+    @contextmanager
+    def without(self, keys: Iterable[str]) -> Iterator[None]:
+        """What if these placements or jobs of ours had ended? Nothing else may change them meanwhile."""
+        placements = {name: each for key in keys for name, each in self._placements(key).items()}
+        pods = [pod for each in placements.values() for pod in each.pods.values()]
+        bookings = [each.booking for each in placements.values() if each.booking]
+        awaited, refunds = set(self._awaited), len(self._refunds)
+        for booking in bookings:
+            self.unbook(booking.key)
+        for pod in pods:
+            self.remove_pod(pod)
+        self._refunds += pods
+        try:
+            yield
+        finally:
+            del self._refunds[refunds:]
+            for pod in pods:
+                self.set_pod(pod)
+            for booking in bookings:
+                self.book(booking.key, booking.demand, booking.plan)
+            self._awaited |= awaited
+
+    @property
+    def capacity(self) -> Resources:
+        """Of the nodes that can take pods now. Virtual nodes, which claim to be boundless, are left out."""
+        return self._totals().capacity
+
+    @property
+    def free(self) -> Resources:
+        return self._totals().free
+
+    @property
+    def free_whole_nodes(self) -> int:
+        """Nodes with all their accelerators free or, if they have none, with only resident pods."""
+        return self._totals().whole_nodes
+
+    def usage(self) -> list[NodeUse]:
+        self._settle_all()
+        uses = []
+        for name, node in sorted(self.nodes.items()):
+            host = self._index.hosts[name]
+            running = [pod for pod in host.pods.values() if pod.node and not pod.placeholder]
+            used = sum((pod.requests for pod in running), Resources({PODS: len(running)}))
+            uses.append(NodeUse(node, used, Resources(host.used) - used))
+        return uses
+
+    def nodes_of(self, key: str) -> set[str]:
+        """Where a placement or job of ours has pods or booked room."""
+        placements = self._placements(key).values()
+        nodes = {pod.node for each in placements for pod in each.pods.values() if pod.node}
+        return nodes.union(*(each.booking.plan.nodes for each in placements if each.booking))
+
+    def measure(self, name: str) -> float | None:
+        """A property that a placement can select or sort members by."""
+        if name == NODE_COUNT:
+            return len(self.nodes)
+        if name in self.properties or not name.startswith(RESOURCE_PROPERTY):
+            return self.properties.get(name)
+        which, _, resource = name.removeprefix(RESOURCE_PROPERTY).partition("-")
+        amounts = {"total": self.capacity, "allocatable": self.capacity, "available": self.free}.get(which)
+        return None if amounts is None else amounts[resource] / (1000 if resource == CPU else 1)
+
+    # What the fit reads.
+
+    def view(self, keys: frozenset[str], outlook: Outlook) -> View:
+        self._settle_all()
+        return self._index.view(keys, outlook)
+
+    @property
+    def census(self) -> Census:
+        self._settle_all()
+        return self._census
+
+    def host(self, name: str) -> Host:
+        return self._index.hosts[name]
+
+    def has(self, job: str) -> bool:
+        return job in self._jobs
+
+    def await_pods(self, selector: Selector) -> None:
+        """A gang was refused that the arrival of such a pod could help."""
+        self._awaited.update(anchors_of(selector))
+
+    def pending_charges(self, namespace: str) -> list[tuple[Charge, int]]:
+        """What a quota's status doesn't show: booked pods that don't exist yet, less those thought away."""
+        charges = [(pod.charge, -1) for pod in self._refunds if pod.charge and pod.namespace == namespace]
+        for placements in self._jobs.values():
+            for each in placements.values():
+                if each.booking and each.booking.demand and each.booking.demand.namespace == namespace:
+                    charges += each.booking.unborn(each.pods.values(), self.catalog)
+        return charges
+
+    def _totals(self) -> Totals:
+        if Totals not in self.memo:
+            pools = self.view(frozenset(), NOW).pools.values()
+            real = [pool for pool in pools if pool.sample.usable and not pool.sample.virtual]
+            capacity = sum((Resources(pool.capacity) for pool in real), Resources())
+            free = sum((Resources(pool.free) for pool in real), Resources())
+            self.memo[Totals] = Totals(capacity, free, sum(pool.whole for pool in real))
+        totals: Totals = self.memo[Totals]
+        return totals
+
+    def _changed(self, *, layout: bool = False) -> None:
+        self.memo.clear()
+        if layout:
+            self.empty_memo.clear()
+
+    def _helps(self, helps: bool) -> bool:
+        if helps and self._awaited:
+            # Every waiting gang is planned again, and says again what it waits for.
+            self._awaited.clear()
+            self.memo.clear()
+        return helps
+
+    def _seat(self, key: PodKey, pod: Pod) -> None:
+        self._index.touch(pod.seat or "").add(key, pod)
+        self._census.add(key, pod)
+        self._changed(layout=pod.resident)
+
+    def _unseat(self, key: PodKey, pod: Pod) -> None:
+        host = self._index.touch(pod.seat or "")
+        host.remove(key)
+        self._index.prune(host)
+        self._census.remove(key)
+        self._changed(layout=pod.resident)
+
+    def _placements(self, key: str) -> dict[str, _Placement]:
+        if key in self._jobs:
+            return self._jobs[key]
+        return {name: each for name, each in self._jobs.get(job_of(key), {}).items() if name == key}
+
+    def _placement(self, key: str) -> _Placement:
+        placements = self._jobs.setdefault(job_of(key), {})
+        if key not in placements:
+            placements[key] = _Placement()
+        return placements[key]
+
+    def _covers(self, placeholder: Pod) -> bool:
+        """Whether a booking keeps this placeholder's room once it has gone."""
+        placements = self._placements(placeholder.placement or "").values()
+        return any(each.booking and not each.booking.plan.autoscaled for each in placements)
+
+    def _track(self, name: str, key: PodKey, pod: Pod | None) -> None:
+        placement = self._placement(name)
+        if pod:
+            placement.pods[key] = pod
+        else:
+            placement.pods.pop(key, None)
+        self._changed()
+        if placement.booking:
+            self._unsettled[name] = None
+        else:
+            self._settle(name)
+
+    def _settle_all(self) -> None:
+        for key in list(self._unsettled):
+            self._settle(key)
+
+    def _settle(self, key: str) -> None:
+        """Brings a placement's ghosts in line with its booking and its pods."""
+        self._unsettled.pop(key, None)
+        placement = self._placement(key)
+        booking, ghosts = placement.booking, placement.ghosts
+        gaps = booking.gaps(placement.pods.values()) if booking else {}
+        for seat in [seat for seat, (held, _) in ghosts.items() if gaps.get(seat) != held]:
+            ghost = ghosts.pop(seat)[1]
+            self._unseat(ghost.key, ghost)
+        if booking:
+            for seat, ghost in booking.ghosts(
+                [gap for gap in gaps.items() if gap[0] not in ghosts], self.catalog
+            ):
+                ghosts[seat] = gaps[seat], ghost
+                self._seat(ghost.key, ghost)
+        elif not placement.pods:
+            del self._jobs[job_of(key)][key]
+            if not self._jobs[job_of(key)]:
+                del self._jobs[job_of(key)]
+
+
+def _as_heavy(new: Pod, old: Pod) -> bool:
+    """The new record is in every gang's way as much as the old one was."""
+    same = new.seat == old.seat and new.labels == old.labels and new.uid == old.uid
+    return same and old.requests.fits_in(new.requests)
