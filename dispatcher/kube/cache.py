@@ -101,7 +101,8 @@ class Cache(Generic[T]):
             change, obj = event["type"], event["object"]
             if change == "ERROR":
                 raise ApiError.of_status(calls.parse(line)["object"])
-            self._version = version = int(obj["metadata"]["resourceVersion"])
+            version = int(obj["metadata"]["resourceVersion"])
+            self._version = max(self._version, version)
             if change == "BOOKMARK":
                 self._drop_unselected()
                 continue

@@ -1,0 +1,213 @@
+"""`dispatcher sandbox`: a local fleet to try things on."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from dispatcher.kube.errors import ApiError
+
+if TYPE_CHECKING:
+    from dispatcher.sandbox import Sandbox
+
+app = typer.Typer(
+    help="A local fleet: real control planes, with simulated kubelets and operators.", no_args_is_help=True
+)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Folder = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="DISPATCHER_SANDBOX", help="The sandbox's folder.", show_default="in your state folder"
+    ),
+]
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+MemberName = Annotated[str, typer.Argument(metavar="MEMBER", help="east or west.")]
+
+
+@app.command()
+def up(
+    folder: Folder = None,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Only the clusters: no install, join or controller.")
+    ] = False,
+    run_seconds: Annotated[
+        float | None,
+        typer.Option(min=0, help="How long pods run without an annotation.", show_default="for ever"),
+    ] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Start a hub and two members, and leave them running."""
+    with _sandbox() as sandbox:
+        typer.echo("Starting a hub and two members...", err=True)
+        fleet = sandbox.start(_folder(folder), run_seconds=run_seconds, detach=True)
+        try:
+            controller = None if bare else _install(fleet)
+            kubectl = fleet.binary("kubectl")
+        except BaseException:
+            fleet.stop()
+            raise
+    files = {name: str(fleet.kubeconfig(name)) for name in ("hub", *fleet.members)}
+    result = {
+        "folder": str(fleet.folder),
+        "kubeconfigs": files,
+        "kubectl": str(kubectl),
+        "controller": controller,
+    }
+    _print(output, result, _welcome(fleet, kubectl, bare, folder is not None))
+
+
+@app.command()
+def down(folder: Folder = None, output: Output = Format.TEXT) -> None:
+    """Stop the sandbox and delete its files."""
+    with _sandbox() as sandbox:
+        place = _folder(folder)
+        if exists := place.exists():
+            sandbox.remove(place)
+    _print(
+        output, {"removed": exists}, "The sandbox is gone." if exists else f"There is no sandbox in {place}."
+    )
+
+
+@app.command()
+def reclaim(
+    member: MemberName,
+    node: Annotated[str, typer.Argument(help="A node of that member, such as east-3.")],
+    notice: Annotated[
+        float, typer.Option(min=0, max=86_400, help="Seconds from the warning to the eviction.")
+    ] = 5,
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Take a node away as a cloud takes a spot node: a warning taint, eviction, and then no node."""
+    with _sandbox() as sandbox:
+        sandbox.attach(_folder(folder)).reclaim(member, node, notice)
+    result = {"member": member, "node": node, "notice_seconds": notice}
+    _print(output, result, f"{node} is warned, and goes in {notice:g} s." if notice else f"{node} is gone.")
+
+
+@app.command()
+def preempt(
+    member: MemberName,
+    target: Annotated[str, typer.Argument(metavar="POD|NODE", help="A node, or a pod on it.")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The pod's namespace.")] = None,
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Send a pod of higher priority to take a whole node."""
+    with _sandbox() as sandbox:
+        rival = sandbox.attach(_folder(folder)).preempt(member, target, namespace)
+    name, (node,) = rival["metadata"]["name"], rival["spec"]["nodeSelector"].values()
+    text = f"The pod default/{name} on {member} takes {node}, until you delete it."
+    _print(output, {"member": member, "node": node, "pod": name}, text)
+
+
+@app.command()
+def cut(
+    member: MemberName,
+    restore: Annotated[bool, typer.Option("--restore", help="End the cut.")] = False,
+    refuse: Annotated[bool, typer.Option("--refuse", help="Refuse connections instead of hanging.")] = False,
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Make a member unreachable while its jobs keep running."""
+    with _sandbox() as sandbox:
+        fleet = sandbox.attach(_folder(folder))
+        if restore:
+            fleet.restore(member)
+        else:
+            fleet.cut(member, refuse=refuse)
+    text = f"{member} answers again." if restore else f"{member} is cut off. Add --restore to end that."
+    _print(output, {"member": member, "cut": not restore}, text)
+
+
+@contextmanager
+def _sandbox() -> Iterator[type[Sandbox]]:
+    if sys.platform not in ("linux", "darwin"):
+        _fail("the sandbox needs Linux or macOS; on Windows, use WSL")
+    if not all(map(find_spec, ("rattler", "platformdirs", "psutil"))):
+        _fail("the sandbox needs the `sandbox` extra: in the project's folder, run pip install '.[sandbox]'")
+    from dispatcher.sandbox import Sandbox, SandboxError
+
+    try:
+        yield Sandbox
+    except (SandboxError, ApiError) as error:
+        _fail(str(error))
+
+
+def _folder(given: Path | None) -> Path:
+    from platformdirs import user_state_path
+
+    return given or user_state_path("fleet-dispatcher") / "sandbox"
+
+
+def _install(fleet: Sandbox) -> str:
+    typer.echo("Installing dispatcher, joining the members and starting the controller...", err=True)
+    joins = [
+        ["join", name, "--member-kubeconfig", str(fleet.kubeconfig(name)), "--distribute"]
+        for name in fleet.members
+    ]
+    for arguments in (["install"], *joins):
+        command = [sys.executable, "-P", "-m", "dispatcher", *arguments]
+        env = os.environ | {"KUBECONFIG": str(fleet.kubeconfig())}
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            _fail(f"`dispatcher {arguments[0]}` failed in the sandbox:\n{done.stderr.strip()}")
+    return fleet.run_controller()
+
+
+def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
+    east = shlex.quote(str(fleet.kubeconfig("east")))
+    exports = [
+        f"export KUBECONFIG={shlex.quote(str(fleet.kubeconfig()))}",
+        f'export PATH="$PATH":{shlex.quote(str(kubectl.parent))}',
+        *([f"export DISPATCHER_SANDBOX={shlex.quote(str(fleet.folder))}"] if elsewhere else []),
+    ]
+    first = (
+        ["dispatcher install", f"dispatcher join east --member-kubeconfig {east}", "dispatcher run"]
+        if bare
+        else ["dispatcher clusters", "dispatcher submit examples/jobs/pytorchjob.yaml", "dispatcher get"]
+    )
+    tries = [
+        *first,
+        f"kubectl --kubeconfig {east} get pods -A -o wide",
+        "dispatcher sandbox reclaim east east-1",
+        "dispatcher sandbox down",
+    ]
+    opening = "The sandbox is up. Its control planes are real; its kubelets and operators are simulated."
+    return "\n".join(
+        [
+            opening,
+            "",
+            *(f"  {line}" for line in exports),
+            "",
+            "Then try:",
+            "",
+            *(f"  {line}" for line in tries),
+        ]
+    )
+
+
+def _print(output: Format, result: dict[str, Any], text: str) -> None:
+    typer.echo(json.dumps(result, indent=2) if output is Format.JSON else text)
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"error: {message}", err=True)
+    raise typer.Exit(1)

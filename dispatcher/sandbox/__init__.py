@@ -1,0 +1,14 @@
+"""A local fleet of real Kubernetes control planes, with simulated kubelets and operators."""
+
+from dispatcher.sandbox.description import (
+    ANNOTATION,
+    DEFAULT_MEMBERS,
+    HUB,
+    Member,
+    Node,
+    SandboxError,
+    member,
+)
+from dispatcher.sandbox.fleet import Sandbox
+
+__all__ = ["ANNOTATION", "DEFAULT_MEMBERS", "HUB", "Member", "Node", "Sandbox", "SandboxError", "member"]

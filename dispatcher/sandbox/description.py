@@ -1,0 +1,123 @@
+"""What a sandbox is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dispatcher.kube.errors import Json
+from dispatcher.kube.resource import Resource
+
+HUB = "hub"
+ANNOTATION = "sandbox.fleet-dispatcher.dev/"
+OUT_OF_STOCK = f"{ANNOTATION}out-of-stock"
+GPU = "nvidia.com/gpu"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
+SPOT_WARNING = "aws-node-termination-handler/spot-itn"
+PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
+
+OPERATED = {
+    resource.kind: resource
+    for resource in (
+        Resource("kubeflow.org", "v1", "pytorchjobs", "PyTorchJob"),
+        Resource("kubeflow.org", "v1", "tfjobs", "TFJob"),
+        Resource("kubeflow.org", "v1", "xgboostjobs", "XGBoostJob"),
+        Resource("kubeflow.org", "v1", "mpijobs", "MPIJob"),
+        Resource("sparkoperator.k8s.io", "v1beta2", "sparkapplications", "SparkApplication"),
+    )
+}
+
+
+class SandboxError(Exception):
+    """The sandbox couldn't do what was asked. The message says why."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    gpus: int = 8
+    cpu: int | str = 96
+    memory: str = "768Gi"
+    pods: int = 110
+    spot: bool = False
+    zone: str | None = None
+    virtual: bool = False
+    """A virtual kubelet, with its usual label and taint."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Json, ...] = ()
+    resources: Mapping[str, str] = field(default_factory=dict)
+    """Further allocatable amounts."""
+
+    def manifest(self, kubelet_port: int) -> Json:
+        labels = {
+            HOSTNAME: self.name,
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/arch": "amd64",
+            CAPACITY_TYPE: "SPOT" if self.spot else "ON_DEMAND",
+            **({ZONE: self.zone} if self.zone else {}),
+            **({"type": "virtual-kubelet"} if self.virtual else {}),
+            **self.labels,
+        }
+        taints = list(self.taints)
+        if self.virtual:
+            taints.append({"key": "virtual-kubelet.io/provider", "value": "sandbox", "effect": "NoSchedule"})
+        room = {
+            "cpu": str(self.cpu),
+            "memory": self.memory,
+            "pods": str(self.pods),
+            "ephemeral-storage": "2Ti",
+            **({GPU: str(self.gpus)} if self.gpus else {}),
+            **self.resources,
+        }
+        return {
+            "metadata": {"name": self.name, "labels": labels},
+            "spec": {"taints": taints} if taints else {},
+            "status": {
+                "capacity": room,
+                "allocatable": room,
+                "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+                "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+                "nodeInfo": {"kubeletVersion": "simulated"},
+            },
+        }
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    nodes: tuple[Node, ...] = ()
+    kinds: tuple[str, ...] = tuple(OPERATED)
+    """The kinds whose CRD and operator it has. Every member runs batch Jobs."""
+
+
+def member(name: str) -> Member:
+    """Nodes NAME-1 to NAME-4 of eight GPUs, alternately in zones NAME-a and NAME-b. The last two are spot."""
+    nodes = (Node(f"{name}-{n}", spot=n > 2, zone=f"{name}-{'a' if n % 2 else 'b'}") for n in (1, 2, 3, 4))
+    return Member(name, tuple(nodes))
+
+
+DEFAULT_MEMBERS = (member("east"), member("west"))
+
+
+def schemaless_crd(resource: Resource) -> Json:
+    version = {
+        "name": resource.version,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+    }
+    return {
+        "metadata": {
+            "name": f"{resource.plural}.{resource.group}",
+            # Required of any group under k8s.io, such as Spark's.
+            "annotations": {"api-approved.kubernetes.io": "unapproved, simulated"},
+        },
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced",
+            "names": {"plural": resource.plural, "singular": resource.kind.lower(), "kind": resource.kind},
+            "versions": [version],
+        },
+    }

@@ -1,0 +1,145 @@
+"""Faults that need nothing but calls to a member's API."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.errors import AlreadyExists, Json, NotFound
+from dispatcher.kube.resource import (
+    CRON_JOB,
+    DEPLOYMENT,
+    JOB,
+    NODE,
+    POD,
+    PRIORITY_CLASS,
+    REPLICA_SET,
+    STATEFUL_SET,
+    Resource,
+)
+from dispatcher.sandbox.description import (
+    GPU,
+    HOSTNAME,
+    OPERATED,
+    OUT_OF_STOCK,
+    PAUSE_IMAGE,
+    ZONE,
+    SandboxError,
+)
+from dispatcher.sandbox.simulation.containers import TOLD, restarts
+from dispatcher.sandbox.simulation.objects import finished, stamp
+
+_RIVAL = "sandbox-rival"
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+
+
+def preempt(api: BlockingApi, target: str, namespace: str | None) -> Json:
+    """The rival asks for all of the node, so the real scheduler has to preempt what is there."""
+    node = (None if namespace else api.find(NODE, target)) or api.get(NODE, _node_of(api, target, namespace))
+    with suppress(AlreadyExists):
+        api.create(PRIORITY_CLASS, {"metadata": {"name": _RIVAL}, "value": 1_000_000_000})
+    room = {
+        name: amount
+        for name, amount in node["status"]["allocatable"].items()
+        if name in ("cpu", "memory", GPU)
+    }
+    spec = {
+        "priorityClassName": _RIVAL,
+        "nodeSelector": {HOSTNAME: node["metadata"]["labels"][HOSTNAME]},
+        "tolerations": [{"operator": "Exists"}],
+        "terminationGracePeriodSeconds": 0,
+        "containers": [{"name": "rival", "image": PAUSE_IMAGE, "resources": {"limits": room}}],
+    }
+    return api.create(POD, {"metadata": {"generateName": f"{_RIVAL}-", "namespace": "default"}, "spec": spec})
+
+
+def _node_of(api: BlockingApi, name: str, namespace: str | None) -> str:
+    pods = [pod for pod in api.list(POD, namespace) if pod["metadata"]["name"] == name]
+    if len(pods) > 1:
+        raise SandboxError(f"several namespaces have a pod {name!r}; name one")
+    if not pods or "nodeName" not in pods[0]["spec"]:
+        raise SandboxError(f"{name!r} is neither a node nor a pod that is on one")
+    return str(pods[0]["spec"]["nodeName"])
+
+
+def evict(api: BlockingApi, namespace: str, name: str) -> None:
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name, "namespace": namespace},
+    }
+    api.create(POD, eviction, subresource="eviction")
+
+
+def finish(api: BlockingApi, namespace: str, name: str, exit_code: int, oom: bool) -> None:
+    pod = api.get(POD, name, namespace)
+    run, uid = restarts(pod), pod["metadata"]["uid"]
+    told = {TOLD: f"{run} {'oom' if oom else exit_code}"}
+    api.patch(POD, name, namespace, {"metadata": {"uid": uid, "annotations": told}})
+    if api.find(POD, name, namespace) is None:
+        return
+    for change, pod in api.watch(POD, namespace, fields=f"metadata.name={name}", timeout=20):
+        backing_off = "CrashLoopBackOff" in str(pod["status"].get("containerStatuses"))
+        if (
+            change == "DELETED"
+            or pod["metadata"]["uid"] != uid
+            or finished(pod)
+            or restarts(pod) > run
+            or backing_off
+        ):
+            return
+    if api.find(POD, name, namespace):
+        raise SandboxError(f"the pod {namespace}/{name} didn't finish: it isn't running on a live node")
+
+
+def set_reachable(api: BlockingApi, name: str, reachable: bool) -> None:
+    """What the node lifecycle controller does to a node when its heartbeats stop or resume."""
+    status, reason = ("True", "KubeletReady") if reachable else ("Unknown", "NodeStatusUnknown")
+    ready = {"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": stamp()}
+    node = api.patch(
+        NODE, name, None, {"status": {"conditions": [ready]}}, strategy="strategic", subresource="status"
+    )
+    taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != _UNREACHABLE]
+    if not reachable:
+        taints += [
+            {"key": _UNREACHABLE, "effect": effect, "timeAdded": stamp()}
+            for effect in ("NoSchedule", "NoExecute")
+        ]
+    api.patch(NODE, name, None, {"spec": {"taints": taints or None}})
+
+
+def set_stock(api: BlockingApi, zone: str, available: bool) -> None:
+    nodes = api.list(NODE, labels={ZONE: zone, "type": "virtual-kubelet"})
+    if not nodes:
+        raise SandboxError(f"the zone {zone!r} has no virtual node")
+    for node in nodes:
+        change = {"metadata": {"annotations": {OUT_OF_STOCK: None if available else "true"}}}
+        api.patch(NODE, node["metadata"]["name"], None, change)
+
+
+def clear_workloads(api: BlockingApi, kinds: Iterable[str]) -> None:
+    for resource in (
+        *(OPERATED[kind] for kind in kinds),
+        CRON_JOB,
+        JOB,
+        DEPLOYMENT,
+        REPLICA_SET,
+        STATEFUL_SET,
+    ):
+        _clear(api, resource)
+    # A controller may create a last pod before it learns that the owner is gone.
+    for _ in range(20):
+        if not _clear(api, POD):
+            return
+
+
+def _clear(api: BlockingApi, resource: Resource) -> bool:
+    found = [obj["metadata"] for obj in api.list(resource)]
+    for namespace in {metadata["namespace"] for metadata in found}:
+        api.delete_all(resource, namespace, labels=None, grace=0)
+    for metadata in found:
+        if metadata.get("finalizers"):
+            with suppress(NotFound):
+                api.patch(
+                    resource, metadata["name"], metadata["namespace"], {"metadata": {"finalizers": None}}
+                )
+    return bool(found)

@@ -1,0 +1,258 @@
+"""The handle on a sandbox: starting and stopping it, its nodes, and its faults."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.errors import ApiError, Json, NotFound
+from dispatcher.kube.resource import NODE
+from dispatcher.sandbox import faults
+from dispatcher.sandbox.binaries import find_binaries
+from dispatcher.sandbox.description import DEFAULT_MEMBERS, HUB, SPOT_WARNING, Member, Node, SandboxError
+from dispatcher.sandbox.layout import Layout, make_room
+from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
+
+
+class Sandbox:
+    def __init__(self, layout: Layout, supervisor: subprocess.Popen[str] | None = None) -> None:
+        self.folder = layout.folder
+        self.members = layout.members
+        self._layout, self._supervisor = layout, supervisor
+        self._control = BlockingApi.connect(layout.control_kubeconfig())
+        self._apis: dict[str, BlockingApi] = {}
+
+    @classmethod
+    def start(
+        cls,
+        folder: str | Path,
+        members: Sequence[Member] = DEFAULT_MEMBERS,
+        *,
+        run_seconds: float | None = None,
+        heartbeat_seconds: float = 2,
+        detach: bool = False,
+    ) -> Sandbox:
+        """Returns once every cluster is usable. Unless detached, the sandbox ends with this process.
+
+        `run_seconds` is how long a job's pod runs when no annotation says; None is for ever.
+        """
+        folder = Path(folder).expanduser().absolute()
+        try:
+            make_room(folder, members)
+            layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds)
+        except OSError as error:
+            raise SandboxError(f"can't write {error.filename or folder}: {error.strerror}") from None
+        command = [sys.executable, "-P", "-m", "dispatcher.sandbox.supervisor", str(folder)]
+        with layout.log("supervisor").open("w") as log:
+            supervisor = subprocess.Popen(
+                [*command, "detached" if detach else "owned"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+        assert supervisor.stdout
+        try:
+            if (answer := supervisor.stdout.readline()) != "ready\n":
+                problem = (answer + supervisor.stdout.read()).strip()
+                raise SandboxError(problem or f"the sandbox didn't start; see {layout.log('supervisor')}")
+        except BaseException:
+            supervisor.communicate()
+            raise
+        return cls(Layout.load(folder), supervisor)
+
+    @classmethod
+    def attach(cls, folder: str | Path) -> Sandbox:
+        """A running sandbox. Leaving a `with` block doesn't stop it."""
+        layout = Layout.load(Path(folder).expanduser().absolute())
+        if not layout.process():
+            raise SandboxError(f"the sandbox in {folder} has stopped; start it with `dispatcher sandbox up`")
+        return cls(layout)
+
+    @staticmethod
+    def remove(folder: str | Path) -> None:
+        """Stops the sandbox in a folder, if it runs, and deletes its files."""
+        layout = Layout.load(Path(folder).expanduser().absolute())
+        _end(layout)
+        layout.remove()
+        with suppress(OSError):
+            layout.folder.rmdir()
+
+    def stop(self) -> None:
+        """Ends every process. The logs stay."""
+        _end(self._layout)
+        if self._supervisor and self._supervisor.returncode is None:
+            self._supervisor.communicate()
+        shutil.rmtree(self.folder / "etcd", ignore_errors=True)
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for api in (self._control, *self._apis.values()):
+            api.close()
+        if self._supervisor:
+            self.stop()
+
+    def kubeconfig(self, cluster: str = HUB, *, direct: bool = False) -> Path:
+        """An administrator's. A direct one skips the relay: it is faster, and `cut` doesn't affect it."""
+        return self._layout.kubeconfig(cluster, direct)
+
+    def api(self, cluster: str = HUB) -> BlockingApi:
+        """A direct client."""
+        if cluster not in self._apis:
+            self._apis[cluster] = BlockingApi.from_environment(self.kubeconfig(cluster, direct=True))
+        return self._apis[cluster]
+
+    def binary(self, name: str) -> Path:
+        if found := shutil.which(name, path=self._layout.binaries) or shutil.which(name):
+            return Path(found)
+        raise SandboxError(f"{name} is neither in {self._layout.binaries} nor on the PATH")
+
+    def log(self, name: str) -> Path:
+        """Of `supervisor`, `dispatcher`, `etcd`, or a cluster's program, such as `east-kube-scheduler`."""
+        return self._layout.log(name)
+
+    def run_controller(self) -> str:
+        """Starts `dispatcher run`, which ends with the sandbox. Returns its address once it is ready."""
+        self._order("run_controller")
+        return f"http://127.0.0.1:{self._layout.controller_port}"
+
+    def add_node(self, member: str, node: Node) -> None:
+        self._member(member).create(NODE, node.manifest(self._layout.clusters[member].kubelet))
+
+    def set_nodes(self, member: str, nodes: Iterable[Node]) -> None:
+        """Makes these the member's only nodes. One that differs from its description is made anew."""
+        api = self._member(member)
+        wanted = {node.name: node.manifest(self._layout.clusters[member].kubelet) for node in nodes}
+        for node in api.list(NODE):
+            name = node["metadata"]["name"]
+            if name in wanted and _essentials(node) == _essentials(wanted[name]):
+                del wanted[name]
+            else:
+                api.delete(NODE, name)
+        for manifest in wanted.values():
+            api.create(NODE, manifest)
+
+    def reset(self, *members: str) -> None:
+        """Ends every fault. The members named, or all, lose their workloads and get their nodes back."""
+        self._order("heal")
+        for name in members or self.members:
+            faults.clear_workloads(self._member(name), self.members[name].kinds)
+            self.set_nodes(name, self.members[name].nodes)
+
+    def reclaim(
+        self, member: str, node: str, notice_seconds: float = 0, *, taint: str = SPOT_WARNING
+    ) -> None:
+        """Taints the node, then evicts its pods and deletes it. With a notice, returns after the taint."""
+        self._node(member, node)
+        self._order("reclaim", cluster=member, node=node, notice_seconds=notice_seconds, taint=taint)
+
+    def preempt(self, member: str, target: str, namespace: str | None = None) -> Json:
+        """Returns a new pod of higher priority that takes a whole node: the target, or the target pod's."""
+        return faults.preempt(self._member(member), target, namespace)
+
+    def evict(self, member: str, namespace: str, pod: str) -> None:
+        faults.evict(self._member(member), namespace, pod)
+
+    def finish(self, member: str, namespace: str, pod: str, exit_code: int = 0, *, oom: bool = False) -> None:
+        """Ends the current run of a pod's containers, once it has begun. Its restartPolicy then applies."""
+        faults.finish(self._member(member), namespace, pod, exit_code, oom)
+
+    def stop_heartbeat(self, member: str, node: str) -> None:
+        """The node's Lease goes stale, while its pods carry on."""
+        self._set_health(member, node, heartbeat=False, alive=True)
+
+    def kill_node(self, member: str, node: str, *, marked: bool = False) -> None:
+        """No more heartbeats, and its pods stay as they are. `marked` also makes it unreachable at once."""
+        self._set_health(member, node, heartbeat=False, alive=False)
+        if marked:
+            faults.set_reachable(self._member(member), node, False)
+
+    def revive_node(self, member: str, node: str) -> None:
+        self._set_health(member, node, heartbeat=True, alive=True)
+        faults.set_reachable(self._member(member), node, True)
+
+    def set_stock(self, member: str, zone: str, available: bool) -> None:
+        """Without stock, pods bind to the zone's virtual nodes and stay Pending."""
+        faults.set_stock(self._member(member), zone, available)
+
+    def cut(self, cluster: str, *, refuse: bool = False) -> None:
+        """The address in its kubeconfig hangs, or refuses connections. The cluster keeps running."""
+        self._order("cut", cluster=cluster, refuse=refuse)
+
+    def restore(self, cluster: str) -> None:
+        self._order("restore", cluster=cluster)
+
+    def freeze(self, cluster: str, program: str = API_SERVER) -> None:
+        self._order("freeze", cluster=cluster, program=_program(program), frozen=True)
+
+    def thaw(self, cluster: str, program: str = API_SERVER) -> None:
+        self._order("freeze", cluster=cluster, program=_program(program), frozen=False)
+
+    def restart(self, cluster: str, program: str = API_SERVER) -> None:
+        """Kills the program and starts it again. Returns once the API server is ready."""
+        self._order("restart", cluster=cluster, program=_program(program))
+
+    def _set_health(self, member: str, node: str, *, heartbeat: bool, alive: bool) -> None:
+        uid = self._node(member, node)["metadata"]["uid"]
+        self._order("set_health", cluster=member, uid=uid, heartbeat=heartbeat, alive=alive)
+
+    def _member(self, name: str) -> BlockingApi:
+        if name not in self.members:
+            raise SandboxError(f"the sandbox has no member {name!r}; it has {', '.join(self.members)}")
+        return self.api(name)
+
+    def _node(self, member: str, name: str) -> Json:
+        try:
+            return self._member(member).get(NODE, name)
+        except NotFound:
+            names = ", ".join(node["metadata"]["name"] for node in self.api(member).list(NODE))
+            raise SandboxError(f"{member} has no node {name!r}; it has {names or 'none'}") from None
+
+    def _order(self, order: str, **arguments: object) -> None:
+        if "cluster" in arguments:
+            self.kubeconfig(str(arguments["cluster"]))  # Refuses an unknown name.
+        try:
+            self._control.request("POST", f"/{order}", body=arguments, timeout=170)
+        except ApiError as error:
+            raise SandboxError(str(error)) from None
+
+
+def _program(name: str) -> str:
+    if name not in (API_SERVER, SCHEDULER, MANAGER):
+        raise SandboxError(f"a cluster runs {API_SERVER}, {SCHEDULER} and {MANAGER}, not {name!r}")
+    return name
+
+
+def _essentials(node: Json) -> tuple[object, ...]:
+    metadata, status = node["metadata"], node["status"]
+    conditions = [(condition["type"], condition["status"]) for condition in status.get("conditions", [])]
+    return (
+        metadata.get("labels"),
+        metadata.get("annotations"),
+        node["spec"],
+        status.get("allocatable"),
+        conditions,
+    )
+
+
+def _end(layout: Layout) -> None:
+    if not (supervisor := layout.process()):
+        return
+    with suppress(psutil.NoSuchProcess):
+        supervisor.terminate()
+        deadline = time.monotonic() + 15
+        while layout.process():
+            if time.monotonic() > deadline:
+                supervisor.kill()
+            time.sleep(0.02)

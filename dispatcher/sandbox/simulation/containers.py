@@ -1,0 +1,176 @@
+"""What a pod's imaginary containers do next, as the status that a kubelet would write. No I/O."""
+
+import math
+from dataclasses import dataclass
+
+from dispatcher.kube.errors import Json
+from dispatcher.sandbox.description import ANNOTATION
+from dispatcher.sandbox.simulation.objects import deleting, finished, phase, stamp
+
+TOLD = f"{ANNOTATION}told"
+"""`RESTARTS CODE` or `RESTARTS oom`: ends that one run now."""
+
+_SIGKILL, _SIGTERM = 137, 143
+_REPLICA_TYPE, _OPERATOR = "training.kubeflow.org/replica-type", "training.kubeflow.org/operator-name"
+
+
+@dataclass(frozen=True)
+class Step:
+    status: Json | None = None
+    """To write now."""
+    wait: float = math.inf
+    """Otherwise, seconds until something is due."""
+    delete: bool = False
+
+
+@dataclass
+class Clock:
+    """Kept beside the pod, whose own timestamps have whole seconds only."""
+
+    admitted: float
+    changed: float
+    """When its containers last started or stopped."""
+    terminated: float | None = None
+
+
+def next_step(pod: Json, clock: Clock, now: float, default_seconds: float | None, in_stock: bool) -> Step:
+    if finished(pod):
+        return Step(delete=deleting(pod) and pod["metadata"].get("deletionGracePeriodSeconds") != 0)
+    if deleting(pod):
+        return _shut_down(pod, now - (clock.terminated or now), now)
+    left = clock.admitted + pod["spec"].get("activeDeadlineSeconds", math.inf) - now
+    if left <= 0:
+        message = "Pod was active on the node longer than the specified deadline"
+        return Step(_ended(pod, _SIGTERM, "Error", now) | {"reason": "DeadlineExceeded", "message": message})
+    if phase(pod) == "Pending":
+        step = _start(pod, now, in_stock)
+    else:
+        step = _run(pod, now - clock.changed, now, default_seconds)
+    return Step(step.status, min(step.wait, left))
+
+
+def restarts(pod: Json) -> int:
+    return int(_main(pod).get("restartCount", 0))
+
+
+def _start(pod: Json, now: float, in_stock: bool) -> Step:
+    if not in_stock:
+        failed = {"reason": "ProviderFailed", "message": "The zone has no stock for this pod"}
+        return Step(None if pod["status"].get("reason") == failed["reason"] else failed)
+    if _setting(pod, "image-pull-failure") == "true":
+        waiting = {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}
+        return Step(None if _main(pod) else _status(pod, "Pending", waiting, now))
+    return Step(_status(pod, "Running", {"running": {"startedAt": stamp(now)}}, now))
+
+
+def _run(pod: Json, elapsed: float, now: float, default_seconds: float | None) -> Step:
+    count, running = restarts(pod), {"running": {"startedAt": stamp(now)}}
+    if "waiting" in _main(pod).get("state", {}):
+        left = min(2 ** min(count - 1, 4), 10) - elapsed
+        return Step(wait=left) if left > 0 else Step(_status(pod, "Running", running, now, count + 1))
+    seconds, code, reason = _fate(pod, default_seconds)
+    if elapsed < seconds:
+        return Step(wait=seconds - elapsed)
+    policy = pod["spec"]["restartPolicy"]
+    if policy == "Never" or (policy == "OnFailure" and code == 0):
+        return Step(_ended(pod, code, reason, now))
+    last = _terminated(pod, code, reason, now)
+    if count == 0:
+        return Step(_status(pod, "Running", running, now, 1, last))
+    waiting = {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}}
+    return Step(_status(pod, "Running", waiting, now, count, last))
+
+
+def _fate(pod: Json, default_seconds: float | None) -> tuple[float, int, str]:
+    """How long this run lasts, and its exit code and reason."""
+    run, _, told = pod["metadata"].get("annotations", {}).get(TOLD, "").partition(" ")
+    if run == str(restarts(pod)):
+        seconds, oom, code = 0.0, told == "oom", _number(told, 0)
+    else:
+        oom, code = _setting(pod, "oom") == "true", _number(_setting(pod, "exit-code"), 0)
+        usual = math.inf if default_seconds is None or _serves(pod) else default_seconds
+        seconds = _number(_setting(pod, "run-seconds"), 0 if oom or code else usual)
+    if oom:
+        return seconds, _SIGKILL, "OOMKilled"
+    return seconds, int(min(code, 255)), "Error" if code else "Completed"
+
+
+def _serves(pod: Json) -> bool:
+    """Whether the real program would run until it is stopped."""
+    labels = pod["metadata"].get("labels", {})
+    return bool(
+        pod["spec"]["restartPolicy"] == "Always"
+        or "pause" in pod["spec"]["containers"][0]["image"]
+        or labels.get("spark-role") == "executor"
+        or labels.get(_REPLICA_TYPE) == "ps"
+        or (labels.get(_OPERATOR), labels.get(_REPLICA_TYPE)) == ("mpijob-controller", "worker")
+    )
+
+
+def _shut_down(pod: Json, elapsed: float, now: float) -> Step:
+    needs = _number(_setting(pod, "shutdown-seconds"), 0) if phase(pod) == "Running" else 0
+    grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+    if elapsed < min(needs, grace):
+        return Step(wait=min(needs, grace) - elapsed)
+    code = (
+        _SIGKILL if needs > grace else int(min(_number(_setting(pod, "shutdown-exit-code"), _SIGTERM), 255))
+    )
+    return Step(_ended(pod, code, "Error" if code else "Completed", now))
+
+
+def _ended(pod: Json, code: int, reason: str, now: float) -> Json:
+    return _status(
+        pod, "Failed" if code else "Succeeded", _terminated(pod, code, reason, now), now, restarts(pod)
+    )
+
+
+def _terminated(pod: Json, code: int, reason: str, now: float) -> Json:
+    started = _main(pod).get("state", {}).get("running", {}).get("startedAt", stamp(now))
+    return {
+        "terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": stamp(now)}
+    }
+
+
+def _status(pod: Json, phase: str, state: Json, now: float, count: int = 0, last: Json | None = None) -> Json:
+    ready, start = "running" in state, pod["status"].get("startTime") or stamp(now)
+    last = last or _main(pod).get("lastState", {})
+
+    def report(container: Json, state: Json, count: int = 0, last: Json | None = None) -> Json:
+        names = {"name": container["name"], "image": container["image"], "imageID": ""}
+        flags = {"ready": ready, "started": "running" in state, "restartCount": count}
+        return names | flags | {"state": state, "lastState": last or {}}
+
+    done = {"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": start, "finishedAt": start}}
+    sidecar = done if phase in ("Succeeded", "Failed") else {"running": {"startedAt": start}}
+    conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
+    return {
+        "phase": phase,
+        "reason": None,
+        "message": None,
+        "startTime": start,
+        "conditions": [
+            {"type": name, "status": str(value), "lastTransitionTime": stamp(now)}
+            for name, value in conditions.items()
+        ],
+        "containerStatuses": [report(one, state, count, last) for one in pod["spec"]["containers"]],
+        "initContainerStatuses": [
+            report(one, sidecar if one.get("restartPolicy") == "Always" else done)
+            for one in pod["spec"].get("initContainers", [])
+        ],
+    }
+
+
+def _main(pod: Json) -> Json:
+    statuses: list[Json] = pod["status"].get("containerStatuses") or [{}]
+    return statuses[0]
+
+
+def _setting(pod: Json, name: str) -> str:
+    return str(pod["metadata"].get("annotations", {}).get(ANNOTATION + name, ""))
+
+
+def _number(text: str, default: float) -> float:
+    try:
+        return float(text) if float(text) >= 0 else default
+    except ValueError:
+        return default

@@ -1,0 +1,45 @@
+"""Everything that is simulated on one member, sharing one watch of its pods."""
+
+import asyncio
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.resource import NODE, POD
+from dispatcher.sandbox.description import OPERATED, Member
+from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.simulation.kubelet import Kubelet
+from dispatcher.sandbox.simulation.logs import Logs
+from dispatcher.sandbox.simulation.objects import Objects
+from dispatcher.sandbox.simulation.spark import SparkOperator
+from dispatcher.sandbox.simulation.spot import SpotMarket
+from dispatcher.sandbox.simulation.training import TrainingOperator
+
+
+class SimulatedMember:
+    def __init__(self, api: Api, member: Member, layout: Layout) -> None:
+        nodes, pods = Objects(api, NODE), Objects(api, POD)
+        self.kubelet = Kubelet(api, nodes, pods, layout.run_seconds, layout.heartbeat_seconds)
+        self.logs = Logs(pods, self.kubelet)
+        self.spot = SpotMarket(api, pods)
+        self._operators = [
+            (SparkOperator if kind == "SparkApplication" else TrainingOperator)(api, OPERATED[kind], pods)
+            for kind in member.kinds
+        ]
+        self._caches = [nodes, pods, *(operator.jobs for operator in self._operators)]
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for cache in self._caches:
+                tasks.create_task(cache.run())
+            for cache in self._caches:
+                await cache.synced.wait()
+            tasks.create_task(self.kubelet.run())
+            for operator in self._operators:
+                tasks.create_task(operator.run())
+
+    def wake(self) -> None:
+        for cache in self._caches:
+            cache.wake()
+
+    def heal(self) -> None:
+        self.spot.cancel()
+        self.kubelet.heal()

@@ -1,0 +1,69 @@
+"""Small readers of API objects, and the cache that the simulations keep them in."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache, Key
+from dispatcher.kube.errors import Json
+from dispatcher.kube.resource import Resource
+
+Listener = Callable[[Json | None, Json | None], None]
+
+
+class Objects(Cache[Json]):
+    """Whole objects, with any number of listeners."""
+
+    def __init__(self, api: Api, resource: Resource) -> None:
+        super().__init__(api, resource, _without_managed_fields, self._announce)
+        self.listeners: list[Listener] = []
+
+    def _announce(self, old: Json | None, new: Json | None) -> None:
+        for listener in self.listeners:
+            listener(old, new)
+
+
+def _without_managed_fields(obj: Json) -> Json:
+    obj["metadata"].pop("managedFields", None)
+    return obj
+
+
+def key_of(obj: Json) -> Key:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def stamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def phase(pod: Json) -> str:
+    return str(pod.get("status", {}).get("phase", "Pending"))
+
+
+def finished(pod: Json) -> bool:
+    return phase(pod) in ("Succeeded", "Failed")
+
+
+def deleting(obj: Json) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def exit_code(pod: Json) -> int | None:
+    states = (status["state"] for status in pod.get("status", {}).get("containerStatuses", []))
+    return next((state["terminated"]["exitCode"] for state in states if "terminated" in state), None)
+
+
+def owned_by(owner: Json) -> list[Json]:
+    metadata = owner["metadata"]
+    reference = {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+    }
+    return [reference | {"controller": True, "blockOwnerDeletion": True}]

@@ -1,0 +1,104 @@
+"""What the simulated operators share: a queue of jobs, each job's pods, and status writes."""
+
+import copy
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import filterfalse
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Key
+from dispatcher.kube.errors import AlreadyExists, Conflict, Json, NotFound
+from dispatcher.kube.resource import POD, Resource
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.sandbox.simulation.objects import Objects, deleting, key_of, seconds_of
+
+
+class Operator(ABC):
+    def __init__(self, api: Api, resource: Resource, pods: Objects) -> None:
+        self.api, self.resource, self.jobs = api, resource, Objects(api, resource)
+        self.work = WorkQueue[Key]()
+        self._pods = pods
+        self._pods_by_job: dict[Key, dict[str, Json]] = {}
+        self.jobs.listeners.append(self._job_changed)
+        pods.listeners.append(self.pod_changed)
+
+    @abstractmethod
+    def job_name(self, pod: Json) -> str | None:
+        """The job of this kind that a pod is labelled with."""
+
+    @abstractmethod
+    async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
+        """Acts on the pods, by name, and edits `status`, which is written even if this raises."""
+
+    async def run(self) -> None:
+        await self.work.run(self._sync, 8)
+
+    def pod_changed(self, old: Json | None, new: Json | None) -> None:
+        for pod in filter(None, (old, new)):
+            if name := self.job_name(pod):
+                key = (pod["metadata"]["namespace"], name)
+                pods = self._pods_by_job.setdefault(key, {})
+                if pod is new:
+                    pods[pod["metadata"]["name"]] = pod
+                else:
+                    pods.pop(pod["metadata"]["name"], None)
+                if not pods:
+                    del self._pods_by_job[key]
+                self.work.add(key)
+
+    async def create_pod(self, pod: Json) -> bool:
+        """False if the name is still taken. That pod's deletion brings another turn."""
+        with suppress(AlreadyExists):
+            self._pods.observe(await self.api.create(POD, pod))
+            return True
+        return False
+
+    async def delete_pods(self, pods: Iterable[Json]) -> None:
+        for pod in filterfalse(deleting, pods):
+            namespace, name = key_of(pod)
+            with suppress(Conflict):
+                await self.api.delete(POD, name, namespace, uid=pod["metadata"]["uid"])
+
+    def passed(self, job: Json, since: str | None, seconds: float | None) -> bool:
+        """Whether that time has come. If not yet, the job gets a turn then."""
+        if since is None or seconds is None:
+            return False
+        if (left := seconds_of(since) + seconds - time.time()) > 0:
+            self.work.add_after(key_of(job), left)
+        return left <= 0
+
+    async def expire(self, job: Json, since: str | None, seconds: float | None) -> None:
+        if self.passed(job, since, seconds):
+            namespace, name = key_of(job)
+            await self.api.delete(self.resource, name, namespace, uid=job["metadata"]["uid"])
+
+    def _job_changed(self, old: Json | None, new: Json | None) -> None:
+        if job := new or old:
+            self.work.add(key_of(job))
+
+    async def _sync(self, key: Key) -> None:
+        job = self.jobs.items.get(key)
+        if not job or deleting(job):
+            return
+        status = copy.deepcopy(job.get("status", {}))
+        try:
+            await self.reconcile(job, dict(self._pods_by_job.get(key, {})), status)
+        finally:
+            if status != job.get("status", {}):
+                await self._write(job, status)
+
+    async def _write(self, job: Json, status: Json) -> None:
+        # Not against the job's version: what was done to the pods must be recorded even if the spec moved on.
+        namespace, name = key_of(job)
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": job["metadata"]["uid"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        with suppress(NotFound):
+            self.jobs.observe(
+                await self.api.patch(
+                    self.resource, name, namespace, patch, strategy="json", subresource="status"
+                )
+            )
