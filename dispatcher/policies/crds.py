@@ -1,0 +1,43 @@
+"""What a hub needs in order to serve placement policies."""
+
+from dispatcher.api.base import HubObject
+from dispatcher.api.crd import crd
+from dispatcher.policies import binding
+from dispatcher.policies.dialects import DIALECTS
+from dispatcher.policies.guards import guards
+from dispatcher.policies.united.model import VERSIONS, UnitedDeployment
+from jobkinds.gang import Json
+
+RECORDS = (
+    binding.ResourceBinding,
+    binding.ClusterResourceBinding,
+    binding.SchedulingPolicySnapshot,
+    binding.ClusterSchedulingPolicySnapshot,
+)
+
+
+def manifests() -> list[Json]:
+    policies = [_served(each.model, each.group, each.versions) for each in DIALECTS.values()]
+    return [*(crd(model, categories=()) for model in RECORDS), *policies, united_crd(), *guards()]
+
+
+def united_crd() -> Json:
+    definition = _served(UnitedDeployment, "apps.kruise.io", VERSIONS)
+    for version in definition["spec"]["versions"]:
+        # The scale subresource can't read a count that is absent.
+        version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["replicas"]["default"] = 1
+        version["subresources"]["scale"] = {
+            "specReplicasPath": ".spec.replicas",
+            "statusReplicasPath": ".status.replicas",
+            "labelSelectorPath": ".status.labelSelector",
+        }
+    return definition
+
+
+def _served(model: type[HubObject], group: str, versions: tuple[str, ...]) -> Json:
+    definition = crd(model, categories=())
+    spec = definition["spec"]
+    definition["metadata"]["name"], spec["group"] = f"{model.plural}.{group}", group
+    only = spec["versions"][0]
+    spec["versions"] = [only | {"name": name, "storage": name == versions[0]} for name in versions]
+    return definition

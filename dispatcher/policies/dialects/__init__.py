@@ -1,0 +1,94 @@
+"""The policy APIs that the hub serves, and the one way in to their compilers."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from dispatcher.policies.copies import reserved_namespace
+from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
+from dispatcher.policies.dialects.base import Document, defects, unknown_fields
+from dispatcher.policies.objects import Ref, dig
+from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy, ResourceSelector
+from jobkinds.gang import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    group: str
+    versions: tuple[str, ...]
+    """The first is the one that is stored and watched."""
+    model: type[Document]
+
+    @property
+    def kind(self) -> str:
+        return str(self.model.model_fields["kind"].default)
+
+
+_KARMADA_MODELS = (
+    karmada.PropagationPolicy,
+    karmada.ClusterPropagationPolicy,
+    karmada_overrides.OverridePolicy,
+    karmada_overrides.ClusterOverridePolicy,
+)
+DIALECTS = {
+    (dialect.group, dialect.kind): dialect
+    for dialect in (
+        *(
+            Dialect(group, ("v1alpha1",), m)
+            for group in (karmada.KARMADA, karmada.ACK)
+            for m in _KARMADA_MODELS
+        ),
+        Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ResourcePlacement),
+        Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ClusterResourcePlacement),
+        Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ResourceOverride),
+        Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ClusterResourceOverride),
+    )
+}
+
+
+def is_policy(manifest: Json) -> bool:
+    return (str(manifest.get("apiVersion")).rpartition("/")[0], str(manifest.get("kind"))) in DIALECTS
+
+
+def compile_policy(manifest: Json) -> Policy:
+    """Never raises. A policy with a defect still selects what it can, and holds that back."""
+    ref = Ref.of(manifest)
+    dialect = DIALECTS[ref.group_kind]
+    model, metadata = dialect.model, manifest["metadata"]
+    selectors: tuple[ResourceSelector, ...] | None = ()
+    with suppress(ValidationError):
+        selectors = model.selectors(dig(manifest, "spec", model.selectors_field))
+    identity = {"uid": metadata.get("uid", ""), "generation": metadata.get("generation", 0)}
+    findings = list(_reach(ref, dialect, selectors or ()))
+    try:
+        document = model.model_validate({**manifest, "status": {}})
+    except ValidationError as error:
+        inert = PlacementSpec(bundled=model.bundles) if model.places else OverrideSpec()
+        return Policy(ref, selectors, inert, (*findings, *defects(error)), **identity)
+    findings += [*unknown_fields(document.spec, "spec"), *document.findings()]
+    return Policy(
+        ref,
+        selectors,
+        document.compile(),
+        tuple(sorted(findings, key=lambda each: not each.defect)),
+        written=document.written(),
+        history_limit=document.history_limit(),
+        **identity,
+    )
+
+
+def _reach(ref: Ref, dialect: Dialect, selectors: tuple[ResourceSelector, ...]) -> Iterator[Finding]:
+    if ref.version not in dialect.versions:
+        yield Finding("apiVersion", f"is not served; use {dialect.group}/{dialect.versions[0]}", defect=True)
+    if reserved_namespace(ref.namespace):
+        yield Finding("metadata.namespace", f"nothing in {ref.namespace} is distributed", defect=True)
+    for index, selector in enumerate(selectors):
+        path = f"spec.{dialect.model.selectors_field}[{index}]"
+        named = (selector.name if selector.kind == "Namespace" else selector.namespace) or ""
+        if ref.namespace and selector.namespace not in (None, ref.namespace):
+            message = f"is {selector.namespace}, but a {ref.kind} selects only from its own, {ref.namespace}"
+            yield Finding(f"{path}.namespace", message, defect=True)
+        elif reserved_namespace(named):
+            yield Finding(path, f"selects nothing: {named} is never distributed")

@@ -1,0 +1,155 @@
+"""What the dialects' models are built from, and how their faults are put into words."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from dispatcher.api import base
+from dispatcher.api.base import AGE, Column, HubObject, Model
+from dispatcher.planning import selectors
+from dispatcher.policies.overriders import path_problem
+from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, ResourceSelector
+from jobkinds.gang import Json
+
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Name = Annotated[str, Field(min_length=1)]
+LabelKey = Annotated[
+    str, Field(pattern=r"^([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")
+]
+
+_SHAPES = {"model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list", "string_type": "text"}
+_GIVEN: dict[type, str] = {list: "a list", dict: "a mapping", str: "text"}
+
+
+def _amount(value: int | str) -> int | str:
+    if isinstance(value, int) and value >= 0:
+        return value
+    if isinstance(value, str) and value.endswith("%") and value[:-1].isdecimal() and int(value[:-1]) <= 100:
+        return value
+    raise ValueError("must be a count, or a percentage up to 100%")
+
+
+def _changeable(path: str) -> str:
+    if problem := path_problem(path):
+        raise ValueError(f"{path[:100]!r} {problem}")
+    return path
+
+
+Amount = Annotated[int | str, AfterValidator(_amount)]
+Pointer = Annotated[str, AfterValidator(_changeable)]
+
+
+class Part(Model):
+    # Unknown fields are kept, here and on the hub, so that they can be reported.
+    model_config = ConfigDict(extra="allow", populate_by_name=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class Requirement(Part):
+    key: Name
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _values_suit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError(f"{self.operator} takes {'no' if self.values else 'one or more'} values")
+        return self
+
+
+class LabelSelector(Part):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def compile(self) -> selectors.Selector:
+        return selectors.Selector.from_manifest(self.to_json())
+
+
+class Toleration(Part):
+    key: str = ""
+    operator: Literal["Equal", "Exists"] | None = None
+    value: str = ""
+    effect: base.Effect | None = None
+
+    def compile(self) -> selectors.Toleration:
+        """With neither key nor operator, it can only mean every taint of its effect."""
+        operator = self.operator or ("Equal" if self.key else "Exists")
+        return selectors.Toleration.from_manifest(self.to_json() | {"operator": operator})
+
+
+class Document(HubObject):
+    """A policy as its author wrote it."""
+
+    places: ClassVar[bool]
+    """False for an override."""
+    bundles: ClassVar[bool] = False
+    selectors_field: ClassVar[str] = "resourceSelectors"
+    columns: ClassVar[tuple[Column, ...]] = (
+        Column(name="Accepted", json_path='.status.conditions[?(@.type=="Accepted")].status'),
+        AGE,
+        Column(name="Message", json_path='.status.conditions[?(@.type=="Accepted")].message'),
+    )
+
+    spec: Part
+    status: Json = {}
+
+    @classmethod
+    def selectors(cls, written: Any) -> tuple[ResourceSelector, ...] | None:
+        """Stands alone, so that a policy with a defect elsewhere still holds back what it selects."""
+        raise NotImplementedError
+
+    def compile(self) -> PlacementSpec | OverrideSpec:
+        raise NotImplementedError
+
+    def findings(self) -> Iterator[Finding]:
+        """What is wrong, or without effect, beyond what the model itself can tell."""
+        return iter(())
+
+    def written(self) -> Json:
+        return {}
+
+    def history_limit(self) -> int:
+        return 10
+
+
+def defects(error: ValidationError) -> Iterator[Finding]:
+    """Never quotes the input: an override's values may be secret."""
+    errors = error.errors(include_url=False)
+    for each in errors:
+        location = each["loc"]
+        if any(
+            len(other["loc"]) > len(location) and other["loc"][: len(location)] == location
+            for other in errors
+        ):
+            continue  # A list that is too short only because its entries were refused.
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        message = each["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        if each["type"] in _SHAPES:
+            given = _GIVEN.get(type(each["input"]))
+            message = f"must be {_SHAPES[each['type']]}" + (f", not {given}" if given else "")
+            message += "; put it in quotes" if each["type"] == "string_type" and not given else ""
+        elif each["type"] in ("missing", "too_short"):
+            message = "is required" if each["type"] == "missing" else "must not be empty"
+        yield Finding(path.removeprefix("."), message, defect=True)
+
+
+def unknown_fields(value: Any, path: str) -> Iterator[Finding]:
+    """A near miss of a known field is a defect: without `clusterNames`, say, every member would match."""
+    if isinstance(value, tuple):
+        for index, child in enumerate(value):
+            yield from unknown_fields(child, f"{path}[{index}]")
+    elif isinstance(value, BaseModel):
+        known = {info.alias or name: name for name, info in type(value).model_fields.items()}
+        for key in value.model_extra or ():
+            if close := difflib.get_close_matches(key, known, 1, 0.87):
+                yield Finding(f"{path}.{key}", f"is not a field; did you mean {close[0]}?", defect=True)
+            else:
+                yield Finding(f"{path}.{key}", "is not implemented, and has no effect")
+        for alias, name in known.items():
+            yield from unknown_fields(getattr(value, name), f"{path}.{alias}")

@@ -1,0 +1,104 @@
+"""Azure Fleet's ResourceOverride."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from dispatcher.planning.rules import ClusterTerm
+from dispatcher.planning.selectors import EVERYTHING
+from dispatcher.policies import spec as compiled
+from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
+from dispatcher.policies.dialects.fleet import FLEET, ClusterSelector, ResourceSelector, compile_selectors
+from dispatcher.policies.overriders import Operator, Patch
+
+
+class JsonPatch(Part):
+    op: Operator
+    path: Pointer
+    value: Any = None
+
+
+class OverrideRule(Part):
+    cluster_selector: ClusterSelector | None = None
+    """An absent one matches no member, and an empty one every member."""
+    override_type: Literal["JSONPatch", "Delete"] = "JSONPatch"
+    json_patch_overrides: tuple[JsonPatch, ...] = ()
+
+    @model_validator(mode="after")
+    def _patches_suit_the_type(self) -> Self:
+        if bool(self.json_patch_overrides) == (self.override_type == "Delete"):
+            needs = "takes no" if self.json_patch_overrides else "needs"
+            raise ValueError(f"{self.override_type} {needs} jsonPatchOverrides")
+        return self
+
+    def compile(self) -> compiled.OverrideRule:
+        terms: tuple[ClusterTerm, ...] = ()
+        if self.cluster_selector:
+            terms = tuple(each.compile() for each in self.cluster_selector.cluster_selector_terms)
+            terms = terms or (ClusterTerm(EVERYTHING),)
+        steps = tuple(
+            Patch(each.op, each.path, each.value, expands=True) for each in self.json_patch_overrides
+        )
+        return compiled.OverrideRule(terms, steps, withholds=self.override_type == "Delete")
+
+
+class Rules(Part):
+    override_rules: tuple[OverrideRule, ...] = Field(min_length=1)
+
+
+class PlacementRef(Part):
+    name: Name
+    scope: Literal["Cluster", "Namespaced"] = "Cluster"
+
+
+class OverrideSpec(Part):
+    placement: PlacementRef | None = None
+    policy: Rules
+
+
+class ResourceOverrideSpec(OverrideSpec):
+    resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1)
+
+
+class ClusterResourceOverrideSpec(OverrideSpec):
+    cluster_resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1)
+
+
+class _Override(Document):
+    places = False
+
+    api_version: str = f"{FLEET}/v1beta1"
+    spec: OverrideSpec
+
+    @classmethod
+    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:
+        return compile_selectors(written, cls.namespaced)
+
+    def compile(self) -> compiled.OverrideSpec:
+        rules, under = tuple(each.compile() for each in self.spec.policy.override_rules), self.spec.placement
+        if under is None:
+            return compiled.OverrideSpec(rules)
+        namespace = self.metadata.namespace if under.scope == "Namespaced" else None
+        return compiled.OverrideSpec(rules, (namespace or "", under.name))
+
+
+class ResourceOverride(_Override):
+    """Changes objects of its namespace for some members."""
+
+    plural = "resourceoverrides"
+    short_names = ("ro",)
+    namespaced = True
+
+    kind: str = "ResourceOverride"
+    spec: ResourceOverrideSpec
+
+
+class ClusterResourceOverride(_Override):
+    """Changes cluster-wide objects, or a namespace and what it holds, for some members."""
+
+    plural = "clusterresourceoverrides"
+    short_names = ("cro",)
+    selectors_field = "clusterResourceSelectors"
+
+    kind: str = "ClusterResourceOverride"
+    spec: ClusterResourceOverrideSpec

@@ -1,0 +1,63 @@
+"""Which members may change now: be written to for the first time, be updated, or be emptied."""
+
+from collections.abc import Collection, Sequence
+
+from dispatcher.policies.binding import State, Target
+from dispatcher.policies.spec import Purge, Rollout
+
+
+def turns(
+    targets: Sequence[Target], behind: Collection[str], rollout: Rollout | None, now: float
+) -> dict[str, str]:
+    """Why each member that is `behind`, or no longer chosen, must wait. The others may go ahead."""
+    waits = _evictions(targets, behind, now)
+    return _rolling(targets, behind, rollout) | waits if rollout else waits
+
+
+def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -> dict[str, str]:
+    waits: dict[str, str] = {}
+    succeeded = not behind and all(each.available for each in targets if each.chosen)
+    for target in targets:
+        match target.eviction:
+            case None:
+                pass
+            case eviction if eviction.purge is Purge.DIRECTLY:
+                waits |= dict.fromkeys(behind, f"the copy on {target.cluster} must be gone first")
+            case eviction if eviction.purge is Purge.NEVER:
+                waits[target.cluster] = "its copy stays until somebody deletes it"
+            case eviction if not succeeded and now < eviction.until:
+                waits[target.cluster] = "its copy stays until the others are available"
+    return waits
+
+
+def _rolling(targets: Sequence[Target], behind: Collection[str], rollout: Rollout) -> dict[str, str]:
+    wanted = sum(each.chosen for each in targets)
+    present = [each for each in targets if each.state is not State.SCHEDULED]
+    serving = [each for each in present if each.available and each.state is not State.REMOVING]
+    may_lose = len(serving) - (wanted - _count(rollout.max_unavailable, wanted))
+    may_add = wanted + _count(rollout.max_surge, wanted) - len(present)
+    awaited = [each.cluster for each in targets if each.chosen and not each.available]
+    halted = f"maxUnavailable allows no more until {', '.join(awaited[:5]) or 'another member'} is available"
+
+    waits = {}
+    leaving = [each for each in targets if each.state is State.UNSCHEDULED]
+    for target in (*leaving, *(each for each in targets if each.cluster in behind)):
+        if target.state is State.SCHEDULED:
+            may_add -= 1
+            if may_add < 0:
+                waits[target.cluster] = "maxSurge allows no more until an old member is emptied"
+        elif not _failing(target):
+            may_lose -= target.available
+            if may_lose < 0:
+                waits[target.cluster] = halted
+    return waits
+
+
+def _failing(target: Target) -> bool:
+    """It serves nobody, so nothing is lost by changing it. That lets a fix reach a halted rollout."""
+    return target.progress is not None and not (target.progress.available or target.progress.settling)
+
+
+def _count(amount: int | str, members: int) -> int:
+    """A percentage rounds up."""
+    return amount if isinstance(amount, int) else -(-members * int(amount.removesuffix("%")) // 100)

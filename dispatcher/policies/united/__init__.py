@@ -1,0 +1,1 @@
+"""OpenKruise's UnitedDeployment, for clusters that don't run OpenKruise."""
