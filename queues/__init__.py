@@ -1,1 +1,5 @@
-"""Who goes next: quota, order, fair share, backfill and victims."""
+"""Whose turn it is: quotas, fair share, backfill and preemption, over a planner that it is handed."""
+
+from queues.spec import Flavor, QueueSpec
+
+__all__ = ["Flavor", "QueueSpec"]

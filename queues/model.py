@@ -1,0 +1,134 @@
+"""Jobs as the queues see them, the decisions made about them, and what is asked of the planner."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from jobkinds.resources import Resources
+from queues.spec import Flavor
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A job that wants room."""
+
+    key: str
+    queue: str
+    namespace: str
+    priority: int
+    created: float
+    requests: Resources
+    """Of the whole gang, with its number of pods."""
+    shape: Hashable | None
+    """Equal for jobs that fit in the same places. None for one that needs quota and no nodes."""
+    hardware: Hashable = None
+    """Equal for jobs that compete for the same nodes."""
+    expected_seconds: float | None = None
+    recovering: bool = False
+    may_preempt: bool = True
+    demand: Any = field(default=None, compare=False)
+    """The planner's own description."""
+    apart: bool = field(default=False, compare=False)
+    """It was refused for a reason of its own, so it no longer stands for others of its shape."""
+
+    @property
+    def likeness(self) -> Hashable:
+        return (self.shape, self.key) if self.apart else self.shape
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Spot:
+    """Where a gang goes."""
+
+    member: str
+    requests: Resources
+    nodes: Mapping[str, Resources]
+    plan: Any = None
+    """The planner's own description."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """A job that holds quota."""
+
+    key: str
+    queue: str
+    priority: int
+    started: float
+    usage: Resources
+    spot: Spot | None
+    """None for work that another controller runs."""
+    expected_seconds: float | None = None
+    stopping: bool = False
+    preempted_by: str | None = None
+
+    def ends(self, now: float) -> float | None:
+        """When it should be gone. A job that has outrun its estimate has none."""
+        if self.stopping:
+            return now
+        if self.expected_seconds is None or self.started + self.expected_seconds < now:
+            return None
+        return self.started + self.expected_seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: str
+    message: str
+    remedy: str = ""
+    cluster: str | None = None
+    permanent: bool = False
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    personal: bool = False
+    """It is about this one job, such as its name, and not about its shape."""
+
+
+Refusal = dict[str, tuple[Reason, ...]]
+"""Why not, for each member."""
+
+
+class Planner(Protocol):
+    def members(self) -> Collection[str]: ...
+
+    def capacity(self) -> Resources:
+        """Of the whole fleet."""
+
+    def labels(self, member: str, node: str) -> Mapping[str, str] | None:
+        """None for a node that isn't known."""
+
+    def fit(
+        self,
+        job: Request,
+        members: Collection[str],
+        *,
+        gone: Collection[Tenant] = (),
+        taken: Collection[Spot] = (),
+        avoid: Collection[Flavor] = (),
+    ) -> Spot | Refusal:
+        """Where the job would go if some tenants were gone and some spots taken. Changes nothing."""
+
+    def book(self, job: Request, spot: Spot) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    key: str
+    spot: Spot | None
+
+
+@dataclass(frozen=True, slots=True)
+class Delay:
+    key: str
+    reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Preempt:
+    key: str
+    by: str
+    message: str
+
+
+Verdict = Start | Delay | Preempt

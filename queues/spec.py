@@ -1,0 +1,40 @@
+"""What an admin says about a queue. Every dialect of queue manifest compiles to this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Flavor:
+    """A resource counted only on the nodes that have some labels, such as one model of GPU."""
+
+    name: str
+    resource: str
+    node_labels: Mapping[str, str] = field(hash=False)
+
+    def is_on(self, labels: Mapping[str, str]) -> bool:
+        return all(labels.get(key) == value for key, value in self.node_labels.items())
+
+
+@dataclass(frozen=True, slots=True)
+class QueueSpec:
+    name: str
+    parent: str | None = None
+    guaranteed: Mapping[str, int] = field(default_factory=dict)
+    """By resource or flavor. What a parent doesn't state is the sum of its children's."""
+    limit: Mapping[str, int] = field(default_factory=dict)
+    """By resource or flavor. What isn't named is unlimited; zero forbids."""
+    weight: float = 1
+    namespaces: frozenset[str] | None = None
+    """Who may use it; None means all."""
+    max_running: int | None = None
+    strict_order: bool = False
+    priority: int = 0
+    """Of siblings that borrow, the higher goes first, whatever their shares."""
+    flavors: tuple[Flavor, ...] = ()
+    by_priority: bool = True
+    """False orders its jobs by age alone."""
+    preempts: bool = True
+    """Whether a job may stop those of lower priority in this queue."""
+    fault: str | None = None
+    """Why its manifest can't be read. Such a queue admits nothing."""
