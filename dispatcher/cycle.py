@@ -136,7 +136,6 @@ class Scheduler:
 
     def room_changed(self, cluster: str) -> None:
         """Something on that member may help waiting jobs, or has changed why they wait."""
-        self._fleet.changed(cluster)
         self._admission.room_changed(cluster)
 
     def reconsider(self, key: str) -> None:
@@ -178,11 +177,7 @@ class _Fleet:
 
     def __init__(self, clusters: dict[str, Cluster]) -> None:
         self._clusters = clusters
-        self._flavored: dict[str, dict[Flavor, set[str]]] = {}
         self.now = 0.0
-
-    def changed(self, member: str) -> None:
-        self._flavored.pop(member, None)
 
     def members(self) -> Collection[str]:
         return self._clusters.keys()
@@ -211,7 +206,7 @@ class _Fleet:
         for tenant in gone:
             if tenant.spot and tenant.spot.member in clusters:
                 ending.setdefault(tenant.spot.member, []).append(tenant.key)
-        keep_off = {name: self._nodes_with(name, avoid) for name in clusters} if avoid else {}
+        labels = [flavor.node_labels for flavor in avoid]
         with ExitStack() as undo:
             for name, keys in ending.items():
                 undo.enter_context(clusters[name].without(keys))
@@ -219,7 +214,7 @@ class _Fleet:
                 if cluster := clusters.get(spot.member):
                     cluster.book(f"claim/{number}", None, spot.plan)
                     undo.callback(cluster.unbook, f"claim/{number}")
-            answer = plan(job.demand, clusters.values(), self.now, keep_off=keep_off, last_resorts=not gone)
+            answer = plan(job.demand, clusters.values(), self.now, avoid=labels, last_resorts=not gone)
         if isinstance(answer, Plan):
             return _spot(answer)
         return {
@@ -229,14 +224,6 @@ class _Fleet:
 
     def book(self, job: Request, spot: Spot) -> None:
         self._clusters[spot.member].book(job.demand.placement, job.demand, spot.plan)
-
-    def _nodes_with(self, member: str, flavors: Collection[Flavor]) -> set[str]:
-        known = self._flavored.setdefault(member, {})
-        for flavor in flavors:
-            if flavor not in known:
-                nodes = self._clusters[member].nodes
-                known[flavor] = {name for name, node in nodes.items() if flavor.is_on(node.labels)}
-        return set().union(*(known[flavor] for flavor in flavors))
 
 
 def _request(ticket: Ticket | QuotaTicket) -> Request:

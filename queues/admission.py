@@ -16,8 +16,9 @@ from queues.spec import QueueSpec
 from queues.tree import Queue
 from queues.victims import Hunt
 
-RETRY_SECONDS = 2.0
-"""A search for victims or for a claim that failed is dear, so changes repeat it at most this often."""
+RETRY_SECONDS_A_JOB = 0.001
+LONGEST_RETRY_SECONDS = 5.0
+"""A search for victims or for a claim is dearer the more jobs run, so one that failed rests for longer."""
 FRONT = 8
 """How many jobs of a line are kept up to date with its passing reasons. Each telling is an API write."""
 
@@ -47,11 +48,12 @@ class Admission:
             return
         unranked = {name for name, spec in self.ledger.specs.items() if not spec.by_priority}
         self.ledger.set_queues(by_name)
-        for name in unranked ^ {name for name, spec in by_name.items() if not spec.by_priority}:
+        reranked = unranked ^ {name for name, spec in by_name.items() if not spec.by_priority}
+        for name in reranked:
             self._refile(*(job.key for line in self.lines.of(name) for job in line.jobs))
         for claim in list(self.claims.by_key.values()):
             self.claims.drop(claim)
-            if claim.spot:
+            if claim.preempting or (claim.spot and claim.job.queue not in reranked):
                 self.claims.add(replace(claim, levels=self.ledger.queue(claim.job.queue).path))
         self.room.reset(self.room.members)
         self.lines.wake_all()
@@ -123,7 +125,10 @@ class Admission:
 
     @property
     def wake_at(self) -> float | None:
-        return self._retried + RETRY_SECONDS if self._retry_due and RETRY in self.lines.sleepers else None
+        if not self._retry_due or RETRY not in self.lines.sleepers:
+            return None
+        work = len(self.ledger.accounts) * len(self.lines.sleepers[RETRY])
+        return self._retried + min(work * RETRY_SECONDS_A_JOB, LONGEST_RETRY_SECONDS)
 
     # The cycle
 
@@ -335,7 +340,7 @@ class Admission:
             self._changed.update(members, self.room.members)
             self.room.reset(members)
             self.lines.wake_all()
-        if self._retry_due and now >= self._retried + RETRY_SECONDS:
+        if self.wake_at is not None and now >= self.wake_at:
             self._retry_due, self._retried = False, now
             self.lines.announce(RETRY)
         if not self._changed:

@@ -54,7 +54,7 @@ def turns(lines: Iterable[Line], ledger: Ledger, capacity: Resources) -> Iterato
     def _standing(level: Queue, line: Line) -> tuple[Any, ...]:
         queue = ledger.queue(line.queue)
         entitled = within_guarantee(line.head, queue, queue.path[: len(queue.path) - len(level.path) + 1])
-        return not entitled, -level.spec.priority, level.share(capacity), line.order()
+        return not entitled, -level.spec.priority, level.share(capacity), -level.spec.weight, line.order()
 
     yield from _in_order(replacing)
     yield from _merge(map(branch, below[None].values()))

@@ -66,7 +66,7 @@ def compile_queues(
     for tree in _by_namespace(trees).get("kube-system", [])[:1]:
         _add_node(_map(tree.get("spec")).get("root"), None, 1, specs, routes)
     for namespace, name in routes.items():
-        if specs[name].namespaces == {namespace} and namespace in queues_in:
+        if specs[name].namespaces == frozenset({namespace}) and namespace in queues_in:
             specs[name] = _ordered(specs[name], _namesake(queues_in[namespace], namespace)[0], classes)
     for namespace in sorted((queues_in.keys() | quotas_in.keys()) - routes.keys()):
         spec = _namespace_queue(namespace, _namesake(quotas_in.get(namespace, []), namespace))

@@ -1,0 +1,169 @@
+"""A small fleet under the real Scheduler and planner, with this class in the controller's part."""
+
+from dataclasses import replace
+
+from dispatcher.cycle import Admit, Holding, Place, Preempt, Scheduler, Ticket, Wait
+from dispatcher.planning.cluster import Cluster
+from dispatcher.planning.demand import Demand
+from dispatcher.planning.records import Node, Pod
+from jobkinds.gang import Gang, PodSet
+from jobkinds.resources import Resources
+from queues import Flavor, QueueSpec
+
+GPU = "nvidia.com/gpu"
+H100, A100 = (Flavor(model, GPU, {"model": model}) for model in ("h100", "a100"))
+
+
+def queue(name, parent=None, guaranteed=None, limit=None, **rest):
+    """A bare number is of GPUs."""
+
+    def amounts(value):
+        return {GPU: value} if isinstance(value, int) else value or {}
+
+    return QueueSpec(name, parent, amounts(guaranteed), amounts(limit), **rest)
+
+
+def node(name, model=None):
+    status = {
+        "allocatable": {GPU: 8, "cpu": 64, "pods": 110},
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
+    labels = {"model": model} if model else {}
+    return Node.from_manifest({"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status})
+
+
+def stranger(on, gpus):
+    """Another tenant's pod."""
+    container = {"name": "main", "resources": {"requests": {GPU: gpus}}}
+    metadata = {"name": f"stranger-{on}", "namespace": "other", "uid": f"stranger-{on}"}
+    return Pod.from_manifest({"metadata": metadata, "spec": {"nodeName": on, "containers": [container]}})
+
+
+class Scenario:
+    """Members are given as a number of 8-GPU nodes, or as a list of the nodes' models."""
+
+    def __init__(self, *queues, **members):
+        self.clusters = {name: Cluster(name) for name in members}
+        for name, models in members.items():
+            for number, model in enumerate([None] * models if isinstance(models, int) else models):
+                self.clusters[name].set_node(node(f"{name}-{number}", model))
+        self.now = 0.0
+        self.tickets, self.waiting, self.running, self.reasons = {}, {}, {}, {}
+        self.started, self.preempted, self.told = [], [], []
+        self.queues = queues or (queue("q"),)
+        self.restart()
+
+    def restart(self):
+        self.scheduler = Scheduler(self.clusters)
+        self.scheduler.set_queues(self.queues)
+        for holding in self.running.values():
+            self.scheduler.hold(holding)
+        for ticket in self.waiting.values():
+            self.scheduler.want(ticket)
+        self.settle()
+
+    def set_queues(self, *queues):
+        self.queues = queues
+        self.scheduler.set_queues(queues)
+        self.settle()
+
+    def add(self, key, gpus, queue="q", *, cpu=1, model=None, seconds=None, ticket=None, **demand):
+        """Queue a job of up to 8 GPUs a pod, without running a cycle."""
+        pods = max(1, -(-gpus // 8))
+        template = {"spec": {"nodeSelector": {"model": model}} if model else {}}
+        podset = PodSet("Worker", pods, Resources({GPU: gpus // pods, "cpu": cpu * 1000}), template, pods)
+        gang = Gang((podset,), deadline_seconds=demand.pop("deadline", None))
+        self.now += 1
+        wanted = Demand(key=key, name=key, gang=gang, **demand)
+        self.want(Ticket(wanted, queue, self.now, seconds, **(ticket or {})))
+
+    def want(self, ticket):
+        key = getattr(ticket, "key", None) or ticket.demand.key
+        self.tickets[key] = self.waiting[key] = ticket
+        self.scheduler.want(ticket)
+
+    def submit(self, *args, **options):
+        self.add(*args, **options)
+        self.settle()
+
+    def fill(self, prefix, count, *args, **options):
+        for number in range(count):
+            self.submit(f"{prefix}{number}", *args, **options)
+
+    def cancel(self, key):
+        del self.waiting[key]
+        self.scheduler.unwant(key)
+        self.settle()
+
+    def vacate(self, key):
+        holding = self.running.pop(key)
+        if holding.plan:
+            self.clusters[holding.plan.cluster].unbook(f"{key}/{holding.serial}")
+        self.scheduler.release(key)
+
+    def finish(self, *keys):
+        for key in keys:
+            self.now += 1
+            self.vacate(key)
+            self.settle()
+
+    def requeue(self, key, **changes):
+        ticket = self.tickets[key]
+        self.want(replace(ticket, demand=replace(ticket.demand, serial=ticket.demand.serial + 1), **changes))
+
+    def stop_victims(self, *keys):
+        for key in keys or self.stopping:
+            self.vacate(key)
+            self.requeue(key)
+            self.settle()
+
+    @property
+    def stopping(self):
+        return sorted(key for key, holding in self.running.items() if holding.stopping)
+
+    def settle(self):
+        for _ in range(1000):
+            for decision in self.scheduler.cycle(self.now):
+                self._apply(decision)
+            if not self.scheduler.pending:
+                if self.scheduler.wake_at is None:
+                    return
+                self.now = max(self.now, self.scheduler.wake_at)
+        raise AssertionError("the scheduler never comes to rest")
+
+    def _apply(self, decision):
+        match decision:
+            case Place(key, plan):
+                ticket = self.waiting.pop(key)
+                demand = ticket.demand
+                about = key, ticket.queue, demand.namespace, demand.priority, ticket.created
+                self._hold(Holding(*about, self.now, ticket.expected_seconds, plan, demand.serial))
+                self.started.append(key)
+            case Admit(key):
+                ticket = self.waiting.pop(key)
+                about = key, ticket.queue, ticket.namespace, ticket.priority, ticket.created
+                self._hold(Holding(*about, self.now, usage=ticket.requests))
+                self.started.append(key)
+            case Wait(key, obstacles):
+                self.reasons[key] = obstacles
+                self.told.append(key)
+            case Preempt(key, by):
+                self.preempted.append((key, by))
+                self._hold(replace(self.running[key], stopping=True, preempted_by=by))
+
+    def _hold(self, holding):
+        self.running[holding.key] = holding
+        self.reasons.pop(holding.key, None)
+        self.scheduler.hold(holding)
+
+    def codes(self, key):
+        return [obstacle.code for obstacle in self.reasons[key]]
+
+    def nodes(self, key):
+        return sorted(self.running[key].plan.nodes)
+
+    def used(self, name, resource=GPU):
+        return self.scheduler.report()[name].usage.get(resource, 0)
+
+    def standing(self, key):
+        return self.scheduler.standing(key, self.now)
