@@ -6,9 +6,10 @@ from os import PathLike, fspath
 
 from pydantic_core import to_json
 
-from dispatcher.api.options import JobOptions
+from dispatcher.api.options import JobOptions, annotation
 from dispatcher.client.errors import DispatcherError
 from dispatcher.manifests import BadManifest, load_manifests, read_manifests
+from dispatcher.planning.selectors import Selector
 from jobkinds import KINDS, kind_of
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import JobKind
@@ -78,4 +79,10 @@ def size_jobs(manifests: list[Json]) -> list[SizedJob]:
 
 
 def _check_options(manifest: Json) -> None:
-    JobOptions().overridden_by(manifest["metadata"].get("annotations") or {})
+    options = JobOptions().overridden_by(manifest["metadata"].get("annotations") or {})
+    try:
+        Selector.parse(options.clusters)
+    except ValueError as error:
+        raise InvalidJob(
+            f"metadata.annotations[{annotation('clusters')}]", str(error), "write it as for `kubectl get -l`"
+        ) from None

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from dispatcher.client.fleet import Fleet
 from dispatcher.client.hub import Hub, resource_of
 from dispatcher.client.jobs import Job
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.errors import Forbidden, Unauthorized
+from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
@@ -52,7 +53,9 @@ def join(hub: Hub, name: str, kubeconfig: str | Path, options: JoinOptions | Non
         _refuse_confusion(hub, name, uid, member.server)
         registration = _registration(name, uid, options)
         # The hub's verdict on the labels and on our rights comes before any change to the member.
-        hub.api.create(resource_of(MemberCluster), _renamed(registration), dry_run=True)
+        with suppress(AlreadyExists):
+            hub.api.create(resource_of(MemberCluster), registration, dry_run=True)
+        wait_for(lambda: not _namespace_is_ending(member), f"{name} is still deleting our earlier namespace")
         create_once(member, NAMESPACE, system_namespace())
         apply_all(member, _member_objects(account, options))
         credentials = _account_kubeconfig(name, admin, _token(member, account))
@@ -127,10 +130,9 @@ def _registration(name: str, uid: str, options: JoinOptions) -> Json:
     return {"metadata": {"name": name, "labels": labels, "annotations": {_CLUSTER_UID: uid}}, "spec": spec}
 
 
-def _renamed(registration: Json) -> Json:
-    return registration | {
-        "metadata": {"generateName": "probe-", "labels": registration["metadata"]["labels"]}
-    }
+def _namespace_is_ending(member: BlockingApi) -> bool:
+    namespace = member.find(NAMESPACE, names.SYSTEM_NAMESPACE)
+    return namespace is not None and "deletionTimestamp" in namespace["metadata"]
 
 
 def _secret_name(member: str) -> str:

@@ -12,6 +12,13 @@ from dispatcher.setup.manifest import READ, grant, job_rules, manifest, rule
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
+_QUEUEING_KINDS = (
+    ("scheduling.x-k8s.io/v1alpha1", "Queue", "queues"),
+    ("scheduling.x-k8s.io/v1alpha1", "QueueUnit", "queueunits"),
+    ("scheduling.sigs.k8s.io/v1beta1", "ElasticQuotaTree", "elasticquotatrees"),
+    ("scheduling.alibabacloud.com/v1alpha1", "ResourcePolicy", "resourcepolicies"),
+)
+
 
 def system_namespace() -> Json:
     return manifest(NAMESPACE, names.SYSTEM_NAMESPACE)
@@ -25,7 +32,8 @@ def borrowed_crds() -> list[Json]:
     """Other projects' kinds that the hub must store. Where the hub has their own CRD, that one stays."""
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
     kinds = {kind.plural: kind for kind in reversed(KINDS) if kind.group != JOB.group}
-    return [schemaless_crd(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
+    jobs = [(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
+    return [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)]
 
 
 def identity(hub_id: str) -> Json:

@@ -55,7 +55,12 @@ def schema(model):
         ("optionalText", {"type": "string"}),
         (
             "positive",
-            {"type": "integer", "minimum": 0, "exclusiveMinimum": True, "description": "How many. Default: 3."},
+            {
+                "type": "integer",
+                "minimum": 0,
+                "exclusiveMinimum": True,
+                "description": "How many. Default: 3.",
+            },
         ),
         ("fixed", {"type": "string", "enum": ["Only"]}),
         ("either", {"x-kubernetes-int-or-string": True}),
@@ -71,7 +76,12 @@ def schema(model):
         ),
         (
             "open",
-            {"type": "object", "required": ["known"], "properties": {"known": {"type": "string"}}, **ANYTHING},
+            {
+                "type": "object",
+                "required": ["known"],
+                "properties": {"known": {"type": "string"}},
+                **ANYTHING,
+            },
         ),
     ],
 )
@@ -100,7 +110,9 @@ def test_no_default_is_frozen_into_stored_objects(model):
 
 
 def test_a_dispatch_is_written_whole():
-    subresources = {model: crd(model)["spec"]["versions"][0]["subresources"] for model in (Dispatch, FleetQueue)}
+    subresources = {
+        model: crd(model)["spec"]["versions"][0]["subresources"] for model in (Dispatch, FleetQueue)
+    }
     assert subresources == {Dispatch: {}, FleetQueue: {"status": {}}}
 
 

@@ -53,7 +53,10 @@ def test_check_sizes_real_manifests(shared):
     ("metadata", "words"),
     [
         ({"annotations": {"fleet-dispatcher.dev/gang-mode": "Maybe"}}, "gang-mode]: 'Maybe' is not valid"),
-        ({"annotations": {"fleet-dispatcher.dev/clusters": "a in b"}}, "annotations[fleet-dispatcher.dev/clusters]"),
+        (
+            {"annotations": {"fleet-dispatcher.dev/clusters": "a in b"}},
+            "annotations[fleet-dispatcher.dev/clusters]",
+        ),
         ({"annotations": {"fleet-dispatcher.dev/max-failovers": 3}}, "max-failovers"),
         ({"name": "\x1b[2J[bold]"}, r"\x1b[2J[bold]"),
     ],

@@ -24,11 +24,15 @@ def test_a_table_aligns_wide_characters_and_later_rows(capsys):
     table = Table("NAME", "PHASE")
     table.print([("学習中です", "Running"), (None, "")])
     table.print([("b", "Failed")])
-    assert capsys.readouterr().out == "NAME         PHASE\n学習中です   Running\n-            -\nb            Failed\n"
+    assert (
+        capsys.readouterr().out
+        == "NAME         PHASE\n学習中です   Running\n-            -\nb            Failed\n"
+    )
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90", 90), ("0", 0), ("45s", 45), ("20m", 1200), ("1h30m", 5400), ("1.5d", 129_600)]
+    ("text", "seconds"),
+    [("90", 90), ("0", 0), ("45s", 45), ("20m", 1200), ("1h30m", 5400), ("1.5d", 129_600)],
 )
 def test_durations_are_read(text, seconds):
     assert parse_duration(text) == seconds
