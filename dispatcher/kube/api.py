@@ -45,6 +45,7 @@ class Api:
         # The pool itself is unbounded, so that watches can't starve calls of connections.
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._booked_until = 0.0
+        self._answered_at = 0.0
 
     @classmethod
     async def connect(cls, kubeconfig: Json, context: str | None = None, *, rate: float | None = None) -> Api:
@@ -164,7 +165,12 @@ class Api:
             return await self._retrying(call, self._read, guarded=False)
         if self.rate:
             await self._pace(self.rate)
-        return await self._retrying(call, self._read_in_turn, guarded=True)
+        arrived = monotonic()
+        async with self._slots:
+            # Waiting behind calls that get answers is no timeout, however long the burst.
+            if monotonic() - max(arrived, self._answered_at) > (call.timeout or self.timeout):
+                raise self._reported(calls.silence(self.server, TimeoutError(), timed_out=True))
+            return await self._retrying(call, self._read, guarded=True)
 
     @asynccontextmanager
     async def open(self, call: Call, idle: float | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -207,13 +213,12 @@ class Api:
             failure = error
         except _NETWORK_ERRORS as error:
             failure = calls.silence(self.server, error, isinstance(error, TimeoutError))
-        if self.on_error:
-            self.on_error(failure)
-        raise failure
+        raise self._reported(failure)
 
-    async def _read_in_turn(self, call: Call, guarded: bool) -> bytes:
-        async with self._slots:
-            return await self._read(call, guarded)
+    def _reported(self, error: ApiError) -> ApiError:
+        if self.on_error:
+            self.on_error(error)
+        return error
 
     async def _read(self, call: Call, guarded: bool) -> bytes:
         async with await self._start(call, guarded) as response:
@@ -235,6 +240,7 @@ class Api:
             proxy=self._credentials.proxy,
             server_hostname=self._tls["tls_server_name"],
         )
+        self._answered_at = monotonic()
         if response.status < 300:
             return response
         if response.status == 401 and self._credentials.renewable:

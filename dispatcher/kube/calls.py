@@ -1,6 +1,7 @@
 """Requests as data, and what their answers mean. The async and the blocking client share all of it."""
 
 import random
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -28,6 +29,9 @@ _PATCH_TYPES = {
     "json": "application/json-patch+json",
     "strategic": "application/strategic-merge-patch+json",
 }
+_APPLY = "application/apply-patch+yaml"
+# The server reads an apply as YAML, which refuses or folds these characters unless they are escaped.
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
 
 
@@ -66,10 +70,15 @@ class Call:
         return {**common, "Accept": self.accept, "Content-Type": self.content_type}
 
     def payload(self) -> bytes | None:
+        if self.body is None or isinstance(self.body, bytes):
+            return self.body
         try:
-            return self.body if self.body is None or isinstance(self.body, bytes) else to_json(self.body)
+            data = to_json(self.body)
         except ValueError:
             raise Invalid(400, "BadRequest", f"the body for {self.path} can't be written as JSON") from None
+        if self.content_type == _APPLY:
+            return _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+        return data
 
 
 def page(
@@ -116,9 +125,7 @@ def patch(
 
 def apply(resource: Resource, body: Json, force: bool) -> Call:
     params: Params = {"fieldManager": FIELD_MANAGER, "force": force}
-    return Call(
-        "PATCH", _own_path(resource, body), params, typed(resource, body), "application/apply-patch+yaml"
-    )
+    return Call("PATCH", _own_path(resource, body), params, typed(resource, body), _APPLY)
 
 
 def delete(

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class Sandbox:
     def start(
         cls,
         folder: str | Path,
-        members: Sequence[Member] = DEFAULT_MEMBERS,
+        members: Iterable[Member] = DEFAULT_MEMBERS,
         *,
         run_seconds: float | None = None,
         heartbeat_seconds: float = 2,
@@ -44,7 +44,7 @@ class Sandbox:
 
         `run_seconds` is how long a job's pod runs when no annotation says; None is for ever.
         """
-        folder = Path(folder).expanduser().absolute()
+        folder, members = Path(folder).expanduser().absolute(), tuple(members)
         try:
             make_room(folder, members)
             layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds)

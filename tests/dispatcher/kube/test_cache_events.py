@@ -1,0 +1,108 @@
+"""The cache's ordering rules, driven by the bytes of lists and watches."""
+
+import json
+
+import pytest
+
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.errors import Expired
+from dispatcher.kube.resource import POD
+from dispatcher.kube.slim import SlimPod
+
+
+def pod(version, node, name="a", uid="1"):
+    metadata = {"name": name, "namespace": "n", "uid": uid, "resourceVersion": str(version)}
+    return {"metadata": metadata, "spec": {"nodeName": node, "volumes": []}}
+
+
+def event(change, obj):
+    return json.dumps({"type": change, "object": obj}).encode() + b"\n"
+
+
+def page(version, *pods, token=""):
+    return json.dumps(
+        {"metadata": {"resourceVersion": str(version), "continue": token}, "items": pods}
+    ).encode()
+
+
+def following(*pods, decode=lambda obj: obj["spec"]["nodeName"] or None, **options):
+    changes = []
+    cache = Cache(None, POD, decode, lambda *change: changes.append(change), slim=SlimPod, **options)
+    cache.feed_page(page(10, *pods))
+    changes.clear()
+    return cache, changes
+
+
+def test_events_may_be_split_anywhere_and_are_pruned():
+    cache, changes = following(decode=lambda obj: obj["spec"])
+    for byte in event("ADDED", pod(11, "x")) + event("MODIFIED", pod(12, "x")):
+        cache.feed(bytes([byte]))
+    cache.observe(pod(13, "y"))
+    assert changes == [(None, {"nodeName": "x"}), ({"nodeName": "x"}, {"nodeName": "y"})]
+
+
+def test_an_object_that_decodes_to_nothing_leaves():
+    cache, changes = following(pod(5, "x"))
+    cache.feed(event("MODIFIED", pod(11, "")))
+    assert (changes, cache.items) == ([("x", None)], {})
+
+
+@pytest.mark.parametrize(("final", "expected"), [(False, [("x", None)]), (True, [("x", "y"), ("y", None)])])
+def test_a_deletion_can_report_the_last_state(final, expected):
+    cache, changes = following(pod(5, "x"), final=final)
+    cache.feed(event("DELETED", pod(11, "y")))
+    assert changes == expected
+
+
+def test_a_relist_finds_deletions_and_replacements():
+    cache, changes = following(pod(5, "x"), pod(6, "y", "b"))
+    assert cache.feed_page(page(20, pod(15, "x", uid="2"), token="more")) == "more"
+    cache.feed_page(page(20))
+    assert changes == [("x", None), (None, "x"), ("y", None)]
+
+
+def test_older_events_do_not_undo_an_observed_write():
+    cache, changes = following(pod(5, "x"))
+    cache.observe(pod(13, "z", uid="2"))
+    cache.feed(
+        event("MODIFIED", pod(11, "y"))
+        + event("DELETED", pod(12, "y"))
+        + event("ADDED", pod(13, "z", uid="2"))
+    )
+    assert changes == [("x", None), (None, "z")]
+
+
+def test_a_late_response_does_not_undo_a_deletion():
+    cache, _ = following(pod(5, "x"))
+    cache.feed(event("DELETED", pod(12, "y")))
+    cache.observe(pod(11, "y"))
+    assert cache.items == {}
+
+
+def test_writes_during_a_relist_are_ordered_against_it():
+    cache, _ = following()
+    cache.feed_page(page(20, pod(19, "listed"), token="more"))
+    cache.observe(pod(18, "older"))
+    cache.observe(pod(21, "newer", "b"))
+    cache.feed_page(page(20))
+    assert list(cache.items.values()) == ["listed", "newer"]
+
+
+def test_an_observed_object_outside_the_selection_goes_at_a_bookmark():
+    cache, changes = following()
+    cache.observe(pod(11, "x"))
+    cache.feed(event("BOOKMARK", {"metadata": {"resourceVersion": "12"}, "spec": {"containers": None}}))
+    assert changes == [(None, "x"), ("x", None)]
+
+
+def test_an_undecodable_object_is_skipped_without_being_quoted(caplog):
+    cache, _ = following(pod(5, ["hunter2"]), pod(6, "y", "b"), pod(7, "z", "c"))
+    cache.feed(event("MODIFIED", pod(11, ["hunter2"], "b")) + event("DELETED", pod(12, ["hunter2"], "c")))
+    assert cache.items == {("n", "b"): "y"}
+    assert "Pod n/a: spec.nodeName" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+def test_an_error_event_raises():
+    with pytest.raises(Expired):
+        following()[0].feed(event("ERROR", {"status": "Failure", "code": 410, "reason": "Expired"}))

@@ -1,0 +1,66 @@
+import asyncio
+import time
+
+from dispatcher.kube.workqueue import WorkQueue
+from tests.waiting import soon
+
+
+async def handled(queue, count, react=None, workers=1):
+    seen = []
+
+    async def handler(key):
+        seen.append(key)
+        if react:
+            await react(key, len(seen))
+
+    running = asyncio.create_task(queue.run(handler, workers))
+    await soon(lambda: len(seen) >= count and not len(queue))
+    running.cancel()
+    return seen
+
+
+async def test_bursts_merge_and_urgent_keys_go_first():
+    queue = WorkQueue()
+    for key in "abcab":
+        queue.add(key)
+    queue.add("c", urgent=True)
+    queue.add("d", urgent=True)
+    queue.add("d")
+    assert await handled(queue, 4) == list("cdab")
+
+
+async def test_a_key_added_while_in_progress_runs_again_but_never_twice_at_once():
+    queue, steps = WorkQueue(), []
+
+    async def react(key, turn):
+        steps.append("start")
+        if turn == 1:
+            queue.add(key)
+            queue.add(key)
+            await asyncio.sleep(0.01)
+        steps.append("end")
+
+    queue.add("a")
+    await handled(queue, 2, react, workers=3)
+    assert steps == ["start", "end"] * 2
+
+
+async def test_the_earliest_timer_wins():
+    queue = WorkQueue()
+    for seconds in (3600, 0.01, 7200):
+        queue.add_after("a", seconds)
+    assert await handled(queue, 1) == ["a"]
+
+
+async def test_a_failing_key_backs_off_while_others_run(caplog):
+    queue, began = WorkQueue(), time.monotonic()
+
+    async def react(key, turn):
+        if key == "bad" and turn < 4:
+            raise RuntimeError("broken")
+
+    queue.add("bad")
+    queue.add("good")
+    assert await handled(queue, 4, react) == ["bad", "good", "bad", "bad"]
+    assert time.monotonic() - began >= 0.05 + 0.1
+    assert "broken" in caplog.text
