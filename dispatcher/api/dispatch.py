@@ -1,10 +1,12 @@
 """Dispatch: everything that we know and intend about one job."""
 
 from enum import StrEnum
+from typing import Self
 
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
 from dispatcher.planning.plan import GangMode
-from jobkinds.gang import Json
+from jobkinds.gang import Json, PodSet
+from jobkinds.resources import Resources
 
 MAX_HISTORY = 60
 
@@ -64,6 +66,24 @@ class PlacedRole(Model):
     tolerations: tuple[Json, ...] = ()
     node_terms: tuple[Json, ...] = ()
     strict_skew: int | None = None
+    stage: int = 0
+    """Roles are released in this order."""
+
+    @classmethod
+    def of(cls, podset: PodSet, requests: Resources) -> Self:
+        return cls(
+            role=podset.role,
+            count=podset.count,
+            min_count=podset.min_count,
+            requests=dict(requests),
+            leader=podset.leader,
+            follows=podset.follows,
+            elastic=podset.elastic,
+        )
+
+    @property
+    def size(self) -> Resources:
+        return Resources(self.requests)
 
 
 class Placement(Model):
@@ -87,13 +107,13 @@ class Placement(Model):
     placed_at: Time
     started_at: Time | None = None
     """From when its copy may exist."""
-    released_at: Time | None = None
-    """When the first pod was seen released to the member's scheduler while another had no node."""
     running_at: Time | None = None
     newest_pod: Time | None = None
     """By the member's clock. A pod made after this replaces one of the gang."""
     winding_down: bool = False
     """Some pod has succeeded, so that pods may be missing without being lost."""
+    last_loss: Time | None = None
+    """When it last lost a pod that it can do without."""
     failing_since: Time | None = None
     """When its operator said Failed. The verdict waits for signs of disruption."""
 
@@ -106,6 +126,8 @@ class Departure(Model):
     at: Time
     failover: bool = False
     """It counts against `max-failovers`."""
+    final: bool = False
+    """It has no failover left, so the job fails."""
     patient: bool = False
     """The attempt runs on until there is room elsewhere, however long that takes."""
     stopping_since: Time | None = None
@@ -164,7 +186,11 @@ class DispatchStatus(Model):
     next: Placement | None = None
     """A replacement being reserved."""
     departure: Departure | None = None
+    arrival: int = 0
+    """The job's resourceVersion when it was first seen, which orders jobs made in one second."""
     failovers: int = 0
+    streak: int = 0
+    """Failovers in quick succession."""
     placements: int = 0
     disrupted_at: Time | None = None
     """When it last lost an attempt, until it runs again."""
@@ -177,8 +203,19 @@ class DispatchStatus(Model):
     """The members that may still hold something of it."""
     observed_requests: dict[str, dict[str, int]] = {}
     """Real pod sizes by role, where a pod outgrew its placeholder."""
+    observed_digest: str | None = None
+    """Of the job whose pods those were."""
+    carried_labels: dict[str, str] = {}
+    """What a policy's state preservation took from the last attempt, for the next."""
+    recovering: bool = False
+    """It lost its room to a disruption, and so is first in its queue."""
     finished_at: Time | None = None
     history: tuple[Entry, ...] = ()
+
+    @property
+    def waiting_since(self) -> float:
+        turns = (each.at for each in reversed(self.history) if each.event in ("Queued", "Stopped", "Resumed"))
+        return next(turns, 0)
 
 
 class Dispatch(HubObject):
@@ -200,3 +237,7 @@ class Dispatch(HubObject):
     kind: str = "Dispatch"
     spec: DispatchSpec
     status: DispatchStatus = DispatchStatus()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metadata.namespace or "", self.name

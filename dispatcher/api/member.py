@@ -64,6 +64,8 @@ class MemberClusterStatus(Model):
     """Nodes that are wholly free."""
     orphans: tuple[str, ...] = ()
     """Running copies of ours that no Dispatch accounts for, as `Kind namespace/name`. They are left alone."""
+    unwanted: tuple[str, ...] = ()
+    """The UIDs of deleted jobs whose Dispatch had to go before this member could be cleaned."""
 
 
 class MemberCluster(HubObject):

@@ -1,5 +1,7 @@
 """Every name of ours that other programs can see."""
 
+import zlib
+
 GROUP = "fleet-dispatcher.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -12,6 +14,7 @@ QUEUE = f"{GROUP}/queue"
 CLUSTER = f"{GROUP}/cluster"
 MANAGED_BY = f"{GROUP}/hub"
 MOVE = f"{GROUP}/move"
+KUBE_QUEUED = f"{GROUP}/kube-queued"
 SHARED = f"{GROUP}/shared"
 
 # What marks an object on a member as ours.
@@ -28,4 +31,6 @@ FINALIZER = f"{GROUP}/clean-up"
 
 
 def dispatch_name(kind: str, job_name: str) -> str:
-    return f"{kind.lower()}-{job_name}"
+    name = f"{kind.lower()}-{job_name}"
+    # A job with so long a name can't run, but it still needs a Dispatch to say so.
+    return name if len(name) <= 253 else f"{name[:240]}{zlib.crc32(name.encode()):08x}"

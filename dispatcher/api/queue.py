@@ -2,8 +2,10 @@
 
 from pydantic import Field
 
+import queues
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity
 from dispatcher.api.options import JobOptions
+from jobkinds.quantity import parse_quantity
 
 
 class Flavor(Model):
@@ -61,3 +63,26 @@ class FleetQueue(HubObject):
     kind: str = "FleetQueue"
     spec: FleetQueueSpec = FleetQueueSpec()
     status: FleetQueueStatus = FleetQueueStatus()
+
+    def to_spec(self) -> queues.QueueSpec:
+        spec = self.spec
+        try:
+            guaranteed, limit, fault = _amounts(spec.guaranteed), _amounts(spec.limit), None
+        except ValueError as error:
+            guaranteed, limit, fault = {}, {}, str(error)
+        return queues.QueueSpec(
+            name=self.name,
+            parent=spec.parent or None,
+            guaranteed=guaranteed,
+            limit=limit,
+            weight=spec.weight,
+            namespaces=None if spec.namespaces is None else frozenset(spec.namespaces),
+            max_running=spec.max_running,
+            strict_order=spec.strict_order,
+            flavors=tuple(queues.Flavor(each.name, each.resource, each.node_labels) for each in spec.flavors),
+            fault=fault,
+        )
+
+
+def _amounts(quantities: dict[str, str]) -> dict[str, int]:
+    return {name: parse_quantity(name, quantity) for name, quantity in quantities.items()}

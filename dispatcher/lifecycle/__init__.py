@@ -1,0 +1,1 @@
+"""A job's attempts: `machine` says what to record next, and `work` what follows from the record."""

@@ -1,0 +1,81 @@
+"""The writes that the core can ask of a member. Each is safe to repeat."""
+
+from dataclasses import dataclass
+
+from dispatcher.api.dispatch import PlacedRole, Placement
+from dispatcher.lifecycle.pods import OwnPod
+from dispatcher.lifecycle.situation import Copy
+
+
+@dataclass(frozen=True, slots=True)
+class CreatePlaceholder:
+    placement: Placement
+    name: str
+    role: PlacedRole
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class CreateCopy:
+    """Its namespace and configuration go first."""
+
+    placement: Placement
+
+
+@dataclass(frozen=True, slots=True)
+class Resupply:
+    """Brings the copies of its configuration up to date."""
+
+    placement: Placement
+
+
+@dataclass(frozen=True, slots=True)
+class Nominate:
+    pod: OwnPod
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Lifts our gate, and pins the pod to its node if it has one."""
+
+    pod: OwnPod
+    node: str | None
+    grows: bool = False
+    """The job is growing past its admitted size, so its queue must agree."""
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePod:
+    pod: OwnPod
+    force: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteCopy:
+    """Only as we last saw it, so that a result written since then isn't thrown away."""
+
+    copy: Copy
+
+
+@dataclass(frozen=True, slots=True)
+class DropSupplies:
+    """Gives up the job's use of the configuration that we copied."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReadLastLines:
+    pod: OwnPod
+
+
+Action = (
+    CreatePlaceholder
+    | CreateCopy
+    | Resupply
+    | Nominate
+    | Release
+    | DeletePod
+    | DeleteCopy
+    | DropSupplies
+    | ReadLastLines
+)

@@ -1,0 +1,15 @@
+"""The time, as the core is told it."""
+
+
+class Clock:
+    """Remembers the nearest deadline that it was asked about, so that the shell knows when to ask again."""
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self.wake_at: float | None = None
+
+    def reached(self, deadline: float) -> bool:
+        if self.now >= deadline:
+            return True
+        self.wake_at = deadline if self.wake_at is None else min(self.wake_at, deadline)
+        return False

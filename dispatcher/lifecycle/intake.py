@@ -1,0 +1,102 @@
+"""Reading a hub's job: whether it is ours, which queue it is in, and what it asks for."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from dispatcher.api import names
+from dispatcher.api.base import epoch
+from dispatcher.api.dispatch import DispatchStatus
+from dispatcher.lifecycle.digests import digest
+from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.kind import JobKind, Reference
+
+
+class Sizing:
+    """What is worked out from a job's spec, once for each edit of it."""
+
+    def __init__(self, kind: JobKind, manifest: Json) -> None:
+        self._kind, self._manifest = kind, manifest
+
+    @cached_property
+    def digest(self) -> str:
+        """Suspending and resuming are not edits."""
+        return digest(_without(self._manifest, self._kind.suspend_path).get("spec"))
+
+    @cached_property
+    def gang(self) -> Gang | InvalidJob:
+        try:
+            return self._kind.gang(self._manifest)
+        except InvalidJob as problem:
+            return problem.with_traceback(None)
+
+    @cached_property
+    def references(self) -> frozenset[Reference]:
+        return self._kind.references(self._manifest) if isinstance(self.gang, Gang) else frozenset()
+
+
+class HubJob:
+    def __init__(self, kind: JobKind, manifest: Json) -> None:
+        meta = manifest["metadata"]
+        meta.pop("managedFields", None)
+        self.kind, self.manifest = kind, manifest
+        self.name: str = meta["name"]
+        self.namespace: str = meta["namespace"]
+        self.uid: str = meta["uid"]
+        self.labels: dict[str, str] = meta.get("labels", {})
+        self.annotations: dict[str, str] = meta.get("annotations", {})
+        self.created = epoch(meta["creationTimestamp"])
+        self.version = int(meta.get("resourceVersion", 0))
+        self.deleting = "deletionTimestamp" in meta
+        self.sizing = Sizing(kind, manifest)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Of its Dispatch."""
+        return self.namespace, names.dispatch_name(self.kind.kind, self.name)
+
+    def seniority(self, status: DispatchStatus) -> float:
+        """Creation times are in whole seconds. Within one, jobs rank by the version that we first saw."""
+        return self.created + (status.arrival or self.version) % 1_000_000 / 1_000_000
+
+    def asks_the_same_as(self, other: "HubJob") -> bool:
+        mine, theirs = (
+            (j.uid, j.deleting, j.labels, j.annotations, j.manifest.get("spec")) for j in (self, other)
+        )
+        return mine == theirs
+
+    @property
+    def run_by_the_hub(self) -> bool:
+        """The hub's own Job controller has it, so we can neither hold it back nor report on it."""
+        return self.kind.group == "batch" and self.manifest["spec"].get("managedBy") != names.MANAGED_BY
+
+    @property
+    def move(self) -> tuple[int, str | None] | None:
+        attempt, _, cluster = self.annotations.get(names.MOVE, "").partition("/")
+        return (int(attempt), cluster or None) if attempt.isdecimal() and len(attempt) < 10 else None
+
+
+def labelled_queue(
+    job: HubJob, namespace_labels: Mapping[str, str], namespaces_by_queue: Mapping[str, Collection[str]]
+) -> str | None:
+    """A namespace's label wins over the job's, unless the job's queue names that namespace."""
+    own, inherited = job.labels.get(names.QUEUE), namespace_labels.get(names.QUEUE)
+    if own and (not inherited or job.namespace in namespaces_by_queue.get(own, ())):
+        return own
+    return inherited or (None if own is None and inherited is None else names.DEFAULT_QUEUE)
+
+
+def check_namespace(namespace: str) -> None:
+    """A job there could mount the members' credentials, or run among a member's own system pods."""
+    if namespace == names.SYSTEM_NAMESPACE or namespace.startswith("kube-"):
+        raise InvalidJob(
+            "metadata.namespace", f"jobs in {namespace} are never dispatched", "use another namespace"
+        )
+
+
+def _without(value: Json, path: tuple[str, ...]) -> Json:
+    head, rest = path[0], path[1:]
+    pruned = {key: item for key, item in value.items() if key != head}
+    inner = value.get(head)
+    if rest and (kept := _without(inner, rest) if isinstance(inner, dict) else inner):
+        pruned[head] = kept
+    return pruned

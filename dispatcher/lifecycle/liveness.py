@@ -1,0 +1,60 @@
+"""Whether a member answers, and whether its silence may be our own."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dispatcher.api.member import Contact
+
+# Members that fall silent within this long of each other did so together.
+_TOGETHER_SECONDS = 60
+
+
+@dataclass(slots=True)
+class Liveness:
+    """One member's record of probes. A single failed probe means nothing."""
+
+    contact: Contact = Contact.CONNECTING
+    since: float = 0
+    message: str = "Not tried yet"
+    last_contact: float | None = None
+    failing_since: float | None = None
+    inherited_silence: float | None = None
+    """What an earlier controller recorded. It counts only if the member is still silent."""
+
+    def answered(self, now: float, *, caught_up: bool) -> None:
+        self.last_contact, self.failing_since, self.inherited_silence = now, None, None
+        if caught_up:
+            self._become(Contact.CONNECTED, now, "It answers")
+        else:
+            self._become(Contact.CONNECTING, now, "It answers, and its caches are filling")
+
+    def reconnect(self, now: float) -> None:
+        """New credentials don't end a silence."""
+        if self.contact is not Contact.SILENT:
+            self._become(Contact.CONNECTING, now, "Not tried yet")
+
+    def refused(self, now: float, message: str) -> None:
+        self.failing_since = self.inherited_silence = None
+        self._become(Contact.REFUSED, now, message)
+
+    def failed(self, asked_at: float, now: float, message: str, patience: float) -> None:
+        self.failing_since = self.failing_since or asked_at
+        if now - self.failing_since >= patience:
+            self._become(Contact.SILENT, self.inherited_silence or self.failing_since, message)
+
+    def _become(self, contact: Contact, since: float, message: str) -> None:
+        if contact is not self.contact:
+            self.contact, self.since = contact, since
+        self.message = message
+
+
+def fell_silent_together(members: Collection[Liveness]) -> bool:
+    """Most of a fleet of three or more. A member whose probes have only begun to fail counts already."""
+    starts = sorted(
+        start
+        for each in members
+        if (start := each.since if each.contact is Contact.SILENT else each.failing_since)
+    )
+    most = len(members) // 2 + 1
+    windows = zip(starts, starts[most - 1 :], strict=False)
+    return len(members) >= 3 and any(last - first <= _TOGETHER_SECONDS for first, last in windows)

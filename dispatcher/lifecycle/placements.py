@@ -1,0 +1,104 @@
+"""Between the planner's Plan, the Placement that is stored, and the marks that a member's objects carry."""
+
+from collections.abc import Iterable, Mapping
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement, Reason
+from dispatcher.planning.plan import GangMode, Obstacle, Plan, RolePlan, Slot
+from jobkinds.gang import Gang
+from jobkinds.kind import RoleStamp, Stamp
+
+# Enough for a person to act on. `dispatcher why` asks for all of them.
+_MOST_OBSTACLES = 20
+
+
+def placement_of(
+    plan: Plan, gang: Gang, *, serial: int, job_digest: str, priority: int, now: float
+) -> Placement:
+    podsets = {podset.role: podset for podset in gang.podsets}
+    roles = tuple(
+        PlacedRole.of(podsets[role.role], role.requests).but(
+            nodes=tuple(
+                NodeShare(node=s.node, count=s.count, virtual=s.virtual, zone=s.zone) for s in role.slots
+            ),
+            tolerations=role.tolerations,
+            node_terms=role.node_terms,
+            strict_skew=role.strict_skew,
+            stage=role.stage,
+        )
+        for role in plan.roles
+    )
+    return Placement(
+        serial=serial,
+        attempt=0,
+        cluster=plan.cluster,
+        mode=plan.mode,
+        fallback=plan.fallback,
+        preempts=plan.preempts,
+        autoscaled=plan.autoscaled,
+        sequential=gang.sequential,
+        roles=roles,
+        job_digest=job_digest,
+        priority=priority,
+        placed_at=now,
+    )
+
+
+def plan_of(placement: Placement) -> Plan:
+    roles = tuple(map(role_plan_of, placement.roles))
+    return Plan(
+        placement.cluster, placement.mode, roles, placement.fallback, placement.preempts, placement.autoscaled
+    )
+
+
+def role_plan_of(role: PlacedRole) -> RolePlan:
+    slots = tuple(Slot(share.node, share.count, share.virtual, share.zone) for share in role.nodes)
+    return RolePlan(
+        role.role,
+        role.count,
+        role.size,
+        slots,
+        role.tolerations,
+        role.node_terms,
+        role.strict_skew,
+        stage=role.stage,
+    )
+
+
+def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:
+    return tuple(
+        Reason(
+            code=each.code,
+            message=each.message,
+            remedy=each.remedy or None,
+            cluster=each.cluster,
+            permanent=each.permanent,
+            numbers=dict(each.numbers),
+        )
+        for each in sorted(obstacles, key=lambda each: each.permanent)[:_MOST_OBSTACLES]
+    )
+
+
+def marks(hub: str, owner: str, placement: Placement) -> dict[str, str]:
+    return {
+        names.HUB: hub,
+        names.OWNER: owner,
+        names.ATTEMPT: str(placement.attempt),
+        names.PLACEMENT: str(placement.serial),
+    }
+
+
+def stamp(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str, str]) -> Stamp:
+    return Stamp(
+        labels={**extra_labels, **marks(hub, owner, placement)},
+        env={
+            "DISPATCHER_JOB_UID": owner,
+            "DISPATCHER_ATTEMPT": str(placement.attempt),
+            "DISPATCHER_CLUSTER": placement.cluster,
+        },
+        gate=names.GATE if placement.mode is GangMode.RESERVE else None,
+        roles={
+            role.role: RoleStamp({names.ROLE: role.role}, role.tolerations, role.node_terms)
+            for role in placement.roles
+        },
+    )

@@ -1,0 +1,148 @@
+"""What counts as a warning or a loss, read from nodes, pods and Events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dispatcher.api.settings import Settings, Signal
+from jobkinds.gang import Json
+
+_AWS = "aws-node-termination-handler/"
+
+# Advisories (rebalance recommendations, deletion candidates, freezes) and the taints that spot nodes always
+# carry are absent on purpose: nothing is about to be taken away.
+BUILT_IN = (
+    Signal(source="NodeTaint", key=f"{_AWS}spot-itn"),
+    Signal(source="NodeTaint", key=f"{_AWS}asg-lifecycle-termination", cause="NodeRemoval"),
+    Signal(source="NodeTaint", key=f"{_AWS}scheduled-maintenance", cause="NodeMaintenance"),
+    Signal(source="NodeEvent", key="SpotInterruption"),
+    Signal(source="NodeEvent", key="SQSTermination"),
+    Signal(source="NodeTaint", key="karpenter.sh/disrupted", cause="NodeRemoval"),
+    Signal(source="NodeTaint", key="karpenter.sh/disruption", prefixes=("disrupting",), cause="NodeRemoval"),
+    Signal(source="NodeEvent", key="SpotInterrupted"),
+    Signal(source="NodeTaint", key="cloud.google.com/impending-node-termination"),
+    Signal(source="NodeTaint", key="remediator.kubernetes.azure.com/unschedulable", cause="NodeMaintenance"),
+    Signal(
+        source="NodeCondition", key="PreemptionScheduled", prefixes=("Preempt Scheduled", "Preempt Started")
+    ),
+    Signal(source="NodeCondition", key="VMEventScheduled", prefixes=("Preempt",)),
+    Signal(
+        source="NodeCondition",
+        key="VMEventScheduled",
+        prefixes=("Terminate", "Redeploy", "Reboot"),
+        cause="NodeMaintenance",
+    ),
+    Signal(source="NodeCondition", key="InstanceExpired"),
+    Signal(source="PodCondition", key="ContainerInstanceExpired"),
+    Signal(source="PodEvent", key="SpotToBeReleased"),
+    Signal(source="NodeTaint", key="ToBeDeletedByClusterAutoscaler", cause="NodeRemoval"),
+)
+
+_DISRUPTION_TARGETS = {
+    "PreemptionByScheduler": "Preempted",
+    "EvictionByEvictionAPI": "Evicted",
+    "TerminationByKubelet": "Evicted",
+    "DeletionByTaintManager": "NodeLost",
+    "DeletionByPodGC": "NodeLost",
+}
+_KUBELET_REASONS = {
+    "Evicted": "Evicted",
+    "Preempting": "Preempted",
+    "Terminated": "NodeShutdown",
+    "Shutdown": "NodeShutdown",
+    "NodeShutdown": "NodeShutdown",
+    "NodeLost": "NodeLost",
+    "BidFailed": "SpotReclaim",
+    "NodeAffinity": "NodeRejected",
+    "UnexpectedAdmissionError": "NodeRejected",
+}
+# The kubelet also says Evicted of a pod that passes its own storage limits.
+_OWN_LIMITS = (
+    "ephemeral local storage usage exceeds",
+    "exceeded its local ephemeral storage",
+    "Usage of EmptyDir",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Sign:
+    cause: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeHealth:
+    warning: Sign | None = None
+    down: Sign | None = None
+    lost: bool = False
+    """No kubelet is left to stop its pods, so nobody should wait for that."""
+
+
+HEALTHY = NodeHealth()
+
+
+class Signals:
+    def __init__(self, settings: Settings) -> None:
+        heeded = [each for each in BUILT_IN if each.key not in settings.ignored_signals]
+        self._table: dict[tuple[str, str], list[Signal]] = {}
+        for signal in (*settings.signals, *heeded):
+            self._table.setdefault((signal.source, signal.key), []).append(signal)
+
+    @property
+    def event_reasons(self) -> set[str]:
+        return {key for source, key in self._table if source.endswith("Event")}
+
+    def node_health(self, node: Json) -> NodeHealth:
+        taints = node.get("spec", {}).get("taints") or ()
+        warnings = (
+            *(sign for each in taints for sign in self._match("NodeTaint", each["key"], each.get("value"))),
+            *self._conditions("NodeCondition", node),
+        )
+        down, lost = _outage(node, {taint["key"] for taint in taints})
+        return NodeHealth(warnings[0] if warnings else None, down, lost) if warnings or down else HEALTHY
+
+    def pod_warning(self, pod: Json) -> Sign | None:
+        return next(self._conditions("PodCondition", pod), None)
+
+    def event_warning(self, event: Json) -> Sign | None:
+        source = f"{event['involvedObject'].get('kind')}Event"
+        return next(self._match(source, event.get("reason", ""), event.get("message")), None)
+
+    def _conditions(self, source: str, manifest: Json) -> Iterator[Sign]:
+        for condition in _true_conditions(manifest):
+            yield from self._match(source, condition["type"], condition.get("message"))
+
+    def _match(self, source: str, key: str, text: str | None) -> Iterator[Sign]:
+        for signal in self._table.get((source, key), ()):
+            if not signal.prefixes or (text or "").startswith(signal.prefixes):
+                yield Sign(signal.cause, key)
+
+
+def pod_loss(pod: Json) -> Sign | None:
+    """What the pod itself says about being taken away."""
+    status = pod.get("status", {})
+    reason = status.get("reason", "") if status.get("phase") == "Failed" else ""
+    if reason == "Evicted" and any(text in status.get("message", "") for text in _OWN_LIMITS):
+        return None
+    if reason in _KUBELET_REASONS or reason.startswith("OutOf"):
+        return Sign(_KUBELET_REASONS.get(reason, "NodeRejected"), reason)
+    for condition in _true_conditions(pod):
+        if condition["type"] == "DisruptionTarget":
+            reason = condition.get("reason", "DisruptionTarget")
+            return Sign(_DISRUPTION_TARGETS.get(reason, "Evicted"), reason)
+    return None
+
+
+def _outage(node: Json, taints: set[str]) -> tuple[Sign | None, bool]:
+    conditions = node.get("status", {}).get("conditions") or ()
+    ready = next((each["status"] for each in conditions if each["type"] == "Ready"), None)
+    if "node.kubernetes.io/out-of-service" in taints:
+        return Sign("NodeLost", "out of service"), True
+    if ready == "Unknown" or (ready != "True" and "node.kubernetes.io/unreachable" in taints):
+        return Sign("NodeLost", "unreachable"), True
+    if ready == "False":
+        return Sign("NodeLost", "not ready"), False
+    return None, False
+
+
+def _true_conditions(manifest: Json) -> Iterator[Json]:
+    return (each for each in manifest.get("status", {}).get("conditions") or () if each["status"] == "True")

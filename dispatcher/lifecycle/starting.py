@@ -1,0 +1,77 @@
+"""Whether a gang has started, and when to stop waiting for it."""
+
+from dispatcher.api.dispatch import PlacedRole
+from dispatcher.lifecycle.disruption import Attempt
+from dispatcher.lifecycle.pods import OwnPod, Stage
+from dispatcher.lifecycle.reserving import allowance
+from dispatcher.lifecycle.step import Step
+from dispatcher.planning.plan import GangMode
+
+
+def has_started(step: Step, attempt: Attempt) -> bool:
+    short = [(role, pods) for role, pods in attempt.roles if _started(pods) < role.count]
+    if not short:
+        return True
+    # Spark may never ask for all the executors that it was sized for.
+    unwanted = all((role.follows or role.elastic) and _started(pods) == len(pods) for role, pods in short)
+    enough = all(len(pods) >= role.min_count for role, pods in short)
+    return unwanted and enough and _out_of_time(step, attempt)
+
+
+def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
+    """The real size of each role whose gated pods are larger than its placeholders."""
+    if attempt.placement.mode is GangMode.CHECK or attempt.placement.running_at:
+        return {}
+    return {
+        role.role: dict(pod.requests | role.size)
+        for role, pods in attempt.roles
+        for pod in pods
+        if pod.stage is Stage.GATED and not pod.requests.fits_in(role.size)
+    }
+
+
+def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
+    """Why the attempt must be withdrawn, as a cause and a message."""
+    placement, standing = attempt.placement, attempt.site.standing
+    brisk = placement.mode is GangMode.RESERVE and not placement.running_at
+    seconds = step.settings.bind_seconds if brisk else step.settings.check_bind_seconds
+    if placement.autoscaled and placement.mode is GangMode.CHECK:
+        seconds = standing.autoscale_seconds
+    for role, pods in attempt.roles:
+        unbound = [pod for pod in pods if pod.stage is Stage.UNBOUND and not pod.leaving]
+        if unbound and _bound(pods, placement.running_at is not None) < _needed(attempt, role):
+            first = min(unbound, key=lambda pod: pod.since)
+            if step.clock.reached(max(first.since, standing.since) + allowance(placement, seconds)):
+                return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_said(first)}"
+    if placement.running_at or not _out_of_time(step, attempt):
+        return None
+    seconds = step.job.options.start_timeout_seconds
+    if stuck := next((pod for pod in attempt.pods if pod.stage is Stage.BOUND), None):
+        return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_said(stuck)}"
+    counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
+    return "StartTimeout", f"its operator created {counts} pods in {seconds} s"
+
+
+def _needed(attempt: Attempt, role: PlacedRole) -> int:
+    placement = attempt.placement
+    if not placement.running_at:
+        return role.count
+    # A job that is getting its work done a few pods at a time would only lose by starting again.
+    return 0 if placement.sequential or placement.winding_down else max(role.min_count, 1)
+
+
+def _out_of_time(step: Step, attempt: Attempt) -> bool:
+    since = max(attempt.placement.started_at or 0, attempt.site.standing.since)
+    return step.clock.reached(since + step.job.options.start_timeout_seconds)
+
+
+def _started(pods: list[OwnPod]) -> int:
+    return sum(pod.stage is Stage.RUNNING or pod.finished for pod in pods)
+
+
+def _bound(pods: list[OwnPod], alive_only: bool) -> int:
+    return sum(pod.node is not None and (pod.alive or not alive_only) for pod in pods)
+
+
+def _said(pod: OwnPod) -> str:
+    return f": {pod.hindrance}" if pod.hindrance else ""
