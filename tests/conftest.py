@@ -8,6 +8,8 @@ from dispatcher.kube.resource import NAMESPACE, SERVICE_ACCOUNT
 from dispatcher.sandbox import DEFAULT_MEMBERS, Sandbox, member
 from tests.waiting import eventually
 
+pytest_plugins = ["tests.dispatching"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

@@ -1,0 +1,140 @@
+"""The members, kept in step with the hub's MemberClusters."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from dispatcher.api import names
+from dispatcher.api.member import MemberCluster
+from dispatcher.api.settings import Settings
+from dispatcher.controllers.hub import Changes, Configuration, Hub
+from dispatcher.controllers.member import Member, Wiring, probe
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError
+from dispatcher.lifecycle.liveness import fell_silent_together
+from dispatcher.lifecycle.signals import Signals
+from dispatcher.lifecycle.situation import Site
+from dispatcher.planning.cluster import Cluster
+
+# A member that answers but is slow to list doesn't hold the others up for longer.
+_FIRST_TRY_SECONDS = 20
+
+
+class Fleet:
+    def __init__(self, hub: Hub, settings: Settings, prepare: Callable[[str, Api], None]) -> None:
+        self.members: dict[str, Member] = {}
+        self.clusters: dict[str, Cluster] = {}
+        self.job_changed = Changes[str]()
+        """A member shows something new of the job with this UID."""
+        self.job_revisited = Changes[str]()
+        """Nothing is new, but it is time for another look."""
+        self.room_changed = Changes[str]()
+        """Something on this member could help a waiting job."""
+        self.member_changed = Changes[str]()
+        """It joined or left, or its spec, labels or standing changed."""
+        self._hub, self._settings = hub, settings
+        self._wiring = Wiring(
+            hub.identity,
+            settings,
+            Signals(settings),
+            prepare,
+            on_job=lambda owner: self.job_changed(None, owner),
+            on_room=lambda name: self.room_changed(None, name),
+            on_probe=self._on_probe,
+        )
+        self._hub_answers, self._suspect = True, False
+        self._started = asyncio.Event()
+
+    async def run(self) -> None:
+        await self._hub.synced()
+        self._hub.member_changed.listen(self._on_record)
+        self._hub.configuration_changed.listen(self._on_configuration)
+        for record in list(self._hub.members.items.values()):
+            self._configure(record)
+        self._started.set()
+        try:
+            await self._probe_hub()
+        finally:
+            tasks = [task for member in self.members.values() if (task := member.close())]
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def tried(self) -> None:
+        await self._started.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_TRY_SECONDS):
+                for member in list(self.members.values()):
+                    await member.tried.wait()
+
+    def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, Site]:
+        """What the named members show of a job, and any other that shows something."""
+        wanted = set(named)
+        return {
+            name: each.site(owner)
+            for name, each in self.members.items()
+            if name in wanted or each.shows(owner)
+        }
+
+    def _on_record(self, record: MemberCluster) -> None:
+        member = self.members.get(record.name)
+        if ("", record.name) not in self._hub.members.items:
+            if member:
+                self.members.pop(record.name).close()
+                del self.clusters[record.name]
+                self._announce(record.name)
+        elif member and (member.record.spec, member.record.metadata.labels) == (
+            record.spec,
+            record.metadata.labels,
+        ):
+            member.record = record
+        else:
+            self._configure(record)
+
+    def _on_configuration(self, changed: Configuration) -> None:
+        for member in self.members.values():
+            secret = "Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name
+            if (name := (changed.kind, changed.namespace, changed.name)) == secret:
+                self._configure(member.record)
+            elif member.view and not self._hub.configured(*name):
+                member.view.inventory.stop_comparing(name)
+
+    def _configure(self, record: MemberCluster) -> None:
+        if record.name not in self.members:
+            self.members[record.name] = Member(record, self._wiring)
+        member = self.members[record.name]
+        member.configure(record, self._hub.credentials(record))
+        self.clusters[record.name] = member.cluster
+        self._announce(record.name)
+
+    def _announce(self, name: str) -> None:
+        self.member_changed(None, name)
+        self.room_changed(None, name)
+
+    def _on_probe(self, member: Member, changed: bool) -> None:
+        if changed or member.liveness.failing_since or self._suspect:
+            self._weigh_suspicion()
+        if changed:
+            self._announce(member.name)
+
+    async def _probe_hub(self) -> None:
+        """If we can't reach the hub either, the members' silence is probably our own."""
+        while True:
+            try:
+                await probe(self._hub.api, self._settings)
+                self._hub_answers = True
+            except ApiError:
+                self._hub_answers = False
+            self._weigh_suspicion()
+            await asyncio.sleep(self._settings.probe_seconds)
+
+    def _weigh_suspicion(self) -> None:
+        suspect = not self._hub_answers or fell_silent_together(
+            [each.liveness for each in self.members.values()]
+        )
+        self._suspect = suspect
+        for member in self.members.values():
+            if member.hub_suspect != suspect:
+                # Members come back one by one, so the last ones get their whole timeout again.
+                member.hub_suspect, member.trusted_since = suspect, time.time()
+                if not member.connected:
+                    self._announce(member.name)

@@ -1,0 +1,165 @@
+"""The hub, as its watches show it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
+from dispatcher.api.queue import FleetQueue
+from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
+from dispatcher.controllers.served import Served
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache, Key
+from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
+from dispatcher.lifecycle import supplies
+from dispatcher.lifecycle.intake import HubJob
+from jobkinds.gang import Json
+
+T = TypeVar("T")
+
+
+class Changes(Generic[T]):
+    """Tells its listeners of each change, with the newest state that the object had."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[T], None]] = []
+
+    def listen(self, listener: Callable[[T], None]) -> None:
+        self._listeners.append(listener)
+
+    def __call__(self, old: T | None, new: T | None) -> None:
+        if (either := old if new is None else new) is not None:
+            for listener in self._listeners:
+                listener(either)
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    name: str
+    labels: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityClass:
+    name: str
+    value: int
+    default: bool
+    preempts: bool
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Configuration:
+    """A ConfigMap, Secret or ServiceAccount, without its content."""
+
+    kind: str
+    namespace: str
+    name: str
+    digest: str
+    pull_secrets: tuple[str, ...] = ()
+    kubeconfig: str | None = None
+    """Only of the Secrets in our own namespace."""
+
+
+class Hub:
+    def __init__(self, api: Api, identity: str) -> None:
+        self.api, self.identity = api, identity
+        self.jobs: dict[Key, HubJob] = {}
+        """By the key of their Dispatch, whether they are ours or not."""
+        self.keys: dict[str, Key] = {}
+        """Of each Dispatch, by the UID that marks its objects on members."""
+        self.job_edited, self.job_reported = Changes[HubJob](), Changes[HubJob]()
+        self.dispatch_changed, self.member_changed = Changes[Dispatch](), Changes[MemberCluster]()
+        self.queue_changed, self.namespace_changed = Changes[FleetQueue](), Changes[Namespace]()
+        self.priority_changed, self.configuration_changed = Changes[PriorityClass](), Changes[Configuration]()
+
+        self.dispatches = Cache(api, DISPATCH, Dispatch.model_validate, self._on_dispatch)
+        self.members = Cache(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
+        self.queues = Cache(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed)
+        self.namespaces = Cache(api, NAMESPACE, _namespace, self.namespace_changed, metadata_only=True)
+        self.priorities = Cache(api, PRIORITY_CLASS, _priority_class, self.priority_changed)
+        self.configuration = {
+            kind: Cache(api, resource, _configuration, self.configuration_changed)
+            for kind, resource in CONFIGURATION.items()
+        }
+        self.kinds = Served(api, JOB_KINDS, self._job_cache)
+
+    async def run(self) -> None:
+        await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
+
+    async def synced(self) -> None:
+        await self.kinds.synced()
+        for cache in self._caches:
+            await cache.synced.wait()
+
+    def namespace_labels(self, name: str) -> dict[str, str]:
+        namespace = self.namespaces.items.get(("", name))
+        return namespace.labels if namespace else {}
+
+    def priority(self, class_name: str | None) -> int:
+        """A class that only the members have orders nothing on the hub."""
+        if class_name is None:
+            return next((each.value for each in self.priorities.items.values() if each.default), 0)
+        found = self.priorities.items.get(("", class_name))
+        return found.value if found else 0
+
+    def configured(self, kind: str, namespace: str, name: str) -> Configuration | None:
+        return self.configuration[kind].items.get((namespace, name)) if kind in self.configuration else None
+
+    def credentials(self, member: MemberCluster) -> str | None:
+        secret = self.configured("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
+        return secret.kubeconfig if secret else None
+
+    def jobs_in(self, namespace: str | None) -> Iterator[HubJob]:
+        return (job for job in self.jobs.values() if namespace in (None, job.namespace))
+
+    @property
+    def _caches(self) -> list[Cache[Any]]:
+        fixed = self.dispatches, self.members, self.queues, self.namespaces, self.priorities
+        return [*fixed, *self.configuration.values()]
+
+    def _job_cache(self, resource: Resource) -> Cache[HubJob]:
+        return Cache(self.api, resource, lambda manifest: HubJob(JOB_KINDS[resource], manifest), self._on_job)
+
+    def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
+        if new:
+            self.jobs[new.key] = new
+        elif old:
+            self.jobs.pop(old.key, None)
+        if old and new and new.asks_the_same_as(old):
+            new.sizing = old.sizing
+            self.job_reported(old, new)
+        else:
+            self.job_edited(old, new)
+
+    def _on_dispatch(self, old: Dispatch | None, new: Dispatch | None) -> None:
+        if new:
+            self.keys[new.spec.job.uid] = new.key
+        elif old:
+            self.keys.pop(old.spec.job.uid, None)
+        self.dispatch_changed(old, new)
+
+
+def _namespace(manifest: Json) -> Namespace:
+    return Namespace(manifest["metadata"]["name"], manifest["metadata"].get("labels", {}))
+
+
+def _priority_class(manifest: Json) -> PriorityClass:
+    default, preempts = manifest.get("globalDefault", False), manifest.get("preemptionPolicy") != "Never"
+    return PriorityClass(manifest["metadata"]["name"], manifest["value"], default, preempts)
+
+
+def _configuration(manifest: Json) -> Configuration | None:
+    namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+    if not supplies.travels(manifest):
+        return None
+    return Configuration(
+        manifest["kind"],
+        namespace,
+        name,
+        supplies.content_digest(manifest),
+        tuple(each["name"] for each in manifest.get("imagePullSecrets") or () if each.get("name")),
+        (manifest.get("data") or {}).get(KUBECONFIG_KEY) if namespace == names.SYSTEM_NAMESPACE else None,
+    )

@@ -1,0 +1,177 @@
+"""From a hub's job, with its queue's defaults and its policies, to what the core is told about it."""
+
+from dataclasses import dataclass, replace
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import DispatchStatus, Reason
+from dispatcher.api.options import JobOptions, annotation
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Changes, Hub
+from dispatcher.controllers.quotas import Quotas
+from dispatcher.controllers.served import Served
+from dispatcher.cycle import Ticket
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.resource import Resource
+from dispatcher.lifecycle.demands import demand_of, rules_of, tiers_of
+from dispatcher.lifecycle.intake import HubJob, check_namespace
+from dispatcher.lifecycle.situation import Job
+from dispatcher.planning.cluster import Cluster
+from dispatcher.planning.demand import Demand, Need
+from dispatcher.planning.plan import Obstacle
+from dispatcher.planning.plugins import load_plugins
+from dispatcher.planning.rules import ClusterRules
+from dispatcher.planning.selectors import Selector
+from dispatcher.planning.tiers import Tier, tiers_from_resource_policy
+from dispatcher.policies.book import PolicyBook, Steering
+from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.kind import Reference
+
+RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
+
+
+@dataclass(frozen=True, slots=True)
+class _TierPolicy:
+    namespace: str
+    name: str
+    pods: Selector
+    tiers: tuple[Tier, ...]
+
+
+class Intake:
+    def __init__(self, hub: Hub, fleet: Fleet, quotas: Quotas) -> None:
+        self.book = PolicyBook()
+        self.tiers_changed = Changes[_TierPolicy]()
+        self._hub, self._fleet, self._quotas = hub, fleet, quotas
+        self._plugins = load_plugins()
+        self._tier_policies = Served(
+            hub.api, (RESOURCE_POLICY,), lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed)
+        )
+
+    async def run(self) -> None:
+        await self._tier_policies.run()
+
+    async def synced(self) -> None:
+        await self._tier_policies.synced()
+
+    def read(self, source: HubJob, *, dispatched: bool) -> Job | None:
+        """None for a job that isn't ours."""
+        steering = self.book.steer(source.manifest)
+        queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
+        if queue is None or (source.run_by_the_hub and steering is None):
+            return None
+        options, gang, problem = self._defaults(queue, steering), source.sizing.gang, None
+        try:
+            options = options.overridden_by(source.annotations)
+            _check(source, options)
+        except InvalidJob as error:
+            problem = Reason(code="InvalidJob", message=str(error), permanent=True)
+        if steering and steering.held and not problem:
+            problem = Reason(code="HeldByPolicy", message=steering.held)
+        return Job(
+            queue=queue,
+            digest=source.sizing.digest,
+            gang=gang if isinstance(gang, Gang) else None,
+            options=options,
+            problem=problem,
+            suspended=source.kind.suspended(source.manifest),
+            move=source.move,
+            carry=steering.state_labels if steering else None,
+        )
+
+    def ticket(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Ticket:
+        """For a job with no problem."""
+        assert job.gang
+        priority_class = self._hub.priorities.items.get(("", job.gang.priority_class or ""))
+        return Ticket(
+            self.demand(owner, source, job, status),
+            status.queue if status.placement else job.queue,
+            source.seniority(status),
+            job.options.expected_seconds,
+            recovering=status.recovering,
+            may_preempt=priority_class is None or priority_class.preempts,
+        )
+
+    def demand(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Demand:
+        assert job.gang
+        steering = self.book.steer(source.manifest)
+        gangs, barred, references = self._after_overrides(source)
+        demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
+        needs = self.needs(source.namespace, references)
+        for member in self._fleet.members.values() if needs else ():
+            if member.view:
+                on_hub = (need.reference for need in needs if need.digest)
+                member.view.inventory.compare((each.kind, source.namespace, each.name) for each in on_hub)
+        return replace(
+            demand,
+            priority=self._hub.priority(job.gang.priority_class),
+            tiers=tiers_of(job.options) or self._policy_tiers(source.namespace, job.gang),
+            needs=needs,
+            gangs=gangs,
+            barred={**demand.barred, **barred},
+            plugins=self._plugins,
+        )
+
+    def needs(self, namespace: str, references: frozenset[Reference]) -> tuple[Need, ...]:
+        """With the pull secrets of its ServiceAccount, which a pod gets without naming them."""
+        accounts = (self._hub.configured(each.kind, namespace, each.name) for each in references)
+        pulls = {
+            Reference("Secret", name, optional=True, pull_secret=True)
+            for account in accounts
+            if account
+            for name in account.pull_secrets
+        }
+        found = (
+            (each, self._hub.configured(each.kind, namespace, each.name))
+            for each in sorted(references | pulls)
+        )
+        return tuple(Need(reference, on_hub.digest if on_hub else None) for reference, on_hub in found)
+
+    def manifest_for(self, source: HubJob, cluster: Cluster) -> Json:
+        """Raises InvalidJob."""
+        return self.book.overridden(source.manifest, cluster)
+
+    def _after_overrides(
+        self, source: HubJob
+    ) -> tuple[dict[str, Gang], dict[str, Obstacle], frozenset[Reference]]:
+        gangs, barred, references = {}, {}, source.sizing.references
+        for name, cluster in self._fleet.clusters.items() if self.book.overrides(source.manifest) else ():
+            try:
+                manifest = self.manifest_for(source, cluster)
+                gangs[name] = source.kind.gang(manifest)
+            except InvalidJob as error:
+                barred[name] = Obstacle("InvalidOverride", str(error), cluster=name, permanent=True)
+        return gangs, barred, references
+
+    def _defaults(self, queue: str, steering: Steering | None) -> JobOptions:
+        defaults = self._quotas.defaults(queue)
+        if steering and steering.failover and steering.failover.toleration_seconds:
+            return defaults.but(start_timeout_seconds=steering.failover.toleration_seconds)
+        return defaults
+
+    def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[Tier, ...]:
+        cache = self._tier_policies.caches.get(RESOURCE_POLICY)
+        labels = [podset.template.get("metadata", {}).get("labels", {}) for podset in gang.podsets]
+        for _, policy in sorted(cache.items.items()) if cache else ():
+            if policy.namespace == namespace and any(map(policy.pods.matches, labels)):
+                return tuple(policy.tiers)
+        return ()
+
+
+def _check(source: HubJob, options: JobOptions) -> None:
+    check_namespace(source.namespace)
+    if isinstance(problem := source.sizing.gang, InvalidJob):
+        raise InvalidJob(problem.field, problem.problem, problem.remedy)
+    if source.run_by_the_hub:
+        raise InvalidJob(
+            "spec.managedBy", "the hub would run this Job", f"create it with {names.MANAGED_BY} there"
+        )
+    try:
+        rules_of(options, ClusterRules())
+    except ValueError as error:
+        field = f"metadata.annotations[{annotation('clusters')}]"
+        raise InvalidJob(field, str(error), "write a label selector as for `kubectl -l`") from None
+
+
+def _tier_policy(manifest: Json) -> _TierPolicy:
+    meta = manifest["metadata"]
+    return _TierPolicy(meta["namespace"], meta["name"], *tiers_from_resource_policy(manifest))

@@ -1,0 +1,106 @@
+"""A member's ConfigMaps, Secrets and ServiceAccounts. We watch names, and read only what matters."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from dispatcher.api import names
+from dispatcher.controllers.resources import CONFIGURATION, SUPPLIES
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle import supplies
+from dispatcher.planning.cluster import Cluster, Presence
+from jobkinds.gang import Json
+
+Name = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+
+class _Item(NamedTuple):
+    name: Name
+    version: str
+    digest: str | None
+    """None for one that isn't ours."""
+    users: frozenset[str]
+
+
+class Inventory:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        copy_roles: bool,
+        on_job: Callable[[str], None],
+        on_room: Callable[[], None],
+    ) -> None:
+        self.used_by: dict[str, set[Name]] = {}
+        self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
+        self._caches = {
+            kind: Cache(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
+            for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
+        }
+        self.caches = list(self._caches.values())
+        self._compared: set[Name] = set()
+        self._unread: WorkQueue[Name] = WorkQueue()
+
+    async def run(self) -> None:
+        await asyncio.gather(self._unread.run(self._read, workers=4), *(cache.run() for cache in self.caches))
+
+    def compare(self, wanted: Iterable[Name]) -> None:
+        """From now on, if the member has its own object of such a name, the planner learns its digest."""
+        for name in wanted:
+            if name not in self._compared:
+                self._compared.add(name)
+                self._unread.add(name)
+
+    def stop_comparing(self, name: Name) -> None:
+        self._compared.discard(name)
+
+    def observe(self, manifest: Json) -> None:
+        self._caches[manifest["kind"]].observe(manifest)
+
+    def is_ours(self, manifest: Json) -> bool:
+        labels = manifest["metadata"].get("labels") or {}
+        return labels.get(names.HUB) == self._hub and bool(supplies.users_of(labels))
+
+    def _decode(self, kind: str, manifest: Json) -> _Item:
+        meta = manifest["metadata"]
+        name = kind, meta["namespace"], meta["name"]
+        if not self.is_ours(manifest):
+            return _Item(name, meta["resourceVersion"], None, frozenset())
+        digest = meta.get("annotations", {}).get(names.DIGEST, "")
+        return _Item(name, meta["resourceVersion"], digest, supplies.users_of(meta["labels"]))
+
+    def _on_change(self, old: _Item | None, new: _Item | None) -> None:
+        item = new or old
+        assert item
+        before, after = (each.users if each else frozenset() for each in (old, new))
+        for owner in after - before:
+            self.used_by.setdefault(owner, set()).add(item.name)
+        for owner in before - after:
+            self.used_by[owner].discard(item.name)
+            if not self.used_by[owner]:
+                del self.used_by[owner]
+        if new:
+            self._cluster.inventory[item.name] = Presence(new.digest is not None, new.digest, None)
+        else:
+            del self._cluster.inventory[item.name]
+        if item.name in self._compared:
+            self._unread.add(item.name)
+        if (old is None or new is None) and (item.name in self._compared or item.digest is None):
+            self._on_room()
+        for owner in before ^ after:
+            self._on_job(owner)
+
+    async def _read(self, name: Name) -> None:
+        kind, namespace, object_name = name
+        item = self._caches[kind].items.get((namespace, object_name))
+        if item is None or item.digest is not None:
+            return
+        manifest = await self._api.find(SUPPLIES[kind], object_name, namespace)
+        if manifest and self._caches[kind].items.get((namespace, object_name)) is item:
+            self._cluster.inventory[name] = Presence(False, supplies.content_digest(manifest), None)
+            self._on_room()

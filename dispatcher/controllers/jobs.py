@@ -1,0 +1,289 @@
+"""One job's step: see, decide, store, and only then act."""
+
+import asyncio
+import time
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import Dispatch, DispatchStatus, Phase
+from dispatcher.api.settings import Settings
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Configuration, Hub
+from dispatcher.controllers.intake import Intake
+from dispatcher.controllers.member import Member
+from dispatcher.controllers.reports import Reports
+from dispatcher.controllers.resources import DISPATCH, resource_of
+from dispatcher.controllers.scheduling import Scheduling
+from dispatcher.controllers.strays import Strays
+from dispatcher.controllers.writes import Subject, Writes
+from dispatcher.kube.cache import Key
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle import books, records
+from dispatcher.lifecycle.actions import Action, Release, Resupply
+from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.intake import HubJob
+from dispatcher.lifecycle.machine import advance, wants_room
+from dispatcher.lifecycle.situation import Job, Site, Situation
+from dispatcher.lifecycle.work import work
+from dispatcher.telemetry import current_job
+
+_WORKERS = 32
+# A new job's Dispatch waits this long for the cycle, so that one write can create it with its placement.
+_FIRST_RULING_SECONDS = 0.5
+_GROWTH_RETRY_SECONDS = 2
+
+
+class Jobs:
+    def __init__(
+        self,
+        hub: Hub,
+        fleet: Fleet,
+        intake: Intake,
+        scheduling: Scheduling,
+        reports: Reports,
+        settings: Settings,
+    ) -> None:
+        self._hub, self._fleet, self._intake, self._scheduling = hub, fleet, intake, scheduling
+        self._reports, self._settings = reports, settings
+        self._queue: WorkQueue[Key] = WorkQueue()
+        self._writes = Writes(hub, intake, settings, self._touch_owner)
+        self.strays = Strays(hub, fleet, self._writes)
+        self._unrecorded: dict[Key, tuple[str, float]] = {}
+        """Jobs in the books that have no Dispatch yet, with their UID and since when."""
+        self._unrecorded_keys: dict[str, Key] = {}
+
+    def listen(self) -> None:
+        hub, fleet = self._hub, self._fleet
+        hub.job_edited.listen(lambda job: self._queue.add(job.key))
+        hub.dispatch_changed.listen(lambda dispatch: self._queue.add(dispatch.key))
+        hub.namespace_changed.listen(lambda namespace: self.touch_namespace(namespace.name))
+        hub.priority_changed.listen(lambda _: self.touch_namespace(None))
+        hub.configuration_changed.listen(self._on_configuration)
+        fleet.job_changed.listen(self._touch_owner)
+        fleet.job_revisited.listen(lambda owner: self._touch_owner(owner, urgent=False))
+        fleet.member_changed.listen(self._on_member)
+        self._intake.tiers_changed.listen(lambda policy: self.touch_namespace(policy.namespace))
+        self._scheduling.ruled.listen(self._on_ruling)
+
+    async def enter_all(self) -> None:
+        """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
+        for count, key in enumerate(self._hub.jobs.keys() | self._hub.dispatches.items.keys()):
+            source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
+            job = self._intake.read(source, dispatched=stored is not None) if source else None
+            if source and job and (dispatch := self._dispatch_of(source, stored)):
+                self._enter(dispatch, source, job, self._sites(dispatch), Clock(time.time()))
+            self._queue.add(key, urgent=bool(stored and stored.status.placement))
+            if count % 200 == 0:
+                await asyncio.sleep(0)
+
+    async def run(self) -> None:
+        try:
+            await asyncio.gather(self._queue.run(self._reconcile, _WORKERS), self.strays.run())
+        finally:
+            self._writes.cancel()
+
+    def touch_namespace(self, namespace: str | None) -> None:
+        for job in self._hub.jobs_in(namespace):
+            self._queue.add(job.key)
+
+    async def _reconcile(self, key: Key) -> None:
+        source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
+        current_job.set(stored)
+        if (unrecorded := self._unrecorded.get(key)) and (
+            source is None or source.deleting or source.uid != unrecorded[0]
+        ):
+            self._scheduling.forget(self._recorded(key))
+        if source and not source.deleting and (dispatch := self._dispatch_of(source, stored)):
+            if job := self._intake.read(source, dispatched=stored is not None):
+                await self._step(dispatch, source, job)
+            elif key in self._unrecorded:
+                self._scheduling.forget(self._recorded(key))
+        elif stored:
+            await self._clean_up(stored, replaced=source is not None and not source.deleting)
+
+    async def _step(self, dispatch: Dispatch, source: HubJob, job: Job) -> None:
+        owner, clock = dispatch.spec.job.uid, Clock(time.time())
+        ruling = self._scheduling.ruling(owner)
+        if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, clock):
+            return
+        seen = Situation(job, self._sites(dispatch), ruling, self._settings)
+        status, entries = advance(dispatch.status, seen, clock)
+        if status is not dispatch.status or dispatch is not self._hub.dispatches.items.get(dispatch.key):
+            dispatch = await self._store(dispatch.but(status=status))
+            self._reports.recorded(dispatch, source, len(entries))
+        self._scheduling.settle(owner, ruling)
+        sites = self._sites(dispatch)
+        self._enter(dispatch, source, job, sites, clock)
+        subject = Subject(owner, source, dispatch.status.carried_labels, job.options.start_timeout_seconds)
+        self._act(subject, dispatch.status, sites, clock)
+        self._reports.mirror_soon(dispatch)
+        self._wake(dispatch.key, clock)
+
+    def _awaits_first_ruling(self, dispatch: Dispatch, source: HubJob, job: Job, clock: Clock) -> bool:
+        key, owner = dispatch.key, source.uid
+        if self._scheduling.ruling(owner).says_something or not wants_room(dispatch.status, job, clock):
+            return False
+        self._enter(dispatch, source, job, {}, clock)
+        waits = not clock.reached(self._unrecorded[key][1] + _FIRST_RULING_SECONDS)
+        self._wake(key, clock)
+        return waits
+
+    async def _store(self, dispatch: Dispatch) -> Dispatch:
+        """Against the version that was read, so that a deposed leader or a stale cache records nothing."""
+        write = self._hub.api.replace if dispatch.metadata.uid else self._hub.api.create
+        written = await write(DISPATCH, dispatch.to_json())
+        self._hub.dispatches.observe(written)
+        if dispatch.key in self._unrecorded:
+            self._recorded(dispatch.key)
+        stored = self._hub.dispatches.items.get(dispatch.key)
+        fresh = stored and stored.metadata.resource_version == written["metadata"]["resourceVersion"]
+        current_job.set(stored)
+        return stored if stored and fresh else Dispatch.model_validate(written)
+
+    def _enter(
+        self, dispatch: Dispatch, source: HubJob, job: Job, sites: dict[str, Site], clock: Clock
+    ) -> None:
+        owner, status = dispatch.spec.job.uid, dispatch.status
+        if not dispatch.metadata.uid and dispatch.key not in self._unrecorded:
+            self._unrecorded[dispatch.key], self._unrecorded_keys[owner] = (owner, clock.now), dispatch.key
+        ticket = self._intake.ticket(owner, source, job, status) if wants_room(status, job, clock) else None
+        holding = books.holding_of(owner, source, job, status, sites)
+        self._scheduling.enter(
+            owner, holding, ticket, books.bookings_of(owner, source, job, status), job.digest
+        )
+
+    def _act(
+        self, subject: Subject, status: DispatchStatus | None, sites: dict[str, Site], clock: Clock
+    ) -> None:
+        owner, placement = subject.owner, status and status.placement
+        live = status and not status.phase.finished
+        serials = {each.serial for each in (placement, status and status.next) if each and live}
+        for name, site in sites.items():
+            member = self._fleet.members[name]
+            if member.view is None:
+                continue
+            actions = [
+                each for each in work(owner, status, name, site, clock) if self._granted(owner, each, clock)
+            ]
+            if (
+                live
+                and placement
+                and placement.cluster == name
+                and not actions
+                and self._outdated(member, owner, site)
+            ):
+                actions = [Resupply(placement)] if subject.source and placement.running_at else []
+            if actions:
+                self._writes.start(member, subject, actions)
+            in_doubt = bool(live and placement and placement.cluster == name and placement.failing_since)
+            member.view.nodes.listen_for_life(owner, in_doubt)
+            member.view.forget(owner, serials, clock.now)
+
+    def _granted(self, owner: str, action: Action, clock: Clock) -> bool:
+        if not (isinstance(action, Release) and action.grows) or self._scheduling.grant(
+            owner, action.pod.requests
+        ):
+            return True
+        return clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
+
+    def _outdated(self, member: Member, owner: str, site: Site) -> bool:
+        """Edits of a ConfigMap or Secret follow it, as they would reach a pod on one cluster."""
+        if site.busy or not site.supplied or not site.standing.connected or member.view is None:
+            return False
+        pairs = (
+            (self._hub.configured(*name), member.cluster.inventory[name])
+            for name in member.view.inventory.used_by[owner]
+        )
+        return any(on_hub and on_hub.digest != copy.digest for on_hub, copy in pairs)
+
+    async def _clean_up(self, dispatch: Dispatch, *, replaced: bool) -> None:
+        """The job is gone. The finalizer keeps its Dispatch until every member that it visited is clean."""
+        owner, clock, api = dispatch.spec.job.uid, Clock(time.time()), self._hub.api
+        if not dispatch.metadata.deletion_timestamp:
+            if not await self._job_exists(dispatch):
+                await api.delete(DISPATCH, dispatch.name, dispatch.key[0], uid=dispatch.metadata.uid)
+            return
+        sites = self._sites(dispatch)
+        self._scheduling.forget(owner)
+        self._act(Subject(owner), None, sites, clock)
+        self._wake(dispatch.key, clock)
+        unclean = {name for name, site in sites.items() if not site.clean}
+        if replaced and unclean and not any(sites[name].standing.connected for name in unclean):
+            # A new job of the same name needs this Dispatch's name, and must not wait for a silent member.
+            await self.strays.bequeath(owner, unclean)
+        elif unclean:
+            return
+        if names.FINALIZER in dispatch.metadata.finalizers:
+            self.strays.remember(owner)
+            await self._drop_finalizer(dispatch)
+
+    async def _drop_finalizer(self, dispatch: Dispatch) -> None:
+        others = [each for each in dispatch.metadata.finalizers if each != names.FINALIZER]
+        patch = {"metadata": {"finalizers": others, "resourceVersion": dispatch.metadata.resource_version}}
+        try:
+            await self._hub.api.patch(DISPATCH, dispatch.name, dispatch.key[0], patch)
+        except NotFound:
+            return
+        self._reports.deleted(dispatch)
+
+    async def _job_exists(self, dispatch: Dispatch) -> bool:
+        """Read from the API server, since a cache that lags must not end a running job."""
+        kind = records.kind_of(dispatch)
+        found = kind and await self._hub.api.find(resource_of(kind), dispatch.spec.job.name, dispatch.key[0])
+        return bool(
+            kind and found and not (job := HubJob(kind, found)).deleting and records.belongs(dispatch, job)
+        )
+
+    def _dispatch_of(self, source: HubJob, stored: Dispatch | None) -> Dispatch | None:
+        """None while the name is taken by the Dispatch of an earlier job."""
+        if stored is None:
+            return records.new_dispatch(source, time.time())
+        return records.owned_by(stored, source) if records.belongs(stored, source) else None
+
+    def _sites(self, dispatch: Dispatch) -> dict[str, Site]:
+        return self._fleet.sites(dispatch.spec.job.uid, dispatch.status.visited)
+
+    def _recorded(self, key: Key) -> str:
+        owner, _ = self._unrecorded.pop(key)
+        del self._unrecorded_keys[owner]
+        return owner
+
+    def _wake(self, key: Key, clock: Clock) -> None:
+        if clock.wake_at is not None:
+            self._queue.add_after(key, clock.wake_at - time.time())
+
+    def _touch_owner(self, owner: str, urgent: bool = True) -> None:
+        if key := self._hub.keys.get(owner):
+            self._queue.add(key, urgent)
+        else:
+            self.strays.touch(owner)
+
+    def _on_ruling(self, owner: str) -> None:
+        if key := self._hub.keys.get(owner) or self._unrecorded_keys.get(owner):
+            ruling = self._scheduling.ruling(owner)
+            self._queue.add(
+                key, urgent=bool(ruling.offer or ruling.preemption or self._scheduling.holds(owner))
+            )
+
+    def _on_member(self, name: str) -> None:
+        for key, dispatch in self._hub.dispatches.items.items():
+            if name in dispatch.status.visited:
+                self._queue.add(key, urgent=True)
+            elif dispatch.status.phase is Phase.QUEUED and self._depends_on_members(key):
+                self._queue.add(key)
+        if (member := self._fleet.members.get(name)) and member.view:
+            for owner in member.view.traces.keys() | member.view.inventory.used_by.keys():
+                self._touch_owner(owner)
+
+    def _depends_on_members(self, key: Key) -> bool:
+        source = self._hub.jobs.get(key)
+        return source is not None and bool(
+            source.sizing.references or self._intake.book.overrides(source.manifest)
+        )
+
+    def _on_configuration(self, changed: Configuration) -> None:
+        for job in self._hub.jobs_in(changed.namespace):
+            if any(
+                each.name == changed.name or each.kind == "ServiceAccount" for each in job.sizing.references
+            ):
+                self._queue.add(job.key)

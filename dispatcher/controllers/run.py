@@ -1,0 +1,159 @@
+"""The controller process: watch, wait for the lead, then dispatch until told to stop or deposed."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+import uuid
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from dispatcher.api import names
+from dispatcher.api.settings import Settings
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.intake import Intake
+from dispatcher.controllers.jobs import Jobs
+from dispatcher.controllers.quotas import Quotas
+from dispatcher.controllers.reports import Reports
+from dispatcher.controllers.scheduling import Scheduling
+from dispatcher.controllers.server import serving
+from dispatcher.controllers.statuses import Statuses
+from dispatcher.controllers.sweeps import Sweeps
+from dispatcher.controllers.units import Units
+from dispatcher.kube.api import Api
+from dispatcher.kube.election import Election
+from dispatcher.kube.errors import ApiError, Unreachable
+from dispatcher.kube.resource import CONFIGMAP
+from dispatcher.telemetry import Telemetry, log_as_json
+
+log = logging.getLogger(__name__)
+
+LEASE_NAME = "controller"
+
+
+class Controller:
+    def __init__(self, api: Api, identity: str, settings: Settings, election: Election | None) -> None:
+        self.settings, self.telemetry, self._election = settings, Telemetry(), election
+        self.ready = self.leading = False
+        self._prepare("hub", api)
+        self.hub = Hub(api, identity)
+        self.fleet = Fleet(self.hub, settings, self._prepare)
+        self.quotas = Quotas(self.hub)
+        self.intake = Intake(self.hub, self.fleet, self.quotas)
+        self.scheduling = Scheduling(self.fleet, self.quotas, self.telemetry)
+        self.units = Units(self.hub, self.quotas, self.scheduling)
+        self.reports = Reports(self.hub, self.fleet, self.telemetry)
+        self.jobs = Jobs(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
+        self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
+
+    async def run(self) -> None:
+        """Returns only if the lease is lost."""
+        await _until_one_ends(
+            self.hub.run(),
+            self.fleet.run(),
+            self.quotas.run(),
+            self.intake.run(),
+            self.units.watch(),
+            self._stand(),
+        )
+
+    def read_gauges(self) -> None:
+        self.telemetry.readings = (
+            self.statuses.readings(time.time()) if self.leading else {"leader": [(0, {})]}
+        )
+
+    async def _stand(self) -> None:
+        """A standby watches all that the leader does, so it takes over with warm caches."""
+        for part in (self.hub, self.quotas, self.intake, self.units):
+            await part.synced()
+        await self.fleet.tried()
+        if self._election is None:
+            await self.lead()
+            return
+        self.ready = True
+        await self._election.acquire()
+        await _until_one_ends(self._election.hold(), self.lead())
+
+    async def lead(self) -> None:
+        self.jobs.listen()
+        self.quotas.changed.listen(lambda _: self.jobs.touch_namespace(None))
+        self.scheduling.prepare()
+        self.units.enter_all()
+        await self.jobs.enter_all()
+        self.ready = self.leading = True
+        log.info("Dispatching for hub %s to %d members", self.hub.identity, len(self.fleet.members))
+        await _until_one_ends(
+            self.jobs.run(),
+            self.scheduling.run(),
+            self.units.run(),
+            self.reports.run(),
+            self.statuses.run(),
+            Sweeps(self.hub, self.fleet, self.statuses, self.settings).run(),
+        )
+
+    def _prepare(self, cluster: str, api: Api) -> None:
+        api.on_error = lambda error: self.telemetry.api_error(cluster, error)
+        api.before_write = self._check_lead
+
+    def _check_lead(self) -> None:
+        if self._election and not self._election.leading:
+            raise ApiError(0, "NotLeading", "this process doesn't hold the lease")
+
+
+def run(
+    kubeconfig: str | Path | None,
+    context: str | None,
+    listen: tuple[str, int],
+    leader_elect: bool,
+    settings: Settings,
+) -> int:
+    """The exit code. Raises ApiError or OSError if it can't start."""
+    log_as_json()
+    return asyncio.run(_main(kubeconfig, context, listen, leader_elect, settings))
+
+
+async def _main(
+    kubeconfig: str | Path | None,
+    context: str | None,
+    listen: tuple[str, int],
+    leader_elect: bool,
+    settings: Settings,
+) -> int:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with await Api.from_environment(kubeconfig, context, rate=settings.hub_requests_per_second) as api:
+        holder = f"{socket.gethostname()}_{uuid.uuid4()}"
+        election = Election(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds)
+        controller = Controller(api, await _identity(api), settings, election if leader_elect else None)
+        try:
+            async with serving(*listen, lambda: controller.ready, controller.read_gauges):
+                await _until_one_ends(controller.run(), stop.wait())
+        finally:
+            if election.leading:
+                await election.release()
+            controller.telemetry.shutdown()
+    if not stop.is_set():
+        log.error("Lost the lease, so this process writes nothing more")
+    return 0 if stop.is_set() else 1
+
+
+async def _identity(api: Api) -> str:
+    found = await api.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)
+    if found is None:
+        raise Unreachable(0, "NotAHub", f"{api.server} is not a hub yet; run `dispatcher install` first")
+    return str(found["data"]["id"])
+
+
+async def _until_one_ends(*parts: Coroutine[Any, Any, Any]) -> None:
+    tasks = [asyncio.create_task(part) for part in parts]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,100 @@
+"""Caches of kinds that a cluster may or may not serve."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.resource import CRD, Resource
+from dispatcher.kube.workqueue import WorkQueue
+from jobkinds.gang import Json
+
+_NOTHING = b'{"metadata": {"resourceVersion": "0"}, "items": []}'
+
+
+class Served:
+    """Runs a cache for each kind while its CRD exists. Of a kind's versions, the first that is served wins.
+
+    It reads the CRDs and not discovery, which can lack a kind while an API server starts. Taking that for
+    the truth would make every running copy seem deleted.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resources: Iterable[Resource],
+        cache_for: Callable[[Resource], Cache[Any]],
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.caches: dict[Resource, Cache[Any]] = {}
+        self._api, self._cache_for, self._on_change = api, cache_for, on_change
+        self._versions: dict[str, list[Resource]] = {}
+        for resource in resources:
+            self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
+        self.definitions = Cache(api, CRD, self._decode, self._defined, metadata_only=True)
+        self._unsettled = set(self._versions)
+        self._settled = asyncio.Event()
+        self._queue: WorkQueue[str] = WorkQueue()
+        self._tasks: dict[Resource, asyncio.Task[None]] = {}
+
+    @property
+    def all_caches(self) -> list[Cache[Any]]:
+        return [self.definitions, *self.caches.values()]
+
+    @property
+    def settled(self) -> bool:
+        return self._settled.is_set()
+
+    async def synced(self) -> None:
+        await self._settled.wait()
+        for cache in self.all_caches:
+            await cache.synced.wait()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            self._group.create_task(self.definitions.run())
+            await self.definitions.synced.wait()
+            for name in self._versions:
+                self._queue.add(name)
+            await self._queue.run(self._follow, workers=len(self._versions))
+
+    def _decode(self, crd: Json) -> tuple[str, str] | None:
+        name = crd["metadata"]["name"]
+        return (name, crd["metadata"]["resourceVersion"]) if name in self._versions else None
+
+    def _defined(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
+        if either := new or old:
+            self._queue.add(either[0])
+
+    async def _follow(self, name: str) -> None:
+        wanted = await self._served_version(name)
+        for resource in self._versions[name]:
+            if resource is wanted and resource not in self.caches:
+                self.caches[resource] = self._cache_for(resource)
+                self._tasks[resource] = self._group.create_task(self.caches[resource].run())
+                self._group.create_task(self._announce(self.caches[resource]))
+            elif resource is not wanted and resource in self.caches:
+                self._tasks.pop(resource).cancel()
+                cache = self.caches.pop(resource)
+                cache.feed_page(_NOTHING)
+                self._on_change()
+        self._unsettled.discard(name)
+        if not self._unsettled:
+            self._settled.set()
+
+    async def _announce(self, cache: Cache[Any]) -> None:
+        await cache.synced.wait()
+        self._on_change()
+
+    async def _served_version(self, name: str) -> Resource | None:
+        versions = self._versions[name]
+        if "." not in versions[0].group:
+            return versions[0]
+        defined = ("", name) in self.definitions.items
+        for crd in await self._api.list(CRD, fields=f"metadata.name={name}") if defined else ():
+            conditions = crd.get("status", {}).get("conditions") or ()
+            if any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
+                served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
+                return next((each for each in versions if each.version in served), None)
+        return None

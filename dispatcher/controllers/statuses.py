@@ -1,0 +1,171 @@
+"""The status of MemberClusters and FleetQueues, and the gauges. Nothing is written unless it changed."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+from dispatcher.api.base import Condition, with_condition
+from dispatcher.api.dispatch import Phase
+from dispatcher.api.member import Contact, MemberClusterStatus
+from dispatcher.api.queue import FleetQueue, FleetQueueStatus
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.member import Member
+from dispatcher.controllers.resources import FLEET_QUEUE, MEMBER_CLUSTER
+from dispatcher.controllers.scheduling import Scheduling
+from dispatcher.controllers.strays import Strays
+from dispatcher.cycle import QueueReport
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.telemetry import Readings
+from jobkinds.quantity import format_quantity, format_resources
+from jobkinds.resources import CPU
+
+_HEARTBEAT_SECONDS = 60
+# Numbers that move with every pod are written at this pace. A change of contact is written at once.
+_PACE_SECONDS = 1.0
+_MOST_ORPHANS = 100
+
+
+class Statuses:
+    def __init__(self, hub: Hub, fleet: Fleet, scheduling: Scheduling, strays: Strays) -> None:
+        self._hub, self._fleet, self._scheduling, self._strays = hub, fleet, scheduling, strays
+        self._members: WorkQueue[str] = WorkQueue()
+        self._queues: WorkQueue[None] = WorkQueue()
+
+    async def run(self) -> None:
+        fleet, hub = self._fleet, self._hub
+        fleet.member_changed.listen(self._members.add)
+        fleet.room_changed.listen(lambda name: self._members.add_after(name, _PACE_SECONDS))
+        hub.dispatch_changed.listen(lambda _: self._queues.add_after(None, _PACE_SECONDS))
+        hub.queue_changed.listen(lambda _: self._queues.add_after(None, 0.1))
+        self.refresh()
+        await asyncio.gather(
+            self._members.run(self._write_member, 4), self._queues.run(self._write_queues, 1)
+        )
+
+    def refresh(self) -> None:
+        for name in self._fleet.members:
+            self._members.add(name)
+        self._queues.add(None)
+
+    def readings(self, now: float) -> Readings:
+        members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
+        jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
+        oldest = dict.fromkeys(reports, 0.0)
+        for dispatch in self._hub.dispatches.items.values():
+            if not (status := dispatch.status).phase.finished:
+                # Anybody can name a queue that doesn't exist, and labels must stay bounded.
+                queue = status.queue if status.queue in reports else "unknown"
+                jobs[queue, status.phase.value] += 1
+                if status.phase is Phase.QUEUED:
+                    oldest[queue] = max(oldest.get(queue, 0), now - status.waiting_since)
+        return {
+            "jobs": [(count, {"queue": queue, "phase": phase}) for (queue, phase), count in jobs.items()],
+            "queue_oldest_wait_seconds": [(seconds, {"queue": queue}) for queue, seconds in oldest.items()],
+            "queue_used": [
+                row for name, each in reports.items() for row in _by_resource(each.usage, queue=name)
+            ],
+            "member_ready": [
+                (m.connected, {"cluster": m.name, "reason": m.liveness.contact.value}) for m in members
+            ],
+            "member_silent_seconds": [
+                (now - (_silent_since(m) or now), {"cluster": m.name}) for m in members
+            ],
+            "member_capacity": [
+                row for m in members for row in _by_resource(m.cluster.capacity, cluster=m.name)
+            ],
+            "member_free": [
+                row
+                for m in members
+                for row in _by_resource(
+                    {name: m.cluster.free[name] for name in m.cluster.capacity}, cluster=m.name
+                )
+            ],
+            "member_orphans": [(len(m.record.status.orphans), {"cluster": m.name}) for m in members],
+            "hub_suspect": [(any(m.hub_suspect for m in members), {})],
+            "leader": [(1, {})],
+        }
+
+    async def _write_member(self, name: str) -> None:
+        member = self._fleet.members.get(name)
+        # While we connect, what the last controller wrote is the best that anybody knows.
+        if member is None or (member.liveness.contact is Contact.CONNECTING and member.record.ready):
+            return
+        if (status := self._member_status(member, time.time())).to_json() != member.record.status.to_json():
+            body = member.record.but(status=status).to_json()
+            self._hub.members.observe(await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status"))
+
+    def _member_status(self, member: Member, now: float) -> MemberClusterStatus:
+        old, liveness, cluster = member.record.status, member.liveness, member.cluster
+        ready = Condition(
+            type="Ready",
+            status="True" if member.connected else "False",
+            reason=liveness.contact.value,
+            message=liveness.message,
+            last_transition_time=now,
+        )
+        recent = (
+            member.connected
+            and old.silent_since is None
+            and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
+        )
+        status = old.but(
+            conditions=with_condition(old.conditions, ready),
+            last_contact=old.last_contact if recent else liveness.last_contact,
+            silent_since=_silent_since(member),
+        )
+        if not member.connected:
+            return status
+        return status.but(
+            version=member.version,
+            kinds=tuple(sorted(cluster.kinds)),
+            capacity=format_resources(cluster.capacity),
+            free={name: format_quantity(name, max(0, cluster.free[name])) for name in cluster.capacity},
+            nodes=len(cluster.nodes),
+            free_nodes=cluster.free_whole_nodes,
+            orphans=self._strays.orphans_on(member)[:_MOST_ORPHANS],
+            unwanted=tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys),
+        )
+
+    async def _write_queues(self, _: None) -> None:
+        self._scheduling.prepare()
+        reports, now = self._scheduling.scheduler.report(), time.time()
+        for queue in list(self._hub.queues.items.values()):
+            if (
+                queue.name in reports
+                and (status := _queue_status(queue, reports[queue.name], now)) != queue.status
+            ):
+                body = queue.but(status=status).to_json()
+                self._hub.queues.observe(await self._hub.api.replace(FLEET_QUEUE, body, subresource="status"))
+
+
+def _queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQueueStatus:
+    def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
+        return {
+            name: format_quantity(report.resources.get(name, name), n) for name, n in amounts.items() if n
+        }
+
+    problem = report.problem
+    valid = Condition(
+        type="Valid",
+        status="False" if problem else "True",
+        reason=problem.code if problem else "Valid",
+        message="; ".join(filter(None, (problem.message, problem.remedy))) if problem else "",
+        last_transition_time=now,
+    )
+    return FleetQueueStatus(
+        conditions=with_condition(queue.status.conditions, valid),
+        used=quantities(report.usage),
+        borrowed=quantities(report.borrowed),
+        running=report.running,
+        waiting=report.waiting,
+    )
+
+
+def _silent_since(member: Member) -> float | None:
+    return member.liveness.since if member.liveness.contact is Contact.SILENT else None
+
+
+def _by_resource(amounts: Mapping[str, int], **labels: str) -> list[tuple[float, dict[str, str]]]:
+    return [(n / 1000 if name == CPU else n, labels | {"resource": name}) for name, n in amounts.items()]

@@ -1,0 +1,87 @@
+"""What carries our marks on a member, but has no Dispatch.
+
+A hub restored from a backup doesn't know its newest jobs, so a stray that has run is reported and left alone.
+One is removed only if we know that its job was deleted, or if it holds nothing but room.
+"""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.member import Member
+from dispatcher.controllers.resources import MEMBER_CLUSTER
+from dispatcher.controllers.writes import Subject, Writes
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.pods import Stage
+from dispatcher.lifecycle.situation import Site
+from dispatcher.lifecycle.work import work
+
+# Enough to outlast a deposed leader's last writes.
+_DELETIONS_REMEMBERED = 1000
+
+
+class Strays:
+    def __init__(self, hub: Hub, fleet: Fleet, writes: Writes) -> None:
+        self._hub, self._fleet, self._writes = hub, fleet, writes
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+        self._queue: WorkQueue[str] = WorkQueue()
+
+    async def run(self) -> None:
+        await self._queue.run(self._reconcile, workers=1)
+
+    def touch(self, owner: str) -> None:
+        self._queue.add(owner)
+
+    def remember(self, owner: str) -> None:
+        self._deleted[owner] = None
+        if len(self._deleted) > _DELETIONS_REMEMBERED:
+            self._deleted.popitem(last=False)
+
+    async def bequeath(self, owner: str, members: Iterable[str]) -> None:
+        """Leaves the duty to clean up with the members' own objects."""
+        for name in members:
+            record = self._fleet.members[name].record
+            if owner not in record.status.unwanted:
+                updated = record.but(status=record.status.but(unwanted=(*record.status.unwanted, owner)))
+                self._hub.members.observe(
+                    await self._hub.api.replace(MEMBER_CLUSTER, updated.to_json(), subresource="status")
+                )
+
+    def orphans_on(self, member: Member) -> tuple[str, ...]:
+        copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+        unknown = (copy for copy in copies if copy and copy.owner not in self._hub.keys)
+        return tuple(
+            sorted(
+                f"{c.kind.kind} {c.namespace}/{c.name}"
+                for c in unknown
+                if not self._unwanted(member, c.owner)
+            )
+        )
+
+    def _unwanted(self, member: Member, owner: str) -> bool:
+        return (
+            owner in self._deleted
+            or owner in member.record.status.unwanted
+            or not _has_run(member.site(owner))
+        )
+
+    async def _reconcile(self, owner: str) -> None:
+        if owner in self._hub.keys:
+            return
+        clock = Clock(time.time())
+        for name, site in self._fleet.sites(owner).items():
+            member = self._fleet.members[name]
+            if self._unwanted(member, owner) and (actions := work(owner, None, name, site, clock)):
+                self._writes.start(member, Subject(owner), actions)
+            if member.view:
+                member.view.forget(owner, set(), clock.now)
+        if clock.wake_at:
+            self._queue.add_after(owner, clock.wake_at - clock.now)
+
+
+def _has_run(site: Site) -> bool:
+    released = any(pod.stage is not Stage.GATED and not pod.placeholder for pod in site.pods)
+    return site.copy is not None and (released or site.copy.outcome.state.terminal)

@@ -1,0 +1,226 @@
+"""A real `dispatcher run` on the shared sandbox, and a user's view of it."""
+
+import json
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, resource_of
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.resource import EVENT, POD
+from jobkinds import kind_of
+from tests.waiting import eventually
+
+# Shorter than the defaults, yet long enough for a busy machine.
+SETTINGS = {"probeSeconds": 1, "silenceSeconds": 2, "reserveSeconds": 5, "bindSeconds": 5, "leaseSeconds": 6}
+
+
+def dispatcher(fleet, *arguments, check=True, **options):
+    """Runs a command against the sandbox's hub."""
+    command = [sys.executable, "-m", "dispatcher", "--kubeconfig", fleet.kubeconfig(), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert result.returncode == 0 or not check, result.stderr
+    return result
+
+
+class ControllerProcess:
+    def __init__(self, kubeconfig, folder, name="controller"):
+        self.kubeconfig, self.log, self.config = kubeconfig, folder / f"{name}.log", folder / f"{name}.json"
+        self.process = self.arguments = None
+
+    def start(self, *flags, env=None, **settings):
+        """Returns once it is ready. One that already runs with other arguments is replaced."""
+        if self.running and self.arguments == (flags, env, settings):
+            return self
+        self.stop()
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.arguments = flags, env, settings
+        self.config.write_text(json.dumps(SETTINGS | settings))
+        command = [
+            "run",
+            "--kubeconfig",
+            self.kubeconfig,
+            "--listen",
+            self.address,
+            "--config",
+            self.config,
+            *flags,
+        ]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "dispatcher", *command], stderr=log, env=env
+            )
+        eventually(self._ready, timeout=60)
+        return self
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        if self.running:
+            self.process.terminate()
+            self.process.wait(30)
+
+    def get(self, path):
+        with urllib.request.urlopen(f"http://{self.address}{path}", timeout=10) as response:
+            return response.read().decode()
+
+    def _ready(self):
+        if not self.running:
+            raise RuntimeError(f"the controller exited:\n{self.log.read_text()[-3000:]}")
+        with suppress(OSError):
+            return self.get("/readyz")
+
+
+class User:
+    """Somebody with a namespace of their own. Jobs are passed around as their manifests."""
+
+    def __init__(self, fleet, namespace):
+        self.fleet, self.hub, self.namespace = fleet, fleet.api(), namespace
+        self.submitted, self.created = [], []
+
+    def submit(self, manifest):
+        manifest["metadata"].setdefault("namespace", self.namespace)
+        job = self.hub.create(resource_of(kind_of(manifest)), manifest)
+        self.submitted.append(job)
+        return job
+
+    def create(self, resource, name, cluster="hub", **fields):
+        """An object that is deleted after the test."""
+        metadata = {"name": name, **({"namespace": self.namespace} if resource.namespaced else {})}
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **fields}
+        created = self.fleet.api(cluster).create(
+            resource, body | {"metadata": metadata | fields.get("metadata", {})}
+        )
+        self.created.append((cluster, resource, name, created["metadata"].get("namespace")))
+        return created
+
+    def queue(self, suffix="queue", **spec):
+        return self.create(FLEET_QUEUE, f"{self.namespace}-{suffix}", spec=spec)["metadata"]["name"]
+
+    def job(self, job, cluster="hub"):
+        return self.fleet.api(cluster).find(*_address(job))
+
+    def edit(self, job, patch):
+        return self.hub.patch(*_address(job), patch)
+
+    def delete(self, job):
+        self.hub.delete(*_address(job))
+
+    def dispatch(self, job):
+        _, name, namespace = _address(job)
+        found = self.hub.find(DISPATCH, names.dispatch_name(job["kind"], name), namespace)
+        return found and Dispatch.model_validate(found)
+
+    def reaches(self, job, phase=None, timeout=40, **fields):
+        """The Dispatch's status, once its fields have these values."""
+        wanted = fields | ({"phase": phase} if phase else {})
+
+        def status():
+            dispatch = self.dispatch(job)
+            assert dispatch and dispatch.spec.job.uid == job["metadata"]["uid"], "it has no Dispatch"
+            story = [(entry.event, entry.message) for entry in dispatch.status.history]
+            actual = {name: getattr(dispatch.status, name) for name in wanted}
+            assert actual == wanted, f"{actual}: {dispatch.status.reason}; {story}"
+            return dispatch.status
+
+        return eventually(status, timeout)
+
+    def pods(self, job, cluster, *, placeholders=False):
+        labels = f"{names.OWNER}={job['metadata']['uid']},{'' if placeholders else '!'}{names.PLACEHOLDER}"
+        return self.fleet.api(cluster).list(POD, labels=labels)
+
+    def node_of(self, cluster, pod):
+        return self.fleet.api(cluster).get(POD, pod, self.namespace)["spec"]["nodeName"]
+
+    def events(self, job):
+        return self.hub.list(EVENT, self.namespace, fields=f"involvedObject.uid={job['metadata']['uid']}")
+
+    def left_behind(self, job):
+        """The members that still have its copy or any of its pods."""
+        labels = {names.OWNER: job["metadata"]["uid"]}
+        kinds = POD, _address(job)[0]
+        return [
+            name
+            for name in self.fleet.members
+            if any(self.fleet.api(name).list(k, labels=labels) for k in kinds)
+        ]
+
+    def set_member(self, name, **spec):
+        self.hub.patch(MEMBER_CLUSTER, name, None, {"spec": spec})
+
+    def member_is(self, name, reason):
+        status = lambda: self.hub.get(MEMBER_CLUSTER, name)["status"]  # noqa: E731
+        return eventually(lambda: status()["conditions"][0]["reason"] == reason and status())
+
+
+def _address(job):
+    return resource_of(kind_of(job)), job["metadata"]["name"], job["metadata"]["namespace"]
+
+
+@pytest.fixture(scope="session")
+def installed(fleet):
+    """The fleet, with the hub installed and every member joined."""
+    dispatcher(fleet, "install")
+    for name in fleet.members:
+        dispatcher(fleet, "join", name, "--member-kubeconfig", fleet.kubeconfig(name), "--copy-roles")
+    return fleet
+
+
+@pytest.fixture(scope="session")
+def _process(installed, tmp_path_factory):
+    process = ControllerProcess(installed.kubeconfig(), tmp_path_factory.mktemp("controller"))
+    yield process
+    process.stop()
+
+
+@pytest.fixture
+def controller(_process):
+    """Running with the tests' settings. A test may kill it, or start it with others."""
+    seen = _process.log.stat().st_size if _process.log.exists() else 0
+    yield _process.start()
+    with _process.log.open() as log:
+        log.seek(seen)
+        text = log.read()
+    print(text[-6000:])
+    assert "Traceback" not in text
+
+
+@pytest.fixture
+def user(installed, controller, new_namespace):
+    """Afterwards the user's jobs are deleted, and the test fails if anything of them stays on a member."""
+    user = User(installed, new_namespace("hub"))
+    for name in installed.members:
+        user.member_is(name, "Connected")
+    yield user
+    try:
+        for cluster in ("hub", *installed.members):
+            installed.restore(cluster)
+        controller.start()
+        for job in user.submitted:
+            user.delete(job)
+        eventually(lambda: not user.hub.list(DISPATCH, user.namespace))
+        assert not [name for job in user.submitted for name in user.left_behind(job)]
+    finally:
+        installed.reset()
+        for cluster, *address in reversed(user.created):
+            installed.api(cluster).delete(*address)
+        resets = dict.fromkeys(
+            ("unschedulable", "drain", "holdUntil", "confirmedLostAt", "taints", "autoscaling")
+        )
+        for name in installed.members:
+            with suppress(NotFound):
+                user.set_member(name, **resets)

@@ -1,0 +1,90 @@
+"""Small manifests of each kind. Keyword arguments in `options` become our annotations."""
+
+from dispatcher.api import names
+from dispatcher.api.options import annotation
+from dispatcher.sandbox import ANNOTATION
+
+GPU = "nvidia.com/gpu"
+
+
+def template(container, gpus=1, *, behaviour=None, **spec):
+    """`behaviour` tells the simulated kubelet what the pod does, as in {"run-seconds": 1}."""
+    resources = {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {GPU: gpus} if gpus else {}}
+    return {
+        "metadata": {
+            "annotations": {f"{ANNOTATION}{key}": str(value) for key, value in (behaviour or {}).items()}
+        },
+        "spec": {
+            "containers": [{"name": container, "image": "example.com/train", "resources": resources}],
+            **spec,
+        },
+    }
+
+
+def _job(api_version, kind, name, spec, queue, options):
+    metadata = {
+        "name": name,
+        "labels": {names.QUEUE: queue} if queue else {},
+        "annotations": {annotation(key): str(value) for key, value in options.items()},
+    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _replicas(container, counts, gpus, restart, behaviour, pod):
+    return {
+        role: {
+            "replicas": count,
+            "restartPolicy": restart,
+            "template": template(container, gpus, behaviour=behaviour, **(pod or {})),
+        }
+        for role, count in counts.items()
+        if count
+    }
+
+
+def pytorch(
+    name="train",
+    workers=2,
+    gpus=8,
+    *,
+    master=True,
+    restart="Never",
+    behaviour=None,
+    pod=None,
+    queue="default",
+    **options,
+):
+    roles = _replicas("pytorch", {"Master": int(master), "Worker": workers}, gpus, restart, behaviour, pod)
+    return _job("kubeflow.org/v1", "PyTorchJob", name, {"pytorchReplicaSpecs": roles}, queue, options)
+
+
+def tensorflow(
+    name="tf", workers=2, gpus=1, *, restart="Never", behaviour=None, pod=None, queue="default", **options
+):
+    roles = _replicas("tensorflow", {"Chief": 1, "Worker": workers}, gpus, restart, behaviour, pod)
+    return _job("kubeflow.org/v1", "TFJob", name, {"tfReplicaSpecs": roles}, queue, options)
+
+
+def batch(name="batch", pods=2, gpus=1, *, behaviour=None, pod=None, queue="default", **options):
+    spec = {
+        "managedBy": names.MANAGED_BY,
+        "parallelism": pods,
+        "completions": pods,
+        "backoffLimit": 0,
+        "template": template("main", gpus, behaviour=behaviour, restartPolicy="Never", **(pod or {})),
+    }
+    return _job("batch/v1", "Job", name, spec, queue, options)
+
+
+def spark(name="etl", executors=2, *, behaviour=None, queue="default", **options):
+    role = {"cores": 1, "memory": "1g"}
+    spec = {
+        "type": "Scala",
+        "mode": "cluster",
+        "image": "example.com/spark",
+        "mainApplicationFile": "local:///app.jar",
+        "sparkVersion": "3.5.5",
+        "driver": role | template("driver", behaviour=behaviour)["metadata"],
+        "executor": role | {"instances": executors},
+    }
+    return _job("sparkoperator.k8s.io/v1beta2", "SparkApplication", name, spec, queue, options)
