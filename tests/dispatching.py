@@ -132,9 +132,10 @@ class User:
         def status():
             dispatch = self.dispatch(job)
             assert dispatch and dispatch.spec.job.uid == job["metadata"]["uid"], "it has no Dispatch"
-            story = [(entry.event, entry.message) for entry in dispatch.status.history]
+            story = [(entry.event, entry.message) for entry in dispatch.status.history[-8:]]
             actual = {name: getattr(dispatch.status, name) for name in wanted}
-            assert actual == wanted, f"{actual}: {dispatch.status.reason}; {story}"
+            if actual != wanted:
+                raise AssertionError(f"{actual}: {dispatch.status.reason}; {story}")
             return dispatch.status
 
         return eventually(status, timeout)
@@ -195,7 +196,7 @@ def controller(_process):
     with _process.log.open() as log:
         log.seek(seen)
         text = log.read()
-    print(text[-6000:])
+    print(text[-3000:])
     assert "Traceback" not in text
 
 

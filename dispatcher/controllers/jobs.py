@@ -106,7 +106,8 @@ class Jobs:
         ruling = self._scheduling.ruling(owner)
         if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, clock):
             return
-        seen = Situation(job, self._sites(dispatch), ruling, self._settings)
+        offered = (ruling.offer.cluster,) if ruling.offer else ()
+        seen = Situation(job, self._sites(dispatch, *offered), ruling, self._settings)
         status, entries = advance(dispatch.status, seen, clock)
         if status is not dispatch.status or dispatch is not self._hub.dispatches.items.get(dispatch.key):
             dispatch = await self._store(dispatch.but(status=status))
@@ -240,8 +241,8 @@ class Jobs:
             return records.new_dispatch(source, time.time())
         return records.owned_by(stored, source) if records.belongs(stored, source) else None
 
-    def _sites(self, dispatch: Dispatch) -> dict[str, Site]:
-        return self._fleet.sites(dispatch.spec.job.uid, dispatch.status.visited)
+    def _sites(self, dispatch: Dispatch, *others: str) -> dict[str, Site]:
+        return self._fleet.sites(dispatch.spec.job.uid, (*dispatch.status.visited, *others))
 
     def _recorded(self, key: Key) -> str:
         owner, _ = self._unrecorded.pop(key)
