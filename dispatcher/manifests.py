@@ -175,7 +175,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> _Refusal:
     if "nesting depth" in str(error.problem):  # The parser looks ahead, and can meet its own limit first.
         return _Refusal(end, _TOO_DEEP)
     lines = data.splitlines()
-    suspects = b"\n".join([*lines[max(end - 2, 0) : end], *lines[start - 1 : start]])
+    suspects = b"\n".join([*lines[max(end - 3, 0) : end], *lines[start - 1 : start]])
     context = f" ({error.context}, from line {start})" if error.context else ""
     found = (cause for pattern, cause in _USUAL_SLIPS if re.search(pattern, suspects, re.MULTILINE))
     return _Refusal(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))

@@ -106,6 +106,7 @@ def chain(link, length):
         (HEAD + "a:\n\tb: 1\n", "line 4: it is indented with a tab"),
         ("apiVersion:\xa0v1\nkind: Job\n", "non-breaking space"),
         (f"```yaml\n{YAML}```\n", "line 1: it has a Markdown fence"),
+        (f"// A job.\n{JSON}", "a // comment"),
         (HEAD + "a: {{ .Values.a }}\n", "line 3: a '{{ ... }}' was never expanded"),
         (YAML.replace("🚀", "").encode("latin-1"), "line 4: it is not plain text"),
         (HEAD + "a: !!python/name:os.getcwd\n", "line 3: the tag"),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from tests.waiting import eventually
 
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import CRD, JOB, Resource
@@ -11,6 +10,7 @@ from dispatcher.manifests import load_manifests
 from jobkinds import kind_of
 from tests.jobkinds.builders import DATA, EXAMPLES, copy_of, corpus, job_in, needs_corpus, pytorch
 from tests.jobkinds.histories import at, histories
+from tests.waiting import eventually
 
 GROUP = "job-kinds.example.com"
 MANAGED_BY = "example.com/tests"
