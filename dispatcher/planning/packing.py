@@ -246,7 +246,7 @@ class _Source:
         return self._revisit()
 
     def _revisit(self) -> Spot | None:
-        floors = [rule.tally.least(rule.domains) for rule in self._evens]
+        floors = [rule.floor for rule in self._evens]
         if floors == self._stuck_at:
             return None
         for _ in range(len(self._later)):

@@ -7,7 +7,7 @@ gang's own as the packing places them and takes them back.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -77,11 +77,14 @@ class Near:
     may_be_first: bool
     """A pod that matches its own terms may go anywhere while no other pod does."""
     siblings: Sequence[Tally]
+    unsure: Collection[str | None]
+    """The domains of matching pods that are yet to come or go. Beside them all it is safe either way."""
 
     def allows(self, node: Node) -> bool:
-        return self.tally.at(node) > 0 or (
-            self.may_be_first and not any(each.counts for each in self.siblings)
-        )
+        if self.tally.at(node):
+            return True
+        first = self.may_be_first and not any(each.counts for each in self.siblings)
+        return first and all(each == domain_of(node, self.tally.key) for each in self.unsure)
 
 
 @dataclass(slots=True)
@@ -90,9 +93,15 @@ class Even:
     text: str
     slack: int
     domains: int
+    sure: Tally
+    """Without other tenants' nominated pods, which may crowd a domain but can't be relied on to fill one."""
+
+    @property
+    def floor(self) -> int:
+        return self.sure.least(self.domains)
 
     def allows(self, node: Node) -> bool:
-        return self.tally.at(node) - self.tally.least(self.domains) <= self.slack
+        return self.tally.at(node) - self.floor <= self.slack
 
 
 @dataclass(slots=True)
@@ -171,11 +180,13 @@ class Topology:
         pods = self._pods(*terms)
         firm = list(filter(self._firm, pods))
         tallies = [self._tally(term.key, firm, selected) for term in terms]
-        # A pod that is still to come or to go can't be relied on, but may be there to spoil being first.
-        first = role in selected and len(firm) == len(pods)
+        unsure = [
+            node for pod in pods if not self._firm(pod) and (node := self._cluster.nodes.get(pod.seat or ""))
+        ]
         for term, tally in zip(terms, tallies, strict=True):
             text = f"{role.name}'s affinity to {term.selector} by {term.key}"
-            self.of[role].hard.append(Near(tally, text, first, tallies))
+            domains = {domain_of(node, term.key) for node in unsure}
+            self.of[role].hard.append(Near(tally, text, role in selected, tallies, domains))
 
     def _spread(self, role: Role, spread: Spread, reach: Reach, pinned: bool) -> None:
         keys = [each.key for each in role.rules.spreads if each.hard == spread.hard]
@@ -197,7 +208,9 @@ class Topology:
         if domains < spread.min_domains:
             domains += 1  # With too few domains, the least count is taken to be zero.
         text = f"{role.name}'s spread over {spread.key} with maxSkew {spread.max_skew}"
-        self.of[role].hard.append(Even(tally, text, spread.max_skew - (role in selected), domains))
+        certain = [pod for pod in pods if pod.node or pod.placement]
+        sure = tally if len(certain) == len(pods) else self._tally(spread.key, certain, selected, counted)
+        self.of[role].hard.append(Even(tally, text, spread.max_skew - (role in selected), domains, sure))
         if pinned and spread.minds_pinning:
             if spread.honours_affinity:
                 # Pinned, it sees one domain of one node, and minDomains makes the least count zero.

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from dispatcher.planning.records import Node, Pod
+from tests.dispatcher.planning.builders import GPU, node, ours, pod, virtual_node
+
+
+def test_equal_pods_share_what_is_large():
+    manifests = (pod(name, "n1", 1, labels={"app": "web"}) for name in "ab")
+    first, second = (Pod.from_manifest(json.loads(json.dumps(each))) for each in manifests)
+    assert first.labels is second.labels and first.requests is second.requests and first.node is second.node
+
+
+def test_a_pod_counts_its_sidecars_and_overhead():
+    sidecar = {"name": "s", "restartPolicy": "Always", "resources": {"requests": {"cpu": "2"}}}
+    made = Pod.from_manifest(pod("a", gpu=2, initContainers=[sidecar], overhead={"cpu": "250m"}))
+    assert dict(made.requests) == {"cpu": 3250, GPU: 2}
+
+
+def test_a_pod_knows_whether_it_is_ours():
+    held = ours("a", "n1", 1, placeholder=True)
+    assert (held.placement, held.role, held.placeholder) == ("job/0", "Worker", True)
+    assert Pod.from_manifest(pod("b")).placement is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "spot"),
+    [
+        ({}, False),
+        ({"karpenter.sh/capacity-type": "spot"}, True),
+        ({"eks.amazonaws.com/capacityType": "ON_DEMAND"}, False),
+        ({"node.alibabacloud.com/spot-strategy": "SpotAsPriceGo"}, True),
+        ({"node.alibabacloud.com/spot-strategy": "NoSpot"}, False),
+    ],
+)
+def test_spot_nodes(labels, spot):
+    assert Node.from_manifest(node("n", labels=labels)).spot is spot
+
+
+def test_virtual_and_bare_nodes():
+    assert Node.from_manifest(virtual_node("v")).virtual
+    assert not Node.from_manifest({"metadata": {"name": "new"}}).ready
