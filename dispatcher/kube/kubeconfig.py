@@ -51,9 +51,11 @@ def _merge(files: list[Path]) -> Json:
                     entries[section].setdefault(entry["name"], entry)
         except OSError as error:
             raise BadKubeconfig(f"can't read the kubeconfig {file}: {error.strerror}") from None
-        except (yaml.YAMLError, RecursionError, *_MALFORMED):
+        except (yaml.YAMLError, RecursionError, *_MALFORMED) as error:
             # The parser's own message quotes the line, which may hold a token.
-            raise BadKubeconfig(f"{file} is not a valid kubeconfig") from None
+            mark = getattr(error, "problem_mark", None)
+            cause = f"bad YAML at line {mark.line + 1}" if mark else "it needs lists of named entries"
+            raise BadKubeconfig(f"{file} is not a valid kubeconfig: {cause}") from None
     return {"current-context": current, **{name: list(found.values()) for name, found in entries.items()}}
 
 

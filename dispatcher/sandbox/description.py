@@ -14,6 +14,7 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 SPOT_WARNING = "aws-node-termination-handler/spot-itn"
+RIVAL = "sandbox-rival"
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
 OPERATED = {

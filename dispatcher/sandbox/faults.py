@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.errors import AlreadyExists, Json, NotFound
+from dispatcher.kube.errors import Json, NotFound
 from dispatcher.kube.resource import (
     CRON_JOB,
     DEPLOYMENT,
     JOB,
     NODE,
     POD,
-    PRIORITY_CLASS,
     REPLICA_SET,
     STATEFUL_SET,
     Resource,
@@ -22,34 +21,32 @@ from dispatcher.sandbox.description import (
     OPERATED,
     OUT_OF_STOCK,
     PAUSE_IMAGE,
+    RIVAL,
     ZONE,
     SandboxError,
 )
 from dispatcher.sandbox.simulation.containers import TOLD, restarts
 from dispatcher.sandbox.simulation.objects import finished, stamp
 
-_RIVAL = "sandbox-rival"
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 def preempt(api: BlockingApi, target: str, namespace: str | None) -> Json:
     """The rival asks for all of the node, so the real scheduler has to preempt what is there."""
     node = (None if namespace else api.find(NODE, target)) or api.get(NODE, _node_of(api, target, namespace))
-    with suppress(AlreadyExists):
-        api.create(PRIORITY_CLASS, {"metadata": {"name": _RIVAL}, "value": 1_000_000_000})
     room = {
         name: amount
         for name, amount in node["status"]["allocatable"].items()
         if name in ("cpu", "memory", GPU)
     }
     spec = {
-        "priorityClassName": _RIVAL,
+        "priorityClassName": RIVAL,
         "nodeSelector": {HOSTNAME: node["metadata"]["labels"][HOSTNAME]},
         "tolerations": [{"operator": "Exists"}],
         "terminationGracePeriodSeconds": 0,
         "containers": [{"name": "rival", "image": PAUSE_IMAGE, "resources": {"limits": room}}],
     }
-    return api.create(POD, {"metadata": {"generateName": f"{_RIVAL}-", "namespace": "default"}, "spec": spec})
+    return api.create(POD, {"metadata": {"generateName": f"{RIVAL}-", "namespace": "default"}, "spec": spec})
 
 
 def _node_of(api: BlockingApi, name: str, namespace: str | None) -> str:

@@ -20,9 +20,9 @@ from aiohttp import web
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.kubeconfig import single_context
-from dispatcher.kube.resource import CRD, NAMESPACE, NODE, SERVICE_ACCOUNT, Resource
+from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
 from dispatcher.sandbox import programs
-from dispatcher.sandbox.description import OPERATED, SandboxError, schemaless_crd
+from dispatcher.sandbox.description import OPERATED, RIVAL, SandboxError, schemaless_crd
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program
 from dispatcher.sandbox.relay import Relay
@@ -62,6 +62,8 @@ class Supervisor:
         if member := self._layout.members.get(name):
             port = self._layout.clusters[name].kubelet
             await asyncio.gather(
+                # Now, because admission learns of a new class too late for a pod that follows it at once.
+                api.create(PRIORITY_CLASS, {"metadata": {"name": RIVAL}, "value": 1_000_000_000}),
                 *(self._install(api, OPERATED[kind]) for kind in member.kinds),
                 *(api.create(NODE, node.manifest(port)) for node in member.nodes),
             )

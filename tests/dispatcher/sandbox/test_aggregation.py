@@ -9,6 +9,9 @@ from tests.waiting import eventually
 
 
 class WhoAsks(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
     def do_GET(self):
         self.send_response(200)
         self.end_headers()
