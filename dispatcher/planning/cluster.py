@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dispatcher.planning.bookings import Booking, Seat
+from dispatcher.planning.bookings import Booking, Ledger
 from dispatcher.planning.catalog import Catalog
-from dispatcher.planning.census import Anchor, Census, Pods, anchors_in, anchors_of
+from dispatcher.planning.census import Anchor, Census, anchors_in, anchors_of
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.index import NOW, Host, NodeIndex, Outlook, View
 from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.planning.quota import Charge, Quota
-from dispatcher.planning.records import Node, Pod, PodKey, job_of
+from dispatcher.planning.records import Node, Pod, PodKey
 from dispatcher.planning.selectors import Labels, Selector, Taint
 from jobkinds.gang import Json
 from jobkinds.resources import CPU, PODS, Resources
 
 NODE_COUNT = "kubernetes-fleet.io/node-count"
+_DECIMAL = re.compile(r"\d+(\.\d+)?", re.ASCII)
 RESOURCE_PROPERTY = "resources.kubernetes-fleet.io/"
 
 
@@ -48,15 +50,6 @@ class Totals:
     whole_nodes: int
 
 
-@dataclass(slots=True)
-class _Placement:
-    """What one placement of ours has here."""
-
-    pods: Pods = field(default_factory=dict)
-    booking: Booking | None = None
-    ghosts: dict[Seat, tuple[bool, Pod]] = field(default_factory=dict)
-
-
 @dataclass(eq=False)
 class Cluster:
     """Each method that takes an event returns whether the change could help a gang that waits."""
@@ -70,7 +63,6 @@ class Cluster:
     kinds: set[str] = field(default_factory=set)
     """`apiVersion/Kind` of each kind of job that it can run."""
     disrupted_at: float | None = None
-    properties: Mapping[str, float] = field(default_factory=dict)
     inventory: dict[tuple[str, str, str], Presence] = field(default_factory=dict)
     """By kind, namespace and name."""
 
@@ -83,8 +75,7 @@ class Cluster:
         """Answers about the member when empty, which outlast the pods that come and go."""
         self._index = NodeIndex()
         self._census = Census()
-        self._jobs: dict[str, dict[str, _Placement]] = {}
-        self._unsettled: dict[str, None] = {}
+        self._ledger = Ledger(self.catalog, self._seat, self._unseat)
         self._refunds: list[Pod] = []
         self._awaited: set[Anchor] = set()
 
@@ -116,10 +107,9 @@ class Cluster:
         seated = not pod.finished and bool(pod.node or (pod.nominated and not pod.placement))
         if seated:
             self._seat(key, pod)
-        if old and old.placement and old.placement != pod.placement:
-            self._track(old.placement, key, None)
-        if pod.placement:
-            self._track(pod.placement, key, None if pod.finished else pod)
+        if pod.placement or key in self._ledger.pods:
+            self._ledger.track(key, None if pod.finished else pod)
+            self._changed()
         if old and not (seated and _as_heavy(pod, old)):
             return self._helps(True)
         return self._helps(
@@ -127,14 +117,16 @@ class Cluster:
         )
 
     def remove_pod(self, pod: Pod) -> bool:
-        old = self._census.pods.get(pod.key)
-        if old and old.uid != pod.uid:
-            return False  # A namesake has already taken its place.
-        if old:
-            self._unseat(pod.key, old)
-        if pod.placement:
-            self._track(pod.placement, pod.key, None)
-        return self._helps(old is not None and not (old.placeholder and self._covers(old)))
+        key = pod.key
+        seated, tracked = self._census.pods.get(key), self._ledger.pods.get(key)
+        if (old := seated or tracked) is None or old.uid != pod.uid:
+            return False  # It took no room, or a namesake has already taken its place.
+        if seated:
+            self._unseat(key, seated)
+        if tracked:
+            self._ledger.track(key, None)
+            self._changed()
+        return self._helps(seated is not None and not self._ledger.covers(seated))
 
     def note(self, manifest: Json) -> bool:
         """Takes an object of one of the kinds in `catalog.RECORDS`."""
@@ -153,25 +145,17 @@ class Cluster:
 
     def book(self, key: str, demand: Demand | None, plan: Plan) -> None:
         """Keeps the plan's room for this placement, in place of any earlier booking. It may overbook."""
-        self.unbook(key)
-        self._placement(key).booking = Booking(key, demand, plan)
-        self._unsettled[key] = None
+        self._ledger.book(Booking(key, demand, plan))
         self._changed()
 
     def unbook(self, key: str) -> bool:
-        placement = self._jobs.get(job_of(key), {}).get(key)
-        if placement is None or placement.booking is None:
-            return False
-        booking, placement.booking = placement.booking, None
-        bound = sum(1 for pod in placement.pods.values() if pod.node and not pod.placeholder)
-        self._settle(key)
         self._changed()
-        return bound < sum(role.count for role in booking.plan.roles)
+        return self._ledger.unbook(key) > 0
 
     @contextmanager
     def without(self, keys: Iterable[str]) -> Iterator[None]:
         """What if these placements or jobs of ours had ended? Nothing else may change them meanwhile."""
-        placements = {name: each for key in keys for name, each in self._placements(key).items()}
+        placements = {name: each for key in keys for name, each in self._ledger.of(key).items()}
         pods = [pod for each in placements.values() for pod in each.pods.values()]
         bookings = [each.booking for each in placements.values() if each.booking]
         awaited, refunds = set(self._awaited), len(self._refunds)
@@ -205,7 +189,7 @@ class Cluster:
         return self._totals().whole_nodes
 
     def usage(self) -> list[NodeUse]:
-        self._settle_all()
+        self._ledger.settle()
         uses = []
         for name, node in sorted(self.nodes.items()):
             host = self._index.hosts[name]
@@ -216,16 +200,16 @@ class Cluster:
 
     def nodes_of(self, key: str) -> set[str]:
         """Where a placement or job of ours has pods or booked room."""
-        placements = self._placements(key).values()
+        placements = self._ledger.of(key).values()
         nodes = {pod.node for each in placements for pod in each.pods.values() if pod.node}
-        return nodes.union(*(each.booking.plan.nodes for each in placements if each.booking))
+        return nodes.union(*(each.booking.nodes for each in placements if each.booking))
 
     def measure(self, name: str) -> float | None:
-        """A property that a placement can select or sort members by."""
+        """A property that a placement can select or sort members by. A label with a number is one too."""
         if name == NODE_COUNT:
             return len(self.nodes)
-        if name in self.properties or not name.startswith(RESOURCE_PROPERTY):
-            return self.properties.get(name)
+        if not name.startswith(RESOURCE_PROPERTY):
+            return _number(self.labels.get(name, ""))
         which, _, resource = name.removeprefix(RESOURCE_PROPERTY).partition("-")
         amounts = {"total": self.capacity, "allocatable": self.capacity, "available": self.free}.get(which)
         return None if amounts is None else amounts[resource] / (1000 if resource == CPU else 1)
@@ -233,19 +217,19 @@ class Cluster:
     # What the fit reads.
 
     def view(self, keys: frozenset[str], outlook: Outlook) -> View:
-        self._settle_all()
+        self._ledger.settle()
         return self._index.view(keys, outlook)
 
     @property
     def census(self) -> Census:
-        self._settle_all()
+        self._ledger.settle()
         return self._census
 
     def host(self, name: str) -> Host:
         return self._index.hosts[name]
 
     def has(self, job: str) -> bool:
-        return job in self._jobs
+        return job in self._ledger.jobs
 
     def await_pods(self, selector: Selector) -> None:
         """A gang was refused that the arrival of such a pod could help."""
@@ -254,11 +238,7 @@ class Cluster:
     def pending_charges(self, namespace: str) -> list[tuple[Charge, int]]:
         """What a quota's status doesn't show: booked pods that don't exist yet, less those thought away."""
         charges = [(pod.charge, -1) for pod in self._refunds if pod.charge and pod.namespace == namespace]
-        for placements in self._jobs.values():
-            for each in placements.values():
-                if each.booking and each.booking.demand and each.booking.demand.namespace == namespace:
-                    charges += each.booking.unborn(each.pods.values(), self.catalog)
-        return charges
+        return [*charges, *self._ledger.unborn(namespace)]
 
     def _totals(self) -> Totals:
         if Totals not in self.memo:
@@ -294,57 +274,9 @@ class Cluster:
         self._census.remove(key)
         self._changed(layout=pod.resident)
 
-    def _placements(self, key: str) -> dict[str, _Placement]:
-        if key in self._jobs:
-            return self._jobs[key]
-        return {name: each for name, each in self._jobs.get(job_of(key), {}).items() if name == key}
 
-    def _placement(self, key: str) -> _Placement:
-        placements = self._jobs.setdefault(job_of(key), {})
-        if key not in placements:
-            placements[key] = _Placement()
-        return placements[key]
-
-    def _covers(self, placeholder: Pod) -> bool:
-        """Whether a booking keeps this placeholder's room once it has gone."""
-        placements = self._placements(placeholder.placement or "").values()
-        return any(each.booking and not each.booking.plan.autoscaled for each in placements)
-
-    def _track(self, name: str, key: PodKey, pod: Pod | None) -> None:
-        placement = self._placement(name)
-        if pod:
-            placement.pods[key] = pod
-        else:
-            placement.pods.pop(key, None)
-        self._changed()
-        if placement.booking:
-            self._unsettled[name] = None
-        else:
-            self._settle(name)
-
-    def _settle_all(self) -> None:
-        for key in list(self._unsettled):
-            self._settle(key)
-
-    def _settle(self, key: str) -> None:
-        """Brings a placement's ghosts in line with its booking and its pods."""
-        self._unsettled.pop(key, None)
-        placement = self._placement(key)
-        booking, ghosts = placement.booking, placement.ghosts
-        gaps = booking.gaps(placement.pods.values()) if booking else {}
-        for seat in [seat for seat, (held, _) in ghosts.items() if gaps.get(seat) != held]:
-            ghost = ghosts.pop(seat)[1]
-            self._unseat(ghost.key, ghost)
-        if booking:
-            for seat, ghost in booking.ghosts(
-                [gap for gap in gaps.items() if gap[0] not in ghosts], self.catalog
-            ):
-                ghosts[seat] = gaps[seat], ghost
-                self._seat(ghost.key, ghost)
-        elif not placement.pods:
-            del self._jobs[job_of(key)][key]
-            if not self._jobs[job_of(key)]:
-                del self._jobs[job_of(key)]
+def _number(text: str) -> float | None:
+    return float(text) if _DECIMAL.fullmatch(text) else None
 
 
 def _as_heavy(new: Pod, old: Pod) -> bool:

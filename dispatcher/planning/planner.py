@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.dependencies import missing_dependency
-from dispatcher.planning.fit import Fit, Way, fit
+from dispatcher.planning.fit import Way, fit
 from dispatcher.planning.index import accelerators
 from dispatcher.planning.offers import Grade
 from dispatcher.planning.pipeline import FILTERS, SAME_PLACEMENT, WISHES, first_obstacle
 from dispatcher.planning.plan import Obstacle, Plan, Refusal
 from dispatcher.planning.plugins import Choice, Plugin
 from dispatcher.planning.selectors import Labels
+from dispatcher.planning.site import Fit
 from jobkinds.resources import CPU
 
 CALM_SECONDS = 300
@@ -61,16 +62,14 @@ class _Decision:
     def __init__(
         self,
         demand: Demand,
-        clusters: Iterable[Cluster],
+        fleet: Mapping[str, Cluster],
         now: float,
         keep_off: Mapping[str, Collection[str]] | None = None,
         avoid: Sequence[Labels] = (),
     ) -> None:
         self.demand, self.keep_off, self.avoid = demand, keep_off or {}, avoid
         previous = frozenset([demand.data_cluster] if demand.data_cluster else [])
-        self.choice = Choice(
-            demand.rules, {each.name: each for each in clusters}, now, demand, previous=previous
-        )
+        self.choice = Choice(demand.rules, fleet, now, demand, previous=previous)
         self.filters = (*_GANG_FILTERS, *demand.plugins)
         self.obstacles: dict[str, Obstacle] = {}
 
@@ -127,14 +126,17 @@ def plan(
     keep_off: Mapping[str, Collection[str]] | None = None,
     avoid: Sequence[Labels] = (),
     last_resorts: bool = True,
+    fleet: Mapping[str, Cluster] | None = None,
 ) -> Plan | Refusal:
     """The best place for the gang.
 
     It stays off the nodes that `keep_off` names for each member, and off any node with all the labels of
     one of `avoid`. The last resorts are preempting other tenants and then waiting for a member to add nodes.
+    When only some members are asked, `fleet` has them all, for rules that compare, such as shared claims.
     """
-    decision = _Decision(demand, clusters, now, keep_off, avoid)
-    found = decision.best(decision.choice.fleet.values(), last_resorts)
+    asked = {cluster.name: cluster for cluster in clusters}
+    decision = _Decision(demand, fleet or asked, now, keep_off, avoid)
+    found = decision.best(asked.values(), last_resorts)
     return found or Refusal(tuple(decision.obstacles[name] for name in sorted(decision.obstacles)))
 
 
@@ -147,20 +149,17 @@ def plan_on(
     avoid: Sequence[Labels] = (),
     ending: Iterable[str] = (),
     last_resorts: bool = False,
-    fleet: Iterable[Cluster] = (),
+    fleet: Mapping[str, Cluster] | None = None,
 ) -> Plan | Obstacle:
-    """Where the gang would fit on this member if the placements or jobs in `ending` had ended.
-
-    `fleet` has the other members, for the rules that compare with them, such as shared claims.
-    """
-    decision = _Decision(demand, (*fleet, cluster), now, {cluster.name: keep_off}, avoid)
+    """Where the gang would fit on this member if the placements or jobs in `ending` had ended."""
+    decision = _Decision(demand, fleet or {cluster.name: cluster}, now, {cluster.name: keep_off}, avoid)
     with cluster.without(ending):
         return decision.best([cluster], last_resorts) or decision.obstacles[cluster.name]
 
 
 def explain(demand: Demand, clusters: Iterable[Cluster], now: float) -> dict[str, Plan | Obstacle]:
     """For each member by name, the plan that it could take now, or its first obstacle."""
-    decision = _Decision(demand, clusters, now)
+    decision = _Decision(demand, {cluster.name: cluster for cluster in clusters}, now)
     return {
         name: decision.best([cluster], last_resorts=True) or decision.obstacles[name]
         for name, cluster in sorted(decision.choice.fleet.items())

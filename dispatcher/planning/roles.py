@@ -54,6 +54,11 @@ class Role:
         return self.podset.count
 
 
+def priority_class(podset: PodSet, gang: Gang, catalog: Catalog) -> tuple[str | None, PriorityClass]:
+    named = (podset.template.get("spec") or {}).get("priorityClassName")
+    return catalog.priority_class(named or gang.priority_class)
+
+
 def admitted_spec(podset: PodSet, gang: Gang, namespace: str, catalog: Catalog) -> Json:
     """The pod spec after the member's admission: its default sizes, runtime overhead and priority class."""
     spec: Json = podset.template.get("spec") or {}
@@ -61,17 +66,13 @@ def admitted_spec(podset: PodSet, gang: Gang, namespace: str, catalog: Catalog) 
         spec = limits.defaulted(spec)
     if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
         spec = spec | {"overhead": format_resources(runtime.overhead)}
-    name, _ = catalog.priority_class(spec.get("priorityClassName") or gang.priority_class)
+    name, _ = priority_class(podset, gang, catalog)
     return spec | {"priorityClassName": name} if name != spec.get("priorityClassName") else spec
 
 
 def roles_on(member: str, catalog: Catalog, demand: Demand, avoid: Sequence[Labels] = ()) -> list[Role]:
-    """`avoid` has the labels of nodes to stay off. Raises Refused."""
-    try:
-        parsed = demand.pod_rules(member)
-    except ValueError as error:
-        remedy = "correct the pod template"
-        raise Refused(Obstacle("InvalidRule", str(error), remedy, permanent=True)) from error
+    """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
+    parsed = demand.pod_rules(member)
     allowed = ANY_NODE
     for labels in avoid:
         allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))

@@ -149,7 +149,7 @@ class Topology:
                 )
 
     def _apart(self, role: Role, term: PodTerm) -> None:
-        text = f"{role.name}'s anti-affinity to {term.selector} by {term.key}"
+        text = f"{role.name}'s anti-affinity to {self._spell(term)} by {term.key}"
         selected = self._roles(term)
         self.of[role].hard.append(Cap(self._tally(term.key, self._pods(term), selected), text))
         if others := [other for other in selected if other is not role]:
@@ -168,7 +168,7 @@ class Topology:
                 names.SYSTEM_NAMESPACE, system, _placeholder_labels(self._demand, role)
             )
         for term, pods in repelling:
-            text = f"other pods' anti-affinity to {term.selector} by {term.key}"
+            text = f"other pods' anti-affinity to {self._spell(term)} by {term.key}"
             self.of[role].hard.append(Cap(self._tally(term.key, self._others(pods.values()), ()), text))
 
     def _near(self, role: Role) -> None:
@@ -184,7 +184,7 @@ class Topology:
             node for pod in pods if not self._firm(pod) and (node := self._cluster.nodes.get(pod.seat or ""))
         ]
         for term, tally in zip(terms, tallies, strict=True):
-            text = f"{role.name}'s affinity to {term.selector} by {term.key}"
+            text = f"{role.name}'s affinity to {self._spell(term)} by {term.key}"
             domains = {domain_of(node, term.key) for node in unsure}
             self.of[role].hard.append(Near(tally, text, role in selected, tallies, domains))
 
@@ -220,6 +220,14 @@ class Topology:
                 floor = self._tally(spread.key, filter(self._firm, pods), (), counted).least(domains)
             for each in {role, *selected}:
                 self.of[each].hard.append(Cap(tally, text, spread.max_skew + floor - (each in selected)))
+
+    def _spell(self, term: PodTerm) -> str:
+        """An answer serves every job of its shape, so it must not name this one."""
+        own = f"={self._demand.name}"
+        return ",".join(
+            text.removesuffix(own) + "=<job>" if text.endswith(own) else text
+            for text in map(str, term.selector.requirements)
+        )
 
     def _domains(self, key: str, counted: Callable[[Node], bool]) -> int:
         pools = [pool for pool in self._view.pools.values() if counted(pool.sample)]

@@ -156,3 +156,15 @@ def test_any_history_ends_like_a_fresh_start(seed):
                     assert east.free[GPU] == fresh.free[GPU] - 6
                     east.unbook(job.placement)
                 assert (east.free, east.free_whole_nodes) == (fresh.free, fresh.free_whole_nodes)
+
+
+def test_a_job_is_forgotten_when_a_namesake_replaces_its_last_pod():
+    east = cluster(node("n1"))
+    east.set_pod(ours("a", None, 1))
+    east.set_pod(Pod.from_manifest(pod("a", "n1")))
+    assert not east.has("job")
+
+
+def test_a_label_with_a_number_is_a_property():
+    east = cluster(labels={"cost": "0.25", "region": "nan"})
+    assert [east.measure(name) for name in ("cost", "region", "absent")] == [0.25, None, None]

@@ -6,6 +6,7 @@ from dispatcher.planning.plan import GangMode, Plan
 from dispatcher.planning.planner import plan
 from dispatcher.planning.plugins import Plugin
 from dispatcher.planning.podrules import HOSTNAME
+from dispatcher.planning.records import Pod
 from jobkinds.kind import Reference
 from tests.dispatcher.planning.builders import apart, cluster, demand, near, node, pod, role
 
@@ -61,6 +62,7 @@ def test_a_name_clash_is_personal_and_a_lack_of_room_is_not():
 def test_a_shared_answer_names_no_other_job():
     east = cluster(node("n1"))
     plan(job("alpha"), [east], 0)
+    east.set_pod(Pod.from_manifest(pod("tenant", "n1")))
     assert "alpha" not in plan(job("beta"), [east], 0).obstacles[0].message
 
 
