@@ -12,6 +12,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 _HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
 OUR_DOMAIN = "fleet-dispatcher.dev"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _HUB_DOMAINS = (OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
 
 
@@ -55,6 +56,10 @@ def stamp_placement(spec: Json, role_stamp: RoleStamp) -> None:
             spec["tolerations"].append(deepcopy(toleration))
     if role_stamp.node_terms:
         spec["affinity"] = add_node_terms(spec.get("affinity"), role_stamp.node_terms)
+    for node in role_stamp.preferred_nodes:
+        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+        node_affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+        node_affinity.setdefault(_PREFERRED, []).append({"weight": 100, "preference": term})
 
 
 def stamp_env(container: Json, env: Mapping[str, str]) -> None:

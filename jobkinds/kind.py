@@ -53,6 +53,8 @@ class RoleStamp:
     tolerations: tuple[Json, ...] = ()
     node_terms: tuple[Json, ...] = ()
     """Node selector terms, of which one must hold as well as the role's own required affinity."""
+    preferred_nodes: tuple[str, ...] = ()
+    """Where the plan put pods that can't be pinned. Left alone, a scheduler spreads them over whole nodes."""
 
 
 @dataclass(frozen=True, slots=True)

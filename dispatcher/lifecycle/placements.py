@@ -10,6 +10,8 @@ from jobkinds.kind import RoleStamp, Stamp
 
 # Enough for a person to act on. `dispatcher why` asks for all of them.
 _MOST_OBSTACLES = 20
+# Every pod of a role carries all of its hints, so their total grows with the square of its size.
+_MOST_HINTS = 64
 
 
 def placement_of(
@@ -97,8 +99,11 @@ def stamp(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str,
             "DISPATCHER_CLUSTER": placement.cluster,
         },
         gate=names.GATE if placement.mode is GangMode.RESERVE else None,
-        roles={
-            role.role: RoleStamp({names.ROLE: role.role}, role.tolerations, role.node_terms)
-            for role in placement.roles
-        },
+        roles={role.role: _role_stamp(role, placement.mode) for role in placement.roles},
     )
+
+
+def _role_stamp(role: PlacedRole, mode: GangMode) -> RoleStamp:
+    hinted = mode is GangMode.CHECK and len(role.nodes) <= _MOST_HINTS
+    preferred = tuple(share.node for share in role.nodes) if hinted else ()
+    return RoleStamp({names.ROLE: role.role}, role.tolerations, role.node_terms, preferred)

@@ -33,8 +33,8 @@ def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
         stamp_placement(own, role_stamp)
         return
     if "affinity" in own:  # It replaces the template's.
-        stamp_placement(own, RoleStamp(node_terms=role_stamp.node_terms))
-        stamp = replace(stamp, roles={role: replace(role_stamp, node_terms=())})
+        stamp_placement(own, replace(role_stamp, tolerations=()))
+        stamp = replace(stamp, roles={role: replace(role_stamp, node_terms=(), preferred_nodes=())})
     main_container(own.setdefault("template", {}), role)
     stamp_template(own["template"], stamp, role)
 
