@@ -54,7 +54,7 @@ def up(
     output: Output = Format.TEXT,
 ) -> None:
     """Start a hub and two members, and leave them running."""
-    with _sandbox() as sandbox:
+    with sandbox_or_exit() as sandbox:
         typer.echo("Starting a hub and two members...", err=True)
         fleet = sandbox.start(_folder(folder), run_seconds=run_seconds, detach=True)
         try:
@@ -76,7 +76,7 @@ def up(
 @app.command()
 def down(folder: Folder = None, output: Output = Format.TEXT) -> None:
     """Stop the sandbox and delete its files."""
-    with _sandbox() as sandbox:
+    with sandbox_or_exit() as sandbox:
         place = _folder(folder)
         if exists := place.exists():
             sandbox.remove(place)
@@ -96,7 +96,7 @@ def reclaim(
     output: Output = Format.TEXT,
 ) -> None:
     """Take a node away as a cloud takes a spot node: a warning taint, eviction, and then no node."""
-    with _sandbox() as sandbox:
+    with sandbox_or_exit() as sandbox:
         sandbox.attach(_folder(folder)).reclaim(member, node, notice)
     result = {"member": member, "node": node, "notice_seconds": notice}
     _print(output, result, f"{node} is warned, and goes in {notice:g} s." if notice else f"{node} is gone.")
@@ -111,7 +111,7 @@ def preempt(
     output: Output = Format.TEXT,
 ) -> None:
     """Send a pod of higher priority to take a whole node."""
-    with _sandbox() as sandbox:
+    with sandbox_or_exit() as sandbox:
         rival = sandbox.attach(_folder(folder)).preempt(member, target, namespace)
     name, (node,) = rival["metadata"]["name"], rival["spec"]["nodeSelector"].values()
     text = f"The pod default/{name} on {member} takes {node}, until you delete it."
@@ -127,7 +127,7 @@ def cut(
     output: Output = Format.TEXT,
 ) -> None:
     """Make a member unreachable while its jobs keep running."""
-    with _sandbox() as sandbox:
+    with sandbox_or_exit() as sandbox:
         fleet = sandbox.attach(_folder(folder))
         if restore:
             fleet.restore(member)
@@ -138,7 +138,7 @@ def cut(
 
 
 @contextmanager
-def _sandbox() -> Iterator[type[Sandbox]]:
+def sandbox_or_exit() -> Iterator[type[Sandbox]]:
     if sys.platform not in ("linux", "darwin"):
         _fail("the sandbox needs Linux or macOS; on Windows, use WSL")
     if not all(map(find_spec, ("rattler", "platformdirs", "psutil"))):
