@@ -1,6 +1,7 @@
 """A real `dispatcher run` on the shared sandbox, and a user's view of it."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, resource_of
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
+from dispatcher.sandbox import SandboxError
 from jobkinds import kind_of
 from tests.waiting import eventually
 
@@ -78,6 +80,10 @@ class ControllerProcess:
         with urllib.request.urlopen(f"http://{self.address}{path}", timeout=10) as response:
             return response.read().decode()
 
+    def gauges(self):
+        """The metrics without their labels, as `name value`."""
+        return re.sub(r"{.*}|\.0$", "", self.get("/metrics"), flags=re.MULTILINE).splitlines()
+
     def _ready(self):
         if not self.running:
             raise RuntimeError(f"the controller exited:\n{self.log.read_text()[-3000:]}")
@@ -139,6 +145,22 @@ class User:
             return dispatch.status
 
         return eventually(status, timeout)
+
+    def finish(self, job):
+        """Lets a job succeed once it runs, and returns its Dispatch's status."""
+        running = self.reaches(job, "Running")
+        self.end_pods(job, running.cluster)
+        return self.reaches(job, "Succeeded", attempt=running.attempt)
+
+    def end_pods(self, job, cluster):
+        for pod in self.pods(job, cluster):
+            # An operator removes the rest once the leader has finished.
+            with suppress(NotFound, SandboxError):
+                self.fleet.finish(cluster, self.namespace, pod["metadata"]["name"])
+
+    def waits_for(self, job, words):
+        """The Dispatch's status, once it is queued and its reason has these words."""
+        return eventually(lambda: words in (status := self.reaches(job, "Queued")).reason and status)
 
     def pods(self, job, cluster, *, placeholders=False):
         labels = f"{names.OWNER}={job['metadata']['uid']},{'' if placeholders else '!'}{names.PLACEHOLDER}"

@@ -194,7 +194,7 @@ class Member:
             level = logging.INFO if self.connected else logging.WARNING
             log.log(level, "Member %s: %s. %s", self.name, liveness.contact, liveness.message)
             self._tell_planner()
-        if liveness.contact is not Contact.CONNECTING or liveness.failing_since:
+        if liveness.contact is not Contact.CONNECTING:
             self.tried.set()
         self._wiring.on_probe(self, changed)
 

@@ -17,6 +17,7 @@ from dispatcher.lifecycle import supplies
 from dispatcher.planning.demand import Need
 from jobkinds.gang import Json
 
+TWIN_PREFIX = "fleet-dispatcher-placeholder-"
 # The highest value that a class which isn't the system's may have.
 _HIGHEST_PRIORITY = 1_000_000_000
 
@@ -41,7 +42,7 @@ class Supplier:
         if placement.preempts:
             return str(name) if name else None
         value = min(real["value"], _HIGHEST_PRIORITY) if real else 0
-        twin = f"fleet-dispatcher-placeholder-{value}".replace("--", "-minus-")
+        twin = f"{TWIN_PREFIX}{value}".replace("--", "-minus-")
         await self._ensure(PRIORITY_CLASS, twin, {}, value=value, preemptionPolicy="Never")
         return twin
 

@@ -13,7 +13,7 @@ from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
 from dispatcher.controllers.member import Member
 from dispatcher.controllers.resources import resource_of
-from dispatcher.controllers.supplier import Supplier
+from dispatcher.controllers.supplier import TWIN_PREFIX, Supplier
 from dispatcher.controllers.view import View
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, Forbidden, Invalid, NotFound
@@ -124,6 +124,9 @@ class _Batch:
         try:
             await creation
         except (Forbidden, Invalid, NotFound, InvalidJob) as error:
+            # Admission reads a cache, which can lack the class that we made a moment ago.
+            if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
+                raise
             self._view.traces_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
 
     def _sized(self) -> tuple[Json, Gang]:

@@ -53,7 +53,7 @@ def _holds_room(pod: OwnPod) -> bool:
 
 
 def _sweep(site: Site, wanted: set[int], clock: Clock) -> list[Action]:
-    """The copy goes first, or its operator would replace the pods. We don't wait for the garbage collector."""
+    """The copy goes first, or its operator would replace the pods. The garbage collector is too slow."""
     stale = [pod for pod in site.pods if pod.serial not in wanted]
     if site.copy and site.copy.serial not in wanted and not site.copy.deleting:
         return [DeleteCopy(site.copy), *_remove((pod for pod in stale if pod.placeholder), site, clock)]
@@ -61,20 +61,19 @@ def _sweep(site: Site, wanted: set[int], clock: Clock) -> list[Action]:
 
 
 def _remove(pods: Iterable[OwnPod], site: Site, clock: Clock) -> list[Action]:
-    actions: list[Action] = []
-    for pod in pods:
-        if pod.gone:
-            continue
-        unready = pod.grace_ends and site.health_under(pod).down
+    """A job's pods get their grace period, unless no kubelet is there to end it."""
+
+    def abandoned(pod: OwnPod) -> bool:
         if (
-            pod.placeholder
-            or is_stranded(pod, site)
-            or (unready and clock.reached((pod.grace_ends or 0) + _OVERDUE_SECONDS))
+            pod.grace_ends
+            and site.health_under(pod).down
+            and clock.reached(pod.grace_ends + _OVERDUE_SECONDS)
         ):
-            actions.append(DeletePod(pod, force=True))
-        elif not pod.leaving:
-            actions.append(DeletePod(pod))
-    return actions
+            return True
+        return is_stranded(pod, site)
+
+    deletions = (DeletePod(pod, force=pod.placeholder or abandoned(pod)) for pod in pods if not pod.gone)
+    return [each for each in deletions if each.force or not each.pod.leaving]
 
 
 def _hold(owner: str, placement: Placement, site: Site) -> list[Action]:

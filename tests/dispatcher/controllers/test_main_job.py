@@ -19,10 +19,10 @@ def hub_outcome(user, job):
 @pytest.mark.parametrize("mode", ["Reserve", "Check"])
 def test_each_kind_runs_whole_on_one_member_and_its_result_comes_back(user, mode):
     makers = pytorch, tensorflow, spark, batch
-    jobs = [user.submit(make(behaviour={"run-seconds": 2}, gang_mode=mode)) for make in makers]
+    jobs = [user.submit(make(gang_mode=mode)) for make in makers]
 
     for job in jobs:
-        status = user.reaches(job, "Succeeded", attempt=1)
+        status = user.finish(job)
         assert [entry.event for entry in status.history] == ["Queued", "Dispatched", "Running", "Succeeded"]
         assert status.placement.mode == mode
         assert user.left_behind(job) == [status.cluster]
