@@ -4,10 +4,14 @@ import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
 from dispatcher.cli import main
+from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
+from dispatcher.kube.resource import ROLE, ROLE_BINDING, SERVICE_ACCOUNT
+from dispatcher.setup.manifest import grant
 
 
 @dataclass
@@ -33,3 +37,26 @@ def dispatcher(*arguments, code=0):
     result = Result(end.value.code or 0, out.getvalue(), err.getvalue())
     assert code in (None, result.code), f"{arguments}: exit {result.code}\n{result.out}{result.err}"
     return result
+
+
+def commands_of(user, kubeconfig=None):
+    """`dispatcher` in the user's namespace."""
+    return partial(dispatcher, "--kubeconfig", kubeconfig or user.fleet.kubeconfig(), "-n", user.namespace)
+
+
+def saved(folder, *manifests):
+    (path := folder / "job.json").write_text("\n".join(map(json.dumps, manifests)))
+    return path
+
+
+def kubeconfig_with(user, folder, name, *rules):
+    """Of somebody who has only these rights, in the user's namespace."""
+    account = user.create(SERVICE_ACCOUNT, name)
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": user.namespace}
+    for resource, manifest in zip((ROLE, ROLE_BINDING), grant(name, subject, rules, user.namespace), strict=True):
+        user.hub.create(resource, manifest)
+    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "metadata": account["metadata"]}
+    token = user.hub.create(SERVICE_ACCOUNT, request, subresource="token")["status"]["token"]
+    cluster = Credentials(read_kubeconfig(user.fleet.kubeconfig())).cluster
+    (path := folder / f"{name}.kubeconfig").write_text(json.dumps(single_context(name, cluster, {"token": token})))
+    return path

@@ -29,7 +29,7 @@ def _mount(panel: str, *commands: Callable[..., None]) -> None:
 _mount("Jobs", files.check, files.submit, listing.get, jobs.why, jobs.logs, jobs.history, jobs.wait)
 _mount("Jobs", jobs.suspend, jobs.resume, jobs.delete, queues.queues)
 _mount("On call", members.clusters, members.cordon, members.uncordon, members.drain, members.hold)
-_mount("On call", members.confirm_lost, jobs.move)
+_mount("On call", members.confirm_lost, jobs.move, admin.doctor)
 _mount("Setting up", admin.install, admin.join, admin.leave, admin.run)
 app.command(rich_help_panel="Trying it out")(demo.demo)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Trying it out")

@@ -1,6 +1,5 @@
 """The commands that set a fleet up and run its controller."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,11 @@ from pydantic import ValidationError
 
 from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
-from dispatcher.cli.text import counted, say
+from dispatcher.cli.text import Table, counted, say
 from dispatcher.client import DispatcherError
 from dispatcher.setup import install as installing
 from dispatcher.setup import join as joining
+from dispatcher.setup.doctor import examine
 
 _LOOPBACK = "127.0.0.1"
 
@@ -76,6 +76,23 @@ def leave(
         say(f"{cluster} left")
 
 
+def doctor(
+    session: Session,
+    probe: Annotated[
+        bool, typer.Option(help="Try the hand-over on each member, with three pods that request nothing.")
+    ] = True,
+) -> None:
+    """Check the hub, the controller and every member. Exits 1 if anything is wrong."""
+    findings = examine(session.hub, probe)
+    if not session.emit(findings):
+        Table("WHERE", "CHECK", "RESULT", "DETAIL").print(
+            (each.subject, each.check, each.result, "; ".join(filter(None, (each.message, each.remedy))))
+            for each in findings
+        )
+    if any(each.result == "problem" for each in findings):
+        raise typer.Exit(1)
+
+
 def run(
     session: Session,
     listen: Annotated[
@@ -87,8 +104,9 @@ def run(
     """Run the controller in the foreground."""
     address, settings = parse_address(listen), read_settings(config) if config else Settings()
     # Imported here, since it brings the asyncio client and OpenTelemetry, which no other command needs.
-    controller = import_module("dispatcher.controllers.run")
-    raise typer.Exit(controller.run(session.kubeconfig, session.context, address, leader_elect, settings))
+    from dispatcher.controllers.run import run as run_controller
+
+    raise typer.Exit(run_controller(session.kubeconfig, session.context, address, leader_elect, settings))
 
 
 def parse_labels(pairs: list[str]) -> dict[str, str]:

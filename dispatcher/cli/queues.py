@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from dispatcher.api.queue import FleetQueue
 from dispatcher.cli.session import Session
 from dispatcher.cli.text import Table, resource_order, say
+from dispatcher.client import DispatcherError
 
 
 def queues(session: Session) -> None:
     """Show the tree of queues, with use, guarantees, borrowing and waiting jobs."""
-    found = session.fleet.queues()
+    try:
+        found = session.fleet.live_queues()
+    except DispatcherError as error:
+        found = session.fleet.queues()
+        say(f"warning: this is the last that was recorded: {error}", err=True)
     if session.emit(found):
         return
     extra = ("WEIGHT", "NAMESPACES") if session.wide else ()

@@ -69,7 +69,6 @@ def _sealed_answer(hub: Hub, name: str) -> str:
             return query.status.answer
         if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else _NOTICE_SECONDS):
             raise ControllerUnavailable(
-                "the controller doesn't answer, and this needs it; see that `dispatcher run` or the chart's "
-                "Deployment is running"
+                "no controller answers; see that `dispatcher run` or the chart's Deployment is running"
             )
         pause = min(pause * 1.5, 0.4)

@@ -29,7 +29,12 @@ class Fleet:
         raise DispatcherError(f"there is no member {name!r}; the fleet has: {known}")
 
     def queues(self) -> list[FleetQueue]:
+        """As the controller last recorded them."""
         return self._hub.all(FleetQueue)
+
+    def live_queues(self) -> list[FleetQueue]:
+        """As of now, with those that come from Kube-Queue's objects. Needs the controller."""
+        return ask(self._hub, list[FleetQueue], "queues")
 
     def nodes(self) -> list[NodeGpus]:
         """Every member's GPU nodes. Needs the controller."""

@@ -10,6 +10,8 @@ from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.client.errors import DispatcherError, JobNotFound
 from dispatcher.client.hub import Hub, job_resource, resource_of
 from dispatcher.kube.errors import Forbidden
+from dispatcher.lifecycle.intake import HubJob
+from dispatcher.lifecycle.records import belongs
 from dispatcher.query.answers import Outlook
 from jobkinds import KINDS
 from jobkinds.gang import Json
@@ -101,10 +103,7 @@ class Located:
 
     def owns(self, dispatch: Dispatch) -> bool:
         """False for the Dispatch of an earlier job of this name, which stays until its members are clean."""
-        if self.manifest is None:
-            return True
-        owners = {dispatch.spec.job.uid, *(owner["uid"] for owner in dispatch.metadata.owner_references)}
-        return self.manifest["metadata"]["uid"] in owners
+        return self.manifest is None or belongs(dispatch, HubJob(self.kind, self.manifest))
 
 
 def kind_named(word: str) -> JobKind | None:

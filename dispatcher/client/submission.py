@@ -15,11 +15,11 @@ from dispatcher.client.sizing import size_jobs, title_of
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import JOB, NAMESPACE, Resource
+from dispatcher.lifecycle.intake import check_namespace
 from dispatcher.manifests import for_submission
 from jobkinds import kind_of
-from jobkinds.gang import Json
-
-KUBE_QUEUE_ANNOTATION = "scheduling.x-k8s.io/suspend"
+from jobkinds.gang import InvalidJob, Json
+from queues.kubequeue import is_suspended
 
 
 class Submission(Model):
@@ -87,6 +87,8 @@ class Submitter:
             )
         if resource.namespaced:
             metadata["namespace"] = own or self._namespace or self._hub.api.namespace
+        if kind:
+            _check_namespace(manifest)
         if resource == JOB:
             manifest["spec"] = manifest["spec"] | {"managedBy": names.MANAGED_BY}
         if kind and self._queue:
@@ -137,7 +139,7 @@ class Submitter:
         namespace, labels = job.metadata["namespace"], job.metadata.get("labels") or {}
         own, namespaces = labels.get(names.QUEUE), self._queue_of_namespace(namespace)
         if not (own or namespaces):
-            if (job.metadata.get("annotations") or {}).get(KUBE_QUEUE_ANNOTATION) == "true":
+            if is_suspended(job.manifest):
                 return
             job.metadata["labels"] = labels | {names.QUEUE: names.DEFAULT_QUEUE}
         with suppress(Forbidden):  # The controller checks the same, and reports it on the Dispatch.
@@ -193,6 +195,13 @@ class Submitter:
         if each.is_job or not each.metadata.get("name"):
             return self._hub.api.create(each.resource, each.manifest)
         return self._hub.api.apply(each.resource, each.manifest)
+
+
+def _check_namespace(job: Json) -> None:
+    try:
+        check_namespace(job["metadata"]["namespace"])
+    except InvalidJob as error:
+        raise DispatcherError(f"{title_of(job)}: {error}") from None
 
 
 def _refuse_twins(objects: list[_Object]) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.answers.desk import Desk
+from dispatcher.controllers.answers.sources import Sources
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
@@ -91,6 +93,9 @@ class Controller:
             self.units.run(),
             self.reports.run(),
             self.statuses.run(),
+            Desk(
+                Sources(self.hub, self.fleet, self.intake, self.scheduling, self.jobs.strays, self.settings)
+            ).run(),
             Sweeps(self.hub, self.fleet, self.statuses, self.settings).run(),
         )
 

@@ -62,6 +62,10 @@ class Scheduling:
     def holds(self, owner: str) -> bool:
         return owner in self._accounts and self._accounts[owner].holding is not None
 
+    def holders(self) -> list[str]:
+        """The jobs that are charged for room on a member."""
+        return [owner for owner, each in self._accounts.items() if each.holding and each.holding.plan]
+
     def grant(self, owner: str, extra: Resources) -> bool:
         granted = self.holds(owner) and self.scheduler.grant(owner, extra)
         if granted:

@@ -134,13 +134,13 @@ class Statuses:
         for queue in list(self._hub.queues.items.values()):
             if (
                 queue.name in reports
-                and (status := _queue_status(queue, reports[queue.name], now)) != queue.status
+                and (status := queue_status(queue, reports[queue.name], now)) != queue.status
             ):
                 body = queue.but(status=status).to_json()
                 self._hub.queues.observe(await self._hub.api.replace(FLEET_QUEUE, body, subresource="status"))
 
 
-def _queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQueueStatus:
+def queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQueueStatus:
     def quantities(amounts: Mapping[str, int]) -> dict[str, str]:
         return {
             name: format_quantity(report.resources.get(name, name), n) for name, n in amounts.items() if n

@@ -45,7 +45,6 @@ class LogCursor(Model):
     """Just after the last line read."""
 
     pod_uid: str
-    restarts: int = 0
     time: str = ""
     """The kubelet's stamp on that line."""
     repeats: int = 0
@@ -107,7 +106,11 @@ class Finding(Model):
 
     check: str
     subject: str
-    """`hub`, or a member."""
+    """`hub`, `fleet` or a member."""
     result: Literal["ok", "warning", "problem", "skipped"]
     message: str
     remedy: str | None = None
+
+
+def findings_or_ok(found: list[Finding], check: str, subject: str, all_well: str) -> list[Finding]:
+    return found or [Finding(check=check, subject=subject, result="ok", message=all_well)]

@@ -32,7 +32,7 @@ RIGHTS = {
     "why": Right("get", names.GROUP, "dispatches"),
     "logs": Right("get", "", "pods", "log"),
     "get": Right("list", None, None),
-    "preview": Right("list", names.GROUP, "memberclusters", namespaced=False),
+    "queues": Right("list", names.GROUP, "fleetqueues", namespaced=False),
     "nodes": Right("list", names.GROUP, "memberclusters", namespaced=False),
     "drain": Right("list", names.GROUP, "dispatches", namespaced=False),
     "doctor": Right("patch", names.GROUP, "memberclusters", namespaced=False),
@@ -77,3 +77,7 @@ def forbidden_query() -> Json:
     """One that the admission policy refuses to everybody. A dry run shows that the policy is in force."""
     spec = QuerySpec(question="forbidden", public_key="")
     return Query(metadata=Metadata(name="probe"), spec=spec).to_json()
+
+
+class Refused(Exception):
+    """The controller won't or can't answer. The asker sees the message."""

@@ -4,22 +4,23 @@ import json
 
 from dispatcher.api import names
 from dispatcher.client.hub import resource_of
-from dispatcher.client.submission import KUBE_QUEUE_ANNOTATION
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD, Resource
+from dispatcher.policies.guards import guards
 from dispatcher.query import objects as query
 from dispatcher.setup.manifest import manifest
 from jobkinds import KINDS
 from jobkinds.gang import Json
+from queues.kubequeue import SUSPEND
 
 _JOBS_POLICY = "fleet-dispatcher-jobs"
 _PODS_POLICY = "fleet-dispatcher-pods"
-_OPERATOR_LABELS = ("sparkoperator.k8s.io/app-name", "training.kubeflow.org/job-name")
+OPERATOR_LABELS = ("sparkoperator.k8s.io/app-name", "training.kubeflow.org/job-name")
 
 
 def admission_policies() -> list[Json]:
-    return [*_pods_policy(), *_jobs_policy(), *_queries_policy()]
+    return [*guards(), *_pods_policy(), *_jobs_policy(), *_queries_policy()]
 
 
 def unenforced_policies(api: BlockingApi) -> list[str]:
@@ -28,7 +29,7 @@ def unenforced_policies(api: BlockingApi) -> list[str]:
     pod = {"restartPolicy": "Never", "containers": [container]}
     probe = {"generateName": "probe-", "namespace": names.SYSTEM_NAMESPACE}
     job = {"metadata": probe | {"labels": {names.QUEUE: "probe"}}, "spec": {"template": {"spec": pod}}}
-    operators_pod = {"metadata": probe | {"labels": {_OPERATOR_LABELS[0]: "probe"}}, "spec": pod}
+    operators_pod = {"metadata": probe | {"labels": {OPERATOR_LABELS[0]: "probe"}}, "spec": pod}
     trials = (
         (_JOBS_POLICY, JOB, job),
         (_PODS_POLICY, POD, operators_pod),
@@ -48,7 +49,7 @@ def _refused(api: BlockingApi, policy: str, resource: Resource, body: Json) -> b
 
 def _jobs_policy() -> list[Json]:
     def asks(job: str) -> str:
-        annotation = f"{job}.metadata.?annotations[?'{KUBE_QUEUE_ANNOTATION}'].orValue('') == 'true'"
+        annotation = f"{job}.metadata.?annotations[?'{SUSPEND}'].orValue('') == 'true'"
         return f"({_labelled(job, names.QUEUE)} || {annotation})"
 
     # A Job that the hub already runs may still be edited and deleted, but not be given a queue.
@@ -76,7 +77,7 @@ def _pods_policy() -> list[Json]:
         "object.metadata.?ownerReferences.orValue([]).exists(owner, "
         f"owner.apiVersion.split('/')[0] + '/' + owner.kind in {json.dumps(owners)})"
     )
-    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in _OPERATOR_LABELS)])
+    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in OPERATOR_LABELS)])
     exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
     return _policy(
         _PODS_POLICY,

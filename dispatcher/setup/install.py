@@ -35,10 +35,11 @@ def install(hub: Hub) -> Installation:
     kept = [_name(each) for each in borrowed if _belongs_to_another(api.find(CRD, _name(each)))]
     crds = [each for each in (*objects.own_crds(), *borrowed) if _name(each) not in kept]
 
-    apply_all(api, [objects.system_namespace(), *crds, *admission_policies(), *objects.user_roles()])
+    apply_all(api, [objects.system_namespace(), *crds, *objects.user_roles()])
     create_once(api, CONFIGMAP, objects.identity(secrets.token_hex(6)))
     for each in crds:
         wait_for(partial(_served, api, each["spec"]), f"the hub still doesn't serve {_name(each)}")
+    apply_all(api, admission_policies())
     create_once(api, resource_of(FleetQueue), objects.default_queue())
     wait_for(
         lambda: not unenforced_policies(api),

@@ -110,15 +110,14 @@ def _refuse_confusion(hub: Hub, name: str, uid: str, server: str) -> None:
             f"{server} is the hub itself, which runs no jobs; "
             "choose the member with --member-kubeconfig or --member-context"
         )
-    for other in hub.all(MemberCluster):
-        known = other.metadata.annotations.get(_CLUSTER_UID)
-        if known == uid and other.name != name:
-            raise DispatcherError(f"{server} is already the member {other.name}; a cluster has one name")
-        if known not in (None, uid) and other.name == name:
-            raise DispatcherError(
-                f"the member {name} is another cluster than {server}; "
-                f"if that one is gone, run `dispatcher leave {name}` first"
-            )
+    uids = {each.name: each.metadata.annotations.get(_CLUSTER_UID) for each in hub.all(MemberCluster)}
+    if other := next((each for each, known in uids.items() if known == uid and each != name), None):
+        raise DispatcherError(f"{server} is already the member {other}; a cluster has one name")
+    if uids.get(name) not in (None, uid):
+        raise DispatcherError(
+            f"the member {name} is another cluster than {server}; "
+            f"if that one is gone for good, first run `dispatcher leave {name}` with no kubeconfig"
+        )
 
 
 def _registration(name: str, uid: str, options: JoinOptions) -> Json:

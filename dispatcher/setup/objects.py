@@ -6,7 +6,8 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.hub import resource_of
-from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, JOB, NAMESPACE
+from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, JOB, NAMESPACE
+from dispatcher.policies import crds as policies
 from dispatcher.query.objects import Query
 from dispatcher.setup.manifest import READ, grant, job_rules, manifest, rule
 from jobkinds import KINDS
@@ -25,7 +26,13 @@ def system_namespace() -> Json:
 
 
 def own_crds() -> list[Json]:
-    return [crd(MemberCluster), crd(FleetQueue), crd(Dispatch), crd(Query, categories=())]
+    return [
+        crd(MemberCluster),
+        crd(FleetQueue),
+        crd(Dispatch),
+        crd(Query, categories=()),
+        *_policy_crds(ours=True),
+    ]
 
 
 def borrowed_crds() -> list[Json]:
@@ -33,7 +40,12 @@ def borrowed_crds() -> list[Json]:
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
     kinds = {kind.plural: kind for kind in reversed(KINDS) if kind.group != JOB.group}
     jobs = [(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
-    return [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)]
+    return [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)] + _policy_crds(ours=False)
+
+
+def _policy_crds(ours: bool) -> list[Json]:
+    crds = (each for each in policies.manifests() if each["kind"] == CRD.kind)
+    return [each for each in crds if (each["spec"]["group"] == names.GROUP) == ours]
 
 
 def identity(hub_id: str) -> Json:
@@ -47,9 +59,11 @@ def default_queue() -> Json:
 
 def user_roles() -> list[Json]:
     """For an admin to bind: the first two in a namespace or everywhere, the last everywhere."""
+    placement = [*_policy_crds(ours=True), *_policy_crds(ours=False)]
     viewer = [
         rule(READ, "dispatches fleetqueues memberclusters", names.GROUP),
         *job_rules(READ),
+        *(rule(READ, each["spec"]["names"]["plural"], each["spec"]["group"]) for each in placement),
         rule(READ, "events"),
         rule("get", "namespaces pods/log"),
     ]

@@ -1,0 +1,1 @@
+"""Answers people's questions about members. Nothing here changes a decision."""

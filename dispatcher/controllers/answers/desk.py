@@ -1,0 +1,129 @@
+"""Watches the hub's Queries, and writes each one's sealed answer."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from contextlib import suppress
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from dispatcher.client.hub import resource_of
+from dispatcher.controllers.answers import prospects, surveys
+from dispatcher.controllers.answers.checkup import Checkup
+from dispatcher.controllers.answers.logs import Logs
+from dispatcher.controllers.answers.sources import Sources
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.errors import ApiError, Forbidden, Invalid
+from dispatcher.query import questions
+from dispatcher.query.objects import ANSWER_SECONDS, POLICY, Query, QuerySpec, Refused, forbidden_query
+from dispatcher.query.sealing import seal
+from jobkinds.gang import Json
+
+log = logging.getLogger(__name__)
+
+_QUERIES = resource_of(Query)
+_PROMPT_SECONDS = 0.7
+_COLLECTION_SECONDS = 15
+"""How long an answer waits for its asker, who deletes the Query on reading it."""
+_MOST_AT_ONCE = 500
+_LARGEST_ANSWER = 2**20
+"""Sealed. etcd takes 1.5 MiB at most."""
+
+
+class Desk:
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self._api = sources, sources.hub.api
+        self._logs, self._checkup = Logs(sources), Checkup(sources)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        try:
+            await Cache(self._api, _QUERIES, Query.model_validate, self._on_query).run()
+        finally:
+            for task in self._tasks.values():
+                task.cancel()
+
+    def _on_query(self, old: Query | None, new: Query | None) -> None:
+        if new and not old:
+            self._tasks[new.name] = asyncio.create_task(self._attend(new))
+        elif old and not new:
+            self._tasks.pop(old.name).cancel()
+
+    async def _attend(self, query: Query) -> None:
+        """Cancelled when the Query is deleted."""
+        # A ValueError is a key that nothing can be sealed to.
+        with suppress(ApiError, ValueError):
+            if not query.status.answer:
+                await self._respond(query)
+        await asyncio.sleep(_COLLECTION_SECONDS)
+        while True:
+            with suppress(ApiError):
+                return await self._api.delete(_QUERIES, query.name, uid=query.metadata.uid)
+            await asyncio.sleep(_COLLECTION_SECONDS)
+
+    async def _respond(self, query: Query) -> None:
+        reply = asyncio.create_task(self._reply(query.spec))
+        try:
+            if not (await asyncio.wait([reply], timeout=_PROMPT_SECONDS))[0]:
+                await self._write(query, {"accepted": True})
+            sealed = seal(to_json(await reply, by_alias=True, exclude_none=True), query.spec.public_key)
+        finally:
+            reply.cancel()
+        if len(sealed) > _LARGEST_ANSWER:
+            refusal = {"refusal": "the answer is too large for the hub to carry; ask for less"}
+            sealed = seal(to_json(refusal), query.spec.public_key)
+        await self._write(query, {"answer": sealed})
+
+    async def _write(self, query: Query, status: Json) -> None:
+        patch = {"metadata": {"uid": query.metadata.uid}, "status": status}
+        await self._api.patch(_QUERIES, query.name, None, patch, subresource="status")
+
+    async def _reply(self, spec: QuerySpec) -> Json:
+        try:
+            if len(self._tasks) > _MOST_AT_ONCE:
+                raise Refused("the controller has too many questions at once; try again shortly")
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._require_policy()
+                answer = self._answer(spec)
+                return {"answer": await answer if isinstance(answer, Awaitable) else answer}
+        except (Refused, ApiError) as error:
+            return {"refusal": str(error)}
+        except ValidationError:
+            return {"refusal": "the controller can't read this question; use the same version as the hub"}
+        except TimeoutError:
+            return {"refusal": f"the controller found no answer within {ANSWER_SECONDS} s"}
+        except Exception:
+            log.exception("Answering `%s` failed", spec.question)
+            return {"refusal": "the controller failed to answer; its log has the cause"}
+
+    async def _require_policy(self) -> None:
+        """The admission policy is all that authorises a question, so without it we answer nobody."""
+        try:
+            await self._api.create(_QUERIES, forbidden_query(), dry_run=True)
+        except (Forbidden, Invalid) as error:
+            if POLICY in error.message:
+                return
+            raise
+        raise Refused(f"the hub doesn't enforce the admission policy {POLICY}; run `dispatcher install`")
+
+    def _answer(self, spec: QuerySpec) -> object:
+        sources, scope, given = self._sources, spec.namespace, spec.arguments
+        match spec.question:
+            case "check":
+                return prospects.check(sources, scope, questions.CheckQuestion.model_validate(given))
+            case "why":
+                return prospects.why(sources, scope, questions.WhyQuestion.model_validate(given))
+            case "drain":
+                return prospects.drain(sources, questions.DrainQuestion.model_validate(given))
+            case "logs":
+                return self._logs.page(scope, questions.LogQuestion.model_validate(given))
+            case "get":
+                return surveys.objects(sources, spec, questions.GetQuestion.model_validate(given))
+            case "nodes":
+                return surveys.nodes(sources)
+            case "queues":
+                return surveys.queues(sources)
+            case "doctor":
+                return self._checkup.findings(questions.DoctorQuestion.model_validate(given))
+        raise Refused(f"this controller doesn't know the question {spec.question!r}; upgrade it")

@@ -1,0 +1,90 @@
+"""Checks the hub, and has the controller check the members."""
+
+from collections.abc import Callable
+
+from dispatcher.api import names
+from dispatcher.client.asking import ask
+from dispatcher.client.errors import DispatcherError
+from dispatcher.client.hub import Hub
+from dispatcher.kube.errors import Forbidden
+from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
+from dispatcher.query.answers import Finding, findings_or_ok
+from dispatcher.query.questions import DoctorQuestion
+from dispatcher.setup.admission import OPERATOR_LABELS, unenforced_policies
+from dispatcher.setup.objects import borrowed_crds, own_crds
+from jobkinds.gang import Json
+from queues.kubequeue import is_suspended
+
+_INSTALL = "run `dispatcher install`, or upgrade the chart"
+
+
+def examine(hub: Hub, probe: bool = True) -> list[Finding]:
+    hub.identity()
+    return [
+        *_check(hub, "crds", _crds, "it serves every kind, and ours are of this version"),
+        *_check(hub, "admission", _admission, "it refuses our jobs' pods, and questions without the right"),
+        *_check(hub, "hub-runs-nothing", _local_work, "none of our jobs runs on it"),
+        *_from_controller(hub, probe),
+    ]
+
+
+def _check(hub: Hub, name: str, find: Callable[[Hub], dict[str, str]], all_well: str) -> list[Finding]:
+    """`find` gives each problem with its remedy."""
+    try:
+        problems = find(hub)
+    except Forbidden:
+        return [Finding(check=name, subject="hub", result="skipped", message="it takes an admin's rights")]
+    found = [
+        Finding(check=name, subject="hub", result="problem", message=message, remedy=remedy)
+        for message, remedy in problems.items()
+    ]
+    return findings_or_ok(found, name, "hub", all_well)
+
+
+def _crds(hub: Hub) -> dict[str, str]:
+    problems, ours = {}, own_crds()
+    for wanted in (*ours, *borrowed_crds()):
+        name = wanted["metadata"]["name"]
+        if (found := hub.api.find(CRD, name)) is None:
+            problems[f"it lacks the CRD {name}"] = _INSTALL
+        elif wanted in ours and _schema(found) != _schema(wanted):
+            problems[f"its CRD {name} is of another version than this command"] = _INSTALL
+    return problems
+
+
+def _schema(crd: Json) -> object:
+    return crd["spec"]["versions"][0]["schema"]
+
+
+def _admission(hub: Hub) -> dict[str, str]:
+    return {
+        f"it doesn't enforce the admission policy {name}": _INSTALL for name in unenforced_policies(hub.api)
+    }
+
+
+def _local_work(hub: Hub) -> dict[str, str]:
+    """What was there before the admission policies were, or before its namespace got a queue."""
+    queued = {each["metadata"]["name"] for each in hub.api.list(NAMESPACE, labels=names.QUEUE)}
+    problems = {}
+    for job in hub.api.list(JOB):
+        metadata = job["metadata"]
+        asks = (
+            names.QUEUE in metadata.get("labels", {}) or metadata["namespace"] in queued or is_suspended(job)
+        )
+        ended = any(each["type"] in ("Complete", "Failed") for each in job["status"].get("conditions", ()))
+        if asks and not ended and job["spec"].get("managedBy") != names.MANAGED_BY:
+            problem = f"the hub itself runs the Job {metadata['namespace']}/{metadata['name']}"
+            problems[problem] = "delete it, and create it again with `dispatcher submit`"
+    for label in OPERATOR_LABELS:
+        for pod in hub.api.list(POD, labels=label, fields="status.phase!=Succeeded,status.phase!=Failed"):
+            problem = f"the hub has pods of {pod['metadata']['namespace']}/{pod['metadata']['labels'][label]}"
+            problems[problem] = "remove that job's operator from the hub, and delete the pods"
+    return problems
+
+
+def _from_controller(hub: Hub, probe: bool) -> list[Finding]:
+    answers = Finding(check="controller", subject="hub", result="ok", message="it answers")
+    try:
+        return [answers, *ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe).to_json())]
+    except (DispatcherError, Forbidden) as error:
+        return [answers.but(result="problem", message=f"the members weren't checked: {error}")]

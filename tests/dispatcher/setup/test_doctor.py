@@ -1,0 +1,85 @@
+import asyncio
+
+from dispatcher.api import names
+from dispatcher.client.hub import Hub
+from dispatcher.kube.api import Api
+from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD
+from dispatcher.query.probe import HandOverProbe
+from dispatcher.sandbox.description import PAUSE_IMAGE
+from dispatcher.setup.admission import admission_policies, unenforced_policies
+from dispatcher.setup.applying import apply_all
+from tests import jobs
+from tests.commands import commands_of
+from tests.waiting import eventually
+
+
+def problems(cli, *flags):
+    findings = cli("doctor", "-o", "json", *flags, code=None).json
+    return {
+        (each["subject"], each["check"]): each["message"] for each in findings if each["result"] == "problem"
+    }
+
+
+def test_a_sound_fleet_passes_every_check(user):
+    user.reaches(user.submit(jobs.pytorch()), "Running")
+    results = {tuple(row[:3]) for row in commands_of(user)("doctor").rows[1:]}
+    assert {result for *_, result in results} == {"ok"}
+    assert {("east", "hand-over", "ok"), ("west", "rights", "ok"), ("fleet", "duplicates", "ok")} <= results
+    assert not user.fleet.api("east").list(POD, names.SYSTEM_NAMESPACE)
+
+
+def test_missing_rights_and_a_hub_that_runs_jobs_are_found(user):
+    cli, west = commands_of(user), user.fleet.api("west")
+    role = west.get(CLUSTER_ROLE, f"fleet-dispatcher-hub-{Hub(user.fleet.kubeconfig()).identity()}")
+    name, rules = role["metadata"]["name"], role["rules"]
+    local = jobs.batch("local", queue=None)
+    del local["spec"]["managedBy"]
+    user.create(JOB, "local", spec=local["spec"] | {"suspend": True})
+    user.hub.patch(NAMESPACE, user.namespace, None, {"metadata": {"labels": {names.QUEUE: "default"}}})
+    try:
+        west.patch(
+            CLUSTER_ROLE, name, None, {"rules": [r for r in rules if r["resources"] != ["pods/status"]]}
+        )
+        user.hub.delete(ADMISSION_BINDING, "fleet-dispatcher-jobs")
+        eventually(lambda: unenforced_policies(user.hub))
+        assert problems(cli, "--no-probe") == {
+            ("west", "rights"): "the hub may not patch pods/status",
+            ("hub", "admission"): "it doesn't enforce the admission policy fleet-dispatcher-jobs",
+            ("hub", "hub-runs-nothing"): f"the hub itself runs the Job {user.namespace}/local",
+        }
+    finally:
+        west.patch(CLUSTER_ROLE, name, None, {"rules": rules})
+        apply_all(user.hub, admission_policies())
+
+
+def test_a_job_that_runs_twice_is_found(user):
+    job = user.submit(jobs.batch(pods=1, clusters=f"{names.CLUSTER}=east"))
+    user.reaches(job, "Running")
+    (pod,) = user.pods(job, "east")
+    labels = {key: value for key, value in pod["metadata"]["labels"].items() if key.startswith(names.GROUP)}
+    stale = {
+        "namespace": "default",
+        "labels": labels | {names.PLACEMENT: "99"},
+        "finalizers": ["example.com/stuck"],
+    }
+    spec = jobs.template("main", 0, nodeName="west-1", terminationGracePeriodSeconds=60)["spec"]
+    user.fleet.kill_node("west", "west-1")
+    user.create(POD, "stale", "west", metadata=stale, spec=spec)
+    try:
+        assert "on east and west" in problems(commands_of(user), "--no-probe")["fleet", "duplicates"]
+    finally:
+        user.fleet.api("west").patch(POD, "stale", "default", {"metadata": {"finalizers": None}})
+        user.fleet.api("west").delete(POD, "stale", "default", grace=0)
+        user.fleet.revive_node("west", "west-1")
+
+
+def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
+    class Unheeded(HandOverProbe):
+        async def _nominate(self, pod):
+            pass
+
+    async def failure():
+        async with await Api.from_environment(installed.kubeconfig("east")) as api:
+            return await Unheeded(api, "test", "east-1", PAUSE_IMAGE).failure()
+
+    assert "gave a rival the room" in asyncio.run(failure())
