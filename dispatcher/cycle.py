@@ -214,7 +214,14 @@ class _Fleet:
                 if cluster := clusters.get(spot.member):
                     cluster.book(f"claim/{number}", None, spot.plan)
                     undo.callback(cluster.unbook, f"claim/{number}")
-            answer = plan(job.demand, clusters.values(), self.now, avoid=labels, last_resorts=not gone)
+            answer = plan(
+                job.demand,
+                clusters.values(),
+                self.now,
+                avoid=labels,
+                last_resorts=not gone,
+                fleet=self._clusters,
+            )
         if isinstance(answer, Plan):
             return _spot(answer)
         return {

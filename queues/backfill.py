@@ -2,17 +2,28 @@
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from jobkinds.resources import PODS, Resources
 from queues.claims import Claim, Claims
-from queues.fairness import goes_before
+from queues.fairness import PATIENCE_SECONDS, goes_before
 from queues.ledger import Account, Ledger
 from queues.lines import Order, Tier
 from queues.model import Request
 from queues.room import Excess, Offer, Room, shortest_prefix
-from queues.tree import Queue
+from queues.tree import Queue, size_of
 
 LEAST_GUESS = 600.0
+
+
+class Contender(NamedTuple):
+    job: Request
+    order: Order
+    queue: Queue
+
+
+def _holder(claim: Claim) -> Contender:
+    return Contender(claim.job, claim.order, claim.levels[0])
 
 
 def node_scope(job: Request) -> Hashable:
@@ -38,9 +49,32 @@ class Backfill:
         self._ledger, self._room, self._claims = ledger, room, claims
         self.capacity = Resources()
 
-    def binding(self, job: Request, order: Order, queue: Queue) -> list[Claim]:
+    def binding(self, who: Contender) -> list[Claim]:
         """The claims that a job must not delay."""
-        return [claim for claim in self._claims.near(queue) if not self.outranks(job, order, queue, claim)]
+        own = self._claims.by_key.get(who.job.key)
+
+        def binds(claim: Claim) -> bool:
+            if claim is own or claim.preempting:
+                return claim is not own
+            if claim.follows and claim.job.queue != who.job.queue:
+                return False
+            # The oldest claim gives way to none that merely waits, so claims can't block each other for ever.
+            senior = own and (own.preempting or (own.since, own.order) < (claim.since, claim.order))
+            return not senior and who.order[0] != Tier.REPLACING and not self._passes(who, claim)
+
+        return list(filter(binds, self._claims.near(who.queue)))
+
+    def displaces(self, who: Contender, claim: Claim) -> bool:
+        holder = _holder(claim)
+        return holder.job.key != who.job.key and self._passes(who, claim) and not self._outranks(holder, who)
+
+    def _passes(self, who: Contender, claim: Claim) -> bool:
+        # A job that was given its size's turn was put ahead of older ones on purpose.
+        its_turn = claim.since - claim.job.created >= PATIENCE_SECONDS
+        peers = (who.job.queue, who.order[:2]) == (claim.job.queue, claim.order[:2])
+        if its_turn and peers and size_of(who.job.requests) != size_of(claim.job.requests):
+            return False
+        return self._outranks(who, _holder(claim))
 
     def outlasted(self, job: Request, claims: list[Claim], now: float) -> list[Claim]:
         """Of those claims, the ones that would be due before the job ends."""
@@ -49,29 +83,22 @@ class Backfill:
         end = now + job.expected_seconds
         return [claim for claim in claims if claim.preempting or end > claim.not_before(self._ledger, now)]
 
-    def outranks(self, job: Request, order: Order, queue: Queue, claim: Claim) -> bool:
-        if claim.job.key == job.key:
-            return True
-        if claim.preempting:
-            return False
-        own = self._claims.by_key.get(job.key)
-        if order[0] == Tier.REPLACING or (own and own.preempting):
-            return True
-        if claim.job.queue == job.queue:
-            return order < claim.order
-        lead = goes_before(job, queue, claim.job, claim.levels[0], self.capacity)
+    def _outranks(self, who: Contender, holder: Contender) -> bool:
+        job, rival = who.job, holder.job
+        if job.queue == rival.queue:
+            return who.order < holder.order
+        lead = goes_before(job, who.queue, rival, holder.queue, self.capacity)
         if abs(lead) == 2:
             return lead > 0
-        if (own and own.since < claim.since) or (job.recovering and job.created < claim.job.created):
+        if job.recovering and job.created < rival.created:
             return True
         # A claim guards against smaller jobs. It doesn't let one pod jump its turn against an equal.
-        level = claim.job.requests[PODS] <= 1 and claim.job.requests.fits_in(job.requests)
-        return (lead >= 0 and job.priority > claim.job.priority) or (lead > 0 and level)
+        equal = rival.requests[PODS] <= 1 and rival.requests.fits_in(job.requests)
+        return (lead >= 0 and job.priority > rival.priority) or (lead > 0 and equal)
 
-    def on_nodes(
-        self, job: Request, order: Order, queue: Queue, others: list[Claim], now: float
-    ) -> Claim | None:
+    def on_nodes(self, who: Contender, others: list[Claim], now: float) -> Claim | None:
         """A claim on the nodes that will free soonest, unless other tenants' pods are what is in the way."""
+        job, order, queue = who
         members = self._room.possible_members(job)
         found = self._clear(job, queue, others, self._on(members), members, now)
         if found is None:
@@ -79,8 +106,9 @@ class Backfill:
         blockers, offer = found
         return Claim(job, order, node_scope(job), offer.charge, queue.path, offer.spot, blockers, now)
 
-    def on_quota(self, job: Request, order: Order, queue: Queue, excess: Excess, now: float) -> Claim | None:
+    def on_quota(self, who: Contender, excess: Excess, now: float) -> Claim | None:
         """A claim on a queue's quota, if the job would then fit. It keeps no nodes, which others can use."""
+        job, order, queue = who
         if job.shape is not None and not self._could_fit(job, queue):
             return None
         level, resource = excess.level, excess.resource
@@ -93,24 +121,47 @@ class Backfill:
         levels = queue.path[: queue.path.index(level) + 1]
         return Claim(job, order, quota_scope(excess), excess.charge, levels, None, blockers, now)
 
-    def renewed(self, claim: Claim, changed: Collection[str], now: float) -> Claim | None:
+    def renewed(
+        self, claim: Claim, changed: Collection[str], disturbed: Collection[str], now: float
+    ) -> Claim | None:
         """The claim, moved to nodes that free sooner if there now are any. None if it no longer holds.
 
         It comes to wait for another job only if that is due before its own start, so its wait never grows.
         """
         assert claim.spot
-        job, queue = claim.job, claim.levels[0]
-        members = [m for m in self._room.members if m in changed or m == claim.spot.member]
-        candidates = claim.accounts(self._ledger)
-        if not claim.preempting:
-            due = claim.not_before(self._ledger, now)
-            early = (a for a in self._on(members) if (end := a.tenant.ends(now)) is not None and end < due)
-            candidates += [account for account in early if account.key not in claim.blockers]
-        found = self._clear(job, queue, self.binding(job, claim.order, queue), candidates, members, now)
+        job, queue, home = claim.job, claim.levels[0], claim.spot.member
+        if home not in self._room.members:
+            return None
+        sooner = [] if claim.preempting else self._due_before(claim, changed, now)
+        if home not in changed and not sooner:
+            return claim
+        blockers = claim.accounts(self._ledger)
+        candidates = soonest_first(dict.fromkeys([*blockers, *sooner, *self._ledger.stopping.values()]), now)
+        members = sorted({home, *(account.member for account in sooner if account.member)})
+        others = self.binding(_holder(claim))
+
+        def fits(gone: list[Account]) -> bool:
+            return isinstance(self._room.offer(job, queue, others, gone, members), Offer)
+
+        # Usually nothing has changed, and one or two questions show that.
+        better = blockers and fits(candidates[:-1])
+        if not better and (home not in disturbed or self._stands(claim, others, blockers)):
+            return replace(claim, blockers={account.key for account in blockers})
+        found = self._clear(job, queue, others, candidates, members, now)
         if found is None:
             return None
-        blockers, offer = found
-        return replace(claim, spot=offer.spot, charge=offer.charge, blockers=blockers)
+        keys, offer = found
+        return replace(claim, spot=offer.spot, charge=offer.charge, blockers=keys)
+
+    def _stands(self, claim: Claim, others: list[Claim], blockers: list[Account]) -> bool:
+        assert claim.spot
+        offer = self._room.offer(claim.job, claim.levels[0], others, blockers, [claim.spot.member])
+        return isinstance(offer, Offer) and offer.spot is not None and offer.spot.nodes == claim.spot.nodes
+
+    def _due_before(self, claim: Claim, changed: Collection[str], now: float) -> list[Account]:
+        due = claim.not_before(self._ledger, now)
+        members = [member for member in self._room.possible_members(claim.job) if member in changed]
+        return [a for a in self._on(members) if (end := a.tenant.ends(now)) is not None and end < due]
 
     def _on(self, members: Iterable[str]) -> list[Account]:
         return [account for member in members for account in self._ledger.by_member.get(member, {}).values()]
@@ -135,7 +186,7 @@ class Backfill:
             offer = self._room.offer(job, queue, others, gone, members)
             return offer if isinstance(offer, Offer) else None
 
-        found = shortest_prefix(soonest_first(candidates, now), works)
+        found = shortest_prefix(soonest_first(dict.fromkeys(candidates), now), works)
         if found is None:
             return None
         gone, offer = found

@@ -25,6 +25,10 @@ class Claim:
     """The jobs that must end first."""
     since: float
     preempting: bool = False
+    follows: bool = False
+    """It is not first in line, and binds only its own queue's jobs."""
+    alone: bool = False
+    """Its job has left its line, so that the next one there can have a claim too."""
 
     def accounts(self, ledger: Ledger) -> list[Account]:
         return [ledger.accounts[key] for key in sorted(self.blockers) if key in ledger.accounts]

@@ -1,15 +1,18 @@
 """Whose turn it is: at each level of the tree, guarantees first, then the least weighted dominant share."""
 
 import heapq
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from jobkinds.resources import Resources
 from queues.ledger import Ledger
 from queues.lines import Line, Tier
 from queues.model import Request
-from queues.tree import Queue, branches
+from queues.tree import Queue, branches, dominant_share, size_of
+
+PATIENCE_SECONDS = 600.0
 
 Stream = tuple[Iterator[Line], Callable[[Line], Any]]
 
@@ -28,7 +31,7 @@ def within_guarantee(job: Request, queue: Queue, levels: Iterable[Queue]) -> boo
     return False
 
 
-def turns(lines: Iterable[Line], ledger: Ledger, capacity: Resources) -> Iterator[Line]:
+def turns(lines: Collection[Line], ledger: Ledger, capacity: Resources, now: float) -> Iterator[Line]:
     """The lines in the order to serve them, for as long as each stays awake and has jobs.
 
     The order is worked out as it goes, so it follows the shares as jobs start.
@@ -44,7 +47,7 @@ def turns(lines: Iterable[Line], ledger: Ledger, capacity: Resources) -> Iterato
             below[parent][child.name] = child
 
     def branch(queue: Queue) -> Stream:
-        mine = _in_order(own[queue.name])
+        mine = _in_order(own[queue.name], lines, lambda line: _turn(line, queue, ledger, capacity, now))
         if queue.name in below:
             # A parent's own jobs are guaranteed nothing against its children, and share as the parent does.
             sibling: Stream = mine, lambda line: (True, *_standing(queue, line)[1:])
@@ -56,7 +59,7 @@ def turns(lines: Iterable[Line], ledger: Ledger, capacity: Resources) -> Iterato
         entitled = within_guarantee(line.head, queue, queue.path[: len(queue.path) - len(level.path) + 1])
         return not entitled, -level.spec.priority, level.share(capacity), -level.spec.weight, line.order()
 
-    yield from _in_order(replacing)
+    yield from _in_order(replacing, lines, Line.order)
     yield from _merge(map(branch, below[None].values()))
 
 
@@ -73,14 +76,26 @@ def goes_before(job: Request, queue: Queue, rival: Request, rivals: Queue, capac
     return (share < their_share) - (share > their_share)
 
 
-def _in_order(lines: list[Line]) -> Iterator[Line]:
-    heap = [(line.order(), line) for line in lines]
+def _turn(line: Line, queue: Queue, ledger: Ledger, capacity: Resources, now: float) -> tuple[Any, ...]:
+    """Within a queue: by priority and then age, until a backlog builds up.
+
+    Among jobs that have waited long, the size of job that holds least goes first. Otherwise days of jobs of
+    one size would shut out both the small ones, which cost little, and the gangs, which need a claim.
+    """
+    if now - line.head.created < PATIENCE_SECONDS or queue.spec.strict_order or not queue.spec.by_priority:
+        return line.tier, line.rank, math.inf, line.order()
+    held = ledger.by_size[queue.name, size_of(line.head.requests)]
+    return line.tier, line.rank, dominant_share(held, capacity), line.order()
+
+
+def _in_order(lines: list[Line], awake: Collection[Line], key: Callable[[Line], Any]) -> Iterator[Line]:
+    heap = [(key(line), line) for line in lines]
     heapq.heapify(heap)
     while heap:
         line = heapq.heappop(heap)[1]
         yield line
-        if line.jobs and not line.events:
-            heapq.heappush(heap, (line.order(), line))
+        if line in awake:
+            heapq.heappush(heap, (key(line), line))
 
 
 def _merge(streams: Iterable[Stream]) -> Iterator[Line]:

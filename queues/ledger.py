@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jobkinds.resources import Resources
 from queues.model import Planner, Spot, Tenant
 from queues.spec import QueueSpec
-from queues.tree import JOBS, Queue, build_tree, missing_queue
+from queues.tree import JOBS, Queue, build_tree, missing_queue, size_of
 
 ONE_JOB = Resources({JOBS: 1})
 
@@ -43,6 +43,7 @@ class Ledger:
         self.stopping: dict[str, Account] = {}
         self.by_queue: defaultdict[str, dict[str, Account]] = defaultdict(dict)
         self.by_member: defaultdict[str | None, dict[str, Account]] = defaultdict(dict)
+        self.by_size: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         self._unlabelled: set[str] = set()
 
     def set_queues(self, specs: Mapping[str, QueueSpec]) -> None:
@@ -61,6 +62,7 @@ class Ledger:
         queue = self.queue(tenant.queue)
         account = Account(tenant, queue, self._charge_of(tenant, queue, old.charge if old else Resources()))
         queue.add(account.charge)
+        self.by_size[tenant.queue, size_of(tenant.usage)].update(tenant.usage)
         self.accounts[tenant.key] = account
         self.by_queue[tenant.queue][tenant.key] = self.by_member[account.member][tenant.key] = account
         if tenant.stopping:
@@ -71,6 +73,7 @@ class Ledger:
         account = self.accounts.pop(key, None)
         if account:
             account.queue.add(account.charge, -1)
+            self.by_size[account.tenant.queue, size_of(account.tenant.usage)].subtract(account.tenant.usage)
             del self.by_queue[account.tenant.queue][key], self.by_member[account.member][key]
             self.stopping.pop(key, None)
             self._unlabelled.discard(key)

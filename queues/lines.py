@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from queues.model import Reason, Request
+from queues.model import Request
 
 Order = tuple[int, int, float, str]
 
@@ -36,7 +36,8 @@ class Line:
     """Those with an estimate, shortest first."""
     untold: dict[str, None] = field(default_factory=dict)
     """Jobs that haven't been given a reason."""
-    reasons: tuple[Reason, ...] = ()
+    kind: Hashable = None
+    """Of the reason that its jobs were last given."""
     hopeless: bool = False
     """Its jobs can't start until someone changes them, their queue or the fleet."""
     events: tuple[Hashable, ...] = ()
@@ -70,13 +71,12 @@ class Lines:
         self.by_queue: dict[str, dict[Hashable, Line]] = {}
         self.awake: dict[Line, None] = {}
         self.sleepers: dict[Hashable, dict[Line, None]] = {}
+        self.stirred = False
+        """Set when a line wakes or gains a job, which may change whose turn it is."""
 
     def add(self, job: Request, tier: Tier, rank: int, *, alone: bool) -> None:
-        identity = (
-            job.key
-            if alone
-            else (job.likeness, job.requests, job.namespace, job.priority, job.may_preempt, tier)
-        )
+        alike = job.likeness, job.requests, job.namespace, job.priority, job.may_preempt, tier
+        identity = job.key if alone else alike
         lines = self.by_queue.setdefault(job.queue, {})
         line = lines.get(identity) or lines.setdefault(identity, Line(identity, job.queue, tier, rank))
         self.jobs[job.key], self.line_of[job.key] = job, line
@@ -85,6 +85,13 @@ class Lines:
             insort(line.timed, job, key=_length)
         line.untold[job.key] = None
         self.wake(line)
+        self.stirred = True
+
+    def refile(self, key: str, *, alone: bool) -> None:
+        if line := self.line_of.get(key):
+            job = self.jobs[key]
+            self.remove(key)
+            self.add(job, line.tier, line.rank, alone=alone)
 
     def remove(self, key: str) -> None:
         job, line = self.jobs.pop(key), self.line_of.pop(key)
@@ -116,6 +123,7 @@ class Lines:
 
     def wake(self, line: Line) -> None:
         self._forget_events(line)
+        self.stirred |= line not in self.awake
         self.awake[line] = None
 
     def announce(self, event: Hashable) -> None:

@@ -72,7 +72,9 @@ def explain(blocked: Blocked, ahead: Claim | None) -> tuple[Reason, ...]:
     """`ahead` is the claim that is first in line for the same hardware."""
     reasons = [over_limit(excess) for excess in blocked.excesses]
     if blocked.refusal is not None:
-        reasons += [reason for each in blocked.refusal.values() for reason in each] or [NO_MEMBERS]
+        members = [reason for each in blocked.refusal.values() for reason in each] or [NO_MEMBERS]
+        # With some flavors ruled out by their limits, that the rest will never do is no news.
+        reasons += [reason for reason in members if not (blocked.excesses and reason.permanent)]
     if claim := (blocked.claims[0] if blocked.claims else ahead):
         reasons.append(behind(claim))
     return tuple(reasons)

@@ -1,6 +1,6 @@
 """Whether a job could start: within its queues' limits, on real nodes, and clear of others' claims."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from queues.spec import Flavor
 from queues.tree import Queue
 
 T = TypeVar("T")
+UNAWAITED_KEPT = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,17 @@ class Blocked:
     """The planner was asked about this very job."""
 
     @property
+    def claimed(self) -> list[Claim]:
+        """The claims in its way, on nodes or on quota."""
+        return [*self.claims, *(excess.claim for excess in self.excesses if excess.claim)]
+
+    def events(self, job: Request) -> list[Hashable]:
+        """What could change this answer."""
+        events: list[Hashable] = [("quota", excess.level.name) for excess in self.excesses]
+        events += [claim.scope for claim in self.claimed]
+        return [*events, ("room", job.likeness)] if self.refusal is not None or self.claims else events
+
+    @property
     def personal(self) -> bool:
         return self.fresh and any(map(_is_personal, (self.refusal or {}).values()))
 
@@ -53,7 +65,7 @@ class Blocked:
     def permanent(self) -> bool:
         if self.claims or not all(excess.permanent for excess in self.excesses):
             return False
-        return self.refusal is None or all(map(is_permanent, self.refusal.values()))
+        return self.refusal is None or (bool(self.refusal) and all(map(is_permanent, self.refusal.values())))
 
 
 def _is_personal(reasons: Collection[Reason]) -> bool:
@@ -85,25 +97,24 @@ class Room:
         self._questions.clear()
         self._claimed_away.clear()
 
-    def forget(self, shape: Hashable) -> None:
-        self._questions = {key: asked for key, asked in self._questions.items() if key[0] != shape}
+    def forget(self, job: Request) -> None:
+        self._questions = {key: asked for key, asked in self._questions.items() if key[0] != job.likeness}
         self._claimed_away.clear()
 
-    def changed(self, members: list[str], awaited: Callable[[Hashable], bool]) -> list[Hashable]:
-        """Ask these members again about the shapes that are awaited. Returns those with news."""
+    def changed(self, changed: Collection[str], awaited: Container[Hashable]) -> list[Hashable]:
+        """Ask these members again about the shapes that are awaited. Returns the events that are news."""
         self._claimed_away.clear()
-        news = []
+        members = [member for member in self.members if member in changed]
+        news: list[Hashable] = []
         for key, question in list(self._questions.items()):
-            before = _codes(question.refusal)
-            for member in members:
-                question.refusal.pop(member, None)
-            if not awaited(key[0]):
-                if not question.refusal or len(self._questions) > 1000:
-                    del self._questions[key]
-                continue
-            self._ask(question, members)
-            if len(question.refusal) < len(self.members) or _codes(question.refusal) != before:
-                news.append(key[0])
+            old = [question.refusal.pop(member, ()) for member in members]
+            if ("room", key[0]) in awaited:
+                self._ask(question, members)
+                new = [question.refusal.get(member, ()) for member in members]
+                if len(question.refusal) < len(self.members) or _codes(new) != _codes(old):
+                    news.append(("room", key[0]))
+            elif not question.refusal or len(self._questions) > UNAWAITED_KEPT:
+                del self._questions[key]
         return news
 
     def excess(
@@ -116,27 +127,27 @@ class Room:
     ) -> Excess | None:
         """The limit that the job would pass. What it holds, it may keep even if the limit has fallen."""
         held = self._ledger.accounts.get(key)
-        found = None
+        found = []
         with supposing(gone if any(level.limit for level in queue.path) else ()):
             for level in queue.path:
+                holds = held.charge if held and level in held.queue.path else Resources()
                 for resource, limit in level.limit.items():
-                    need = charge[resource] - (
-                        held.charge[resource] if held and level in held.queue.path else 0
-                    )
-                    if need <= 0:
-                        continue
-                    if charge[resource] > limit:
-                        return Excess(level, resource, charge)
-                    spare = limit - level.usage[resource] - need
-                    if spare < 0 and (found is None or found.claim):
-                        found = Excess(level, resource, charge)
-                    for claim in () if found else claims:
-                        spare -= (
-                            claim.keeps(level, resource, self._ledger, gone) if level in claim.levels else 0
-                        )
-                        if spare < 0:
-                            found = found or Excess(level, resource, charge, claim)
-        return found
+                    if (more := charge[resource] - holds[resource]) > 0:
+                        spare = limit - level.usage[resource] - more
+                        found.append(self._short(Excess(level, resource, charge), spare, claims, gone))
+        return min(filter(None, found), key=lambda each: (not each.permanent, bool(each.claim)), default=None)
+
+    def _short(
+        self, excess: Excess, spare: int, claims: Collection[Claim], gone: Collection[Account]
+    ) -> Excess | None:
+        if spare < 0:
+            return excess
+        for claim in claims:
+            if excess.level in claim.levels:
+                spare -= claim.keeps(excess.level, excess.resource, self._ledger, gone)
+                if spare < 0:
+                    return replace(excess, claim=claim)
+        return None
 
     def offer(
         self,
@@ -169,9 +180,12 @@ class Room:
                 return Blocked((excess,))
             spent.append(excess)
 
-    def nodes_for(self, job: Request) -> Spot | Blocked:
-        """Where it would fit now, limits and claims aside."""
-        return self._look(job, (), ())
+    def unless_it_never_fits(self, job: Request, blocked: Blocked) -> Blocked:
+        """A job that no member could ever hold is told so, and not to wait for quota."""
+        if job.shape is None or blocked.permanent or blocked.refusal is not None or blocked.claims:
+            return blocked
+        nodes = self._look(job, (), ())
+        return nodes if isinstance(nodes, Blocked) and nodes.permanent else blocked
 
     def possible_members(self, job: Request) -> list[str]:
         refusal = self._question(job, ()).refusal
@@ -227,8 +241,8 @@ def overlap(one: Spot, other: Spot) -> bool:
     return one.member == other.member and not one.nodes.keys().isdisjoint(other.nodes)
 
 
-def _codes(refusal: Refusal) -> set[tuple[str, bool]]:
-    return {(reason.code, reason.permanent) for reasons in refusal.values() for reason in reasons}
+def _codes(refusals: Iterable[tuple[Reason, ...]]) -> set[tuple[str, bool]]:
+    return {(reason.code, reason.permanent) for reasons in refusals for reason in reasons}
 
 
 def shortest_prefix(

@@ -7,7 +7,7 @@ from itertools import islice
 
 from queues import reasons
 from queues.admission import Admission
-from queues.backfill import node_scope
+from queues.backfill import Contender, node_scope
 from queues.ledger import Account
 from queues.lines import Line, Tier
 from queues.model import Reason, Request
@@ -107,14 +107,13 @@ def _diagnose(
     if own and own.preempting:
         return (reasons.awaiting_victims(own.blockers),), None
     backfill = admission.backfill
-    claims = backfill.outlasted(job, backfill.binding(job, line.order(job), queue), now)
+    claims = backfill.outlasted(job, backfill.binding(Contender(job, line.order(job), queue)), now)
     # A room of its own has no remembered refusals, so every number is of this moment.
     room = Room(admission.planner, admission.ledger)
     room.reset(sorted(admission.planner.members()))
     answer = room.offer(job, queue, claims)
-    if isinstance(answer, Blocked) and answer.excesses and job.shape is not None and not answer.permanent:
-        nodes = room.nodes_for(job)
-        answer = nodes if isinstance(nodes, Blocked) and nodes.permanent else answer
+    if isinstance(answer, Blocked):
+        answer = room.unless_it_never_fits(job, answer)
     first = admission.first_in_strict_order(line, job, queue)
     strict = (reasons.in_strict_order(queue, first),) if first else ()
     if isinstance(answer, Offer):

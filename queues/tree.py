@@ -14,6 +14,10 @@ from queues.spec import Flavor, QueueSpec
 JOBS = "running jobs"
 """Each job is charged one, which makes the cap on running jobs a limit like any other."""
 
+USUAL_NODE = 8
+"""Accelerators."""
+SEVERAL_NODES = 3
+
 _ON_EVERY_NODE = frozenset({CPU, MEMORY, PODS, JOBS, "ephemeral-storage"})
 
 
@@ -21,6 +25,16 @@ def devices(amounts: Iterable[str]) -> frozenset[str]:
     return frozenset(
         name for name in amounts if name not in _ON_EVERY_NODE and not name.startswith("hugepages-")
     )
+
+
+def size_of(amounts: Resources) -> int:
+    """0 for a job with no devices; 1, 2 and 3 for part of a usual node, a whole one, and several."""
+    most = max((amounts[name] for name in devices(amounts)), default=0)
+    return (most > 0) + (most >= USUAL_NODE) + (most > USUAL_NODE)
+
+
+def dominant_share(amounts: Mapping[str, int], capacity: Resources) -> float:
+    return max((amount / capacity[name] for name, amount in amounts.items() if name in capacity), default=0.0)
 
 
 @dataclass(eq=False, slots=True)
@@ -71,8 +85,7 @@ class Queue:
 
     def share(self, capacity: Resources) -> float:
         """The largest fraction that it borrows of any resource, over its weight."""
-        fractions = (amount / capacity[name] for name, amount in self.borrowed().items() if name in capacity)
-        return max(fractions, default=0.0) / self.spec.weight
+        return dominant_share(self.borrowed(), capacity) / self.spec.weight
 
     def show(self, name: str, amount: int) -> str:
         resource = self.flavors[name].resource if name in self.flavors else name

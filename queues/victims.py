@@ -36,18 +36,21 @@ class Hunt:
     def __init__(self, job: Request, queue: Queue, claims: list[Claim], ledger: Ledger, room: Room) -> None:
         self._job, self._queue, self._claims, self._ledger, self._room = job, queue, claims, ledger, room
         self._promised = [(claim.levels[0], claim.charge) for claim in claims if claim.preempting]
-        promised_away = {key for claim in claims if claim.preempting for key in claim.blockers}
-        self._leaving = [a for a in ledger.stopping.values() if a.key not in promised_away]
+        self._leaving = list(ledger.stopping.values())
         self._limited = {level for level in queue.path if level.limit}
 
-    def candidates(self) -> list[Account]:
+    def has_a_right(self) -> bool:
+        """Whether there is, or a change elsewhere could bring, anyone whom it may stop."""
+        return within_guarantee(self._job, self._queue, self._queue.path) or any(self._lower())
+
+    def _lower(self) -> Iterator[Account]:
+        own = self._ledger.by_queue.get(self._queue.name, {}) if self._queue.spec.preempts else {}
+        return (account for account in own.values() if account.tenant.priority < self._job.priority)
+
+    def _candidates(self) -> list[Account]:
         """Whom the job may stop: borrowers before its own queue's jobs, then the lowest and youngest."""
         job, queue, ledger = self._job, self._queue, self._ledger
-        found = []
-        if queue.spec.preempts:
-            found += [
-                a for a in ledger.by_queue.get(queue.name, {}).values() if a.tenant.priority < job.priority
-            ]
+        found = list(self._lower())
         with supposing(ledger.stopping.values(), self._promised):
             if within_guarantee(job, queue, queue.path):
                 for other in ledger.queues.values():
@@ -57,13 +60,13 @@ class Hunt:
         stoppable = (a for a in found if a.confirmed and a.tenant.spot and not a.tenant.stopping)
         return sorted(stoppable, key=self._preference)
 
-    def best(self, candidates: list[Account]) -> Eviction | None:
+    def best(self) -> Eviction | None:
         """The fewest victims, then the lowest, then the youngest."""
+        candidates = self._candidates()
         possible = set(self._room.possible_members(self._job))
         # Victims for quota can be anywhere, so a member with no candidate on it may be the best.
-        members = dict.fromkeys(
-            [*(a.member for a in candidates), *(sorted(possible) if self._limited else ())]
-        )
+        anywhere = sorted(possible) if self._limited and candidates else ()
+        members = dict.fromkeys([*(a.member for a in (*self._leaving, *candidates)), *anywhere])
         found: list[Eviction] = []
         compared = 0
         for member in members:
@@ -130,7 +133,7 @@ class Hunt:
         leaving = [
             a for a in self._leaving if a.member == member or not self._limited.isdisjoint(a.queue.path)
         ]
-        return Eviction(victims, offer, leaving)
+        return Eviction(victims, offer, leaving) if victims or leaving else None
 
     def _while_borrowing(self, order: list[Account]) -> list[Account]:
         taken = []

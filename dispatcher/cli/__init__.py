@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import admin, demo, files, jobs, listing, members, queues, sandbox
+from dispatcher.cli import admin, demo, files, jobs, listing, members, queues, sandbox, simulate
 from dispatcher.cli.session import with_session
 from dispatcher.cli.text import say
 from dispatcher.client import ApiError, DispatcherError
@@ -31,6 +31,7 @@ _mount("Jobs", jobs.suspend, jobs.resume, jobs.delete, queues.queues)
 _mount("On call", members.clusters, members.cordon, members.uncordon, members.drain, members.hold)
 _mount("On call", members.confirm_lost, jobs.move, admin.doctor)
 _mount("Setting up", admin.install, admin.join, admin.leave, admin.run)
+_mount("Setting up", simulate.simulate)
 app.command(rich_help_panel="Trying it out")(demo.demo)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Trying it out")
 

@@ -122,7 +122,7 @@ class Scenario:
         return sorted(key for key, holding in self.running.items() if holding.stopping)
 
     def settle(self):
-        for _ in range(1000):
+        for _ in range(50):
             for decision in self.scheduler.cycle(self.now):
                 self._apply(decision)
             if not self.scheduler.pending:

@@ -134,3 +134,15 @@ def test_in_strict_order_nothing_passes():
     assert fleet.codes("short") == ["StrictOrder"]
     fleet.finish("running", "also")
     assert fleet.started[2:] == ["gang", "short"]
+
+
+@pytest.mark.parametrize(
+    ("waited", "small_queue", "passes"), [(0, "q", True), (3600, "q", False), (3600, "other", True)]
+)
+def test_gangs_that_have_waited_long_gather_nodes_side_by_side(waited, small_queue, passes):
+    fleet = Scenario(queue("q"), queue("other"), east=2, west=2)
+    fleet.fill("running", 4, 5)
+    fleet.fill("gang", 2, 16)
+    fleet.now += waited
+    fleet.submit("small", 3, small_queue)
+    assert ("small" in fleet.running) is passes

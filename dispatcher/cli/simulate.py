@@ -1,0 +1,176 @@
+"""`simulate`: a trace, replayed on a described fleet."""
+
+import math
+from dataclasses import replace
+from enum import StrEnum
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli.session import Session
+from dispatcher.cli.text import Table, counted, duration, parse_duration, say
+from dispatcher.client import DispatcherError
+
+if TYPE_CHECKING:
+    from dispatcher.simulator.fleet import Fleet
+    from dispatcher.simulator.results import Figures, Waits
+    from dispatcher.simulator.trace import TraceJob
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+class Mark(StrEnum):
+    POINT = "."
+    COMMA = ","
+
+
+def _positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("it must be more than 0")
+    return value
+
+
+def _estimates(text: str) -> str:
+    try:
+        if text not in ("trace", "none"):
+            _positive(float(text))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not trace, none or a number") from None
+    return text
+
+
+def _picture(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _PICTURES:
+        raise typer.BadParameter(f"its name must end in {', '.join(_PICTURES)}")
+    if path and not path.parent.is_dir():
+        raise typer.BadParameter(f"there is no folder {path.parent}")
+    return path
+
+
+def simulate(
+    session: Session,
+    trace: Annotated[Path, typer.Argument(help="A CSV file with submission_time, duration and num_gpu.")],
+    fleet: Annotated[
+        list[Path] | None,
+        typer.Option("--fleet", "-f", help="SimulatedFleet and FleetQueue manifests. May be repeated."),
+    ] = None,
+    load: Annotated[
+        float, typer.Option(callback=_positive, help="With no members described, size four for this load.")
+    ] = 0.85,
+    baselines: Annotated[
+        bool, typer.Option("--baselines", help="Also replay strict FIFO, and skip-ahead on totals.")
+    ] = False,
+    estimates: Annotated[
+        str, typer.Option(callback=_estimates, help="trace, none, or a multiple of each job's duration.")
+    ] = "trace",
+    gpus_per_pod: Annotated[int, typer.Option(min=1, max=1024, help="Where the trace has no num_pods.")] = 8,
+    reclaim_every: Annotated[
+        float | None,
+        typer.Option(parser=parse_duration, metavar="DURATION", help="A spot node's mean life, such as 48h."),
+    ] = None,
+    checkpoint_every: Annotated[
+        float | None,
+        typer.Option(parser=parse_duration, metavar="DURATION", help="30m unless given; 0 for never."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the reclaims.")] = 0,
+    decimal: Annotated[Mark | None, typer.Option(help="The trace's decimal mark, if unclear.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(callback=_picture, help="Draw the results in a PNG, SVG or PDF file.")
+    ] = None,
+) -> None:
+    """Replay a trace of jobs through the real queues and planner, to try a change before making it."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from dispatcher.manifests import BadManifest
+    from dispatcher.simulator.fleet import load_fleet, sized_for
+    from dispatcher.simulator.replay import Conditions, PolicyName, Replay
+    from dispatcher.simulator.results import summarise
+    from dispatcher.simulator.trace import BadTrace, load_trace, with_estimates
+
+    if reclaim_every is not None and reclaim_every < 60:
+        raise typer.BadParameter("it must be at least 1m", param_hint="--reclaim-every")
+    if plot and not find_spec("matplotlib"):
+        raise DispatcherError("--plot needs matplotlib: pip install 'fleet-dispatcher[plot]'")
+    try:
+        jobs, described = (
+            load_trace(trace, gpus_per_pod=gpus_per_pod, decimal=decimal),
+            load_fleet(fleet or ()),
+        )
+    except (BadTrace, BadManifest) as error:
+        raise DispatcherError(str(error)) from None
+    if estimates != "trace":
+        jobs = with_estimates(jobs, None if estimates == "none" else float(estimates))
+    if not described.members:
+        described = replace(described, members=sized_for(jobs, load, gpus_per_pod, spot=bool(reclaim_every)))
+    _warn(described, reclaims=bool(reclaim_every))
+    conditions = Conditions(node_life_seconds=reclaim_every, seed=seed)
+    if checkpoint_every is not None:
+        conditions = replace(conditions, checkpoint_seconds=checkpoint_every)
+
+    results = []
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        for policy in PolicyName if baselines else [PolicyName.DISPATCHER]:
+            task = progress.add_task(policy, total=len(jobs))
+            runs = Replay(jobs, described, policy, conditions).run(partial(progress.advance, task))
+            results.append((summarise(policy, runs, described.gpus), runs))
+
+    every = [figures for figures, _ in results]
+    if not session.emit({"jobs": len(jobs), "gpus": described.gpus, "results": every}):
+        _print(jobs, described, every)
+    if plot:
+        from dispatcher.simulator.plot import draw
+
+        draw(plot, results, described.gpus)
+
+
+def _warn(fleet: "Fleet", *, reclaims: bool) -> None:
+    for problem in fleet.problems():
+        say(f"warning: {problem}", err=True)
+    if reclaims and not any(pool.spot for member in fleet.members for pool in member.nodes):
+        say("warning: no nodes have `spot: true`, so none is reclaimed", err=True)
+
+
+def _print(jobs: "list[TraceJob]", fleet: "Fleet", every: "list[Figures]") -> None:
+    members = ", ".join(f"{m.name} {sum(pool.count * pool.gpus for pool in m.nodes)}" for m in fleet.members)
+    span = duration(jobs[-1].submitted - jobs[0].submitted)
+    say(f"{counted(len(jobs), 'job')} over {span}, on {fleet.gpus} GPUs ({members})\n")
+    Table(
+        "POLICY", "UTILISATION", "MEAN-WAIT", "P99-MULTI-NODE", "PREEMPTIONS", "RECLAIMS", "GPU-HOURS-LOST"
+    ).print(
+        (
+            each.policy,
+            f"{each.utilisation:.1%}",
+            _times(each.waits)[1],
+            _times(each.multi_node_waits)[3],
+            each.preemptions,
+            each.reclaims,
+            f"{each.gpu_hours_lost:.1f}",
+        )
+        for each in every
+    )
+    waits = "FINISHED", "MEAN-WAIT", "MEDIAN", "P99", "LONGEST"
+    say()
+    Table("POLICY", "GPUS", *waits).print(
+        (each.policy, size, *_times(group)) for each in every for size, group in each.waits_by_gpus.items()
+    )
+    say()
+    Table("POLICY", "QUEUE", *waits, "GPU-HOURS", "PREEMPTED").print(
+        (each.policy, name, *_times(queue.waits), f"{queue.gpu_hours:.0f}", queue.preemptions)
+        for each in every
+        for name, queue in each.queues.items()
+    )
+    for each in every:
+        for left in each.unfinished:
+            say(
+                f"\n{each.policy}: {counted(left.jobs, 'job')} never finished. {left.example}: {left.message}"
+            )
+
+
+def _times(waits: "Waits") -> list[object]:
+    seconds = waits.mean, waits.median, waits.p99, waits.longest
+    return [waits.jobs, *(duration(round(each)) if waits.jobs else None for each in seconds)]

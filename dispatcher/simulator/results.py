@@ -1,0 +1,127 @@
+"""A replay's figures."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from dispatcher.simulator.replay import HOUR, Run
+from dispatcher.simulator.trace import TraceJob
+
+_SIZES = (1, "1"), (7, "2-7"), (8, "8"), (31, "9-31"), (63, "32-63"), (math.inf, "64+")
+
+
+@dataclass(frozen=True, slots=True)
+class Waits:
+    """Of the jobs that finished, in seconds."""
+
+    jobs: int
+    mean: float
+    median: float
+    p99: float
+    longest: float
+
+
+@dataclass(frozen=True, slots=True)
+class QueueFigures:
+    waits: Waits
+    gpu_hours: float
+    preemptions: int
+
+
+@dataclass(frozen=True, slots=True)
+class Unfinished:
+    code: str
+    jobs: int
+    example: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    policy: str
+    utilisation: float
+    """The fraction of the fleet's GPU-seconds held by jobs, from the first submission to the last."""
+    makespan_seconds: float
+    waits: Waits
+    multi_node_waits: Waits
+    waits_by_gpus: dict[str, Waits]
+    queues: dict[str, QueueFigures]
+    preemptions: int
+    reclaims: int
+    gpu_hours_lost: float
+    unfinished: list[Unfinished]
+
+
+def summarise(policy: str, runs: Sequence[Run], gpus: int) -> Figures:
+    first, last = runs[0].job.submitted, runs[-1].job.submitted
+    end = max((run.spells[-1][1] for run in runs if run.spells), default=first)
+    # A trace that is submitted all at once has no span of its own.
+    until = last if last > first else end
+    by_size = _grouped(sorted(runs, key=lambda run: run.job.gpus), _size)
+    by_queue = sorted(_grouped(runs, lambda job: job.queue).items())
+    return Figures(
+        policy=policy,
+        utilisation=_gpu_seconds(runs, until) / (gpus * (until - first)) if until > first else 0.0,
+        makespan_seconds=end - first,
+        waits=_waits(runs),
+        multi_node_waits=_waits(run for run in runs if run.job.pods > 1),
+        waits_by_gpus={size: _waits(group) for size, group in by_size.items()},
+        queues={
+            name: QueueFigures(
+                _waits(group), _gpu_seconds(group) / HOUR, sum(run.preemptions for run in group)
+            )
+            for name, group in by_queue
+        },
+        preemptions=sum(run.preemptions for run in runs),
+        reclaims=sum(run.reclaims for run in runs),
+        gpu_hours_lost=sum(run.lost * run.job.gpus for run in runs) / HOUR,
+        unfinished=_unfinished([run for run in runs if not run.finished]),
+    )
+
+
+def gpus_in_use(runs: Iterable[Run]) -> list[tuple[float, int]]:
+    """A step for each moment at which the number changes."""
+    changes: Counter[float] = Counter()
+    for run in runs:
+        for start, end in run.spells:
+            changes[start] += run.job.gpus
+            changes[end] -= run.job.gpus
+    used = 0
+    return [(time, used := used + changes[time]) for time in sorted(changes)]
+
+
+def _size(job: TraceJob) -> str:
+    return next(label for most, label in _SIZES if job.gpus <= most)
+
+
+def _grouped(runs: Iterable[Run], label: Callable[[TraceJob], str]) -> dict[str, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[label(run.job)].append(run)
+    return groups
+
+
+def _gpu_seconds(runs: Iterable[Run], until: float = math.inf) -> float:
+    return sum(run.job.gpus * max(0, min(end, until) - start) for run in runs for start, end in run.spells)
+
+
+def _waits(runs: Iterable[Run]) -> Waits:
+    waits = sorted(run.wait for run in runs if run.finished)
+    if not waits:
+        return Waits(0, 0, 0, 0, 0)
+    median, p99 = (waits[math.ceil(len(waits) * fraction) - 1] for fraction in (0.5, 0.99))
+    return Waits(len(waits), sum(waits) / len(waits), median, p99, waits[-1])
+
+
+def _unfinished(runs: list[Run]) -> list[Unfinished]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.obstacles[0].code if run.obstacles else "NoRoom"].append(run)
+    return [
+        Unfinished(
+            code, len(group), first.job.name, first.obstacles[0].message if first.obstacles else "no room"
+        )
+        for code, group in sorted(groups.items())
+        for first in group[:1]
+    ]

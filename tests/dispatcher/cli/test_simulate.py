@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from dispatcher.cli import main
+
+EXAMPLES = Path(__file__).parents[3] / "examples" / "simulate"
+FLEET = "apiVersion: fleet-dispatcher.dev/v1alpha1\nkind: SimulatedFleet\nspec:\n  members:\n"
+
+
+@pytest.fixture
+def simulate(capsys, tmp_path):
+    trace = tmp_path / "trace.csv"
+    trace.write_text("".join((EXAMPLES / "trace.csv").read_text().splitlines(keepends=True)[:41]))
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["simulate", str(trace), *map(str, arguments)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_a_tighter_limit_shows_as_longer_waits_in_that_queue(simulate):
+    def research(*files):
+        code, out, _ = simulate(*(part for name in files for part in ("-f", EXAMPLES / name)), "-o", "json")
+        report = json.loads(out)
+        assert (code, report["jobs"], report["gpus"]) == (0, 40, 96)
+        return report["results"][0]["queues"]["research"]["waits"]["mean"]
+
+    assert research("fleet.yaml", "tighter.yaml") > research("fleet.yaml")
+
+
+def test_the_baselines_are_printed_and_drawn_beside_it(simulate, tmp_path):
+    pytest.importorskip("matplotlib")
+    code, out, _ = simulate("--baselines", "--reclaim-every", "24h", "--plot", tmp_path / "out.svg")
+    assert (code, [line.split()[0] for line in out.splitlines()[3:6]]) == (
+        0,
+        ["dispatcher", "fifo", "skip-ahead"],
+    )
+    assert "Mean wait by queue" in (tmp_path / "out.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (FLEET + "  - {name: a, nodes: [{count: 2, gpu: 4}]}", "spec.members.0.nodes.0.gpu"),
+        (FLEET + "  - {name: a, nodes: [{count: 1000000}]}", "nodes.0.count"),
+        (FLEET + "  - {name: a, nodes: [{count: 1}]}\n" * 2, "same name"),
+        ("apiVersion: v1\nkind: Pod", "holds a Pod"),
+        (
+            "apiVersion: x\nkind: FleetQueue\nmetadata: {name: q}\nspec: {limit: {cpu: lots}}",
+            "spec.limit.cpu",
+        ),
+        ("apiVersion: x\nkind: FleetQueue\nmetadata: {name: q}\nspec: {limits: {cpu: 1}}", "spec.limits"),
+    ],
+)
+def test_a_bad_fleet_names_the_field(simulate, tmp_path, text, words):
+    (tmp_path / "fleet.yaml").write_text(text)
+    code, _, err = simulate("-f", tmp_path / "fleet.yaml")
+    assert (code, words in err) == (1, True), err
+
+
+@pytest.mark.parametrize(
+    "wrong", [("--load", "0"), ("--estimates", "some"), ("--plot", "out.doc"), ("--reclaim-every", "0")]
+)
+def test_a_wrong_call_exits_with_2(simulate, wrong):
+    assert simulate(*wrong)[0] == 2
