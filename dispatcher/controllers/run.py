@@ -14,6 +14,8 @@ from dispatcher.api import names
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.answers.desk import Desk
 from dispatcher.controllers.answers.sources import Sources
+from dispatcher.controllers.distribution.library import Library
+from dispatcher.controllers.distribution.run import Distribution
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
@@ -49,6 +51,9 @@ class Controller:
         self.units = Units(self.hub, self.quotas, self.scheduling)
         self.reports = Reports(self.hub, self.fleet, self.telemetry)
         self.jobs = Jobs(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
+        self.library = Library(api, self._on_policies)
+        self.intake.book = self.library.book
+        self.distribution = Distribution(self.hub, self.fleet, self.library)
         self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
 
     async def run(self) -> None:
@@ -58,6 +63,7 @@ class Controller:
             self.fleet.run(),
             self.quotas.run(),
             self.intake.run(),
+            self.library.run(),
             self.units.watch(),
             self._stand(),
         )
@@ -69,7 +75,7 @@ class Controller:
 
     async def _stand(self) -> None:
         """A standby watches all that the leader does, so it takes over with warm caches."""
-        for part in (self.hub, self.quotas, self.intake, self.units):
+        for part in (self.hub, self.quotas, self.intake, self.units, self.library):
             await part.synced()
         await self.fleet.tried()
         if self._election is None:
@@ -92,12 +98,16 @@ class Controller:
             self.scheduling.run(),
             self.units.run(),
             self.reports.run(),
+            self.distribution.run(),
             self.statuses.run(),
             Desk(
                 Sources(self.hub, self.fleet, self.intake, self.scheduling, self.jobs.strays, self.settings)
             ).run(),
             Sweeps(self.hub, self.fleet, self.statuses, self.settings).run(),
         )
+
+    def _on_policies(self, namespace: str | None) -> None:
+        self.jobs.touch_namespace(namespace)
 
     def _prepare(self, cluster: str, api: Api) -> None:
         api.on_error = lambda error: self.telemetry.api_error(cluster, error)

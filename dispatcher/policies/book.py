@@ -9,7 +9,7 @@ from dispatcher.planning.division import Division
 from dispatcher.planning.rules import ClusterGroup, ClusterRules
 from dispatcher.policies.copies import RBAC, reserved_namespace
 from dispatcher.policies.objects import Ref, dig, labels_of
-from dispatcher.policies.spec import Failover, Labels, OverrideError, OverrideSpec, Policy
+from dispatcher.policies.spec import Failover, Labels, OverrideError, OverrideSpec, PlacementSpec, Policy
 from dispatcher.policies.state import preserved_labels
 from jobkinds.gang import InvalidJob, Json
 
@@ -70,6 +70,11 @@ class PolicyBook:
     def bundles(self, obj: Json) -> list[Policy]:
         """The policies that place this object together with others."""
         return [policy for policy in self._placing(obj) if policy.placement.bundled]
+
+    def needing(self, namespace: str) -> list[Policy]:
+        """The policies that go only to members that have this namespace."""
+        near = self._by_namespace.get(namespace, {}).values()
+        return [each for each in near if isinstance(each.spec, PlacementSpec) and each.spec.needs_namespace]
 
     def hold(self, policy: Policy) -> str | None:
         """Why nothing may be written to members for it."""

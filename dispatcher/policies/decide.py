@@ -76,7 +76,9 @@ def next_look(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) ->
                 yield now + 1
             if (seconds := unit.spec.deschedule_seconds) is not None:
                 yield from (since + seconds for since in sites[target.cluster].unbound.values() if since)
-        if binding.status.shortfall:
+        # A namespace or a property may come to a member that "every member" has had to leave out.
+        open_ended = unit.spec.bundled and unit.spec.count is None and binding.status.passed_over
+        if binding.status.shortfall or open_ended:
             yield now
 
     return min((time - now if time > now else _RETRY_SECONDS for time in times()), default=None)
@@ -217,9 +219,8 @@ def _rolled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> Bind
             latest[name] = unit.render(cluster, target)
             if error := latest[name].error:
                 waits[name] = error
-    revisions = {each.cluster: each.revision for each in status.targets}
-    behind = [name for name, each in latest.items() if name not in waits and each.revision != revisions[name]]
-    waits = turns(status.targets, behind, unit.spec.rollout, now) | waits
+    revisions = {name: each.revision for name, each in latest.items() if name not in waits}
+    waits = turns(status.targets, revisions, unit.spec.rollout, now) | waits
 
     def stepped(target: Target) -> Target:
         name = target.cluster
@@ -231,7 +232,7 @@ def _rolled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> Bind
             return target
         if target.state is State.UNSCHEDULED:
             return target.but(state=State.REMOVING, progress=None)
-        if name in behind:
+        if revisions.get(name, target.revision) != target.revision:
             target = target.but(
                 state=State.BOUND, revision=latest[name].revision, bound_at=round(now, 3), progress=None
             )

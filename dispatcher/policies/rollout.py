@@ -1,17 +1,18 @@
 """Which members may change now: be written to for the first time, be updated, or be emptied."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from dispatcher.policies.binding import State, Target
 from dispatcher.policies.spec import Purge, Rollout
 
 
 def turns(
-    targets: Sequence[Target], behind: Collection[str], rollout: Rollout | None, now: float
+    targets: Sequence[Target], latest: Mapping[str, str], rollout: Rollout | None, now: float
 ) -> dict[str, str]:
-    """Why each member that is `behind`, or no longer chosen, must wait. The others may go ahead."""
+    """Why each member that lacks its `latest` revision, or is no longer chosen, must wait."""
+    behind = [each.cluster for each in targets if latest.get(each.cluster, each.revision) != each.revision]
     waits = _evictions(targets, behind, now)
-    return _rolling(targets, behind, rollout) | waits if rollout else waits
+    return _rolling(targets, latest, behind, rollout) | waits if rollout else waits
 
 
 def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -> dict[str, str]:
@@ -30,7 +31,9 @@ def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -
     return waits
 
 
-def _rolling(targets: Sequence[Target], behind: Collection[str], rollout: Rollout) -> dict[str, str]:
+def _rolling(
+    targets: Sequence[Target], latest: Collection[str], behind: Collection[str], rollout: Rollout
+) -> dict[str, str]:
     wanted = sum(each.chosen for each in targets)
     present = [each for each in targets if each.state is not State.SCHEDULED]
     serving = [each for each in present if each.available and each.state is not State.REMOVING]
@@ -38,6 +41,8 @@ def _rolling(targets: Sequence[Target], behind: Collection[str], rollout: Rollou
     may_add = wanted + _count(rollout.max_surge, wanted) - len(present)
     awaited = [each.cluster for each in targets if each.chosen and not each.available]
     halted = f"maxUnavailable allows no more until {', '.join(awaited[:5]) or 'another member'} is available"
+    # While the latest revision is failing elsewhere, a bad moment is no reason to send it to a member.
+    in_doubt = may_lose < 0 and any(name in latest and name not in behind for name in awaited)
 
     waits = {}
     leaving = [each for each in targets if each.state is State.UNSCHEDULED]
@@ -46,7 +51,7 @@ def _rolling(targets: Sequence[Target], behind: Collection[str], rollout: Rollou
             may_add -= 1
             if may_add < 0:
                 waits[target.cluster] = "maxSurge allows no more until an old member is emptied"
-        elif not _failing(target):
+        elif not _failing(target) or (in_doubt and target.chosen):
             may_lose -= target.available
             if may_lose < 0:
                 waits[target.cluster] = halted

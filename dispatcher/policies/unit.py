@@ -64,6 +64,8 @@ class Rendering:
     objects: dict[Ref, Json] = field(default_factory=dict)
     """In the order in which they can be created."""
     overrides: tuple[Ref, ...] = ()
+    changed: frozenset[Ref] = frozenset()
+    """By those overrides."""
     error: str | None = None
     revision: str = ""
 
@@ -110,7 +112,7 @@ class Unit:
         return self._renderings[key]
 
     def _render(self, cluster: Cluster, target: Target) -> Rendering:
-        objects, overrides = {}, set()
+        objects, overrides, changed = {}, set(), set()
         everything = self.dependencies | self.objects
         for ref in sorted(everything, key=_creation_order):
             source = everything[ref]
@@ -118,10 +120,11 @@ class Unit:
                 source = source | {"spec": source.get("spec", {}) | {"replicas": target.replicas}}
             result, used = self.book.override(source, cluster, self.policy.ref)
             overrides.update(used)
+            changed.update([ref] if used else [])
             if result is not None:
                 objects[ref] = _as_copy(gated(result, cluster), target.labels if ref == self.source else {})
         revision = digest([annotations_of(each)[REVISION] for each in objects.values()])
-        return Rendering(objects, tuple(sorted(overrides)), revision=revision)
+        return Rendering(objects, tuple(sorted(overrides)), frozenset(changed), revision=revision)
 
 
 def _creation_order(ref: Ref) -> tuple[int, Ref]:

@@ -1,0 +1,1 @@
+"""Carries out placement policies: hub objects in, their copies on members out."""

@@ -1,0 +1,220 @@
+"""Carries out the bindings' orders on one member, and keeps its copies as they should be."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from dispatcher.api import names
+from dispatcher.controllers.distribution.ledger import Ledger
+from dispatcher.controllers.distribution.outpost import Outpost
+from dispatcher.controllers.distribution.security import SECURITY_LABELS, Security
+from dispatcher.controllers.distribution.watches import without_history
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
+from dispatcher.kube.resource import NAMESPACE
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.supplies import users_of
+from dispatcher.planning.catalog import Namespace
+from dispatcher.planning.cluster import Cluster
+from dispatcher.policies.binding import Note
+from dispatcher.policies.copies import keeping_members_fields
+from dispatcher.policies.health import available, counted
+from dispatcher.policies.objects import UNITED, Ref, annotations_of, labels_of, replicas_of
+from dispatcher.policies.orders import Action, Order, judge, may_remove, stamped
+from dispatcher.policies.spec import Writing
+from dispatcher.policies.unit import REVISION, SOURCE, Report
+from jobkinds.gang import Json
+
+_WORKERS = 4
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 15.0
+
+
+@dataclass
+class _Findings:
+    failures: list[Note] = field(default_factory=list)
+    unavailable: list[Note] = field(default_factory=list)
+    drift: list[Note] = field(default_factory=list)
+    lingering: set[Ref] = field(default_factory=set)
+    live: dict[Ref, Json] = field(default_factory=dict)
+    untracked: bool = False
+    unwatched: bool = False
+    """Something concerns an object that isn't ours, whose changes we don't hear of."""
+
+    def report(self, source: Ref) -> Report:
+        notes = tuple(self.failures), tuple(self.unavailable), tuple(self.drift)
+        return Report(*notes, self.untracked, frozenset(self.lingering), self.live.get(source))
+
+
+class Applier:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        ledger: Ledger,
+        security: Security,
+        on_report: Callable[[Ref], None],
+        on_kinds: Callable[[], None],
+    ) -> None:
+        self.outpost = Outpost(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
+        self._api, self._cluster, self._hub = api, cluster, hub
+        self._ledger, self._security, self._on_report = ledger, security, on_report
+        self._orders: dict[Ref, Order] = {}
+        self._reports: dict[Ref, tuple[Order, Report]] = {}
+        self._concerned: dict[Ref, set[Ref]] = {}
+        """The sources whose orders mention each object."""
+        self._applied: dict[Ref, tuple[str, str]] = {}
+        """The revision last applied to each object, and the version that it then had."""
+        self._pauses: dict[Ref, float] = {}
+        self._queue: WorkQueue[Ref] = WorkQueue()
+
+    async def run(self) -> None:
+        await asyncio.gather(self.outpost.run(), self._queue.run(self._carry_out, _WORKERS))
+
+    def assign(self, source: Ref, order: Order | None) -> None:
+        if (old := self._orders.get(source)) == order:
+            return
+        for ref in old.refs if old else ():
+            self._concerned[ref].discard(source)
+            if not self._concerned[ref]:
+                del self._concerned[ref]
+                self._applied.pop(ref, None)
+        self._pauses.pop(source, None)
+        if order is None:
+            del self._orders[source]
+            self._reports.pop(source, None)
+            return
+        self._orders[source] = order
+        for ref in order.refs:
+            self._concerned.setdefault(ref, set()).add(source)
+        self._queue.add(source)
+
+    def report(self, source: Ref, basis: object) -> Report | None:
+        order, report = self._reports.get(source, (None, None))
+        return report if order and order.basis == basis else None
+
+    def touch_object(self, ref: Ref) -> None:
+        for source in self._concerned.get(ref, ()):
+            self._queue.add(source)
+
+    def touch_all(self) -> None:
+        for source in self._orders:
+            self._queue.add(source)
+
+    def _on_pods(self, namespace: str) -> None:
+        for source in self._orders:
+            if source.namespace == namespace:
+                self._on_report(source)
+
+    async def _carry_out(self, source: Ref) -> None:
+        if (order := self._orders.get(source)) is None or self._cluster.unavailable:
+            return
+        found = _Findings()
+        steps = [
+            (self._keep, order.objects),
+            (self._watch, order.watched),
+            (self._remove, reversed([*order.removals])),
+        ]
+        for step, ref in [(step, ref) for step, refs in steps for ref in refs]:
+            if self._orders.get(source) is not order:
+                return
+            try:
+                await step(source, order, ref, found)
+            except Conflict:
+                raise
+            except ApiError as error:
+                found.failures.append(
+                    Note(resource=ref, reason=error.reason or "Failed", message=f"failed: {error}"[:500])
+                )
+                found.lingering.update([ref] if ref in order.removals else [])
+        if self._orders.get(source) is not order:
+            return
+        if found.failures or found.unwatched:
+            pause = self._pauses.get(source, _FIRST_RETRY_SECONDS)
+            self._pauses[source] = min(2 * pause, _LONGEST_RETRY_SECONDS)
+            self._queue.add_after(source, pause)
+        else:
+            self._pauses.pop(source, None)
+        if self._reports.get(source) != (result := (order, found.report(source))):
+            self._reports[source] = result
+            self._on_report(source)
+
+    async def _keep(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+        if ref.group_kind == UNITED and order.spec.writing is not Writing.NEVER:
+            await self.outpost.serve_united()
+        if (cache := await self.outpost.copies(ref)) is None:
+            raise NotFound(404, "KindNotServed", f"the member doesn't serve {ref.api_version} {ref.kind}")
+        copy, live = order.objects[ref], cache.items.get((ref.namespace, ref.name))
+        live = live or await self._api.find(cache.resource, ref.name, ref.namespace)
+        autoscaled = replicas_of(copy) is not None and await self.outpost.autoscaled(ref)
+        copy = keeping_members_fields(copy, live, autoscaled) if live else copy
+        first = self._ledger.first_claim(ref, self._cluster.name)
+        rival = f"{first.kind} {first.name}" if first and first.spec.source != source else None
+        verdict = judge(order, copy, live, self._hub, rival)
+        # If the member stores a value in another form than ours, it would seem to drift for ever.
+        state = (annotations_of(copy)[REVISION], live["metadata"]["resourceVersion"] if live else "")
+        if verdict.action is Action.WRITE and self._applied.get(ref) != state:
+            live = await self._write(cache, order, copy, live)
+            self._applied[ref] = state[0], live["metadata"]["resourceVersion"]
+        found.failures += filter(None, [verdict.failure])
+        found.drift += filter(None, [verdict.drift])
+        found.unwatched |= live is None or SOURCE not in labels_of(live)
+        if live and not verdict.failure and order.spec.writing is not Writing.NEVER:
+            self._assess(ref, live, found)
+
+    async def _write(self, cache: Cache[Json], order: Order, copy: Json, live: Json | None) -> Json:
+        await self._security.check(copy)
+        namespace = copy["metadata"].get("namespace")
+        if (
+            namespace
+            and not order.spec.needs_namespace
+            and namespace not in self._cluster.catalog.all(Namespace)
+        ):
+            await self._make_namespace(namespace)
+        written = without_history(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
+        cache.observe(written)
+        return written
+
+    async def _make_namespace(self, name: str) -> None:
+        """It outlives what we put there, since others may have put things in it."""
+        labels = {k: v for k, v in self._security.labels(name).items() if k.startswith(SECURITY_LABELS)}
+        with suppress(AlreadyExists):
+            await self._api.create(
+                NAMESPACE, {"metadata": {"name": name, "labels": labels | {names.HUB: self._hub}}}
+            )
+
+    async def _watch(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+        cache = await self.outpost.copies(ref)
+        if live := cache and cache.items.get((ref.namespace, ref.name)):
+            self._assess(ref, live, found)
+        else:
+            found.failures.append(Note(resource=ref, reason="Missing", message="is not there"))
+
+    async def _remove(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+        cache = await self.outpost.copies(ref)
+        live = cache.items.get((ref.namespace, ref.name)) if cache else None
+        if cache is None or live is None or not may_remove(ref, live, self._hub, order.removals[ref]):
+            return
+        first = self._ledger.first_claim(ref, self._cluster.name)
+        if (first and first.spec.source != source) or users_of(labels_of(live)):
+            return  # Another binding or a job still uses it, and removes it when it is done.
+        if not live["metadata"].get("deletionTimestamp"):
+            propagation = "Foreground" if order.thorough else "Background"
+            uid = live["metadata"]["uid"]
+            await self._api.delete(cache.resource, ref.name, ref.namespace, uid=uid, propagation=propagation)
+        if order.thorough and ref == source:
+            found.lingering.add(ref)
+
+    def _assess(self, ref: Ref, live: Json, found: _Findings) -> None:
+        found.live[ref] = live
+        verdict, replicas = available(live), replicas_of(live)
+        found.untracked |= verdict is None
+        if verdict is False:
+            ready = f": {counted(live, 'readyReplicas')} of {replicas} replicas are ready" if replicas else ""
+            updating = (
+                ", but not all are updated" if replicas and counted(live, "readyReplicas") >= replicas else ""
+            )
+            message = f"is not available{ready}{updating}"
+            found.unavailable.append(Note(resource=ref, reason="NotAvailable", message=message))

@@ -1,0 +1,50 @@
+"""Which kinds a cluster can list and watch."""
+
+from contextlib import suppress
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.calls import parse
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.resource import CRD, Resource, root_path
+from dispatcher.policies.objects import GroupKind, built_in, dig
+
+
+async def watchable(api: Api, api_version: str) -> list[Resource]:
+    group, _, version = api_version.rpartition("/")
+    with suppress(NotFound):
+        entries = parse(await api.request("GET", root_path(api_version))).get("resources") or ()
+        return [
+            Resource(group, version, each["name"], each["kind"], each["namespaced"])
+            for each in entries
+            if "/" not in each["name"] and "watch" in each["verbs"]
+        ]
+    return []
+
+
+async def find_kind(api: Api, api_version: str, kind: str) -> Resource | None:
+    return next((each for each in await watchable(api, api_version) if each.kind == kind), None)
+
+
+async def namespaced_kinds(api: Api, defined: set[str]) -> list[Resource]:
+    """Built-in and custom kinds, each in its preferred version. `defined` are the groups that have a CRD."""
+    groups = parse(await api.request("GET", "/apis"))["groups"]
+    found: dict[GroupKind, Resource] = {}
+    versions = (
+        version["groupVersion"]
+        for group in groups
+        if (built_in(group["name"]) and not group["name"].endswith("metrics.k8s.io"))
+        or group["name"] in defined
+        for version in group["versions"]
+    )
+    for api_version in ("v1", *versions):
+        for resource in await watchable(api, api_version):
+            found.setdefault((resource.group, resource.kind), resource)
+    return [each for each in found.values() if each.namespaced]
+
+
+async def is_defined(api: Api, definitions: list[str], kind: str) -> bool:
+    """Discovery can lack a kind while an API server starts. Its CRD can't."""
+    for name in definitions:
+        if dig(await api.find(CRD, name), "spec", "names", "kind") == kind:
+            return True
+    return False

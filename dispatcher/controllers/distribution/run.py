@@ -1,0 +1,112 @@
+"""Joins the parts of distribution: who hears of what."""
+
+import asyncio
+
+from dispatcher.controllers.distribution.binder import Binder
+from dispatcher.controllers.distribution.ledger import Ledger
+from dispatcher.controllers.distribution.leftovers import Leftovers
+from dispatcher.controllers.distribution.library import Library
+from dispatcher.controllers.distribution.reporter import Reporter
+from dispatcher.controllers.distribution.security import Security
+from dispatcher.controllers.distribution.sources import Sources
+from dispatcher.controllers.distribution.stations import Stations
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Hub
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.policies.binding import ResourceBinding
+from dispatcher.policies.objects import NAMESPACE, Ref
+from dispatcher.policies.spec import PlacementSpec, Policy
+from jobkinds.gang import Json
+
+# Objects that are applied together should roll out as one revision.
+_GATHER_SECONDS = 0.2
+
+
+class Distribution:
+    def __init__(self, hub: Hub, fleet: Fleet, library: Library) -> None:
+        api = hub.api
+        self._fleet, self._library, self._book = fleet, library, library.book
+        self._scopes: WorkQueue[str | None] = WorkQueue()
+        self._ledger = Ledger(api, self._on_binding)
+        self._sources = Sources(api, self._wanted, self._on_source, self._touch_all)
+        security = Security(api, library.book)
+        self.stations = Stations(
+            fleet, hub.identity, self._ledger, security, self._on_report, self._touch_all
+        )
+        self._binder = Binder(api, library.book, self._sources, self._ledger, self.stations)
+        self._reporter = Reporter(api, library, self._sources, self._ledger)
+        self._leftovers = Leftovers(api)
+
+    async def run(self) -> None:
+        """For the leader, once the library is full."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._ledger.run())
+            await self._ledger.synced()
+            self._library.listeners.append(self._on_policies)
+            self._fleet.member_changed.listen(self._on_member)
+            self._on_policies(None)
+            group.create_task(self._scopes.run(self._touch_scope, workers=1))
+            for part in (self._sources, self.stations, self._binder, self._reporter, self._leftovers):
+                group.create_task(part.run())
+
+    def _wanted(self) -> tuple[list[Policy], list[Ref]]:
+        return list(self._book), list(self._ledger.placed())
+
+    def _on_policies(self, namespace: str | None) -> None:
+        self._sources.refresh()
+        self._binder.forget_units()
+        self._scopes.add(namespace)
+
+    def _on_member(self, name: str) -> None:
+        self.stations.follow(name)
+        self._touch_all()
+
+    def _touch_all(self) -> None:
+        self._binder.forget_units()
+        self._scopes.add(None)
+
+    async def _touch_scope(self, namespace: str | None) -> None:
+        """A cluster-wide placement can reach into any namespace."""
+        for policy in self._book:
+            if namespace is None or policy.ref.namespace in ("", namespace):
+                self._reporter.touch(policy.ref)
+                if isinstance(policy.spec, PlacementSpec) and policy.spec.bundled:
+                    self._binder.touch(policy.ref)
+        for source in self._ledger.bindings:
+            if namespace is None or source.namespace in ("", namespace):
+                self._binder.touch(source)
+        for obj in self._sources.all(namespace):
+            if self._book.claim(obj):
+                self._binder.touch(Ref.of(obj))
+
+    def _on_source(self, old: Json | None, new: Json | None) -> None:
+        for obj in filter(None, (old, new)):
+            ref = Ref.of(obj)
+            for source in self._binder.dependents(ref):
+                self._binder.touch(source)
+            if ref in self._ledger.bindings or self._book.claim(obj):
+                self._binder.touch(ref)
+            for policy in self._book.bundles(obj):
+                self._binder.touch(policy.ref, after=_GATHER_SECONDS)
+
+    def _on_report(self, source: Ref) -> None:
+        self._binder.queue.add(source)
+
+    def _on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
+        self._leftovers.notice(old, new)
+        for binding in filter(None, (old, new)):
+            self._binder.queue.add(binding.spec.source)
+            if binding.spec.policy:
+                self._reporter.touch(binding.spec.policy)
+        for ref in new.spec.resources if new else ():
+            for policy in self._book.needing(ref.name) if ref.group_kind == NAMESPACE else ():
+                self._binder.queue.add_after(policy.ref, _GATHER_SECONDS)
+        if _claims(old) != _claims(new):
+            self._sources.refresh()
+            for ref in {ref for binding in filter(None, (old, new)) for ref in binding.placed}:
+                for applier in self.stations.appliers.values():
+                    applier.touch_object(ref)
+
+
+def _claims(binding: ResourceBinding | None) -> object:
+    return binding and (binding.spec, [(each.cluster, each.state) for each in binding.status.targets])

@@ -1,0 +1,102 @@
+"""An applier for each member that allows distribution, and each member as a unit finds it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from dispatcher.api.member import Contact
+from dispatcher.controllers.distribution.applier import Applier
+from dispatcher.controllers.distribution.ledger import Ledger
+from dispatcher.controllers.distribution.security import Security
+from dispatcher.controllers.distribution.watches import Tasks
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.member import Member
+from dispatcher.policies.binding import Note, ResourceBinding
+from dispatcher.policies.eligibility import lacking, without_rights
+from dispatcher.policies.objects import Ref
+from dispatcher.policies.orders import basis_of
+from dispatcher.policies.unit import Report, Site, Unit
+
+# A decision waits this long for a member's first lists, rather than pass it over and move things later.
+_SETTLE_SECONDS = 3
+
+
+class Stations:
+    def __init__(
+        self,
+        fleet: Fleet,
+        hub: str,
+        ledger: Ledger,
+        security: Security,
+        on_report: Callable[[Ref], None],
+        on_kinds: Callable[[], None],
+    ) -> None:
+        self.appliers: dict[str, Applier] = {}
+        self._fleet, self._hub, self._ledger, self._security = fleet, hub, ledger, security
+        self._on_report, self._on_kinds = on_report, on_kinds
+        self._tasks, self._started = Tasks(), 0.0
+        self._needed = False
+
+    async def run(self) -> None:
+        await self._tasks.run(self._forever())
+
+    async def _forever(self) -> None:
+        await asyncio.Event().wait()
+
+    def settled(self) -> bool:
+        """The first call starts the appliers, so that members cost nothing while the hub has no policies."""
+        if not self._needed:
+            self._needed = True
+            for name in self._fleet.members:
+                self.follow(name)
+        listed = all(each.outpost.definitions.synced.is_set() for each in self.appliers.values())
+        return listed or time.monotonic() > self._started + _SETTLE_SECONDS
+
+    def follow(self, name: str) -> None:
+        member, applier = self._fleet.members.get(name), self.appliers.get(name)
+        api = member.api if member and member.record.spec.distribute and self._needed else None
+        if applier and applier.outpost.api is api:
+            applier.touch_all()
+            return
+        self._tasks.stop(name)
+        self.appliers.pop(name, None)
+        if member and api:
+            wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
+            self.appliers[name] = Applier(api, member.cluster, *wiring)
+            self._tasks.start(name, self.appliers[name].run())
+            self._started = time.monotonic()
+
+    def sites(self, unit: Unit | None, binding: ResourceBinding | None = None) -> dict[str, Site]:
+        return {name: self._site(member, unit, binding) for name, member in self._fleet.members.items()}
+
+    def _site(self, member: Member, unit: Unit | None, binding: ResourceBinding | None) -> Site:
+        applier, distributes = self.appliers.get(member.name), member.record.spec.distribute
+        report, target = None, binding.target(member.name) if binding else None
+        if binding and target and applier:
+            report = applier.report(binding.spec.source, basis_of(binding, target))
+        elif binding and target and not distributes:
+            obstacle = without_rights(member.name)
+            note = Note(
+                resource=binding.spec.source,
+                reason="MemberUnavailable",
+                message=f"{obstacle.message}; {obstacle.remedy}",
+            )
+            report = Report(failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired)))
+        serves = applier.outpost.may_serve(unit.source) if applier and unit and unit.main else True
+        live = report.live if report and target and target.replicas else None
+        return Site(
+            member.cluster,
+            lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
+            silent_since=_silent_since(member),
+            draining=member.record.spec.drain,
+            report=report,
+            unbound=applier.outpost.unbound.of(live) if applier and live else {},
+        )
+
+
+def _silent_since(member: Member) -> float | None:
+    """Bad credentials move nothing, and neither does a silence that may be the hub's own."""
+    standing = member.standing
+    if standing.contact is not Contact.SILENT or standing.hub_suspect:
+        return None
+    return 0 if standing.confirmed_lost else max(standing.since, standing.hold_until)

@@ -1,0 +1,138 @@
+"""Caches that run only while something needs them."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from dispatcher.api.base import epoch
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.errors import Unreachable
+from dispatcher.kube.resource import POD
+from dispatcher.kube.slim import SlimPod
+from dispatcher.planning.selectors import Selector
+from dispatcher.policies.objects import condition_of, dig, labels_of
+from jobkinds.gang import Json
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+_SYNC_SECONDS = 10
+
+
+class Tasks:
+    """Background tasks by key. They end when `run` does."""
+
+    def __init__(self) -> None:
+        self._running: dict[Hashable, asyncio.Task[None]] = {}
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._running
+
+    def start(self, key: Hashable, work: Coroutine[Any, Any, None]) -> None:
+        self.stop(key)
+        self._running[key] = asyncio.create_task(work)
+
+    def stop(self, key: Hashable) -> None:
+        if task := self._running.pop(key, None):
+            task.cancel()
+
+    async def run(self, main: Coroutine[Any, Any, None]) -> None:
+        try:
+            await main
+        finally:
+            tasks = list(self._running.values())
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class Watches(Generic[K, T]):
+    def __init__(self, tasks: Tasks, on_synced: Callable[[], None] = lambda: None) -> None:
+        self.caches: dict[K, Cache[T]] = {}
+        self._tasks, self._on_synced = tasks, on_synced
+
+    def start(self, key: K, cache: Cache[T]) -> Cache[T]:
+        self.caches[key] = cache
+        self._tasks.start((self, key), self._run(cache))
+        return cache
+
+    def stop(self, key: K) -> None:
+        del self.caches[key]
+        self._tasks.stop((self, key))
+
+    async def _run(self, cache: Cache[T]) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(cache.run())
+            await cache.synced.wait()
+            self._on_synced()
+
+
+async def filled(cache: Cache[T], tasks: Tasks | None = None) -> Cache[T]:
+    """The cache once it is full, started first if `tasks` are given. Raises ApiError otherwise."""
+    if tasks is not None and cache not in tasks:
+        tasks.start(cache, cache.run())
+    if not cache.synced.is_set() and cache.error:
+        raise cache.error
+    try:
+        async with asyncio.timeout(_SYNC_SECONDS):
+            await cache.synced.wait()
+    except TimeoutError:
+        raise cache.error or Unreachable(0, "Timeout", f"{cache.resource.plural} are slow to list") from None
+    return cache
+
+
+def without_history(manifest: Json) -> Json:
+    manifest["metadata"].pop("managedFields", None)
+    return manifest
+
+
+@dataclass(frozen=True, slots=True)
+class _Unbound:
+    namespace: str
+    name: str
+    labels: dict[str, str]
+    refused_since: float | None
+
+
+class UnboundPods:
+    """A cluster's pods that have no node."""
+
+    def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
+        self.cache = Cache(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
+        self._by_namespace: dict[str, dict[str, _Unbound]] = {}
+        self._on_change = on_change
+
+    def of(self, workload: Json) -> dict[str, float | None]:
+        """The workload's, by name, with since when the scheduler has refused each."""
+        pods = self._by_namespace.get(workload["metadata"].get("namespace", ""), {})
+        try:
+            selector = Selector.from_manifest(dig(workload, "spec", "selector") if pods else None)
+        except (ValueError, TypeError, AttributeError, KeyError):
+            return {}  # A custom resource's `selector` can be anything.
+        return {
+            pod.name: pod.refused_since
+            for pod in pods.values()
+            if selector.keys and selector.matches(pod.labels)
+        }
+
+    def _changed(self, old: _Unbound | None, new: _Unbound | None) -> None:
+        if new:
+            self._by_namespace.setdefault(new.namespace, {})[new.name] = new
+        elif old:
+            del self._by_namespace[old.namespace][old.name]
+            if not self._by_namespace[old.namespace]:
+                del self._by_namespace[old.namespace]
+        # Every new pod passes through here. Only one that the scheduler refuses is news.
+        for pod in (old, new):
+            if pod and pod.refused_since is not None:
+                self._on_change(pod.namespace)
+
+
+def _unbound(pod: Json) -> _Unbound | None:
+    metadata, scheduled = pod["metadata"], condition_of(pod, "PodScheduled") or {}
+    if metadata.get("deletionTimestamp") or dig(pod, "status", "phase") != "Pending":
+        return None
+    since = scheduled.get("lastTransitionTime") if scheduled.get("reason") == "Unschedulable" else None
+    return _Unbound(metadata["namespace"], metadata["name"], labels_of(pod), epoch(since) if since else None)

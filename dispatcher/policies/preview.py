@@ -1,0 +1,227 @@
+"""What some policies would do, worked out by the code that would do it, with nothing applied."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from dispatcher.api.base import Model
+from dispatcher.planning.cluster import Cluster
+from dispatcher.planning.pipeline import pick
+from dispatcher.policies.binding import PassedOver, Target, new_binding
+from dispatcher.policies.book import PolicyBook
+from dispatcher.policies.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
+from dispatcher.policies.decide import advance
+from dispatcher.policies.dialects import compile_policy, is_policy
+from dispatcher.policies.eligibility import selector_findings
+from dispatcher.policies.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
+from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy
+from dispatcher.policies.unit import Site, Unit
+from dispatcher.policies.united.workloads import plan, read
+from jobkinds.gang import InvalidJob, Json
+
+HIDDEN = "(hidden)"
+
+
+class Share(Model):
+    cluster: str
+    replicas: int | None = None
+    overrides: tuple[str, ...] = ()
+    overridden: tuple[Json, ...] = ()
+    """The objects that an override changes, as this member would get them."""
+    error: str | None = None
+
+
+class Outcome(Model):
+    """Where some objects would go if they were placed afresh."""
+
+    objects: tuple[str, ...]
+    policy: str | None = None
+    job: bool = False
+    """It would be queued, and run whole on one of the members."""
+    members: tuple[Share, ...] = ()
+    passed_over: tuple[PassedOver, ...] = ()
+    problem: str | None = None
+
+
+class Preview(Model):
+    kind: str
+    name: str
+    defects: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
+    subsets: dict[str, int] | None = None
+    """For a UnitedDeployment."""
+
+
+def previewable(manifest: Json) -> bool:
+    return is_policy(manifest) or (str(manifest["apiVersion"]).partition("/")[0], manifest["kind"]) == UNITED
+
+
+def masked(obj: Json) -> Json:
+    if obj["kind"] != "Secret":
+        return obj
+    values = {
+        key: dict.fromkeys(obj[key], HIDDEN)
+        for key in ("data", "stringData")
+        if isinstance(obj.get(key), dict)
+    }
+    return obj | values
+
+
+def preview(
+    subjects: Sequence[Json],
+    context: Sequence[Json] = (),
+    clusters: Mapping[str, Cluster] | None = None,
+    sites: Callable[[Unit], Mapping[str, Site]] | None = None,
+    now: float = 0,
+) -> list[Preview]:
+    """`context` holds other policies, and objects to select from. Without a fleet, it only selects."""
+    everything = {Ref.of(each): each for each in (*context, *subjects)}
+    policies = {ref: compile_policy(each) for ref, each in everything.items() if is_policy(each)}
+    namespaces = {
+        ref.name: labels_of(each) for ref, each in everything.items() if ref.group_kind == NAMESPACE
+    }
+    objects = {
+        ref: obj
+        for ref, each in everything.items()
+        if (obj := each if ref.group_kind in JOB_KINDS else portable(each))
+    }
+    trial = _Trial(PolicyBook(policies.values(), namespaces), objects, clusters, sites, now)
+    return [
+        trial.of(policies[Ref.of(each)]) if is_policy(each) else _of_united(each, now)
+        for each in subjects
+        if previewable(each)
+    ]
+
+
+def _preview(ref: Ref, findings: Sequence[Finding]) -> Preview:
+    defects = tuple(str(each) for each in findings if each.defect)
+    return Preview(
+        kind=ref.kind,
+        name=ref.name,
+        defects=defects,
+        warnings=tuple(str(f) for f in findings if not f.defect),
+    )
+
+
+def _of_united(manifest: Json, now: float) -> Preview:
+    _, findings = read(manifest)
+    result = plan(manifest | {"status": {}}, {}, {}, now)
+    for condition in result.status.conditions:
+        allocating = condition.type in ("SubsetProvisioned", "ReplicasAllocated")
+        if allocating and condition.status == "False" and not any(each.defect for each in findings):
+            findings.append(
+                Finding("spec.topology.subsets", condition.message, defect=result.workloads is None)
+            )
+    return _preview(Ref.of(manifest), findings).but(subsets=result.status.subset_replicas or None)
+
+
+class _Trial:
+    def __init__(
+        self,
+        book: PolicyBook,
+        objects: dict[Ref, Json],
+        clusters: Mapping[str, Cluster] | None,
+        sites: Callable[[Unit], Mapping[str, Site]] | None,
+        now: float,
+    ) -> None:
+        self._book, self._objects, self._clusters, self._sites, self._now = (
+            book,
+            objects,
+            clusters,
+            sites,
+            now,
+        )
+
+    def of(self, policy: Policy) -> Preview:
+        scoped = selector_findings(policy, lambda _: None)
+        result = _preview(policy.ref, [*policy.findings, *scoped])
+        return result if policy.defect else result.but(outcomes=tuple(self._outcomes(policy)))
+
+    def _outcomes(self, policy: Policy) -> Iterator[Outcome]:
+        book, bundles = self._book, {}
+        for ref, obj in sorted(self._objects.items()):
+            if not book.selects(policy, obj):
+                continue
+            if ref.group_kind in JOB_KINDS:
+                yield self._of_job(obj)
+                continue
+            placing = [*filter(None, [book.claim(obj)]), *book.bundles(obj)]
+            if not isinstance(policy.spec, OverrideSpec):
+                placing = [policy] if policy.spec.bundled else placing[:1]
+            if not placing:
+                yield self._everywhere(obj, policy)
+            for each in placing:
+                if each.placement.bundled:
+                    bundles[each.ref] = each
+                else:
+                    used = dependencies_of(obj) if each.placement.dependencies else ()
+                    yield self._placed(
+                        Unit(book, each, [obj], [self._objects[r] for r in used if r in self._objects])
+                    )
+        for each in bundles.values():
+            chosen = [
+                o
+                for ref, o in self._objects.items()
+                if ref.group_kind not in JOB_KINDS and book.selects(each, o)
+            ]
+            yield self._placed(Unit(book, each, chosen))
+
+    def _placed(self, unit: Unit) -> Outcome:
+        outcome = Outcome(
+            objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
+        )
+        if self._sites is None:
+            return outcome
+        sites = self._sites(unit)
+        status = advance(new_binding(unit.source, unit.spec.bundled), unit, sites, self._now).status
+        shares = tuple(_share(unit, sites[each.cluster].cluster, each) for each in status.targets)
+        problem = self._book.hold(unit.policy) or status.shortfall
+        return outcome.but(members=shares, passed_over=status.passed_over, problem=problem)
+
+    def _everywhere(self, obj: Json, override: Policy) -> Outcome:
+        """No policy places it yet, so this shows what every member would get."""
+        unit = Unit(self._book, Policy(override.ref, None, PlacementSpec()), [obj])
+        shares = (
+            _share(unit, each, Target(cluster=name)) for name, each in sorted((self._clusters or {}).items())
+        )
+        return Outcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
+
+    def _of_job(self, job: Json) -> Outcome:
+        steering, clusters = self._book.steer(job), self._clusters or {}
+        outcome = Outcome(
+            objects=(str(Ref.of(job)),), job=True, policy=str(steering.policy) if steering else None
+        )
+        picked = pick(steering.rules, clusters.values(), self._now) if steering else None
+        shares = []
+        for name in picked.chosen if picked else sorted(clusters):
+            try:
+                result = self._book.overridden(job, clusters[name])
+                shares.append(Share(cluster=name, overridden=() if result is job else (_shown(result),)))
+            except InvalidJob as error:
+                shares.append(Share(cluster=name, error=error.problem))
+        refused = picked.obstacles.items() if picked else ()
+        passed_over = tuple(
+            PassedOver(cluster=name, reason=o.code, message=o.message) for name, o in sorted(refused)
+        )
+        return outcome.but(members=tuple(shares), passed_over=passed_over, problem=steering and steering.held)
+
+
+def _share(unit: Unit, cluster: Cluster, target: Target) -> Share:
+    rendering = unit.render(cluster, target)
+    changed = (each for ref, each in rendering.objects.items() if ref in rendering.changed)
+    return Share(
+        cluster=cluster.name,
+        replicas=target.replicas,
+        overrides=tuple(map(str, rendering.overrides)),
+        overridden=tuple(map(_shown, changed)),
+        error=rendering.error,
+    )
+
+
+def _shown(obj: Json) -> Json:
+    marks = {
+        "labels": without_hub_marks(labels_of(obj)),
+        "annotations": without_hub_marks(annotations_of(obj)),
+    }
+    metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | marks
+    shown = {key: value for key, value in obj.items() if key != "status"}
+    return masked(shown | {"metadata": {key: value for key, value in metadata.items() if value}})
