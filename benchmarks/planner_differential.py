@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from dispatcher.sandbox import Member, Sandbox
 from tests.dispatcher.planning import differential
+from tests.dispatcher.planning.cases import AT_ONCE
 
-AT_ONCE = 50
 FAULTS = ("not bound", "bound after a refusal")
 
 
@@ -15,21 +15,25 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed, to run in pieces")
+    parser.add_argument("--sandbox", help="the folder of a running sandbox, whose last member is used")
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.cases)
     outcomes = defaultdict(list)
-    members = [Member("east", kinds=())]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Sandbox.start(folder, members, heartbeat_seconds=600) as fleet,
-    ):
+    with tempfile.TemporaryDirectory() as folder, sandbox(arguments.sandbox, folder) as fleet:
         for start in range(0, len(seeds), AT_ONCE):
-            for outcome, found in differential.run(fleet.api("east"), seeds[start : start + AT_ONCE]).items():
-                outcomes[outcome] += found
-            print(f"{min(start + AT_ONCE, len(seeds))} of {len(seeds)} cases", flush=True)
-    for outcome, found in sorted(outcomes.items()):
-        print(f"{outcome:32} {len(found):5}", *(["seeds:", *found] if len(found) <= 12 else []))
+            batch = seeds[start : start + AT_ONCE]
+            found = differential.run(fleet, [*fleet.members][-1], batch)
+            for outcome, each in found.items():
+                outcomes[outcome] += each
+            counts = {outcome: len(each) for outcome, each in found.items()}
+            print(f"seeds {batch[0]} to {batch[-1]}: {counts}", flush=True)
+    for outcome, each in sorted(outcomes.items()):
+        print(f"{outcome:32} {len(each):5}", *(["seeds:", *each] if len(each) <= 12 else []))
     return int(any(outcomes[fault] for fault in FAULTS))
+
+
+def sandbox(running: str | None, folder: str) -> Sandbox:
+    return Sandbox.attach(running) if running else Sandbox.start(folder, [Member("east", kinds=())])
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def fit(
     def work_out() -> Fit | Obstacle | None:
         try:
             site = Site(demand, cluster, roles_on(cluster.name, cluster.catalog, demand, avoid), keep_off)
-            answer = _in_free_room(site) if way is Way.FREE else _last_resort(site, way)
+            answer = _in_free_room(site, avoid) if way is Way.FREE else _last_resort(site, way)
         except Refused as refused:
             answer = refused.obstacle
         return (
@@ -61,9 +61,19 @@ def fit(
             else answer
         )
 
-    shunned = tuple(tuple(labels.items()) for labels in avoid)
-    key = demand.shape, way, frozenset(keep_off), shunned, cluster.autoscaling, personal and demand.key
+    key = (
+        demand.shape,
+        way,
+        frozenset(keep_off),
+        _hashable(avoid),
+        cluster.autoscaling,
+        personal and demand.key,
+    )
     return _remembered(cluster.memo, key, work_out)
+
+
+def _hashable(avoid: Sequence[Labels]) -> Hashable:
+    return tuple(tuple(labels.items()) for labels in avoid)
 
 
 def _remembered(memo: dict[Hashable, Any], key: Hashable, work_out: Callable[[], _T]) -> _T:
@@ -83,14 +93,14 @@ def _outranks_a_tenant(demand: Demand, cluster: Cluster) -> bool:
     return lower and all(each.preempts for each in classes)
 
 
-def _in_free_room(site: Site) -> Fit | Obstacle:
+def _in_free_room(site: Site, avoid: Sequence[Labels]) -> Fit | Obstacle:
     demand, cluster = site.demand, site.cluster
     answer = over_quota(demand, cluster, site.roles) or site.attempt(NOW)
     if isinstance(answer, Fit) or (answer and answer.permanent):
         return answer
     if not cluster.autoscaling:
-        never = _remembered(cluster.empty_memo, demand.shape, lambda: _even_when_empty(demand, cluster))
-        if never:
+        key = demand.shape, _hashable(avoid)
+        if never := _remembered(cluster.empty_memo, key, lambda: _even_when_empty(site)):
             return never
     for role in site.roles:
         for rule in role.rules.about_pods:
@@ -98,10 +108,8 @@ def _in_free_room(site: Site) -> Fit | Obstacle:
     return answer or site.obstacle(NOW)
 
 
-def _even_when_empty(demand: Demand, cluster: Cluster) -> Obstacle | None:
-    site = Site(
-        replace(demand, mode=GangMode.CHECK), cluster, roles_on(cluster.name, cluster.catalog, demand)
-    )
+def _even_when_empty(now: Site) -> Obstacle | None:
+    site = Site(replace(now.demand, mode=GangMode.CHECK), now.cluster, now.all_roles)
     return None if site.attempt(EMPTY) else replace(site.obstacle(EMPTY), permanent=True)
 
 

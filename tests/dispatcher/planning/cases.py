@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from dispatcher.planning.podrules import HOSTNAME, REQUIRED
 from tests.dispatcher.planning.builders import apart, demand, near, node, pod, role, spread, term, thing
 
+AT_ONCE = 50
+"""So many consecutive seeds have different names. Later ones use the namespaces again."""
 TAINT = {"key": "dedicated", "value": "ml", "effect": "NoSchedule"}
 
 
 @dataclass
 class Case:
+    seed: int
     name: str
     nodes: list
     pods: list
@@ -32,9 +35,9 @@ def make_case(seed, *, objects=False):
 
 class _Maker:
     def __init__(self, seed, objects):
-        self.random, self.name, self.with_objects = random.Random(seed), f"case-{seed}", objects
+        self.random, self.name, self.with_objects = random.Random(seed), f"case-{seed % AT_ONCE}", objects
         self.zone, self.rack = f"{self.name}.test/zone", f"{self.name}.test/rack"
-        self.objects = []
+        self.seed, self.objects = seed, []
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -53,7 +56,7 @@ class _Maker:
         podsets = [self.role(name, shared) for name in names]
         if self.with_objects:
             self.namespace_objects()
-        return Case(self.name, nodes, pods, self.objects, podsets)
+        return Case(self.seed, self.name, nodes, pods, self.objects, podsets)
 
     def node(self, index):
         zone = self.one_of(*"abc")
@@ -135,7 +138,7 @@ class _Maker:
         return made | {option: value for option, value in options.items() if self.chance(0.2)}
 
     def role_objects(self, role_name):
-        name, spec = f"{self.name}-{role_name.lower()}", {}
+        name, spec = f"seed-{self.seed}-{role_name.lower()}", {}
         if self.chance(0.12):
             scheduling = {
                 "nodeSelector": {"model": "a100"},

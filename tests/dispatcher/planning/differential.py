@@ -15,7 +15,6 @@ from dispatcher.kube.errors import AlreadyExists, Forbidden
 from dispatcher.planning.placeholders import placeholder, release_patch
 from dispatcher.planning.plan import GangMode, Plan
 from dispatcher.planning.planner import plan
-from dispatcher.sandbox.description import ANNOTATION
 from jobkinds.pods import add_node_terms
 from tests.dispatcher.planning.builders import cluster
 from tests.dispatcher.planning.cases import make_case
@@ -28,9 +27,9 @@ OBJECTS = {
 CASE = "differential.test/case"
 
 
-def run(api, seeds):
+def run(fleet, member, seeds):
     """The seeds by outcome. A Reserve plan is `bound as planned`, `bound after a refusal` or `not bound`."""
-    trial = _Trial(api, [make_case(seed, objects=True) for seed in seeds])
+    trial = _Trial(fleet, member, [make_case(seed, objects=True) for seed in seeds])
     try:
         return trial.run()
     finally:
@@ -38,8 +37,9 @@ def run(api, seeds):
 
 
 class _Trial:
-    def __init__(self, api, cases):
-        self.api, self.cases = api, {case.name: case for case in cases}
+    def __init__(self, fleet, member, cases):
+        self.fleet, self.member, self.api = fleet, member, fleet.api(member)
+        self.cases = {case.name: case for case in cases}
         self.unheld = set()
 
     def each(self, action, items):
@@ -75,11 +75,14 @@ class _Trial:
         eventually(ready)
 
     def mine(self, manifests):
-        return [each for each in manifests if each["metadata"]["namespace"] in self.cases]
+        live = (each for each in manifests if "deletionTimestamp" not in each["metadata"])
+        return [each for each in live if each["metadata"]["namespace"] in self.cases]
 
     def set_up_case(self, case):
         for node in case.nodes:
             self.api.create(kinds.NODE, node)
+            # With no kubelet there are no heartbeats to slow things down, and a terminating pod stays.
+            self.fleet.kill_node(self.member, node["metadata"]["name"])
         eventually(lambda: self.api.find(kinds.SERVICE_ACCOUNT, "default", case.name))
         for pod in case.pods:
             self.create_tenant(deepcopy(pod))
@@ -100,14 +103,12 @@ class _Trial:
         del metadata["uid"]
         where = metadata["name"], metadata["namespace"]
         terminating = metadata.pop("deletionTimestamp", None)
-        metadata["annotations"] = {f"{ANNOTATION}shutdown-seconds": "600"}
         if status:
             pod["spec"]["schedulingGates"] = [{"name": "differential.test/waits"}]
         self.api.create(kinds.POD, pod)
         if status:
             self.api.patch(kinds.POD, *where, {"status": status}, subresource="status")
         if terminating:
-            eventually(lambda: self.api.get(kinds.POD, *where)["status"]["phase"] == "Running")
             self.api.delete(kinds.POD, *where, grace=600)
 
     def hand_over(self, seats, plans):
@@ -210,7 +211,7 @@ class _Trial:
                 outcome = (
                     "bound after a refusal" if any(name in refused for _, name in own) else "bound as planned"
                 )
-            outcomes[outcome].append(int(case.removeprefix("case-")))
+            outcomes[outcome].append(self.cases[case].seed)
         return outcomes
 
     def clear(self):

@@ -236,6 +236,7 @@ def test_a_gang_stays_off_named_and_labelled_nodes():
     assert layout(plan_on(job, east, 0, keep_off={"n1"})) == {"n2": 1}
     assert layout(plan_on(job, east, 0, avoid=[{"model": "a100"}])) == {"n2": 1}
     assert not plan_on(job, east, 0, keep_off={"n2"}, avoid=[{"model": "a100"}]).permanent
+    assert plan_on(demand(role(2, 8)), east, 0, avoid=[{"model": "a100"}]).permanent
 
 
 def test_the_size_is_what_the_member_will_admit():
