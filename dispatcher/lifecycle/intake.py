@@ -11,6 +11,10 @@ from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import JobKind, Reference
 
 
+# As many as a float can tell apart within one second of epoch time.
+_VERSIONS = 2**21
+
+
 class Sizing:
     """What is worked out from a job's spec, once for each edit of it."""
 
@@ -56,7 +60,7 @@ class HubJob:
 
     def seniority(self, status: DispatchStatus) -> float:
         """Creation times are in whole seconds. Within one, jobs rank by the version that we first saw."""
-        return self.created + (status.arrival or self.version) % 1_000_000 / 1_000_000
+        return self.created + (status.arrival or self.version) % _VERSIONS / _VERSIONS
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
         mine, theirs = (

@@ -1,0 +1,257 @@
+"""A job's life, story by story."""
+
+from dataclasses import replace
+
+import pytest
+
+from dispatcher.api.dispatch import MAX_HISTORY
+from dispatcher.api.member import Contact
+from dispatcher.lifecycle.pods import Stage
+from dispatcher.lifecycle.signals import NodeHealth, Sign
+from dispatcher.lifecycle.situation import Preemption
+from dispatcher.planning.plan import GangMode
+from tests.dispatcher.lifecycle.world import ELASTIC, RIGID, SPARK, World
+
+EVICTED = Sign("Evicted", "EvictionByEvictionAPI")
+DEAD = NodeHealth(down=Sign("NodeLost", "unreachable"), lost=True)
+WARNED = NodeHealth(warning=Sign("SpotReclaim", "spot-itn"))
+
+
+def running(*arguments, **options):
+    world = World(*arguments, **options)
+    assert where(world.settle()) == ("Running", "east", 1)
+    return world
+
+
+def where(status):
+    return status.phase, status.cluster, status.attempt
+
+
+def events(world):
+    return [entry.event for entry in world.status.history]
+
+
+def evict(world, role):
+    world.delete(world.home, world.pod(role), loss=EVICTED)
+
+
+@pytest.mark.parametrize(
+    ("gang", "losses", "expected"),
+    [
+        (RIGID, ["Master"], ("Running", "west", 2)),
+        (RIGID, ["Worker"], ("Running", "west", 2)),
+        (ELASTIC, ["Worker"], ("Running", "east", 1)),
+        (ELASTIC, ["Worker", "Worker"], ("Running", "west", 2)),
+        (SPARK, ["executor", "executor"], ("Running", "east", 1)),
+        (SPARK, ["driver"], ("Running", "west", 2)),
+    ],
+)
+@pytest.mark.parametrize("mode", GangMode)
+def test_what_a_loss_means_depends_on_the_job(gang, losses, expected, mode):
+    world = running(gang, mode, replaces_failed=True)
+    for role in losses:
+        evict(world, role)
+    world.relist(world.home)
+
+    assert where(world.settle(2)) == expected
+
+
+def test_an_elastic_job_that_fails_of_a_survivable_loss_is_moved_even_across_a_restart():
+    world = running(ELASTIC, replaces_failed=True)
+    evict(world, "Worker")
+    world.settle()
+    world.crash()
+    world.replaces_failed = False
+    world.exit(world.home, world.pod("Worker"), 1)
+
+    assert where(world.settle(2)) == ("Running", "west", 2)
+
+
+def test_a_crash_long_after_a_survivable_loss_is_the_jobs_own():
+    world = running(SPARK)
+    evict(world, "executor")
+    world.settle()
+    world.now += 3600
+    world.exit(world.home, world.pod("driver"), 1)
+
+    assert where(world.settle(2)) == ("Failed", "east", 1)
+
+
+def test_pods_that_finish_minutes_apart_and_are_tidied_away_break_nothing():
+    world = running()
+    worker = world.pod("Worker")
+    world.exit(world.home, worker)
+    world.settle()
+    world.home.put("nodes", worker.node, DEAD)
+    world.home.remove("pods", worker.uid)
+    world.crash()
+    world.now += 900
+
+    assert where(world.settle(2)) == ("Running", "east", 1)
+
+
+def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():
+    world = running(replaces_failed=True)
+    world.now += 60
+    world.exit(world.home, world.pod("Worker"), 137)
+    world.settle(2)
+    world.crash()
+
+    assert where(world.settle(2)) == ("Running", "east", 1)
+    assert [pod.stage for pod in world.home.gang()] == [Stage.RUNNING] * 3
+
+
+def test_a_verdict_waits_at_most_a_minute_for_a_node_that_shows_no_life():
+    world = running()
+    world.quiet_nodes.add(world.pod("Worker").node)
+    world.exit(world.home, world.pod("Master"), 1)
+
+    assert world.settle(59).reason_code == "Failing"
+    status = world.settle(2)
+    assert (status.phase, status.history[-1].exit_code, status.history[-1].log) == ("Failed", 1, "Traceback")
+    assert not any(pod.alive for pod in world.home.gang())
+
+
+def test_a_leader_that_exits_cleanly_because_it_was_evicted_has_not_succeeded():
+    world = running(replaces_failed=True)
+    leader = world.pod("Master")
+    evict(world, "Master")
+    world.exit(world.home, leader)
+    world.move(world.home)
+    assert world.home.job.outcome.state == "Succeeded"
+    world.relist(world.home)
+
+    assert where(world.settle()) == ("Running", "west", 2)
+
+
+def test_a_job_that_succeeds_just_before_it_is_stopped_never_runs_again():
+    world = running()
+    world.home.put("nodes", world.pod("Worker").node, DEAD)
+    world.relist(world.home)
+    world.step()
+    assert world.status.phase == "Recovering"
+    world.exit(world.home, world.pod("Master"))
+    world.move(world.home)
+
+    assert where(world.settle(2)) == ("Succeeded", "east", 1)
+    assert not world.members["west"].pods
+
+
+def test_a_warning_stops_the_job_only_once_its_replacement_is_held():
+    world = running()
+    world.home.put("nodes", world.pod("Worker").node, WARNED)
+    while not (world.status.departure and world.status.departure.stopping_since):
+        assert world.turn()
+
+    assert world.status.next.serial in world.held
+    assert [pod.stage for pod in world.home.gang()] == [Stage.RUNNING] * 3
+    assert where(world.settle()) == ("Running", "west", 2)
+
+
+def test_with_no_room_a_warned_job_still_stops_in_time_to_checkpoint():
+    world = running()
+    world.room = []
+    world.home.put("nodes", world.pod("Worker").node, WARNED)
+
+    status = world.settle()
+    assert (*where(status), status.recovering) == ("Queued", None, 2, True)
+
+
+def test_a_move_waits_for_room_and_can_be_called_off():
+    world = running()
+    world.room, world.job = ["east"], replace(world.job, move=(1, None))
+    assert (*where(world.settle(30)), world.status.reason_code) == ("Running", "east", 1, "Moved")
+
+    world.job = replace(world.job, move=None)
+    assert world.settle().departure is None
+
+    world.room, world.job = ["east", "west"], replace(world.job, move=(1, None))
+    assert (*where(world.settle()), world.status.failovers) == ("Running", "west", 2, 0)
+
+
+def test_a_victim_uses_no_failover_and_is_not_first_in_its_queue():
+    world = running(max_failovers=0)
+    world.room, world.preemption = [], Preemption("another", "its queue took its guarantee back")
+
+    status = world.settle()
+    assert (status.phase, status.failovers, status.recovering) == ("Queued", 0, False)
+
+
+def test_repeated_failovers_back_off_and_end_at_the_limit():
+    world = running(max_failovers=5)
+    waits = []
+    for _ in range(5):
+        evict(world, "Worker")
+        waits.append((world.settle().not_before or world.now) - world.now)
+        world.settle(5)
+    evict(world, "Worker")
+
+    assert waits == [0, 0, 1, 2, 4]
+    assert (world.settle().phase, world.status.reason_code) == ("Failed", "TooManyFailovers")
+    assert "max-failovers (5)" in world.status.reason
+
+
+@pytest.mark.parametrize(
+    ("contact", "standing", "options", "moves_after"),
+    [
+        (Contact.SILENT, {}, {}, 120),
+        (Contact.SILENT, {}, {"cluster_loss_seconds": 30}, 30),
+        (Contact.SILENT, {"hold_until": 1200}, {}, 200),
+        (Contact.SILENT, {"hub_suspect": True}, {}, None),
+        (Contact.SILENT, {}, {"on_cluster_loss": "Wait"}, None),
+        (Contact.SILENT, {"confirmed_lost": True}, {"on_cluster_loss": "Wait"}, 0),
+        (Contact.REFUSED, {}, {}, None),
+        (Contact.CONNECTING, {}, {}, None),
+    ],
+)
+def test_when_a_job_leaves_a_member_that_does_not_answer(contact, standing, options, moves_after):
+    world = running(**options)
+    world.set_contact(world.home, contact, **standing)
+
+    moved = next((second for second in range(300) if world.settle(second > 0).cluster == "west"), None)
+
+    assert moved == moves_after
+
+
+def test_repeated_short_outages_restart_nothing():
+    world = running()
+    for _ in range(25):
+        world.set_contact(world.home, Contact.SILENT)
+        world.now += 100
+        world.settle()
+        world.set_contact(world.home, Contact.CONNECTED)
+        world.settle()
+
+    assert events(world) == ["Queued", "Dispatched", "Running"]
+
+
+def test_a_reservation_that_is_not_bound_in_time_moves_on_without_using_an_attempt():
+    world = World()
+    world.members["east"].schedules = False
+
+    assert where(world.settle(10)) == ("Reserving", "east", 1)
+    assert where(world.settle(1)) == ("Running", "west", 1)
+    assert not world.members["east"].pods
+
+
+@pytest.mark.parametrize(("mode", "seconds"), [(GangMode.RESERVE, 11), (GangMode.CHECK, 61)])
+def test_a_partly_bound_gang_is_withdrawn(mode, seconds):
+    world = World(RIGID, mode)
+    east = world.members["east"]
+    while not any(pod.node for pod in east.gang()):
+        assert world.turn()
+    east.schedules = False
+
+    assert where(world.settle(seconds - 1)) == ("Starting", "east", 1)
+    assert where(world.settle(1)) == ("Running", "west", 2)
+    assert not east.pods
+
+
+def test_the_history_is_bounded_and_keeps_the_arrival():
+    world = running()
+    for _ in range(20):
+        for suspended in (True, False):
+            world.job = replace(world.job, suspended=suspended)
+            world.settle()
+
+    assert (len(events(world)), events(world)[0], events(world)[-1]) == (MAX_HISTORY, "Queued", "Running")
