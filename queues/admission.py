@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from jobkinds.resources import Resources
 from queues import reasons
+from queues.answers import Blocked, Offer
 from queues.backfill import Contender, node_scope
 from queues.claims import Claim
 from queues.contest import RETRY, Contest
@@ -12,7 +13,7 @@ from queues.fairness import turns
 from queues.ledger import Ledger
 from queues.lines import Line, Lines, Tier
 from queues.model import Planner, Preempt, Reason, Request, Start, Tenant, Verdict
-from queues.room import Blocked, Offer, Room
+from queues.room import Room
 from queues.spec import QueueSpec
 from queues.telling import Teller
 from queues.tree import Queue
@@ -44,11 +45,13 @@ class Admission:
         reranked = _by_age_alone(old.values()) ^ _by_age_alone(new.values())
         self._contest.requeued(reranked)
         self._refile(*(job for name in reranked for line in self.lines.of(name) for job in line.jobs))
-        self.room.reset(self.room.members)
+        self.room.nodes.reset(self.room.nodes.members)
         self.lines.wake_all()
 
     def want(self, job: Request) -> None:
         old = self.lines.jobs.get(job.key)
+        if old and old.apart and old.demand != job.demand:
+            self.room.nodes.forget(old)
         if old != job:
             self._leave(job.key)
             self._refile(job)
@@ -84,7 +87,7 @@ class Admission:
 
     def reconsider(self, key: str) -> None:
         if line := self.lines.line_of.get(key):
-            self.room.forget(line.head)
+            self.room.nodes.forget(line.head)
             self.lines.wake(line)
 
     def grant(self, key: str, extra: Resources) -> bool:
@@ -167,7 +170,7 @@ class Admission:
         return self._contend(line, who, claims, answer, now)
 
     def _contend(self, line: Line, who: Contender, claims: list[Claim], blocked: Blocked, now: float) -> None:
-        job, events = who.job, blocked.events(who.job)
+        job, events = who.job, blocked.events()
         if blocked.permanent:
             return self._give_up(line, reasons.explain(blocked, None), events)
         if line.tier is Tier.REPLACING:
@@ -224,9 +227,9 @@ class Admission:
 
     def _take_in_changes(self, now: float) -> None:
         members = sorted(self.planner.members())
-        if members != self.room.members:
-            self._disturbed.update(members, self.room.members)
-            self.room.reset(members)
+        if members != self.room.nodes.members:
+            self._disturbed.update(members, self.room.nodes.members)
+            self.room.nodes.reset(members)
             self.lines.wake_all()
         if self.wake_at is not None and now >= self.wake_at:
             self._retry_due, self._retried = False, now
@@ -234,9 +237,10 @@ class Admission:
         self._contest.tick(now)
         if changed := self._changed | self._disturbed:
             disturbed, self._disturbed, self._changed = self._disturbed, set(), set()
-            self.backfill.capacity = self.planner.capacity()
+            if disturbed and (capacity := self.planner.capacity()) != self.backfill.capacity:
+                self.backfill.capacity = capacity
             self.ledger.relabel(changed)
-            for event in self.room.changed(changed, self.lines.sleepers):
+            for event in self.room.nodes.changed(changed, self.lines.sleepers):
                 self.lines.announce(event)
             self._contest.renew(changed, disturbed, now)
 
@@ -245,8 +249,6 @@ class Admission:
             self.lines.remove(key)
             self._contest.drop(key)
             self.lines.announce(("order", job.queue))
-            if job.apart:
-                self.room.forget(job)
 
     def _refile(self, *jobs: Request) -> None:
         for job in jobs:

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jobkinds.resources import PODS, Resources
+from queues.answers import Excess, Offer
 from queues.claims import Claim, Claims
 from queues.fairness import PATIENCE_SECONDS, goes_before
 from queues.ledger import Account, Ledger
 from queues.lines import Order, Tier
 from queues.model import Request
-from queues.room import Excess, Offer, Room, shortest_prefix
+from queues.room import Room, shortest_prefix
 from queues.tree import Queue, size_of
 
 LEAST_GUESS = 600.0
@@ -99,7 +100,7 @@ class Backfill:
     def on_nodes(self, who: Contender, others: list[Claim], now: float) -> Claim | None:
         """A claim on the nodes that will free soonest, unless other tenants' pods are what is in the way."""
         job, order, queue = who
-        members = self._room.possible_members(job)
+        members = self._room.nodes.possible_members(job)
         found = self._clear(job, queue, others, self._on(members), members, now)
         if found is None:
             return None
@@ -130,7 +131,7 @@ class Backfill:
         """
         assert claim.spot
         job, queue, home = claim.job, claim.levels[0], claim.spot.member
-        if home not in self._room.members:
+        if home not in self._room.nodes.members:
             return None
         sooner = [] if claim.preempting else self._due_before(claim, changed, now)
         if home not in changed and not sooner:
@@ -160,7 +161,7 @@ class Backfill:
 
     def _due_before(self, claim: Claim, changed: Collection[str], now: float) -> list[Account]:
         due = claim.not_before(self._ledger, now)
-        members = [member for member in self._room.possible_members(claim.job) if member in changed]
+        members = [member for member in self._room.nodes.possible_members(claim.job) if member in changed]
         return [a for a in self._on(members) if (end := a.tenant.ends(now)) is not None and end < due]
 
     def _on(self, members: Iterable[str]) -> list[Account]:
@@ -170,7 +171,7 @@ class Backfill:
         under = list(self._ledger.under(queue.path[-1]))
         return any(
             isinstance(self._room.offer(job, queue, (), {*under, *self._on([member])}, [member]), Offer)
-            for member in self._room.possible_members(job)
+            for member in self._room.nodes.possible_members(job)
         )
 
     def _clear(

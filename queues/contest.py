@@ -4,12 +4,13 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 
+from queues.answers import Blocked, Offer
 from queues.backfill import Backfill, Contender, node_scope, quota_scope
 from queues.claims import Claim, Claims
 from queues.fairness import PATIENCE_SECONDS
 from queues.ledger import Account, Ledger
 from queues.lines import Lines
-from queues.room import Blocked, Offer, Room
+from queues.room import Room
 from queues.tree import SEVERAL_NODES, size_of
 from queues.victims import Hunt
 

@@ -30,8 +30,7 @@ class Account:
         return self.tenant.spot.member if self.tenant.spot else None
 
     def touches(self, spot: Spot) -> bool:
-        own = self.tenant.spot
-        return own is not None and own.member == spot.member and not own.nodes.keys().isdisjoint(spot.nodes)
+        return self.tenant.spot is not None and self.tenant.spot.overlaps(spot)
 
 
 class Ledger:

@@ -30,6 +30,8 @@ class Request:
     may_preempt: bool = True
     demand: Any = field(default=None, compare=False)
     """The planner's own description."""
+    outline: Request | None = field(default=None, compare=False)
+    """The same pods, free of what is particular to their namespace. It fits wherever the job does."""
     apart: bool = field(default=False, compare=False)
     """It was refused for a reason of its own, so it no longer stands for others of its shape."""
 
@@ -47,6 +49,9 @@ class Spot:
     nodes: Mapping[str, Resources]
     plan: Any = None
     """The planner's own description."""
+
+    def overlaps(self, other: Spot) -> bool:
+        return self.member == other.member and not self.nodes.keys().isdisjoint(other.nodes)
 
 
 @dataclass(frozen=True, slots=True)

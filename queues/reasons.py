@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Hashable
 
+from queues.answers import Blocked, Excess
 from queues.claims import Claim
 from queues.model import Reason, Request
-from queues.room import Blocked, Excess
 from queues.tree import JOBS, Queue
 
 BEHIND_CLAIM = "BehindClaim"

@@ -7,11 +7,12 @@ from itertools import islice
 
 from queues import reasons
 from queues.admission import Admission
+from queues.answers import Blocked, Offer
 from queues.backfill import Contender, node_scope
 from queues.ledger import Account
 from queues.lines import Line, Tier
 from queues.model import Reason, Request
-from queues.room import Blocked, Offer, Room
+from queues.room import Room
 from queues.tree import JOBS, Queue, devices
 
 NAMED_AHEAD = 5
@@ -110,7 +111,7 @@ def _diagnose(
     claims = backfill.outlasted(job, backfill.binding(Contender(job, line.order(job), queue)), now)
     # A room of its own has no remembered refusals, so every number is of this moment.
     room = Room(admission.planner, admission.ledger)
-    room.reset(sorted(admission.planner.members()))
+    room.nodes.reset(sorted(admission.planner.members()))
     answer = room.offer(job, queue, claims)
     if isinstance(answer, Blocked):
         answer = room.unless_it_never_fits(job, answer)
@@ -141,7 +142,7 @@ def _foresee(
         rivals = (name for name in admission.lines.by_queue if level in ledger.queue(name).path)
     else:
         resource = min(devices(job.requests), default="cpu")
-        members = admission.room.possible_members(job)
+        members = admission.room.nodes.possible_members(job)
         pool = [account for member in members for account in ledger.by_member.get(member, {}).values()]
         ahead = [other for other in ahead if other.hardware == job.hardware]
         free = 0

@@ -51,6 +51,7 @@ class Queue:
     problem: Reason | None = None
     usable: bool = True
     """False when its limits can't be known. Then it starts no job, and none of its jobs is stopped."""
+    _share: tuple[Resources, float] | None = None
 
     @property
     def name(self) -> str:
@@ -58,6 +59,7 @@ class Queue:
 
     def add(self, charge: Resources, sign: int = 1) -> None:
         for queue in self.path:
+            queue._share = None
             for name, amount in charge.items():
                 queue.usage[name] += sign * amount
 
@@ -85,7 +87,9 @@ class Queue:
 
     def share(self, capacity: Resources) -> float:
         """The largest fraction that it borrows of any resource, over its weight."""
-        return dominant_share(self.borrowed(), capacity) / self.spec.weight
+        if self._share is None or self._share[0] is not capacity:
+            self._share = capacity, dominant_share(self.borrowed(), capacity) / self.spec.weight
+        return self._share[1]
 
     def show(self, name: str, amount: int) -> str:
         resource = self.flavors[name].resource if name in self.flavors else name

@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from jobkinds.resources import Resources
+from queues.answers import Offer
 from queues.claims import Claim
 from queues.fairness import within_guarantee
 from queues.ledger import Account, Ledger, supposing
 from queues.model import Request
-from queues.room import Offer, Room, shortest_prefix
+from queues.room import Room, shortest_prefix
 from queues.tree import Queue, branches, devices
 
 MEMBERS_COMPARED = 4
@@ -63,7 +64,7 @@ class Hunt:
     def best(self) -> Eviction | None:
         """The fewest victims, then the lowest, then the youngest."""
         candidates = self._candidates()
-        possible = set(self._room.possible_members(self._job))
+        possible = set(self._room.nodes.possible_members(self._job))
         # Victims for quota can be anywhere, so a member with no candidate on it may be the best.
         anywhere = sorted(possible) if self._limited and candidates else ()
         members = dict.fromkeys([*(a.member for a in (*self._leaving, *candidates)), *anywhere])

@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.cycle import QuotaTicket
+from dispatcher.cycle import QuotaTicket, scheduler
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import Obstacle
+from dispatcher.planning.planner import plan
 from dispatcher.planning.plugins import Plugin
 from jobkinds.resources import Resources
 from tests.queues.scenario import A100, GPU, H100, Scenario, node, queue
@@ -208,3 +209,17 @@ def test_a_line_at_its_limit_is_not_planned_again_when_room_changes():
     fleet.scheduler.room_changed("east")
     fleet.settle()
     assert asked == []
+
+
+def test_like_jobs_of_many_namespaces_share_one_answer_but_keep_their_own_reasons(monkeypatch):
+    fleet = Scenario(east=1)
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "ns1"}}
+    hard = {"hard": {f"requests.{GPU}": "0"}}
+    fleet.clusters["east"].note(quota | {"spec": hard, "status": hard})
+    for number in range(30):
+        fleet.submit(f"j{number}", 8, namespace=f"ns{number}")
+    assert "quota" in fleet.reasons["j1"][0].message.lower()
+    plans = []
+    monkeypatch.setattr(scheduler, "plan", lambda *args, **rest: plans.append(args) or plan(*args, **rest))
+    fleet.finish("j0")
+    assert (list(fleet.running), len(plans) < 15) == (["j2"], True)

@@ -1,0 +1,127 @@
+"""What the queues' work costs as more jobs wait: `python -m benchmarks.queue_scale`.
+
+The fleet is full. Jobs end at random, others arrive to keep the backlog level, and the CPU time of the real
+Scheduler and planner is divided by the jobs that start. Then spot nodes are swapped under running jobs.
+"""
+
+import argparse
+import gc
+import itertools
+import random
+import time
+from dataclasses import replace
+
+from dispatcher.cycle import Holding, Place, Scheduler, Ticket, Wait
+from dispatcher.planning.demand import Demand
+from dispatcher.simulator.fleet import GPU, Fleet, Member, NodePool
+from jobkinds.gang import Gang, PodSet
+from jobkinds.resources import Resources
+from queues import QueueSpec
+
+SIZES = {1: 8, 2: 2, 4: 2, 8: 6, 16: 1, 32: 1}
+GANGS = {
+    gpus: Gang((PodSet("Worker", pods, Resources({GPU: gpus // pods}), {"spec": {}}, pods),))
+    for gpus in SIZES
+    for pods in [max(1, gpus // 8)]
+}
+
+
+class Load:
+    def __init__(self, members: int, nodes: int, queues: int, waiting: int) -> None:
+        pools = (NodePool(count=nodes),)
+        self.clusters = Fleet(tuple(Member(name=f"m{n}", nodes=pools) for n in range(members))).clusters()
+        self.scheduler = Scheduler(self.clusters)
+        self.scheduler.set_queues(QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues))
+        self.queues, self.chance, self.numbers = queues, random.Random(0), itertools.count()
+        self.tickets: dict[str, Ticket] = {}
+        self.running: dict[str, Holding] = {}
+        self.now, self.told = 0.0, 0
+        while len(self.tickets) - len(self.running) < waiting:
+            self.submit(waiting - len(self.tickets) + len(self.running))
+            self.settle()
+
+    def submit(self, count: int) -> None:
+        for number in itertools.islice(self.numbers, count):
+            [gpus] = self.chance.choices(list(SIZES), list(SIZES.values()))
+            key, team = f"job-{number}", self.chance.randrange(self.queues)
+            demand = Demand(key=key, name=key, namespace=f"team-{team}", gang=GANGS[gpus])
+            self.tickets[key] = Ticket(demand, f"q{team}", number / 1e6)
+            self.scheduler.want(self.tickets[key])
+
+    def settle(self) -> list[str]:
+        started = []
+        while True:
+            for decision in self.scheduler.cycle(self.now):
+                self.told += isinstance(decision, Wait)
+                if isinstance(decision, Place):
+                    ticket = self.tickets[decision.key]
+                    about = decision.key, ticket.queue, ticket.demand.namespace, 0, ticket.created
+                    holding = Holding(*about, self.now, plan=decision.plan, serial=ticket.demand.serial)
+                    self.running[decision.key] = holding
+                    self.scheduler.hold(holding)
+                    started.append(decision.key)
+            if not self.scheduler.pending:
+                return started
+
+    def admission(self, count: int) -> tuple[float, float]:
+        """CPU seconds, and Wait decisions, for each job started."""
+        began, told, started = time.process_time(), self.told, 0
+        while started < count:
+            self.now += 1
+            holding = self.running.pop(self.chance.choice(list(self.running)))
+            assert holding.plan
+            self.clusters[holding.plan.cluster].unbook(f"{holding.key}/{holding.serial}")
+            self.scheduler.release(holding.key)
+            self.scheduler.room_changed(holding.plan.cluster)
+            now_started = len(self.settle())
+            self.submit(now_started)
+            started += now_started + len(self.settle())
+        return (time.process_time() - began) / started, (self.told - told) / started
+
+    def failover(self, count: int) -> float:
+        """CPU seconds for each job, when this many lose their node at once and as many new nodes come."""
+        whole = [h for h in self.running.values() if self.tickets[h.key].demand.gang is GANGS[8]]
+        hit = self.chance.sample(whole, count)
+        for holding in hit:
+            assert holding.plan
+            cluster, [name] = self.clusters[holding.plan.cluster], holding.plan.nodes
+            cluster.set_node(replace(cluster.nodes[name], name=f"node-{next(self.numbers)}"))
+            cluster.remove_node(name)
+            cluster.unbook(f"{holding.key}/{holding.serial}")
+        began = time.process_time()
+        for holding in hit:
+            assert holding.plan
+            ticket = self.tickets[holding.key]
+            demand = replace(ticket.demand, serial=holding.serial + 1)
+            self.tickets[holding.key] = replace(ticket, demand=demand, recovering=True)
+            self.scheduler.want(self.tickets[holding.key])
+            self.scheduler.room_changed(holding.plan.cluster)
+        started = self.settle()
+        assert set(started[:count]) == {holding.key for holding in hit}, "a new job went before a replacement"
+        return (time.process_time() - began) / count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"members": 10, "nodes": 200, "queues": 20, "admissions": 200, "wave": 500}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments = parser.parse_args()
+    costs = []
+    for waiting in (5_000, 50_000):
+        load = Load(arguments.members, arguments.nodes, arguments.queues, waiting)
+        gc.collect()
+        cost, told = load.admission(arguments.admissions)
+        costs.append(cost)
+        print(
+            f"{waiting} waiting, {len(load.running)} running: "
+            f"{cost * 1000:.1f} ms and {told:.1f} Wait decisions an admission",
+            flush=True,
+        )
+    print(f"ratio {costs[1] / costs[0]:.2f} (target: at most 2)")
+    single, wave = sum(load.failover(1) for _ in range(20)) / 20, load.failover(arguments.wave)
+    print(f"a failover: {single * 1000:.1f} ms alone, {wave * 1000:.1f} ms in a wave of {arguments.wave}")
+    print(f"ratio {wave / single:.2f} (target: at most 2)")
+
+
+if __name__ == "__main__":
+    main()

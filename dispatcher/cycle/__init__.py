@@ -1,0 +1,24 @@
+"""One scheduling cycle: the queues joined to the planner, for the controller and the simulator alike.
+
+A Scheduler keeps nothing that can't be told to it again: after a restart, `set_queues`, `hold` and `want`
+rebuild it. Every call is idempotent and cheap, and the work is done in `cycle`.
+"""
+
+from dispatcher.cycle.messages import Admit, Decision, Holding, Place, QuotaTicket, Standing, Ticket, Wait
+from dispatcher.cycle.scheduler import Scheduler
+from queues.model import Preempt
+from queues.standing import QueueReport
+
+__all__ = [
+    "Admit",
+    "Decision",
+    "Holding",
+    "Place",
+    "Preempt",
+    "QueueReport",
+    "QuotaTicket",
+    "Scheduler",
+    "Standing",
+    "Ticket",
+    "Wait",
+]

@@ -1,0 +1,134 @@
+"""Between the planner's types and the queues', which know nothing of each other."""
+
+import json
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from dispatcher.cycle.messages import Admit, Decision, Holding, Place, QuotaTicket, Ticket, Wait
+from dispatcher.planning.demand import Demand
+from dispatcher.planning.plan import Obstacle, Plan
+from jobkinds.resources import PODS, Resources
+from queues.model import Delay, Reason, Request, Spot, Start, Tenant, Verdict
+from queues.tree import devices
+
+
+def as_request(ticket: Ticket | QuotaTicket) -> Request:
+    if isinstance(ticket, QuotaTicket):
+        return Request(
+            ticket.key, ticket.queue, ticket.namespace, ticket.priority, ticket.created, ticket.requests, None
+        )
+    demand = ticket.demand
+    bounds = (ticket.expected_seconds, demand.gang.deadline_seconds)
+    requests, hardware, outline = _traits(_OfShape(demand.shape, demand))
+    return Request(
+        key=demand.key,
+        queue=ticket.queue,
+        namespace=demand.namespace,
+        priority=demand.priority,
+        created=ticket.created,
+        requests=requests,
+        shape=demand.shape,
+        hardware=hardware,
+        expected_seconds=min((bound for bound in bounds if bound is not None), default=None),
+        recovering=ticket.recovering,
+        may_preempt=ticket.may_preempt,
+        demand=demand,
+        outline=outline,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _OfShape:
+    shape: str
+    demand: Demand = field(compare=False)
+
+
+@lru_cache(maxsize=4096)
+def _traits(any_job: _OfShape) -> tuple[Resources, Hashable, Request | None]:
+    """What jobs of one shape have in common."""
+    demand = any_job.demand
+    requests = demand.gang.requests | Resources({PODS: demand.gang.size})
+    return requests, _hardware(demand, requests), _outline(demand, requests)
+
+
+def _outline(demand: Demand, requests: Resources) -> Request | None:
+    """A namespace's quota, defaults and volumes can only rule places out. Plug-ins and rules about other
+    pods can also let a job in, so a job with those has no outline."""
+    try:
+        about_pods = any(rules.about_pods for rules in demand.pod_rules(""))
+    except ValueError:
+        return None
+    if about_pods or demand.plugins or demand.gangs:
+        return None
+    bare = replace(demand, key="", name="", namespace="", needs=(), avoid={})
+    return Request("", "", "", demand.priority, 0, requests, bare.shape, demand=bare)
+
+
+def _hardware(demand: Demand, requests: Resources) -> Hashable:
+    """Jobs that ask for the same devices, and choose their members and nodes alike, compete."""
+    choices = set()
+    for podset in demand.gang.podsets:
+        spec = podset.template.get("spec", {})
+        affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+        choice = spec.get("nodeSelector"), affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
+        if any(choice):
+            choices.add(json.dumps(choice, sort_keys=True))
+    return devices(requests), frozenset(choices), repr(demand.rules)
+
+
+def as_spot(planned: Plan) -> Spot:
+    nodes: dict[str, Resources] = {}
+    total = Resources({PODS: sum(role.count for role in planned.roles)})
+    for role in planned.roles:
+        total += Resources(
+            {name: amount * role.count for name, amount in role.requests.items() if name != PODS}
+        )
+        for slot in role.slots:
+            amounts = role.requests * slot.count
+            nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
+    return Spot(planned.cluster, total, nodes, planned)
+
+
+def as_tenant(holding: Holding) -> Tenant:
+    spot = as_spot(holding.plan) if holding.plan else None
+    usage = spot.requests if spot else Resources()
+    if holding.usage is not None:
+        usage = holding.usage if PODS in holding.usage else holding.usage + Resources({PODS: usage[PODS]})
+    return Tenant(
+        key=holding.key,
+        queue=holding.queue,
+        priority=holding.priority,
+        started=holding.started,
+        usage=usage,
+        spot=spot,
+        expected_seconds=holding.expected_seconds,
+        stopping=holding.stopping,
+        preempted_by=holding.preempted_by,
+    )
+
+
+def as_reason(obstacle: Obstacle) -> Reason:
+    return Reason(
+        obstacle.code,
+        obstacle.message,
+        obstacle.remedy,
+        obstacle.cluster,
+        obstacle.permanent,
+        obstacle.numbers,
+        obstacle.personal,
+    )
+
+
+def as_obstacles(reasons: Iterable[Reason]) -> tuple[Obstacle, ...]:
+    return tuple(Obstacle(r.code, r.message, r.remedy, r.cluster, r.permanent, r.numbers) for r in reasons)
+
+
+def as_decision(verdict: Verdict) -> Decision:
+    match verdict:
+        case Start(key, spot):
+            return Place(key, spot.plan) if spot else Admit(key)
+        case Delay(key, reasons):
+            return Wait(key, as_obstacles(reasons))
+        case _:
+            return verdict
