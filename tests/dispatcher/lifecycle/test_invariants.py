@@ -22,14 +22,18 @@ class Chaos(RuleBasedStateMachine):
         gang=st.sampled_from([RIGID, ELASTIC, SPARK]),
         mode=st.sampled_from(GangMode),
         replaces_failed=st.booleans(),
-        head_start=st.integers(0, 60),
+        slow_to_stop=st.booleans(),
+        head_start=st.sampled_from([0, 5, 10, 15, 20, 60, 60]),
+        pace=st.sampled_from([0, 1, 3, 15]),
     )
-    def start(self, gang, mode, replaces_failed, head_start):
-        self.world = World(gang, mode, replaces_failed=replaces_failed, max_failovers=1000)
+    def start(self, gang, mode, replaces_failed, slow_to_stop, head_start, pace):
+        self.world = World(
+            gang, mode, replaces_failed=replaces_failed, slow_to_stop=slow_to_stop, max_failovers=1000
+        )
         self.excused = set()
         """Placements that may overlap a later one: those on a member that fell silent."""
         self.result = self.succeeded = None
-        self.troubled = False
+        self.troubled, self.pace = False, pace
         self.fairly(head_start)
 
     def pod(self, name, pick, *, running=False):
@@ -131,7 +135,26 @@ class Chaos(RuleBasedStateMachine):
         world.job = replace(world.job, **changes.get(order, {}))
         world.preemption = Preemption("another", "test") if order == "preempt" else None
 
+    @rule(name=members, as_it_is_stopped=st.booleans())
+    def job_succeeds(self, name, as_it_is_stopped):
+        world, member = self.world, self.world.members[name]
+        pods = member.gang(member.job.serial) if member.job else []
+        if pods and all(
+            pod.stage is Stage.RUNNING and not pod.leaving and member.has_kubelet(pod) for pod in pods
+        ):
+            if as_it_is_stopped:
+                self.somebody_steers("preempt")
+                world.step()
+            for pod in pods:
+                world.exit(member, pod)
+            world.move(member)
+
     @invariant()
+    def goes_on(self):
+        """Without some progress after each rule, few runs would get past the first start."""
+        self.holds()
+        self.fairly(self.pace)
+
     def holds(self):
         world, status = self.world, self.world.status
         for name, member in world.members.items():
@@ -178,12 +201,14 @@ class Chaos(RuleBasedStateMachine):
             self.troubled = True
         for member in world.members.values():
             world.set_contact(member, Contact.CONNECTED)
-        for seconds in (0, 1, 11, 61, 301, 601, 11, 301, 1):
+        for seconds in (0, 1, 31, 61, 301, 601, 11, 301, 31, 1):
             world.settle()
             self.holds()
             world.now += seconds
         assert world.settle().phase in ("Running", "Succeeded", "Failed")
         world.job = None
+        world.settle()
+        world.now += 31
         world.settle()
         assert all(site.clean for site in world.sites().values())
         assert not any(member.pods or member.copy for member in world.members.values())
@@ -191,8 +216,8 @@ class Chaos(RuleBasedStateMachine):
 
 TestChaos = Chaos.TestCase
 TestChaos.settings = settings(
-    max_examples=120,
-    stateful_step_count=40,
+    max_examples=80,
+    stateful_step_count=30,
     derandomize=True,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -76,8 +76,11 @@ class Member:
 
 
 class World:
-    def __init__(self, gang=RIGID, mode=GangMode.RESERVE, *, replaces_failed=False, **options):
+    def __init__(
+        self, gang=RIGID, mode=GangMode.RESERVE, *, replaces_failed=False, slow_to_stop=False, **options
+    ):
         self.now, self.mode, self.replaces_failed = 1000.0, mode, replaces_failed
+        self.slow_to_stop = slow_to_stop
         self.job = Job("default", "digest", gang, JobOptions(**options))
         self.status = DispatchStatus()
         self.members = {name: Member(name) for name in MEMBERS}
@@ -297,6 +300,8 @@ class World:
         if not member.has_kubelet(pod):
             return False
         if pod.leaving:
+            if self.slow_to_stop and self.now < pod.grace_ends:
+                return False
             member.remove("pods", pod.uid)
         elif pod.stage is Stage.UNBOUND:
             node = pod.target or f"{member.name}-spare-{next(self.serial)}"
