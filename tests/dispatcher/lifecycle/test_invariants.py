@@ -32,6 +32,8 @@ class Chaos(RuleBasedStateMachine):
         )
         self.excused = set()
         """Placements that may overlap a later one: those on a member that fell silent."""
+        self.hit = set()
+        """Placements that lost a pod, whose clean exit may be a checkpoint."""
         self.result = self.succeeded = None
         self.troubled, self.pace = False, pace
         self.fairly(head_start)
@@ -96,6 +98,7 @@ class Chaos(RuleBasedStateMachine):
         member, pod = self.pod(name, pick)
         if pod:
             self.troubled = True
+            self.hit.add(pod.serial)
             self.world.delete(member, pod, loss=loss, force=force)
 
     @rule(name=members, pick=picks, dies=st.booleans())
@@ -148,6 +151,8 @@ class Chaos(RuleBasedStateMachine):
             for pod in pods:
                 world.exit(member, pod)
             world.move(member)
+            if member.job.outcome.state is State.SUCCEEDED and member.job.serial not in self.hit:
+                self.succeeded = self.succeeded or member.job
 
     @invariant()
     def goes_on(self):
@@ -184,11 +189,7 @@ class Chaos(RuleBasedStateMachine):
             assert (status.phase, status.placements) == self.result
         elif status.phase.finished:
             self.result = status.phase, status.placements
-        for member in world.members.values():
-            copy, current = member.job, status.placement
-            if copy and current and copy.serial == current.serial and copy.outcome.state is State.SUCCEEDED:
-                self.succeeded = self.succeeded or current
-        if self.succeeded and not self.troubled and self.succeeded.serial not in self.excused:
+        if self.succeeded and self.succeeded.serial not in self.excused:
             assert status.attempt == self.succeeded.attempt
 
     def teardown(self):
