@@ -21,6 +21,25 @@ class Signal(Model):
     """What the history and the metrics call it."""
 
 
+class ExecPlugin(Model):
+    """A credential plug-in that a member's kubeconfig may run.
+
+    In a pattern, `*` stands for one word of letters, digits, `_`, `.` and `-` that begins with neither of the
+    last two. So it matches no flag and no path.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: str
+    """Exactly as the kubeconfig gives it."""
+    args: tuple[str, ...] = ()
+    """A pattern for each argument."""
+    env: dict[str, str] = {}
+    """The variables that the kubeconfig may set, each with a pattern for its value."""
+    servers: tuple[str, ...] = Field(min_length=1)
+    """Patterns for the API servers that may be sent its credential."""
+
+
 class Settings(Model):
     model_config = ConfigDict(extra="forbid")
 
@@ -30,7 +49,7 @@ class Settings(Model):
     """Warnings to heed beside the built-in ones."""
     ignored_signals: tuple[str, ...] = ()
     """Keys of built-in warnings not to heed."""
-    exec_plugins: tuple[str, ...] = ()
+    exec_plugins: tuple[ExecPlugin, ...] = ()
     """The commands that a member's kubeconfig may run for its credentials."""
     retention_seconds: int | None = Field(None, ge=0)
     """Finished jobs are deleted, with their Dispatches, after this long. Absent means never."""

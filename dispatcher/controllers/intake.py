@@ -1,5 +1,6 @@
 """From a hub's job, with its queue's defaults and its policies, to what the core is told about it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dispatcher.api import names
@@ -8,6 +9,7 @@ from dispatcher.api.options import JobOptions, annotation
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes, Hub
 from dispatcher.controllers.quotas import Quotas
+from dispatcher.controllers.security import Security, Unconfined, Unjudged
 from dispatcher.controllers.served import Served
 from dispatcher.cycle import Ticket
 from dispatcher.kube.cache import Cache
@@ -42,6 +44,7 @@ class Intake:
         self.book = PolicyBook()
         self.tiers_changed = Changes[_TierPolicy]()
         self._hub, self._fleet, self._quotas = hub, fleet, quotas
+        self.security = Security(hub, fleet)
         self._plugins = load_plugins()
         self._tier_policies = Served(
             hub.api, (RESOURCE_POLICY,), lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed)
@@ -53,6 +56,17 @@ class Intake:
     async def synced(self) -> None:
         await self._tier_policies.synced()
 
+    async def review(self, source: HubJob | None) -> None:
+        """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
+        if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
+            return
+        overridden = self.book.overrides(source.manifest)
+        for cluster in list(self._fleet.clusters.values()) if overridden else [None]:
+            with suppress(InvalidJob):
+                await self.security.review(
+                    source, self.manifest_for(source, cluster) if cluster else source.manifest
+                )
+
     def read(self, source: HubJob, *, dispatched: bool) -> Job | None:
         """None for a job that isn't ours."""
         steering = self.book.steer(source.manifest)
@@ -63,8 +77,10 @@ class Intake:
         try:
             options = options.overridden_by(source.annotations)
             _check(source, options)
+            if not self.book.overrides(source.manifest):
+                self.security.check(source, source.manifest)
         except InvalidJob as error:
-            problem = Reason(code="InvalidJob", message=str(error), permanent=True)
+            problem = Reason(**_refusal(error, "InvalidJob"))
         if steering and steering.held and not problem:
             problem = Reason(code="HeldByPolicy", message=steering.held)
         return Job(
@@ -94,9 +110,9 @@ class Intake:
     def demand(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Demand:
         assert job.gang
         steering = self.book.steer(source.manifest)
-        gangs, barred, references = self._after_overrides(source)
+        gangs, barred, manifests = self._after_overrides(source)
         demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
-        needs = self.needs(source.namespace, references)
+        needs = self.needs(source.namespace, source.sizing.references)
         for member in self._fleet.members.values() if needs else ():
             if member.view:
                 on_hub = (need.reference for need in needs if need.digest)
@@ -108,7 +124,7 @@ class Intake:
             needs=needs,
             gangs=gangs,
             barred={**demand.barred, **barred},
-            plugins=self._plugins,
+            plugins=(*self._plugins, *self.security.filters(source, manifests)),
         )
 
     def needs(self, namespace: str, references: frozenset[Reference]) -> tuple[Need, ...]:
@@ -132,15 +148,16 @@ class Intake:
 
     def _after_overrides(
         self, source: HubJob
-    ) -> tuple[dict[str, Gang], dict[str, Obstacle], frozenset[Reference]]:
-        gangs, barred, references = {}, {}, source.sizing.references
+    ) -> tuple[dict[str, Gang], dict[str, Obstacle], dict[str, Json]]:
+        gangs, barred, manifests = {}, {}, {}
         for name, cluster in self._fleet.clusters.items() if self.book.overrides(source.manifest) else ():
             try:
                 manifest = self.manifest_for(source, cluster)
-                gangs[name] = source.kind.gang(manifest)
+                gangs[name], manifests[name] = source.kind.gang(manifest), manifest
+                self.security.check(source, manifest)
             except InvalidJob as error:
-                barred[name] = Obstacle("InvalidOverride", str(error), cluster=name, permanent=True)
-        return gangs, barred, references
+                barred[name] = Obstacle(**_refusal(error, "InvalidOverride"), cluster=name)
+        return gangs, barred, manifests
 
     def _defaults(self, queue: str, steering: Steering | None) -> JobOptions:
         defaults = self._quotas.defaults(queue)
@@ -170,6 +187,11 @@ def _check(source: HubJob, options: JobOptions) -> None:
     except ValueError as error:
         field = f"metadata.annotations[{annotation('clusters')}]"
         raise InvalidJob(field, str(error), "write a label selector as for `kubectl -l`") from None
+
+
+def _refusal(error: InvalidJob, otherwise: str) -> Json:
+    code = {Unconfined: "PodSecurity", Unjudged: "PodSecurityPending"}.get(type(error), otherwise)
+    return {"code": code, "message": str(error), "permanent": not isinstance(error, Unjudged)}
 
 
 def _tier_policy(manifest: Json) -> _TierPolicy:

@@ -24,6 +24,8 @@ class _Item(NamedTuple):
     digest: str | None
     """None for one that isn't ours."""
     users: frozenset[str]
+    withheld: bool = False
+    """The member's own, and not marked as shared with the fleet."""
 
 
 class Inventory:
@@ -59,6 +61,10 @@ class Inventory:
     def stop_comparing(self, name: Name) -> None:
         self._compared.discard(name)
 
+    def withholds_account(self, namespace: str, name: str) -> bool:
+        item = self._caches["ServiceAccount"].items.get((namespace, name))
+        return item is not None and item.withheld
+
     def observe(self, manifest: Json) -> None:
         self._caches[manifest["kind"]].observe(manifest)
 
@@ -70,7 +76,9 @@ class Inventory:
         meta = manifest["metadata"]
         name = kind, meta["namespace"], meta["name"]
         if not self.is_ours(manifest):
-            return _Item(name, meta["resourceVersion"], None, frozenset())
+            labels = meta.get("labels") or {}
+            withheld = labels.get(names.SHARED) != "true" and labels.get(names.HUB) != self._hub
+            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld)
         digest = meta.get("annotations", {}).get(names.DIGEST, "")
         return _Item(name, meta["resourceVersion"], digest, supplies.users_of(meta["labels"]))
 
@@ -90,7 +98,8 @@ class Inventory:
             del self._cluster.inventory[item.name]
         if item.name in self._compared:
             self._unread.add(item.name)
-        if (old is None or new is None) and (item.name in self._compared or item.digest is None):
+        opened = old is None or new is None or old.withheld != new.withheld
+        if opened and (item.name in self._compared or item.digest is None):
             self._on_room()
         for owner in before ^ after:
             self._on_job(owner)

@@ -63,11 +63,13 @@ class Jobs:
         fleet.job_revisited.listen(lambda owner: self._touch_owner(owner, urgent=False))
         fleet.member_changed.listen(self._on_member)
         self._intake.tiers_changed.listen(lambda policy: self.touch_namespace(policy.namespace))
+        self._intake.security.changed.listen(self.touch_namespace)
         self._scheduling.ruled.listen(self._on_ruling)
 
     async def enter_all(self) -> None:
         """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
         for count, key in enumerate(self._hub.jobs.keys() | self._hub.dispatches.items.keys()):
+            await self._intake.review(self._hub.jobs.get(key))
             source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
             job = self._intake.read(source, dispatched=stored is not None) if source else None
             if source and job and (dispatch := self._dispatch_of(source, stored)):
@@ -87,6 +89,7 @@ class Jobs:
             self._queue.add(job.key)
 
     async def _reconcile(self, key: Key) -> None:
+        await self._intake.review(self._hub.jobs.get(key))
         source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
         current_job.set(stored)
         if (unrecorded := self._unrecorded.get(key)) and (

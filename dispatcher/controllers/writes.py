@@ -162,6 +162,7 @@ class _Batch:
     async def _create_copy(self, placement: Placement) -> None:
         source = self._subject.source
         assert source
+        await self._intake.security.admit(source, self._sized()[0], self._view.cluster)
         await self._supplier.namespace(source.namespace)
         await self._supply(placement)
         marked = stamp(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})

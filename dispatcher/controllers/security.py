@@ -1,0 +1,175 @@
+"""Holds a job to its namespace's Pod Security level, by asking the hub's own admission in a dry run."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.hub import Changes, Hub
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError, Forbidden, Invalid
+from dispatcher.kube.resource import POD
+from dispatcher.lifecycle import confinement
+from dispatcher.lifecycle.digests import digest
+from dispatcher.lifecycle.intake import HubJob, Sizing
+from dispatcher.planning.catalog import Namespace
+from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
+from jobkinds.gang import Gang, InvalidJob, Json
+
+_PROBE = "pod-security-probe"
+_REFUSED = f'pods "{_PROBE}" is forbidden: '
+# Our own admission policy refuses this label. It runs after Pod Security and before webhooks and quotas.
+_STOPPER = {"training.kubeflow.org/job-name": _PROBE}
+_RETRY_SECONDS = 2
+_MOST_VERDICTS = 20_000
+
+_Question = tuple[str, ...]
+
+
+class Unconfined(InvalidJob):
+    """The job asks for more than its namespace allows."""
+
+
+class Unjudged(InvalidJob):
+    """The hub has yet to say, so the job waits."""
+
+
+async def violation(api: Api, namespace: str, template: Json) -> str | None:
+    """What the hub holds against such a pod. Raises ApiError if it didn't get as far as the level."""
+    pod = confinement.probe_of(template)
+    pod["metadata"] |= {"name": _PROBE, "namespace": namespace, "labels": _STOPPER}
+    try:
+        await api.create(POD, pod, dry_run=True)
+    except (Forbidden, Invalid) as error:
+        # Only the beginning is trusted, since the rest can quote the job.
+        if error.message.startswith(f"{_REFUSED}violates PodSecurity"):
+            return error.message.removeprefix(_REFUSED)
+        if error.message.startswith(f"{_REFUSED}ValidatingAdmissionPolicy"):
+            return None
+        if isinstance(error, Invalid):
+            # A pod is validated before it is judged, so this one hasn't passed.
+            return f"its pod is refused: {error.message.partition(' is invalid: ')[2] or error}"
+        raise
+    return None
+
+
+class Security:
+    def __init__(self, hub: Hub, fleet: Fleet) -> None:
+        self.changed = Changes[str]()
+        """This namespace's jobs should be reviewed again."""
+        self._hub, self._fleet = hub, fleet
+        self._verdicts: dict[_Question, str | None] = {}
+        self._failures: dict[_Question, str] = {}
+        self._pods: WeakKeyDictionary[Sizing, list[tuple[str, str, Json]]] = WeakKeyDictionary()
+        self._asking = asyncio.Lock()
+
+    def level(self, namespace: str) -> str | None:
+        return confinement.level_of(self._hub.namespace_labels(namespace))
+
+    async def review(self, source: HubJob, manifest: Json) -> None:
+        """Asks what `check` needs to know. `manifest` is the job's own, or what overrides made of it."""
+        for _, question, template in self._questions(source, manifest):
+            if not self._answered(question):
+                async with self._asking:
+                    if not self._answered(question):
+                        await self._ask(question, source.namespace, template)
+
+    def check(self, source: HubJob, manifest: Json) -> None:
+        """Raises InvalidJob."""
+        level = self.level(source.namespace)
+        try:
+            confinement.check_spark_conf(source.kind, manifest, level)
+        except InvalidJob as error:
+            raise Unconfined(error.field, error.problem, error.remedy) from None
+        for field, question, _ in self._questions(source, manifest):
+            if question not in self._verdicts:
+                why = self._failures.get(question, "it is being asked")
+                raise Unjudged(field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait")
+            if verdict := self._verdicts[question]:
+                raise Unconfined(field, verdict, "change that, or ask for a namespace that allows it")
+
+    async def admit(self, source: HubJob, manifest: Json, cluster: Cluster) -> None:
+        """The last word before a copy is made, whatever has changed since its plan. Raises InvalidJob."""
+        await self.review(source, manifest)
+        self.check(source, manifest)
+        level, accounts = self.level(source.namespace), _accounts(source, manifest)
+        if level and (obstacle := self._obstacle(source.namespace, level, accounts, cluster)):
+            raise Unconfined("metadata.namespace", obstacle.message, obstacle.remedy)
+
+    def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:
+        """For the planner, which then follows changes on the members by itself."""
+        if not (level := self.level(source.namespace)):
+            return ()
+        usual = _accounts(source, source.manifest)
+        accounts = {name: _accounts(source, manifest) for name, manifest in overridden.items()}
+        if not (usual or any(accounts.values())):
+            return ()
+        return (Plugin("pod-security", _Filter(self._obstacle, source.namespace, level, usual, accounts)),)
+
+    def _obstacle(
+        self, namespace: str, level: str, accounts: frozenset[str], cluster: Cluster
+    ) -> Obstacle | None:
+        member = self._fleet.members.get(cluster.name)
+        if not (accounts and member and member.view):
+            return None
+        there = cluster.catalog.all(Namespace).get(namespace)
+        withheld = partial(member.view.inventory.withholds_account, namespace)
+        return confinement.unsafe_on_member(
+            namespace, level, accounts, there.labels if there else None, withheld
+        )
+
+    def _questions(self, source: HubJob, manifest: Json) -> Iterator[tuple[str, _Question, Json]]:
+        if not (level := self.level(source.namespace)):
+            return
+        own = manifest is source.manifest
+        if (pods := self._pods.get(source.sizing) if own else None) is None:
+            templates = confinement.pods_to_judge(source.kind, manifest, _gang(source, manifest))
+            pods = [(field, digest(confinement.probe_of(each)), each) for field, each in templates]
+            if own:
+                self._pods[source.sizing] = pods
+        version = self._hub.namespace_labels(source.namespace).get(f"{confinement.ENFORCE}-version", "")
+        for field, shape, template in pods:
+            yield field, (source.namespace, level, version, shape), template
+
+    def _answered(self, question: _Question) -> bool:
+        return question in self._verdicts or question in self._failures
+
+    async def _ask(self, question: _Question, namespace: str, template: Json) -> None:
+        try:
+            self._verdicts[question] = await violation(self._hub.api, namespace, template)
+        except ApiError as error:
+            self._failures[question] = str(error)
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._retry, question, namespace)
+        if len(self._verdicts) > _MOST_VERDICTS:
+            del self._verdicts[next(iter(self._verdicts))]
+
+    def _retry(self, question: _Question, namespace: str) -> None:
+        del self._failures[question]
+        self.changed(None, namespace)
+
+
+@dataclass(frozen=True)
+class _Filter:
+    """A value and not a closure, so that a job's ticket equals its last one while nothing has changed."""
+
+    obstacle: Callable[[str, str, frozenset[str], Cluster], Obstacle | None]
+    namespace: str
+    level: str
+    accounts: frozenset[str]
+    overridden: dict[str, frozenset[str]]
+
+    def __call__(self, _: Choice, cluster: Cluster) -> Obstacle | None:
+        accounts = self.overridden.get(cluster.name, self.accounts)
+        return self.obstacle(self.namespace, self.level, accounts, cluster)
+
+
+def _accounts(source: HubJob, manifest: Json) -> frozenset[str]:
+    return confinement.accounts_of(source.kind, manifest, _gang(source, manifest))
+
+
+def _gang(source: HubJob, manifest: Json) -> Gang:
+    """Raises InvalidJob."""
+    gang = source.sizing.gang if manifest is source.manifest else None
+    return gang if isinstance(gang, Gang) else source.kind.gang(manifest)
