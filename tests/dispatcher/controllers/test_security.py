@@ -94,7 +94,7 @@ def test_the_hubs_level_holds_on_a_member_whose_namespace_has_none(user):
     driver = user.submit(spark("driver", clusters=EAST))
 
     def stopped_by(job, code):
-        eventually(lambda: code in [each.code for each in user.dispatch(job).status.obstacles])
+        eventually(lambda: code in [each.code for each in user.reaches(job).obstacles])
 
     stopped_by(driver, "WeakerPodSecurity")
     label(east, NAMESPACE, namespace, None, {ENFORCE: "baseline"})
