@@ -26,8 +26,9 @@ from queues.reasons import ITS_TURN
 _UNSUBMITTED = "unsubmitted"
 
 
-def check(sources: Sources, scope: str, question: CheckQuestion) -> Outlook:
+async def check(sources: Sources, scope: str, question: CheckQuestion) -> Outlook:
     source = _as_if_submitted(sources, scope, question)
+    await sources.intake.review(source)
     job = sources.intake.read(source, dispatched=True)
     if job is None:
         raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
