@@ -11,7 +11,7 @@ import random
 import time
 from dataclasses import replace
 
-from dispatcher.cycle import Holding, Place, Scheduler, Ticket, Wait
+from dispatcher.cycle import Holding, Place, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.demand import Demand
 from dispatcher.simulator.fleet import GPU, Fleet, Member, NodePool
 from jobkinds.gang import Gang, PodSet
@@ -31,7 +31,8 @@ class Load:
         pools = (NodePool(count=nodes),)
         self.clusters = Fleet(tuple(Member(name=f"m{n}", nodes=pools) for n in range(members))).clusters()
         self.scheduler = Scheduler(self.clusters)
-        self.scheduler.set_queues(QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues))
+        teams = [QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues)]
+        self.scheduler.set_queues([*teams, QueueSpec("owner", guaranteed={GPU: members * nodes})])
         self.queues, self.chance, self.numbers = queues, random.Random(0), itertools.count()
         self.tickets: dict[str, Ticket] = {}
         self.running: dict[str, Holding] = {}
@@ -100,6 +101,16 @@ class Load:
         assert set(started[:count]) == {holding.key for holding in hit}, "a new job went before a replacement"
         return (time.process_time() - began) / count
 
+    def preemption(self, count: int) -> float:
+        """CPU seconds to choose the victims for a gang of 32 GPUs, when every running job is a borrower."""
+        began = time.process_time()
+        for number in range(count):
+            self.scheduler.want(Ticket(Demand(key=f"owner-{number}", gang=GANGS[32]), "owner", self.now))
+            decisions = self.scheduler.cycle(self.now)
+            assert any(isinstance(decision, Preempt | Place) for decision in decisions)
+            self.settle()
+        return (time.process_time() - began) / count
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -121,6 +132,7 @@ def main() -> None:
     single, wave = sum(load.failover(1) for _ in range(20)) / 20, load.failover(arguments.wave)
     print(f"a failover: {single * 1000:.1f} ms alone, {wave * 1000:.1f} ms in a wave of {arguments.wave}")
     print(f"ratio {wave / single:.2f} (target: at most 2)")
+    print(f"choosing victims: {load.preemption(5) * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ class Admission:
         self._changed: set[str] = set()
         self._disturbed: set[str] = set()
         self._verdicts: list[Verdict] = []
-        self._retry_due, self._retried = False, float("-inf")
+        self._retry_due, self._retried = False, 0.0
 
     def set_queues(self, specs: Iterable[QueueSpec]) -> None:
         old, new = self.ledger.specs, {spec.name: spec for spec in specs}

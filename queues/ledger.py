@@ -43,6 +43,7 @@ class Ledger:
         self.by_queue: defaultdict[str, dict[str, Account]] = defaultdict(dict)
         self.by_member: defaultdict[str | None, dict[str, Account]] = defaultdict(dict)
         self.by_size: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+        self.priorities: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self._unlabelled: set[str] = set()
 
     def set_queues(self, specs: Mapping[str, QueueSpec]) -> None:
@@ -62,6 +63,7 @@ class Ledger:
         account = Account(tenant, queue, self._charge_of(tenant, queue, old.charge if old else Resources()))
         queue.add(account.charge)
         self.by_size[tenant.queue, size_of(tenant.usage)].update(tenant.usage)
+        self.priorities[tenant.queue][tenant.priority] += 1
         self.accounts[tenant.key] = account
         self.by_queue[tenant.queue][tenant.key] = self.by_member[account.member][tenant.key] = account
         if tenant.stopping:
@@ -74,6 +76,7 @@ class Ledger:
             account.queue.add(account.charge, -1)
             self.by_size[account.tenant.queue, size_of(account.tenant.usage)].subtract(account.tenant.usage)
             del self.by_queue[account.tenant.queue][key], self.by_member[account.member][key]
+            self.priorities[account.tenant.queue][account.tenant.priority] -= 1
             self.stopping.pop(key, None)
             self._unlabelled.discard(key)
         return account

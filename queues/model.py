@@ -23,6 +23,8 @@ class Request:
     """Of the whole gang, with its number of pods."""
     shape: Hashable | None
     """Equal for jobs that fit in the same places. None for one that needs quota and no nodes."""
+    name: str = "another job"
+    """As others are told of it."""
     hardware: Hashable = None
     """Equal for jobs that compete for the same nodes."""
     expected_seconds: float | None = None

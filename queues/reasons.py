@@ -25,14 +25,18 @@ def namespace_not_allowed(job: Request) -> Reason:
 def in_strict_order(queue: Queue, first: Request) -> Reason:
     return Reason(
         "StrictOrder",
-        f"queue {queue.name} starts jobs strictly in order, and {first.key} is first",
+        f"queue {queue.name} starts jobs strictly in order, and {first.name} is first",
         "wait, or give it a higher priority",
     )
 
 
 def awaiting_victims(victims: Collection[str]) -> Reason:
-    names = ", ".join(sorted(victims)[:3]) + (f" and {len(victims) - 3} more" if len(victims) > 3 else "")
-    return Reason("Preempting", f"waiting for {names} to stop")
+    jobs = "1 job" if len(victims) == 1 else f"{len(victims)} jobs"
+    return Reason(
+        "Preempting",
+        f"its room is being cleared, with {jobs} still to stop",
+        numbers={"victims": len(victims)},
+    )
 
 
 def behind(claim: Claim) -> Reason:
@@ -40,7 +44,7 @@ def behind(claim: Claim) -> Reason:
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
     return Reason(
         BEHIND_CLAIM,
-        f"{kept} is kept for {claim.job.key}, which is ahead",
+        f"{kept} is kept for {claim.job.name}, which is ahead",
         "" if claim.preempting else remedy,
     )
 
@@ -63,7 +67,7 @@ def over_limit(excess: Excess) -> Reason:
         message = f"it needs {needed} {resource}, and queue {level.name} uses {used} of its limit of {limit}"
         remedy = "wait for the queue's jobs to end, or raise its spec.limit"
     if excess.claim:
-        message += f", with the rest kept for {excess.claim.job.key}, which is ahead"
+        message += f", with the rest kept for {excess.claim.job.name}, which is ahead"
     code = "ExceedsLimit" if excess.permanent else "QuotaExhausted"
     return Reason(code, message, remedy, permanent=excess.permanent, numbers=numbers)
 
@@ -88,7 +92,7 @@ def kind_of(reasons: Collection[Reason]) -> Hashable:
 
 def preempted(by: Request, victim_queue: Queue, victim_priority: int) -> str:
     if victim_queue.name == by.queue:
-        return f"preempted by {by.key}, whose priority is higher ({by.priority} against {victim_priority})"
+        return f"preempted by {by.name}, whose priority is higher ({by.priority} against {victim_priority})"
     return (
-        f"preempted by {by.key}: queue {by.queue} takes back the guarantee that {victim_queue.name} borrowed"
+        f"preempted by {by.name}: queue {by.queue} takes back the guarantee that {victim_queue.name} borrowed"
     )

@@ -42,16 +42,19 @@ class Hunt:
 
     def has_a_right(self) -> bool:
         """Whether there is, or a change elsewhere could bring, anyone whom it may stop."""
-        return within_guarantee(self._job, self._queue, self._queue.path) or any(self._lower())
+        return within_guarantee(self._job, self._queue, self._queue.path) or self._outranks_some()
 
-    def _lower(self) -> Iterator[Account]:
-        own = self._ledger.by_queue.get(self._queue.name, {}) if self._queue.spec.preempts else {}
-        return (account for account in own.values() if account.tenant.priority < self._job.priority)
+    def _outranks_some(self) -> bool:
+        running = self._ledger.priorities[self._queue.name].items()
+        return self._queue.spec.preempts and any(
+            count and each < self._job.priority for each, count in running
+        )
 
     def _candidates(self) -> list[Account]:
         """Whom the job may stop: borrowers before its own queue's jobs, then the lowest and youngest."""
         job, queue, ledger = self._job, self._queue, self._ledger
-        found = list(self._lower())
+        own = ledger.by_queue[queue.name].values() if self._outranks_some() else ()
+        found = [account for account in own if account.tenant.priority < job.priority]
         with supposing(ledger.stopping.values(), self._promised):
             if within_guarantee(job, queue, queue.path):
                 for other in ledger.queues.values():

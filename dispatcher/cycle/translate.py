@@ -15,9 +15,8 @@ from queues.tree import devices
 
 def as_request(ticket: Ticket | QuotaTicket) -> Request:
     if isinstance(ticket, QuotaTicket):
-        return Request(
-            ticket.key, ticket.queue, ticket.namespace, ticket.priority, ticket.created, ticket.requests, None
-        )
+        about = ticket.key, ticket.queue, ticket.namespace, ticket.priority, ticket.created
+        return Request(*about, ticket.requests, shape=None, name=f"a QueueUnit in {ticket.namespace}")
     demand = ticket.demand
     bounds = (ticket.expected_seconds, demand.gang.deadline_seconds)
     requests, hardware, outline = _traits(_OfShape(demand.shape, demand))
@@ -29,6 +28,7 @@ def as_request(ticket: Ticket | QuotaTicket) -> Request:
         created=ticket.created,
         requests=requests,
         shape=demand.shape,
+        name=f"{demand.namespace}/{demand.name}",
         hardware=hardware,
         expected_seconds=min((bound for bound in bounds if bound is not None), default=None),
         recovering=ticket.recovering,

@@ -159,7 +159,7 @@ class Replay:
             key=run.key,
             serial=len(run.spells),
             namespace=self._namespace(job),
-            name=run.key,
+            name=job.name,
             gang=_gang(job.gpus, job.pods),
             priority=job.priority,
         )

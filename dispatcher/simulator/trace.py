@@ -20,6 +20,7 @@ NUMERIC = (*REQUIRED, "num_pods", "priority", "expected_seconds")
 COLUMNS = (*NUMERIC, "job_id", "queue", "namespace")
 
 _HEADER_WITHIN = 50
+_COMMENT = re.compile(r"#+(\s|$)")
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d)")
 _ALWAYS_GROUPS = re.compile(r"(?<=\d)['\u2019\s](?=\d{3}(?!\d))")
 _NUMBER = {
@@ -87,7 +88,7 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for record in reader:
         cells = [cell.strip().strip("\u200b\ufeff\x1a") for cell in record]
-        if any(cells) and not cells[0].startswith("#"):
+        if any(cells) and not _COMMENT.match(cells[0]):
             yield reader.line_num, cells
 
 

@@ -23,7 +23,7 @@ def test_the_claim_is_on_the_nodes_that_free_soonest_and_small_jobs_use_the_othe
     fleet.submit("gang", 16)
     fleet.fill("small", 2, 3)
     assert fleet.nodes("small0") == fleet.nodes("long")
-    assert fleet.codes("small1") == ["BehindClaim"]
+    assert fleet.reasons["small1"][0].message == "room on east is kept for default/gang, which is ahead"
     assert fleet.standing("gang").estimated_start == fleet.running["soon"].started + 100
 
 

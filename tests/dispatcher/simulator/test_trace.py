@@ -46,6 +46,7 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark():
         ("duration," + HEADER, "two columns named duration"),
         (HEADER, "no jobs"),
         (HEADER + "0,,1", "line 2: duration is ''"),
+        (HEADER + "# a note\n#REF!,5,1", "line 3: submission_time is '#REF!'"),
         (HEADER + "0,-5,1", "can't be negative"),
         (HEADER + "0,1e999,1", "duration is '1e999'"),
         (HEADER + "0,nan,1", "duration is 'nan'"),
