@@ -6,11 +6,14 @@ import typer
 
 from dispatcher.cli import jobs
 from dispatcher.cli.outlook import print_outlook
+from dispatcher.cli.previews import check_policies
 from dispatcher.cli.session import Session, Timeout, complete_queue
 from dispatcher.cli.text import Table, amounts, counted, say
 from dispatcher.client import ControllerUnavailable, DispatcherError
 from dispatcher.client.sizing import SizedJob, manifests_in, size_jobs, title_of
 from dispatcher.kube.errors import Unreachable
+from dispatcher.policies.preview import previewable
+from jobkinds import kind_of
 from jobkinds.gang import Json
 
 Files = Annotated[
@@ -32,8 +35,18 @@ def check(
     offline: Annotated[bool, typer.Option("--offline", help="Only size it, which needs no cluster.")] = False,
     queue: Queue = None,
 ) -> None:
-    """Show the gang in each job of a file, and where it would fit now."""
+    """Show the gang in each job of a file and where it would fit now, or what its policies would do."""
     manifests = _read(files, filename)
+    has_jobs = any(map(kind_of, manifests))
+    has_policies = any(map(previewable, manifests))
+    sound = not has_policies or check_policies(session, manifests, offline, has_jobs)
+    if has_jobs or not has_policies:
+        _check_jobs(session, manifests, offline, queue)
+    if not sound:
+        raise typer.Exit(1)
+
+
+def _check_jobs(session: Session, manifests: list[Json], offline: bool, queue: str | None) -> None:
     sized = size_jobs(manifests)
     if offline:
         if not session.emit([job.to_json() for job in sized]):

@@ -101,7 +101,15 @@ class Controller:
             self.distribution.run(),
             self.statuses.run(),
             Desk(
-                Sources(self.hub, self.fleet, self.intake, self.scheduling, self.jobs.strays, self.settings)
+                Sources(
+                    self.hub,
+                    self.fleet,
+                    self.intake,
+                    self.scheduling,
+                    self.jobs.strays,
+                    self.settings,
+                    self.distribution,
+                )
             ).run(),
             Sweeps(self.hub, self.fleet, self.statuses, self.settings).run(),
         )

@@ -29,6 +29,7 @@ class Right:
 
 RIGHTS = {
     "check": Right("get", names.GROUP, "dispatches"),
+    "preview": Right("get", names.GROUP, "dispatches"),
     "why": Right("get", names.GROUP, "dispatches"),
     "logs": Right("get", "", "pods", "log"),
     "get": Right("list", None, None),

@@ -37,6 +37,12 @@ class GetQuestion(Model):
     wide: bool = False
 
 
+class PreviewQuestion(Model):
+    subjects: tuple[Json, ...]
+    context: tuple[Json, ...] = ()
+    """The objects and other policies that the asker could read. The answer draws on no others."""
+
+
 class DrainQuestion(Model):
     cluster: str
 

@@ -110,6 +110,7 @@ def control_plane(layout: Layout, cluster: str) -> dict[str, Program]:
         "service-account-private-key-file": layout.private(f"{cluster}-accounts.key"),
         "root-ca-file": layout.private("sandbox-ca.crt"),
         "flex-volume-plugin-dir": layout.private("volume-plugins"),
+        "horizontal-pod-autoscaler-sync-period": "1s",
     }
     flags = {API_SERVER: _api_server_flags(layout, cluster), SCHEDULER: client, MANAGER: client | manager}
     return {name: Program(layout, f"{cluster}-{name}", _command(layout, name, flags[name])) for name in flags}

@@ -116,6 +116,8 @@ class Desk:
                 return prospects.why(sources, scope, questions.WhyQuestion.model_validate(given))
             case "drain":
                 return prospects.drain(sources, questions.DrainQuestion.model_validate(given))
+            case "preview":
+                return sources.distribution.preview(scope, questions.PreviewQuestion.model_validate(given))
             case "logs":
                 return self._logs.page(scope, questions.LogQuestion.model_validate(given))
             case "get":

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.distribution.run import Distribution
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
@@ -22,6 +23,7 @@ class Sources:
     scheduling: Scheduling
     strays: Strays
     settings: Settings
+    distribution: Distribution
 
     def member(self, name: str) -> Member:
         if name not in self.fleet.members:

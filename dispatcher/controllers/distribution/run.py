@@ -1,6 +1,7 @@
 """Joins the parts of distribution: who hears of what."""
 
 import asyncio
+import time
 
 from dispatcher.controllers.distribution.binder import Binder
 from dispatcher.controllers.distribution.ledger import Ledger
@@ -15,7 +16,10 @@ from dispatcher.controllers.hub import Hub
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.binding import ResourceBinding
 from dispatcher.policies.objects import NAMESPACE, Ref
+from dispatcher.policies.preview import Preview, preview
 from dispatcher.policies.spec import PlacementSpec, Policy
+from dispatcher.query.objects import Refused
+from dispatcher.query.questions import PreviewQuestion
 from jobkinds.gang import Json
 
 # Objects that are applied together should roll out as one revision.
@@ -30,10 +34,10 @@ class Distribution:
         self._ledger = Ledger(api, self._on_binding)
         self._sources = Sources(api, self._wanted, self._on_source, self._touch_all)
         security = Security(api, library.book)
-        self.stations = Stations(
+        self._stations = Stations(
             fleet, hub.identity, self._ledger, security, self._on_report, self._touch_all
         )
-        self._binder = Binder(api, library.book, self._sources, self._ledger, self.stations)
+        self._binder = Binder(api, library.book, self._sources, self._ledger, self._stations)
         self._reporter = Reporter(api, library, self._sources, self._ledger)
         self._leftovers = Leftovers(api)
 
@@ -46,8 +50,20 @@ class Distribution:
             self._fleet.member_changed.listen(self._on_member)
             self._on_policies(None)
             group.create_task(self._scopes.run(self._touch_scope, workers=1))
-            for part in (self._sources, self.stations, self._binder, self._reporter, self._leftovers):
+            for part in (self._sources, self._stations, self._binder, self._reporter, self._leftovers):
                 group.create_task(part.run())
+
+    def preview(self, scope: str, question: PreviewQuestion) -> list[Preview]:
+        """Room and quota are measured only in the namespace where the asker's right was checked."""
+
+        def within(objects: tuple[Json, ...]) -> list[Json]:
+            return [each for each in objects if not scope or Ref.of(each).namespace in ("", scope)]
+
+        try:
+            subjects, context = within(question.subjects), within(question.context)
+            return preview(subjects, context, self._fleet.clusters, self._stations.sites, time.time())
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise Refused("an object is malformed; `kubectl apply --dry-run=server` says how") from None
 
     def _wanted(self) -> tuple[list[Policy], list[Ref]]:
         return list(self._book), list(self._ledger.placed())
@@ -58,7 +74,7 @@ class Distribution:
         self._scopes.add(namespace)
 
     def _on_member(self, name: str) -> None:
-        self.stations.follow(name)
+        self._stations.follow(name)
         self._touch_all()
 
     def _touch_all(self) -> None:
@@ -104,7 +120,7 @@ class Distribution:
         if _claims(old) != _claims(new):
             self._sources.refresh()
             for ref in {ref for binding in filter(None, (old, new)) for ref in binding.placed}:
-                for applier in self.stations.appliers.values():
+                for applier in self._stations.appliers.values():
                     applier.touch_object(ref)
 
 

@@ -1,5 +1,9 @@
 """Short ways to write policies, and the objects that they select."""
 
+import re
+
+import yaml
+
 from dispatcher.api import names
 
 KARMADA = "policy.karmada.io/v1alpha1"
@@ -136,3 +140,14 @@ def resource_override(obj, *patches, name="adjust", wide=False, **rule):
 
 def on_member(name):
     return {"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {names.CLUSTER: name}}}]}
+
+
+def seeds(shared):
+    """The whole manifests that the vendors' pages print, by name, with their masked IDs filled in."""
+    found = {}
+    for page in sorted(shared.glob("seeds/*.txt")):
+        block = r"^apiVersion: .*\n(?:(?:kind: .*|metadata:|spec:| .*)\n)+"
+        for text in re.findall(block, page.read_text().replace("****", "0000"), re.MULTILINE):
+            name = (manifest := yaml.safe_load(text))["metadata"]["name"]
+            found[f"{name} (2)" if name in found else name] = manifest
+    return found

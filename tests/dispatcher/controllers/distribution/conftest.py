@@ -5,11 +5,13 @@ from copy import deepcopy
 import pytest
 
 from dispatcher.api import names
+from dispatcher.client.fleet import Fleet
 from dispatcher.client.hub import Hub
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.resource import NAMESPACE, POD, Resource
+from dispatcher.kube.resource import CRD, NAMESPACE, POD, Resource
 from dispatcher.policies.binding import ResourceBinding
+from dispatcher.policies.crds import united_crd
 from dispatcher.policies.dialects import is_policy
 from dispatcher.setup.join import JoinOptions, join
 from tests.waiting import eventually
@@ -115,6 +117,21 @@ class Team:
         return Counter(
             key(each) for each in self.pods(cluster, labels) if each["status"]["phase"] == "Running"
         )
+
+    def has_nodes(self, member, count):
+        """Waits until the controller has seen them."""
+        eventually(
+            lambda: (
+                sum(node.cluster == member for node in Fleet(Hub(self.fleet.kubeconfig())).nodes()) == count
+            )
+        )
+
+    def install_openkruise(self, member):
+        """Its CRD, as somebody else's, without its controller."""
+        definition, api = united_crd(), self.fleet.api(member)
+        api.delete(CRD, definition["metadata"]["name"])
+        eventually(lambda: not api.find(CRD, definition["metadata"]["name"]))
+        self.apply(definition, cluster=member)
 
     def clean_up(self):
         """Objects go before their policies, which would otherwise leave their copies."""

@@ -10,10 +10,8 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
-from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.errors import Invalid
-from dispatcher.kube.resource import CRD, EVENT, NAMESPACE, NODE, REPLICA_SET, SECRET, STATEFUL_SET, Resource
-from dispatcher.policies.crds import united_crd
+from dispatcher.kube.resource import EVENT, NAMESPACE, NODE, REPLICA_SET, SECRET, STATEFUL_SET, Resource
 from dispatcher.policies.united.workloads import SUBSET
 from dispatcher.sandbox import ANNOTATION, Node
 from tests import jobs
@@ -53,10 +51,7 @@ def subset_of(pod):
 
 
 def test_a_united_deployment_is_run_by_us_or_left_to_openkruise(team):
-    kruise = united_crd()
-    team.fleet.api("north").delete(CRD, kruise["metadata"]["name"])
-    eventually(lambda: not team.fleet.api("north").find(CRD, kruise["metadata"]["name"]))
-    team.apply(kruise, cluster="north")
+    team.install_openkruise("north")
     subsets = [
         {"name": "a", "nodeSelectorTerm": in_zone("east-a"), "replicas": 1},
         {"name": "b", "nodeSelectorTerm": in_zone("east-b"), "replicas": "50%"},
@@ -416,7 +411,7 @@ def test_pods_on_virtual_nodes_wait_for_a_zone_that_has_no_stock(team):
     }
     tolerations = [{"key": "virtual-kubelet.io/provider", "operator": "Exists"}]
     web = deployment(replicas=9, topologySpreadConstraints=[spread], tolerations=tolerations)
-    eventually(lambda: team.fleet.api().get(MEMBER_CLUSTER, "north")["status"]["nodes"] == 3)
+    team.has_nodes("north", 3)
     team.apply(propagation(web, on=["north"], divide=DYNAMIC), web)
 
     node_of = lambda pod: pod["spec"].get("nodeName")  # noqa: E731

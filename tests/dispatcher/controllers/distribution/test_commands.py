@@ -1,0 +1,131 @@
+import subprocess
+import sys
+
+import pytest
+
+from dispatcher.kube.errors import Invalid
+from dispatcher.kube.resource import DEPLOYMENT, NAMESPACE
+from dispatcher.manifests import load_manifests
+from dispatcher.policies.united.workloads import SUBSET
+from dispatcher.sandbox import Node
+from tests.commands import commands_of, dispatcher, saved
+from tests.dispatcher.policies.builders import DYNAMIC, deployment, override, patch, propagation, seeds, thing
+from tests.waiting import eventually
+
+
+def test_check_shows_where_things_would_go_and_applies_nothing(team, user, tmp_path):
+    volumes = [{"name": "login", "secret": {"secretName": "login"}}]
+    web, secret = (
+        deployment(replicas=6, gpus=8, volumes=volumes),
+        thing("v1", "Secret", "login", data={"key": "c2VzYW1l"}),
+    )
+    team.apply(
+        web, secret, override(secret, name="mark", labelsOverrider=[{"operator": "add", "value": {"a": "b"}}])
+    )
+    policies = [
+        propagation(web, on=["east", "west"], divide=DYNAMIC, propagateDeps=True),
+        override(web, on=["west"], plaintext=[patch("/spec/template/spec/containers/0/image", "web:west")]),
+    ]
+    for each in policies:
+        del each["metadata"]["namespace"]
+    result = commands_of(user)("check", saved(tmp_path, *policies))
+    assert "east: 3 replicas" in result.out and "image: web:west" in result.out
+    assert "north: passed over: it is not among the members named" in result.out
+    assert "key: (hidden)" in result.out and "c2VzYW1l" not in result.out
+    assert not team.bindings() and not team.holders(web)
+
+
+def test_the_hub_takes_every_real_policy_but_the_two_that_are_broken(team, shared):
+    refusals = {}
+    found = [
+        (path.name, each)
+        for path in sorted(shared.glob("data/policies/*/*.yaml"))
+        for each in load_manifests(path)
+    ]
+    for name, manifest in [*found, *seeds(shared).items()]:
+        resource, _, namespace = team.address(manifest)
+        body = manifest | {"metadata": manifest["metadata"] | {"namespace": namespace}}
+        try:
+            stored = team.fleet.api().create(resource, body, dry_run=True)
+            assert resource == DEPLOYMENT or stored["spec"].keys() >= manifest["spec"].keys()
+        except Invalid as error:
+            refusals[name] = error.message
+    assert refusals.keys() == {"federated-resource-quota-enhancement-policy.yaml", "loadtest-test-crp3.yaml"}
+    assert "spec.resourceSelectors: Required" in refusals["federated-resource-quota-enhancement-policy.yaml"]
+    assert "IgnoredDuringExecution in body must be of type object" in refusals["loadtest-test-crp3.yaml"]
+
+
+def test_the_vendors_spread_and_affinity_deployments_run_as_printed(team, shared):
+    printed = seeds(shared)
+    spread, together = printed["with-pod-topology-spread"], printed["with-affinity"]
+    nodes = [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in "abc"]
+    team.fleet.set_nodes("north", nodes)
+    team.has_nodes("north", 3)
+    team.apply(propagation(spread, together, on=["north"], divide=DYNAMIC), spread, together)
+    team.runs(spread, north=10)
+    team.runs(together, north=3)
+    node_of = lambda pod: pod["spec"]["nodeName"]  # noqa: E731
+    assert sorted(team.running("north", node_of, "app=with-pod-topology-spread").values()) == [3, 3, 4]
+    assert len(team.running("north", node_of, "app=with-affinity")) == 1
+
+
+@pytest.fixture
+def standalone(team, tmp_path):
+    """`dispatcher subsets` on west, in the team's namespace."""
+    west = team.fleet.api("west")
+    west.create(NAMESPACE, {"metadata": {"name": team.namespace}})
+    command = [
+        "-m",
+        "dispatcher",
+        "subsets",
+        "--kubeconfig",
+        team.fleet.kubeconfig("west"),
+        "-n",
+        team.namespace,
+    ]
+    with (log := tmp_path / "subsets.log").open("w") as errors:
+        process = subprocess.Popen([sys.executable, *command], stderr=errors)
+    try:
+        eventually(lambda: "Running the UnitedDeployments" in log.read_text())
+        eventually(lambda: west.discover("apps.kruise.io/v1alpha1"))
+        yield
+    finally:
+        process.terminate()
+    assert process.wait(20) == 0 and "Traceback" not in log.read_text()
+
+
+def test_subsets_gives_the_vendors_printed_counts_with_no_hub(team, shared, standalone):
+    printed = seeds(shared)
+    pool = "alibabacloud.com/nodepool-id"
+    nodes = [
+        Node("a", labels={pool: "np92019eec42004d878fcdc990fcb90000", "node": "zone-a"}),
+        Node("b", labels={pool: "np011de1f2de3d48bd8a92a015fc5c0000", "node": "zone-b"}),
+        Node("c", labels={"node": "zone-c"}),
+        Node("virtual", virtual=True),
+    ]
+    team.fleet.set_nodes("west", nodes)
+    where = lambda pod: (pod["metadata"]["labels"][SUBSET], pod["spec"]["nodeName"])  # noqa: E731
+
+    team.apply(printed["ud-nginx"], printed["sample-ud"], cluster="west")
+    pools = {("subset-a", "a"): 1, ("subset-b", "b"): 1, ("subset-c", "virtual"): 3}
+    eventually(lambda: team.running("west", where, "app=ud-nginx") == pools)
+    team.says(
+        printed["ud-nginx"], "ReplicasAllocated", "False", "add up to 5, but spec.replicas is 6", "west"
+    )
+    zones = {("subset-a", "a"): 1, ("subset-b", "b"): 3, ("subset-c", "c"): 2}
+    eventually(lambda: team.running("west", where, "app=sample") == zones)
+
+    third, key = printed["ud-nginx (2)"], lambda pod: where(pod)[0]
+    team.apply(third, cluster="west")
+    eventually(lambda: team.running("west", key, f"{SUBSET} in (ecs,eci)") == {"ecs": 4, "eci": 2})
+    team.fleet.api("west").patch(*team.address(third), {"spec": {"replicas": 4}}, subresource="scale")
+    eventually(lambda: team.running("west", key, f"{SUBSET} in (ecs,eci)") == {"ecs": 4})
+
+
+def test_subsets_refuses_a_hub_and_a_cluster_with_openkruise(team):
+    assert "is a hub" in dispatcher("subsets", "--kubeconfig", team.fleet.kubeconfig(), code=1).err
+    team.install_openkruise("north")
+    assert (
+        "OpenKruise's own"
+        in dispatcher("subsets", "--kubeconfig", team.fleet.kubeconfig("north"), code=1).err
+    )
