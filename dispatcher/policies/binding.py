@@ -48,6 +48,8 @@ class Trouble(Model):
 
     cause: str
     since: Time
+    due: Time
+    """From then on it does, if another member can take it."""
 
 
 class Eviction(Model):

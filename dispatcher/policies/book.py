@@ -98,8 +98,12 @@ class PolicyBook:
             required=spec.rules.required or tuple(term for term, weight in weighted if weight),
             groups=tuple(ClusterGroup(group.name, term) for group in spec.groups for term in group.tiers),
         )
+        failover = spec.failover
+        if spec.cluster_failover and (preserved := spec.cluster_failover.preserved):
+            failover = failover or Failover(0)
+            failover = replace(failover, preserved=(*preserved, *failover.preserved))
         nowhere = f"{policy.ref} asks for no members" if spec.count == 0 else None
-        return Steering(policy.ref, rules, self.hold(policy) or nowhere, spec.failover)
+        return Steering(policy.ref, rules, self.hold(policy) or nowhere, failover)
 
     def overrides(self, obj: Json) -> bool:
         return bool(self._by_namespace and self._overriding(obj))
@@ -129,6 +133,11 @@ class PolicyBook:
             rules = [rule for rule in policy.spec.rules if any(term.matches(cluster) for term in rule.terms)]
             if not rules:
                 continue
+            if policy.ref.namespace and Ref.of(obj).group == RBAC:
+                # The hub checked that whoever wrote it held those rights. It can't check a patch.
+                raise OverrideError(
+                    f"{policy.ref} selects {Ref.of(obj)}, which only a cluster-wide override may change"
+                )
             used.append(policy.ref)
             if any(rule.withholds for rule in rules):
                 return None, used
@@ -168,9 +177,9 @@ class PolicyBook:
             self._selecting(obj, True),
             key=lambda f: (bool(f[0].ref.namespace), f[1], f[0].ref.name, f[0].ref),
         )
-        # The hub checked that whoever wrote a Role or its binding held those rights. It can't check a patch.
+        # A policy for a whole namespace isn't meant for its Roles, and mustn't fail on them.
         grants = Ref.of(obj).group == RBAC
-        return [policy for policy, _ in found if not (grants and policy.ref.namespace)]
+        return [policy for policy, closeness in found if closeness or not (grants and policy.ref.namespace)]
 
 
 def _rank(policy: Policy) -> tuple[bool, int]:

@@ -73,7 +73,7 @@ def next_look(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) ->
             if target.progress and target.progress.settling and unit.spec.rollout:
                 yield (target.bound_at or 0) + unit.spec.rollout.settle_seconds
             if target.trouble:
-                yield now + 1
+                yield target.trouble.due
             if (seconds := unit.spec.deschedule_seconds) is not None:
                 yield from (since + seconds for since in sites[target.cluster].unbound.values() if since)
         # A namespace or a property may come to a member that "every member" has had to leave out.
@@ -144,7 +144,7 @@ def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> B
         and (threat := moves.threat_to(each, sites[each.cluster], unit.spec, scheduler.divides, now))
     }
     choice, evicted = moves.evict(
-        scheduler, {name: each for name, each in threats.items() if each.due <= now}
+        scheduler, {name: each for name, each in threats.items() if each.trouble.due <= now}
     )
     choice, crowded = moves.deschedule(scheduler, choice)
 

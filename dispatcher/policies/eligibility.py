@@ -6,7 +6,15 @@ from dispatcher.planning.catalog import Namespace
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import Obstacle
 from dispatcher.policies.copies import JOB_KINDS, distributable
-from dispatcher.policies.spec import Finding, PlacementSpec, Policy, Purge, ResourceSelector
+from dispatcher.policies.spec import (
+    Finding,
+    PlacementSpec,
+    Policy,
+    Purge,
+    Removal,
+    ResourceSelector,
+    Takeover,
+)
 from dispatcher.policies.unit import Unit
 
 
@@ -23,10 +31,23 @@ def lacking(unit: Unit, cluster: Cluster, distributes: bool, serves: bool = True
     if unit.spec.needs_namespace and namespace not in cluster.catalog.all(Namespace):
         remedy = "place the namespace there with a ClusterResourcePlacement"
         return Obstacle("NoNamespace", f"it has no namespace {namespace}", remedy, cluster.name)
+    if taint_seconds(cluster, unit.spec):
+        return Obstacle("ClusterTaint", "its NoExecute taint is tolerated only for a while", "", cluster.name)
     if not serves:
         message = f"it doesn't serve {unit.source.api_version} {unit.source.kind}"
         return Obstacle("KindNotServed", message, "install or distribute its CRD", cluster.name)
     return None
+
+
+def taint_seconds(cluster: Cluster, spec: PlacementSpec) -> float | None:
+    """How long the member's NoExecute taints are tolerated. None is for good."""
+    tolerations = list(zip(spec.rules.tolerations, spec.taint_seconds, strict=False))
+    limits: list[float] = []
+    for taint in cluster.taints:
+        lasting = [seconds for toleration, seconds in tolerations if toleration.tolerates(taint)]
+        if taint.effect == "NoExecute" and None not in lasting:
+            limits.append(max(filter(None, lasting), default=0))
+    return min(limits, default=None)
 
 
 def selector_findings(
@@ -38,15 +59,7 @@ def selector_findings(
     for index, selector in enumerate(policy.selectors or ()):
         path, kind = f"spec.resourceSelectors[{index}]", selector.kind
         if selector.group_kind in JOB_KINDS:
-            if spec.failover and spec.failover.purge is Purge.NEVER:
-                message = (
-                    f"Never has no effect on a {kind}: its old attempt always ends before the next starts"
-                )
-                yield Finding("spec.failover.application.purgeMode", message)
-            if spec.spans and any(span.least > 1 for span in spec.spans):
-                yield Finding(
-                    "spec.placement.spreadConstraints", f"has no effect on a {kind}, which runs on one member"
-                )
+            yield from _beside_the_point(spec, kind)
         elif not distributable(selector.group_kind):
             yield Finding(path, f"selects nothing: a {kind} is never distributed")
         elif isinstance(scope := namespaced(selector), str):
@@ -55,3 +68,25 @@ def selector_findings(
             yield Finding(path, f"selects nothing: a {kind} is cluster-wide, and a {policy.ref.kind} is not")
         elif scope and selector.namespace == "":
             yield Finding(path, f"selects nothing: a {kind} is namespaced; select its Namespace instead")
+
+
+def _beside_the_point(spec: PlacementSpec, kind: str) -> Iterator[Finding]:
+    """What a policy can ask for and a job can't have."""
+    lingers = spec.failover is not None and spec.failover.purge is not Purge.DIRECTLY
+    wishes = (
+        (lingers, "failover.application.purgeMode", "is always purged Directly"),
+        (any(each.least > 1 for each in spec.spans), "placement.spreadConstraints", "runs on one member"),
+        (
+            spec.on_source_deletion is Removal.NOTHING,
+            "preserveResourcesOnDeletion",
+            "ends when it is deleted",
+        ),
+        (
+            spec.takeover is Takeover.ALWAYS and not spec.bundled,
+            "conflictResolution",
+            "replaces nobody's job",
+        ),
+    )
+    for wished, field, why in wishes:
+        if wished:
+            yield Finding(f"spec.{field}", f"has no effect on a {kind}, which {why}")

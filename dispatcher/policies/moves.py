@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dispatcher.policies.binding import Target, Trouble
+from dispatcher.policies.eligibility import taint_seconds
 from dispatcher.policies.health import counted
 from dispatcher.policies.objects import STATEFUL_SET, Ref, dig, replicas_of
 from dispatcher.policies.scheduling import Choice, Scheduler
@@ -20,10 +21,6 @@ class Threat:
     trouble: Trouble
     failover: Failover
 
-    @property
-    def due(self) -> float:
-        return self.trouble.since + self.failover.toleration_seconds
-
 
 def threat_to(target: Target, site: Site, spec: PlacementSpec, divides: bool, now: float) -> Threat | None:
     """The trouble that would move it soonest. Its clock runs only while it lasts without a break."""
@@ -32,7 +29,7 @@ def threat_to(target: Target, site: Site, spec: PlacementSpec, divides: bool, no
         gently = spec.cluster_failover or Failover(0)
         if site.silent_since is not None and spec.cluster_failover:
             yield "MemberLost", site.silent_since, spec.cluster_failover
-        if (seconds := _taint_seconds(site, spec)) is not None:
+        if (seconds := taint_seconds(site.cluster, spec)) is not None:
             yield TAINTED, None, replace(gently, toleration_seconds=seconds)
         if site.draining:
             yield "Draining", None, replace(gently, toleration_seconds=0)
@@ -49,24 +46,16 @@ def threat_to(target: Target, site: Site, spec: PlacementSpec, divides: bool, no
         ):
             yield UNSCHEDULABLE, min(refused), replace(gently, toleration_seconds=spec.deschedule_seconds)
 
-    def dated(cause: str, since: float | None) -> Trouble:
-        if since is None and target.trouble and target.trouble.cause == cause:
-            return target.trouble
-        return Trouble(cause=cause, since=round(now if since is None else since, 3))
+    def dated(cause: str, since: float | None, failover: Failover) -> Threat:
+        if since is None:
+            since = target.trouble.since if target.trouble and target.trouble.cause == cause else now
+        trouble = Trouble(
+            cause=cause, since=round(since, 3), due=round(since + failover.toleration_seconds, 3)
+        )
+        return Threat(trouble, failover)
 
-    found = [] if spec.sticky else [Threat(dated(cause, since), how) for cause, since, how in threats()]
-    return min(found, key=lambda threat: threat.due, default=None)
-
-
-def _taint_seconds(site: Site, spec: PlacementSpec) -> float | None:
-    """How long the member's NoExecute taints are tolerated. None is for good."""
-    tolerations = list(zip(spec.rules.tolerations, spec.taint_seconds, strict=False))
-    limits: list[float] = []
-    for taint in site.cluster.taints:
-        lasting = [seconds for toleration, seconds in tolerations if toleration.tolerates(taint)]
-        if taint.effect == "NoExecute" and None not in lasting:
-            limits.append(max(filter(None, lasting), default=0))
-    return min(limits, default=None)
+    found = [] if spec.sticky else [dated(*each) for each in threats()]
+    return min(found, key=lambda threat: threat.trouble.due, default=None)
 
 
 def evict(scheduler: Scheduler, due: dict[str, Threat]) -> tuple[Choice, dict[str, Threat]]:

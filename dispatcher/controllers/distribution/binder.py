@@ -1,5 +1,6 @@
 """Keeps each unit's binding true to its policy, and hands each member its part."""
 
+import logging
 import time
 from collections.abc import Mapping
 
@@ -20,6 +21,8 @@ from dispatcher.policies.objects import Ref, dig
 from dispatcher.policies.orders import Order, order_for
 from dispatcher.policies.spec import PlacementSpec
 from dispatcher.policies.unit import Site, Unit
+
+log = logging.getLogger(__name__)
 
 _WORKERS = 8
 
@@ -164,6 +167,8 @@ class Binder:
             if not await self._closing(binding.spec.source):
                 raise
         await self._ledger.store(binding)
+        if binding.status.clusters != (stored.status.clusters if stored else ""):
+            log.info("%s is placed on %s", binding.spec.source, binding.status.clusters or "no member")
 
     def _latest(self, unit: Unit, target: Target, sites: Mapping[str, Site]) -> Objects | None:
         if target.state is not State.BOUND or unit.policy.defect:

@@ -33,9 +33,8 @@ class Leftovers:
                     await self._api.delete(
                         resource, child["metadata"]["name"], namespace, uid=child["metadata"]["uid"]
                     )
-        if not (left := self._owners.pop(namespace, set()) - owners):
-            return
-        self._owners[namespace] = left
+        if left := self._owners.pop(namespace, set()) - owners:
+            self._owners[namespace] = left
 
 
 def _running(binding: ResourceBinding | None) -> set[Ref]:

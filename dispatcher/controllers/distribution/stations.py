@@ -38,10 +38,7 @@ class Stations:
         self._needed = False
 
     async def run(self) -> None:
-        await self._tasks.run(self._forever())
-
-    async def _forever(self) -> None:
-        await asyncio.Event().wait()
+        await self._tasks.run(asyncio.Event().wait())
 
     def settled(self) -> bool:
         """The first call starts the appliers, so that members cost nothing while the hub has no policies."""

@@ -19,7 +19,7 @@ from jobkinds.gang import Json
 RESOURCE = Resource(UNITED[0], VERSIONS[0], UnitedDeployment.plural, UNITED[1])
 UNITED_CRD = f"{RESOURCE.plural}.{RESOURCE.group}"
 
-_RETRY_SECONDS = 10
+_RETRY_SECONDS = 3
 
 
 class Subsets:

@@ -1,7 +1,7 @@
 """Caches that run only while something needs them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -38,7 +38,7 @@ class Tasks:
         if task := self._running.pop(key, None):
             task.cancel()
 
-    async def run(self, main: Coroutine[Any, Any, None]) -> None:
+    async def run(self, main: Awaitable[object]) -> None:
         try:
             await main
         finally:

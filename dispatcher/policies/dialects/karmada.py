@@ -11,6 +11,7 @@ from dispatcher.planning.division import Division
 from dispatcher.planning.rules import ClusterRules, ClusterTerm
 from dispatcher.planning.selectors import EVERYTHING, Selector
 from dispatcher.policies import spec as compiled
+from dispatcher.policies.copies import JOB_KINDS
 from dispatcher.policies.dialects.base import Count, Document, LabelKey, LabelSelector, Name, Part, Toleration
 from dispatcher.policies.spec import Failover, Finding, Group, PlacementSpec, Purge, Removal, Span, Takeover
 from dispatcher.policies.state import checked_path
@@ -274,7 +275,15 @@ class PropagationPolicy(Document):
             value = self.metadata.annotations.get(key, "never")
             if value != "never" and self._timer(key) is None:
                 yield Finding(f"metadata.annotations[{key}]", "must be a number of seconds, or never", True)
+        kinds = {each.compile().group_kind for each in self.spec.resource_selectors}
+        if self.spec.suspension.scheduling and not kinds & JOB_KINDS:
+            yield Finding("spec.suspension.scheduling", "has no effect: only jobs wait in a queue")
         scheduling = self.spec.placement.replica_scheduling
+        overflows = any(each.overflow_affinities for each in self.spec.placement.cluster_affinities)
+        if overflows and scheduling and scheduling.compile() is Division.STATIC:
+            yield Finding(
+                "spec.placement.clusterAffinities", "static weights ignore the order of overflowAffinities"
+            )
         weighted = scheduling and scheduling.weight_preference.static_weight_list
         if scheduling and weighted and scheduling.compile() is not Division.STATIC:
             path = "spec.placement.replicaScheduling.weightPreference.staticWeightList"

@@ -10,6 +10,7 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
+from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import EVENT, NAMESPACE, NODE, REPLICA_SET, SECRET, STATEFUL_SET, Resource
 from dispatcher.policies.united.workloads import SUBSET
@@ -31,6 +32,7 @@ from tests.dispatcher.policies.builders import (
     pod_template,
     propagation,
     resource_override,
+    selecting,
     thing,
     united,
     weights,
@@ -44,6 +46,14 @@ SNAPSHOT = Resource(names.GROUP, names.VERSION, "schedulingpolicysnapshots", "Sc
 
 def image_of(workload):
     return workload["spec"]["template"]["spec"]["containers"][0]["image"]
+
+
+def refused_on_the_hub(team, child, parent):
+    resource, name, namespace = team.address(child)
+    owners = [selecting(parent) | {"uid": "any", "controller": True}]
+    child = child | {"metadata": {"name": name, "namespace": namespace, "ownerReferences": owners}}
+    with pytest.raises(Invalid, match="runs on members"):
+        team.fleet.api().create(resource, child, dry_run=True)
 
 
 def subset_of(pod):
@@ -70,6 +80,12 @@ def test_a_united_deployment_is_run_by_us_or_left_to_openkruise(team):
     eventually(lambda: team.running("east", subset_of) == {"a": 1, "b": 3, "c": 2, "rest": 3})
     assert {pod["spec"]["nodeName"] for pod in team.pods("east", f"{SUBSET}=b")} <= {"east-2", "east-4"}
     team.says(clones, "SubsetProvisioned", "False", "doesn't serve apps.kruise.io/v1alpha1 CloneSet", "east")
+    team.apply(schemaless_crd("apps.kruise.io/v1alpha1", "CloneSet", "clonesets"), cluster="east")
+    clone_sets = Resource("apps.kruise.io", "v1alpha1", "clonesets", "CloneSet")
+    assert (
+        eventually(lambda: team.fleet.api("east").list(clone_sets, team.namespace))[0]["spec"]["replicas"]
+        == 6
+    )
     assert team.find(store, "north")["spec"] == team.find(store)["spec"]
     assert not team.fleet.api("north").list(STATEFUL_SET, team.namespace)
 
@@ -129,12 +145,7 @@ def test_an_application_is_divided_overridden_repaired_and_kept_off_the_hub(team
     team.says(policy, "Available")
     team.says(policy, "FullySupported", "False", "spec.schedulePriority: is not implemented")
     eventually(lambda: not team.pods("hub") and not hub.list(REPLICA_SET, team.namespace))
-    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "any", "controller": True}
-    child = deployment(kind="ReplicaSet") | {
-        "metadata": {"name": "x", "namespace": team.namespace, "ownerReferences": [owner]}
-    }
-    with pytest.raises(Invalid, match="runs on members"):
-        hub.create(REPLICA_SET, child, dry_run=True)
+    refused_on_the_hub(team, deployment(kind="ReplicaSet"), web)
 
     # Drift is repaired, and what the member chose or added stays.
     address = team.find(service, "east")["spec"]
@@ -179,7 +190,7 @@ def test_an_application_is_divided_overridden_repaired_and_kept_off_the_hub(team
 
 
 def test_every_kind_is_distributed_and_nothing_that_is_not_ours_is_touched(team, user):
-    name, rule = team.namespace, {"serviceName": "x", "port": {"number": 80}}
+    name = team.namespace
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definition = {
         "group": f"{name}.example",
@@ -211,7 +222,7 @@ def test_every_kind_is_distributed_and_nothing_that_is_not_ours_is_touched(team,
             "networking.k8s.io/v1",
             "Ingress",
             "in",
-            spec={"defaultBackend": {"service": {"name": "x", "port": rule["port"]}}},
+            spec={"defaultBackend": {"service": {"name": "x", "port": {"number": 80}}}},
         ),
         claim(),
         thing("v1", "Pod", "single", spec=pod_template()["spec"]),
@@ -243,6 +254,8 @@ def test_every_kind_is_distributed_and_nothing_that_is_not_ours_is_touched(team,
     assert "--distribute" in status["passedOver"][0]["message"]
     assert team.find(config_map(), "west")["data"] == {"mode": "theirs"}
     assert "managedBy" not in team.find(cron, "east")["spec"]["jobTemplate"]["spec"]
+    refused_on_the_hub(team, thing("batch/v1", "Job", "fired", **fired), cron)
+    refused_on_the_hub(team, thing("v1", "Pod", "store-0", spec=pod_template()["spec"]), store)
     assert "configmap-kube-root-ca.crt" not in team.bindings()
 
     # The member's autoscaler has the last word on replicas, even when the hub's object changes.
