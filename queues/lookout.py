@@ -72,13 +72,13 @@ class Lookout:
             rough = self._look(outline, avoid, claims)
             if isinstance(rough, Blocked) and not rough.personal:
                 return rough
+            self._typical.discard(job.likeness)
         answer = self._look(job, avoid, claims)
         if outline and isinstance(answer, Blocked) and not answer.personal:
             rough = self._look(outline, avoid, claims)
             if isinstance(rough, Blocked) and self._alike(job, outline, avoid) and not rough.personal:
                 self._typical.add(job.likeness)
                 return rough
-            self._typical.discard(job.likeness)
         return answer
 
     def _alike(self, job: Request, outline: Request, avoid: tuple[Flavor, ...]) -> bool:
