@@ -157,7 +157,7 @@ class Admission:
         claims = self.backfill.binding(who)
         answer = self.room.offer(job, queue, self.backfill.outlasted(job, claims, now))
         if isinstance(answer, Offer):
-            return self._start(job, answer, now)
+            return self._start(job, self.backfill.sparing(who, answer, now), now)
         if answer.personal and not job.apart:
             return self._refile(replace(job, apart=True))
         if answer.claimed and line.timed and line.timed[0] is not job and not queue.spec.strict_order:

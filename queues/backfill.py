@@ -97,6 +97,19 @@ class Backfill:
         equal = rival.requests[PODS] <= 1 and rival.requests.fits_in(job.requests)
         return (lead >= 0 and job.priority > rival.priority) or (lead > 0 and equal)
 
+    def sparing(self, who: Contender, offer: Offer, now: float) -> Offer:
+        """A job that may take claimed nodes still goes elsewhere if it can."""
+        others = [claim for claim in self._claims.near(who.queue) if claim.job.key != who.job.key]
+        claims = self.outlasted(who.job, others, now)
+        if not any(claim.spot and offer.spot and claim.spot.overlaps(offer.spot) for claim in claims):
+            return offer
+        elsewhere = self._room.offer(who.job, who.queue, claims)
+        return (
+            elsewhere
+            if isinstance(elsewhere, Offer) and elsewhere.spot and not elsewhere.spot.last_resort
+            else offer
+        )
+
     def on_nodes(self, who: Contender, others: list[Claim], now: float) -> Claim | None:
         """A claim on the nodes that will free soonest, unless other tenants' pods are what is in the way."""
         job, order, queue = who

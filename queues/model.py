@@ -51,6 +51,8 @@ class Spot:
     nodes: Mapping[str, Resources]
     plan: Any = None
     """The planner's own description."""
+    last_resort: bool = False
+    """It needs new nodes, or other tenants' pods evicted."""
 
     def overlaps(self, other: Spot) -> bool:
         return self.member == other.member and not self.nodes.keys().isdisjoint(other.nodes)

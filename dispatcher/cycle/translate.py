@@ -44,7 +44,7 @@ class _OfShape:
     demand: Demand = field(compare=False)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=512)
 def _traits(any_job: _OfShape) -> tuple[Resources, Hashable, Request | None]:
     """What jobs of one shape have in common."""
     demand = any_job.demand
@@ -87,7 +87,7 @@ def as_spot(planned: Plan) -> Spot:
         for slot in role.slots:
             amounts = role.requests * slot.count
             nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
-    return Spot(planned.cluster, total, nodes, planned)
+    return Spot(planned.cluster, total, nodes, planned, last_resort=planned.preempts or planned.autoscaled)
 
 
 def as_tenant(holding: Holding) -> Tenant:

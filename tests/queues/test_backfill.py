@@ -100,6 +100,16 @@ def test_a_higher_priority_passes_a_claim():
     assert fleet.started == ["running", "urgent"]
 
 
+def test_a_higher_priority_leaves_claimed_nodes_alone_if_it_fits_elsewhere():
+    fleet = Scenario(east=2, west=1)
+    fleet.submit("stays", 8)
+    fleet.submit("running", 4)
+    fleet.submit("gang", 16)
+    fleet.finish("stays")
+    fleet.submit("urgent", 4, priority=1)
+    assert fleet.nodes("urgent") == ["west-0"]
+
+
 def test_a_claim_ends_with_its_job():
     fleet = Scenario(east=2)
     fleet.submit("running", 8)
