@@ -89,9 +89,8 @@ class Inventory:
         for owner in after - before:
             self.used_by.setdefault(owner, set()).add(item.name)
         for owner in before - after:
-            self.used_by[owner].discard(item.name)
-            if not self.used_by[owner]:
-                del self.used_by[owner]
+            if used := self.used_by.pop(owner, set()) - {item.name}:
+                self.used_by[owner] = used
         if new:
             self._cluster.inventory[item.name] = Presence(new.digest is not None, new.digest, None)
         else:

@@ -2,35 +2,33 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import Dispatch, DispatchStatus, Phase
+from dispatcher.api.dispatch import Dispatch, Phase
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Configuration, Hub
 from dispatcher.controllers.intake import Intake
-from dispatcher.controllers.member import Member
 from dispatcher.controllers.reports import Reports
 from dispatcher.controllers.resources import DISPATCH, resource_of
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.strays import Strays
-from dispatcher.controllers.writes import Subject, Writes
+from dispatcher.controllers.writes import Writes
 from dispatcher.kube.cache import Key
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import books, records
-from dispatcher.lifecycle.actions import Action, Release, Resupply
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.intake import HubJob
 from dispatcher.lifecycle.machine import advance, wants_room
 from dispatcher.lifecycle.situation import Job, Site, Situation
-from dispatcher.lifecycle.work import work
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32
 # A new job's Dispatch waits this long for the cycle, so that one write can create it with its placement.
 _FIRST_RULING_SECONDS = 0.5
-_GROWTH_RETRY_SECONDS = 2
 
 
 class Jobs:
@@ -46,7 +44,7 @@ class Jobs:
         self._hub, self._fleet, self._intake, self._scheduling = hub, fleet, intake, scheduling
         self._reports, self._settings = reports, settings
         self._queue: WorkQueue[Key] = WorkQueue()
-        self._writes = Writes(hub, intake, settings, self._touch_owner)
+        self._writes = Writes(hub, fleet, intake, scheduling, settings, self._touch_owner)
         self.strays = Strays(hub, fleet, self._writes)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
         """Jobs in the books that have no Dispatch yet, with their UID and since when."""
@@ -116,10 +114,9 @@ class Jobs:
             dispatch = await self._store(dispatch.but(status=status))
             self._reports.recorded(dispatch, source, len(entries))
         self._scheduling.settle(owner, ruling)
-        sites = self._sites(dispatch)
-        self._enter(dispatch, source, job, sites, clock)
+        self._enter(dispatch, source, job, seen.sites, clock)
         subject = Subject(owner, source, dispatch.status.carried_labels, job.options.start_timeout_seconds)
-        self._act(subject, dispatch.status, sites, clock)
+        self._writes.carry_out(subject, dispatch.status, seen.sites, clock)
         self._reports.mirror_soon(dispatch)
         self._wake(dispatch.key, clock)
 
@@ -145,7 +142,7 @@ class Jobs:
         return stored if stored and fresh else Dispatch.model_validate(written)
 
     def _enter(
-        self, dispatch: Dispatch, source: HubJob, job: Job, sites: dict[str, Site], clock: Clock
+        self, dispatch: Dispatch, source: HubJob, job: Job, sites: Mapping[str, Site], clock: Clock
     ) -> None:
         owner, status = dispatch.spec.job.uid, dispatch.status
         if not dispatch.metadata.uid and dispatch.key not in self._unrecorded:
@@ -156,50 +153,6 @@ class Jobs:
             owner, holding, ticket, books.bookings_of(owner, source, job, status), job.digest
         )
 
-    def _act(
-        self, subject: Subject, status: DispatchStatus | None, sites: dict[str, Site], clock: Clock
-    ) -> None:
-        owner, placement = subject.owner, status and status.placement
-        live = status and not status.phase.finished
-        serials = {each.serial for each in (placement, status and status.next) if each and live}
-        for name, site in sites.items():
-            member = self._fleet.members[name]
-            if member.view is None:
-                continue
-            actions = [
-                each for each in work(owner, status, name, site, clock) if self._granted(owner, each, clock)
-            ]
-            if (
-                live
-                and placement
-                and placement.cluster == name
-                and not actions
-                and self._outdated(member, owner, site)
-            ):
-                actions = [Resupply(placement)] if subject.source and placement.running_at else []
-            if actions:
-                self._writes.start(member, subject, actions)
-            in_doubt = bool(live and placement and placement.cluster == name and placement.failing_since)
-            member.view.nodes.listen_for_life(owner, in_doubt)
-            member.view.forget(owner, serials, clock.now)
-
-    def _granted(self, owner: str, action: Action, clock: Clock) -> bool:
-        if not (isinstance(action, Release) and action.grows) or self._scheduling.grant(
-            owner, action.pod.requests
-        ):
-            return True
-        return clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
-
-    def _outdated(self, member: Member, owner: str, site: Site) -> bool:
-        """Edits of a ConfigMap or Secret follow it, as they would reach a pod on one cluster."""
-        if site.busy or not site.supplied or not site.standing.connected or member.view is None:
-            return False
-        pairs = (
-            (self._hub.configured(*name), member.cluster.inventory[name])
-            for name in member.view.inventory.used_by[owner]
-        )
-        return any(on_hub and on_hub.digest != copy.digest for on_hub, copy in pairs)
-
     async def _clean_up(self, dispatch: Dispatch, *, replaced: bool) -> None:
         """The job is gone. The finalizer keeps its Dispatch until every member that it visited is clean."""
         owner, clock, api = dispatch.spec.job.uid, Clock(time.time()), self._hub.api
@@ -209,7 +162,7 @@ class Jobs:
             return
         sites = self._sites(dispatch)
         self._scheduling.forget(owner)
-        self._act(Subject(owner), None, sites, clock)
+        self._writes.carry_out(Subject(owner), None, sites, clock)
         self._wake(dispatch.key, clock)
         unclean = {name for name, site in sites.items() if not site.clean}
         if replaced and unclean and not any(sites[name].standing.connected for name in unclean):

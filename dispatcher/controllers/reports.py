@@ -45,6 +45,8 @@ class Reports:
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
+            if entry.event == "Disrupted" and (cluster := self._fleet.clusters.get(entry.cluster or "")):
+                cluster.disrupted_at = entry.at
             log.info("%s: %s", entry.event, entry.message)
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
             if entry.event not in _NO_EVENT and not self._events.full():

@@ -8,16 +8,16 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.member import Member
 from dispatcher.controllers.resources import MEMBER_CLUSTER
-from dispatcher.controllers.writes import Subject, Writes
+from dispatcher.controllers.writes import Writes
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.pods import Stage
 from dispatcher.lifecycle.situation import Site
-from dispatcher.lifecycle.work import work
 
 # Enough to outlast a deposed leader's last writes.
 _DELETIONS_REMEMBERED = 1000
@@ -72,12 +72,11 @@ class Strays:
         if owner in self._hub.keys:
             return
         clock = Clock(time.time())
-        for name, site in self._fleet.sites(owner).items():
-            member = self._fleet.members[name]
-            if self._unwanted(member, owner) and (actions := work(owner, None, name, site, clock)):
-                self._writes.start(member, Subject(owner), actions)
-            if member.view:
-                member.view.forget(owner, set(), clock.now)
+        sites = self._fleet.sites(owner)
+        unwanted = {
+            name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
+        }
+        self._writes.carry_out(Subject(owner), None, unwanted, clock)
         if clock.wake_at:
             self._queue.add_after(owner, clock.wake_at - clock.now)
 

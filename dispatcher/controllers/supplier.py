@@ -14,7 +14,6 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Invalid
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
 from dispatcher.lifecycle import supplies
-from dispatcher.planning.demand import Need
 from jobkinds.gang import Json
 
 TWIN_PREFIX = "fleet-dispatcher-placeholder-"
@@ -46,8 +45,7 @@ class Supplier:
         await self._ensure(PRIORITY_CLASS, twin, {}, value=value, preemptionPolicy="Never")
         return twin
 
-    async def supply(self, namespace: str, needs: Iterable[Need], attempt: int) -> None:
-        wanted = {(need.reference.kind, namespace, need.reference.name) for need in needs if need.digest}
+    async def supply(self, wanted: Iterable[Name], attempt: int) -> None:
         await asyncio.gather(*(self._supply_one(name, attempt) for name in wanted))
 
     async def drop(self) -> None:
@@ -59,6 +57,7 @@ class Supplier:
                 self._view.inventory.observe(await self._api.replace(SUPPLIES[kind], kept))
             else:
                 await self._delete(existing)
+        self._view.inventory.used_by.pop(self._owner, None)
 
     async def _supply_one(self, name: Name, attempt: int) -> None:
         kind, namespace, object_name = name

@@ -1,68 +1,94 @@
-"""Carries the core's actions out on members. No job waits for another's member, nor for its own other one."""
+"""Gets the core's actions carried out. No job waits for another's member, nor for its own other one."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 
-from dispatcher.api import names
-from dispatcher.api.dispatch import Placement
+from dispatcher.api.dispatch import DispatchStatus, Placement
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.batch import Batch, Subject, deletion_in
+from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
 from dispatcher.controllers.member import Member
-from dispatcher.controllers.resources import resource_of
-from dispatcher.controllers.supplier import TWIN_PREFIX, Supplier
+from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.view import View
-from dispatcher.kube.api import Api
-from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, Forbidden, Invalid, NotFound
-from dispatcher.kube.resource import POD
-from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle.intake import HubJob
-from dispatcher.lifecycle.placements import marks, plan_of, role_plan_of, stamp
-from dispatcher.lifecycle.pods import OwnPod
-from dispatcher.planning.placeholders import placeholder, release_patch
-from jobkinds.gang import Gang, InvalidJob, Json
+from dispatcher.kube.errors import ApiError, Conflict, NotFound
+from dispatcher.lifecycle.actions import Action, Release, Resupply
+from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.situation import Site
+from dispatcher.lifecycle.work import work
 
 log = logging.getLogger(__name__)
 
-_LOG_LINES, _LOG_BYTES = 20, 2000
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 5.0
-
-
-@dataclass(frozen=True, slots=True)
-class Subject:
-    """The job that a batch of actions is for."""
-
-    owner: str
-    source: HubJob | None = None
-    carried_labels: dict[str, str] | None = None
-    start_seconds: int = 0
+_GROWTH_RETRY_SECONDS = 2
 
 
 class Writes:
-    def __init__(self, hub: Hub, intake: Intake, settings: Settings, done: Callable[[str], None]) -> None:
-        self._hub, self._intake, self._settings, self._done = hub, intake, settings, done
+    def __init__(
+        self,
+        hub: Hub,
+        fleet: Fleet,
+        intake: Intake,
+        scheduling: Scheduling,
+        settings: Settings,
+        done: Callable[[str], None],
+    ) -> None:
+        self._hub, self._fleet, self._intake, self._scheduling = hub, fleet, intake, scheduling
+        self._settings, self._done = settings, done
         self._tasks: set[asyncio.Task[None]] = set()
         self._pauses: dict[tuple[str, str], float] = {}
 
-    def start(self, member: Member, subject: Subject, actions: list[do.Action]) -> None:
-        """The member counts as busy for the job until they have all ended. Then the job gets another step."""
-        assert member.api and member.view
-        deleted = member.view.traces_of(subject.owner).deleted
-        if actions := [action for action in actions if _deletes(action) not in deleted]:
-            member.busy.add(subject.owner)
-            batch = _Batch(self._hub, self._intake, self._settings, member, member.api, member.view, subject)
-            task = asyncio.create_task(self._run(member, batch, actions))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+    def carry_out(
+        self, subject: Subject, status: DispatchStatus | None, sites: Mapping[str, Site], clock: Clock
+    ) -> None:
+        """`sites` must be those that the status was decided on: a newer copy may hold a result."""
+        owner = subject.owner
+        live = [] if status is None or status.phase.finished else [status.placement, status.next]
+        placements = [placement for placement in live if placement]
+        for name, site in sites.items():
+            member = self._fleet.members.get(name)
+            if member is None or (view := member.view) is None:
+                continue
+            here = [placement for placement in placements if placement.cluster == name]
+            actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
+            if actions := [action for action in actions if self._is_due(owner, action, view, clock)]:
+                self._start(member, view, subject, actions)
+            view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
+            view.forget(owner, {placement.serial for placement in here}, clock.now)
 
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    async def _run(self, member: Member, batch: "_Batch", actions: list[do.Action]) -> None:
+    def _resupply(self, owner: str, here: list[Placement], site: Site, view: View) -> list[Action]:
+        if site.busy or not (here and here[0].running_at and site.standing.connected):
+            return []
+        outdated = tuple(
+            name
+            for name in view.inventory.used_by.get(owner, ())
+            if (on_hub := self._hub.configured(*name))
+            and on_hub.digest != view.cluster.inventory[name].digest
+        )
+        return [Resupply(here[0], outdated)] if outdated else []
+
+    def _is_due(self, owner: str, action: Action, view: View, clock: Clock) -> bool:
+        if isinstance(action, Release) and action.grows:
+            granted = self._scheduling.grant(owner, action.pod.requests)
+            return granted or clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
+        return deletion_in(action) not in view.traces_of(owner).deleted
+
+    def _start(self, member: Member, view: View, subject: Subject, actions: list[Action]) -> None:
+        """The member counts as busy for the job until they have all ended. Then it gets another step."""
+        assert member.api
+        member.busy.add(subject.owner)
+        batch = Batch(self._hub, self._intake, self._settings, member, member.api, view, subject)
+        task = asyncio.create_task(self._run(member, batch, actions))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _run(self, member: Member, batch: Batch, actions: list[Action]) -> None:
         key = member.name, batch.owner
         try:
             results = await asyncio.gather(*map(batch.perform, actions), return_exceptions=True)
@@ -76,137 +102,3 @@ class Writes:
         finally:
             member.busy.discard(batch.owner)
             self._done(batch.owner)
-
-
-class _Batch:
-    def __init__(
-        self,
-        hub: Hub,
-        intake: Intake,
-        settings: Settings,
-        member: Member,
-        api: Api,
-        view: View,
-        subject: Subject,
-    ) -> None:
-        self.owner = subject.owner
-        self._hub, self._intake, self._settings, self._subject = hub, intake, settings, subject
-        self._member, self._api, self._view = member, api, view
-        self._supplier = Supplier(hub, api, view, subject.owner, member.record.spec.copy_roles)
-        self._job: tuple[Json, Gang] | None = None
-
-    async def perform(self, action: do.Action) -> None:
-        match action:
-            case do.CreatePlaceholder(placement):
-                await self._unless_refused(placement, self._create_placeholder(action))
-            case do.CreateCopy(placement):
-                await self._unless_refused(placement, self._create_copy(placement))
-            case do.Resupply(placement):
-                await self._supply(placement)
-            case do.Nominate(pod, node):
-                await self._patch(pod, {"status": {"nominatedNodeName": node}}, "status")
-            case do.Release(pod, node):
-                await self._patch(pod, release_patch(pod.spec, node, names.GATE))
-            case do.DeletePod(pod, force):
-                await self._api.delete(POD, pod.name, pod.namespace, uid=pod.uid, grace=0 if force else None)
-            case do.DeleteCopy(copy):
-                where = resource_of(copy.kind), copy.name, copy.namespace
-                await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
-            case do.DropSupplies():
-                await self._supplier.drop()
-            case do.ReadLastLines(pod):
-                self._view.traces_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
-        if deletion := _deletes(action):
-            self._view.traces_of(self.owner).deleted.add(deletion)
-
-    async def _unless_refused(self, placement: Placement, creation: Awaitable[None]) -> None:
-        """A member that says no is something for the core to decide about, and not to try again."""
-        try:
-            await creation
-        except (Forbidden, Invalid, NotFound, InvalidJob) as error:
-            # Admission reads a cache, which can lack the class that we made a moment ago.
-            if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
-                raise
-            self._view.traces_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
-
-    def _sized(self) -> tuple[Json, Gang]:
-        source = self._subject.source
-        assert source
-        if self._job is None:
-            manifest = self._intake.manifest_for(source, self._view.cluster)
-            gang = source.sizing.gang if manifest is source.manifest else None
-            self._job = manifest, gang if isinstance(gang, Gang) else source.kind.gang(manifest)
-        return self._job
-
-    async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
-        placement, role = action.placement, action.role
-        manifest, gang = self._sized()
-        templates = {podset.role: podset.template for podset in gang.podsets}
-        template = templates[role.role]
-        waits = self._member.standing.autoscale_seconds if placement.autoscaled else 0
-        pod = placeholder(
-            plan_of(placement),
-            role_plan_of(role),
-            template,
-            action.node,
-            name=action.name,
-            labels=marks(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
-            priority_class=await self._supplier.priority_class(template, placement),
-            image=self._settings.pause_image,
-            deadline_seconds=int(waits + self._subject.start_seconds + self._settings.reserve_seconds),
-            namespace=manifest["metadata"]["namespace"],
-            templates=templates,
-        )
-        self._view.pods.observe(await self._api.create(POD, pod))
-
-    async def _create_copy(self, placement: Placement) -> None:
-        source = self._subject.source
-        assert source
-        await self._intake.security.admit(source, self._sized()[0], self._view.cluster)
-        await self._supplier.namespace(source.namespace)
-        await self._supply(placement)
-        marked = stamp(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
-        resource = resource_of(source.kind)
-        try:
-            created = await self._api.create(resource, source.kind.member_copy(self._sized()[0], marked))
-        except AlreadyExists:
-            # Either an earlier try of ours, whose answer was lost, or a stranger's.
-            created = await self._api.get(resource, source.name, source.namespace)
-            if created["metadata"].get("labels", {}).get(names.OWNER) != self.owner:
-                raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
-        self._view.kinds.caches[resource].observe(created)
-
-    async def _supply(self, placement: Placement) -> None:
-        source = self._subject.source
-        assert source
-        manifest = self._sized()[0]
-        references = (
-            source.sizing.references if manifest is source.manifest else source.kind.references(manifest)
-        )
-        await self._supplier.supply(
-            source.namespace, self._intake.needs(source.namespace, references), placement.attempt
-        )
-
-    async def _patch(self, pod: OwnPod, patch: Json, subresource: str | None = None) -> None:
-        # A replacement has the same name, and the UID makes the API server refuse it.
-        patch = patch | {"metadata": patch.get("metadata", {}) | {"uid": pod.uid}}
-        self._view.pods.observe(
-            await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
-        )
-
-    async def _last_lines(self, pod: OwnPod) -> str:
-        assert pod.crash
-        params = {"tailLines": str(_LOG_LINES), "previous": str(pod.crash.restarted).lower()}
-        params |= {"container": pod.crash.container} if pod.crash.container else {}
-        with suppress(ApiError):
-            text = await self._api.request(
-                "GET", POD.path(pod.namespace, pod.name, "log"), params=params, timeout=3
-            )
-            return text[-_LOG_BYTES:].decode(errors="replace")
-        return ""
-
-
-def _deletes(action: do.Action) -> tuple[str, bool] | None:
-    if isinstance(action, do.DeletePod):
-        return action.pod.uid, action.force
-    return (action.copy.uid, False) if isinstance(action, do.DeleteCopy) else None

@@ -24,9 +24,10 @@ class CreateCopy:
 
 @dataclass(frozen=True, slots=True)
 class Resupply:
-    """Brings the copies of its configuration up to date."""
+    """Brings the copies of its configuration up to date, as edits would reach a pod on one cluster."""
 
     placement: Placement
+    names: tuple[tuple[str, str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,7 +68,10 @@ def is_stranded(pod: OwnPod, site: Site) -> bool:
 
 
 def _may_stop(step: Step, departure: Departure) -> bool:
-    replacement = step.status.next
+    placement, replacement = step.status.placement, step.status.next
+    # A job that has just failed by itself must not get another attempt out of a move.
+    if placement and placement.failing_since and not departure.failover:
+        return False
     if replacement and (site := step.site(replacement)) and is_held(replacement, site):
         return True
     if departure.patient:

@@ -1,6 +1,7 @@
 """Whether a gang is broken, and whose doing that is."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.lifecycle.clock import Clock
@@ -43,13 +44,28 @@ class Attempt:
         leaders = (pod for role, pods in self.roles if role.leader for pod in pods)
         return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in leaders)
 
-    @property
+    @cached_property
+    def _deciding(self) -> list[tuple[PlacedRole, OwnPod]]:
+        """The pods whose clean exit an operator may take for the job's success."""
+        roles = [each for each in self.roles if each[0].leader] or self.roles
+        return [(role, pod) for role, pods in roles for pod in pods]
+
+    @cached_property
     def leader_hit(self) -> bool:
-        """A pod whose clean exit would pass for the job's success was told to stop."""
-        deciding = [each for each in self.roles if each[0].leader] or self.roles
-        return any(
-            pod.loss not in (None, DELETED) for role, pods in deciding for pod in pods if role.min_count
-        )
+        return any(pod.loss not in (None, DELETED) for _, pod in self._deciding)
+
+    @cached_property
+    def earned_success(self) -> bool:
+        return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
+
+    def false_success(self) -> Evidence | None:
+        """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
+        for role, pod in self._deciding:
+            # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
+            spare = self.earned_success and (pod.loss is DELETED or not _rigid(role))
+            if pod.stage is Stage.SUCCEEDED and pod.loss and not spare:
+                return Evidence(pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, True)
+        return None
 
     @property
     def in_doubt(self) -> bool:

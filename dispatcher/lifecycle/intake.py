@@ -10,7 +10,6 @@ from dispatcher.lifecycle.digests import digest
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import JobKind, Reference
 
-
 # As many as a float can tell apart within one second of epoch time.
 _VERSIONS = 2**21
 

@@ -116,8 +116,8 @@ class OwnPod:
             return replace(before, grace_ends=self.grace_ends, gone=self.gone)
         known = before.loss if before else None
         loss = self.loss or known
-        # A pod first seen when it has both ended and been deleted was most likely cleaned up.
-        if loss is None and self.leaving and (before or not self.finished):
+        # One that had ended by the time that we saw it being deleted was most likely cleaned up.
+        if loss is None and self.leaving and not self.finished:
             loss = DELETED
         crash = (before.crash if before else None) if loss else self.crash
         same = before and (known or (before.stage is self.stage and loss is None))

@@ -26,8 +26,8 @@ def supervise(step: Step) -> None:
             _accept_last_word(step, attempt, departure)
     elif attempt is None:
         _settle_on(step, _order(step) or _silence(step))
-    elif attempt.outcome.state is State.SUCCEEDED and not attempt.leader_hit:
-        step.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {placement.cluster}")
+    elif attempt.outcome.state is State.SUCCEEDED:
+        _judge_success(step, attempt)
     elif evidence := attempt.breakage() or _loss_before_failure(step, attempt):
         leave(step, _failover(step, evidence, now=True))
     elif attempt.outcome.state is State.FAILED:
@@ -55,7 +55,8 @@ def _settle_on(step: Step, wanted: Departure | None) -> None:
 def _accept_last_word(step: Step, attempt: Attempt, departure: Departure) -> None:
     """A job that finished just before we stopped it must not run again."""
     outcome = attempt.outcome
-    if outcome.state is State.SUCCEEDED and not departure.leader_hit:
+    doubtful = attempt.false_success() or (departure.leader_hit and not attempt.earned_success)
+    if outcome.state is State.SUCCEEDED and not doubtful:
         step.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {attempt.placement.cluster}")
     elif outcome.expired and departure.cause == DELETED.cause:
         step.finish(Phase.FAILED, "DeadlineExceeded", outcome.message)
@@ -63,13 +64,20 @@ def _accept_last_word(step: Step, attempt: Attempt, departure: Departure) -> Non
 
 def _loss_before_failure(step: Step, attempt: Attempt) -> Evidence | None:
     """Disruption outranks exit codes, even a loss that the job should have survived."""
-    if attempt.outcome.state not in (State.FAILED, State.SUCCEEDED) or attempt.outcome.expired:
+    if attempt.outcome.state is not State.FAILED or attempt.outcome.expired:
         return None
     loss, recorded = attempt.latest_loss(), attempt.placement.last_loss
     if loss is None and recorded:
         loss = Evidence("PodLost", "it failed soon after losing a pod", recorded)
     recent = (attempt.placement.failing_since or step.now) - step.settings.verdict_seconds
-    return loss if loss and (loss.at >= recent or attempt.leader_hit) else attempt.warning()
+    return loss if loss and loss.at >= recent else attempt.warning()
+
+
+def _judge_success(step: Step, attempt: Attempt) -> None:
+    if evidence := attempt.false_success():
+        leave(step, _failover(step, evidence, now=True))
+    else:
+        step.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {attempt.placement.cluster}")
 
 
 def _judge_failure(step: Step, attempt: Attempt) -> None:

@@ -184,7 +184,7 @@ class Chaos(RuleBasedStateMachine):
         assert len(live) <= 1
 
     def a_finished_job_never_runs_again(self):
-        world, status = self.world, self.world.status
+        status = self.world.status
         if self.result:
             assert (status.phase, status.placements) == self.result
         elif status.phase.finished:

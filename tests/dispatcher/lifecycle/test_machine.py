@@ -124,6 +124,28 @@ def test_a_leader_that_exits_cleanly_because_it_was_evicted_has_not_succeeded():
     assert where(world.settle()) == ("Running", "west", 2)
 
 
+def test_an_elastic_job_that_succeeds_soon_after_a_survivable_loss_has_succeeded():
+    world = running(ELASTIC, replaces_failed=True)
+    evict(world, "Worker")
+    world.settle(2)
+    world.exit(world.home, world.pod("Worker"))
+
+    assert where(world.settle()) == ("Succeeded", "east", 1)
+
+
+def test_a_job_that_crashes_while_it_waits_to_move_does_not_run_again():
+    world = running()
+    world.room, world.job = ["east"], replace(world.job, move=(1, None))
+    world.quiet_nodes.add(world.pod("Worker").node)
+    world.settle()
+    world.exit(world.home, world.pod("Master"), 1)
+    world.settle()
+    world.room = ["west"]
+
+    assert where(world.settle(61)) == ("Failed", "east", 1)
+    assert not world.members["west"].pods
+
+
 def test_a_job_that_succeeds_just_before_it_is_stopped_never_runs_again():
     world = running()
     world.home.put("nodes", world.pod("Worker").node, DEAD)
