@@ -1,0 +1,129 @@
+"""What the benchmarks on real control planes share: a fleet, a controller, and a record of when pods bind."""
+
+import asyncio
+import re
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from dispatcher.api import names
+from dispatcher.api.settings import Settings
+from dispatcher.client.hub import Hub
+from dispatcher.kube.api import Api
+from dispatcher.kube.cache import Cache
+from dispatcher.kube.resource import POD
+from dispatcher.kube.slim import SlimPod
+from dispatcher.sandbox import Member, Sandbox
+from dispatcher.setup.install import install
+from dispatcher.setup.join import join
+
+DEFAULT_TIMES = Settings().to_json()
+"""Undoes the tests' shorter timeouts."""
+_REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
+_READS = ("GET", "LIST", "WATCH", "CONNECT", "")
+
+
+@contextmanager
+def joined_fleet(members: Sequence[Member], *, direct: bool, **options: float) -> Iterator[Sandbox]:
+    """With the hub installed and no controller yet. `direct` skips the relay that `cut` needs."""
+    with TemporaryDirectory() as folder, Sandbox.start(Path(folder) / "fleet", members, **options) as fleet:
+        hub = Hub(fleet.kubeconfig(direct=True), None)
+        install(hub)
+        for name in fleet.members:
+            join(hub, name, fleet.kubeconfig(name, direct=direct))
+        yield fleet
+
+
+def writes(fleet: Sandbox) -> dict[str, int]:
+    """Every write so far but those of Leases, by the API servers' own counts."""
+    counts: dict[str, int] = defaultdict(int)
+    for cluster in ("hub", *fleet.members):
+        for labels, count in _REQUESTS.findall(fleet.api(cluster).request("GET", "/metrics").decode()):
+            of = dict(re.findall(r'(\w+)="([^"]*)"', labels))
+            if of["verb"] not in _READS and of["resource"] != "leases":
+                what = "/".join(filter(None, (of["resource"], of["subresource"])))
+                counts[f"{'hub' if cluster == 'hub' else 'member'} {of['verb']} {what}"] += int(float(count))
+    return counts
+
+
+class Sighting(NamedTuple):
+    uid: str
+    name: str
+    job: str
+    attempt: int
+    node: str | None
+    phase: str
+    deleting: bool
+
+
+class Pods:
+    """Follows the jobs' pods on every member, placeholders aside."""
+
+    def __init__(self) -> None:
+        self.live: dict[str, tuple[str, Sighting]] = {}
+        """By UID, with the member."""
+        self.bound: dict[tuple[str, int], dict[str, float]] = defaultdict(dict)
+        """When each pod of each job and attempt was seen with a node."""
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def watching(self, fleet: Sandbox) -> AsyncIterator[None]:
+        apis = {
+            name: await Api.from_environment(fleet.kubeconfig(name, direct=True)) for name in fleet.members
+        }
+        caches = [self._cache(name, api) for name, api in apis.items()]
+        tasks = [asyncio.create_task(cache.run()) for cache in caches]
+        try:
+            for cache in caches:
+                await cache.synced.wait()
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            for api in apis.values():
+                await api.close()
+
+    async def all_bound(self, job: str, size: int) -> float:
+        """When the last pod of its first attempt was bound."""
+        while len(times := self.bound[job, 1]) < size:
+            await self._changed.wait()
+        return max(times.values())
+
+    def saw(self, member: str, old: Sighting | None, new: Sighting | None) -> None:
+        if new is None:
+            del self.live[old.uid]
+            return
+        self.live[new.uid] = member, new
+        if new.node and new.uid not in self.bound[new.job, new.attempt]:
+            self.bound[new.job, new.attempt][new.uid] = time.time()
+            self._changed.set()
+            self._changed.clear()
+
+    def _cache(self, member: str, api: Api) -> Cache[Sighting]:
+        return Cache(
+            api,
+            POD,
+            _sighting,
+            lambda old, new: self.saw(member, old, new),
+            labels="bench",
+            slim=SlimPod,
+            final=True,
+        )
+
+
+def _sighting(pod: dict) -> Sighting:
+    meta, labels = pod["metadata"], pod["metadata"]["labels"]
+    attempt, node = int(labels.get(names.ATTEMPT, 1)), pod["spec"].get("nodeName")
+    return Sighting(
+        meta["uid"],
+        meta["name"],
+        labels["bench"],
+        attempt,
+        node,
+        pod["status"]["phase"],
+        "deletionTimestamp" in meta,
+    )
