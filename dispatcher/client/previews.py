@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cache
 
 from pydantic import ValidationError
@@ -20,12 +21,13 @@ from dispatcher.policies.book import PolicyBook
 from dispatcher.policies.copies import JOB_KINDS, dependencies_of, distributable, portable
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
-from dispatcher.policies.objects import Ref, labels_of
+from dispatcher.policies.objects import UNITED, Ref, labels_of
 from dispatcher.policies.preview import Preview, masked, preview, previewable
 from dispatcher.policies.spec import PlacementSpec, Policy
 from jobkinds.gang import Json
 
 _CLUSTER_WIDE = ("Namespace", "PersistentVolume", "StorageClass", "CustomResourceDefinition", "PriorityClass")
+_SERVED = [f"{each.group}/{each.versions[0]} {each.kind}" for each in DIALECTS.values()]
 _LARGEST_QUESTION = 2**20
 
 
@@ -58,6 +60,11 @@ def _addressed(manifest: Json, namespace: str, resource: Resource | None) -> Jso
         Metadata.model_validate(metadata)
     except ValidationError as error:
         raise DispatcherError(f"{title_of(manifest)}: metadata.{next(defects(error))}") from None
+    if previewable(manifest) and not is_policy(manifest) and manifest["kind"] != UNITED[1]:
+        meant = get_close_matches(f"{manifest['apiVersion']} {manifest['kind']}", _SERVED, 1, 0)[0]
+        raise DispatcherError(
+            f"{title_of(manifest)}: {manifest['apiVersion']} has no such kind here; did you mean {meant}?"
+        )
     kind, own = manifest["kind"], metadata.pop("namespace", None)
     if resource.namespaced if resource else not (kind.startswith("Cluster") or kind in _CLUSTER_WIDE):
         metadata["namespace"] = own or namespace

@@ -9,7 +9,7 @@ from dispatcher.policies.binding import PassedOver, Target, new_binding
 from dispatcher.policies.book import PolicyBook
 from dispatcher.policies.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
 from dispatcher.policies.decide import advance
-from dispatcher.policies.dialects import compile_policy, is_policy
+from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.eligibility import selector_findings
 from dispatcher.policies.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
 from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy
@@ -52,7 +52,9 @@ class Preview(Model):
 
 
 def previewable(manifest: Json) -> bool:
-    return is_policy(manifest) or (str(manifest["apiVersion"]).partition("/")[0], manifest["kind"]) == UNITED
+    """Also what is meant as a policy and misnamed, so that it isn't passed over in silence."""
+    group, kind = str(manifest["apiVersion"]).lower().partition("/")[0], manifest["kind"]
+    return (group, kind) == UNITED or any(group == each or kind == known for each, known in DIALECTS)
 
 
 def masked(obj: Json) -> Json:

@@ -38,7 +38,11 @@ class Reporter:
             return
         old, now = self._library.statuses[ref], time.time()
         findings = [*policy.findings, *selector_findings(policy, self._sources.scope_of)]
-        bindings = self._ledger.of_policy(ref)
+        bindings = [
+            each
+            for each in self._ledger.of_policy(ref)
+            if each.spec.source == ref or self._sources.get(each.spec.source)
+        ]
         if not policy.defect and any(each.status.policy_generation != policy.generation for each in bindings):
             bindings = []  # What they say is about an earlier version.
         status = status_of(policy, findings, bindings, old, now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from time import monotonic
 
 from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
 from dispatcher.controllers.distribution.watches import Tasks, Watches, filled
@@ -39,7 +40,7 @@ class Sources:
         """Kinds of which the hub surely has no objects."""
         self._contents: dict[GroupKind, Resource] | None = None
         """Every kind that a namespace can hold, once a policy has asked for that."""
-        self._contents_stale = True
+        self._contents_listed = self._unsettled_until = 0.0
 
     async def run(self) -> None:
         await self._tasks.run(self._queue.run(self._follow, workers=1))
@@ -60,7 +61,9 @@ class Sources:
         """None until the hub has said what a namespace can hold."""
         if not _takes_contents(policy):
             return set(_named_kinds(policy))
-        return None if self._contents is None else {*_named_kinds(policy), *self._contents}
+        # What is watched stays in, so that a gap in discovery takes no object out of a namespace.
+        watched = (kind for kind, cache in self._watches.caches.items() if cache.items)
+        return None if self._contents is None else {*_named_kinds(policy), *self._contents, *watched}
 
     def knows(self, kinds: Iterable[GroupKind]) -> bool:
         """Whether an object of these kinds that isn't here is really not on the hub."""
@@ -82,7 +85,7 @@ class Sources:
         return own.resource.namespaced if own else None
 
     def _definitions_changed(self) -> None:
-        self._contents_stale = True
+        self._unsettled_until = monotonic() + _DISCOVERY_LAG_SECONDS
         self.refresh()
 
     async def _follow(self, _: None) -> None:
@@ -92,10 +95,12 @@ class Sources:
         if not wanted and not self._watches.caches:
             return
         definitions = [name for _, name in (await filled(self._definitions, self._tasks)).items]
+        if (lag := self._unsettled_until - monotonic()) > 0:
+            self._queue.add_after(None, lag)
         before = set(self._absent), self._contents
         if not any(map(_takes_contents, policies)):
             self._contents = None
-        elif self._contents is None or self._contents_stale:
+        elif self._contents is None or self._contents_listed < self._unsettled_until:
             await self._list_contents(definitions)
         contents = self._contents or {}
         for kind, cache in list(self._watches.caches.items()):
@@ -115,9 +120,7 @@ class Sources:
             self._on_kinds()
 
     async def _list_contents(self, definitions: list[str]) -> None:
-        if self._contents is not None and self._contents_stale:
-            self._queue.add_after(None, _DISCOVERY_LAG_SECONDS)
-        self._contents_stale = False
+        self._contents_listed = monotonic()
         found = await namespaced_kinds(self._api, {name.partition(".")[2] for name in definitions})
         self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
 
