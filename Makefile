@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked --all-extras
 
-.PHONY: setup demo lint test
+.PHONY: setup demo lint test bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
@@ -18,6 +18,14 @@ lint: setup
 
 test: lint
 	$(RUN) pytest
+
+# All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
+ONLY ?= $(basename $(notdir $(shell grep -l '"__main__"' benchmarks/*.py)))
+
+bench: setup
+	@failed=; for name in $(ONLY); do \
+		echo "== $$name"; $(RUN) python -m benchmarks.$$name $(ARGS) || failed="$$failed $$name"; \
+	done; test -z "$$failed" || { echo "Failed, or missed a target:$$failed"; exit 1; }
 
 .tools/bin/uv:
 	python3 -m venv .tools

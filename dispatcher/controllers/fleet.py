@@ -9,6 +9,7 @@ from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.hub import Changes, Configuration, Hub
+from dispatcher.controllers.inventory import Name
 from dispatcher.controllers.member import Member, Wiring, probe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
@@ -34,10 +35,12 @@ class Fleet:
         self.member_changed = Changes[str]()
         """It joined or left, or its spec, labels or standing changed."""
         self._hub, self._settings = hub, settings
+        self._compared: set[Name] = set()
         self._wiring = Wiring(
             hub.identity,
             settings,
             Signals(settings),
+            self._compared,
             prepare,
             on_job=lambda owner: self.job_changed(None, owner),
             on_room=lambda name: self.room_changed(None, name),
@@ -75,6 +78,25 @@ class Fleet:
             if name in wanted or each.shows(owner)
         }
 
+    def owners_on(self, name: str) -> list[str]:
+        """The jobs that a member shows, but for those that have finished and come to rest there."""
+        view = self.members[name].view if name in self.members else None
+        if view is None:
+            return []
+        return [
+            owner
+            for owner in view.traces.keys() | view.inventory.used_by.keys()
+            if owner not in self._hub.finished_at or not (owner in view.traces and view.traces[owner].at_rest)
+        ]
+
+    def compare(self, wanted: Iterable[Name]) -> None:
+        """From now on, where a member has its own object of such a name, the planner learns its digest."""
+        for name in set(wanted) - self._compared:
+            self._compared.add(name)
+            for member in self.members.values():
+                if member.view:
+                    member.view.inventory.compare(name)
+
     def _on_record(self, record: MemberCluster) -> None:
         member = self.members.get(record.name)
         if ("", record.name) not in self._hub.members.items:
@@ -91,12 +113,12 @@ class Fleet:
             self._configure(record)
 
     def _on_configuration(self, changed: Configuration) -> None:
+        name = changed.kind, changed.namespace, changed.name
+        if not self._hub.configured(*name):
+            self._compared.discard(name)
         for member in self.members.values():
-            secret = "Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name
-            if (name := (changed.kind, changed.namespace, changed.name)) == secret:
+            if name == ("Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name):
                 self._configure(member.record)
-            elif member.view and not self._hub.configured(*name):
-                member.view.inventory.stop_comparing(name)
 
     def _configure(self, record: MemberCluster) -> None:
         if record.name not in self.members:

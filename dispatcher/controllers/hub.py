@@ -1,9 +1,12 @@
 """The hub, as its watches show it."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
+
+from pydantic_core import from_json, to_json
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
@@ -11,11 +14,13 @@ from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
 from dispatcher.controllers.served import Served
+from dispatcher.controllers.shelf import Shelf
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache, Key
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
 from dispatcher.lifecycle import supplies
 from dispatcher.lifecycle.intake import HubJob
+from jobkinds import kind_of
 from jobkinds.gang import Json
 
 T = TypeVar("T")
@@ -66,16 +71,23 @@ class Configuration:
 class Hub:
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
-        self.jobs: dict[Key, HubJob] = {}
+        self.jobs = Shelf[Key, HubJob](_pack_job, _unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
         """Of each Dispatch, by the UID that marks its objects on members."""
+        self.finished_at: dict[str, float] = {}
+        """By the same UID, for each finished Dispatch that isn't being deleted."""
+        self._by_namespace: dict[str, set[Key]] = {}
+        self._by_member: dict[str, set[Key]] = {}
         self.job_edited, self.job_reported = Changes[HubJob](), Changes[HubJob]()
         self.dispatch_changed, self.member_changed = Changes[Dispatch](), Changes[MemberCluster]()
         self.queue_changed, self.namespace_changed = Changes[FleetQueue](), Changes[Namespace]()
         self.priority_changed, self.configuration_changed = Changes[PriorityClass](), Changes[Configuration]()
 
-        self.dispatches = Cache(api, DISPATCH, Dispatch.model_validate, self._on_dispatch)
+        shelf = Shelf[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
+        self.dispatches = Cache(api, DISPATCH, Dispatch.model_validate, self._on_dispatch, items=shelf)
+        self.unfinished = shelf.live
+        """The Dispatches to scan. `dispatches.items` has the finished ones too, but packed."""
         self.members = Cache(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
         self.queues = Cache(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed)
         self.namespaces = Cache(api, NAMESPACE, _namespace, self.namespace_changed, metadata_only=True)
@@ -112,8 +124,13 @@ class Hub:
         secret = self.configured("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
         return secret.kubeconfig if secret else None
 
-    def jobs_in(self, namespace: str | None) -> Iterator[HubJob]:
-        return (job for job in self.jobs.values() if namespace in (None, job.namespace))
+    def jobs_in(self, namespace: str | None) -> Collection[Key]:
+        """Those that haven't ended."""
+        return self.jobs.live.keys() if namespace is None else self._by_namespace.get(namespace, ())
+
+    def visitors_of(self, member: str) -> Collection[Key]:
+        """The Dispatches that have business there."""
+        return self._by_member.get(member, ())
 
     @property
     def _caches(self) -> list[Cache[Any]]:
@@ -121,25 +138,72 @@ class Hub:
         return [*fixed, *self.configuration.values()]
 
     def _job_cache(self, resource: Resource) -> Cache[HubJob]:
-        return Cache(self.api, resource, lambda manifest: HubJob(JOB_KINDS[resource], manifest), self._on_job)
+        shelf = Shelf[Key, HubJob](_pack_job, _unpack_job)
+        return Cache(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=shelf)
 
     def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
+        job = new or old
+        assert job
+        key = job.key
         if new:
-            self.jobs[new.key] = new
-        elif old:
-            self.jobs.pop(old.key, None)
+            self.jobs[key] = new
+        else:
+            self.jobs.pop(key, None)
+        _refile(self._by_namespace, key, [job.namespace], [job.namespace] if key in self.jobs.live else [])
         if old and new and new.asks_the_same_as(old):
-            new.sizing = old.sizing
+            # The sizing keeps the manifest that it was made from, so the two share their bulk.
+            new.sizing, new.manifest["spec"] = old.sizing, old.manifest.get("spec")
             self.job_reported(old, new)
         else:
             self.job_edited(old, new)
 
     def _on_dispatch(self, old: Dispatch | None, new: Dispatch | None) -> None:
+        dispatch = new or old
+        assert dispatch
+        key, owner, status = dispatch.key, dispatch.spec.job.uid, dispatch.status
         if new:
-            self.keys[new.spec.job.uid] = new.key
-        elif old:
-            self.keys.pop(old.spec.job.uid, None)
+            self.keys[owner] = key
+        else:
+            self.keys.pop(owner, None)
+        if new and status.phase.finished and status.finished_at and not new.metadata.deletion_timestamp:
+            self.finished_at[owner] = status.finished_at
+        else:
+            self.finished_at.pop(owner, None)
+        _refile(self._by_member, key, old.status.visited if old else (), _business(new) if new else ())
         self.dispatch_changed(old, new)
+
+
+def _refile(index: dict[str, set[Key]], key: Key, before: Iterable[str], after: Collection[str]) -> None:
+    for name in before:
+        if name not in after and name in index:
+            index[name].discard(key)
+            if not index[name]:
+                del index[name]
+    for name in after:
+        index.setdefault(name, set()).add(key)
+
+
+def _business(dispatch: Dispatch) -> Collection[str]:
+    """Where a job has finished, its copy just stays until the job is deleted."""
+    status = dispatch.status
+    if status.phase.finished and status.placement and not dispatch.metadata.deletion_timestamp:
+        return set(status.visited) - {status.placement.cluster}
+    return status.visited
+
+
+def _pack_dispatch(dispatch: Dispatch) -> bytes | None:
+    return to_json(dispatch.to_json()) if dispatch.status.phase.finished else None
+
+
+def _pack_job(job: HubJob) -> bytes | None:
+    return to_json(job.manifest) if job.kind.outcome(job.manifest).state.terminal else None
+
+
+def _unpack_job(data: bytes) -> HubJob:
+    manifest = from_json(data)
+    kind = kind_of(manifest)
+    assert kind
+    return HubJob(kind, manifest)
 
 
 def _namespace(manifest: Json) -> Namespace:

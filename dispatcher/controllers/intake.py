@@ -42,6 +42,8 @@ class _TierPolicy:
 class Intake:
     def __init__(self, hub: Hub, fleet: Fleet, quotas: Quotas) -> None:
         self.book = PolicyBook()
+        self.overridden_in: set[str] = set()
+        """The namespaces whose jobs differ from one member to the next."""
         self.tiers_changed = Changes[_TierPolicy]()
         self._hub, self._fleet, self._quotas = hub, fleet, quotas
         self.security = Security(hub, fleet)
@@ -113,10 +115,8 @@ class Intake:
         gangs, barred, manifests = self._after_overrides(source)
         demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
         needs = self.needs(source.namespace, source.sizing.references)
-        for member in self._fleet.members.values() if needs else ():
-            if member.view:
-                on_hub = (need.reference for need in needs if need.digest)
-                member.view.inventory.compare((each.kind, source.namespace, each.name) for each in on_hub)
+        on_hub = (need.reference for need in needs if need.digest)
+        self._fleet.compare((each.kind, source.namespace, each.name) for each in on_hub)
         return replace(
             demand,
             priority=self._hub.priority(job.gang.priority_class),
@@ -150,7 +150,9 @@ class Intake:
         self, source: HubJob
     ) -> tuple[dict[str, Gang], dict[str, Obstacle], dict[str, Json]]:
         gangs, barred, manifests = {}, {}, {}
-        for name, cluster in self._fleet.clusters.items() if self.book.overrides(source.manifest) else ():
+        if overridden := self.book.overrides(source.manifest):
+            self.overridden_in.add(source.namespace)
+        for name, cluster in self._fleet.clusters.items() if overridden else ():
             try:
                 manifest = self.manifest_for(source, cluster)
                 gangs[name], manifests[name] = source.kind.gang(manifest), manifest

@@ -1,7 +1,7 @@
 """A member's ConfigMaps, Secrets and ServiceAccounts. We watch names, and read only what matters."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Inventory:
         cluster: Cluster,
         hub: str,
         copy_roles: bool,
+        compared: Container[Name],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
@@ -45,21 +46,17 @@ class Inventory:
             for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
         }
         self.caches = list(self._caches.values())
-        self._compared: set[Name] = set()
+        self._compared = compared
+        """If the member has its own object of such a name, the planner learns its digest."""
         self._unread: WorkQueue[Name] = WorkQueue()
 
     async def run(self) -> None:
         await asyncio.gather(self._unread.run(self._read, workers=4), *(cache.run() for cache in self.caches))
 
-    def compare(self, wanted: Iterable[Name]) -> None:
-        """From now on, if the member has its own object of such a name, the planner learns its digest."""
-        for name in wanted:
-            if name not in self._compared:
-                self._compared.add(name)
-                self._unread.add(name)
-
-    def stop_comparing(self, name: Name) -> None:
-        self._compared.discard(name)
+    def compare(self, name: Name) -> None:
+        """The name has just joined those that are compared."""
+        if name in self._cluster.inventory:
+            self._unread.add(name)
 
     def withholds_account(self, namespace: str, name: str) -> bool:
         item = self._caches["ServiceAccount"].items.get((namespace, name))

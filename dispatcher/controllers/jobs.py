@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import Dispatch, Phase
+from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
@@ -58,7 +58,7 @@ class Jobs:
         hub.priority_changed.listen(lambda _: self.touch_namespace(None))
         hub.configuration_changed.listen(self._on_configuration)
         fleet.job_changed.listen(self._touch_owner)
-        fleet.job_revisited.listen(lambda owner: self._touch_owner(owner, urgent=False))
+        fleet.job_revisited.listen(self._revisit_owner)
         fleet.member_changed.listen(self._on_member)
         self._intake.tiers_changed.listen(lambda policy: self.touch_namespace(policy.namespace))
         self._intake.security.changed.listen(self.touch_namespace)
@@ -66,15 +66,25 @@ class Jobs:
 
     async def enter_all(self) -> None:
         """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
-        for count, key in enumerate(self._hub.jobs.keys() | self._hub.dispatches.items.keys()):
-            await self._intake.review(self._hub.jobs.get(key))
-            source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
-            job = self._intake.read(source, dispatched=stored is not None) if source else None
-            if source and job and (dispatch := self._dispatch_of(source, stored)):
-                self._enter(dispatch, source, job, self._sites(dispatch), Clock(time.time()))
-            self._queue.add(key, urgent=bool(stored and stored.status.placement))
+        hub = self._hub
+        showing = {
+            hub.keys.get(owner) for name in self._fleet.members for owner in self._fleet.owners_on(name)
+        }
+        for count, key in enumerate(hub.jobs.keys() | hub.dispatches.items.keys()):
+            self._queue.revisit(key)
+            if key in hub.jobs.live or key in hub.unfinished or key in showing:
+                await self._intake.review(hub.jobs.get(key))
+                self._enter_stored(key)
             if count % 200 == 0:
                 await asyncio.sleep(0)
+
+    def _enter_stored(self, key: Key) -> None:
+        source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
+        job = self._intake.read(source, dispatched=stored is not None) if source else None
+        if source and job and (dispatch := self._dispatch_of(source, stored)):
+            self._enter(dispatch, source, job, self._sites(dispatch), Clock(time.time()))
+        if stored and stored.status.placement:
+            self._queue.add(key, urgent=True)
 
     async def run(self) -> None:
         try:
@@ -83,8 +93,8 @@ class Jobs:
             self._writes.cancel()
 
     def touch_namespace(self, namespace: str | None) -> None:
-        for job in self._hub.jobs_in(namespace):
-            self._queue.add(job.key)
+        for key in self._hub.jobs_in(namespace):
+            self._queue.revisit(key)
 
     async def _reconcile(self, key: Key) -> None:
         await self._intake.review(self._hub.jobs.get(key))
@@ -110,7 +120,7 @@ class Jobs:
         offered = (ruling.offer.cluster,) if ruling.offer else ()
         seen = Situation(job, self._sites(dispatch, *offered), ruling, self._settings)
         status, entries = advance(dispatch.status, seen, clock)
-        if status is not dispatch.status or dispatch is not self._hub.dispatches.items.get(dispatch.key):
+        if status is not dispatch.status or dispatch != self._hub.dispatches.items.get(dispatch.key):
             dispatch = await self._store(dispatch.but(status=status))
             self._reports.recorded(dispatch, source, len(entries))
         self._scheduling.settle(owner, ruling)
@@ -209,38 +219,38 @@ class Jobs:
         if clock.wake_at is not None:
             self._queue.add_after(key, clock.wake_at - time.time())
 
-    def _touch_owner(self, owner: str, urgent: bool = True) -> None:
+    def _touch_owner(self, owner: str) -> None:
         if key := self._hub.keys.get(owner):
-            self._queue.add(key, urgent)
+            self._queue.add(key, urgent=True)
+        else:
+            self.strays.touch(owner)
+
+    def _revisit_owner(self, owner: str) -> None:
+        if key := self._hub.keys.get(owner):
+            self._queue.revisit(key)
         else:
             self.strays.touch(owner)
 
     def _on_ruling(self, owner: str) -> None:
         if key := self._hub.keys.get(owner) or self._unrecorded_keys.get(owner):
             ruling = self._scheduling.ruling(owner)
-            self._queue.add(
-                key, urgent=bool(ruling.offer or ruling.preemption or self._scheduling.holds(owner))
-            )
+            if ruling.offer or ruling.preemption or self._scheduling.holds(owner):
+                self._queue.add(key, urgent=True)
+            elif key in self._unrecorded:
+                self._queue.add(key)
+            else:
+                self._queue.revisit(key)
 
     def _on_member(self, name: str) -> None:
-        for key, dispatch in self._hub.dispatches.items.items():
-            if name in dispatch.status.visited:
-                self._queue.add(key, urgent=True)
-            elif dispatch.status.phase is Phase.QUEUED and self._depends_on_members(key):
-                self._queue.add(key)
-        if (member := self._fleet.members.get(name)) and member.view:
-            for owner in member.view.traces.keys() | member.view.inventory.used_by.keys():
-                self._touch_owner(owner)
-
-    def _depends_on_members(self, key: Key) -> bool:
-        source = self._hub.jobs.get(key)
-        return source is not None and bool(
-            source.sizing.references or self._intake.book.overrides(source.manifest)
-        )
+        for key in self._hub.visitors_of(name):
+            self._queue.add(key, urgent=True)
+        for owner in self._fleet.owners_on(name):
+            self._touch_owner(owner)
+        for namespace in self._intake.overridden_in:
+            self.touch_namespace(namespace)
 
     def _on_configuration(self, changed: Configuration) -> None:
-        for job in self._hub.jobs_in(changed.namespace):
-            if any(
-                each.name == changed.name or each.kind == "ServiceAccount" for each in job.sizing.references
-            ):
-                self._queue.add(job.key)
+        for key in self._hub.jobs_in(changed.namespace):
+            references = self._hub.jobs[key].sizing.references
+            if any(each.name == changed.name or each.kind == "ServiceAccount" for each in references):
+                self._queue.add(key)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,7 @@ from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.credentials import vetted
+from dispatcher.controllers.inventory import Name
 from dispatcher.controllers.view import Traces, View
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Call, parse
@@ -40,6 +41,7 @@ class Wiring:
     hub: str
     settings: Settings
     signals: Signals
+    compared: Container[Name]
     prepare: Callable[[str, Api], None]
     on_job: Callable[[str], None]
     on_room: Callable[[str], None]
@@ -80,6 +82,22 @@ class Member:
             spec.autoscaling is not None,
         )
         self._tell_planner()
+
+    def attach(self, api: Api) -> View:
+        wiring = self._wiring
+        wiring.prepare(self.name, api)
+        self.api = api
+        self.view = View(
+            api,
+            self.cluster,
+            wiring.hub,
+            wiring.signals,
+            copy_roles=self.record.spec.copy_roles,
+            compared=wiring.compared,
+            on_job=wiring.on_job,
+            on_room=lambda: wiring.on_room(self.name),
+        )
+        return self.view
 
     def close(self) -> asyncio.Task[None] | None:
         if self._task:
@@ -139,17 +157,7 @@ class Member:
                 self.liveness.refused(time.time(), str(error))
                 self._report(before)
                 await asyncio.sleep(5 * wiring.settings.probe_seconds)
-        wiring.prepare(self.name, api)
-        view = View(
-            api,
-            self.cluster,
-            wiring.hub,
-            wiring.signals,
-            copy_roles=self.record.spec.copy_roles,
-            on_job=wiring.on_job,
-            on_room=lambda: wiring.on_room(self.name),
-        )
-        self.api, self.view = api, view
+        view = self.attach(api)
         async with api, asyncio.TaskGroup() as group:
             group.create_task(view.run())
             while True:

@@ -53,13 +53,12 @@ class Statuses:
         members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
         jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
         oldest = dict.fromkeys(reports, 0.0)
-        for dispatch in self._hub.dispatches.items.values():
-            if not (status := dispatch.status).phase.finished:
-                # Anybody can name a queue that doesn't exist, and labels must stay bounded.
-                queue = status.queue if status.queue in reports else "unknown"
-                jobs[queue, status.phase.value] += 1
-                if status.phase is Phase.QUEUED:
-                    oldest[queue] = max(oldest.get(queue, 0), now - status.waiting_since)
+        for status in (dispatch.status for dispatch in self._hub.unfinished.values()):
+            # Anybody can name a queue that doesn't exist, and labels must stay bounded.
+            queue = status.queue if status.queue in reports else "unknown"
+            jobs[queue, status.phase.value] += 1
+            if status.phase is Phase.QUEUED:
+                oldest[queue] = max(oldest.get(queue, 0), now - status.waiting_since)
         return {
             "jobs": [(count, {"queue": queue, "phase": phase}) for (queue, phase), count in jobs.items()],
             "queue_oldest_wait_seconds": [(seconds, {"queue": queue}) for queue, seconds in oldest.items()],

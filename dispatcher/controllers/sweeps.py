@@ -7,12 +7,14 @@ from datetime import UTC
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.resources import resource_of
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.errors import ApiError
+from dispatcher.lifecycle.intake import HubJob
 
 
 class Sweeps:
@@ -43,15 +45,22 @@ class Sweeps:
         for member in list(self._fleet.members.values()):
             if view := member.view:
                 view.nodes.expire_notices(time.time())
-                for owner in view.traces.keys() | view.inventory.used_by.keys():
-                    self._fleet.job_revisited(None, owner)
+            for owner in self._fleet.owners_on(member.name):
+                self._fleet.job_revisited(None, owner)
             await asyncio.sleep(0)
 
     async def _retire(self, retention: float) -> None:
         """Deletes the jobs that finished long enough ago. Their Dispatches and copies follow."""
-        for key, dispatch in list(self._hub.dispatches.items.items()):
-            job, finished_at = self._hub.jobs.get(key), dispatch.status.finished_at
-            owned = job and any(owner["uid"] == job.uid for owner in dispatch.metadata.owner_references)
-            if job and owned and not job.deleting and finished_at and time.time() >= finished_at + retention:
+        hub, cutoff = self._hub, time.time() - retention
+        due = [hub.keys[owner] for owner, finished_at in hub.finished_at.items() if finished_at <= cutoff]
+        for key in due:
+            job, dispatch = hub.jobs.get(key), hub.dispatches.items.get(key)
+            if job and dispatch and not job.deleting and _is_due(job, dispatch, cutoff):
                 with suppress(ApiError):
-                    await self._hub.api.delete(resource_of(job.kind), job.name, job.namespace, uid=job.uid)
+                    await hub.api.delete(resource_of(job.kind), job.name, job.namespace, uid=job.uid)
+
+
+def _is_due(job: HubJob, dispatch: Dispatch, cutoff: float) -> bool:
+    """Checked again for each, since a new job may have taken the name while others were being deleted."""
+    owned = any(owner["uid"] == job.uid for owner in dispatch.metadata.owner_references)
+    return owned and dispatch.status.finished_at is not None and dispatch.status.finished_at <= cutoff

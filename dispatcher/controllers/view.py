@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dispatcher.api import names
-from dispatcher.controllers.inventory import Inventory
+from dispatcher.controllers.inventory import Inventory, Name
 from dispatcher.controllers.nodes import Nodes
 from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.controllers.served import Served
@@ -60,6 +60,12 @@ class Traces:
     deleted: set[tuple[str, bool]] = field(default_factory=set)
     """The UIDs that we have deleted, and whether by force, since the watch takes a moment to show it."""
 
+    @property
+    def at_rest(self) -> bool:
+        """Nothing of it runs, or may yet."""
+        ended = self.copy is None or self.copy.outcome.state.terminal
+        return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
+
 
 class View:
     def __init__(
@@ -70,6 +76,7 @@ class View:
         signals: Signals,
         *,
         copy_roles: bool,
+        compared: Container[Name],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
@@ -77,7 +84,7 @@ class View:
         self.traces: dict[str, Traces] = {}
         self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = Nodes(api, cluster, signals, self._on_trouble, on_room)
-        self.inventory = Inventory(api, cluster, hub, copy_roles, on_job, on_room)
+        self.inventory = Inventory(api, cluster, hub, copy_roles, compared, on_job, on_room)
         self.pods = Cache(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {resource: Cache(api, resource, _essentials, self._on_rule) for resource in _RULES}
         self.kinds = Served(api, JOB_KINDS, self._job_cache, self._on_kinds)

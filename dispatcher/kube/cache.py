@@ -8,16 +8,19 @@ import asyncio
 import logging
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 from time import monotonic
 from typing import Generic, TypeVar
 
+from msgspec import Raw
+
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.decoding import decoder_for, describe
+from dispatcher.kube.decoding import Page, decoder_for, describe, read_event, read_page
 from dispatcher.kube.errors import ApiError, Expired, Json, Unreachable
 from dispatcher.kube.resource import Resource
+from dispatcher.kube.slices import in_slices
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -25,6 +28,7 @@ Key = tuple[str, str]
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_SHORT_PAGE = 2**16
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
@@ -49,9 +53,10 @@ class Cache(Generic[T]):
         metadata_only: bool = False,
         final: bool = False,
         stall_seconds: float = 60,
+        items: MutableMapping[Key, T] | None = None,
     ) -> None:
         self.resource = resource
-        self.items: dict[Key, T] = {}
+        self.items: MutableMapping[Key, T] = {} if items is None else items
         self.synced = asyncio.Event()
         self.error: ApiError | None = None
         self.on_error: Callable[[ApiError], None] | None = None
@@ -97,17 +102,18 @@ class Cache(Generic[T]):
     def feed(self, chunk: bytes) -> None:
         """Applies the next bytes of a watch stream."""
         for line in self._lines.feed(chunk):
-            event, pruned = self._decoder.event(line) if self._decoder else (calls.parse(line), True)
-            change, obj = event["type"], event["object"]
-            if change == "ERROR":
-                raise ApiError.of_status(calls.parse(line)["object"])
+            event = read_event(line)
+            if (change := event.type) == "ERROR":
+                raise ApiError.of_status(calls.parse(bytes(event.object)))
+            obj, pruned = self._read(event.object)
             version = int(obj["metadata"]["resourceVersion"])
             self._version = max(self._version, version)
             if change == "BOOKMARK":
                 self._drop_unselected()
                 continue
             key = _key(obj)
-            if self._ahead and self._superseded(key, version):
+            echo = change != "DELETED" and self._ahead.get(key) == version
+            if self._ahead and (self._superseded(key, version) or echo):
                 continue
             if change != "DELETED" or self._final:
                 self._store(key, obj, pruned)
@@ -116,21 +122,37 @@ class Cache(Generic[T]):
 
     def feed_page(self, data: bytes) -> str:
         """Applies one page of a list, and returns the token for the next. The last page ends the list."""
-        page, pruned = self._decoder.page(data) if self._decoder else (calls.parse(data), True)
-        self._listed_version = version = int(page["metadata"]["resourceVersion"])
-        for obj in page["items"] or ():
+        page = read_page(data)
+        for _ in self._apply(page):
+            pass
+        return page.token
+
+    async def absorb_page(self, data: bytes) -> str:
+        """As `feed_page`, but a long page shares the loop with everything else."""
+        if len(data) < _SHORT_PAGE:
+            return self.feed_page(data)
+        page = read_page(data)
+        await in_slices(self._apply(page))
+        return page.token
+
+    def _apply(self, page: Page) -> Iterator[None]:
+        """Yields after each object."""
+        self._listed_version = version = int(page.metadata["resourceVersion"])
+        for obj, pruned in map(self._read, page.items or ()):
             key = _key(obj)
             self._listed.add(key)
             if not self._superseded(key, version):
                 self._store(key, obj if self._decoder else calls.typed(self.resource, obj), pruned)
-        token: str = page["metadata"].get("continue", "")
-        if not token:
-            for key in self.items.keys() - self._listed:
+            yield
+        if not page.token:
+            for key in self._uids.keys() - self._listed:
                 if not self._superseded(key, version):
                     self._remove(key)
             self._version, self._must_list, self._listed = version, False, set()
             self.synced.set()
-        return token
+
+    def _read(self, raw: Raw) -> tuple[Json, bool]:
+        return self._decoder.read(raw) if self._decoder else (calls.parse(bytes(raw)), True)
 
     async def _follow(self) -> None:
         """Lists if need be, watches until the stream ends, and pauses if it ended badly or at once."""
@@ -167,7 +189,7 @@ class Cache(Generic[T]):
         while True:
             call = calls.page(*self._selection, token)
             call.accept = _METADATA.format("List") if self._metadata_only else calls.JSON
-            if not (token := self.feed_page(await self._api.send(call))):
+            if not (token := await self.absorb_page(await self._api.send(call))):
                 return
 
     async def _watch(self) -> None:

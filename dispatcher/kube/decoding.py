@@ -1,47 +1,52 @@
-"""Turns the bytes of lists and watch events into dicts, pruned to a slim type where there is one."""
+"""Turns the bytes of lists and watch events into dicts, pruned to a slim type where there is one.
 
-from collections.abc import Callable
+An object stays as bytes until it is wanted, so a long list can be worked through a little at a time.
+"""
+
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+import msgspec
+from pydantic import ValidationError
 
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import Json
 
-S = TypeVar("S")
 
-
-class _Event(TypedDict, Generic[S]):
+class Event(msgspec.Struct):
     type: str
-    object: S
+    object: msgspec.Raw
 
 
-class _Page(TypedDict, Generic[S]):
-    metadata: dict[str, Any]
-    items: list[S]
+class Page(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None
+
+    @property
+    def token(self) -> str:
+        """For the next page, if there is one."""
+        return str(self.metadata.get("continue") or "")
+
+
+read_event = msgspec.json.Decoder(Event).decode
+read_page = msgspec.json.Decoder(Page).decode
 
 
 class Decoder:
-    """`event` and `page` also say whether they pruned. If not, each object still has to pass `prune`."""
-
     def __init__(self, slim: Any) -> None:
-        self.prune: Callable[[Json], Json] = TypeAdapter(slim).validate_python
-        self._event = TypeAdapter(_Event[slim]).validator.validate_json
-        self._page = TypeAdapter(_Page[slim]).validator.validate_json
+        self._slim = slim
+        self._decode = msgspec.json.Decoder(slim).decode
 
-    def event(self, line: bytes) -> tuple[Json, bool]:
+    def read(self, raw: msgspec.Raw) -> tuple[Json, bool]:
+        """The object, and whether it was pruned. If not, it still has to pass `prune`."""
         try:
-            return self._event(line), True
-        except ValidationError:
-            return parse(line), False
+            return self._decode(raw), True
+        except msgspec.ValidationError:
+            return parse(bytes(raw)), False
 
-    def page(self, data: bytes) -> tuple[Json, bool]:
-        try:
-            return self._page(data), True
-        except ValidationError:
-            return parse(data), False
+    def prune(self, obj: Json) -> Json:
+        pruned: Json = msgspec.convert(obj, self._slim)
+        return pruned
 
 
 decoder_for = cache(Decoder)
@@ -51,4 +56,4 @@ def describe(error: Exception) -> str:
     """Why an object was undecodable, without its values, which may be secret."""
     if isinstance(error, ValidationError):
         return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['type']}" for e in error.errors()[:3])
-    return type(error).__name__
+    return str(error) if isinstance(error, msgspec.ValidationError) else type(error).__name__

@@ -1,8 +1,6 @@
-"""The parts of Pods and Nodes that fit and disruption depend on. Pydantic skips the rest while parsing."""
+"""The parts of Pods and Nodes that fit and disruption depend on. The parser skips the rest."""
 
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 
 class Metadata(TypedDict, total=False):

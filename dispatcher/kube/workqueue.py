@@ -13,32 +13,34 @@ K = TypeVar("K", bound=Hashable)
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 10.0
+_URGENT, _ORDINARY, _SPARE = range(3)
 
 
 class WorkQueue(Generic[K]):
     def __init__(self) -> None:
-        self._urgent: OrderedDict[K, None] = OrderedDict()
-        self._ordinary: OrderedDict[K, None] = OrderedDict()
+        self._lanes: list[OrderedDict[K, None]] = [OrderedDict() for _ in (_URGENT, _ORDINARY, _SPARE)]
+        self._lane_of: dict[K, int] = {}
         self._waiting = asyncio.Semaphore(0)
         self._in_progress: set[K] = set()
-        self._dirty: dict[K, bool] = {}
-        """Keys added while in progress, and whether urgently."""
+        self._dirty: dict[K, int] = {}
+        """Keys added while in progress, with their lane."""
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[K, float] = {}
 
     def __len__(self) -> int:
         """Keys waiting for a worker."""
-        return len(self._urgent) + len(self._ordinary)
+        return len(self._lane_of)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._lane_of or self._in_progress)
 
     def add(self, key: K, urgent: bool = False) -> None:
-        if key in self._in_progress:
-            self._dirty[key] = urgent or self._dirty.get(key, False)
-        elif key in self._ordinary:
-            if urgent:
-                self._urgent[key] = self._ordinary.pop(key)
-        elif key not in self._urgent:
-            (self._urgent if urgent else self._ordinary)[key] = None
-            self._waiting.release()
+        self._put(key, _URGENT if urgent else _ORDINARY)
+
+    def revisit(self, key: K) -> None:
+        """For keys that come by the thousand. They go only while nothing else waits."""
+        self._put(key, _SPARE)
 
     def add_after(self, key: K, seconds: float) -> None:
         """A key has one timer, the earliest. A handler that still needs a later one sets it again."""
@@ -55,6 +57,18 @@ class WorkQueue(Generic[K]):
             for _ in range(workers):
                 group.create_task(self._work(handler))
 
+    def _put(self, key: K, lane: int) -> None:
+        if key in self._in_progress:
+            self._dirty[key] = min(lane, self._dirty.get(key, lane))
+            return
+        if key not in self._lane_of:
+            self._waiting.release()
+        elif lane < self._lane_of[key]:
+            del self._lanes[self._lane_of[key]][key]
+        else:
+            return
+        self._lanes[lane][key], self._lane_of[key] = None, lane
+
     def _ring(self, key: K) -> None:
         del self._timers[key]
         self.add(key)
@@ -62,7 +76,8 @@ class WorkQueue(Generic[K]):
     async def _work(self, handler: Callable[[K], Awaitable[object]]) -> None:
         while True:
             await self._waiting.acquire()
-            key, _ = (self._urgent or self._ordinary).popitem(last=False)
+            key, _ = next(filter(None, self._lanes)).popitem(last=False)
+            del self._lane_of[key]
             self._in_progress.add(key)
             try:
                 await handler(key)
@@ -72,7 +87,7 @@ class WorkQueue(Generic[K]):
             finally:
                 self._in_progress.remove(key)
                 if key in self._dirty:
-                    self.add(key, self._dirty.pop(key))
+                    self._put(key, self._dirty.pop(key))
             await asyncio.sleep(0)  # Handlers that never wait must not keep the loop from its sockets.
 
     def _retry(self, key: K, error: Exception) -> None:

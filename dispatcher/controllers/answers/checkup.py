@@ -112,7 +112,7 @@ class Checkup:
             )
             for kind in sorted(self._ignored_kinds(member))
         ]
-        used = {dispatch.spec.job.kind for dispatch in self._sources.hub.dispatches.items.values()}
+        used = {dispatch.spec.job.kind for dispatch in self._sources.hub.unfinished.values()}
         if lacking := sorted(used - served):
             message, remedy = (
                 f"it lacks {', '.join(lacking)}, which the hub has jobs of",
@@ -130,7 +130,7 @@ class Checkup:
     def _ignored_kinds(self, member: Member) -> set[str]:
         """A CRD can't show that its operator is missing, but a copy that gets no pods does."""
         ignored = set()
-        for dispatch in self._sources.hub.dispatches.items.values():
+        for dispatch in self._sources.hub.unfinished.values():
             placement = dispatch.status.placement
             if placement and placement.cluster == member.name and dispatch.status.phase is Phase.STARTING:
                 site, now = member.site(dispatch.spec.job.uid), time.time()

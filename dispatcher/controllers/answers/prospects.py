@@ -65,9 +65,8 @@ def drain(sources: Sources, question: DrainQuestion) -> list[Relocation]:
     cluster, now = sources.member(question.cluster).name, time.time()
     here = [
         (placement, dispatch)
-        for dispatch in sources.hub.dispatches.items.values()
+        for dispatch in sources.hub.unfinished.values()
         if (placement := dispatch.status.placement) and placement.cluster == cluster
-        if not dispatch.status.phase.finished
     ]
     here.sort(key=lambda each: (-each[0].priority, each[0].placed_at))
     with ExitStack() as undo:

@@ -99,7 +99,7 @@ def test_an_undecodable_object_is_skipped_without_being_quoted(caplog):
     cache, _ = following(pod(5, ["hunter2"]), pod(6, "y", "b"), pod(7, "z", "c"))
     cache.feed(event("MODIFIED", pod(11, ["hunter2"], "b")) + event("DELETED", pod(12, ["hunter2"], "c")))
     assert cache.items == {("n", "b"): "y"}
-    assert "Pod n/a: spec.nodeName" in caplog.text
+    assert "Pod n/a: Expected `str`, got `array` - at `$.spec.nodeName`" in caplog.text
     assert "hunter2" not in caplog.text
 
 
