@@ -2,13 +2,17 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked --all-extras
 
-.PHONY: setup demo lint test bench
+.PHONY: setup demo generated lint test bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
 
 demo: setup
 	$(RUN) dispatcher demo
+
+# The chart's CRDs, roles, schema and dashboard, and docs/reference.md.
+generated: setup
+	$(RUN) python -m tools
 
 lint: setup
 	$(RUN) ruff check .

@@ -10,6 +10,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
@@ -19,6 +20,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry, Placement
@@ -26,20 +28,46 @@ from dispatcher.kube.errors import ApiError
 
 Readings = Mapping[str, Iterable[tuple[float, Mapping[str, str]]]]
 
+
+class Metric(NamedTuple):
+    labels: str
+    description: str
+
+
+# Labels name what admins make, such as queues and members, and never a job.
 GAUGES = {
-    "jobs": "Unfinished jobs, by queue and phase",
-    "queue_oldest_wait_seconds": "How long the queue's longest-waiting job has waited",
-    "queue_used": "What a queue's jobs hold, in cores, bytes or devices",
-    "member_ready": "1 while a member takes work, with the reason otherwise",
-    "member_silent_seconds": "How long a member has not answered",
-    "member_capacity": "What a member's nodes can hold, in cores, bytes or devices",
-    "member_free": "What is free on a member's nodes, in cores, bytes or devices",
-    "member_orphans": "Running copies of ours that no Dispatch accounts for",
-    "hub_suspect": "1 while silence moves no job, because it may be the hub's own",
-    "leader": "1 in the process that dispatches",
+    "jobs": Metric("queue phase", "Unfinished jobs"),
+    "queue_oldest_wait_seconds": Metric("queue", "How long the queue's longest-waiting job has waited"),
+    "oldest_failover_seconds": Metric("", "The longest that a disrupted job has been waiting to run again"),
+    "queue_used": Metric("queue resource", "What a queue's jobs hold, in cores, bytes or devices"),
+    "member_ready": Metric("cluster reason", "1 while a member answers, with the reason otherwise"),
+    "member_silent_seconds": Metric("cluster", "How long a member has not answered"),
+    "member_maintenance": Metric("cluster", "1 while a member is cordoned, draining or on hold"),
+    "member_capacity": Metric("cluster resource", "What a member's nodes can hold"),
+    "member_free": Metric("cluster resource", "What is free on a member's nodes"),
+    "member_orphans": Metric("cluster", "Running copies of ours that no Dispatch accounts for"),
+    "hub_suspect": Metric("", "1 while silence moves no job, because it may be the hub's own"),
+    "leader": Metric("", "1 in the process that dispatches, 0 in a standby"),
 }
-_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
-_PREFIX = "fleet_dispatcher_"
+COUNTERS = {
+    "jobs_finished": Metric("queue result", "Jobs that ended"),
+    "disruptions": Metric("cluster cause", "Attempts that had to move"),
+    "preemptions": Metric("queue", "Jobs stopped for another's sake"),
+    "reservation_failures": Metric("cluster cause", "Reservations given up"),
+    "gpu_hours_lost": Metric("cause", "GPUs times the hours from a disruption to running again"),
+    "api_errors": Metric("cluster code", "Failed calls, by HTTP status; 0 is no answer"),
+}
+HISTOGRAMS = {
+    "queue_wait_seconds": Metric("queue", "From a job's arrival, or its resumption, to its first placement"),
+    "start_seconds": Metric("cluster", "From a placement to all of its pods running"),
+    "failover_seconds": Metric("cause", "From a disruption to running again"),
+    "cycle_seconds": Metric("", "One scheduling cycle"),
+}
+PREFIX = "fleet_dispatcher_"
+_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
+# Absence, a lost race, an old version and admission's verdict on a dry run are answers that we ask for.
+_EXPECTED_STATUSES = (404, 409, 410)
+_VERDICTS = ("violates PodSecurity", "ValidatingAdmissionPolicy 'fleet-dispatcher-")
 
 current_job: ContextVar[Dispatch | None] = ContextVar("current_job", default=None)
 
@@ -49,39 +77,29 @@ class Telemetry:
         self.readings: Readings = {}
         """Replaced whole, never changed, because a scrape reads it."""
         resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "fleet-dispatcher")})
-        self._meters = MeterProvider([PrometheusMetricReader()], resource)
+        self._meters = MeterProvider([PrometheusMetricReader(scope_info_enabled=False)], resource)
         meter = self._meters.get_meter("dispatcher")
-        for name, description in GAUGES.items():
-            meter.create_observable_gauge(_PREFIX + name, [self._reader(name)], description=description)
+        for name, gauge in GAUGES.items():
+            meter.create_observable_gauge(PREFIX + name, [self._reader(name)], description=gauge.description)
 
-        def counter(name: str, description: str) -> Callable[..., None]:
-            return meter.create_counter(_PREFIX + name, description=description).add
+        def counter(name: str) -> Callable[..., None]:
+            return meter.create_counter(PREFIX + name, description=COUNTERS[name].description).add
 
-        def seconds(name: str, description: str) -> Callable[..., None]:
-            histogram = meter.create_histogram(
-                f"{_PREFIX}{name}_seconds",
-                description=description,
-                explicit_bucket_boundaries_advisory=_SECONDS,
-            )
-            return histogram.record
+        def histogram(name: str) -> Callable[..., None]:
+            about = HISTOGRAMS[name].description
+            return meter.create_histogram(
+                PREFIX + name, description=about, explicit_bucket_boundaries_advisory=_SECONDS
+            ).record
 
-        self._finished = counter("jobs_finished", "Jobs that ended, by queue and result")
-        self._disrupted = counter("disruptions", "Attempts that had to move, by member and cause")
-        self._preempted = counter("preemptions", "Jobs stopped for another's sake, by queue")
-        self._unreserved = counter("reservation_failures", "Reservations given up, by member and cause")
-        self._gpu_lost = counter(
-            "gpu_hours_lost", "GPU-hours between disruptions and running again, by cause"
-        )
-        self._api_errors = counter("api_errors", "Failed calls, by cluster and HTTP status; 0 is no answer")
-        self._waited = seconds("queue_wait", "From arrival to the first placement, by queue")
-        self._started = seconds("start", "From a placement to all of its pods running, by member")
-        self._recovered = seconds("failover", "From a disruption to running again, by cause")
-        self.cycle_took = seconds("cycle", "One scheduling cycle")
+        self._finished, self._disrupted = counter("jobs_finished"), counter("disruptions")
+        self._preempted, self._unreserved = counter("preemptions"), counter("reservation_failures")
+        self._gpu_lost, self._api_errors = counter("gpu_hours_lost"), counter("api_errors")
+        self._waited, self._started = histogram("queue_wait_seconds"), histogram("start_seconds")
+        self._recovered, self.cycle_took = histogram("failover_seconds"), histogram("cycle_seconds")
         self._traces = _Traces(resource) if _exports_traces() else None
 
     def api_error(self, cluster: str, error: ApiError) -> None:
-        # Absence and a lost race are answers that we ask for.
-        if error.status not in (404, 409):
+        if error.status not in _EXPECTED_STATUSES and not any(each in error.message for each in _VERDICTS):
             self._api_errors(1, {"cluster": cluster, "code": str(error.status)})
 
     def record(self, dispatch: Dispatch, entry: Entry, previous: Entry | None) -> None:
@@ -90,7 +108,7 @@ class Telemetry:
         on_member = {"cluster": entry.cluster or "", "cause": entry.cause or ""}
         match entry.event:
             case "Dispatched" if placement and entry.attempt == 1:
-                self._waited(max(0, placement.placed_at - status.history[0].at), {"queue": status.queue})
+                self._waited(max(0, placement.placed_at - status.waiting_since), {"queue": status.queue})
             case "Running" if placement:
                 self._record_start(dispatch, placement, entry)
             case "Disrupted":
@@ -108,6 +126,8 @@ class Telemetry:
 
     def close_trace(self, dispatch: Dispatch, at: float) -> None:
         if self._traces and dispatch.status.history:
+            if not dispatch.status.phase.finished:
+                self._traces.stretch(dispatch, dispatch.status.history[-1], at)
             self._traces.whole(dispatch, at)
 
     def shutdown(self) -> None:
@@ -126,7 +146,7 @@ class Telemetry:
                 amount * role.count
                 for role in placement.roles
                 for name, amount in role.requests.items()
-                if "gpu" in name
+                if name.endswith("/gpu")
             )
             self._recovered(max(0, entry.lost_seconds), cause)
             self._gpu_lost(gpus * max(0, entry.lost_seconds) / 3600, cause)
@@ -141,8 +161,10 @@ class _Traces(RandomIdGenerator):
     def __init__(self, resource: Resource) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-        self.provider = TracerProvider(resource=resource, id_generator=self)
-        self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        # A sampler could keep a job's stretches and drop its root, which ends days later.
+        self.provider = TracerProvider(ALWAYS_ON, resource, id_generator=self)
+        # A killed process loses what it has batched, so batches are short.
+        self.provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), schedule_delay_millis=500))
         self._tracer = self.provider.get_tracer("dispatcher")
         self._root: trace.SpanContext | None = None
 
@@ -154,7 +176,7 @@ class _Traces(RandomIdGenerator):
 
     def stretch(self, dispatch: Dispatch, entry: Entry, until: float) -> None:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(_root_of(dispatch)))
-        details = {"attempt": str(entry.attempt), "cluster": entry.cluster or "", "cause": entry.cause or ""}
+        details = entry.model_dump(include={"attempt", "cluster", "cause", "message"}, exclude_none=True)
         span = self._tracer.start_span(
             entry.event, parent, attributes=details, start_time=int(entry.at * 1e9)
         )
@@ -190,10 +212,14 @@ def _exports_traces() -> bool:
 
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {"time": timestamp(record.created, "milliseconds"), "level": record.levelname.lower()}
-        line["message"] = record.getMessage()
+        line: dict[str, object] = {
+            "time": timestamp(record.created, "milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
         if dispatch := current_job.get():
             line |= {"job": "/".join(dispatch.key), "trace_id": dispatch.spec.job.uid.replace("-", "")}
+            line |= dispatch.status.model_dump(include={"attempt", "cluster"}, exclude_none=True)
         if record.exc_info:
             line["error"] = self.formatException(record.exc_info)
         return json.dumps(line)
@@ -203,4 +229,5 @@ def log_as_json() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.getLogger("dispatcher").setLevel(logging.INFO)

@@ -12,6 +12,7 @@ from typing import Any
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
+from dispatcher.client.hub import Hub as ClientHub
 from dispatcher.controllers.answers.desk import Desk
 from dispatcher.controllers.answers.sources import Sources
 from dispatcher.controllers.distribution.library import Library
@@ -29,8 +30,8 @@ from dispatcher.controllers.sweeps import Sweeps
 from dispatcher.controllers.units import Units
 from dispatcher.kube.api import Api
 from dispatcher.kube.election import Election
-from dispatcher.kube.errors import ApiError, Unreachable
-from dispatcher.kube.resource import CONFIGMAP
+from dispatcher.kube.errors import ApiError
+from dispatcher.setup.identity import established_identity
 from dispatcher.telemetry import Telemetry, log_as_json
 
 log = logging.getLogger(__name__)
@@ -133,7 +134,7 @@ def run(
     leader_elect: bool,
     settings: Settings,
 ) -> int:
-    """The exit code. Raises ApiError or OSError if it can't start."""
+    """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
     return asyncio.run(_main(kubeconfig, context, listen, leader_elect, settings))
 
@@ -151,7 +152,8 @@ async def _main(
     async with await Api.from_environment(kubeconfig, context, rate=settings.hub_requests_per_second) as api:
         holder = f"{socket.gethostname()}_{uuid.uuid4()}"
         election = Election(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds)
-        controller = Controller(api, await _identity(api), settings, election if leader_elect else None)
+        identity = await asyncio.to_thread(_identity, kubeconfig, context)
+        controller = Controller(api, identity, settings, election if leader_elect else None)
         try:
             async with serving(*listen, lambda: controller.ready, controller.read_gauges):
                 await _until_one_ends(controller.run(), stop.wait())
@@ -164,11 +166,10 @@ async def _main(
     return 0 if stop.is_set() else 1
 
 
-async def _identity(api: Api) -> str:
-    found = await api.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)
-    if found is None:
-        raise Unreachable(0, "NotAHub", f"{api.server} is not a hub yet; run `dispatcher install` first")
-    return str(found["data"]["id"])
+def _identity(kubeconfig: str | Path | None, context: str | None) -> str:
+    hub = ClientHub(kubeconfig, context)
+    with hub.api:
+        return established_identity(hub)
 
 
 async def _until_one_ends(*parts: Coroutine[Any, Any, Any]) -> None:

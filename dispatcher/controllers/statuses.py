@@ -52,16 +52,19 @@ class Statuses:
     def readings(self, now: float) -> Readings:
         members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
         jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
-        oldest = dict.fromkeys(reports, 0.0)
+        oldest, recovering = dict.fromkeys(reports, 0.0), 0.0
         for status in (dispatch.status for dispatch in self._hub.unfinished.values()):
             # Anybody can name a queue that doesn't exist, and labels must stay bounded.
             queue = status.queue if status.queue in reports else "unknown"
             jobs[queue, status.phase.value] += 1
             if status.phase is Phase.QUEUED:
                 oldest[queue] = max(oldest.get(queue, 0), now - status.waiting_since)
+            if status.disrupted_at and status.phase is not Phase.SUSPENDED:
+                recovering = max(recovering, now - status.disrupted_at)
         return {
             "jobs": [(count, {"queue": queue, "phase": phase}) for (queue, phase), count in jobs.items()],
             "queue_oldest_wait_seconds": [(seconds, {"queue": queue}) for queue, seconds in oldest.items()],
+            "oldest_failover_seconds": [(recovering, {})],
             "queue_used": [
                 row for name, each in reports.items() for row in _by_resource(each.usage, queue=name)
             ],
@@ -70,6 +73,9 @@ class Statuses:
             ],
             "member_silent_seconds": [
                 (now - (_silent_since(m) or now), {"cluster": m.name}) for m in members
+            ],
+            "member_maintenance": [
+                (m.cluster.unschedulable or m.standing.hold_until > now, {"cluster": m.name}) for m in members
             ],
             "member_capacity": [
                 row for m in members for row in _by_resource(m.cluster.capacity, cluster=m.name)

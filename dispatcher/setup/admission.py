@@ -57,7 +57,7 @@ def _jobs_policy() -> list[Json]:
         f"oldObject == null ? {asks('object')} || {_labelled('namespaceObject', names.QUEUE)}"
         f" : {asks('object')} && !{asks('oldObject')}"
     )
-    return _policy(
+    return deny_policy(
         _JOBS_POLICY,
         JOB,
         ["CREATE", "UPDATE"],
@@ -79,7 +79,7 @@ def _pods_policy() -> list[Json]:
     )
     of_a_job = " || ".join([owned, *(_labelled("object", label) for label in OPERATOR_LABELS)])
     exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
-    return _policy(
+    return deny_policy(
         _PODS_POLICY,
         POD,
         ["CREATE"],
@@ -125,14 +125,14 @@ def _queries_policy() -> list[Json]:
         }
         for question, right in query.RIGHTS.items()
     ]
-    return _policy(query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, *checks)
+    return deny_policy(query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, *checks)
 
 
 def _labelled(obj: str, label: str) -> str:
     return f"{obj}.metadata.?labels[?'{label}'].hasValue()"
 
 
-def _policy(name: str, resource: Resource, operations: list[str], *validations: Json) -> list[Json]:
+def deny_policy(name: str, resource: Resource, operations: list[str], *validations: Json) -> list[Json]:
     rule = {
         "apiGroups": [resource.group],
         "apiVersions": [resource.version],

@@ -20,6 +20,7 @@ from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
+from dispatcher.setup.identity import established_identity
 from dispatcher.setup.manifest import grant, manifest
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
@@ -46,7 +47,7 @@ def join(hub: Hub, name: str, kubeconfig: str | Path, options: JoinOptions | Non
         raise DispatcherError(
             f"{name!r} can't name a member: use at most 63 lower-case letters, digits, '-' and '.'"
         )
-    account = _ACCOUNT_PREFIX + hub.identity()
+    account = _ACCOUNT_PREFIX + established_identity(hub)
     admin = Credentials(read_kubeconfig(kubeconfig), options.context)
     with BlockingApi(admin) as member:
         uid = _cluster_uid(member)

@@ -1,0 +1,150 @@
+# Written by `make generated`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+rules:
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [dispatches, resourcebindings, clusterresourcebindings, schedulingpolicysnapshots, clusterschedulingpolicysnapshots]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [memberclusters]
+  verbs: [list, watch]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [fleetqueues]
+  verbs: [list, watch, create]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [memberclusters/status, fleetqueues/status]
+  verbs: [update]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [queries]
+  verbs: [list, watch, create, delete]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [queries/status]
+  verbs: [patch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [kubeflow.org]
+  resources: [mpijobs, pytorchjobs, tfjobs, xgboostjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [sparkoperator.k8s.io]
+  resources: [sparkapplications]
+  verbs: [get, list, watch, patch]
+- apiGroups: [batch]
+  resources: [jobs/status]
+  verbs: [update]
+- apiGroups: [kubeflow.org]
+  resources: [mpijobs/status, pytorchjobs/status, tfjobs/status, xgboostjobs/status]
+  verbs: [update]
+- apiGroups: [sparkoperator.k8s.io]
+  resources: [sparkapplications/status]
+  verbs: [update]
+- apiGroups: [policy.karmada.io]
+  resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
+  verbs: [list, watch]
+- apiGroups: [policy.one.alibabacloud.com]
+  resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
+  verbs: [list, watch]
+- apiGroups: [placement.kubernetes-fleet.io]
+  resources: [resourceplacements, clusterresourceplacements, resourceoverrides, clusterresourceoverrides]
+  verbs: [list, watch]
+- apiGroups: [policy.karmada.io]
+  resources: [propagationpolicies/status, clusterpropagationpolicies/status, overridepolicies/status, clusteroverridepolicies/status]
+  verbs: [patch]
+- apiGroups: [policy.one.alibabacloud.com]
+  resources: [propagationpolicies/status, clusterpropagationpolicies/status, overridepolicies/status, clusteroverridepolicies/status]
+  verbs: [patch]
+- apiGroups: [placement.kubernetes-fleet.io]
+  resources: [resourceplacements/status, clusterresourceplacements/status, resourceoverrides/status, clusterresourceoverrides/status]
+  verbs: [patch]
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [queues, queueunits]
+  verbs: [list, watch]
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [queueunits, queueunits/status]
+  verbs: [patch]
+- apiGroups: [scheduling.sigs.k8s.io]
+  resources: [elasticquotatrees]
+  verbs: [list, watch]
+- apiGroups: [scheduling.alibabacloud.com]
+  resources: [resourcepolicies]
+  verbs: [list, watch]
+- apiGroups: ['']
+  resources: [resourcequotas]
+  verbs: [list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+- apiGroups: ['']
+  resources: [namespaces, configmaps, secrets, serviceaccounts]
+  verbs: [get, list, watch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, list]
+- apiGroups: ['']
+  resources: [events, pods]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fleet-dispatcher-controller}
+subjects:
+- {kind: ServiceAccount, name: fleet-dispatcher, namespace: fleet-dispatcher}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+  namespace: fleet-dispatcher
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+- apiGroups: ['']
+  resources: [configmaps]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+  namespace: fleet-dispatcher
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fleet-dispatcher-controller}
+subjects:
+- {kind: ServiceAccount, name: fleet-dispatcher, namespace: fleet-dispatcher}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: ['']
+      apiVersions: [v1]
+      resources: [pods]
+      operations: [CREATE]
+  validations:
+  - {expression: 'request.dryRun || request.userInfo.username != ''system:serviceaccount:fleet-dispatcher:fleet-dispatcher''',
+    message: the controller may create pods on the hub only in a dry run}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: fleet-dispatcher-controller
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+spec:
+  policyName: fleet-dispatcher-controller
+  validationActions: [Deny]

@@ -1,0 +1,1195 @@
+# Written by `make generated`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: memberclusters.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: MemberCluster
+    listKind: MemberClusterList
+    plural: memberclusters
+    singular: membercluster
+    shortNames: [mc]
+    categories: [fleet]
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A cluster that runs the hub's jobs.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [secretRef]
+            type: object
+            properties:
+              secretRef:
+                required: [name]
+                type: object
+                properties:
+                  name: {minLength: 1, type: string, description: 'A Secret in the system namespace, with the key
+                      `kubeconfig`.'}
+              taints:
+                type: array
+                items:
+                  required: [key]
+                  type: object
+                  properties:
+                    key: {minLength: 1, type: string}
+                    value: {type: string}
+                    effect:
+                      enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                      type: string
+                      description: 'Default: "NoSchedule".'
+              unschedulable: {type: boolean, description: No new work goes here.}
+              drain: {type: boolean, description: 'Its jobs leave, each once there is room for it elsewhere.'}
+              holdUntil: {format: date-time, type: string, description: 'Until then, its silence moves no job.'}
+              confirmedLostAt: {format: date-time, type: string, description: When a person vouched that nothing
+                  runs here. It counts for that one silence.}
+              autoscaling:
+                type: object
+                description: It adds nodes for pending pods, so it is tried, last, even when it has no room.
+                properties:
+                  timeoutSeconds: {maximum: 86400, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                      long placeholders wait for new nodes. Default: 600.'}
+              copyRoles: {type: boolean, description: 'The Roles bound to a job''s ServiceAccount travel with it,
+                  as a Spark driver needs.'}
+              distribute: {type: boolean, description: Its credentials have the wide rights that placement policies
+                  need.}
+              requestsPerSecond: {type: number, minimum: 0, exclusiveMinimum: true, description: The most that we
+                  send to its API server.}
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required: [type, status, reason, lastTransitionTime]
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      enum: ['True', 'False', Unknown]
+                      type: string
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {format: date-time, type: string}
+              lastContact: {format: date-time, type: string, description: 'Renewed every minute, and exact while
+                  it is silent.'}
+              silentSince: {format: date-time, type: string}
+              version: {type: string}
+              kinds:
+                type: array
+                description: The job kinds that it serves, as `apiVersion/Kind`.
+                items: {type: string}
+              capacity:
+                type: object
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              free:
+                type: object
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              nodes: {type: integer}
+              freeNodes: {type: integer, description: Nodes that are wholly free.}
+              orphans:
+                type: array
+                description: Running copies of ours that no Dispatch accounts for, as `Kind namespace/name`. They
+                  are left alone.
+                items: {type: string}
+              unwanted:
+                type: array
+                description: The UIDs of deleted jobs whose Dispatch had to go before this member could be cleaned.
+                items: {type: string}
+        required: [spec]
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Ready, jsonPath: '.status.conditions[?(@.type=="Ready")].status', type: string, priority: 0}
+    - {name: Reason, jsonPath: '.status.conditions[?(@.type=="Ready")].reason', type: string, priority: 0}
+    - {name: Cordoned, jsonPath: .spec.unschedulable, type: boolean, priority: 0}
+    - {name: Nodes, jsonPath: .status.nodes, type: integer, priority: 0}
+    - {name: Free-Nodes, jsonPath: .status.freeNodes, type: integer, priority: 0}
+    - {name: Version, jsonPath: .status.version, type: string, priority: 1}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetqueues.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: FleetQueue
+    listKind: FleetQueueList
+    plural: fleetqueues
+    singular: fleetqueue
+    shortNames: [fq]
+    categories: [fleet]
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A share of the whole fleet.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            type: object
+            properties:
+              parent: {type: string, description: The queue whose quota this one shares with its siblings.}
+              guaranteed:
+                type: object
+                description: What the queue can always get back from borrowers, by resource or flavor.
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              limit:
+                type: object
+                description: The most that it may use, by resource or flavor. What isn't named is unlimited.
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              weight: {maximum: 1000000, type: number, minimum: 0, exclusiveMinimum: true, description: 'Its share
+                  of what is idle, against its siblings''. Default: 1.'}
+              namespaces:
+                type: array
+                description: Who may use it. Absent means all.
+                items: {type: string}
+              maxRunning: {minimum: 0, type: integer, description: The most jobs that may hold quota at once.}
+              strictOrder: {type: boolean, description: No job passes one that waits ahead of it.}
+              flavors:
+                type: array
+                items:
+                  required: [name, nodeLabels]
+                  type: object
+                  description: A resource counted only on some nodes, such as one model of GPU.
+                  properties:
+                    name: {minLength: 1, type: string, description: 'A key for `guaranteed` and `limit`, here and
+                        in the queues below.'}
+                    resource: {type: string, description: 'Default: "nvidia.com/gpu".'}
+                    nodeLabels:
+                      minProperties: 1
+                      type: object
+                      additionalProperties: {type: string}
+              defaults:
+                type: object
+                description: For jobs that lack the annotation.
+                properties:
+                  gangMode:
+                    enum: [Reserve, Check]
+                    type: string
+                    description: 'Reserve holds the room on the member first. Check fits and books it on the hub
+                      only. Default: "Reserve".'
+                  clusters: {type: string, description: 'A label selector over members, in kubectl''s syntax.'}
+                  clusterTolerations:
+                    type: array
+                    description: The members' taints that the job tolerates.
+                    items:
+                      type: object
+                      properties:
+                        key: {type: string}
+                        operator:
+                          enum: [Equal, Exists]
+                          type: string
+                          description: 'Default: "Equal".'
+                        value: {type: string}
+                        effect:
+                          enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                          type: string
+                  onClusterLoss:
+                    enum: [Relaunch, Wait]
+                    type: string
+                    description: 'Wait moves the job off a silent member only after `dispatcher confirm-lost`. Default:
+                      "Relaunch".'
+                  clusterLossSeconds: {maximum: 31536000, minimum: 0, type: integer, description: 'How long its
+                      member may be silent before the job is relaunched. Default: 120.'}
+                  maxFailovers: {maximum: 1000000, minimum: 0, type: integer, description: 'The job fails at the
+                      disruption after this many moves. Default: 20.'}
+                  expectedSeconds: {maximum: 31536000, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                      long it should run, for backfill and wait estimates.'}
+                  startTimeoutSeconds: {maximum: 31536000, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                      long its pods may take to be created, bound and started before it is tried elsewhere. Default:
+                      600.'}
+                  tiers:
+                    type: array
+                    description: Kinds of capacity to fill in order.
+                    items:
+                      required: [name]
+                      type: object
+                      description: A kind of capacity. A gang fills its tiers in order.
+                      properties:
+                        name: {type: string}
+                        nodeSelector:
+                          type: object
+                          additionalProperties: {type: string}
+                        tolerations:
+                          type: array
+                          description: Added to the pods, so that they may use these nodes.
+                          items:
+                            type: object
+                            properties:
+                              key: {type: string}
+                              operator:
+                                enum: [Equal, Exists]
+                                type: string
+                                description: 'Default: "Equal".'
+                              value: {type: string}
+                              effect:
+                                enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                                type: string
+                        maxPods: {minimum: 0, type: integer, description: The most pods of one gang that go here.}
+                  leaderOffSpot: {type: boolean, description: 'Keeps the Master, Chief, Launcher or driver off spot
+                      nodes.'}
+                  together: {type: string, description: 'A node label, such as a zone or a rack, whose value all
+                      of the gang''s nodes must share.'}
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required: [type, status, reason, lastTransitionTime]
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      enum: ['True', 'False', Unknown]
+                      type: string
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {format: date-time, type: string}
+              used:
+                type: object
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              borrowed:
+                type: object
+                additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                  x-kubernetes-int-or-string: true}
+              running: {type: integer}
+              waiting: {type: integer}
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Parent, jsonPath: .spec.parent, type: string, priority: 0}
+    - {name: Valid, jsonPath: '.status.conditions[?(@.type=="Valid")].status', type: string, priority: 0}
+    - {name: Running, jsonPath: .status.running, type: integer, priority: 0}
+    - {name: Waiting, jsonPath: .status.waiting, type: integer, priority: 0}
+    - {name: Limit, jsonPath: .spec.limit, type: string, priority: 0}
+    - {name: Used, jsonPath: .status.used, type: string, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dispatches.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Namespaced
+  names:
+    kind: Dispatch
+    listKind: DispatchList
+    plural: dispatches
+    singular: dispatch
+    shortNames: []
+    categories: [fleet]
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One job's way through the fleet. Only the controller writes it.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [job]
+            type: object
+            properties:
+              job:
+                required: [apiVersion, kind, name, uid]
+                type: object
+                properties:
+                  apiVersion: {type: string}
+                  kind: {type: string}
+                  name: {type: string}
+                  uid: {type: string, description: What marks its objects on members. It stays when a restored hub
+                      gives the job a new UID.}
+          status:
+            type: object
+            properties:
+              phase:
+                enum: [Queued, Reserving, Starting, Running, Recovering, Suspended, Succeeded, Failed]
+                type: string
+                description: 'Default: "Queued".'
+              queue: {type: string}
+              cluster: {type: string}
+              attempt: {type: integer, description: 'Default: 1.'}
+              reason: {type: string, description: 'Why it is in this phase, for people.'}
+              reasonCode: {type: string, description: 'The same, for programs.'}
+              obstacles:
+                type: array
+                description: What stands between it and the room that it wants.
+                items:
+                  required: [code, message]
+                  type: object
+                  description: One cause of a wait.
+                  properties:
+                    code: {type: string}
+                    message: {type: string}
+                    remedy: {type: string}
+                    cluster: {type: string}
+                    permanent: {type: boolean, description: Waiting won't help.}
+                    numbers:
+                      type: object
+                      additionalProperties: {type: integer}
+              editPending: {type: boolean, description: The job was edited after this attempt was placed. The edit
+                  waits for the next one.}
+              placement:
+                required: [serial, attempt, cluster, mode, roles, jobDigest, placedAt]
+                type: object
+                description: Room on one member for one attempt. It is stored before anything is created there.
+                properties:
+                  serial: {type: integer, description: 'Counts the job''s placements, including reservations that
+                      failed.'}
+                  attempt: {type: integer}
+                  cluster: {type: string}
+                  mode:
+                    enum: [Reserve, Check]
+                    type: string
+                  fallback: {type: string, description: Why the mode is Check although the job asked for Reserve.}
+                  preempts: {type: boolean}
+                  autoscaled: {type: boolean}
+                  sequential: {type: boolean, description: Its pods come and go by design.}
+                  roles:
+                    type: array
+                    items:
+                      required: [role, count, minCount]
+                      type: object
+                      properties:
+                        role: {type: string}
+                        count: {type: integer}
+                        minCount: {type: integer}
+                        requests:
+                          type: object
+                          description: 'Of one pod: millicores for CPU, whole units for the rest.'
+                          additionalProperties: {type: integer}
+                        leader: {type: boolean}
+                        follows: {type: boolean}
+                        elastic: {type: boolean}
+                        nodes:
+                          type: array
+                          items:
+                            required: [node, count]
+                            type: object
+                            properties:
+                              node: {type: string}
+                              count: {type: integer}
+                              virtual: {type: boolean}
+                              zone: {type: string}
+                        tolerations:
+                          type: array
+                          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        nodeTerms:
+                          type: array
+                          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        strictSkew: {type: integer}
+                        stage: {type: integer, description: Roles are released in this order.}
+                  jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
+                  priority: {type: integer}
+                  placedAt: {format: date-time, type: string}
+                  startedAt: {format: date-time, type: string, description: From when its copy may exist.}
+                  runningAt: {format: date-time, type: string}
+                  newestPod: {format: date-time, type: string, description: By the member's clock. A pod made after
+                      this replaces one of the gang.}
+                  windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
+                      without being lost.'}
+                  lastLoss: {format: date-time, type: string, description: When it last lost a pod that it can do
+                      without.}
+                  failingSince: {format: date-time, type: string, description: When its operator said Failed. The
+                      verdict waits for signs of disruption.}
+              next:
+                required: [serial, attempt, cluster, mode, roles, jobDigest, placedAt]
+                type: object
+                description: A replacement being reserved.
+                properties:
+                  serial: {type: integer, description: 'Counts the job''s placements, including reservations that
+                      failed.'}
+                  attempt: {type: integer}
+                  cluster: {type: string}
+                  mode:
+                    enum: [Reserve, Check]
+                    type: string
+                  fallback: {type: string, description: Why the mode is Check although the job asked for Reserve.}
+                  preempts: {type: boolean}
+                  autoscaled: {type: boolean}
+                  sequential: {type: boolean, description: Its pods come and go by design.}
+                  roles:
+                    type: array
+                    items:
+                      required: [role, count, minCount]
+                      type: object
+                      properties:
+                        role: {type: string}
+                        count: {type: integer}
+                        minCount: {type: integer}
+                        requests:
+                          type: object
+                          description: 'Of one pod: millicores for CPU, whole units for the rest.'
+                          additionalProperties: {type: integer}
+                        leader: {type: boolean}
+                        follows: {type: boolean}
+                        elastic: {type: boolean}
+                        nodes:
+                          type: array
+                          items:
+                            required: [node, count]
+                            type: object
+                            properties:
+                              node: {type: string}
+                              count: {type: integer}
+                              virtual: {type: boolean}
+                              zone: {type: string}
+                        tolerations:
+                          type: array
+                          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        nodeTerms:
+                          type: array
+                          items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        strictSkew: {type: integer}
+                        stage: {type: integer, description: Roles are released in this order.}
+                  jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
+                  priority: {type: integer}
+                  placedAt: {format: date-time, type: string}
+                  startedAt: {format: date-time, type: string, description: From when its copy may exist.}
+                  runningAt: {format: date-time, type: string}
+                  newestPod: {format: date-time, type: string, description: By the member's clock. A pod made after
+                      this replaces one of the gang.}
+                  windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
+                      without being lost.'}
+                  lastLoss: {format: date-time, type: string, description: When it last lost a pod that it can do
+                      without.}
+                  failingSince: {format: date-time, type: string, description: When its operator said Failed. The
+                      verdict waits for signs of disruption.}
+              departure:
+                required: [cause, message, at]
+                type: object
+                description: Why the current attempt must end.
+                properties:
+                  cause: {type: string}
+                  message: {type: string}
+                  at: {format: date-time, type: string}
+                  failover: {type: boolean, description: It counts against `max-failovers`.}
+                  final: {type: boolean, description: 'It has no failover left, so the job fails.'}
+                  patient: {type: boolean, description: 'The attempt runs on until there is room elsewhere, however
+                      long that takes.'}
+                  stoppingSince: {format: date-time, type: string, description: Absent while the attempt runs on
+                      and its replacement is reserved.}
+                  leaderHit: {type: boolean, description: 'The leader was told to stop, so its clean exit is a checkpoint
+                      and not success.'}
+                  to: {type: string}
+                  by: {type: string, description: The UID of the job that takes its room.}
+              arrival: {type: integer, description: 'The job''s resourceVersion when it was first seen, which orders
+                  jobs made in one second.'}
+              failovers: {type: integer}
+              streak: {type: integer, description: Failovers in quick succession.}
+              placements: {type: integer}
+              disruptedAt: {format: date-time, type: string, description: 'When it last lost an attempt, until it
+                  runs again.'}
+              notBefore: {format: date-time, type: string, description: Repeated failovers back off.}
+              setbacks:
+                type: array
+                items:
+                  required: [cluster, until, code, message]
+                  type: object
+                  description: A member that just failed the job.
+                  properties:
+                    cluster: {type: string}
+                    until: {format: date-time, type: string}
+                    barred: {type: boolean, description: Not tried at all until then. Otherwise it is only tried
+                        last.}
+                    code: {type: string}
+                    message: {type: string}
+              dataCluster: {type: string, description: 'Where it last ran, and so where the data of its claims is.'}
+              visited:
+                type: array
+                description: The members that may still hold something of it.
+                items: {type: string}
+              observedRequests:
+                type: object
+                description: Real pod sizes by role, where a pod outgrew its placeholder.
+                additionalProperties:
+                  type: object
+                  additionalProperties: {type: integer}
+              observedDigest: {type: string, description: Of the job whose pods those were.}
+              carriedLabels:
+                type: object
+                description: What a policy's state preservation took from the last attempt, for the next.
+                additionalProperties: {type: string}
+              recovering: {type: boolean, description: 'It lost its room to a disruption, and so is first in its
+                  queue.'}
+              finishedAt: {format: date-time, type: string}
+              history:
+                type: array
+                items:
+                  required: [at, event, message, attempt]
+                  type: object
+                  properties:
+                    at: {format: date-time, type: string}
+                    event: {type: string}
+                    message: {type: string}
+                    attempt: {type: integer}
+                    cluster: {type: string}
+                    cause: {type: string}
+                    pod: {type: string}
+                    exitCode: {type: integer}
+                    log: {type: string, description: The failing pod's last lines.}
+                    lostSeconds: {type: number, description: From the disruption until it ran again.}
+        required: [spec]
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Queue, jsonPath: .status.queue, type: string, priority: 0}
+    - {name: Phase, jsonPath: .status.phase, type: string, priority: 0}
+    - {name: Cluster, jsonPath: .status.cluster, type: string, priority: 0}
+    - {name: Attempt, jsonPath: .status.attempt, type: integer, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+    - {name: Reason, jsonPath: .status.reason, type: string, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queries.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: Query
+    listKind: QueryList
+    plural: queries
+    singular: query
+    shortNames: []
+    categories: []
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A question from the command line or the Python API to the controller. It lasts for seconds.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [question, publicKey]
+            type: object
+            properties:
+              question: {maxLength: 32, type: string}
+              namespace: {maxLength: 63, type: string, description: 'Where the asker''s right was checked, and all
+                  that the answer may draw on. Empty means everywhere.'}
+              group: {maxLength: 253, type: string}
+              resource: {maxLength: 253, type: string, description: 'With `group`, the kind that `get` asks about.'}
+              arguments: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              publicKey: {maxLength: 64, type: string, description: The asker's one-time X25519 key.}
+          status:
+            type: object
+            properties:
+              accepted: {type: boolean, description: The controller is at work on an answer that takes a while.}
+              answer: {type: string, description: Sealed to the asker's key.}
+        required: [spec]
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Question, jsonPath: .spec.question, type: string, priority: 0}
+    - {name: Scope, jsonPath: .spec.namespace, type: string, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcebindings.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Namespaced
+  names:
+    kind: ResourceBinding
+    listKind: ResourceBindingList
+    plural: resourcebindings
+    singular: resourcebinding
+    shortNames: [rb]
+    categories: []
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Where a policy has put some objects, and how they are doing there.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [source]
+            type: object
+            properties:
+              source:
+                required: [group, kind, namespace, name]
+                type: object
+                description: The object that is placed, or the policy that places several as one.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              policy:
+                required: [group, kind, namespace, name]
+                type: object
+                description: Absent when no policy selects it any more. Its copies then stay as they are.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              resources:
+                type: array
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              dependencies:
+                type: array
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              retired:
+                type: array
+                description: No longer placed, and perhaps still on a member.
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              onPolicyDeletion:
+                enum: [Nothing, AllButData, All]
+                type: string
+                description: 'Default: "Nothing".'
+              onSourceDeletion:
+                enum: [Nothing, AllButData, All]
+                type: string
+                description: 'Default: "All".'
+          status:
+            type: object
+            properties:
+              policySnapshot: {type: string, description: The version of the policy that chose these members.}
+              policyGeneration: {type: integer}
+              group: {type: string}
+              weightsDigest: {type: string, description: Static weights are applied again only when this changes.}
+              targets:
+                type: array
+                items:
+                  required: [cluster]
+                  type: object
+                  properties:
+                    cluster: {type: string}
+                    state:
+                      enum: [Scheduled, Bound, Unscheduled, Removing]
+                      type: string
+                      description: 'Default: "Scheduled".'
+                    replicas: {type: integer}
+                    revision: {type: string, description: A digest of what this member is to have.}
+                    boundAt: {format: date-time, type: string}
+                    overrides:
+                      type: array
+                      items:
+                        required: [group, kind, namespace, name]
+                        type: object
+                        description: An object is the same one in every version of its API.
+                        properties:
+                          group: {type: string}
+                          kind: {type: string}
+                          namespace: {type: string}
+                          name: {type: string}
+                          version: {type: string, description: 'Default: "v1".'}
+                    labels:
+                      type: object
+                      description: State preserved from the copy that this one succeeds.
+                      additionalProperties: {type: string}
+                    waiting: {type: string, description: Why it doesn't have the latest revision.}
+                    overrideFailed: {type: boolean}
+                    progress:
+                      required: [revision]
+                      type: object
+                      description: What was last seen of a revision on a member.
+                      properties:
+                        revision: {type: string}
+                        applied: {type: boolean}
+                        available: {type: boolean}
+                        settling: {type: boolean, description: It will count as available once its waiting period
+                            is over.}
+                        readyReplicas: {type: integer}
+                        failures:
+                          type: array
+                          description: What is not applied, or else what is not available.
+                          items:
+                            required: [resource, reason, message]
+                            type: object
+                            description: Something about one object on one member.
+                            properties:
+                              resource:
+                                required: [group, kind, namespace, name]
+                                type: object
+                                description: An object is the same one in every version of its API.
+                                properties:
+                                  group: {type: string}
+                                  kind: {type: string}
+                                  namespace: {type: string}
+                                  name: {type: string}
+                                  version: {type: string, description: 'Default: "v1".'}
+                              reason: {type: string}
+                              message: {type: string}
+                        drift:
+                          type: array
+                          description: Differences that the policy says to leave.
+                          items:
+                            required: [resource, reason, message]
+                            type: object
+                            description: Something about one object on one member.
+                            properties:
+                              resource:
+                                required: [group, kind, namespace, name]
+                                type: object
+                                description: An object is the same one in every version of its API.
+                                properties:
+                                  group: {type: string}
+                                  kind: {type: string}
+                                  namespace: {type: string}
+                                  name: {type: string}
+                                  version: {type: string, description: 'Default: "v1".'}
+                              reason: {type: string}
+                              message: {type: string}
+                    trouble:
+                      required: [cause, since]
+                      type: object
+                      description: Why a member may lose its share.
+                      properties:
+                        cause: {type: string}
+                        since: {format: date-time, type: string}
+                    eviction:
+                      required: [cause, purge, until]
+                      type: object
+                      properties:
+                        cause: {type: string}
+                        purge:
+                          enum: [Gracefully, Directly, Never]
+                          type: string
+                        until: {format: date-time, type: string, description: When a graceful one stops waiting
+                            for its successors.}
+              shortfall: {type: string, description: Why the policy's wish is not met.}
+              passedOver:
+                type: array
+                items:
+                  required: [cluster, reason, message]
+                  type: object
+                  properties:
+                    cluster: {type: string}
+                    reason: {type: string}
+                    message: {type: string}
+              setbacks:
+                type: array
+                items:
+                  required: [cluster, cause, until]
+                  type: object
+                  description: A member that just failed these objects, and gets no more of them for a while.
+                  properties:
+                    cluster: {type: string}
+                    cause: {type: string}
+                    until: {format: date-time, type: string}
+              clusters: {type: string}
+              available: {type: boolean}
+              message: {type: string}
+        required: [spec]
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Policy, jsonPath: .spec.policy.name, type: string, priority: 0}
+    - {name: Clusters, jsonPath: .status.clusters, type: string, priority: 0}
+    - {name: Available, jsonPath: .status.available, type: boolean, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+    - {name: Message, jsonPath: .status.message, type: string, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterresourcebindings.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: ClusterResourceBinding
+    listKind: ClusterResourceBindingList
+    plural: clusterresourcebindings
+    singular: clusterresourcebinding
+    shortNames: [crb]
+    categories: []
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Where a policy has put cluster-wide objects, or whole namespaces.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [source]
+            type: object
+            properties:
+              source:
+                required: [group, kind, namespace, name]
+                type: object
+                description: The object that is placed, or the policy that places several as one.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              policy:
+                required: [group, kind, namespace, name]
+                type: object
+                description: Absent when no policy selects it any more. Its copies then stay as they are.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              resources:
+                type: array
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              dependencies:
+                type: array
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              retired:
+                type: array
+                description: No longer placed, and perhaps still on a member.
+                items:
+                  required: [group, kind, namespace, name]
+                  type: object
+                  description: An object is the same one in every version of its API.
+                  properties:
+                    group: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                    version: {type: string, description: 'Default: "v1".'}
+              onPolicyDeletion:
+                enum: [Nothing, AllButData, All]
+                type: string
+                description: 'Default: "Nothing".'
+              onSourceDeletion:
+                enum: [Nothing, AllButData, All]
+                type: string
+                description: 'Default: "All".'
+          status:
+            type: object
+            properties:
+              policySnapshot: {type: string, description: The version of the policy that chose these members.}
+              policyGeneration: {type: integer}
+              group: {type: string}
+              weightsDigest: {type: string, description: Static weights are applied again only when this changes.}
+              targets:
+                type: array
+                items:
+                  required: [cluster]
+                  type: object
+                  properties:
+                    cluster: {type: string}
+                    state:
+                      enum: [Scheduled, Bound, Unscheduled, Removing]
+                      type: string
+                      description: 'Default: "Scheduled".'
+                    replicas: {type: integer}
+                    revision: {type: string, description: A digest of what this member is to have.}
+                    boundAt: {format: date-time, type: string}
+                    overrides:
+                      type: array
+                      items:
+                        required: [group, kind, namespace, name]
+                        type: object
+                        description: An object is the same one in every version of its API.
+                        properties:
+                          group: {type: string}
+                          kind: {type: string}
+                          namespace: {type: string}
+                          name: {type: string}
+                          version: {type: string, description: 'Default: "v1".'}
+                    labels:
+                      type: object
+                      description: State preserved from the copy that this one succeeds.
+                      additionalProperties: {type: string}
+                    waiting: {type: string, description: Why it doesn't have the latest revision.}
+                    overrideFailed: {type: boolean}
+                    progress:
+                      required: [revision]
+                      type: object
+                      description: What was last seen of a revision on a member.
+                      properties:
+                        revision: {type: string}
+                        applied: {type: boolean}
+                        available: {type: boolean}
+                        settling: {type: boolean, description: It will count as available once its waiting period
+                            is over.}
+                        readyReplicas: {type: integer}
+                        failures:
+                          type: array
+                          description: What is not applied, or else what is not available.
+                          items:
+                            required: [resource, reason, message]
+                            type: object
+                            description: Something about one object on one member.
+                            properties:
+                              resource:
+                                required: [group, kind, namespace, name]
+                                type: object
+                                description: An object is the same one in every version of its API.
+                                properties:
+                                  group: {type: string}
+                                  kind: {type: string}
+                                  namespace: {type: string}
+                                  name: {type: string}
+                                  version: {type: string, description: 'Default: "v1".'}
+                              reason: {type: string}
+                              message: {type: string}
+                        drift:
+                          type: array
+                          description: Differences that the policy says to leave.
+                          items:
+                            required: [resource, reason, message]
+                            type: object
+                            description: Something about one object on one member.
+                            properties:
+                              resource:
+                                required: [group, kind, namespace, name]
+                                type: object
+                                description: An object is the same one in every version of its API.
+                                properties:
+                                  group: {type: string}
+                                  kind: {type: string}
+                                  namespace: {type: string}
+                                  name: {type: string}
+                                  version: {type: string, description: 'Default: "v1".'}
+                              reason: {type: string}
+                              message: {type: string}
+                    trouble:
+                      required: [cause, since]
+                      type: object
+                      description: Why a member may lose its share.
+                      properties:
+                        cause: {type: string}
+                        since: {format: date-time, type: string}
+                    eviction:
+                      required: [cause, purge, until]
+                      type: object
+                      properties:
+                        cause: {type: string}
+                        purge:
+                          enum: [Gracefully, Directly, Never]
+                          type: string
+                        until: {format: date-time, type: string, description: When a graceful one stops waiting
+                            for its successors.}
+              shortfall: {type: string, description: Why the policy's wish is not met.}
+              passedOver:
+                type: array
+                items:
+                  required: [cluster, reason, message]
+                  type: object
+                  properties:
+                    cluster: {type: string}
+                    reason: {type: string}
+                    message: {type: string}
+              setbacks:
+                type: array
+                items:
+                  required: [cluster, cause, until]
+                  type: object
+                  description: A member that just failed these objects, and gets no more of them for a while.
+                  properties:
+                    cluster: {type: string}
+                    cause: {type: string}
+                    until: {format: date-time, type: string}
+              clusters: {type: string}
+              available: {type: boolean}
+              message: {type: string}
+        required: [spec]
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Policy, jsonPath: .spec.policy.name, type: string, priority: 0}
+    - {name: Clusters, jsonPath: .status.clusters, type: string, priority: 0}
+    - {name: Available, jsonPath: .status.available, type: boolean, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+    - {name: Message, jsonPath: .status.message, type: string, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: schedulingpolicysnapshots.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Namespaced
+  names:
+    kind: SchedulingPolicySnapshot
+    listKind: SchedulingPolicySnapshotList
+    plural: schedulingpolicysnapshots
+    singular: schedulingpolicysnapshot
+    shortNames: []
+    categories: []
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One version of the way in which a policy chooses members.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [policy, generation]
+            type: object
+            properties:
+              policy:
+                required: [group, kind, namespace, name]
+                type: object
+                description: An object is the same one in every version of its API.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              generation: {type: integer, description: The policy's generation when it first chose members in this
+                  way.}
+              placement: {type: object, x-kubernetes-preserve-unknown-fields: true}
+        required: [spec]
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Policy, jsonPath: .spec.policy.name, type: string, priority: 0}
+    - {name: Generation, jsonPath: .spec.generation, type: integer, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterschedulingpolicysnapshots.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: ClusterSchedulingPolicySnapshot
+    listKind: ClusterSchedulingPolicySnapshotList
+    plural: clusterschedulingpolicysnapshots
+    singular: clusterschedulingpolicysnapshot
+    shortNames: []
+    categories: []
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: One version of the way in which a cluster-wide policy chooses members.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [policy, generation]
+            type: object
+            properties:
+              policy:
+                required: [group, kind, namespace, name]
+                type: object
+                description: An object is the same one in every version of its API.
+                properties:
+                  group: {type: string}
+                  kind: {type: string}
+                  namespace: {type: string}
+                  name: {type: string}
+                  version: {type: string, description: 'Default: "v1".'}
+              generation: {type: integer, description: The policy's generation when it first chose members in this
+                  way.}
+              placement: {type: object, x-kubernetes-preserve-unknown-fields: true}
+        required: [spec]
+    subresources: {}
+    additionalPrinterColumns:
+    - {name: Policy, jsonPath: .spec.policy.name, type: string, priority: 0}
+    - {name: Generation, jsonPath: .spec.generation, type: integer, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}

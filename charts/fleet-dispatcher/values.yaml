@@ -1,0 +1,62 @@
+# No image is published. Build the Dockerfile, push it, and name it here.
+image:
+  repository: fleet-dispatcher
+  tag: "" # The chart's appVersion, unless given.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One dispatches, and the others stand by with warm caches.
+replicas: 2
+
+# What `dispatcher run --config` takes. See docs/reference.md.
+settings: {}
+
+distribution:
+  # Placement policies can select any kind, so distributing objects needs the right to read the whole hub.
+  # Policies that steer jobs work without it.
+  enabled: false
+
+# Who holds the roles in every namespace, as RBAC subjects: {kind: Group, name: on-call}.
+viewers: []
+operators: []
+# Who may submit, by namespace: {team-a: [{kind: Group, name: team-a}]}. Each namespace must exist.
+submitters: {}
+
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where your copy of docs/runbooks is served.
+    runbookUrl: docs/runbooks
+    queueWaitSeconds: 14400
+    failoverSeconds: 900
+    disruptionsInTenMinutes: 5
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+  # An OTLP/HTTP collector for traces, such as http://collector.monitoring:4318.
+  otlpEndpoint: ""
+
+serviceAccount:
+  # Such as the cloud identity that a credential plug-in uses.
+  annotations: {}
+
+# There is no limit, since memory grows with the members' pods and a killed leader delays failovers.
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+
+env: []
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

@@ -1,0 +1,98 @@
+"""The chart's manifests that come from the same data as `dispatcher install`, and the controller's rights."""
+
+from dispatcher.api import names
+from dispatcher.kube.resource import POD
+from dispatcher.policies.crds import RECORDS
+from dispatcher.policies.dialects import DIALECTS
+from dispatcher.setup import objects
+from dispatcher.setup.admission import admission_policies, deny_policy
+from dispatcher.setup.manifest import READ, grant, job_rules, rule
+from jobkinds.gang import Json
+
+_ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}
+_WATCH = "list watch"
+# Deleting a CRD deletes its objects, and the hub would run distributed workloads without its policies.
+_KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+
+
+def manifests() -> dict[str, list[Json]]:
+    return {
+        # Helm creates what is under crds/ only where it is missing, and never changes or deletes it.
+        "crds/borrowed.yaml": _kept(objects.borrowed_crds()),
+        "generated/crds.yaml": _kept(objects.own_crds()),
+        "generated/admission.yaml": _kept(admission_policies()),
+        "generated/roles.yaml": [*objects.user_roles(), *objects.everybodys_rights()],
+        "generated/controller.yaml": [*_granted("controller", controller_rights()), *_dry_runs_only()],
+        "generated/distribution.yaml": _granted("distribution", distribution_rights()),
+        "generated/retention.yaml": _granted("retention", {None: job_rules("delete")}),
+    }
+
+
+def controller_rights() -> dict[str | None, list[Json]]:
+    """RBAC rules by namespace. Those under None hold everywhere."""
+    policies: dict[str, list[str]] = {}
+    for dialect in DIALECTS.values():
+        policies.setdefault(dialect.group, []).append(dialect.model.plural)
+    placing = [rule(_WATCH, " ".join(plurals), group) for group, plurals in policies.items()]
+    records = " ".join(["dispatches", *(model.plural for model in RECORDS)])
+    everywhere = [
+        rule(f"{READ} create update patch delete", records, names.GROUP),
+        rule(_WATCH, "memberclusters", names.GROUP),
+        rule(f"{_WATCH} create", "fleetqueues", names.GROUP),
+        rule("update", "memberclusters/status fleetqueues/status", names.GROUP),
+        rule(f"{_WATCH} create delete", "queries", names.GROUP),
+        rule("patch", "queries/status", names.GROUP),
+        *job_rules(f"{READ} patch"),
+        *_on_status("update", job_rules(READ)),
+        *placing,
+        *_on_status("patch", placing),
+        rule(_WATCH, "queues queueunits", "scheduling.x-k8s.io"),
+        rule("patch", "queueunits queueunits/status", "scheduling.x-k8s.io"),
+        rule(_WATCH, "elasticquotatrees", "scheduling.sigs.k8s.io"),
+        rule(_WATCH, "resourcepolicies", "scheduling.alibabacloud.com"),
+        rule(_WATCH, "resourcequotas"),
+        rule(_WATCH, "priorityclasses", "scheduling.k8s.io"),
+        rule(READ, "customresourcedefinitions", "apiextensions.k8s.io"),
+        # What travels with a job.
+        rule(READ, "namespaces configmaps secrets serviceaccounts"),
+        rule("get list", "roles rolebindings", "rbac.authorization.k8s.io"),
+        rule("create", "events pods"),
+    ]
+    own = [rule("get create update", "leases", "coordination.k8s.io"), rule("create", "configmaps")]
+    return {None: everywhere, names.SYSTEM_NAMESPACE: own}
+
+
+def distribution_rights() -> dict[str | None, list[Json]]:
+    everywhere = [rule(READ, "*", "*"), rule("delete", "pods"), rule("delete", "replicasets", "apps")]
+    return {None: everywhere, names.SYSTEM_NAMESPACE: [rule("create deletecollection", "secrets")]}
+
+
+def _dry_runs_only() -> list[Json]:
+    """Pod Security is asked with a pod, and RBAC can't tell a dry run from the real thing."""
+    user = f"system:serviceaccount:{_ACCOUNT['namespace']}:{_ACCOUNT['name']}"
+    validation = {
+        "expression": f"request.dryRun || request.userInfo.username != '{user}'",
+        "message": "the controller may create pods on the hub only in a dry run",
+    }
+    return deny_policy("fleet-dispatcher-controller", POD, ["CREATE"], validation)
+
+
+def _on_status(verb: str, rules: list[Json]) -> list[Json]:
+    return [
+        each | {"verbs": [verb], "resources": [f"{name}/status" for name in each["resources"]]}
+        for each in rules
+    ]
+
+
+def _granted(name: str, rights: dict[str | None, list[Json]]) -> list[Json]:
+    return [
+        each
+        for namespace, rules in rights.items()
+        for each in grant(f"fleet-dispatcher-{name}", _ACCOUNT, rules, namespace)
+    ]
+
+
+def _kept(manifests: list[Json]) -> list[Json]:
+    for each in manifests:
+        each["metadata"] = each["metadata"] | {"annotations": each["metadata"].get("annotations", {}) | _KEEP}
+    return manifests
