@@ -44,11 +44,11 @@ def helm(*arguments, values=None, kubeconfig=os.devnull, check=True):
     return result
 
 
-def template(*flags, **options):
-    return helm("template", "fleet-dispatcher", ROOT / CHART, "--kube-version=1.34.0", *flags, **options)
+def template(**options):
+    return helm("template", "fleet-dispatcher", ROOT / CHART, "--kube-version=1.34.0", **options)
 
 
-def rendered(*flags, **values):
+def rendered(**values):
     """As a GitOps tool renders it, by kind and name."""
-    documents = filter(None, yaml.load_all(template(*flags, values=values).stdout, yaml.CSafeLoader))
+    documents = filter(None, yaml.load_all(template(values=values).stdout, yaml.CSafeLoader))
     return {(each["kind"], each["metadata"]["name"]): each for each in documents}

@@ -17,8 +17,7 @@ _KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "
 
 def manifests() -> dict[str, list[Json]]:
     return {
-        # Helm creates what is under crds/ only where it is missing, and never changes or deletes it.
-        "crds/borrowed.yaml": _kept(objects.borrowed_crds()),
+        "generated/stand-ins.yaml": _kept(objects.borrowed_crds()),
         "generated/crds.yaml": _kept(objects.own_crds()),
         "generated/admission.yaml": _kept(admission_policies()),
         "generated/roles.yaml": [*objects.user_roles(), *objects.everybodys_rights()],

@@ -44,6 +44,7 @@ def values_schema() -> Json:
         replicas=_COUNT | {"minimum": 0},
         settings=settings,
         distribution=_fields(enabled=_FLAG),
+        skipCrds=_list(_WORD),
         viewers=subjects,
         operators=subjects,
         submitters={"type": "object", "additionalProperties": subjects},

@@ -16,6 +16,10 @@ distribution:
   # Policies that steer jobs work without it.
   enabled: false
 
+# Other projects' CRDs that the hub already has, such as tfjobs.kubeflow.org. Helm finds them by itself.
+# Name them where the chart is rendered without a cluster, as by Argo CD.
+skipCrds: []
+
 # Who holds the roles in every namespace, as RBAC subjects: {kind: Group, name: on-call}.
 viewers: []
 operators: []

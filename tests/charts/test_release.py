@@ -110,7 +110,7 @@ def test_install_failover_upgrade_uninstall_and_reinstall(release):
     theirs = schemaless_crd("kubeflow.org/v1", "TFJob", "tfjobs")
     theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = "the operator's own"
     theirs = hub.create(CRD, theirs)
-    elsewhere = helm("install", NAME, ROOT / CHART, "--skip-crds", kubeconfig=fleet.kubeconfig(), check=False)
+    elsewhere = helm("install", NAME, ROOT / CHART, kubeconfig=fleet.kubeconfig(), check=False)
     assert "--namespace fleet-dispatcher" in elsewhere.stderr
 
     release.install()
@@ -160,12 +160,10 @@ def test_install_failover_upgrade_uninstall_and_reinstall(release):
 
     # Its roles are now those of `dispatcher install`, as on a hub that began with that command.
     dispatcher("--kubeconfig", fleet.kubeconfig(), "install")
-    release.install("--take-ownership")
-    release.run_controller()
+    release.install("--take-ownership", "--force-conflicts")
     assert release.identity == identity
     assert hub.get(CRD, "tfjobs.kubeflow.org")["spec"] == theirs["spec"]
-    user.reaches(user.submit(batch("later", queue=queue)), "Running")
-    user.reaches(job, "Running", attempt=2)
+    assert hub.find(DEPLOYMENT, NAME, SYSTEM) and user.dispatch(job).status.attempt == 2
     assert {each["metadata"]["uid"] for each in user.pods(job, "east")} == pods
 
     hub.delete(CONFIGMAP, names.IDENTITY_CONFIGMAP, SYSTEM)

@@ -25,6 +25,7 @@ EVERYTHING = {
     "image": {"repository": "example.com/dispatcher", "tag": "1", "pullSecrets": ["pull"]},
     "settings": {"retentionSeconds": 2_592_000, "execPlugins": [PLUGIN]},
     "distribution": ON,
+    "skipCrds": ["tfjobs.kubeflow.org"],
     "viewers": GROUP,
     "operators": GROUP,
     "submitters": {"team-a": GROUP},
@@ -61,8 +62,9 @@ def test_it_passes_lint_and_has_the_programs_version():
 
 
 def test_a_sync_changes_nothing_and_can_prune_nothing_that_holds_state():
-    manifests = rendered("--include-crds")
-    assert manifests == rendered("--include-crds")
+    manifests = rendered()
+    assert manifests == rendered()
+    assert "helm.sh/hook" not in json.dumps(list(manifests.values())), "Argo CD deletes hooks"
     assert ("ConfigMap", names.IDENTITY_CONFIGMAP) not in manifests
     assert not {kind for kind, _ in manifests} & {"Namespace", "FleetQueue", "Secret", "PrometheusRule"}
     crds = [each for (kind, _), each in manifests.items() if kind == "CustomResourceDefinition"]
@@ -81,6 +83,9 @@ def test_values_reach_the_controller(full):
     assert (pod["nodeSelector"], pod["imagePullSecrets"]) == ({"pool": "system"}, [{"name": "pull"}])
     assert full["RoleBinding", "fleet-dispatcher-submitters"]["metadata"]["namespace"] == "team-a"
     assert ("ClusterRoleBinding", "fleet-dispatcher-retention") in full
+    assert {"tfjobs.kubeflow.org", "mpijobs.kubeflow.org"} - {name for _, name in full} == {
+        "tfjobs.kubeflow.org"
+    }
 
     monitor, service = (full[kind, "fleet-dispatcher"] for kind in ("ServiceMonitor", "Service"))
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
