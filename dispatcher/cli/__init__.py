@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import admin, demo, files, jobs, listing, members, queues, sandbox, simulate, subsets
+from dispatcher.cli import admin, demo, files, jobs, listing, members, queues, sandbox, simulate, subsets, ui
 from dispatcher.cli.session import with_session
 from dispatcher.cli.text import say
 from dispatcher.client import ApiError, DispatcherError
@@ -27,7 +27,7 @@ def _mount(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _mount("Jobs", files.check, files.submit, listing.get, jobs.why, jobs.logs, jobs.history, jobs.wait)
-_mount("Jobs", jobs.suspend, jobs.resume, jobs.delete, queues.queues)
+_mount("Jobs", jobs.suspend, jobs.resume, jobs.delete, queues.queues, ui.ui)
 _mount("On call", members.clusters, members.cordon, members.uncordon, members.drain, members.hold)
 _mount("On call", members.confirm_lost, jobs.move, admin.doctor)
 _mount("Setting up", admin.install, admin.join, admin.leave, admin.run, subsets.subsets)

@@ -1,0 +1,36 @@
+"""The command that serves the live page."""
+
+import sys
+import webbrowser
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.session import Session
+from dispatcher.cli.text import say
+from dispatcher.client import DispatcherError
+
+
+def ui(
+    session: Session,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes a free one.")] = 0,
+    browse: Annotated[bool, typer.Option("--open", help="Also open it in a browser.")] = False,
+) -> None:
+    """Serve a read-only live page of the members, queues and jobs that you may see."""
+    from dispatcher.ui.live import Live
+    from dispatcher.ui.server import Server
+
+    live = Live(session.client, session.hub, one_namespace=session.namespace is not None)
+    try:
+        server = Server(live, port)
+    except OSError as error:
+        raise DispatcherError(f"can't listen on port {port}: {error.strerror}; choose another") from None
+    with server, suppress(KeyboardInterrupt):
+        if not session.emit({"url": server.url}, streamed=True):
+            say(server.url)
+            say("Whoever has this address sees what you may see. Ctrl-C ends it.", err=True)
+        sys.stdout.flush()
+        if browse:
+            webbrowser.open(server.url)
+        server.serve_forever()

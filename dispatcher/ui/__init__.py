@@ -1,0 +1,1 @@
+"""A read-only live page of the fleet, on the Python API."""

@@ -1,0 +1,95 @@
+"""The fleet as the caller's own credentials show it. What they may not see is left out, with a note."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.client import ApiError, Client, DispatcherError
+from dispatcher.client.errors import ControllerUnavailable
+from dispatcher.client.fleet import Fleet
+from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.jobs import Job
+from dispatcher.kube.errors import Forbidden
+from dispatcher.ui.views import JobTable, member_views, queue_views
+from jobkinds.gang import Json
+
+T = TypeVar("T")
+
+_FRESH_SECONDS = 1.5
+
+
+class Live:
+    def __init__(self, client: Client, hub: Hub, *, one_namespace: bool) -> None:
+        """Raises DispatcherError or ApiError if there are no jobs that the caller may list."""
+        self.jobs = JobTable()
+        self._client, self._hub, self._fleet = client, hub, Fleet(hub)
+        self._everywhere = not one_namespace and self._may_list_everywhere()
+        if not self._everywhere:
+            self._try_listing(client.namespace)
+        self._watch_problem: str | None = None
+        self._survey: tuple[float, Json] = 0, {}
+        self._surveying = threading.Lock()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def fleet(self) -> Json:
+        """Open tabs share one survey, since each costs the hub a few writes."""
+        with self._surveying:
+            if time.monotonic() >= self._survey[0]:
+                survey = self._take_survey()
+                self._survey = time.monotonic() + _FRESH_SECONDS, survey
+            return self._survey[1]
+
+    def job(self, job: Job) -> Json:
+        history = [entry.to_json() for entry in self._client.history(job)]
+        return self._client.why(job).to_json() | {"history": history}
+
+    def _may_list_everywhere(self) -> bool:
+        try:
+            self._try_listing(None)
+        except Forbidden:
+            return False
+        return True
+
+    def _try_listing(self, namespace: str | None) -> None:
+        with self._hub.installed():
+            self._hub.api.list(resource_of(Dispatch), namespace, fields="metadata.name=none")
+
+    def _watch(self) -> None:
+        """A watch outlasts outages by itself. It ends only on a refusal, such as of an expired token."""
+        try:
+            for status, deleted in self._client.watch(all_namespaces=self._everywhere):
+                self.jobs.note(status, deleted)
+        except (DispatcherError, ApiError) as error:
+            self._watch_problem = f"The jobs are no longer followed: {error}. Start `dispatcher ui` again."
+
+    def _take_survey(self) -> Json:
+        notes = [self._watch_problem] if self._watch_problem else []
+
+        def allowed(read: Callable[[], list[T]], what: str) -> list[T]:
+            try:
+                return read()
+            except Forbidden:
+                notes.append(f"You may not list the fleet's {what}.")
+                return []
+
+        members, queues, nodes = (
+            allowed(self._fleet.members, "members"),
+            allowed(self._fleet.queues, "queues"),
+            [],
+        )
+        try:
+            nodes = self._fleet.nodes() if members else []
+            queues = self._fleet.live_queues() if queues else []
+        except ControllerUnavailable:
+            notes.append("No controller answers, so this is what it last recorded.")
+        except DispatcherError as error:
+            notes.append(f"The nodes can't be shown: {error}.")
+        return {
+            "hub": self._hub.api.server,
+            "scope": "all namespaces" if self._everywhere else f"namespace {self._client.namespace}",
+            "members": member_views(members, nodes, time.time()),
+            "queues": queue_views(queues),
+            "notes": notes,
+        }

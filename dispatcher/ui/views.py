@@ -1,0 +1,106 @@
+"""What the page is sent. These shapes are the page's alone, and no promise to anybody else."""
+
+import json
+import secrets
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+
+from dispatcher.api.member import MemberCluster
+from dispatcher.api.queue import FleetQueue
+from dispatcher.client.jobs import JobStatus
+from dispatcher.query.answers import NodeGpus
+from jobkinds.gang import Json
+from jobkinds.quantity import parse_quantity
+
+_LONGEST_REASON = 200
+
+
+class JobTable:
+    """One thread writes it and many read. Rows are encoded once, so a poll costs little at any size."""
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, str, str], str] = {}
+        self._lock = threading.Lock()
+        self._version = secrets.token_hex(8)
+
+    def note(self, status: JobStatus, deleted: bool = False) -> None:
+        key = status.namespace, status.kind, status.name
+        row = json.dumps(status.to_json() | {"reason": status.reason[:_LONGEST_REASON]})
+        with self._lock:
+            if deleted:
+                self._rows.pop(key, None)
+            else:
+                self._rows[key] = row
+            self._version = secrets.token_hex(8)
+
+    def since(self, version: str) -> str:
+        """JSON, without `jobs` if the asker has this version already."""
+        with self._lock:
+            jobs = "" if version == self._version else f', "jobs": [{",".join(self._rows.values())}]'
+            return f'{{"version": "{self._version}"{jobs}}}'
+
+
+def member_views(members: Iterable[MemberCluster], nodes: Iterable[NodeGpus], now: float) -> list[Json]:
+    by_member: dict[str, list[Json]] = {}
+    for node in sorted(nodes, key=lambda node: (len(node.name), node.name)):
+        by_member.setdefault(node.cluster, []).append(node.to_json() | {"free": node.free})
+    return [_member(member, now) | {"nodes": by_member.get(member.name, [])} for member in members]
+
+
+def _member(member: MemberCluster, now: float) -> Json:
+    spec, ready = member.spec, member.ready
+    marks = {
+        "Draining": spec.drain,
+        "Cordoned": spec.unschedulable and not spec.drain,
+        "On hold": (spec.hold_until or 0) > now,
+        "Orphans": member.status.orphans,
+    }
+    return {
+        "name": member.name,
+        "contact": ready.reason if ready else "Connecting",
+        "message": ready.message if ready else "",
+        "marks": [mark for mark, applies in marks.items() if applies],
+        "nodeCount": member.status.nodes,
+    }
+
+
+def queue_views(queues: Iterable[FleetQueue]) -> list[Json]:
+    """Each parent is followed by its children. One whose ancestry is broken is shown as a root."""
+    unseen = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
+    children: dict[str | None, list[str]] = {}
+    for name, queue in unseen.items():
+        children.setdefault(queue.spec.parent if queue.spec.parent in unseen else None, []).append(name)
+    views, stack = [], [(name, 0) for name in reversed([*children.get(None, ()), *unseen])]
+    while stack:
+        name, depth = stack.pop()
+        if name in unseen:
+            views.append(_queue(unseen.pop(name)) | {"depth": depth})
+            stack += [(child, depth + 1) for child in reversed(children.get(name, ()))]
+    return views
+
+
+def _queue(queue: FleetQueue) -> Json:
+    spec, status = queue.spec, queue.status
+    rationed = {*spec.guaranteed, *spec.limit, *(name for name in status.used if name.endswith("/gpu"))}
+    return {
+        "name": queue.name,
+        "running": status.running,
+        "waiting": status.waiting,
+        "problem": next((each.message for each in status.conditions if each.status == "False"), None),
+        "shares": [
+            _share(queue, name) for name in sorted(rationed, key=lambda name: ("/" not in name, name))
+        ],
+    }
+
+
+def _share(queue: FleetQueue, resource: str) -> Json:
+    share: Json = {"resource": resource, "used": {"text": "0", "amount": 0}}
+    parts = {"used": queue.status.used, "guaranteed": queue.spec.guaranteed, "limit": queue.spec.limit}
+    for part, quantities in parts.items():
+        with suppress(KeyError, ValueError):
+            share[part] = {
+                "text": quantities[resource],
+                "amount": parse_quantity("cpu", quantities[resource]),
+            }
+    return share
