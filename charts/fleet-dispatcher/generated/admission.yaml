@@ -447,10 +447,12 @@ spec:
       resources: [queries]
       operations: [CREATE, UPDATE]
   validations:
-  - {expression: 'object.spec.question in ["check", "why", "logs", "get", "queues", "nodes", "drain", "doctor"]',
-    message: 'the hub doesn''t know this question: run `dispatcher install` with this version'}
+  - {expression: 'object.spec.question in ["check", "preview", "why", "logs", "get", "queues", "nodes", "drain",
+      "doctor"]', message: 'the hub doesn''t know this question: run `dispatcher install` with this version'}
   - {expression: 'object.spec.question != ''check'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
     message: '`check` needs the right to get dispatches in that namespace on the hub', reason: Forbidden}
+  - {expression: 'object.spec.question != ''preview'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
+    message: '`preview` needs the right to get dispatches in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''why'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
     message: '`why` needs the right to get dispatches in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''logs'' || authorizer.group('''').resource(''pods'').subresource(''log'').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',

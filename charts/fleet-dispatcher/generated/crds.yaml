@@ -809,12 +809,14 @@ spec:
                               reason: {type: string}
                               message: {type: string}
                     trouble:
-                      required: [cause, since]
+                      required: [cause, since, due]
                       type: object
                       description: Why a member may lose its share.
                       properties:
                         cause: {type: string}
                         since: {format: date-time, type: string}
+                        due: {format: date-time, type: string, description: 'From then on it does, if another member
+                            can take it.'}
                     eviction:
                       required: [cause, purge, until]
                       type: object
@@ -1044,12 +1046,14 @@ spec:
                               reason: {type: string}
                               message: {type: string}
                     trouble:
-                      required: [cause, since]
+                      required: [cause, since, due]
                       type: object
                       description: Why a member may lose its share.
                       properties:
                         cause: {type: string}
                         since: {format: date-time, type: string}
+                        due: {format: date-time, type: string, description: 'From then on it does, if another member
+                            can take it.'}
                     eviction:
                       required: [cause, purge, until]
                       type: object
