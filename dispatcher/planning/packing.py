@@ -230,7 +230,10 @@ class _Source:
         packing, role, sample = self._packing, self._role, self._offer.pool.sample
         if packing.seed and packing.seed.key not in PER_NODE and packing.sows_in_vain(role, sample):
             return None
-        if not packing.left_in_tier(self._offer) or packing.objection(self._pool_rules, sample):
+        if not packing.left_in_tier(self._offer):
+            return None
+        if objection := packing.objection(self._pool_rules, sample):
+            self.spent = not isinstance(objection, Even)  # Only a spread relents as more pods are placed.
             return None
         while spot := self._current or next(self._fresh, None):
             self._current = None

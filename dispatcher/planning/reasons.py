@@ -168,6 +168,8 @@ def _no_domain(key: str, offers: Offers, needs: Resources) -> Obstacle:
         f"no one {key} has room for the whole gang, which needs {words(name, needs[name])}; "
         f"{domain} has the most, {figure(name, most)}"
     )
+    if most >= needs[name]:
+        message += ", but not on nodes that hold all of its pods"
     numbers = {"domains": len(free), "most_in_a_domain": most, "needed": needs[name]}
     return Obstacle(
         "NoDomain", message, f"free or add room in one {key}, or let the gang span several", numbers=numbers

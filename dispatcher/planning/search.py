@@ -90,44 +90,56 @@ def _rotations(roles: list[Role]) -> Iterator[tuple[Role, ...]]:
 
 def _greedy(packing: Packing, offers: Offers, order: Sequence[Role]) -> Shortfall | None:
     """A group that must stay with its first pod is tried again from another domain."""
-    _choose_seed(packing, offers)
+    clinging = _unanchored(packing)
+    packing.seed, packing.barren = clinging[1].tally if clinging else None, set()
     best: Shortfall | None = None
     for _ in range(MOST_SEEDS):
-        packing.blocked_by, shortfall = None, None
-        for role in order:
-            if (placed := packing.fill(role, offers[role])) < role.count:
-                shortfall = Shortfall(role, placed, packing.blocked_by)
-                break
+        shortfall = _fill_all(packing, offers, order)
         if shortfall is None:
             return None
-        best = shortfall if best is None or shortfall.placed > best.placed else best
         sown = list(packing.seed.counts) if packing.seed else []
         packing.clear()
+        if clinging and best is None:
+            packing.barren |= _too_small(*clinging, offers, packing.keep_off)
+        best = shortfall if best is None or shortfall.placed > best.placed else best
         if not sown:
             break
         packing.barren.add(sown[0])
     return best
 
 
-def _choose_seed(packing: Packing, offers: Offers) -> None:
+def _fill_all(packing: Packing, offers: Offers, order: Sequence[Role]) -> Shortfall | None:
+    packing.blocked_by = None
+    for role in order:
+        if (placed := packing.fill(role, offers[role])) < role.count:
+            beside = (rule.text for rule in packing.rules[role].hard if isinstance(rule, Near))
+            return Shortfall(role, placed, packing.blocked_by or next(beside, None))
+    return None
+
+
+def _unanchored(packing: Packing) -> tuple[Role, Near] | None:
+    """The narrowest affinity that only the gang's own pods can satisfy."""
     fed = {tally for each in packing.rules.values() for tally in each.feeds}
-    unanchored = [
+    found = [
         (role, rule)
         for role, each in packing.rules.items()
         for rule in each.hard
         if isinstance(rule, Near) and rule.tally in fed and not rule.tally.counts
     ]
-    packing.seed, packing.barren = None, set()
-    if not unanchored:
-        return
-    role, rule = min(unanchored, key=lambda each: each[1].tally.key not in PER_NODE)
-    packing.seed = rule.tally
-    if rule.may_be_first and rule.tally.key not in PER_NODE:
-        by_domain = defaultdict(list)
-        for offer in offers[role]:
-            by_domain[domain_of(offer.pool.sample, rule.tally.key)].append(offer)
-        small = {domain for domain, each in by_domain.items() if not has_totals({role: each})}
-        packing.barren = small if len(small) < len(by_domain) else set()
+    return min(found, key=lambda each: each[1].tally.key not in PER_NODE, default=None)
+
+
+def _too_small(role: Role, rule: Near, offers: Offers, keep_off: Collection[str]) -> set[str | None]:
+    """The domains that can't hold a role that stays with itself. The roomiest is still worth a try."""
+    if not rule.may_be_first or rule.tally.key in PER_NODE:
+        return set()
+    by_domain = defaultdict(list)
+    for offer in offers[role]:
+        by_domain[domain_of(offer.pool.sample, rule.tally.key)].append(offer)
+    room = {domain: count_room(role.needs, each, keep_off, role.count) for domain, each in by_domain.items()}
+    enough = min(role.count, max(room.values(), default=0))
+    small = {domain for domain in room if room[domain] < role.count}
+    return small - {next((domain for domain in room if room[domain] >= enough), None)}
 
 
 def _hopeless(packing: Packing, offers: Offers) -> bool:

@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 from dataclasses import replace
 
@@ -28,6 +29,7 @@ from tests.dispatcher.planning.builders import (
     thing,
     virtual_node,
 )
+from tests.dispatcher.planning.cases import make_case
 from tests.dispatcher.planning.comparison import compare
 
 A = {"app": "a"}
@@ -313,3 +315,40 @@ def test_replicas_that_fit():
     assert replicas_that_fit(east, "default", template(4, labels=A, affinity=near(ZONE, **A))) == 4
     east.note(thing("ResourceQuota", "q", "default", spec={"hard": {f"requests.{GPU}": "5"}}))
     assert replicas_that_fit(east, "default", template(2)) == 2
+
+
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_tiers_domains_and_claimed_nodes_hold_beside_any_other_rules(first):
+    plans = 0
+    for seed in range(first, first + 100):
+        case, chance = make_case(seed), random.Random(seed)
+        east, zone = cluster(*case.nodes, *case.pods), f"{case.name}.test/zone"
+        cap, claimed = chance.randint(0, 4), f"{case.name}-{chance.randrange(9)}"
+        tiers = (Tier("best", Selector.parse("model=h100"), cap=cap), Tier("rest"))
+        job = replace(case.demand, tiers=tiers, together=chance.choice([None, zone]))
+        found = plan_on(job, east, 0, keep_off={claimed})
+        if not isinstance(found, Plan):
+            assert found.message and found.remedy
+            continue
+        plans += 1
+        used = [east.nodes[name] for name in Counter(layout(found)).elements()]
+        assert len(used) == job.gang.size and claimed not in found.nodes
+        assert sum(each.labels["model"] == "h100" for each in used) <= cap
+        assert not job.together or len({each.labels[zone] for each in used}) == 1
+        east.book(job.placement, job, found)
+        assert all((use.used + use.reserved).fits_in(use.node.allocatable) for use in east.usage())
+    assert plans > 10
+
+
+def test_the_one_rack_that_holds_a_gang_is_found_among_many_that_only_seem_to():
+    nodes = [node(f"n{index}", 7, labels={"rack": f"r{index // 2}"}) for index in range(100)]
+    east = cluster(*nodes, node("a", labels={"rack": "good"}), node("b", labels={"rack": "good"}))
+    assert layout(fitted(east, role(3, 4, labels=A, affinity=near("rack", **A)))) == {"a": 2, "b": 1}
+
+
+def test_a_gang_that_must_share_a_node_is_told_so():
+    obstacle = fitted(cluster(*zoned("a", "a")), role(9, 1, labels=A, affinity=near(HOSTNAME, **A)))
+    assert (
+        obstacle.message
+        == f"only 8 of 9 Worker pods fit, because of Worker's affinity to app=a by {HOSTNAME}"
+    )
