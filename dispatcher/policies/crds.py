@@ -24,8 +24,12 @@ def manifests() -> list[Json]:
 def united_crd() -> Json:
     definition = _served(UnitedDeployment, "apps.kruise.io", VERSIONS)
     for version in definition["spec"]["versions"]:
+        fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
         # The scale subresource can't read a count that is absent.
-        version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["replicas"]["default"] = 1
+        fields["replicas"]["default"] = 1
+        # People write `maxReplicas: null`, which server-side apply would refuse.
+        for bound in ("replicas", "minReplicas", "maxReplicas"):
+            fields["topology"]["properties"]["subsets"]["items"]["properties"][bound]["nullable"] = True
         version["subresources"]["scale"] = {
             "specReplicasPath": ".spec.replicas",
             "statusReplicasPath": ".status.replicas",

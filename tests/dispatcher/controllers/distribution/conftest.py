@@ -13,6 +13,7 @@ from dispatcher.kube.resource import CRD, NAMESPACE, POD, Resource
 from dispatcher.policies.binding import ResourceBinding
 from dispatcher.policies.crds import united_crd
 from dispatcher.policies.dialects import is_policy
+from dispatcher.sandbox import Node
 from dispatcher.setup.join import JoinOptions, join
 from tests.waiting import eventually
 
@@ -118,13 +119,11 @@ class Team:
             key(each) for each in self.pods(cluster, labels) if each["status"]["phase"] == "Running"
         )
 
-    def has_nodes(self, member, count):
-        """Waits until the controller has seen them."""
-        eventually(
-            lambda: (
-                sum(node.cluster == member for node in Fleet(Hub(self.fleet.kubeconfig())).nodes()) == count
-            )
-        )
+    def only_virtual_nodes(self, member, zones):
+        """Returns once the controller has seen them, which a last, unusable node shows."""
+        self.fleet.set_nodes(member, [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in zones])
+        self.fleet.add_node(member, Node("last", taints=({"key": "unusable", "effect": "NoSchedule"},)))
+        eventually(lambda: any(node.name == "last" for node in Fleet(Hub(self.fleet.kubeconfig())).nodes()))
 
     def install_openkruise(self, member):
         """Its CRD, as somebody else's, without its controller."""

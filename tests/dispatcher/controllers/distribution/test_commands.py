@@ -58,9 +58,7 @@ def test_the_hub_takes_every_real_policy_but_the_two_that_are_broken(team, share
 def test_the_vendors_spread_and_affinity_deployments_run_as_printed(team, shared):
     printed = seeds(shared)
     spread, together = printed["with-pod-topology-spread"], printed["with-affinity"]
-    nodes = [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in "abc"]
-    team.fleet.set_nodes("north", nodes)
-    team.has_nodes("north", 3)
+    team.only_virtual_nodes("north", "abc")
     team.apply(propagation(spread, together, on=["north"], divide=DYNAMIC), spread, together)
     team.runs(spread, north=10)
     team.runs(together, north=3)

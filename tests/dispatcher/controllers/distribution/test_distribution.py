@@ -414,7 +414,7 @@ def test_a_policy_steers_holds_and_resizes_a_job(team, user):
 
 
 def test_pods_on_virtual_nodes_wait_for_a_zone_that_has_no_stock(team):
-    team.fleet.set_nodes("north", [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in "abc"])
+    team.only_virtual_nodes("north", "abc")
     team.fleet.set_stock("north", "c", False)
     spread = {
         "maxSkew": 1,
@@ -424,7 +424,6 @@ def test_pods_on_virtual_nodes_wait_for_a_zone_that_has_no_stock(team):
     }
     tolerations = [{"key": "virtual-kubelet.io/provider", "operator": "Exists"}]
     web = deployment(replicas=9, topologySpreadConstraints=[spread], tolerations=tolerations)
-    team.has_nodes("north", 3)
     team.apply(propagation(web, on=["north"], divide=DYNAMIC), web)
 
     node_of = lambda pod: pod["spec"].get("nodeName")  # noqa: E731
