@@ -5766,9 +5766,9 @@ spec:
                         tolerations:
                           type: array
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
-                        replicas: {x-kubernetes-int-or-string: true}
-                        minReplicas: {x-kubernetes-int-or-string: true}
-                        maxReplicas: {x-kubernetes-int-or-string: true}
+                        replicas: {x-kubernetes-int-or-string: true, nullable: true}
+                        minReplicas: {x-kubernetes-int-or-string: true, nullable: true}
+                        maxReplicas: {x-kubernetes-int-or-string: true, nullable: true}
                         patch: {type: object, description: A strategic merge patch for the pod template., x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
                   scheduleStrategy:
@@ -5941,9 +5941,9 @@ spec:
                         tolerations:
                           type: array
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
-                        replicas: {x-kubernetes-int-or-string: true}
-                        minReplicas: {x-kubernetes-int-or-string: true}
-                        maxReplicas: {x-kubernetes-int-or-string: true}
+                        replicas: {x-kubernetes-int-or-string: true, nullable: true}
+                        minReplicas: {x-kubernetes-int-or-string: true, nullable: true}
+                        maxReplicas: {x-kubernetes-int-or-string: true, nullable: true}
                         patch: {type: object, description: A strategic merge patch for the pod template., x-kubernetes-preserve-unknown-fields: true}
                       x-kubernetes-preserve-unknown-fields: true
                   scheduleStrategy:

@@ -95,6 +95,9 @@ class Applier:
         order, report = self._reports.get(source, (None, None))
         return report if order and order.basis == basis else None
 
+    def owes(self, source: Ref) -> bool:
+        return source not in self._reports and not self._cluster.unavailable
+
     def touch_object(self, ref: Ref) -> None:
         for source in self._concerned.get(ref, ()):
             self._queue.add(source)

@@ -79,6 +79,10 @@ class Binder:
             return
         binding, now = stored or new_binding(source, source.group_kind in DIALECTS), time.time()
         sites = self._stations.sites(unit, binding)
+        if stored and self._stations.awaited(stored):
+            # After a restart, what the binding says of its members is old. Their reports bring us back.
+            await self._hand_out(stored, unit, sites)
+            return
         if unit:
             binding = advance(binding, unit, sites, now)
         else:

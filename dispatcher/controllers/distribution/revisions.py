@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from dispatcher.api import names
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import AlreadyExists
+from dispatcher.kube.errors import AlreadyExists, Forbidden
 from dispatcher.kube.resource import SECRET
 from dispatcher.policies.objects import Ref, digest
 from dispatcher.policies.unit import REVISION
@@ -60,7 +60,7 @@ class Revisions:
         return known[revision]
 
     async def keep_only(self, source: Ref, revisions: set[str]) -> None:
-        if self._kept.get(source) == revisions:
+        if self._kept.get(source) == revisions or not (revisions or source in self._known):
             return
         others = f",{REVISION} notin ({','.join(sorted(revisions))})" if revisions else ""
         await self._api.delete_all(
@@ -72,9 +72,11 @@ class Revisions:
         self._kept[source] = revisions
 
     async def forget(self, source: Ref) -> None:
-        await self.keep_only(source, set())
+        # A controller that may only steer jobs has no right to these Secrets, and has made none.
+        with suppress(Forbidden):
+            await self._api.delete_all(SECRET, names.SYSTEM_NAMESPACE, labels={_PLACEMENT: _key(source)})
         self._known.pop(source, None)
-        del self._kept[source]
+        self._kept.pop(source, None)
 
 
 def _key(source: Ref) -> str:

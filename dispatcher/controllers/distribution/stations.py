@@ -63,6 +63,11 @@ class Stations:
             self._tasks.start(name, self.appliers[name].run())
             self._started = time.monotonic()
 
+    def awaited(self, binding: ResourceBinding) -> bool:
+        """Whether a member that answers has yet to report on it at all."""
+        written = (self.appliers.get(each.cluster) for each in binding.status.targets if each.revision)
+        return any(applier and applier.owes(binding.spec.source) for applier in written)
+
     def sites(self, unit: Unit | None, binding: ResourceBinding | None = None) -> dict[str, Site]:
         return {name: self._site(member, unit, binding) for name, member in self._fleet.members.items()}
 

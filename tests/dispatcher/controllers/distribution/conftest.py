@@ -28,7 +28,7 @@ class Team:
 
     def __init__(self, fleet, namespace):
         self.fleet, self.namespace = fleet, namespace
-        self._made, self._resources = [], {}
+        self.made, self._resources = [], {}
 
     def address(self, obj, cluster="hub"):
         key = obj["apiVersion"], obj["kind"]
@@ -55,7 +55,7 @@ class Team:
                     "application/apply-patch+yaml",
                 )
             )
-            self._made.append((cluster, obj))
+            self.made.append((cluster, obj))
 
     def find(self, obj, cluster="hub"):
         return self.fleet.api(cluster).find(*self.address(obj))
@@ -134,7 +134,7 @@ class Team:
 
     def clean_up(self):
         """Objects go before their policies, which would otherwise leave their copies."""
-        for cluster, obj in sorted(self._made, key=lambda made: is_policy(made[1])):
+        for cluster, obj in sorted(self.made, key=lambda made: is_policy(made[1])):
             with suppress(NotFound):
                 self.delete(obj, cluster=cluster)
         for cluster in ("hub", *self.fleet.members):

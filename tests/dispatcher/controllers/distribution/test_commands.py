@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,8 @@ from dispatcher.sandbox import Node
 from tests.commands import commands_of, dispatcher, saved
 from tests.dispatcher.policies.builders import DYNAMIC, deployment, override, patch, propagation, seeds, thing
 from tests.waiting import eventually
+
+EXAMPLES = Path(__file__).parents[4] / "examples/policies"
 
 
 def test_check_shows_where_things_would_go_and_applies_nothing(team, user, tmp_path):
@@ -33,6 +36,36 @@ def test_check_shows_where_things_would_go_and_applies_nothing(team, user, tmp_p
     assert "north: passed over: it is not among the members named" in result.out
     assert "key: (hidden)" in result.out and "c2VzYW1l" not in result.out
     assert not team.bindings() and not team.holders(web)
+
+
+def test_the_examples_do_what_they_say(team, tmp_path):
+    def kubectl(*arguments):
+        command = [
+            team.fleet.binary("kubectl"),
+            "--kubeconfig",
+            team.fleet.kubeconfig(),
+            "-n",
+            team.namespace,
+        ]
+        result = subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=60)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    text = "---\n".join(path.read_text() for path in sorted(EXAMPLES.glob("*.yaml")))
+    (path := tmp_path / "all.yaml").write_text(text.replace("search", team.namespace))
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in load_manifests(path)}
+    team.made += [("hub", each) for each in objects.values()]
+    kubectl("apply", "-f", path)
+
+    team.runs(objects["Deployment", "embedder"], east=4, west=2)
+    team.says(objects["ResourcePlacement", "ranking"], "ResourcePlacementAvailable", words="2 of 2")
+    assert all(
+        name == each["data"]["member"] for name, each in team.holders(objects["ConfigMap", "ranking"]).items()
+    )
+    subset_of = lambda pod: pod["metadata"]["labels"][SUBSET]  # noqa: E731
+    eventually(lambda: team.running("north", subset_of, "app=captioner") == {"on-demand": 3, "spot": 2})
+    assert "east=4,west=2" in kubectl("get", "resourcebindings")
+    assert "AllWorkAreAvailable" in kubectl("describe", "resourceplacement", "ranking")
 
 
 def test_the_hub_takes_every_real_policy_but_the_two_that_are_broken(team, shared):
