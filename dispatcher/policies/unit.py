@@ -6,6 +6,7 @@ from dispatcher.api import names
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.fit import replicas_that_fit
 from dispatcher.planning.plan import Obstacle
+from dispatcher.planning.podrules import PodRules
 from dispatcher.policies.binding import Note, Target
 from dispatcher.policies.book import PolicyBook
 from dispatcher.policies.copies import valid_templates, without_hub_marks
@@ -28,6 +29,8 @@ SOURCE = f"{names.GROUP}/source"
 """A label on every copy: the UID of the hub's object."""
 REVISION = f"{names.GROUP}/revision"
 ADOPTED = f"{names.GROUP}/adopted"
+
+_PLENTY = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +103,12 @@ class Unit:
             return 0
         templates = valid_templates(copy)
         sizable = len(templates) == 1 and (self.replicas is not None or self.source.kind == "Pod")
-        return replicas_that_fit(cluster, self.source.namespace, templates[0]) if sizable else MAX_PODS
+        if not sizable:
+            return MAX_PODS
+        # Pods that mind one another are fitted one at a time, which is too slow for a whole large member.
+        sociable = PodRules.from_template(templates[0], self.source.namespace).about_pods
+        enough = max(_PLENTY, self.replicas or 0) if sociable else MAX_PODS
+        return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
 
     def render(self, cluster: Cluster, target: Target) -> Rendering:
         key = (cluster.name, target.replicas, tuple(target.labels.items()))
