@@ -5,9 +5,7 @@ WORKDIR /src
 ENV UV_PROJECT_ENVIRONMENT=/opt/fleet-dispatcher UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 COPY pyproject.toml uv.lock README.md ./
 RUN uv sync --locked --no-dev --no-install-project
-COPY dispatcher dispatcher
-COPY jobkinds jobkinds
-COPY queues queues
+COPY . .
 RUN uv sync --locked --no-dev --no-editable
 
 FROM python:3.11-slim
