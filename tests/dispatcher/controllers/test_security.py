@@ -10,7 +10,15 @@ from dispatcher.api import names
 from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, resource_of
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
-from dispatcher.kube.resource import NAMESPACE, POD, RESOURCE_QUOTA, ROLE_BINDING, SECRET, SERVICE_ACCOUNT
+from dispatcher.kube.resource import (
+    NAMESPACE,
+    POD,
+    RESOURCE_QUOTA,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Resource,
+)
 from dispatcher.lifecycle.confinement import ENFORCE
 from jobkinds import kind_of
 from tests.accounts import account_kubeconfig
@@ -20,6 +28,7 @@ from tests.waiting import eventually
 EAST = f"{names.CLUSTER}=east"
 PRIVILEGED = {"securityContext": {"privileged": True}}
 HOST = {"name": "host", "hostPath": {"path": "/data"}}
+OVERRIDE = Resource("policy.karmada.io", "v1alpha1", "overridepolicies", "OverridePolicy")
 SIDECAR = {"name": "side", "image": "example.com/side"}
 
 
@@ -77,12 +86,19 @@ def test_the_hubs_level_holds_on_a_member_whose_namespace_has_none(user):
     assert dry_runs(hub) == calls
 
     label(hub, NAMESPACE, namespace, None, {ENFORCE: "baseline"})
+    host_pid = {"plaintext": [{"path": "/spec/template/spec/hostPID", "operator": "add", "value": True}]}
+    selectors = [{"apiVersion": "batch/v1", "kind": "Job", "name": "patched"}]
+    rules = [{"targetCluster": {"clusterNames": ["east"]}, "overriders": host_pid}]
+    user.create(OVERRIDE, "patched", spec={"resourceSelectors": selectors, "overrideRules": rules})
     refused = [(user.submit(job), *words) for job, *words in too_much()]
     for job, field, word in refused:
         reason = user.reaches(job, "Queued", reason_code="PodSecurity").reason
         assert field in reason and word in reason
         assert not user.left_behind(job)
     user.reaches(free, "Running", attempt=1)
+    with Client(user.fleet.kubeconfig(), namespace=namespace) as client:
+        (outlook,) = client.check([batch(pod={"hostIPC": True})])
+    assert [each.code for each in outlook.obstacles] == ["PodSecurity"]
 
     calls = dry_runs(hub)
     for job in [user.submit(pytorch(f"plain-{index}", gpus=1, clusters=EAST)) for index in range(3)]:
@@ -91,11 +107,13 @@ def test_the_hubs_level_holds_on_a_member_whose_namespace_has_none(user):
 
     user.create(SERVICE_ACCOUNT, "strong", "east", metadata={"namespace": namespace})
     borrower = user.submit(batch("borrower", pod={"serviceAccountName": "strong"}, clusters=EAST))
+    patched = user.submit(batch("patched", clusters=EAST))
     driver = user.submit(spark("driver", clusters=EAST))
 
     def stopped_by(job, code):
         eventually(lambda: code in [each.code for each in user.reaches(job).obstacles])
 
+    stopped_by(patched, "PodSecurity")
     stopped_by(driver, "WeakerPodSecurity")
     label(east, NAMESPACE, namespace, None, {ENFORCE: "baseline"})
     user.reaches(driver, "Running")
