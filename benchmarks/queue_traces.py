@@ -10,6 +10,7 @@ from dispatcher.simulator.replay import HOUR, PolicyName, Replay
 from dispatcher.simulator.results import Figures, summarise
 from dispatcher.simulator.trace import TraceJob, load_trace, with_estimates
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "simulate" / "trace.csv"
 ESTIMATES = {"true": 1.0, "absent": None, "overstated": 3.0}
 
 
@@ -41,7 +42,7 @@ def judge(ours: Figures, fifo: Figures, skip: Figures) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", nargs="+", type=Path)
+    parser.add_argument("traces", nargs="*", type=Path, default=[EXAMPLE], help="default: the example")
     parser.add_argument("--load", type=float, default=0.85)
     parser.add_argument("--estimates", nargs="+", choices=ESTIMATES, default=list(ESTIMATES))
     arguments = parser.parse_args()
