@@ -60,8 +60,10 @@ class Member:
         self.version = record.status.version
         self.tried = asyncio.Event()
         self.hub_suspect, self.trusted_since = False, 0.0
-        self.busy: set[str] = set()
-        """The jobs for which a write is under way."""
+        self.writing: set[str] = set()
+        """The jobs for which writes are under way. Each gets a step when they end."""
+        self.resting: set[str] = set()
+        """The jobs whose last writes failed, and are not to be tried again yet."""
         self._connection: tuple[str | None, bool] | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -94,7 +96,7 @@ class Member:
             wiring.signals,
             copy_roles=self.record.spec.copy_roles,
             compared=wiring.compared,
-            on_job=wiring.on_job,
+            on_job=self._on_job,
             on_room=lambda: wiring.on_room(self.name),
         )
         return self.view
@@ -142,8 +144,13 @@ class Member:
             refusals=traces.refusals,
             last_lines=traces.last_lines,
             supplied=owner in self.view.inventory.used_by,
-            busy=owner in self.busy,
+            busy=owner in self.writing or owner in self.resting,
         )
+
+    def _on_job(self, owner: str) -> None:
+        # Most events are the echoes of our own writes, and one step after the last of those will do.
+        if owner not in self.writing:
+            self._wiring.on_job(owner)
 
     async def _connect(self, kubeconfig: str | None) -> None:
         wiring = self._wiring

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # A start changes the copy's status several times in a row. One write can carry them all.
 _MIRROR_SECONDS = 1.0
+# Starting jobs comes before telling of it, but for no longer than this.
+_LONGEST_DEFERRAL = 10
 _WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
 _NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
 _MOST_EVENTS_WAITING = 10_000
@@ -34,6 +36,7 @@ class Reports:
         self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
         self._mirrors: WorkQueue[Key] = WorkQueue()
         self._events: asyncio.Queue[Json] = asyncio.Queue(_MOST_EVENTS_WAITING)
+        self._rush_began: float | None = None
 
     async def run(self) -> None:
         self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
@@ -62,6 +65,13 @@ class Reports:
         else:
             self._mirrors.add_after(dispatch.key, _MIRROR_SECONDS)
 
+    def _in_a_rush(self) -> bool:
+        if not any(member.writing and member.connected for member in self._fleet.members.values()):
+            self._rush_began = None
+            return False
+        self._rush_began = self._rush_began or time.monotonic()
+        return time.monotonic() - self._rush_began < _LONGEST_DEFERRAL
+
     async def _mirror(self, key: Key) -> None:
         """It reads the stored Dispatch, so the result is safe there before a TTL can delete the job."""
         job, dispatch = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
@@ -69,7 +79,15 @@ class Reports:
             return
         if job.kind.outcome(job.manifest).state.terminal:
             return
-        if dispatch.status.placement and kubequeue.is_suspended(job.manifest):
+        if not dispatch.status.phase.finished and self._in_a_rush():
+            self._mirrors.add_after(key, _MIRROR_SECONDS)
+            return
+        # Only once, so as not to fight a GitOps tool that puts the annotation back.
+        if (
+            dispatch.status.placement
+            and kubequeue.is_suspended(job.manifest)
+            and names.KUBE_QUEUED not in job.annotations
+        ):
             marks = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
             await self._write(job, {"metadata": {"annotations": marks}})
             return
@@ -98,6 +116,8 @@ class Reports:
     async def _send_events(self) -> None:
         while True:
             event = await self._events.get()
+            while self._in_a_rush():
+                await asyncio.sleep(_MIRROR_SECONDS)
             try:
                 await self._hub.api.create(EVENT, event)
             except ApiError as error:

@@ -82,7 +82,7 @@ class Writes:
     def _start(self, member: Member, view: View, subject: Subject, actions: list[Action]) -> None:
         """The member counts as busy for the job until they have all ended. Then it gets another step."""
         assert member.api
-        member.busy.add(subject.owner)
+        member.writing.add(subject.owner)
         batch = Batch(self._hub, self._intake, self._settings, member, member.api, view, subject)
         task = asyncio.create_task(self._run(member, batch, actions))
         self._tasks.add(task)
@@ -98,7 +98,11 @@ class Writes:
                 detail = None if isinstance(error, ApiError) else error
                 log.log(level, "A write to %s failed: %s", member.name, error, exc_info=detail)
                 self._pauses[key] = min(2 * pause, _LONGEST_RETRY)
+                member.writing.discard(batch.owner)
+                member.resting.add(batch.owner)
+                self._done(batch.owner)
                 await asyncio.sleep(pause)
         finally:
-            member.busy.discard(batch.owner)
+            member.writing.discard(batch.owner)
+            member.resting.discard(batch.owner)
             self._done(batch.owner)
