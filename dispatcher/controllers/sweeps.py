@@ -47,6 +47,8 @@ class Sweeps:
                 view.nodes.expire_notices(time.time())
             for owner in self._fleet.owners_on(member.name):
                 self._fleet.job_revisited(None, owner)
+            # A pod that frees too little wakes no job, though it may change a claim or a choice of victims.
+            self._fleet.room_changed(None, member.name)
             await asyncio.sleep(0)
 
     async def _retire(self, retention: float) -> None:

@@ -17,6 +17,7 @@ from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.planning.quota import Charge, Quota
 from dispatcher.planning.records import Node, Pod, PodKey
 from dispatcher.planning.selectors import Labels, Selector, Taint
+from dispatcher.planning.wants import Want, is_missed
 from jobkinds.gang import Json
 from jobkinds.resources import CPU, PODS, Resources
 
@@ -78,6 +79,7 @@ class Cluster:
         self._ledger = Ledger(self.catalog, self._seat, self._unseat)
         self._refunds: list[Pod] = []
         self._awaited: set[Anchor] = set()
+        self._wants: set[Want] = set()
 
     def set_node(self, node: Node) -> bool:
         old = self.nodes.get(node.name)
@@ -110,11 +112,8 @@ class Cluster:
         if pod.placement or key in self._ledger.pods:
             self._ledger.track(key, None if pod.finished else pod)
             self._changed()
-        if old and not (seated and _as_heavy(pod, old)):
-            return self._helps(True)
-        return self._helps(
-            seated and bool(self._awaited) and not self._awaited.isdisjoint(anchors_in(pod.labels))
-        )
+        left = old is not None and not (seated and _as_heavy(pod, old)) and self._misses(old)
+        return self._helps(left or (seated and self._awaits(pod)))
 
     def remove_pod(self, pod: Pod) -> bool:
         key = pod.key
@@ -126,7 +125,7 @@ class Cluster:
         if tracked:
             self._ledger.track(key, None)
             self._changed()
-        return self._helps(seated is not None and not self._ledger.covers(seated))
+        return self._helps(seated is not None and not self._ledger.covers(seated) and self._misses(seated))
 
     def note(self, manifest: Json) -> bool:
         """Takes an object of one of the kinds in `catalog.RECORDS`."""
@@ -158,7 +157,7 @@ class Cluster:
         placements = {name: each for key in keys for name, each in self._ledger.of(key).items()}
         pods = [pod for each in placements.values() for pod in each.pods.values()]
         bookings = [each.booking for each in placements.values() if each.booking]
-        awaited, refunds = set(self._awaited), len(self._refunds)
+        awaited, wants, refunds = set(self._awaited), set(self._wants), len(self._refunds)
         for booking in bookings:
             self.unbook(booking.key)
         for pod in pods:
@@ -173,6 +172,7 @@ class Cluster:
             for booking in bookings:
                 self.book(booking.key, booking.demand, booking.plan)
             self._awaited |= awaited
+            self._wants |= wants
 
     @property
     def capacity(self) -> Resources:
@@ -235,6 +235,10 @@ class Cluster:
         """A gang was refused that the arrival of such a pod could help."""
         self._awaited.update(anchors_of(selector))
 
+    def await_room(self, want: Want) -> None:
+        """A gang was refused that such room could help."""
+        self._wants.add(want)
+
     def pending_charges(self, namespace: str) -> list[tuple[Charge, int]]:
         """What a quota's status doesn't show: booked pods that don't exist yet, less those thought away."""
         charges = [(pod.charge, -1) for pod in self._refunds if pod.charge and pod.namespace == namespace]
@@ -255,10 +259,17 @@ class Cluster:
         if layout:
             self.empty_memo.clear()
 
+    def _awaits(self, pod: Pod) -> bool:
+        return bool(self._awaited) and not self._awaited.isdisjoint(anchors_in(pod.labels))
+
+    def _misses(self, pod: Pod) -> bool:
+        return self._awaits(pod) or is_missed(pod, self._index.hosts.get(pod.seat or ""), self._wants)
+
     def _helps(self, helps: bool) -> bool:
-        if helps and self._awaited:
+        if helps and (self._awaited or self._wants):
             # Every waiting gang is planned again, and says again what it waits for.
             self._awaited.clear()
+            self._wants.clear()
             self.memo.clear()
         return helps
 

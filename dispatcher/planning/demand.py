@@ -92,23 +92,27 @@ class Demand:
     @cached_property
     def shape(self) -> str:
         """Equal for jobs that get the same verdict, apart from obstacles that are marked as personal."""
-        read = sorted({KUEUE, *(key for plugin in self.plugins for key in plugin.labels)})
+        read = sorted({key for plugin in self.plugins for key in plugin.labels})
         # What the hub can send along is never missing. It can only clash, and that obstacle is personal.
         needs = [
             need.reference for need in self.needs if not (need.digest and need.reference.kind in TRAVELLING)
         ]
-        parts = (
-            (self.kind, self.namespace, self.priority, self.mode, self.rules),
-            (self.tiers, self.leader_off_spot, self.together, self.data_cluster, sorted(needs)),
-            [sorted(each.items()) for each in (self.avoid, self.barred, self.observed)],
-            [
-                self._outline(self.gang),
-                *((name, self._outline(self.gangs[name])) for name in sorted(self.gangs)),
-            ],
+        return _digest(
+            (self.footprint, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
+            [sorted(each.items()) for each in (self.avoid, self.barred)],
             [plugin.name for plugin in self.plugins],
             [self.labels.get(key) for key in read],
         )
-        return blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+    @cached_property
+    def footprint(self) -> str:
+        """The part of its shape that the fit on one member reads, apart from its namespace."""
+        return _digest(
+            (self.priority, self.mode, self.tiers, self.leader_off_spot, self.together),
+            (sorted(self.observed.items()), self.labels.get(KUEUE)),
+            self._outline(self.gang),
+            [(name, self._outline(self.gangs[name])) for name in sorted(self.gangs)],
+        )
 
     def _outline(self, gang: Gang) -> object:
         try:
@@ -129,6 +133,10 @@ class Demand:
             for each in rules
         ]
         return gang.priority_class, gang.unholdable, sizes, among_pods, rest
+
+
+def _digest(*parts: object) -> str:
+    return blake2b(repr(parts).encode(), digest_size=16).hexdigest()
 
 
 def _sizes(podset: PodSet) -> object:

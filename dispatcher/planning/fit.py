@@ -12,11 +12,13 @@ from dispatcher.planning.demand import Demand
 from dispatcher.planning.dependencies import over_quota, pods_within_quota
 from dispatcher.planning.index import EMPTY, NOW, Outlook
 from dispatcher.planning.plan import GangMode, Obstacle
+from dispatcher.planning.quota import LimitRange, Quota
 from dispatcher.planning.roles import Refused, priority_class, roles_on
 from dispatcher.planning.search import most_pods
 from dispatcher.planning.selectors import ANY_NODE, Labels
 from dispatcher.planning.site import Fit, Site
 from dispatcher.planning.topology import is_personal
+from dispatcher.planning.wants import Want
 from jobkinds.gang import MAX_PODS, Gang, Json, PodSet
 from jobkinds.pods import effective_requests
 
@@ -62,7 +64,7 @@ def fit(
         )
 
     key = (
-        demand.shape,
+        _likeness(demand, cluster),
         way,
         frozenset(keep_off),
         _hashable(avoid),
@@ -70,6 +72,21 @@ def fit(
         personal and demand.key,
     )
     return _remembered(cluster.memo, key, work_out)
+
+
+def _likeness(demand: Demand, cluster: Cluster) -> Hashable:
+    """Hundreds of teams ask for the same few gangs, and share an answer unless their namespace tells."""
+    namespace, catalog = demand.namespace, cluster.catalog
+    labels = catalog.namespace_labels(namespace)
+    tells = (
+        bool(catalog.all(Quota, namespace))
+        or bool(catalog.all(LimitRange, namespace))
+        or any(
+            rules.claims or rules.about_pods or cluster.census.repelling(namespace, labels, rules.labels)
+            for rules in demand.pod_rules(cluster.name)
+        )
+    )
+    return demand.footprint, namespace if tells else None
 
 
 def _hashable(avoid: Sequence[Labels]) -> Hashable:
@@ -99,10 +116,11 @@ def _in_free_room(site: Site, avoid: Sequence[Labels]) -> Fit | Obstacle:
     if isinstance(answer, Fit) or (answer and answer.permanent):
         return answer
     if not cluster.autoscaling:
-        key = demand.shape, _hashable(avoid)
+        key = _likeness(demand, cluster), _hashable(avoid)
         if never := _remembered(cluster.empty_memo, key, lambda: _even_when_empty(site)):
             return never
     for role in site.roles:
+        cluster.await_room(Want(role.needs, role.nodes, NOW))
         for rule in role.rules.about_pods:
             cluster.await_pods(rule.selector)
     return answer or site.obstacle(NOW)
@@ -118,7 +136,11 @@ def _last_resort(site: Site, way: Way) -> Fit | Obstacle | None:
         return quota
     if way is Way.AUTOSCALE:
         return site.autoscaled()
-    return site.attempt(NOW, Outlook(below=min((role.priority.value for role in site.roles), default=0)))
+    outlook = Outlook(below=min((role.priority.value for role in site.roles), default=0))
+    found = site.attempt(NOW, outlook)
+    for role in () if found else site.roles:
+        site.cluster.await_room(Want(role.needs, role.nodes, outlook))
+    return found
 
 
 def replicas_that_fit(cluster: Cluster, namespace: str, template: Json, limit: int = MAX_PODS) -> int:
