@@ -1,6 +1,6 @@
 """The queues as a whole: events go in, and a cycle turns them into verdicts."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 from jobkinds.resources import Resources
@@ -113,7 +113,7 @@ class Admission:
         work = len(self.ledger.accounts) * len(self.lines.sleepers[RETRY])
         return self._retried + min(work * RETRY_SECONDS_A_JOB, LONGEST_RETRY_SECONDS)
 
-    def cycle(self, now: float, budget: int) -> list[Verdict]:
+    def cycle(self, now: float, budget: int, enough: Callable[[], bool] = lambda: False) -> list[Verdict]:
         """Wake the lines that events could help, and serve them in fair order, up to `budget` times."""
         self._take_in_changes(now)
         self._contest.restore(now)
@@ -121,7 +121,7 @@ class Admission:
             self.lines.stirred = False
             for line in turns(self.lines.awake, self.ledger, self.backfill.capacity, now):
                 self._serve(line, now)
-                budget -= 1
+                budget = 0 if enough() else budget - 1
                 if self.lines.stirred or budget <= 0:
                     break
         verdicts, self._verdicts = self._verdicts, []

@@ -103,6 +103,8 @@ class Fleet:
             if member:
                 self.members.pop(record.name).close()
                 del self.clusters[record.name]
+                if member.view:
+                    member.view.clear()
                 self._announce(record.name)
         elif member and (member.record.spec, member.record.metadata.labels) == (
             record.spec,
@@ -124,7 +126,10 @@ class Fleet:
         if record.name not in self.members:
             self.members[record.name] = Member(record, self._wiring)
         member = self.members[record.name]
+        view = member.view
         member.configure(record, self._hub.credentials(record))
+        if view and view is not member.view:
+            view.clear()
         self.clusters[record.name] = member.cluster
         self._announce(record.name)
 

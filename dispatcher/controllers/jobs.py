@@ -75,7 +75,7 @@ class Jobs:
             if key in hub.jobs.live or key in hub.unfinished or key in showing:
                 await self._intake.review(hub.jobs.get(key))
                 self._enter_stored(key)
-            if count % 200 == 0:
+            if count % 20 == 0:
                 await asyncio.sleep(0)
 
     def _enter_stored(self, key: Key) -> None:

@@ -15,6 +15,7 @@ from dispatcher.api.settings import Settings
 from dispatcher.client.hub import Hub as ClientHub
 from dispatcher.controllers.answers.desk import Desk
 from dispatcher.controllers.answers.sources import Sources
+from dispatcher.controllers.collector import Collector
 from dispatcher.controllers.distribution.library import Library
 from dispatcher.controllers.distribution.run import Distribution
 from dispatcher.controllers.fleet import Fleet
@@ -136,7 +137,8 @@ def run(
 ) -> int:
     """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
-    return asyncio.run(_main(kubeconfig, context, listen, leader_elect, settings))
+    with Collector():
+        return asyncio.run(_main(kubeconfig, context, listen, leader_elect, settings))
 
 
 async def _main(

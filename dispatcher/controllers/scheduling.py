@@ -10,6 +10,8 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import islice
 
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _NO_RULING = Ruling()
 # Short cycles let the watches and the Lease have the loop in between.
-_TURNS = 20
+_TURNS, _CYCLE_SECONDS, _MEMBERS_A_CYCLE = 1000, 0.02, 4
 
 
 @dataclass(slots=True)
@@ -47,8 +49,14 @@ class Scheduling:
         self._accounts: dict[str, _Account] = {}
         self._due = asyncio.Event()
         self._queues_changed = True
+        self._roomier: dict[str, None] = {}
+        """The members whose change of room the scheduler has yet to hear of."""
         fleet.room_changed.listen(self._on_room)
         quotas.changed.listen(self._on_queues)
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._roomier) or self.scheduler.pending
 
     def ruling(self, owner: str) -> Ruling:
         account = self._accounts.get(owner)
@@ -112,7 +120,7 @@ class Scheduling:
             except Exception:
                 log.exception("A scheduling cycle failed")
                 await asyncio.sleep(1)
-            if self.scheduler.pending:
+            if self.pending:
                 await asyncio.sleep(0)
                 continue
             wake_at = self.scheduler.wake_at
@@ -122,7 +130,12 @@ class Scheduling:
 
     def _cycle(self, now: float) -> None:
         self.prepare()
-        decisions = self.scheduler.cycle(now, _TURNS)
+        for name in list(islice(self._roomier, _MEMBERS_A_CYCLE)):
+            del self._roomier[name]
+            self.scheduler.room_changed(name)
+        # Timed from the first turn, or putting a thousand lines in order would leave time for only one.
+        began = cache(time.monotonic)
+        decisions = self.scheduler.cycle(now, _TURNS, lambda: began() + _CYCLE_SECONDS < time.monotonic())
         for decision in decisions:
             if account := self._accounts.get(decision.key):
                 account.ruling = self._rule(account, decision, now)
@@ -169,7 +182,7 @@ class Scheduling:
                 account.bookings[key] = current, plan
 
     def _on_room(self, cluster: str) -> None:
-        self.scheduler.room_changed(cluster)
+        self._roomier[cluster] = None
         self._due.set()
 
     def _on_queues(self, _: object) -> None:

@@ -10,8 +10,6 @@ from dispatcher.kube.resource import CRD, Resource
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.gang import Json
 
-_NOTHING = b'{"metadata": {"resourceVersion": "0"}, "items": []}'
-
 
 class Served:
     """Runs a cache for each kind while its CRD exists. Of a kind's versions, the first that is served wins.
@@ -77,7 +75,8 @@ class Served:
             elif resource is not wanted and resource in self.caches:
                 self._tasks.pop(resource).cancel()
                 cache = self.caches.pop(resource)
-                cache.feed_page(_NOTHING)
+                cache.clear()
+                cache.synced.set()  # Nobody should wait for it any longer.
                 self._on_change()
         self._unsettled.discard(name)
         if not self._unsettled:

@@ -114,6 +114,12 @@ class View:
     def error(self) -> ApiError | None:
         return next((cache.error for cache in self.caches if cache.error), None)
 
+    def clear(self) -> None:
+        """Frees the records of a view that was closed, without waiting for the garbage collector."""
+        for cache in self.caches:
+            cache.clear()
+        self.traces.clear()
+
     def traces_of(self, owner: str) -> Traces:
         return self.traces.get(owner) or self.traces.setdefault(owner, Traces())
 

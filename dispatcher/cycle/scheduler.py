@@ -1,7 +1,7 @@
 """The Scheduler, and the planner as the queues ask for it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 
 from dispatcher.cycle.messages import Decision, Holding, QuotaTicket, Standing, Ticket
@@ -47,10 +47,15 @@ class Scheduler:
         """Whether a running job may grow by this much. If so it is charged, until the next `hold`."""
         return self._admission.grant(key, extra)
 
-    def cycle(self, now: float, budget: int = 100) -> list[Decision]:
-        """Give up to `budget` turns, each of which starts a job or finds why some like jobs must wait."""
+    def cycle(
+        self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False
+    ) -> list[Decision]:
+        """Give up to `budget` turns, each of which starts a job or finds why some like jobs must wait.
+
+        `enough` is asked after each turn, so that a caller with a clock can end the cycle sooner.
+        """
         self._fleet.now = now
-        return [as_decision(verdict) for verdict in self._admission.cycle(now, budget)]
+        return [as_decision(verdict) for verdict in self._admission.cycle(now, budget, enough)]
 
     @property
     def pending(self) -> bool:
@@ -124,10 +129,11 @@ class Fleet:
             )
         if isinstance(answer, Plan):
             return as_spot(answer)
-        return {
-            name: tuple(as_reason(each) for each in answer.obstacles if each.cluster in (name, None))
-            for name in members
-        }
+        refusal: Refusal = dict.fromkeys(members, ())
+        for obstacle in answer.obstacles:
+            for name in [obstacle.cluster] if obstacle.cluster else members:
+                refusal[name] += (as_reason(obstacle),)
+        return refusal
 
     def book(self, job: Request, spot: Spot) -> None:
         self._clusters[spot.member].book(job.demand.placement, job.demand, spot.plan)

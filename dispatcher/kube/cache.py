@@ -135,6 +135,11 @@ class Cache(Generic[T]):
         await in_slices(self._apply(page))
         return page.token
 
+    def clear(self) -> None:
+        """Reports every object as gone. For a cache that no longer runs."""
+        for key in list(self._uids):
+            self._remove(key)
+
     def _apply(self, page: Page) -> Iterator[None]:
         """Yields after each object."""
         self._listed_version = version = int(page.metadata["resourceVersion"])

@@ -1,9 +1,12 @@
 """The cache's ordering rules, driven by the bytes of lists and watches."""
 
+import asyncio
+import itertools
 import json
 
 import pytest
 
+from dispatcher.kube import slices
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import Expired
 from dispatcher.kube.resource import POD
@@ -106,3 +109,25 @@ def test_an_undecodable_object_is_skipped_without_being_quoted(caplog):
 def test_an_error_event_raises():
     with pytest.raises(Expired):
         following()[0].feed(event("ERROR", {"status": "Failure", "code": 410, "reason": "Expired"}))
+
+
+def test_the_echo_of_an_observed_write_is_not_decoded_again():
+    decoded = []
+    cache, _ = following(decode=lambda obj: decoded.append(obj) or obj["spec"]["nodeName"])
+    cache.observe(pod(11, "x"))
+    cache.feed(event("ADDED", pod(11, "x")) + event("BOOKMARK", pod(12, "")))
+    assert (len(decoded), cache.items) == (1, {("n", "a"): "x"})
+
+
+async def test_long_lists_take_turns_and_let_other_work_in(monkeypatch):
+    monkeypatch.setattr(slices, "monotonic", itertools.count().__next__)
+    caches = [following()[0] for _ in range(2)]
+    data = page(20, *(pod(15, "x", f"pod-{number}") for number in range(1000)))
+    lists = asyncio.gather(*(cache.absorb_page(data) for cache in caches))
+    while len(caches[0].items) < 500:
+        await asyncio.sleep(0)
+    assert (len(caches[0].items), len(caches[1].items)) == (500, 0)
+    caches[0].observe(pod(21, "newer", "pod-999"))
+    await lists
+    assert [len(cache.items) for cache in caches] == [1000, 1000]
+    assert caches[0].items["n", "pod-999"] == "newer"

@@ -64,3 +64,14 @@ async def test_a_failing_key_backs_off_while_others_run(caplog):
     assert await handled(queue, 4, react) == ["bad", "good", "bad", "bad"]
     assert time.monotonic() - began >= 0.05 + 0.1
     assert "broken" in caplog.text
+
+
+async def test_revisited_keys_go_last_unless_they_are_added():
+    queue = WorkQueue()
+    for key in "abc":
+        queue.revisit(key)
+    queue.add("d")
+    queue.revisit("d")
+    queue.add("c")
+    assert await handled(queue, 4) == list("dcab")
+    assert queue.idle
