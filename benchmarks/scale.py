@@ -1,0 +1,99 @@
+"""A fleet of 100 members, and one a tenth of its size, through the real caches and core.
+
+python -m benchmarks.scale [--members N]
+"""
+
+import argparse
+import asyncio
+import gc
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from benchmarks import scale_streams as streams
+from benchmarks import scale_trials as trials
+from benchmarks.scale_rig import Rig
+from benchmarks.scale_trials import Figures
+from dispatcher.controllers.collector import Collector
+
+MS, US, KB, MB = (1e3, "ms"), (1e6, "µs"), (1e-3, "KB"), (1e-6, "MB")
+SECONDS, TIMES, COUNT = (1, "s"), (1, "times"), (1, "")
+
+# The title, the figure, what it is divided by, its unit, and the most that it may be.
+ROWS = (
+    ("Memory for a pod that isn't ours", "pod bytes", None, KB, 1.5),
+    ("json.loads of a pod event", "json.loads", None, US, None),
+    ("  handling it", "event", "json.loads", TIMES, 2),
+    ("  with the planning that follows", "event and after", "json.loads", TIMES, 2),
+    ("  jobs woken by 20,000 that help none", "woken in vain", None, COUNT, 0),
+    ("  jobs woken by one that frees a node", "woken by a free node", None, COUNT, None),
+    ("  CPU for that", "freeing", None, MS, None),
+    ("Start-up", "start-up", None, SECONDS, None),
+    ("  filling the caches", "caches", None, SECONDS, None),
+    ("  entering every job in the books", "books", None, SECONDS, None),
+    ("  telling every job why it waits", "reasons", None, SECONDS, None),
+    ("  memory", "memory", None, MB, None),
+    ("Placing a new job", "decision", None, MS, None),
+    ("  while a member answers nothing", "one stalls", None, MS, None),
+    ("  while a member relists", "one relists", None, MS, None),
+    ("  while all of them do", "all relist", None, MS, None),
+    ("  the loop's longest turn meanwhile", "relisting turn", None, MS, None),
+    ("A single failover", "failover", None, MS, None),
+    ("  each in a wave", "in a wave", "failover", TIMES, 2),
+    ("  new jobs placed before the wave's last", "overtaken", None, COUNT, 0),
+    ("A scrape of the gauges", "scrape", None, MS, None),
+    ("The garbage collector's longest pass", "longest pass", None, MS, None),
+    ("The loop's longest turn of all", "longest turn", None, MS, None),
+)
+LINEAR = 12
+"""The most that start-up and memory may grow for a tenfold fleet."""
+
+
+async def measure(size: int) -> Figures:
+    members = [streams.MemberData(number) for number in range(size)]
+    gc.freeze()  # The generator's own objects are no work of the controller's.
+    rig = Rig()
+    with Collector() as collector:
+        figures: Figures = {}
+        for trial in (trials.start_up, trials.pod_events, trials.interference, trials.spot_wave):
+            figures |= (found := await trial(rig, members))
+            shown = ", ".join(f"{name} {value:.3g}" for name, value in found.items())
+            print(f"{size} members, {trial.__name__}: {shown}", file=sys.stderr, flush=True)
+        start = time.process_time()
+        rig.controller.read_gauges()
+        figures["scrape"] = time.process_time() - start
+    return figures | {"longest pass": collector.longest, "longest turn": rig.longest_turn}
+
+
+def run(size: int) -> Figures:
+    return asyncio.run(measure(size))
+
+
+def report(sizes: list[int], runs: list[Figures]) -> bool:
+    print(f"{'Members':44}", *(f"{size:>10}{'':6}" for size in sizes))
+    met = True
+    for title, name, against, (scale, unit), most in ROWS:
+        values = [figures[name] * scale / (figures[against] if against else 1) for figures in runs]
+        missed = most is not None and max(values) > most
+        verdict = "" if most is None else f"at most {most}{'  MISSED' * missed}"
+        print(f"{title:44}", *(f"{value:10.2f} {unit:5}" for value in values), verdict)
+        met &= not missed
+    for name in ("start-up", "memory") if len(runs) > 1 else ():
+        growth = runs[1][name] / runs[0][name]
+        print(f"Growth of {name}: {growth:.1f} times, at most {LINEAR}{'  MISSED' * (growth > LINEAR)}")
+        met &= growth <= LINEAR
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--members", type=int, choices=range(5, 1001), metavar="N", help="this size alone")
+    if members := parser.parse_args().members:
+        return int(not report([members], [run(members)]))
+    # Each size has a process of its own, so that neither reuses the other's memory.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        return int(not report([10, 100], list(pool.map(run, (10, 100)))))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,205 @@
+"""What is done to the generated fleet. Each trial returns its figures, with times in CPU seconds."""
+
+import asyncio
+import itertools
+import json
+import random
+import statistics
+import time
+from collections.abc import Awaitable, Callable, Iterator
+
+import psutil
+
+from benchmarks import scale_streams as streams
+from benchmarks.scale_rig import PYTORCH, Rig, pages
+from benchmarks.scale_streams import MemberData, event
+from dispatcher.api import names
+from dispatcher.api.dispatch import Phase
+from dispatcher.api.options import annotation
+from dispatcher.controllers.view import View
+from jobkinds.gang import Json
+
+Figures = dict[str, float]
+
+SINGLES, FREED = 20, 5
+BATCH = 100
+WARNING = "cloud.google.com/impending-node-termination"
+
+_numbers = itertools.count()
+_random = random.Random(1)
+
+
+def resident() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def view_of(rig: Rig, member: str) -> View:
+    view = rig.fleet.members[member].view
+    assert view
+    return view
+
+
+async def _timed(step: Callable[[], Awaitable[object]]) -> float:
+    start = time.process_time()
+    await step()
+    return time.process_time() - start
+
+
+def small_job(**options: str) -> Json:
+    """One that fits at once."""
+    annotations = {annotation(name): value for name, value in options.items()}
+    return streams.job(f"new-{next(_numbers)}", "team-0", names.DEFAULT_QUEUE, "cpu", 2, 0, **annotations)
+
+
+def key_of(job: Json) -> tuple[str, str]:
+    return job["metadata"]["namespace"], names.dispatch_name(job["kind"], job["metadata"]["name"])
+
+
+async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
+    """From empty caches until every waiting job has been told why it waits."""
+    empty = resident()
+    rig.fill_hub(members)
+    for data in members:
+        rig.join(data)
+    before = resident()
+    for data in members:
+        rig.fill("pods", view_of(rig, data.name).pods, data.foreign_pods())
+    pod_bytes = (resident() - before) / sum(len(view_of(rig, data.name).pods.items) for data in members)
+    for data in members:
+        view = view_of(rig, data.name)
+        rig.fill("pods", view.kinds.caches[PYTORCH], data.copies())
+        for line in [event("ADDED", pod) for pod in data.own_pods()]:
+            with rig.timed("pods"):
+                view.pods.feed(line)
+    rig.fill_jobs(members)
+    caches, books, reasons = rig.seconds.total(), await _timed(rig.lead), await _timed(rig.drain)
+    statuses = [dispatch.status for dispatch in rig.hub.unfinished.values()]
+    assert sum(each.phase is Phase.RUNNING for each in statuses) == streams.RUNNING * len(members)
+    assert sum(bool(each.obstacles) for each in statuses) == streams.WAITING * len(members)
+    return {
+        "pod bytes": pod_bytes,
+        "memory": resident() - empty,
+        "caches": caches,
+        "books": books,
+        "reasons": reasons,
+        "start-up": caches + books + reasons,
+    }
+
+
+def _life(pod: Json) -> Iterator[bytes]:
+    """The events of a pod: made, bound, running, told to stop, and gone."""
+    unbound = {name: value for name, value in pod["spec"].items() if name != "nodeName"}
+    yield event("ADDED", pod | {"spec": unbound, "status": {"phase": "Pending"}})
+    yield event("MODIFIED", pod | {"status": pod["status"] | {"phase": "Pending"}})
+    yield event("MODIFIED", pod)
+    pod["metadata"]["deletionTimestamp"] = streams.THEN
+    yield event("MODIFIED", pod)
+    yield event("DELETED", pod)
+
+
+async def pod_events(rig: Rig, members: list[MemberData], rounds: int = 40) -> Figures:
+    """Other people's pods come and go on every member. None of them has a GPU, so none helps a job."""
+    parsing = handling = following = 0.0
+    ruled, count = rig.ruled, 0
+    workloads = {data.name: data.tenants.workloads() for data in members}
+    for _ in range(rounds):
+        homes = _random.choices(list(workloads), k=BATCH)
+        feeds = [view_of(rig, name).pods.feed for name in homes]
+        for lines in list(zip(*(_life(next(workloads[name])) for name in homes), strict=True)):
+            start = time.process_time()
+            for line in lines:
+                json.loads(line)
+            parsed = time.process_time()
+            for feed, line in zip(feeds, lines, strict=True):
+                feed(line)
+            parsing, handling = parsing + parsed - start, handling + time.process_time() - parsed
+            following += await _timed(rig.settle)
+            count += len(lines)
+    woken = rig.ruled - ruled
+    # One that frees a whole node must still be heard.
+    placed, freeing = len(rig.placed), 0.0
+    for data in members[:FREED]:
+        view_of(rig, data.name).pods.feed(event("DELETED", data.trainers[0]))
+        freeing += await _timed(rig.settle)
+    assert len(rig.placed) > placed
+    return {
+        "json.loads": parsing / count,
+        "event": handling / count,
+        "event and after": (handling + following) / count,
+        "woken in vain": woken,
+        "freeing": freeing / FREED,
+        "woken by a free node": (rig.ruled - ruled - woken) / FREED,
+    }
+
+
+async def interference(rig: Rig, members: list[MemberData]) -> Figures:
+    """How long a new job waits for its placement to be recorded, while other members are in trouble."""
+    troubled, others = members[-1], members[:-1]
+
+    async def decision() -> None:
+        job = small_job(clusters=f"{names.CLUSTER}={members[0].name}")
+        rig.jobs.feed(event("ADDED", job))
+        while not ((stored := rig.hub.unfinished.get(key_of(job))) and stored.status.placement):
+            await asyncio.sleep(0)
+
+    async def typical() -> float:
+        times = []
+        for _ in range(SINGLES):
+            times.append(await _timed(decision))
+            await rig.settle()
+        return statistics.median(times)
+
+    async def relist(data: MemberData, listing: list[bytes]) -> None:
+        for page in itertools.cycle(listing):
+            await view_of(rig, data.name).pods.absorb_page(page)
+
+    await rig.drain()
+    figures = {"decision": await typical()}
+    # The pages say that more follow, so the pods that they lack aren't taken for deleted.
+    lists = [(data, [next(pages(data.tenants.daemons()))]) for data in (troubled, *others)]
+    for name, listing in (("one relists", lists[:1]), ("all relist", lists)):
+        tasks = [asyncio.create_task(relist(*each)) for each in listing]
+        figures[name] = await typical()
+        figures["relisting turn"] = max([await _timed(lambda: asyncio.sleep(0)) for _ in range(1000)])
+        for task in tasks:
+            task.cancel()
+    rig.fleet.members[troubled.name].api.stalled = True
+    for _ in range(BATCH):
+        rig.jobs.feed(event("ADDED", small_job(clusters=f"{names.CLUSTER}={troubled.name}")))
+    await rig.settle()
+    return figures | {"one stalls": await typical()}
+
+
+async def spot_wave(rig: Rig, members: list[MemberData]) -> Figures:
+    """From the warning on a job's nodes until its replacement is held and its old copy is deleted."""
+    size = 5 * len(members)
+    on_spot = [each for data in members for each in data.running[: streams.ON_SPOT]]
+
+    async def warn(hit: list, newcomers: int = 0) -> tuple[float, int]:
+        warnings = [
+            (view_of(rig, placement.cluster), event("MODIFIED", streams.node(share.node, (WARNING,))))
+            for _, placement in hit
+            for role in placement.roles
+            for share in role.nodes
+        ]
+        # They arrive first, and could all start.
+        arrivals = [event("ADDED", small_job()) for _ in range(newcomers)]
+        first, start = len(rig.placed), time.process_time()
+        for line in arrivals:
+            rig.jobs.feed(line)
+        for view, line in warnings:
+            view.nodes.caches[0].feed(line)
+        await rig.settle()
+        seconds, victims = time.process_time() - start, {job["metadata"]["uid"] for job, _ in hit}
+        statuses = [rig.hub.unfinished[key_of(job)].status for job, _ in hit]
+        assert all(each.next and each.departure and each.departure.stopping_since for each in statuses)
+        order = [owner in victims for owner in rig.placed[first:]]
+        assert order.count(False) == newcomers
+        return seconds / len(hit), order[: len(order) - order[::-1].index(True)].count(False)
+
+    await rig.drain()
+    single = statistics.median([(await warn([on_spot.pop()]))[0] for _ in range(SINGLES)])
+    await rig.drain()
+    wave, _ = await warn(on_spot[:size])
+    _, overtaken = await warn(on_spot[size : 2 * size], newcomers=size)
+    return {"failover": single, "in a wave": wave, "overtaken": overtaken}

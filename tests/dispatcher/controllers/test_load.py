@@ -1,0 +1,70 @@
+"""What the controller asks of API servers: no more than it is allowed, and nothing while nothing happens."""
+
+import itertools
+import time
+from collections import Counter
+
+from benchmarks.stage import writes
+from dispatcher.controllers.resources import DISPATCH
+from dispatcher.kube.resource import JOB, LEASE
+from tests.jobs import GPU, batch
+from tests.waiting import eventually
+
+HEARTBEAT = "hub PUT memberclusters/status"
+
+
+def test_an_idle_fleet_causes_no_writes_but_leases_and_heartbeats(user):
+    queue = user.queue(limit={GPU: 2})
+    user.finish(user.submit(batch("finished", queue=queue)))
+    user.reaches(user.submit(batch("running", queue=queue)), "Running")
+    user.reaches(user.submit(batch("waiting", queue=queue)), "Queued", reason_code="QuotaExhausted")
+
+    def a_quiet_spell():
+        """A node renews its Lease every 2 s, so this outlasts the 5 s between refreshes of the statuses."""
+        before = Counter(writes(user.fleet))
+        renewals = user.fleet.api("east").watch(LEASE, "kube-node-lease", fields="metadata.name=east-1")
+        assert len(list(itertools.islice(renewals, 5))) == 5
+        written = Counter(writes(user.fleet)) - before
+        assert written.pop(HEARTBEAT, 0) <= len(user.fleet.members)
+        assert not written, written
+        return True
+
+    # The first spell may still see the last reports of the three jobs.
+    eventually(a_quiet_spell, timeout=25)
+
+
+def test_a_members_rate_can_be_set_while_the_controller_runs(user):
+    east, options = (
+        user.fleet.api("east"),
+        {"gang_mode": "Check", "clusters": "fleet-dispatcher.dev/cluster=east"},
+    )
+    user.set_member("east", requestsPerSecond=2)
+    try:
+        user.reaches(user.submit(batch("first", pods=1, **options)), "Running")
+        began = time.monotonic()
+        for number in range(8):
+            user.submit(batch(f"job-{number}", pods=1, **options))
+        eventually(lambda: len(east.list(JOB, user.namespace)) == 9)
+        assert time.monotonic() - began >= (8 - 2) / 2
+    finally:
+        user.set_member("east", requestsPerSecond=None)
+
+
+def test_the_hubs_rate_can_be_set(user, controller):
+    controller.start(hubRequestsPerSecond=8)
+    began = time.monotonic()
+    for number in range(32):
+        user.submit(batch(f"job-{number}", queue="absent"))
+    eventually(lambda: len(user.hub.list(DISPATCH, user.namespace)) == 32)
+    assert time.monotonic() - began >= (32 - 8) / 8
+
+
+def test_retention_deletes_finished_jobs_with_their_dispatches_and_copies(user, controller):
+    controller.start(retentionSeconds=3)
+    running, finished = user.submit(batch("running")), user.submit(batch("finished"))
+    user.reaches(running, "Running")
+    ended = user.finish(finished).finished_at
+    eventually(lambda: not user.job(finished))
+    assert time.time() >= ended + 3
+    eventually(lambda: not (user.dispatch(finished) or user.left_behind(finished)))
+    user.reaches(running, "Running", attempt=1)
