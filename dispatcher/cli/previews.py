@@ -23,12 +23,13 @@ def check_policies(session: Session, manifests: list[Json], offline: bool, besid
     except (ControllerUnavailable, Unreachable) as error:
         raise DispatcherError(f"{error}; to check the policy without a fleet, add --offline") from None
     if beside_jobs or not session.emit(previews):
+        shown: list[Outcome] = []
         for preview in previews:
-            say("\n".join(_lines(preview)), err=session.wants_data)
+            say("\n".join(_lines(preview, shown)), err=session.wants_data)
     return not any(each.defects for each in previews)
 
 
-def _lines(preview: Preview) -> list[str]:
+def _lines(preview: Preview, shown: list[Outcome]) -> list[str]:
     lines = [f"{preview.kind} {preview.name}: {'not valid' if preview.defects else 'valid'}"]
     lines += [f"  error: {each}" for each in preview.defects]
     lines += [f"  warning: {each}" for each in preview.warnings]
@@ -36,7 +37,9 @@ def _lines(preview: Preview) -> list[str]:
         f"  subset {name}: {counted(count, 'replica')}" for name, count in (preview.subsets or {}).items()
     ]
     for outcome in preview.outcomes:
-        lines += _outcome(outcome, preview)
+        heading, *details = _outcome(outcome, preview)
+        lines += [f"{heading}: as above"] if details and outcome in shown else [heading, *details]
+        shown.append(outcome)
     if not (preview.defects or preview.outcomes or preview.subsets):
         lines.append("  It selects none of the objects at hand.")
     return lines

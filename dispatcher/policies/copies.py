@@ -8,6 +8,7 @@ from dispatcher.api import names
 from dispatcher.policies.objects import (
     DEFINITION,
     NAMESPACE,
+    UNITED,
     GroupKind,
     Ref,
     annotations_of,
@@ -102,6 +103,10 @@ def portable(obj: Json) -> Json | None:
     result["metadata"] = kept | {"labels": dict(labels_of(obj)), "annotations": annotations}
     if ref.group in ("", "batch", RBAC):
         _drop_local_fields(result, obj)
+    # OpenKruise's CRD refuses the null that ours stores for an open bound.
+    subsets = dig(result, "spec", "topology", "subsets") if ref.group_kind == UNITED else None
+    for subset in (each for each in subsets if isinstance(each, dict)) if isinstance(subsets, list) else ():
+        drop(subset, *[key for key, value in subset.items() if value is None])
     return result
 
 

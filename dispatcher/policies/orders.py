@@ -12,6 +12,9 @@ from dispatcher.policies.spec import PlacementSpec, Purge, Removal, Takeover, Wr
 from dispatcher.policies.unit import ADOPTED, REVISION, SOURCE
 from jobkinds.gang import Json
 
+ABSENT = "1"
+"""A version that no object has. An apply that names it can create an object, and can change none."""
+
 
 @dataclass(frozen=True, slots=True)
 class Order:
@@ -102,8 +105,7 @@ def may_remove(ref: Ref, live: Json, hub: str, told_to: bool) -> bool:
 
 def stamped(copy: Json, live: Json | None, hub: str) -> Json:
     """The body to apply. Its version makes the write fail if the object is not as it was seen."""
-    # No object has version 1, and creating one ignores the version.
-    version = live["metadata"]["resourceVersion"] if live else "1"
+    version = live["metadata"]["resourceVersion"] if live else ABSENT
     adopted = live is not None and (SOURCE not in labels_of(live) or ADOPTED in annotations_of(live))
     metadata = copy["metadata"] | {
         "labels": labels_of(copy) | {names.HUB: hub},

@@ -225,5 +225,9 @@ def _shown(obj: Json) -> Json:
         "annotations": without_hub_marks(annotations_of(obj)),
     }
     metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | marks
-    shown = {key: value for key, value in obj.items() if key != "status"}
-    return masked(shown | {"metadata": {key: value for key, value in metadata.items() if value}})
+    head = {
+        "apiVersion": obj["apiVersion"],
+        "kind": obj["kind"],
+        "metadata": {k: v for k, v in metadata.items() if v},
+    }
+    return masked(head | {key: value for key, value in obj.items() if key not in (*head, "status")})

@@ -16,6 +16,7 @@ from dispatcher.planning.cluster import Cluster
 from dispatcher.policies.copies import defined_by_us
 from dispatcher.policies.crds import united_crd
 from dispatcher.policies.objects import UNITED, GroupKind, Ref, built_in, dig
+from dispatcher.policies.orders import ABSENT
 from dispatcher.policies.unit import SOURCE
 from dispatcher.policies.waves import WAVES, releases
 from jobkinds.gang import Json
@@ -39,6 +40,7 @@ class Outpost:
         self._autoscalers = Cache(api, AUTOSCALER, _scaled, self._on_autoscaler)
         self._gated = Cache(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
         self._waves: WorkQueue[str] = WorkQueue()
+        self._united_is_current = False
 
     async def run(self) -> None:
         for cache in (self.definitions, self._gated):
@@ -69,11 +71,14 @@ class Outpost:
         return ref in (await filled(self._autoscalers, self.tasks)).items.values()
 
     async def serve_united(self) -> None:
-        """OpenKruise's own CRD is never replaced."""
-        if ("", UNITED_CRD) not in (await filled(self.definitions)).items:
+        """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""
+        known = (await filled(self.definitions)).items.get(("", UNITED_CRD))
+        _, ours, version = known or (UNITED_CRD, True, ABSENT)
+        if known is None or (ours and not self._united_is_current):
             definition = united_crd()
-            definition["metadata"] |= {"labels": {names.HUB: self.hub}, "resourceVersion": "1"}
+            definition["metadata"] |= {"labels": {names.HUB: self.hub}, "resourceVersion": version}
             self.definitions.observe(await self.api.apply(CRD, definition))
+            self._united_is_current = True
 
     def _on_definition(self, old: tuple[str, bool, str] | None, new: tuple[str, bool, str] | None) -> None:
         name, ours, _ = new or old or ("", False, "")

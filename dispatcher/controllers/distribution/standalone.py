@@ -9,7 +9,7 @@ from pathlib import Path
 from dispatcher.api import names
 from dispatcher.controllers.distribution.subsets import UNITED_CRD, Subsets
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import Conflict
+from dispatcher.kube.errors import Conflict, Forbidden
 from dispatcher.kube.resource import CONFIGMAP, CRD
 from dispatcher.policies.copies import defined_by_us
 from dispatcher.policies.crds import united_crd
@@ -45,6 +45,14 @@ async def _prepare(api: Api) -> None:
     existing = await api.find(CRD, UNITED_CRD)
     if existing is None:
         await api.apply(CRD, united_crd())
-    elif not defined_by_us(existing):
+    elif defined_by_us(existing):
+        kept = {
+            key: value
+            for key, value in existing["metadata"].items()
+            if key in ("name", "labels", "resourceVersion")
+        }
+        with suppress(Forbidden):  # Only an admin can bring it up to date.
+            await api.apply(CRD, united_crd() | {"metadata": kept})
+    else:
         message = f"{api.server} has OpenKruise's own {UNITED_CRD}, whose controller would fight this one"
         raise Conflict(409, "RunsOpenKruise", message)

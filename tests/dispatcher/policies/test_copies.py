@@ -3,7 +3,15 @@ import pytest
 from dispatcher.api import names
 from dispatcher.policies.copies import dependencies_of, differences, keeping_members_fields, portable
 from dispatcher.policies.health import available
-from tests.dispatcher.policies.builders import claim, config_map, deployment, pod_template, propagation, thing
+from tests.dispatcher.policies.builders import (
+    claim,
+    config_map,
+    deployment,
+    pod_template,
+    propagation,
+    thing,
+    united,
+)
 
 DEFINITION = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
 
@@ -57,6 +65,11 @@ def test_a_copy_drops_what_the_hub_added():
         "status": {}
     }
     assert portable(noisy) == having(deployment(), labels={}, annotations={"mine": "1"})
+
+
+def test_an_open_bound_leaves_the_hub_as_an_absent_one():
+    copy = portable(united([{"name": "rest", "maxReplicas": None}]))
+    assert copy["spec"]["topology"]["subsets"] == [{"name": "rest"}]
 
 
 def test_a_service_keeps_only_the_addresses_that_a_person_chose():
