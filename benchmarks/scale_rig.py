@@ -134,7 +134,7 @@ class Rig:
             start = time.process_time()
             await asyncio.sleep(0)
             self.longest_turn = max(self.longest_turn, time.process_time() - start)
-            writing = any(member.busy and not member.api.stalled for member in self.fleet.members.values())
+            writing = any(member.writing and not member.api.stalled for member in self.fleet.members.values())
             busy = writing or controller.scheduling.pending or not controller.jobs._queue.idle
             calm = 0 if busy else calm + 1
         for task in self.tasks:

@@ -17,6 +17,7 @@ from benchmarks.scale_trials import BATCH, key_of, resident, small_job, start_up
 from dispatcher.api.dispatch import Phase
 from dispatcher.controllers.collector import Collector
 from dispatcher.controllers.view import View
+from dispatcher.planning import records
 from jobkinds.gang import Json
 
 MEMBERS, WARM_UP = 2, 1000
@@ -81,6 +82,9 @@ async def come_and_go(rig: Rig, jobs: int) -> tuple[int, int]:
             await stage()
         rig.placed.clear()
     await rig.drain()
+    # These are bounded, but made for a million pods, so a small fleet would still be filling them.
+    records._text.cache_clear()
+    records._labels.cache_clear()
     gc.collect()
     return sys.getallocatedblocks(), resident()
 

@@ -111,6 +111,8 @@ class Jobs:
                 self._scheduling.forget(self._recorded(key))
         elif stored:
             await self._clean_up(stored, replaced=source is not None and not source.deleting)
+        else:
+            self._queue.forget(key)
 
     async def _step(self, dispatch: Dispatch, source: HubJob, job: Job) -> None:
         owner, clock = dispatch.spec.job.uid, Clock(time.time())

@@ -17,7 +17,7 @@ from msgspec import Raw
 
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.decoding import Page, decoder_for, describe, read_event, read_page
+from dispatcher.kube.decoding import decoder_for, describe, read_event, read_page
 from dispatcher.kube.errors import ApiError, Expired, Json, Unreachable
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slices import in_slices
@@ -71,7 +71,7 @@ class Cache(Generic[T]):
         self._ahead: dict[Key, int] = {}
         """Versions that `observe` applied and that the watch has yet to deliver."""
         self._listed: set[Key] = set()
-        self._listed_version = 0
+        self._listed_version, self._token = 0, ""
         self._lines = calls.Lines()
         self._interrupt: asyncio.Timeout | None = None
         self._pause = _FIRST_PAUSE
@@ -122,26 +122,26 @@ class Cache(Generic[T]):
 
     def feed_page(self, data: bytes) -> str:
         """Applies one page of a list, and returns the token for the next. The last page ends the list."""
-        page = read_page(data)
-        for _ in self._apply(page):
+        for _ in self._apply(data):
             pass
-        return page.token
+        return self._token
 
     async def absorb_page(self, data: bytes) -> str:
         """As `feed_page`, but a long page shares the loop with everything else."""
         if len(data) < _SHORT_PAGE:
             return self.feed_page(data)
-        page = read_page(data)
-        await in_slices(self._apply(page))
-        return page.token
+        await in_slices(self._apply(data))
+        return self._token
 
     def clear(self) -> None:
         """Reports every object as gone. For a cache that no longer runs."""
         for key in list(self._uids):
             self._remove(key)
 
-    def _apply(self, page: Page) -> Iterator[None]:
+    def _apply(self, data: bytes) -> Iterator[None]:
         """Yields after each object."""
+        page = read_page(data)
+        self._token = page.metadata.get("continue", "")
         self._listed_version = version = int(page.metadata["resourceVersion"])
         for obj, pruned in map(self._read, page.items or ()):
             key = _key(obj)
@@ -149,7 +149,7 @@ class Cache(Generic[T]):
             if not self._superseded(key, version):
                 self._store(key, obj if self._decoder else calls.typed(self.resource, obj), pruned)
             yield
-        if not page.token:
+        if not self._token:
             for key in self._uids.keys() - self._listed:
                 if not self._superseded(key, version):
                     self._remove(key)

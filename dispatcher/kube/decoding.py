@@ -22,11 +22,6 @@ class Page(msgspec.Struct):
     metadata: Json
     items: list[msgspec.Raw] | None
 
-    @property
-    def token(self) -> str:
-        """For the next page, if there is one."""
-        return str(self.metadata.get("continue") or "")
-
 
 read_event = msgspec.json.Decoder(Event).decode
 read_page = msgspec.json.Decoder(Page).decode

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
+from contextvars import Context
 from typing import Generic, TypeVar
 
 from dispatcher.kube.errors import ApiError, Conflict
@@ -50,7 +51,13 @@ class WorkQueue(Generic[K]):
             if timer.when() <= when:
                 return
             timer.cancel()
-        self._timers[key] = loop.call_at(when, self._ring, key)
+        # The caller's context would keep the job that it names alive for as long.
+        self._timers[key] = loop.call_at(when, self._ring, key, context=Context())
+
+    def forget(self, key: K) -> None:
+        """Cancels the timer of a key whose object has gone."""
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
 
     async def run(self, handler: Callable[[K], Awaitable[object]], workers: int) -> None:
         async with asyncio.TaskGroup() as group:

@@ -75,3 +75,11 @@ async def test_revisited_keys_go_last_unless_they_are_added():
     queue.add("c")
     assert await handled(queue, 4) == list("dcab")
     assert queue.idle
+
+
+async def test_a_forgotten_key_has_no_timer():
+    queue = WorkQueue()
+    queue.add_after("gone", 0)
+    queue.forget("gone")
+    queue.add_after("kept", 0.01)
+    assert await handled(queue, 1) == ["kept"]

@@ -1,0 +1,37 @@
+"""The scale benchmarks on a tiny fleet, for what they count rather than what they time."""
+
+import asyncio
+
+from benchmarks import scale_streams, scale_trials, scale_turnover
+from benchmarks.scale_rig import Rig
+
+
+def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothing(monkeypatch):
+    monkeypatch.setattr(scale_streams, "PODS", 800)
+    monkeypatch.setattr(scale_streams, "WAITING", 20)
+    monkeypatch.setattr(scale_trials, "SINGLES", 1)
+    monkeypatch.setattr(scale_turnover, "BATCH", 10)
+
+    async def run():
+        rig, members = Rig(), [scale_streams.MemberData(0)]
+        await scale_trials.start_up(rig, members)
+        hub, view = rig.hub, scale_trials.view_of(rig, members[0].name)
+        kept = (
+            hub.jobs,
+            hub.dispatches.items,
+            hub.keys,
+            hub.finished_at,
+            view.traces,
+            view.cluster.census.pods,
+        )
+        sizes = [len(each) for each in kept]
+        await scale_turnover.come_and_go(rig, 10)
+        assert [len(each) for each in kept] == sizes
+
+        assert (await scale_trials.pod_events(rig, members, rounds=1))["woken in vain"] == 0
+        assert (await scale_trials.spot_wave(rig, members))["overtaken"] == 0
+
+        view.clear()
+        assert not (view.traces or view.cluster.nodes or view.pods.items)
+
+    asyncio.run(run())
