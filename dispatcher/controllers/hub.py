@@ -3,18 +3,19 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 from pydantic_core import from_json, to_json
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
 from dispatcher.controllers.served import Served
 from dispatcher.controllers.shelf import Shelf
+from dispatcher.controllers.tally import Tally
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache, Key
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
@@ -77,6 +78,7 @@ class Hub:
         """Of each Dispatch, by the UID that marks its objects on members."""
         self.finished_at: dict[str, float] = {}
         """By the same UID, for each finished Dispatch that isn't being deleted."""
+        self.tally = Tally()
         self._by_namespace: dict[str, set[Key]] = {}
         self._by_member: dict[str, set[Key]] = {}
         self.job_edited, self.job_reported = Changes[HubJob](), Changes[HubJob]()
@@ -85,7 +87,7 @@ class Hub:
         self.priority_changed, self.configuration_changed = Changes[PriorityClass](), Changes[Configuration]()
 
         shelf = Shelf[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
-        self.dispatches = Cache(api, DISPATCH, Dispatch.model_validate, self._on_dispatch, items=shelf)
+        self.dispatches = Cache(api, DISPATCH, _dispatch, self._on_dispatch, items=shelf)
         self.unfinished = shelf.live
         """The Dispatches to scan. `dispatches.items` has the finished ones too, but packed."""
         self.members = Cache(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
@@ -170,6 +172,7 @@ class Hub:
         else:
             self.finished_at.pop(owner, None)
         _refile(self._by_member, key, old.status.visited if old else (), _business(new) if new else ())
+        self.tally.update(old, new)
         self.dispatch_changed(old, new)
 
 
@@ -189,6 +192,18 @@ def _business(dispatch: Dispatch) -> Collection[str]:
     if status.phase.finished and status.placement and not dispatch.metadata.deletion_timestamp:
         return set(status.visited) - {status.placement.cluster}
     return status.visited
+
+
+def _dispatch(manifest: Json) -> Dispatch:
+    if obstacles := (status := manifest.get("status") or {}).get("obstacles"):
+        manifest = manifest | {"status": status | {"obstacles": _obstacles(to_json(obstacles))}}
+    return Dispatch.model_validate(manifest)
+
+
+@lru_cache(maxsize=1024)
+def _obstacles(data: bytes) -> tuple[Reason, ...]:
+    """They are most of a waiting job's Dispatch, and like jobs have the same ones."""
+    return tuple(map(Reason.model_validate, from_json(data)))
 
 
 def _pack_dispatch(dispatch: Dispatch) -> bytes | None:

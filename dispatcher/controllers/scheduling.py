@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 
+from dispatcher.api.dispatch import Reason
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes
 from dispatcher.controllers.quotas import Quotas
@@ -21,7 +22,7 @@ from dispatcher.lifecycle.placements import placement_of, reasons_of
 from dispatcher.lifecycle.situation import Preemption, Ruling
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Plan
+from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.telemetry import Telemetry
 from jobkinds.resources import Resources
 
@@ -51,6 +52,7 @@ class Scheduling:
         self._queues_changed = True
         self._roomier: dict[str, None] = {}
         """The members whose change of room the scheduler has yet to hear of."""
+        self._last_told: tuple[tuple[Obstacle, ...], tuple[Reason, ...]] = (), ()
         fleet.room_changed.listen(self._on_room)
         quotas.changed.listen(self._on_queues)
 
@@ -147,7 +149,7 @@ class Scheduling:
         ticket = account.ticket
         match decision:
             case Wait(_, obstacles):
-                return replace(account.ruling, obstacles=reasons_of(obstacles))
+                return replace(account.ruling, obstacles=self._reasons_of(obstacles))
             case Preempt(_, by, message):
                 account.holding = _CHARGED
                 return replace(account.ruling, preemption=Preemption(by, message))
@@ -168,6 +170,12 @@ class Scheduling:
                     now=now,
                 )
                 return replace(account.ruling, offer=offer, obstacles=())
+
+    def _reasons_of(self, obstacles: tuple[Obstacle, ...]) -> tuple[Reason, ...]:
+        """A whole line of jobs is told the same, one after another."""
+        if obstacles != self._last_told[0]:
+            self._last_told = obstacles, reasons_of(obstacles)
+        return self._last_told[1]
 
     def _book(self, account: _Account, wanted: Mapping[str, tuple[Demand | None, Plan]]) -> None:
         for key in account.bookings.keys() - wanted.keys():

@@ -52,15 +52,14 @@ class Statuses:
     def readings(self, now: float) -> Readings:
         members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
         jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
-        oldest, recovering = dict.fromkeys(reports, 0.0), 0.0
-        for status in (dispatch.status for dispatch in self._hub.unfinished.values()):
+        oldest, tally = dict.fromkeys(reports, 0.0), self._hub.tally
+        for (named, phase), since in tally.jobs.items():
             # Anybody can name a queue that doesn't exist, and labels must stay bounded.
-            queue = status.queue if status.queue in reports else "unknown"
-            jobs[queue, status.phase.value] += 1
-            if status.phase is Phase.QUEUED:
-                oldest[queue] = max(oldest.get(queue, 0), now - status.waiting_since)
-            if status.disrupted_at and status.phase is not Phase.SUSPENDED:
-                recovering = max(recovering, now - status.disrupted_at)
+            queue = named if named in reports else "unknown"
+            jobs[queue, phase.value] += len(since)
+            if phase is Phase.QUEUED:
+                oldest[queue] = max(oldest.get(queue, 0), now - min(since.values()))
+        recovering = now - min([now, *tally.disrupted_at.values()])
         return {
             "jobs": [(count, {"queue": queue, "phase": phase}) for (queue, phase), count in jobs.items()],
             "queue_oldest_wait_seconds": [(seconds, {"queue": queue}) for queue, seconds in oldest.items()],

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.resources import resource_of
@@ -89,3 +90,5 @@ def test_a_member_concerns_a_finished_job_only_while_something_must_go_there(hub
         send(hub.dispatches, change, manifest)
         assert [name for name in ("east", "west") if KEY in hub.visitors_of(name)] == members
         assert ("1" in hub.finished_at) == rests
+        running = manifest["status"]["phase"] == "Running"
+        assert hub.tally.jobs == ({("", Phase.RUNNING): {KEY: epoch(THEN)}} if running else {})
