@@ -16,7 +16,7 @@ function obstacle({ cluster, message, remedy, permanent }) {
     "li",
     cluster && el("strong", `${cluster}: `),
     message,
-    permanent && [" ", badge("waiting won't help", "Failed")],
+    permanent && [" ", badge(cluster ? "never here" : "waiting won't help", "Failed")],
     remedy && el("small.quiet", `What would help: ${remedy}`),
   );
 }
@@ -39,7 +39,8 @@ function attemptsOf(history, end) {
   history.forEach((entry, index) => {
     state = Object.hasOwn(STATES, entry.event) ? STATES[entry.event] : state;
     const next = history[index + 1];
-    const number = entry.attempt;
+    // The wait after a stop belongs to the attempt that it leads to.
+    const number = entry.event === "Stopped" ? (next?.attempt ?? entry.attempt + 1) : entry.attempt;
     const attempt = attempts.get(number) ?? attempts.set(number, { number, stretches: [] }).get(number);
     if (state === "Starting" || state === "Running") attempt.cluster = entry.cluster;
     attempt.stretches.push({ state, from: seconds(entry.at), to: next ? seconds(next.at) : end });

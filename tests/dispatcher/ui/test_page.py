@@ -59,7 +59,7 @@ class Recorded:
             (1, "Queued"),
             (1, "Running"),
             (1, "Disrupted"),
-            (2, "Stopped"),
+            (1, "Stopped"),
             (2, "Running"),
             (2, "constructor"),
         ]
