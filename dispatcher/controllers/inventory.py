@@ -26,6 +26,8 @@ class _Item(NamedTuple):
     users: frozenset[str]
     withheld: bool = False
     """The member's own, and not marked as shared with the fleet."""
+    token_of: str | None = None
+    """The ServiceAccount whose token this Secret holds."""
 
 
 class Inventory:
@@ -62,6 +64,10 @@ class Inventory:
         item = self._caches["ServiceAccount"].items.get((namespace, name))
         return item is not None and item.withheld
 
+    def token_of(self, namespace: str, secret: str) -> str | None:
+        item = self._caches["Secret"].items.get((namespace, secret))
+        return item.token_of if item else None
+
     def observe(self, manifest: Json) -> None:
         self._caches[manifest["kind"]].observe(manifest)
 
@@ -75,7 +81,8 @@ class Inventory:
         if not self.is_ours(manifest):
             labels = meta.get("labels") or {}
             withheld = labels.get(names.SHARED) != "true" and labels.get(names.HUB) != self._hub
-            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld)
+            account = (meta.get("annotations") or {}).get("kubernetes.io/service-account.name")
+            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld, account)
         digest = meta.get("annotations", {}).get(names.DIGEST, "")
         return _Item(name, meta["resourceVersion"], digest, supplies.users_of(meta["labels"]))
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from dispatcher.controllers.fleet import Fleet
@@ -26,6 +27,13 @@ _RETRY_SECONDS = 2
 _MOST_VERDICTS = 20_000
 
 _Question = tuple[str, ...]
+
+
+class _Access(NamedTuple):
+    """How a job could come by a ServiceAccount: by its name, or by a Secret that holds its token."""
+
+    accounts: frozenset[str]
+    secrets: frozenset[str]
 
 
 class Unconfined(InvalidJob):
@@ -94,28 +102,30 @@ class Security:
         """The last word before a copy is made, whatever has changed since its plan. Raises InvalidJob."""
         await self.review(source, manifest)
         self.check(source, manifest)
-        level, accounts = self.level(source.namespace), _accounts(source, manifest)
-        if level and (obstacle := self._obstacle(source.namespace, level, accounts, cluster)):
+        level = self.level(source.namespace)
+        if level and (
+            obstacle := self._obstacle(source.namespace, level, _access(source, manifest), cluster)
+        ):
             raise Unconfined("metadata.namespace", obstacle.message, obstacle.remedy)
 
     def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:
         """For the planner, which then follows changes on the members by itself."""
         if not (level := self.level(source.namespace)):
             return ()
-        usual = _accounts(source, source.manifest)
-        accounts = {name: _accounts(source, manifest) for name, manifest in overridden.items()}
-        if not (usual or any(accounts.values())):
-            return ()
-        return (Plugin("pod-security", _Filter(self._obstacle, source.namespace, level, usual, accounts)),)
+        usual = _access(source, source.manifest)
+        others = {name: _access(source, manifest) for name, manifest in overridden.items()}
+        return (Plugin("pod-security", _Filter(self._obstacle, source.namespace, level, usual, others)),)
 
-    def _obstacle(
-        self, namespace: str, level: str, accounts: frozenset[str], cluster: Cluster
-    ) -> Obstacle | None:
+    def _obstacle(self, namespace: str, level: str, access: _Access, cluster: Cluster) -> Obstacle | None:
         member = self._fleet.members.get(cluster.name)
-        if not (accounts and member and member.view):
+        if not (member and member.view):
+            return None
+        inventory = member.view.inventory
+        tokens = filter(None, (inventory.token_of(namespace, secret) for secret in access.secrets))
+        if not (accounts := access.accounts.union(tokens)):
             return None
         there = cluster.catalog.all(Namespace).get(namespace)
-        withheld = partial(member.view.inventory.withholds_account, namespace)
+        withheld = partial(inventory.withholds_account, namespace)
         return confinement.unsafe_on_member(
             namespace, level, accounts, there.labels if there else None, withheld
         )
@@ -154,19 +164,24 @@ class Security:
 class _Filter:
     """A value and not a closure, so that a job's ticket equals its last one while nothing has changed."""
 
-    obstacle: Callable[[str, str, frozenset[str], Cluster], Obstacle | None]
+    obstacle: Callable[[str, str, _Access, Cluster], Obstacle | None]
     namespace: str
     level: str
-    accounts: frozenset[str]
-    overridden: dict[str, frozenset[str]]
+    usual: _Access
+    overridden: dict[str, _Access]
 
     def __call__(self, _: Choice, cluster: Cluster) -> Obstacle | None:
-        accounts = self.overridden.get(cluster.name, self.accounts)
-        return self.obstacle(self.namespace, self.level, accounts, cluster)
+        return self.obstacle(
+            self.namespace, self.level, self.overridden.get(cluster.name, self.usual), cluster
+        )
 
 
-def _accounts(source: HubJob, manifest: Json) -> frozenset[str]:
-    return confinement.accounts_of(source.kind, manifest, _gang(source, manifest))
+def _access(source: HubJob, manifest: Json) -> _Access:
+    references = source.sizing.references if manifest is source.manifest else source.kind.references(manifest)
+    return _Access(
+        confinement.accounts_of(source.kind, manifest, _gang(source, manifest)),
+        frozenset(each.name for each in references if each.kind == "Secret"),
+    )
 
 
 def _gang(source: HubJob, manifest: Json) -> Gang:

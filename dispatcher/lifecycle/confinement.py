@@ -118,7 +118,7 @@ def unsafe_on_member(
     for account in filter(withheld, sorted(accounts - {_DEFAULT})):
         return Obstacle(
             "ServiceAccountNotShared",
-            f"serviceAccountName: {namespace}/{account} is this member's own, and may be stronger",
+            f"the ServiceAccount {namespace}/{account} is this member's own, and may be stronger",
             f"use another name, or have the member's admin label it {names.SHARED}=true",
             permanent=True,
             personal=True,

@@ -153,6 +153,12 @@ def test_install_failover_upgrade_uninstall_and_reinstall(release):
     assert not hub.find(FLEET_QUEUE, names.DEFAULT_QUEUE)
     release.assert_never_refused()
 
+    old = hub.get(SECRET, "member-east", SYSTEM)["data"]
+    east.delete(SECRET, f"fleet-dispatcher-hub-{identity}", SYSTEM)
+    dispatcher("--kubeconfig", fleet.kubeconfig(), *join)
+    assert hub.get(SECRET, "member-east", SYSTEM)["data"] != old
+    user.reaches(user.submit(batch("rotated", queue=queue)), "Running")
+
     release.controller.stop()
     release.helm("uninstall", NAME)
     assert not hub.find(DEPLOYMENT, NAME, SYSTEM) and not hub.find(CLUSTER_ROLE, f"{NAME}-controller")

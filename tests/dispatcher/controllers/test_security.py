@@ -105,7 +105,11 @@ def test_the_hubs_level_holds_on_a_member_whose_namespace_has_none(user):
         user.reaches(job, "Running")
     assert dry_runs(hub) == calls + 1
 
-    user.create(SERVICE_ACCOUNT, "strong", "east", metadata={"namespace": namespace})
+    user.create(SERVICE_ACCOUNT, "strong", "east")
+    token = {"annotations": {"kubernetes.io/service-account.name": "strong"}}
+    user.create(SECRET, "token", "east", type="kubernetes.io/service-account-token", metadata=token)
+    mount = {"volumes": [{"name": "token", "secret": {"secretName": "token"}}]}
+    mounter = user.submit(batch("mounter", pod=mount, clusters=EAST))
     borrower = user.submit(batch("borrower", pod={"serviceAccountName": "strong"}, clusters=EAST))
     patched = user.submit(batch("patched", clusters=EAST))
     driver = user.submit(spark("driver", clusters=EAST))
@@ -118,6 +122,7 @@ def test_the_hubs_level_holds_on_a_member_whose_namespace_has_none(user):
     label(east, NAMESPACE, namespace, None, {ENFORCE: "baseline"})
     user.reaches(driver, "Running")
     stopped_by(borrower, "ServiceAccountNotShared")
+    stopped_by(mounter, "ServiceAccountNotShared")
     label(east, SERVICE_ACCOUNT, "strong", namespace, {names.SHARED: "true"})
     user.reaches(borrower, "Running")
 

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from dispatcher.api import names
 from dispatcher.setup.manifest import READ, rule
+from tests.accounts import account_kubeconfig
 from tests.browser import browser_page
 from tests.commands import kubeconfig_with
 from tests.jobs import GPU, batch, pytorch
@@ -31,7 +32,7 @@ def test_the_page_follows_a_failover_and_shows_each_caller_only_their_own(user, 
     job = user.submit(pytorch(workers=1, queue=queue, clusters=f"{names.CLUSTER}=east"))
     user.reaches(job, "Running")
     user.submit(batch("next", queue=queue))
-    narrow = kubeconfig_with(user, tmp_path, "reader", rule(READ, "dispatches", names.GROUP))
+    kubeconfig_with(user, tmp_path, "reader", rule(READ, "dispatches", names.GROUP))
 
     with browser_page() as page:
         with served(user.fleet.kubeconfig()) as url:
@@ -46,10 +47,7 @@ def test_the_page_follows_a_failover_and_shows_each_caller_only_their_own(user, 
             expect(page.locator(".lane")).to_have_text(["1east", "2east"])
             expect(page.locator(".events")).to_contain_text("Disrupted")
 
-        config = json.loads(narrow.read_text())
-        config["contexts"][0]["context"]["namespace"] = user.namespace
-        narrow.write_text(json.dumps(config))
-        with served(narrow) as url:
+        with served(account_kubeconfig(user.fleet, user.namespace, "reader", tmp_path)) as url:
             page.goto(url)
             expect(page.locator("#count")).to_have_text("2 jobs")
             expect(page.locator("#hub")).to_contain_text(f"namespace {user.namespace}")
