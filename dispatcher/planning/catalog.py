@@ -24,17 +24,20 @@ class Claim:
     shared: bool
     single_pod: bool
     going: bool
+    pending: bool
+    """Naming a volume doesn't bind it."""
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> Claim:
         metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+        phase = (manifest.get("status") or {}).get("phase")
         return cls(
             spec.get("volumeName") or None,
             spec.get("storageClassName") or None,
             shared=(metadata.get("labels") or {}).get(names.SHARED) == "true",
             single_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
-            going=bool(metadata.get("deletionTimestamp"))
-            or (manifest.get("status") or {}).get("phase") == "Lost",
+            going=bool(metadata.get("deletionTimestamp")) or phase == "Lost",
+            pending=phase == "Pending",
         )
 
 

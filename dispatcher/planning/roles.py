@@ -138,11 +138,11 @@ def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> st
 
 
 def _claim_nodes(name: str, claim: Claim, catalog: Catalog) -> NodeRule:
-    if claim.volume:
+    if claim.volume and not claim.pending:
         volume = catalog.all(Volume).get(claim.volume)
         return volume.nodes if volume else ANY_NODE
     storage = catalog.all(StorageClass).get(claim.storage_class or "")
-    if not claim.storage_class or (storage and not storage.waits_for_pod):
+    if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
         raise Refused(Obstacle("ClaimUnbound", f"the claim {name} is not bound to a volume", "provide one"))
     return storage.nodes if storage else ANY_NODE
 

@@ -266,6 +266,17 @@ def test_a_bound_volume_keeps_pods_in_its_zone():
     assert by_zone(fitted(east, role(2, **mounting("data")))) == {"b": 2}
 
 
+def test_a_claim_that_names_a_volume_is_waited_for_until_it_is_bound():
+    spec = {"volumeName": "disk", "storageClassName": "disks"}
+    east = cluster(
+        node("n1"), thing("PersistentVolumeClaim", "data", "default", spec=spec, status={"phase": "Pending"})
+    )
+    assert plan_on(demand(role(**mounting("data"))), east, 0).code == "ClaimUnbound"
+
+    assert east.note(thing("PersistentVolumeClaim", "data", "default", spec=spec, status={"phase": "Bound"}))
+    assert fitted(east, role(**mounting("data"))).mode is GangMode.RESERVE
+
+
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
