@@ -4,6 +4,7 @@ The hub has no nodes, so the chart's pods never run. A process stands in for the
 arguments and settings.
 """
 
+import json
 import re
 
 import pytest
@@ -109,7 +110,7 @@ def test_install_failover_upgrade_uninstall_and_reinstall(release):
     fleet, hub, east = release.fleet, release.hub, release.fleet.api("east")
     theirs = schemaless_crd("kubeflow.org/v1", "TFJob", "tfjobs")
     theirs["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = "the operator's own"
-    theirs = hub.create(CRD, theirs)
+    theirs = json.loads(hub.request("POST", CRD.path(), params={"fieldManager": "operator"}, body=theirs))
     elsewhere = helm("install", NAME, ROOT / CHART, kubeconfig=fleet.kubeconfig(), check=False)
     assert "--namespace fleet-dispatcher" in elsewhere.stderr
 
