@@ -10,7 +10,8 @@ import pytest
 
 from dispatcher.cli import main
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
-from dispatcher.kube.resource import ROLE, ROLE_BINDING, SERVICE_ACCOUNT
+from dispatcher.kube.resource import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
+from dispatcher.setup.applying import apply_all
 from dispatcher.setup.manifest import grant
 
 
@@ -49,14 +50,22 @@ def saved(folder, *manifests):
     return path
 
 
-def kubeconfig_with(user, folder, name, *rules):
-    """Of somebody who has only these rights, in the user's namespace."""
+def kubeconfig_with(user, folder, name, *rules, everywhere=None):
+    """Of somebody who has only these rights in the user's namespace, and the ClusterRole `everywhere`."""
     account = user.create(SERVICE_ACCOUNT, name)
     subject = {"kind": "ServiceAccount", "name": name, "namespace": user.namespace}
-    for resource, manifest in zip((ROLE, ROLE_BINDING), grant(name, subject, rules, user.namespace), strict=True):
-        user.hub.create(resource, manifest)
-    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "metadata": account["metadata"]}
+    apply_all(user.hub, grant(name, subject, rules, user.namespace))
+    if everywhere:
+        role = {"apiGroup": CLUSTER_ROLE.group, "kind": CLUSTER_ROLE.kind, "name": everywhere}
+        user.create(CLUSTER_ROLE_BINDING, f"{user.namespace}-{name}", roleRef=role, subjects=[subject])
+    request = {
+        "apiVersion": "authentication.k8s.io/v1",
+        "kind": "TokenRequest",
+        "metadata": account["metadata"],
+    }
     token = user.hub.create(SERVICE_ACCOUNT, request, subresource="token")["status"]["token"]
     cluster = Credentials(read_kubeconfig(user.fleet.kubeconfig())).cluster
-    (path := folder / f"{name}.kubeconfig").write_text(json.dumps(single_context(name, cluster, {"token": token})))
+    (path := folder / f"{name}.kubeconfig").write_text(
+        json.dumps(single_context(name, cluster, {"token": token}))
+    )
     return path

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
 from dispatcher.cli import admin, demo, files, jobs, listing, members, queues, sandbox, simulate, subsets, ui
 from dispatcher.cli.session import with_session
@@ -68,6 +69,9 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(command_first(sys.argv[1:] if arguments is None else arguments))
     except (DispatcherError, ApiError, OSError) as error:
-        for line in str(error).split("\n"):
-            say(f"error: {line}", err=True)
-        sys.exit(1)
+        problem = str(error)
+    except ValidationError as error:
+        problem = f"the hub has a {error.title} that this command can't read; use the hub's version of it"
+    for line in problem.split("\n"):
+        say(f"error: {line}", err=True)
+    sys.exit(1)

@@ -1,4 +1,7 @@
-"""The commands that set a fleet up and run its controller."""
+"""The commands that set a fleet up and run its controller.
+
+Each imports its own machinery: every CRD's models, or the whole controller, would slow all other commands.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +14,6 @@ from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
 from dispatcher.cli.text import Table, counted, say
 from dispatcher.client import DispatcherError
-from dispatcher.setup import install as installing
-from dispatcher.setup import join as joining
-from dispatcher.setup.doctor import examine
 
 _LOOPBACK = "127.0.0.1"
 
@@ -22,6 +22,8 @@ MemberContext = Annotated[str | None, typer.Option(help="The context in the memb
 
 def install(session: Session) -> None:
     """Make a cluster a hub. Safe to repeat."""
+    from dispatcher.setup import install as installing
+
     done = installing.install(session.hub)
     if not session.emit(done):
         for name in done.kept_crds:
@@ -48,6 +50,8 @@ def join(
     ] = False,
 ) -> None:
     """Add a member, with a least-privilege ServiceAccount on it. Safe to repeat."""
+    from dispatcher.setup import join as joining
+
     labels = parse_labels(label or [])
     options = joining.JoinOptions(member_context, labels, distribute, copy_roles, autoscaling)
     member = joining.join(session.hub, name, member_kubeconfig, options)
@@ -67,6 +71,8 @@ def leave(
     ] = False,
 ) -> None:
     """Remove a member and its credentials."""
+    from dispatcher.setup import join as joining
+
     lost = joining.leave(session.hub, cluster, member_kubeconfig, member_context, force)
     if not session.emit({"name": cluster, "lostJobs": lost}):
         for job in lost:
@@ -83,6 +89,8 @@ def doctor(
     ] = True,
 ) -> None:
     """Check the hub, the controller and every member. Exits 1 if anything is wrong."""
+    from dispatcher.setup.doctor import examine
+
     findings = examine(session.hub, probe)
     if not session.emit(findings):
         Table("WHERE", "CHECK", "RESULT", "DETAIL").print(
@@ -103,7 +111,6 @@ def run(
 ) -> None:
     """Run the controller in the foreground."""
     address, settings = parse_address(listen), read_settings(config) if config else Settings()
-    # Imported here, since it brings the asyncio client and OpenTelemetry, which no other command needs.
     from dispatcher.controllers.run import run as run_controller
 
     raise typer.Exit(run_controller(session.kubeconfig, session.context, address, leader_elect, settings))

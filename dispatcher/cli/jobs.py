@@ -27,7 +27,9 @@ def why(session: Session, job: JobName) -> None:
     explanation = session.client.why(job)
     if session.emit(explanation):
         return
-    say(headline(explanation))
+    # A queued job's reason only sums up the obstacles that follow.
+    repeats = explanation.phase is Phase.QUEUED and explanation.obstacles
+    say(headline(explanation.but(reason="") if repeats else explanation))
     if explanation.outlook:
         print_outlook(explanation.outlook)
     else:
@@ -139,7 +141,7 @@ def move(
 def headline(status: JobStatus) -> str:
     where = f" on {status.cluster}" if status.cluster else f" in {status.queue}" if status.queue else ""
     attempt = f", attempt {status.attempt}" if status.attempt > 1 else ""
-    reason = f": {status.reason}" if status.reason else ""
+    reason = "" if status.reason in ("", f"{status.phase}{where}") else f": {status.reason}"
     return f"{status} {'' if status.phase.finished else 'is '}{status.phase}{where}{attempt}{reason}"
 
 

@@ -65,6 +65,7 @@ def _get_jobs(
     session: Session, words: list[str], everywhere: bool, selector: str | None, watch: bool, on: str | None
 ) -> None:
     client = session.client
+    words = [] if words == ["jobs"] else words  # Only batch Jobs are `job`, or `jobs.batch`.
     kind = kind_named(words[0]) if len(words) == 1 else None
     if words and not kind and (everywhere or selector or on):
         raise typer.BadParameter("a job's name takes none of -A, -l and --on")

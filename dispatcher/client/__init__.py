@@ -1,19 +1,11 @@
 """The Python API. Programs import it from `dispatcher`."""
 
-from dispatcher.api.dispatch import Phase
-from dispatcher.client.client import Client
-from dispatcher.client.errors import ControllerUnavailable, DispatcherError, JobNotFound, WaitTimeout
-from dispatcher.client.jobs import Job, JobStatus
-from dispatcher.kube.errors import ApiError
-
-__all__ = [
-    "ApiError",
-    "Client",
-    "ControllerUnavailable",
-    "DispatcherError",
-    "Job",
-    "JobNotFound",
-    "JobStatus",
-    "Phase",
-    "WaitTimeout",
-]
+from dispatcher.api.dispatch import Phase as Phase
+from dispatcher.client.client import Client as Client
+from dispatcher.client.errors import ControllerUnavailable as ControllerUnavailable
+from dispatcher.client.errors import DispatcherError as DispatcherError
+from dispatcher.client.errors import JobNotFound as JobNotFound
+from dispatcher.client.errors import WaitTimeout as WaitTimeout
+from dispatcher.client.jobs import Job as Job
+from dispatcher.client.jobs import JobStatus as JobStatus
+from dispatcher.kube.errors import ApiError as ApiError

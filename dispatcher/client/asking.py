@@ -18,7 +18,7 @@ from jobkinds.gang import Json
 
 T = TypeVar("T")
 
-_NOTICE_SECONDS = 3
+_NOTICE_SECONDS = 4
 """A controller that runs answers a question, or says that it is at work on it, well within this."""
 _QUERIES = resource_of(Query)
 
@@ -60,10 +60,11 @@ def ask(
 
 def _sealed_answer(hub: Hub, name: str) -> str:
     """Polls, because the right to watch one Query would be the right to see everybody's."""
-    asked, pause = time.monotonic(), 0.01
+    # Only the pauses count: when the hub or this machine is slow, so is the controller.
+    waited, pause = 0.0, 0.01
     while True:
         time.sleep(pause)
-        waited = time.monotonic() - asked
+        waited += pause
         query = hub.find(Query, name)
         if query and query.status.answer:
             return query.status.answer
@@ -71,4 +72,4 @@ def _sealed_answer(hub: Hub, name: str) -> str:
             raise ControllerUnavailable(
                 "no controller answers; see that `dispatcher run` or the chart's Deployment is running"
             )
-        pause = min(pause * 1.5, 0.4)
+        pause = min(pause * 1.5, 0.25)

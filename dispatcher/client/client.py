@@ -16,14 +16,14 @@ from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
 from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.sizing import Source, manifests_in, size_jobs
 from dispatcher.client.submission import Submission, Submitter
-from dispatcher.kube.errors import Forbidden, NotFound
+from dispatcher.kube.errors import Forbidden, NotFound, Unreachable
 from dispatcher.query.answers import Outlook
 from dispatcher.query.questions import CheckQuestion, LogQuestion, WhyQuestion
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
 _DISPATCHES = resource_of(Dispatch)
-_RECHECK_SECONDS = 5
+_FIRST_WATCH_SECONDS, _LONGEST_WATCH_SECONDS = 0.5, 120
 
 
 class Client:
@@ -194,20 +194,23 @@ class Client:
         job = located.job
         yield located.status
         fields = f"metadata.name={names.dispatch_name(job.kind, job.name)}"
+        # A job that goes while it has no Dispatch causes no event here, so each watch ends in a fresh look.
+        seconds = _FIRST_WATCH_SECONDS
         while (left := deadline - time.monotonic()) > 0:
-            # A job that is deleted before it has a Dispatch causes no event here, so we look now and then.
-            timeout = min(left, _RECHECK_SECONDS)
-            seen = False
-            for change, item in self._hub.api.watch(
-                _DISPATCHES, job.namespace, fields=fields, timeout=timeout
-            ):
-                if located.owns(dispatch := Dispatch.model_validate(item)):
-                    seen = True
-                    yield JobStatus.from_dispatch(dispatch)
-                    if change == "DELETED":
-                        raise JobNotFound(f"{job} was deleted")
-            if not seen:
+            try:
+                changes = self._hub.api.watch(
+                    _DISPATCHES, job.namespace, fields=fields, timeout=min(left, seconds)
+                )
+                for change, item in changes:
+                    if located.owns(dispatch := Dispatch.model_validate(item)):
+                        yield JobStatus.from_dispatch(dispatch)
+                        if change == "DELETED":
+                            raise JobNotFound(f"{job} was deleted")
                 located = self._locate(job)
+            except Unreachable:
+                time.sleep(min(left, _FIRST_WATCH_SECONDS))  # A long wait outlasts a restart of the hub.
+            else:
+                seconds = min(2 * seconds, _LONGEST_WATCH_SECONDS)
 
     def _selected(
         self, selector: str, namespace: str | None, only: Job | None = None

@@ -124,7 +124,7 @@ def locate(hub: Hub, job: str | Job, namespace: str) -> Located:
     named = kind_named(word)
     if word and not named:
         known = ", ".join(sorted({kind.kind for kind in KINDS}))
-        raise DispatcherError(f"{word!r} is not a kind of job; the kinds are {known}")
+        raise DispatcherError(f"{word!r} is not a kind of job; the kinds are {known}, and `get -M` takes any")
     kinds = [kind for kind in KINDS if not named or kind.kind == named.kind]
     found = [located for kind in kinds if (located := _look_up(hub, kind, name, namespace))]
     if not found:

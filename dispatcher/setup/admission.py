@@ -117,6 +117,10 @@ def _queries_policy() -> list[Json]:
         "expression": f"object.spec.question in {json.dumps(list(query.RIGHTS))}",
         "message": "the hub doesn't know this question: run `dispatcher install` with this version",
     }
+    removable = {
+        "expression": "object.metadata.?finalizers.orValue([]).size() == 0",
+        "message": "a Query takes no finalizer, since the controller must be able to delete it",
+    }
     checks = [
         {
             "expression": f"object.spec.question != '{question}' || {allowed(right)}",
@@ -125,7 +129,9 @@ def _queries_policy() -> list[Json]:
         }
         for question, right in query.RIGHTS.items()
     ]
-    return deny_policy(query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, *checks)
+    return deny_policy(
+        query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, removable, *checks
+    )
 
 
 def _labelled(obj: str, label: str) -> str:

@@ -1,6 +1,7 @@
 """Checks the hub, and has the controller check the members."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from dispatcher.api import names
 from dispatcher.client.asking import ask
@@ -19,7 +20,8 @@ _INSTALL = "run `dispatcher install`, or upgrade the chart"
 
 
 def examine(hub: Hub, probe: bool = True) -> list[Finding]:
-    hub.identity()
+    with suppress(Forbidden):
+        hub.identity()  # Refuses a cluster that is no hub.
     return [
         *_check(hub, "crds", _crds, "it serves every kind, and ours are of this version"),
         *_check(hub, "admission", _admission, "it refuses our jobs' pods, and questions without the right"),

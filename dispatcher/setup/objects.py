@@ -66,6 +66,7 @@ def user_roles() -> list[Json]:
         *(rule(READ, each["spec"]["names"]["plural"], each["spec"]["group"]) for each in placement),
         rule(READ, "events"),
         rule("get", "namespaces pods/log"),
+        rule("list", "pods"),
     ]
     submitter = [*viewer, *job_rules("create update patch delete")]
     operator = [*viewer, *job_rules("patch"), rule("patch", "memberclusters", names.GROUP)]

@@ -9,7 +9,7 @@ from dispatcher.controllers.answers.sources import Sources
 from dispatcher.controllers.member import Member
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
-from dispatcher.kube.resource import SELF_ACCESS_REVIEW
+from dispatcher.query.access import missing_rights
 from dispatcher.query.answers import Finding, findings_or_ok
 from dispatcher.query.probe import HandOverProbe
 from dispatcher.query.questions import DoctorQuestion
@@ -178,30 +178,8 @@ class Checkup:
 
 
 async def _rights(member: Member, api: Api) -> Finding:
-    async def allowed(namespace: str | None, group: str, resource: str, verb: str) -> bool:
-        resource, _, subresource = resource.partition("/")
-        asked = {
-            "namespace": namespace,
-            "group": group,
-            "resource": resource,
-            "subresource": subresource,
-            "verb": verb,
-        }
-        review = await api.create(SELF_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked}})
-        return bool(review["status"]["allowed"])
-
     spec = member.record.spec
-    needs = {
-        (namespace, rule["apiGroups"][0], resource, verb): None
-        for namespace, rules in member_rights(copy_roles=spec.copy_roles, distribute=spec.distribute).items()
-        for rule in rules
-        for resource in rule["resources"]
-        for verb in rule["verbs"]
-    }
-    verdicts = await asyncio.gather(*(allowed(*need) for need in needs))
-    missing = [
-        f"{verb} {resource}" for (*_, resource, verb), ok in zip(needs, verdicts, strict=True) if not ok
-    ]
+    missing = await missing_rights(api, member_rights(copy_roles=spec.copy_roles, distribute=spec.distribute))
     finding = Finding(
         check="rights", subject=member.name, result="ok", message="the hub has all that it needs"
     )

@@ -13,6 +13,7 @@ from dispatcher.controllers.answers import prospects, surveys
 from dispatcher.controllers.answers.checkup import Checkup
 from dispatcher.controllers.answers.logs import Logs
 from dispatcher.controllers.answers.sources import Sources
+from dispatcher.kube import calls
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.query import questions
@@ -23,7 +24,7 @@ from jobkinds.gang import Json
 log = logging.getLogger(__name__)
 
 _QUERIES = resource_of(Query)
-_PROMPT_SECONDS = 0.7
+_PROMPT_SECONDS = 0.5
 _COLLECTION_SECONDS = 15
 """How long an answer waits for its asker, who deletes the Query on reading it."""
 _MOST_AT_ONCE = 500
@@ -77,7 +78,9 @@ class Desk:
 
     async def _write(self, query: Query, status: Json) -> None:
         patch = {"metadata": {"uid": query.metadata.uid}, "status": status}
-        await self._api.patch(_QUERIES, query.name, None, patch, subresource="status")
+        call = calls.patch(_QUERIES, query.name, None, patch, "merge", "status")
+        # A busy controller must not look like one that is down, so its sign of life skips the line.
+        await self._api.send(call, exempt="accepted" in status)
 
     async def _reply(self, spec: QuerySpec) -> Json:
         try:

@@ -162,7 +162,7 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], questi
             f"the job has no role {question.role!r}; it has {', '.join(each.role for each in roles)}"
         )
     if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
-        raise Refused(f"{role.role} has {role.count} pods, so its indexes end at {role.count - 1}")
+        raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
     kind = records.kind_of(dispatch)
     # A replacement comes before the pod that it replaces.
     ranked = sorted(
@@ -171,8 +171,12 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], questi
             (True, -pod.created, pod.name) if pod.stage is Stage.FAILED else (False, pod.created, pod.name)
         ),
     )
-    indexed = {kind.pod_index(pod.labels): pod for pod in reversed(ranked)} if kind else {}
-    pod = indexed.get(question.index) if None not in indexed else dict(enumerate(ranked)).get(question.index)
+    numbered = {
+        index: pod for pod in reversed(ranked) if kind and (index := kind.pod_index(pod.labels)) is not None
+    }
+    by_index = numbered or dict(enumerate(ranked))
+    # Spark numbers its executors from 1, and never uses a number twice.
+    pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
     if pod is None:
         raise _NoLog(f"it has no pod {role.role} {question.index} on {placement.cluster}")
     if not (pod.stage is Stage.RUNNING or pod.finished or (question.container and pod.node)):

@@ -59,6 +59,18 @@ def test_check_and_why_tell_not_now_from_never(user, tmp_path):
     assert never.out.count("(never)") == 3
 
 
+def test_logs_names_what_it_cannot_find(user):
+    cli = commands_of(user)
+    cluster = user.reaches(user.submit(jobs.spark()), "Running").cluster
+    assert cli("why", "etl").out == f"sparkapplication/etl is Running on {cluster}\n"
+    for flags, pod in (((), "-driver"), (("--role", "executor"), "-exec-1")):
+        line = cli("logs", "etl", "--tail", "1", "-o", "json", *flags).json
+        assert (line["text"], line["pod"].endswith(pod)) == ("working", True)
+    assert "it has driver, executor" in cli("logs", "etl", "--role", "Worker", code=1).err
+    assert "indexes of driver end at 0" in cli("logs", "etl", "--index", "1", code=1).err
+    assert "no container 'side'" in cli("logs", "etl", "-c", "side", code=1).err
+
+
 def test_watch_prints_each_change(user):
     command = ["-m", "dispatcher", "--kubeconfig", user.fleet.kubeconfig(), "get", "-n", user.namespace, "-w"]
     with subprocess.Popen(

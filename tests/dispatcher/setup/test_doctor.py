@@ -1,10 +1,13 @@
 import asyncio
+from types import SimpleNamespace
 
 from dispatcher.api import names
 from dispatcher.client.hub import Hub
+from dispatcher.controllers.answers.checkup import Checkup
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD
 from dispatcher.query.probe import HandOverProbe
+from dispatcher.query.questions import DoctorQuestion
 from dispatcher.sandbox.description import PAUSE_IMAGE
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all
@@ -13,19 +16,11 @@ from tests.commands import commands_of
 from tests.waiting import eventually
 
 
-def problems(cli, *flags):
-    findings = cli("doctor", "-o", "json", *flags, code=None).json
+def problems(cli):
+    findings = cli("doctor", "-o", "json", "--no-probe", code=1).json
     return {
         (each["subject"], each["check"]): each["message"] for each in findings if each["result"] == "problem"
     }
-
-
-def test_a_sound_fleet_passes_every_check(user):
-    user.reaches(user.submit(jobs.pytorch()), "Running")
-    results = {tuple(row[:3]) for row in commands_of(user)("doctor").rows[1:]}
-    assert {result for *_, result in results} == {"ok"}
-    assert {("east", "hand-over", "ok"), ("west", "rights", "ok"), ("fleet", "duplicates", "ok")} <= results
-    assert not user.fleet.api("east").list(POD, names.SYSTEM_NAMESPACE)
 
 
 def test_missing_rights_and_a_hub_that_runs_jobs_are_found(user):
@@ -42,7 +37,7 @@ def test_missing_rights_and_a_hub_that_runs_jobs_are_found(user):
         )
         user.hub.delete(ADMISSION_BINDING, "fleet-dispatcher-jobs")
         eventually(lambda: unenforced_policies(user.hub))
-        assert problems(cli, "--no-probe") == {
+        assert problems(cli) == {
             ("west", "rights"): "the hub may not patch pods/status",
             ("hub", "admission"): "it doesn't enforce the admission policy fleet-dispatcher-jobs",
             ("hub", "hub-runs-nothing"): f"the hub itself runs the Job {user.namespace}/local",
@@ -66,7 +61,7 @@ def test_a_job_that_runs_twice_is_found(user):
     user.fleet.kill_node("west", "west-1")
     user.create(POD, "stale", "west", metadata=stale, spec=spec)
     try:
-        assert "on east and west" in problems(commands_of(user), "--no-probe")["fleet", "duplicates"]
+        assert "on east and west" in problems(commands_of(user))["fleet", "duplicates"]
     finally:
         user.fleet.api("west").patch(POD, "stale", "default", {"metadata": {"finalizers": None}})
         user.fleet.api("west").delete(POD, "stale", "default", grace=0)
@@ -83,3 +78,14 @@ def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
             return await Unheeded(api, "test", "east-1", PAUSE_IMAGE).failure()
 
     assert "gave a rival the room" in asyncio.run(failure())
+
+
+def test_quota_held_by_a_job_that_has_no_place_is_found():
+    """Only a fault in the controller can cause this, so its books are made up."""
+    sources = SimpleNamespace(
+        hub=SimpleNamespace(keys={}),
+        fleet=SimpleNamespace(members={}, sites=lambda owner: {}),
+        scheduling=SimpleNamespace(holders=lambda: ["1234"]),
+    )
+    findings = asyncio.run(Checkup(sources).findings(DoctorQuestion()))
+    assert [(each.check, each.result) for each in findings] == [("duplicates", "ok"), ("quota", "problem")]

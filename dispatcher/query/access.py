@@ -1,0 +1,45 @@
+"""Which of the rights that we need a member doesn't give us."""
+
+from collections.abc import Mapping
+
+from dispatcher.kube.api import Api
+from dispatcher.kube.resource import SELF_ACCESS_REVIEW, Resource
+from jobkinds.gang import Json
+
+_RULES_REVIEW = Resource(
+    SELF_ACCESS_REVIEW.group, "v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview", namespaced=False
+)
+_ANY_NAMESPACE = "default"
+
+
+async def missing_rights(api: Api, needed: Mapping[str | None, list[Json]]) -> list[str]:
+    """Each as `VERB RESOURCE`. The rules under None are needed in every namespace."""
+    missing: list[str] = []
+    for namespace, rules in needed.items():
+        review = await api.create(_RULES_REVIEW, {"spec": {"namespace": namespace or _ANY_NAMESPACE}})
+        held = [rule for rule in review["status"]["resourceRules"] if not rule.get("resourceNames")]
+        wanted = {
+            (group, resource, verb): None
+            for rule in rules
+            for group in rule["apiGroups"]
+            for resource in rule["resources"]
+            for verb in rule["verbs"]
+        }
+        for group, resource, verb in wanted:
+            # The list of rules leaves out what a cloud's own authoriser grants, so a gap is asked about.
+            listed = any(_covers(rule, group, resource, verb) for rule in held)
+            if not listed and not await _allowed(api, namespace, group, resource, verb):
+                missing.append(f"{verb} {resource}")
+    return missing
+
+
+def _covers(rule: Json, group: str, resource: str, verb: str) -> bool:
+    asked = {"apiGroups": group, "resources": resource, "verbs": verb}
+    return all({value, "*"} & set(rule.get(field, ())) for field, value in asked.items())
+
+
+async def _allowed(api: Api, namespace: str | None, group: str, resource: str, verb: str) -> bool:
+    resource, _, subresource = resource.partition("/")
+    asked = {"namespace": namespace, "group": group, "resource": resource, "subresource": subresource}
+    review = await api.create(SELF_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked | {"verb": verb}}})
+    return bool(review["status"]["allowed"])
