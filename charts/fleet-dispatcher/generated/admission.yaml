@@ -449,6 +449,8 @@ spec:
   validations:
   - {expression: 'object.spec.question in ["check", "preview", "why", "logs", "get", "queues", "nodes", "drain",
       "doctor"]', message: 'the hub doesn''t know this question: run `dispatcher install` with this version'}
+  - {expression: 'object.metadata.?finalizers.orValue([]).size() == 0', message: 'a Query takes no finalizer, since
+      the controller must be able to delete it'}
   - {expression: 'object.spec.question != ''check'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
     message: '`check` needs the right to get dispatches in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''preview'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',

@@ -74,6 +74,9 @@ rules:
 - apiGroups: ['']
   resources: [namespaces, pods/log]
   verbs: [get]
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -150,6 +153,9 @@ rules:
 - apiGroups: ['']
   resources: [namespaces, pods/log]
   verbs: [get]
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [list]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [create, update, patch, delete]
@@ -235,6 +241,9 @@ rules:
 - apiGroups: ['']
   resources: [namespaces, pods/log]
   verbs: [get]
+- apiGroups: ['']
+  resources: [pods]
+  verbs: [list]
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [patch]
