@@ -11,6 +11,7 @@ from dispatcher.api.settings import Settings
 from dispatcher.controllers.hub import Changes, Configuration, Hub
 from dispatcher.controllers.inventory import Name
 from dispatcher.controllers.member import Member, Wiring, probe
+from dispatcher.controllers.view import View
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.lifecycle.liveness import fell_silent_together
@@ -36,11 +37,13 @@ class Fleet:
         """It joined or left, or its spec, labels or standing changed."""
         self._hub, self._settings = hub, settings
         self._compared: set[Name] = set()
+        self._showing: dict[str, set[View]] = {}
         self._wiring = Wiring(
             hub.identity,
             settings,
             Signals(settings),
             self._compared,
+            self._showing,
             prepare,
             on_job=lambda owner: self.job_changed(None, owner),
             on_room=lambda name: self.room_changed(None, name),
@@ -71,12 +74,8 @@ class Fleet:
 
     def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, Site]:
         """What the named members show of a job, and any other that shows something."""
-        wanted = set(named)
-        return {
-            name: each.site(owner)
-            for name, each in self.members.items()
-            if name in wanted or each.shows(owner)
-        }
+        wanted = {*named, *(view.cluster.name for view in self._showing.get(owner, ()))}
+        return {name: self.members[name].site(owner) for name in sorted(wanted) if name in self.members}
 
     def owners_on(self, name: str) -> list[str]:
         """The jobs that a member shows, but for those that have finished and come to rest there."""

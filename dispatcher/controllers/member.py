@@ -42,6 +42,7 @@ class Wiring:
     settings: Settings
     signals: Signals
     compared: Container[Name]
+    showing: dict[str, set[View]]
     prepare: Callable[[str, Api], None]
     on_job: Callable[[str], None]
     on_room: Callable[[str], None]
@@ -96,6 +97,7 @@ class Member:
             wiring.signals,
             copy_roles=self.record.spec.copy_roles,
             compared=wiring.compared,
+            showing=wiring.showing,
             on_job=self._on_job,
             on_room=lambda: wiring.on_room(self.name),
         )
@@ -125,7 +127,7 @@ class Member:
         )
 
     def shows(self, owner: str) -> bool:
-        return self.view is not None and (owner in self.view.traces or owner in self.view.inventory.used_by)
+        return self.view is not None and self.view.shows(owner)
 
     def site(self, owner: str) -> Site:
         if self.view is None:

@@ -77,14 +77,17 @@ class View:
         *,
         copy_roles: bool,
         compared: Container[Name],
+        showing: dict[str, set["View"]],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
         self.cluster = cluster
         self.traces: dict[str, Traces] = {}
+        self._showing = showing
+        """The whole fleet's index of the views that show each job."""
         self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = Nodes(api, cluster, signals, self._on_trouble, on_room)
-        self.inventory = Inventory(api, cluster, hub, copy_roles, compared, on_job, on_room)
+        self.inventory = Inventory(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
         self.pods = Cache(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {resource: Cache(api, resource, _essentials, self._on_rule) for resource in _RULES}
         self.kinds = Served(api, JOB_KINDS, self._job_cache, self._on_kinds)
@@ -118,10 +121,17 @@ class View:
         """Frees the records of a view that was closed, without waiting for the garbage collector."""
         for cache in self.caches:
             cache.clear()
-        self.traces.clear()
+        while self.traces:
+            self._reindex(self.traces.popitem()[0])
+
+    def shows(self, owner: str) -> bool:
+        return owner in self.traces or owner in self.inventory.used_by
 
     def traces_of(self, owner: str) -> Traces:
-        return self.traces.get(owner) or self.traces.setdefault(owner, Traces())
+        if owner not in self.traces:
+            self.traces[owner] = Traces()
+            self._reindex(owner)
+        return self.traces[owner]
 
     def forget(self, owner: str, live_serials: set[int], now: float) -> None:
         """Drops what is remembered of pods and placements that no longer matter."""
@@ -135,6 +145,17 @@ class View:
         traces.refusals = {serial: why for serial, why in traces.refusals.items() if serial in live_serials}
         if not (traces.copy or traces.pods or traces.refusals):
             del self.traces[owner]
+            self._reindex(owner)
+
+    def _reindex(self, owner: str) -> None:
+        views = self._showing.setdefault(owner, set())
+        (views.add if self.shows(owner) else views.discard)(self)
+        if not views:
+            del self._showing[owner]
+
+    def _on_supply(self, owner: str) -> None:
+        self._reindex(owner)
+        self._on_job(owner)
 
     def _is_ours(self, manifest: Json) -> bool:
         labels = manifest["metadata"].get("labels") or {}

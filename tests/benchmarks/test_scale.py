@@ -24,6 +24,7 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
             view.traces,
             view.cluster.census.pods,
         )
+        kept += (rig.fleet._showing,)
         sizes = [len(each) for each in kept]
         await scale_turnover.come_and_go(rig, 10)
         assert [len(each) for each in kept] == sizes
@@ -32,6 +33,6 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
         assert (await scale_trials.spot_wave(rig, members))["overtaken"] == 0
 
         view.clear()
-        assert not (view.traces or view.cluster.nodes or view.pods.items)
+        assert not (view.traces or view.cluster.nodes or view.pods.items or rig.fleet._showing)
 
     asyncio.run(run())
