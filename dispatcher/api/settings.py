@@ -54,6 +54,7 @@ class Settings(Model):
     retention_seconds: int | None = Field(None, ge=0)
     """Finished jobs are deleted, with their Dispatches, after this long. Absent means never."""
     hub_requests_per_second: float | None = Field(None, gt=0)
+    """The most that we send to the hub's API server. Absent means no limit."""
     reserve_seconds: float = Field(10, gt=0)
     """How long placeholders may take to bind."""
     bind_seconds: float = Field(10, gt=0)
