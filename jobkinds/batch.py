@@ -53,8 +53,8 @@ class BatchJob(JobKind):
             sequential=completions > parallelism,
         )
 
-    def references(self, job: Json) -> frozenset[Reference]:
-        return references_of(self.gang(job))
+    def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
+        return references_of(gang)
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
         job = read_job(job, _SHAPE)

@@ -98,7 +98,7 @@ class JobKind(ABC):
         """Reads the status that the operator wrote on a member's copy."""
 
     @abstractmethod
-    def references(self, job: Json) -> frozenset[Reference]:
+    def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
         """The configuration, claims and classes that the job's pods use."""
 
     @abstractmethod

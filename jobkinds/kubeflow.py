@@ -65,8 +65,8 @@ class KubeflowKind(JobKind):
             deadline_seconds=policy.get("activeDeadlineSeconds"),
         )
 
-    def references(self, job: Json) -> frozenset[Reference]:
-        return references_of(self.gang(job))
+    def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
+        return references_of(gang)
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
         job = self._read(job)

@@ -138,9 +138,7 @@ class Batch:
         source = self._subject.source
         assert source
         manifest = self._sized()[0]
-        references = (
-            source.sizing.references if manifest is source.manifest else source.kind.references(manifest)
-        )
+        references = source.sizing_of(manifest).references
         on_hub = (need.reference for need in self._intake.needs(source.namespace, references) if need.digest)
         await self._supplier.supply(
             {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt

@@ -177,7 +177,7 @@ class _Filter:
 
 
 def _access(source: HubJob, manifest: Json) -> _Access:
-    references = source.sizing.references if manifest is source.manifest else source.kind.references(manifest)
+    references = source.sizing_of(manifest).references
     return _Access(
         confinement.accounts_of(source.kind, manifest, _gang(source, manifest)),
         frozenset(each.name for each in references if each.kind == "Secret"),

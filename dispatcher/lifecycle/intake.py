@@ -34,7 +34,8 @@ class Sizing:
 
     @cached_property
     def references(self) -> frozenset[Reference]:
-        return self._kind.references(self._manifest) if isinstance(self.gang, Gang) else frozenset()
+        gang = self.gang
+        return self._kind.references(self._manifest, gang) if isinstance(gang, Gang) else frozenset()
 
 
 class HubJob:
@@ -60,6 +61,10 @@ class HubJob:
     def seniority(self, status: DispatchStatus) -> float:
         """Creation times are in whole seconds. Within one, jobs rank by the version that we first saw."""
         return self.created + (status.arrival or self.version) % _VERSIONS / _VERSIONS
+
+    def sizing_of(self, manifest: Json) -> Sizing:
+        """Of its manifest as a member would get it, which is the very same object if no override applies."""
+        return self.sizing if manifest is self.manifest else Sizing(self.kind, manifest)
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
         mine, theirs = (

@@ -59,12 +59,12 @@ class SparkApplication(JobKind):
             unholdable=app.why_no_template(),
         )
 
-    def references(self, job: Json) -> frozenset[Reference]:
+    def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
         app = Application(job)
         in_conf = [Reference(kind, app.conf.get(key, "")) for key, kind in _NAMED_IN_CONF.items()]
         # A volume that no role mounts reaches no pod, so a member can do without its source.
         declared = [use for volume in app.spec.get("volumes", ()) for use in volume_references(volume)]
-        return references_of(self.gang(job), [*in_conf, *(replace(use, optional=True) for use in declared)])
+        return references_of(gang, [*in_conf, *(replace(use, optional=True) for use in declared)])
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
         app = Application(job)

@@ -168,7 +168,7 @@ def test_whatever_a_field_holds_only_invalid_job_is_raised(path):
                 refused += 1
             else:
                 if kind_of(job):
-                    kind.references(job)
+                    kind.references(job, kind.gang(job))
                     copy_of(job)
         holder[key] = original
     assert refused

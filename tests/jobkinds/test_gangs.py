@@ -132,7 +132,7 @@ def test_references():
             ],
         }
     )
-    assert kind_of(job).references(job) == {
+    assert kind_of(job).references(job, kind_of(job).gang(job)) == {
         Reference("ServiceAccount", "trainer"),
         Reference("PriorityClass", "high"),
         Reference("RuntimeClass", "nvidia"),
@@ -144,7 +144,7 @@ def test_references():
         Reference("PersistentVolumeClaim", "data"),
     }
     plain = batch({"serviceAccountName": "default"})
-    assert not kind_of(plain).references(plain)
+    assert not kind_of(plain).references(plain, kind_of(plain).gang(plain))
 
 
 def test_suspension_and_pod_index():

@@ -164,7 +164,7 @@ def test_references():
         },
         executor={"secrets": [{"name": "cloud"}], "envSecretKeyRefs": {"K": {"name": "api", "key": "k"}}},
     )
-    assert kind_of(job).references(job) == {
+    assert kind_of(job).references(job, kind_of(job).gang(job)) == {
         Reference("ServiceAccount", "spark"),
         Reference("PersistentVolumeClaim", "lake"),
         Reference("Secret", "registry", pull_secret=True),
