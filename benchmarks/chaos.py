@@ -16,7 +16,8 @@ from contextlib import suppress
 from benchmarks.stage import DEFAULT_TIMES, Pods, Sighting, joined_fleet
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.controllers.resources import DISPATCH, JOB_KINDS, resource_of
+from dispatcher.client.hub import job_resource
+from dispatcher.controllers.resources import DISPATCH, JOB_KINDS
 from dispatcher.kube.errors import AlreadyExists, ApiError, Unreachable
 from dispatcher.kube.resource import CONFIGMAP, NODE, POD
 from dispatcher.sandbox import Member, Node, Sandbox, SandboxError
@@ -178,7 +179,7 @@ async def submit(fleet: Sandbox, jobs: int, storm: Storm, faults: int) -> dict[s
             began = time.time()
             with suppress(Unreachable):
                 with suppress(AlreadyExists):
-                    await asyncio.to_thread(fleet.api().create, resource_of(kind_of(job)), job)
+                    await asyncio.to_thread(fleet.api().create, job_resource(kind_of(job)), job)
                 submitted[job["metadata"]["name"]] = began
         await asyncio.sleep(0.3)
     return submitted
@@ -227,7 +228,7 @@ async def run(fleet: Sandbox, controller: ControllerProcess, jobs: int, faults: 
         submitted, _ = await asyncio.gather(submit(fleet, jobs, storm, faults), storm.blow(faults))
         await until(lambda: sum(status.phase.finished for status in statuses()) == jobs, 300)
         ended = statuses()
-        for resource in {resource_of(kind_of(make_job(number))) for number in range(4)}:
+        for resource in {job_resource(kind_of(make_job(number))) for number in range(4)}:
             hub.timeout = 300
             await asyncio.to_thread(hub.delete_all, resource, NAMESPACE, labels=None)
         await until(lambda: not leftovers(fleet), 120)

@@ -12,7 +12,8 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, resource_of
+from dispatcher.client.hub import job_resource
+from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
 from dispatcher.sandbox import SandboxError
@@ -100,7 +101,7 @@ class User:
 
     def submit(self, manifest):
         manifest["metadata"].setdefault("namespace", self.namespace)
-        job = self.hub.create(resource_of(kind_of(manifest)), manifest)
+        job = self.hub.create(job_resource(kind_of(manifest)), manifest)
         self.submitted.append(job)
         return job
 
@@ -191,7 +192,7 @@ class User:
 
 
 def _address(job):
-    return resource_of(kind_of(job)), job["metadata"]["name"], job["metadata"]["namespace"]
+    return job_resource(kind_of(job)), job["metadata"]["name"], job["metadata"]["namespace"]
 
 
 @pytest.fixture(scope="session")

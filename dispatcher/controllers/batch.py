@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
 from dispatcher.api.settings import Settings
+from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.intake import Intake
 from dispatcher.controllers.member import Member
-from dispatcher.controllers.resources import resource_of
 from dispatcher.controllers.supplier import TWIN_PREFIX, Supplier
 from dispatcher.controllers.view import View
 from dispatcher.kube.api import Api
@@ -68,7 +68,7 @@ class Batch:
             case do.DeletePod(pod, force):
                 await self._api.delete(POD, pod.name, pod.namespace, uid=pod.uid, grace=0 if force else None)
             case do.DeleteCopy(copy):
-                where = resource_of(copy.kind), copy.name, copy.namespace
+                where = job_resource(copy.kind), copy.name, copy.namespace
                 await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
             case do.DropSupplies():
                 await self._supplier.drop()
@@ -124,7 +124,7 @@ class Batch:
         await self._supplier.namespace(source.namespace)
         await self._supply(placement)
         marked = stamp(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
-        resource = resource_of(source.kind)
+        resource = job_resource(source.kind)
         try:
             created = await self._api.create(resource, source.kind.member_copy(self._sized()[0], marked))
         except AlreadyExists:

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
+from dispatcher.client.hub import job_resource
 from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Configuration, Hub
 from dispatcher.controllers.intake import Intake
 from dispatcher.controllers.reports import Reports
-from dispatcher.controllers.resources import DISPATCH, resource_of
+from dispatcher.controllers.resources import DISPATCH
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.strays import Strays
 from dispatcher.controllers.writes import Writes
@@ -198,7 +199,7 @@ class Jobs:
     async def _job_exists(self, dispatch: Dispatch) -> bool:
         """Read from the API server, since a cache that lags must not end a running job."""
         kind = records.kind_of(dispatch)
-        found = kind and await self._hub.api.find(resource_of(kind), dispatch.spec.job.name, dispatch.key[0])
+        found = kind and await self._hub.api.find(job_resource(kind), dispatch.spec.job.name, dispatch.key[0])
         return bool(
             kind and found and not (job := HubJob(kind, found)).deleting and records.belongs(dispatch, job)
         )

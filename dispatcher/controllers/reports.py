@@ -7,9 +7,9 @@ import time
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
+from dispatcher.client.hub import job_resource
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.resources import resource_of
 from dispatcher.kube.cache import Key
 from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.resource import EVENT
@@ -102,7 +102,7 @@ class Reports:
             await self._write(job, status=status)
 
     async def _write(self, job: HubJob, patch: Json | None = None, *, status: Json | None = None) -> None:
-        resource, api = resource_of(job.kind), self._hub.api
+        resource, api = job_resource(job.kind), self._hub.api
         try:
             if patch:
                 written = await api.patch(resource, job.name, job.namespace, patch)

@@ -9,9 +9,9 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
+from dispatcher.client.hub import job_resource
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.resources import resource_of
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.errors import ApiError
 from dispatcher.lifecycle.intake import HubJob
@@ -59,7 +59,7 @@ class Sweeps:
             job, dispatch = hub.jobs.get(key), hub.dispatches.items.get(key)
             if job and dispatch and not job.deleting and _is_due(job, dispatch, cutoff):
                 with suppress(ApiError):
-                    await hub.api.delete(resource_of(job.kind), job.name, job.namespace, uid=job.uid)
+                    await hub.api.delete(job_resource(job.kind), job.name, job.namespace, uid=job.uid)
 
 
 def _is_due(job: HubJob, dispatch: Dispatch, cutoff: float) -> bool:

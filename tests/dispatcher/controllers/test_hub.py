@@ -7,8 +7,8 @@ import pytest
 
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
+from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.resources import resource_of
 from dispatcher.lifecycle.records import new_dispatch
 from jobkinds import kind_of
 from tests.jobs import batch
@@ -34,7 +34,7 @@ def job():
 @pytest.fixture
 def hub(job):
     hub = Hub(None, "hub")
-    hub.job_cache = hub._job_cache(resource_of(kind_of(job)))
+    hub.job_cache = hub._job_cache(job_resource(kind_of(job)))
     send(hub.job_cache, "ADDED", job)
     return hub
 

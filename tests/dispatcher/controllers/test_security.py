@@ -7,7 +7,8 @@ import pytest
 
 from dispatcher import Client
 from dispatcher.api import names
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, resource_of
+from dispatcher.client.hub import job_resource
+from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import (
@@ -141,7 +142,7 @@ def test_a_submitter_has_one_namespace_and_the_queues_that_are_open_to_it(user, 
         subjects=[{"kind": "ServiceAccount", "name": "alice", "namespace": user.namespace}],
     )
     kubeconfig = account_kubeconfig(user.fleet, user.namespace, "alice", tmp_path)
-    api, jobs = BlockingApi.from_environment(kubeconfig), resource_of(kind_of(batch()))
+    api, jobs = BlockingApi.from_environment(kubeconfig), job_resource(kind_of(batch()))
 
     def create(manifest, namespace=user.namespace):
         manifest["metadata"]["namespace"] = namespace
