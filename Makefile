@@ -2,6 +2,9 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --locked --all-extras
 
+# The tests start many interpreters, and each would compile every module anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo generated lint test bench
 
 setup: | $(UV)
