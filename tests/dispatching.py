@@ -12,11 +12,13 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.client.hub import job_resource
+from dispatcher.client.hub import Hub, job_resource
 from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
 from dispatcher.sandbox import SandboxError
+from dispatcher.setup.install import install
+from dispatcher.setup.join import JoinOptions, join
 from jobkinds import kind_of
 from tests.waiting import eventually
 
@@ -198,9 +200,9 @@ def _address(job):
 @pytest.fixture(scope="session")
 def installed(fleet):
     """The fleet, with the hub installed and every member joined."""
-    dispatcher(fleet, "install")
+    install(hub := Hub(fleet.kubeconfig()))
     for name in fleet.members:
-        dispatcher(fleet, "join", name, "--member-kubeconfig", fleet.kubeconfig(name), "--copy-roles")
+        join(hub, name, fleet.kubeconfig(name), JoinOptions(copy_roles=True))
     return fleet
 
 
