@@ -72,20 +72,19 @@ def finish(api: BlockingApi, namespace: str, name: str, exit_code: int, oom: boo
     run, uid = restarts(pod), pod["metadata"]["uid"]
     told = {TOLD: f"{run} {'oom' if oom else exit_code}"}
     api.patch(POD, name, namespace, {"metadata": {"uid": uid, "annotations": told}})
-    if api.find(POD, name, namespace) is None:
-        return
-    for change, pod in api.watch(POD, namespace, fields=f"metadata.name={name}", timeout=20):
+
+    def ended(pod: Json) -> bool:
         backing_off = "CrashLoopBackOff" in str(pod["status"].get("containerStatuses"))
-        if (
-            change == "DELETED"
-            or pod["metadata"]["uid"] != uid
-            or finished(pod)
-            or restarts(pod) > run
-            or backing_off
-        ):
+        return pod["metadata"]["uid"] != uid or finished(pod) or restarts(pod) > run or backing_off
+
+    # A pod that is deleted just before a watch begins causes no event, so each watch is short.
+    for _ in range(20):
+        if api.find(POD, name, namespace) is None:
             return
-    if api.find(POD, name, namespace):
-        raise SandboxError(f"the pod {namespace}/{name} didn't finish: it isn't running on a live node")
+        events = api.watch(POD, namespace, fields=f"metadata.name={name}", timeout=1)
+        if any(change == "DELETED" or ended(pod) for change, pod in events):
+            return
+    raise SandboxError(f"the pod {namespace}/{name} didn't finish: it isn't running on a live node")
 
 
 def set_reachable(api: BlockingApi, name: str, reachable: bool) -> None:

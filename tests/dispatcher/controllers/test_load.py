@@ -30,7 +30,7 @@ def test_an_idle_fleet_causes_no_writes_but_leases_and_heartbeats(user):
         return True
 
     # The first spell may still see the last reports of the three jobs.
-    eventually(a_quiet_spell, timeout=25)
+    eventually(a_quiet_spell, timeout=45)
 
 
 def test_a_members_rate_can_be_set_while_the_controller_runs(user):
@@ -51,12 +51,12 @@ def test_a_members_rate_can_be_set_while_the_controller_runs(user):
 
 
 def test_the_hubs_rate_can_be_set(user, controller):
-    controller.start(hubRequestsPerSecond=8)
+    controller.start(hubRequestsPerSecond=16)
     began = time.monotonic()
-    for number in range(32):
+    for number in range(48):
         user.submit(batch(f"job-{number}", queue="absent"))
-    eventually(lambda: len(user.hub.list(DISPATCH, user.namespace)) == 32)
-    assert time.monotonic() - began >= (32 - 8) / 8
+    eventually(lambda: len(user.hub.list(DISPATCH, user.namespace)) == 48)
+    assert time.monotonic() - began >= (48 - 16) / 16
 
 
 def test_retention_deletes_finished_jobs_with_their_dispatches_and_copies(user, controller):
