@@ -163,11 +163,12 @@ def main() -> None:
             asyncio.run(race(fleet, entrants, options.rounds, options.burst))
         finally:
             controller.stop()
+        report(limit, entrants, options.detail)
         if options.kueue:
-            entrants.append(Entrant("MultiKueue", ("hub",), lambda name: as_kueue_job(plain_job(name))))
+            peer = Entrant("MultiKueue", ("hub",), lambda name: as_kueue_job(plain_job(name)))
             with multikueue(fleet, options.kueue, options.kueue_crds, NAMESPACE):
-                asyncio.run(race(fleet, entrants[-1:], options.rounds, options.burst))
-    report(limit, entrants, options.detail)
+                asyncio.run(race(fleet, [peer], options.rounds, options.burst))
+            report(limit, [peer], options.detail)
 
 
 if __name__ == "__main__":

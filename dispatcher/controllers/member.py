@@ -20,6 +20,7 @@ from dispatcher.kube.resource import NAMESPACE
 from dispatcher.lifecycle.liveness import Liveness
 from dispatcher.lifecycle.signals import Signals
 from dispatcher.lifecycle.situation import Site, Standing
+from dispatcher.lifecycle.window import Window
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import Obstacle
 from dispatcher.planning.selectors import Taint
@@ -63,6 +64,7 @@ class Member:
         self.hub_suspect, self.trusted_since = False, 0.0
         self.writing: set[str] = set()
         """The jobs for which writes are under way. Each gets a step when they end."""
+        self.window = Window()
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
         self._connection: tuple[str | None, bool] | None = None

@@ -18,6 +18,7 @@ from dispatcher.lifecycle.actions import Action, Release, Resupply
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.situation import Site
 from dispatcher.lifecycle.work import work
+from dispatcher.planning.plan import GangMode
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Writes:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
             actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
+            actions = actions if self._has_turn(member, owner, here, site, clock) else []
             if actions := [action for action in actions if self._is_due(owner, action, view, clock)]:
                 self._start(member, view, subject, actions)
             view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
@@ -61,6 +63,18 @@ class Writes:
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    def _has_turn(self, member: Member, owner: str, here: list[Placement], site: Site, clock: Clock) -> bool:
+        """A first start waits for its turn before it reserves, and keeps it until its pods are bound."""
+        first = next((each for each in here if each.attempt == 1 and each.mode is GangMode.RESERVE), None)
+        if first and not (first.started_at or site.pods or site.busy):
+            return member.window.enter(owner, clock)
+        gang = site.gang_of(first) if first else []
+        if (first is None or (gang and all(pod.node for pod in gang))) and (
+            following := member.window.leave(owner)
+        ):
+            self._done(following)
+        return True
 
     def _resupply(self, owner: str, here: list[Placement], site: Site, view: View) -> list[Action]:
         if site.busy or not (here and here[0].running_at and site.standing.connected):
