@@ -5,7 +5,7 @@ RUN := $(UV) run --locked --all-extras
 # The tests start many interpreters, and each would compile every module anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo generated lint test bench
+.PHONY: setup demo generated lint test test-all bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
@@ -23,7 +23,11 @@ lint: setup
 	$(RUN) mypy
 	$(RUN) lint-imports
 
+# Without the slowest few, so that it stays under ten minutes on two cores.
 test: lint
+	$(RUN) pytest -m 'not slow'
+
+test-all: lint
 	$(RUN) pytest
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
