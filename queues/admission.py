@@ -12,7 +12,7 @@ from queues.contest import RETRY, Contest
 from queues.fairness import turns
 from queues.ledger import Ledger
 from queues.lines import Line, Lines, Tier
-from queues.model import Planner, Preempt, Reason, Request, Start, Tenant, Verdict
+from queues.model import Obstacle, Planner, Preempt, Request, Start, Tenant, Verdict
 from queues.room import Room
 from queues.spec import QueueSpec
 from queues.telling import Teller
@@ -127,7 +127,7 @@ class Admission:
         verdicts, self._verdicts = self._verdicts, []
         return verdicts
 
-    def barred(self, job: Request, queue: Queue) -> Reason | None:
+    def barred(self, job: Request, queue: Queue) -> Obstacle | None:
         if held := self.ledger.accounts.get(job.key):
             return reasons.STOPPING if held.tenant.preempted_by else None
         if not queue.usable:
@@ -205,7 +205,7 @@ class Admission:
             self._disturbed.add(account.member)
         self._verdicts.append(Start(job.key, offer.spot))
 
-    def _give_up(self, line: Line, why: tuple[Reason, ...], events: list[Hashable]) -> None:
+    def _give_up(self, line: Line, why: tuple[Obstacle, ...], events: list[Hashable]) -> None:
         self._park(line, why, events, hopeless=True)
         for key in [key for key in self.claims.by_key if self.lines.line_of[key] is line]:
             self._contest.drop(key)
@@ -213,10 +213,10 @@ class Admission:
     def _park(
         self,
         line: Line,
-        first: tuple[Reason, ...],
+        first: tuple[Obstacle, ...],
         events: list[Hashable],
         *,
-        rest: tuple[Reason, ...] = (),
+        rest: tuple[Obstacle, ...] = (),
         hopeless: bool = False,
     ) -> None:
         self._verdicts += self._teller.tell(line, first, rest or first, hopeless)

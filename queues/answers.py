@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jobkinds.resources import Resources
 from queues.claims import Claim
-from queues.model import Reason, Refusal, Spot
+from queues.model import Obstacle, Refusal, Spot
 from queues.tree import Queue
 
 
@@ -60,9 +60,9 @@ class Blocked:
         return self.refusal is None or (bool(self.refusal) and all(map(is_permanent, self.refusal.values())))
 
 
-def is_personal(reasons: Collection[Reason]) -> bool:
+def is_personal(reasons: Collection[Obstacle]) -> bool:
     return any(reason.personal for reason in reasons)
 
 
-def is_permanent(reasons: Collection[Reason]) -> bool:
+def is_permanent(reasons: Collection[Obstacle]) -> bool:
     return any(reason.permanent for reason in reasons)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from queues.answers import Blocked, is_permanent, is_personal
 from queues.claims import Claim
-from queues.model import Planner, Reason, Refusal, Request, Spot
+from queues.model import Obstacle, Planner, Refusal, Request, Spot
 from queues.spec import Flavor
 
 UNAWAITED_KEPT = 1000
@@ -122,5 +122,5 @@ class Lookout:
         return Blocked(claims=claims, personal=personal, event=question)
 
 
-def _codes(refusals: Iterable[tuple[Reason, ...]]) -> set[tuple[str, bool]]:
+def _codes(refusals: Iterable[tuple[Obstacle, ...]]) -> set[tuple[str, bool]]:
     return {(reason.code, reason.permanent) for reasons in refusals for reason in reasons}

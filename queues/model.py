@@ -83,18 +83,21 @@ class Tenant:
 
 
 @dataclass(frozen=True, slots=True)
-class Reason:
+class Obstacle:
+    """One reason for a wait."""
+
     code: str
     message: str
     remedy: str = ""
     cluster: str | None = None
     permanent: bool = False
+    """Waiting won't help: it would stand even if the member were empty."""
     numbers: Mapping[str, int] = field(default_factory=dict)
     personal: bool = False
-    """It is about this one job, such as its name, and not about its shape."""
+    """It hangs on this job's own name, labels or configuration, so other jobs of its shape may pass."""
 
 
-Refusal = dict[str, tuple[Reason, ...]]
+Refusal = dict[str, tuple[Obstacle, ...]]
 """Why not, for each member."""
 
 
@@ -130,7 +133,7 @@ class Start:
 @dataclass(frozen=True, slots=True)
 class Delay:
     key: str
-    reasons: tuple[Reason, ...]
+    reasons: tuple[Obstacle, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,17 +4,17 @@ from collections.abc import Collection, Hashable
 
 from queues.answers import Blocked, Excess
 from queues.claims import Claim
-from queues.model import Reason, Request
+from queues.model import Obstacle, Request
 from queues.tree import JOBS, Queue
 
 BEHIND_CLAIM = "BehindClaim"
-NO_MEMBERS = Reason("NoMembers", "the fleet has no member clusters", "add one with `dispatcher join`")
-STOPPING = Reason("Preempted", "it was preempted, and queues again once its pods have stopped")
-ITS_TURN = Reason("Pending", "there is room for it, and it starts in its turn")
+NO_MEMBERS = Obstacle("NoMembers", "the fleet has no member clusters", "add one with `dispatcher join`")
+STOPPING = Obstacle("Preempted", "it was preempted, and queues again once its pods have stopped")
+ITS_TURN = Obstacle("Pending", "there is room for it, and it starts in its turn")
 
 
-def namespace_not_allowed(job: Request) -> Reason:
-    return Reason(
+def namespace_not_allowed(job: Request) -> Obstacle:
+    return Obstacle(
         "NamespaceNotAllowed",
         f"queue {job.queue} is not open to namespace {job.namespace}",
         "use another queue, or add the namespace to the queue's spec.namespaces",
@@ -22,34 +22,34 @@ def namespace_not_allowed(job: Request) -> Reason:
     )
 
 
-def in_strict_order(queue: Queue, first: Request) -> Reason:
-    return Reason(
+def in_strict_order(queue: Queue, first: Request) -> Obstacle:
+    return Obstacle(
         "StrictOrder",
         f"queue {queue.name} starts jobs strictly in order, and {first.name} is first",
         "wait, or give it a higher priority",
     )
 
 
-def awaiting_victims(victims: Collection[str]) -> Reason:
+def awaiting_victims(victims: Collection[str]) -> Obstacle:
     jobs = "1 job" if len(victims) == 1 else f"{len(victims)} jobs"
-    return Reason(
+    return Obstacle(
         "Preempting",
         f"its room is being cleared, with {jobs} still to stop",
         numbers={"victims": len(victims)},
     )
 
 
-def behind(claim: Claim) -> Reason:
+def behind(claim: Claim) -> Obstacle:
     kept = f"room on {claim.spot.member}" if claim.spot else f"quota in queue {claim.levels[-1].name}"
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
-    return Reason(
+    return Obstacle(
         BEHIND_CLAIM,
         f"{kept} is kept for {claim.job.name}, which is ahead",
         "" if claim.preempting else remedy,
     )
 
 
-def over_limit(excess: Excess) -> Reason:
+def over_limit(excess: Excess) -> Obstacle:
     level, resource = excess.level, excess.resource
     numbers = {
         "needed": excess.charge[resource],
@@ -69,10 +69,10 @@ def over_limit(excess: Excess) -> Reason:
     if excess.claim:
         message += f", with the rest kept for {excess.claim.job.name}, which is ahead"
     code = "ExceedsLimit" if excess.permanent else "QuotaExhausted"
-    return Reason(code, message, remedy, permanent=excess.permanent, numbers=numbers)
+    return Obstacle(code, message, remedy, permanent=excess.permanent, numbers=numbers)
 
 
-def explain(blocked: Blocked, ahead: Claim | None) -> tuple[Reason, ...]:
+def explain(blocked: Blocked, ahead: Claim | None) -> tuple[Obstacle, ...]:
     """`ahead` is the claim that is first in line for the same hardware."""
     reasons = [over_limit(excess) for excess in blocked.excesses]
     if blocked.refusal is not None:
@@ -84,7 +84,7 @@ def explain(blocked: Blocked, ahead: Claim | None) -> tuple[Reason, ...]:
     return tuple(reasons)
 
 
-def kind_of(reasons: Collection[Reason]) -> Hashable:
+def kind_of(reasons: Collection[Obstacle]) -> Hashable:
     """What must change before a job is told again. Behind a claim, the members' details come and go."""
     kinds = frozenset((reason.code, reason.permanent) for reason in reasons)
     return BEHIND_CLAIM if (BEHIND_CLAIM, False) in kinds else kinds

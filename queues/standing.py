@@ -11,7 +11,7 @@ from queues.answers import Blocked, Offer
 from queues.backfill import Contender, node_scope
 from queues.ledger import Account
 from queues.lines import Line, Tier
-from queues.model import Reason, Request
+from queues.model import Obstacle, Request
 from queues.room import Room
 from queues.tree import JOBS, Queue, devices
 
@@ -26,7 +26,7 @@ class Place:
     """In its own queue, from 1. Jobs that can never start aren't counted."""
     ahead: tuple[str, ...]
     estimated_start: float | None
-    reasons: tuple[Reason, ...]
+    reasons: tuple[Obstacle, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class QueueReport:
     borrowed: Mapping[str, int]
     running: int
     waiting: int
-    problem: Reason | None
+    problem: Obstacle | None
     resources: Mapping[str, str]
     """The resource that each flavor counts, for showing its amounts."""
 
@@ -101,7 +101,7 @@ def place(admission: Admission, key: str, now: float) -> Place | None:
 
 def _diagnose(
     admission: Admission, line: Line, job: Request, queue: Queue, now: float
-) -> tuple[tuple[Reason, ...], Blocked | None]:
+) -> tuple[tuple[Obstacle, ...], Blocked | None]:
     if barred := admission.barred(job, queue):
         return (barred,), None
     own = admission.claims.by_key.get(job.key)

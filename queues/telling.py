@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from queues import reasons
 from queues.lines import Line
-from queues.model import Delay, Reason
+from queues.model import Delay, Obstacle
 
 FRONT = 8
 """How many jobs of a line are kept up to date with reasons that will pass. The rest keep their first."""
@@ -18,7 +18,7 @@ class Teller:
         self._told.pop(key, None)
 
     def tell(
-        self, line: Line, first: tuple[Reason, ...], rest: tuple[Reason, ...], hopeless: bool
+        self, line: Line, first: tuple[Obstacle, ...], rest: tuple[Obstacle, ...], hopeless: bool
     ) -> list[Delay]:
         """For the jobs whose reason has changed in kind."""
         kind = reasons.kind_of(rest)

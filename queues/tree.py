@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
-from queues.model import Reason
+from queues.model import Obstacle
 from queues.spec import Flavor, QueueSpec
 
 JOBS = "running jobs"
@@ -48,7 +48,7 @@ class Queue:
     flavors: dict[str, Flavor] = field(default_factory=dict)
     usage: Counter[str] = field(default_factory=Counter)
     """Its own jobs' and its descendants'."""
-    problem: Reason | None = None
+    problem: Obstacle | None = None
     usable: bool = True
     """False when its limits can't be known. Then it starts no job, and none of its jobs is stopped."""
     _share: tuple[Resources, float] | None = None
@@ -103,7 +103,7 @@ def branches(one: Queue, other: Queue) -> tuple[list[Queue], list[Queue]]:
 
 def missing_queue(name: str) -> Queue:
     """Stands in for a queue that jobs name but that doesn't exist."""
-    problem = Reason(
+    problem = Obstacle(
         "UnknownQueue",
         f"there is no queue {name!r}",
         "create that FleetQueue, or name another in the fleet-dispatcher.dev/queue label",
@@ -133,19 +133,19 @@ def _link(queue: Queue, queues: Mapping[str, Queue]) -> None:
         queue.path[1].children.append(queue)
 
 
-def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Reason | None:
+def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Obstacle | None:
     top = path[-1].spec
     if top.fault:
-        return Reason("InvalidQueue", f"queue {top.name}: {top.fault}", "correct it", permanent=True)
+        return Obstacle("InvalidQueue", f"queue {top.name}: {top.fault}", "correct it", permanent=True)
     if not top.parent:
         return None
     if top.parent not in queues:
         message = f"queue {top.name} has the parent {top.parent!r}, which doesn't exist"
-        return Reason("MissingParent", message, "create it, or change spec.parent", permanent=True)
+        return Obstacle("MissingParent", message, "create it, or change spec.parent", permanent=True)
     if queues[top.parent] in path:
         chain = " -> ".join([*(queue.name for queue in path), top.parent])
         message = f"the queues' parents form a cycle: {chain}"
-        return Reason("Cycle", message, "change spec.parent on one of them", permanent=True)
+        return Obstacle("Cycle", message, "change spec.parent on one of them", permanent=True)
     return None
 
 
@@ -160,29 +160,29 @@ def _settle(queue: Queue) -> None:
     queue.problem = queue.problem or _overpromise(queue, promised) or _unknown_name(queue)
 
 
-def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Reason | None:
+def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
     for name, amount in queue.guaranteed.items():
         if promised.get(name, 0) > amount:
             message = (
                 f"the children of {queue.name} are guaranteed {queue.show(name, promised[name])} {name}, "
                 f"more than its own {queue.show(name, amount)}"
             )
-            return Reason("Overcommitted", message, "lower theirs, or raise its spec.guaranteed")
+            return Obstacle("Overcommitted", message, "lower theirs, or raise its spec.guaranteed")
         if amount > queue.limit.get(name, amount):
             who = f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
             message = (
                 f"{who} guaranteed {queue.show(name, amount)} {name}, "
                 f"more than its limit of {queue.show(name, queue.limit[name])}"
             )
-            return Reason("Overcommitted", message, "lower the guarantee, or raise spec.limit")
+            return Obstacle("Overcommitted", message, "lower the guarantee, or raise spec.limit")
     return None
 
 
-def _unknown_name(queue: Queue) -> Reason | None:
+def _unknown_name(queue: Queue) -> Obstacle | None:
     """A limit on `gpu` would limit nothing, since no pod asks for that."""
     for name in sorted(devices([*queue.spec.limit, *queue.spec.guaranteed])):
         if "/" not in name and name not in queue.flavors:
             message = f"{name!r} in queue {queue.name} is neither a resource nor a flavor"
             remedy = "use the resource's full name, such as nvidia.com/gpu, or declare it in spec.flavors"
-            return Reason("UnknownResource", message, remedy)
+            return Obstacle("UnknownResource", message, remedy)
     return None

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 import subprocess
 import sys
 import urllib.request
@@ -20,6 +19,7 @@ from dispatcher.sandbox import SandboxError
 from dispatcher.setup.install import install
 from dispatcher.setup.join import JoinOptions, join
 from jobkinds import kind_of
+from tests.ports import free_port
 from tests.waiting import eventually
 
 # Shorter than the defaults, yet long enough for a busy machine.
@@ -44,9 +44,7 @@ class ControllerProcess:
         if self.running and self.arguments == (flags, env, settings):
             return self
         self.stop()
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self.address = f"127.0.0.1:{free_port()}"
         self.arguments = flags, env, settings
         self.config.write_text(json.dumps(SETTINGS | settings))
         command = [

@@ -51,6 +51,8 @@ class NodeShare(Model):
     count: int
     virtual: bool = False
     zone: str | None = None
+    shared: bool = False
+    """One placeholder holds the room of all these pods."""
 
 
 class PlacedRole(Model):
@@ -241,3 +243,20 @@ class Dispatch(HubObject):
     @property
     def key(self) -> tuple[str, str]:
         return self.metadata.namespace or "", self.name
+
+    def to_store(self) -> Json:
+        """As small as it can be, since the API server's work on a custom resource grows with its fields."""
+        stored = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        status = {name: getattr(self.status, field) for name, field in _ALWAYS_STORED.items()}
+        stored["status"] = status | stored.get("status", {})
+        # This turns off the tracking of each field's writer, which is a quarter of an update's cost.
+        stored["metadata"]["managedFields"] = [{}]
+        return {"apiVersion": self.api_version, "kind": self.kind, **stored}
+
+
+# Selectors and scripts read these, and shouldn't have to know their defaults.
+_ALWAYS_STORED = {
+    info.alias: field
+    for field, info in DispatchStatus.model_fields.items()
+    if isinstance(info.default, str | int)
+}

@@ -45,6 +45,8 @@ class Settings(Model):
 
     pause_image: str = "registry.k8s.io/pause:3.10"
     """What placeholders run."""
+    share_placeholders: bool = True
+    """A role's pods on one node may share a placeholder. Turn it off where a pod must fit one NUMA node."""
     signals: tuple[Signal, ...] = ()
     """Warnings to heed beside the built-in ones."""
     ignored_signals: tuple[str, ...] = ()

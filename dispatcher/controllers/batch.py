@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
@@ -17,11 +18,12 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle.intake import HubJob
-from dispatcher.lifecycle.placements import marks, plan_of, role_plan_of, stamp
+from dispatcher.lifecycle.intake import HubJob, Sizing
+from dispatcher.lifecycle.placements import marks, role_plan_of, stamp
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.planning.placeholders import placeholder, release_patch
-from jobkinds.gang import Gang, InvalidJob, Json
+from dispatcher.planning.plan import RolePlan
+from jobkinds.gang import InvalidJob, Json
 
 _LOG_LINES, _LOG_BYTES = 20, 2000
 
@@ -51,7 +53,7 @@ class Batch:
         self._hub, self._intake, self._settings, self._subject = hub, intake, settings, subject
         self._member, self._api, self._view = member, api, view
         self._supplier = Supplier(hub, api, view, subject.owner, member.record.spec.copy_roles)
-        self._job: tuple[Json, Gang] | None = None
+        self._role_plans: dict[tuple[int, str], RolePlan] = {}
 
     async def perform(self, action: do.Action) -> None:
         match action:
@@ -87,24 +89,29 @@ class Batch:
                 raise
             self._view.traces_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
 
-    def _sized(self) -> tuple[Json, Gang]:
-        source = self._subject.source
-        assert source
-        if self._job is None:
-            manifest = self._intake.manifest_for(source, self._view.cluster)
-            gang = source.sizing.gang if manifest is source.manifest else None
-            self._job = manifest, gang if isinstance(gang, Gang) else source.kind.gang(manifest)
-        return self._job
+    @property
+    def _source(self) -> HubJob:
+        assert self._subject.source
+        return self._subject.source
+
+    @cached_property
+    def _manifest(self) -> Json:
+        """As this member gets it."""
+        return self._intake.manifest_for(self._source, self._view.cluster)
+
+    @cached_property
+    def _sizing(self) -> Sizing:
+        return self._source.sizing_of(self._manifest)
 
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
         placement, role = action.placement, action.role
-        manifest, gang = self._sized()
-        templates = {podset.role: podset.template for podset in gang.podsets}
+        templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
+        if (key := (placement.serial, role.role)) not in self._role_plans:
+            self._role_plans[key] = role_plan_of(role)
         template = templates[role.role]
         waits = self._member.standing.autoscale_seconds if placement.autoscaled else 0
         pod = placeholder(
-            plan_of(placement),
-            role_plan_of(role),
+            self._role_plans[key],
             template,
             action.node,
             name=action.name,
@@ -112,21 +119,21 @@ class Batch:
             priority_class=await self._supplier.priority_class(template, placement),
             image=self._settings.pause_image,
             deadline_seconds=int(waits + self._subject.start_seconds + self._settings.reserve_seconds),
-            namespace=manifest["metadata"]["namespace"],
+            pods=action.pods,
+            namespace=self._source.namespace,
             templates=templates,
         )
         self._view.pods.observe(await self._api.create(POD, pod))
 
     async def _create_copy(self, placement: Placement) -> None:
-        source = self._subject.source
-        assert source
-        await self._intake.security.admit(source, self._sized()[0], self._view.cluster)
+        source = self._source
+        await self._intake.security.admit(source, self._manifest, self._view.cluster)
         await self._supplier.namespace(source.namespace)
         await self._supply(placement)
         marked = stamp(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
         resource = job_resource(source.kind)
         try:
-            created = await self._api.create(resource, source.kind.member_copy(self._sized()[0], marked))
+            created = await self._api.create(resource, source.kind.member_copy(self._manifest, marked))
         except AlreadyExists:
             # Either an earlier try of ours, whose answer was lost, or a stranger's.
             created = await self._api.get(resource, source.name, source.namespace)
@@ -135,10 +142,7 @@ class Batch:
         self._view.kinds.caches[resource].observe(created)
 
     async def _supply(self, placement: Placement) -> None:
-        source = self._subject.source
-        assert source
-        manifest = self._sized()[0]
-        references = source.sizing_of(manifest).references
+        source, references = self._source, self._sizing.references
         on_hub = (need.reference for need in self._intake.needs(source.namespace, references) if need.digest)
         await self._supplier.supply(
             {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt

@@ -1,7 +1,9 @@
 """From a hub's job, with its queue's defaults and its policies, to what the core is told about it."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Reason
@@ -14,6 +16,7 @@ from dispatcher.controllers.served import Served
 from dispatcher.cycle import Ticket
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.resource import Resource
+from dispatcher.kube.slices import in_slices
 from dispatcher.lifecycle.demands import demand_of, rules_of, tiers_of
 from dispatcher.lifecycle.intake import HubJob, check_namespace
 from dispatcher.lifecycle.situation import Job
@@ -29,6 +32,8 @@ from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import Reference
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
+# Lists wait while a batch is worked through.
+_STUDIED_AT_ONCE, _STUDY_SECONDS = 200, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +63,14 @@ class Intake:
     async def synced(self) -> None:
         await self._tier_policies.synced()
 
+    async def study(self) -> None:
+        """A standby sizes the jobs as they come, which is half of the work of taking over."""
+        while True:
+            jobs = iter(list(self._hub.jobs.live.values()))
+            while some := list(islice(jobs, _STUDIED_AT_ONCE)):
+                await in_slices(job.sizing.prepare() for job in some)
+            await asyncio.sleep(_STUDY_SECONDS)
+
     async def review(self, source: HubJob | None) -> None:
         """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
         if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
@@ -77,7 +90,7 @@ class Intake:
             return None
         options, gang, problem = self._defaults(queue, steering), source.sizing.gang, None
         try:
-            options = options.overridden_by(source.annotations)
+            options = source.sizing.options(options)
             _check(source, options)
             if not self.book.overrides(source.manifest):
                 self.security.check(source, source.manifest)
@@ -178,8 +191,7 @@ class Intake:
 
 def _check(source: HubJob, options: JobOptions) -> None:
     check_namespace(source.namespace)
-    if isinstance(problem := source.sizing.gang, InvalidJob):
-        raise InvalidJob(problem.field, problem.problem, problem.remedy)
+    source.sizing.valid_gang()
     if source.run_by_the_hub:
         raise InvalidJob(
             "spec.managedBy", "the hub would run this Job", f"create it with {names.MANAGED_BY} there"

@@ -25,6 +25,7 @@ from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.intake import HubJob
 from dispatcher.lifecycle.machine import advance, wants_room
 from dispatcher.lifecycle.situation import Job, Site, Situation
+from dispatcher.lifecycle.work import head_start
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32
@@ -123,13 +124,16 @@ class Jobs:
         offered = (ruling.offer.cluster,) if ruling.offer else ()
         seen = Situation(job, self._sites(dispatch, *offered), ruling, self._settings)
         status, entries = advance(dispatch.status, seen, clock)
-        if status is not dispatch.status or dispatch != self._hub.dispatches.items.get(dispatch.key):
+        subject = Subject(owner, source, status.carried_labels, job.options.start_timeout_seconds)
+        if early := head_start(dispatch.status, status, seen.sites):
+            self._writes.get_ahead(subject, early)
+        if status is not dispatch.status or not self._is_stored(dispatch):
             dispatch = await self._store(dispatch.but(status=status))
             self._reports.recorded(dispatch, source, len(entries))
         self._scheduling.settle(owner, ruling)
         self._enter(dispatch, source, job, seen.sites, clock)
-        subject = Subject(owner, source, dispatch.status.carried_labels, job.options.start_timeout_seconds)
-        self._writes.carry_out(subject, dispatch.status, seen.sites, clock)
+        if not early:
+            self._writes.carry_out(subject, dispatch.status, seen.sites, clock)
         self._reports.mirror_soon(dispatch)
         self._wake(dispatch.key, clock)
 
@@ -142,10 +146,14 @@ class Jobs:
         self._wake(key, clock)
         return waits
 
+    def _is_stored(self, dispatch: Dispatch) -> bool:
+        stored = self._hub.dispatches.items.get(dispatch.key)
+        return dispatch is stored or dispatch == stored
+
     async def _store(self, dispatch: Dispatch) -> Dispatch:
         """Against the version that was read, so that a deposed leader or a stale cache records nothing."""
         write = self._hub.api.replace if dispatch.metadata.uid else self._hub.api.create
-        written = await write(DISPATCH, dispatch.to_json())
+        written = await write(DISPATCH, dispatch.to_store())
         self._hub.dispatches.observe(written)
         if dispatch.key in self._unrecorded:
             self._recorded(dispatch.key)

@@ -17,6 +17,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Call, parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.resource import NAMESPACE
+from dispatcher.lifecycle.junctions import Junctions
 from dispatcher.lifecycle.liveness import Liveness
 from dispatcher.lifecycle.signals import Signals
 from dispatcher.lifecycle.situation import Site, Standing
@@ -64,7 +65,7 @@ class Member:
         self.hub_suspect, self.trusted_since = False, 0.0
         self.writing: set[str] = set()
         """The jobs for which writes are under way. Each gets a step when they end."""
-        self.window = Window()
+        self.window, self.junctions = Window(), Junctions()
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
         self._connection: tuple[str | None, bool] | None = None
@@ -149,6 +150,7 @@ class Member:
             last_lines=traces.last_lines,
             supplied=owner in self.view.inventory.used_by,
             busy=owner in self.writing or owner in self.resting,
+            crowded={node for node in traces.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
 
     def _on_job(self, owner: str) -> None:

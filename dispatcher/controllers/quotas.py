@@ -49,8 +49,8 @@ class Quotas:
         return self._current.kube_queues.queue_of(namespace) or names.DEFAULT_QUEUE
 
     def defaults(self, name: str) -> JobOptions:
-        queue = self._hub.queues.items.get(("", name))
-        return queue.spec.defaults if queue else _NO_DEFAULTS
+        """The very same object until a queue is edited."""
+        return self._current.defaults.get(name, _NO_DEFAULTS)
 
     def priority_classes(self) -> dict[str, int]:
         return {each.name: each.value for each in self._hub.priorities.items.values()}
@@ -92,6 +92,7 @@ class _Compiled:
     def __init__(self, queues: list[FleetQueue], kube_queues: kubequeue.KubeQueues) -> None:
         self.kube_queues = kube_queues
         self.specs = [*(queue.to_spec() for queue in queues), *kube_queues.specs]
+        self.defaults = {queue.name: queue.spec.defaults for queue in queues}
         self.namespaces = {queue.name: queue.spec.namespaces or () for queue in queues}
 
 

@@ -10,6 +10,7 @@ from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.client.hub import job_resource
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.rush import Rush
 from dispatcher.kube.cache import Key
 from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.resource import EVENT
@@ -22,10 +23,9 @@ from queues import kubequeue
 
 log = logging.getLogger(__name__)
 
-# A start changes the copy's status several times in a row. One write can carry them all.
-_MIRROR_SECONDS = 1.0
-# Starting jobs comes before telling of it, but for no longer than this.
-_LONGEST_DEFERRAL = 10
+# A start changes the copy's status several times in a row, the last a second after its pods are ready.
+# One write can carry them all.
+_MIRROR_SECONDS = 1.5
 _WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
 _NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
 _MOST_EVENTS_WAITING = 10_000
@@ -36,15 +36,20 @@ class Reports:
         self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
         self._mirrors: WorkQueue[Key] = WorkQueue()
         self._events: asyncio.Queue[Json] = asyncio.Queue(_MOST_EVENTS_WAITING)
-        self._rush_began: float | None = None
+        self._rush = Rush()
+        self._deferred: dict[Key, None] = {}
 
     async def run(self) -> None:
         self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
         await asyncio.gather(
-            self._mirrors.run(self._mirror, workers=8), self._send_events(), self._send_events()
+            self._mirrors.run(self._mirror, workers=8),
+            self._resume_mirrors(),
+            self._send_events(),
+            self._send_events(),
         )
 
     def recorded(self, dispatch: Dispatch, job: HubJob, new_entries: int) -> None:
+        self._rush.note_change(time.monotonic())
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
@@ -62,15 +67,19 @@ class Reports:
     def mirror_soon(self, dispatch: Dispatch) -> None:
         if dispatch.status.phase.finished:
             self._mirrors.add(dispatch.key, urgent=True)
-        else:
+        elif dispatch.key not in self._deferred:
             self._mirrors.add_after(dispatch.key, _MIRROR_SECONDS)
 
     def _in_a_rush(self) -> bool:
-        if not any(member.writing and member.connected for member in self._fleet.members.values()):
-            self._rush_began = None
-            return False
-        self._rush_began = self._rush_began or time.monotonic()
-        return time.monotonic() - self._rush_began < _LONGEST_DEFERRAL
+        return self._rush.is_on(time.monotonic())
+
+    async def _resume_mirrors(self) -> None:
+        while True:
+            await asyncio.sleep(_MIRROR_SECONDS)
+            if self._deferred and not self._in_a_rush():
+                deferred, self._deferred = self._deferred, {}
+                for key in deferred:
+                    self._mirrors.add(key)
 
     async def _mirror(self, key: Key) -> None:
         """It reads the stored Dispatch, so the result is safe there before a TTL can delete the job."""
@@ -80,7 +89,7 @@ class Reports:
         if job.kind.outcome(job.manifest).state.terminal:
             return
         if not dispatch.status.phase.finished and self._in_a_rush():
-            self._mirrors.add_after(key, _MIRROR_SECONDS)
+            self._deferred[key] = None
             return
         # Only once, so as not to fight a GitOps tool that puts the annotation back.
         if (

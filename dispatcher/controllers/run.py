@@ -10,6 +10,8 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
+import uvloop
+
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import Hub as ClientHub
@@ -49,7 +51,7 @@ class Controller:
         self.fleet = Fleet(self.hub, settings, self._prepare)
         self.quotas = Quotas(self.hub)
         self.intake = Intake(self.hub, self.fleet, self.quotas)
-        self.scheduling = Scheduling(self.fleet, self.quotas, self.telemetry)
+        self.scheduling = Scheduling(self.fleet, self.quotas, self.telemetry, settings)
         self.units = Units(self.hub, self.quotas, self.scheduling)
         self.reports = Reports(self.hub, self.fleet, self.telemetry)
         self.jobs = Jobs(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
@@ -84,7 +86,7 @@ class Controller:
             await self.lead()
             return
         self.ready = True
-        await self._election.acquire()
+        await _until_one_ends(self._election.acquire(), self.intake.study())
         await _until_one_ends(self._election.hold(), self.lead())
 
     async def lead(self) -> None:
@@ -138,7 +140,7 @@ def run(
     """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
     with Collector():
-        return asyncio.run(_main(kubeconfig, context, listen, leader_elect, settings))
+        return uvloop.run(_main(kubeconfig, context, listen, leader_elect, settings))
 
 
 async def _main(

@@ -14,6 +14,7 @@ from functools import cache
 from itertools import islice
 
 from dispatcher.api.dispatch import Reason
+from dispatcher.api.settings import Settings
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes
 from dispatcher.controllers.quotas import Quotas
@@ -22,6 +23,7 @@ from dispatcher.lifecycle.placements import placement_of, reasons_of
 from dispatcher.lifecycle.situation import Preemption, Ruling
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
+from dispatcher.planning.placeholders import sharing_placeholders
 from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.telemetry import Telemetry
 from jobkinds.resources import Resources
@@ -43,10 +45,10 @@ class _Account:
 
 
 class Scheduling:
-    def __init__(self, fleet: Fleet, quotas: Quotas, telemetry: Telemetry) -> None:
+    def __init__(self, fleet: Fleet, quotas: Quotas, telemetry: Telemetry, settings: Settings) -> None:
         self.scheduler = Scheduler(fleet.clusters)
         self.ruled = Changes[str]()
-        self._fleet, self._quotas, self._telemetry = fleet, quotas, telemetry
+        self._fleet, self._quotas, self._telemetry, self._settings = fleet, quotas, telemetry, settings
         self._accounts: dict[str, _Account] = {}
         self._due = asyncio.Event()
         self._queues_changed = True
@@ -160,7 +162,9 @@ class Scheduling:
                 assert isinstance(ticket, Ticket)
                 demand, account.holding, account.ticket = ticket.demand, _CHARGED, None
                 account.bookings[demand.placement] = self._fleet.clusters[plan.cluster], plan
-                gang = demand.gangs.get(plan.cluster, demand.gang)
+                gang = demand.gang_on(plan.cluster)
+                if self._settings.share_placeholders:
+                    plan = sharing_placeholders(plan, gang, self._fleet.clusters[plan.cluster])
                 offer = placement_of(
                     plan,
                     gang,

@@ -17,7 +17,7 @@ from dispatcher.lifecycle.digests import digest
 from dispatcher.lifecycle.intake import HubJob, Sizing
 from dispatcher.planning.catalog import Namespace
 from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
-from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.gang import InvalidJob, Json
 
 _PROBE = "pod-security-probe"
 _REFUSED = f'pods "{_PROBE}" is forbidden: '
@@ -135,7 +135,9 @@ class Security:
             return
         own = manifest is source.manifest
         if (pods := self._pods.get(source.sizing) if own else None) is None:
-            templates = confinement.pods_to_judge(source.kind, manifest, _gang(source, manifest))
+            templates = confinement.pods_to_judge(
+                source.kind, manifest, source.sizing_of(manifest).valid_gang()
+            )
             pods = [(field, digest(confinement.probe_of(each)), each) for field, each in templates]
             if own:
                 self._pods[source.sizing] = pods
@@ -177,14 +179,8 @@ class _Filter:
 
 
 def _access(source: HubJob, manifest: Json) -> _Access:
-    references = source.sizing_of(manifest).references
+    sizing = source.sizing_of(manifest)
     return _Access(
-        confinement.accounts_of(source.kind, manifest, _gang(source, manifest)),
-        frozenset(each.name for each in references if each.kind == "Secret"),
+        confinement.accounts_of(source.kind, manifest, sizing.valid_gang()),
+        frozenset(each.name for each in sizing.references if each.kind == "Secret"),
     )
-
-
-def _gang(source: HubJob, manifest: Json) -> Gang:
-    """Raises InvalidJob."""
-    gang = source.sizing.gang if manifest is source.manifest else None
-    return gang if isinstance(gang, Gang) else source.kind.gang(manifest)

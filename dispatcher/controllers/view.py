@@ -17,7 +17,7 @@ from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slim import SlimPod
-from dispatcher.lifecycle.pods import OwnPod
+from dispatcher.lifecycle.pods import OwnPod, Stage
 from dispatcher.lifecycle.signals import Signals
 from dispatcher.lifecycle.situation import Copy
 from dispatcher.planning.cluster import Cluster, Presence
@@ -65,6 +65,14 @@ class Traces:
         """Nothing of it runs, or may yet."""
         ended = self.copy is None or self.copy.outcome.state.terminal
         return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
+
+    @property
+    def vacated(self) -> set[str]:
+        """The nodes where gated pods have taken over from their placeholders, and are next to be released."""
+        present = [pod for pod in self.pods.values() if not pod.gone]
+        gated = {(pod.role, pod.target) for pod in present if pod.stage is Stage.GATED}
+        held = {(pod.role, pod.node) for pod in present if pod.placeholder}
+        return {node for _, node in gated - held if node}
 
 
 class View:

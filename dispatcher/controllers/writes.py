@@ -14,11 +14,10 @@ from dispatcher.controllers.member import Member
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.view import View
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
-from dispatcher.lifecycle.actions import Action, Release, Resupply
+from dispatcher.lifecycle.actions import Action, CreateCopy, Release, Resupply
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.situation import Site
 from dispatcher.lifecycle.work import work
-from dispatcher.planning.plan import GangMode
 
 log = logging.getLogger(__name__)
 
@@ -54,27 +53,38 @@ class Writes:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
             actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
-            actions = actions if self._has_turn(member, owner, here, site, clock) else []
+            actions = self._in_turn(member, owner, here, actions, site, clock)
             if actions := [action for action in actions if self._is_due(owner, action, view, clock)]:
                 self._start(member, view, subject, actions)
+            elif not site.busy:
+                self._pauses.pop((name, owner), None)
             view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
             view.forget(owner, {placement.serial for placement in here}, clock.now)
+
+    def get_ahead(self, subject: Subject, action: CreateCopy) -> None:
+        member = self._fleet.members[action.placement.cluster]
+        assert member.view
+        self._start(member, member.view, subject, [action])
 
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
 
-    def _has_turn(self, member: Member, owner: str, here: list[Placement], site: Site, clock: Clock) -> bool:
-        """A first start waits for its turn before it reserves, and keeps it until its pods are bound."""
-        first = next((each for each in here if each.attempt == 1 and each.mode is GangMode.RESERVE), None)
-        if first and not (first.started_at or site.pods or site.busy):
-            return member.window.enter(owner, clock)
-        gang = site.gang_of(first) if first else []
-        if (first is None or (gang and all(pod.node for pod in gang))) and (
-            following := member.window.leave(owner)
-        ):
-            self._done(following)
-        return True
+    def _in_turn(
+        self,
+        member: Member,
+        owner: str,
+        here: list[Placement],
+        actions: list[Action],
+        site: Site,
+        clock: Clock,
+    ) -> list[Action]:
+        admitted = actions if member.window.admits(owner, here, site, clock) else []
+        admitted = member.junctions.admitted(owner, admitted, site, clock)
+        for called in (member.window.called, member.junctions.called):
+            while called:
+                self._done(called.pop(0))
+        return admitted
 
     def _resupply(self, owner: str, here: list[Placement], site: Site, view: View) -> list[Action]:
         if site.busy or not (here and here[0].running_at and site.standing.connected):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 
 from dispatcher.cycle.messages import Decision, Holding, QuotaTicket, Standing, Ticket
-from dispatcher.cycle.translate import as_decision, as_obstacles, as_reason, as_request, as_spot, as_tenant
+from dispatcher.cycle.translate import as_decision, as_request, as_spot, as_tenant
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import Plan
 from dispatcher.planning.planner import plan
@@ -73,7 +73,7 @@ class Scheduler:
         place = standing.place(self._admission, key, now)
         if place is None:
             return None
-        return Standing(place.position, place.ahead, place.estimated_start, as_obstacles(place.reasons))
+        return Standing(place.position, place.ahead, place.estimated_start, place.reasons)
 
     def report(self) -> dict[str, QueueReport]:
         return standing.report(self._admission)
@@ -132,7 +132,7 @@ class Fleet:
         refusal: Refusal = dict.fromkeys(members, ())
         for obstacle in answer.obstacles:
             for name in [obstacle.cluster] if obstacle.cluster else members:
-                refusal[name] += (as_reason(obstacle),)
+                refusal[name] += (obstacle,)
         return refusal
 
     def book(self, job: Request, spot: Spot) -> None:

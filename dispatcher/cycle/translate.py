@@ -1,15 +1,15 @@
 """Between the planner's types and the queues', which know nothing of each other."""
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from dispatcher.cycle.messages import Admit, Decision, Holding, Place, QuotaTicket, Ticket, Wait
 from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Obstacle, Plan
+from dispatcher.planning.plan import Plan
 from jobkinds.resources import PODS, Resources
-from queues.model import Delay, Reason, Request, Spot, Start, Tenant, Verdict
+from queues.model import Delay, Request, Spot, Start, Tenant, Verdict
 from queues.tree import devices
 
 
@@ -108,27 +108,11 @@ def as_tenant(holding: Holding) -> Tenant:
     )
 
 
-def as_reason(obstacle: Obstacle) -> Reason:
-    return Reason(
-        obstacle.code,
-        obstacle.message,
-        obstacle.remedy,
-        obstacle.cluster,
-        obstacle.permanent,
-        obstacle.numbers,
-        obstacle.personal,
-    )
-
-
-def as_obstacles(reasons: Iterable[Reason]) -> tuple[Obstacle, ...]:
-    return tuple(Obstacle(r.code, r.message, r.remedy, r.cluster, r.permanent, r.numbers) for r in reasons)
-
-
 def as_decision(verdict: Verdict) -> Decision:
     match verdict:
         case Start(key, spot):
             return Place(key, spot.plan) if spot else Admit(key)
         case Delay(key, reasons):
-            return Wait(key, as_obstacles(reasons))
+            return Wait(key, reasons)
         case _:
             return verdict

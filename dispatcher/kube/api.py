@@ -22,7 +22,10 @@ from dispatcher.kube.resource import Resource, root_path
 
 T = TypeVar("T")
 
-_CALLS_AT_ONCE = 64
+# Each takes a connection, and a TLS handshake costs both sides as much as several calls.
+_CALLS_AT_ONCE = 32
+# Just under the 90 s after which an API server drops an idle connection.
+_KEEP_ALIVE_SECONDS = 80
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 
@@ -270,10 +273,13 @@ def _session(tls: Json) -> aiohttp.ClientSession:
     from kubernetes.aio.client import Configuration
     from kubernetes.aio.client.rest import RESTClientObject
 
+    class Transport(RESTClientObject):  # type: ignore[misc]
+        def _create_connector(self) -> aiohttp.TCPConnector:
+            return aiohttp.TCPConnector(ssl=self.ssl_context, limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS)
+
     configuration = Configuration()
     for name, value in tls.items():
         setattr(configuration, name, value)
-    configuration.connection_pool_maxsize = 0
     configuration.disable_strict_ssl_verification = True  # As in kubectl: many clusters' CAs lack key IDs.
     configuration.client_session_kwargs = {
         "trust_env": False,  # It would look for proxies and .netrc in a thread, on every request.
@@ -282,7 +288,7 @@ def _session(tls: Json) -> aiohttp.ClientSession:
         "cookie_jar": aiohttp.DummyCookieJar(),
     }
     try:
-        session: aiohttp.ClientSession = RESTClientObject(configuration)._create_pool_manager()
+        session: aiohttp.ClientSession = Transport(configuration)._create_pool_manager()
     except OSError as error:
         raise BadKubeconfig(f"the kubeconfig's certificates can't be loaded: {error}") from None
     return session

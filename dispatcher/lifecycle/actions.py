@@ -13,6 +13,8 @@ class CreatePlaceholder:
     name: str
     role: PlacedRole
     node: str | None
+    pods: int = 1
+    """How many of the role's pods it stands for."""
 
 
 @dataclass(frozen=True, slots=True)

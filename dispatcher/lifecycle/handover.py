@@ -32,7 +32,11 @@ def hand_over(placement: Placement, site: Site) -> list[Action]:
     if any(len(by_role[role.role]) < role.count for role in placement.roles if not role.follows):
         return []
     seats = {role.role: _seat(role, by_role[role.role]) for role in placement.roles}
-    return _nominate(seats) or _vacate(placement, site, seats) or _release(placement, site, seats)
+    if nominations := _nominate(seats):
+        # Beside its placeholder a nominated pod counts twice, which would fail a peer's turn on that node.
+        in_use = site.being_scheduled
+        return [each for each in nominations if each.node not in in_use]
+    return _vacate(placement, site, seats) or _release(placement, site, seats)
 
 
 def _seat(role: PlacedRole, pods: list[OwnPod]) -> list[Seat]:
@@ -49,7 +53,7 @@ def _gated(seats: list[Seat]) -> list[Seat]:
     return [(pod, share) for pod, share in seats if pod.stage is Stage.GATED and not pod.leaving]
 
 
-def _nominate(seats: dict[str, list[Seat]]) -> list[Action]:
+def _nominate(seats: dict[str, list[Seat]]) -> list[Nominate]:
     gated = (seat for of_role in seats.values() for seat in _gated(of_role))
     return [
         Nominate(pod, share.node) for pod, share in gated if share and not share.virtual and not pod.target

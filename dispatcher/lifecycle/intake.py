@@ -6,6 +6,7 @@ from functools import cached_property
 from dispatcher.api import names
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import DispatchStatus
+from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import JobKind, Reference
@@ -15,10 +16,20 @@ _VERSIONS = 2**21
 
 
 class Sizing:
-    """What is worked out from a job's spec, once for each edit of it."""
+    """What is worked out from a job's spec and annotations, once for each edit of it."""
 
     def __init__(self, kind: JobKind, manifest: Json) -> None:
         self._kind, self._manifest = kind, manifest
+        self._options: tuple[JobOptions, JobOptions] | None = None
+
+    def options(self, defaults: JobOptions) -> JobOptions:
+        """Raises InvalidJob."""
+        if self._options is None or self._options[0] is not defaults:
+            self._options = (
+                defaults,
+                defaults.overridden_by(self._manifest["metadata"].get("annotations", {})),
+            )
+        return self._options[1]
 
     @cached_property
     def digest(self) -> str:
@@ -31,6 +42,16 @@ class Sizing:
             return self._kind.gang(self._manifest)
         except InvalidJob as problem:
             return problem.with_traceback(None)
+
+    def prepare(self) -> object:
+        """Works out now what would otherwise be on first use."""
+        return self.digest, self.references
+
+    def valid_gang(self) -> Gang:
+        """Raises InvalidJob."""
+        if isinstance(problem := self.gang, InvalidJob):
+            raise InvalidJob(problem.field, problem.problem, problem.remedy)
+        return problem
 
     @cached_property
     def references(self) -> frozenset[Reference]:

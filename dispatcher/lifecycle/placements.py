@@ -21,7 +21,8 @@ def placement_of(
     roles = tuple(
         PlacedRole.of(podsets[role.role], role.requests).but(
             nodes=tuple(
-                NodeShare(node=s.node, count=s.count, virtual=s.virtual, zone=s.zone) for s in role.slots
+                NodeShare(node=s.node, count=s.count, virtual=s.virtual, zone=s.zone, shared=s.shared)
+                for s in role.slots
             ),
             tolerations=role.tolerations,
             node_terms=role.node_terms,
@@ -54,7 +55,7 @@ def plan_of(placement: Placement) -> Plan:
 
 
 def role_plan_of(role: PlacedRole) -> RolePlan:
-    slots = tuple(Slot(share.node, share.count, share.virtual, share.zone) for share in role.nodes)
+    slots = tuple(Slot(each.node, each.count, each.virtual, each.zone, each.shared) for each in role.nodes)
     return RolePlan(
         role.role,
         role.count,

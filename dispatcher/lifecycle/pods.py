@@ -7,8 +7,8 @@ from typing import Self
 from dispatcher.api import names
 from dispatcher.api.base import epoch
 from dispatcher.lifecycle.signals import Sign, Signals, pod_loss
+from dispatcher.planning.records import size_of
 from jobkinds.gang import Json
-from jobkinds.pods import effective_requests
 from jobkinds.resources import Resources
 
 DELETED = Sign("PodDeleted", "no reason given")
@@ -79,7 +79,7 @@ class OwnPod:
             placeholder=names.PLACEHOLDER in labels,
             node=spec.get("nodeName"),
             target=status.get("nominatedNodeName") or _pin(spec),
-            requests=effective_requests(spec),
+            requests=size_of(spec).requests,
             created=epoch(meta["creationTimestamp"]),
             grace_ends=epoch(deleting) if deleting else None,
             crash=_crash(status),

@@ -42,7 +42,7 @@ def reserve(step: Step) -> None:
         return
     if not _tenable(step, placement):
         step.set(placement=None)
-    elif (site := step.site(placement)) and is_held(placement, site) and _name_is_free(site):
+    elif (site := step.site(placement)) and is_held(placement, site) and _name_is_free(placement, site):
         step.set(phase=Phase.STARTING)
         step.amend_placement(started_at=step.now, roles=_where_they_landed(placement, site))
         how = "Reserved" if placement.mode is GangMode.RESERVE else "Booked"
@@ -53,14 +53,18 @@ def is_held(placement: Placement, site: Site) -> bool:
     return site.standing.connected and len(_bound(placement, site)) >= len(placeholder_spots(placement))
 
 
-def placeholder_spots(placement: Placement) -> list[tuple[PlacedRole, str | None]]:
-    """One role and node for each placeholder. The node is open where the member has yet to add it."""
+def placeholder_spots(placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
+    """Each placeholder's role, node and pods. The node is open where the member has yet to add it."""
     if placement.mode is GangMode.CHECK:
         return []
     if placement.autoscaled:
-        return [(role, None) for role in placement.roles for _ in range(role.count)]
+        return [(role, None, 1) for role in placement.roles for _ in range(role.count)]
     shares = ((role, share) for role in placement.roles for share in role.nodes if not share.virtual)
-    return [(role, share.node) for role, share in shares for _ in range(share.count)]
+    return [
+        (role, share.node, pods)
+        for role, share in shares
+        for pods in ([share.count] if share.shared else [1] * share.count)
+    ]
 
 
 def size_of(placement: Placement) -> int:
@@ -117,9 +121,10 @@ def _failure(step: Step, placement: Placement, site: Site) -> tuple[str, str, fl
     )
 
 
-def _name_is_free(site: Site) -> bool:
+def _name_is_free(placement: Placement, site: Site) -> bool:
     """An attempt that was given up for lost may have come back with its member. It goes first."""
-    return site.copy is None and not any(pod.alive and not pod.placeholder for pod in site.pods)
+    others = (pod for pod in site.pods if pod.serial != placement.serial and not pod.placeholder)
+    return site.copy is site.copy_of(placement) and not any(pod.alive for pod in others)
 
 
 def _bound(placement: Placement, site: Site) -> list[OwnPod]:

@@ -1,6 +1,6 @@
 """Everything that a decision about one job may look at."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -9,7 +9,7 @@ from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
-from dispatcher.lifecycle.pods import OwnPod
+from dispatcher.lifecycle.pods import OwnPod, Stage
 from dispatcher.lifecycle.signals import HEALTHY, NodeHealth, Sign
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
@@ -110,6 +110,8 @@ class Site:
     """It holds configuration that we copied for this job."""
     busy: bool = False
     """A write of ours for this job is under way, so it may hold more than it shows."""
+    crowded: Collection[str] = ()
+    """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
 
     def gang_of(self, placement: Placement) -> list[OwnPod]:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
@@ -124,6 +126,14 @@ class Site:
 
     def health_under(self, pod: OwnPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
+
+    @property
+    def being_scheduled(self) -> frozenset[str]:
+        """The nodes for which it has a pod that the scheduler has yet to try."""
+        untried = (
+            pod for pod in self.pods if pod.stage is Stage.UNBOUND and not (pod.hindrance or pod.leaving)
+        )
+        return frozenset(pod.target for pod in untried if pod.target)
 
     @property
     def clean(self) -> bool:

@@ -30,6 +30,12 @@ def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
     }
 
 
+def crowded(attempt: Attempt) -> str | None:
+    """A node that lacks the pod slots which a shared placeholder couldn't hold."""
+    shares = (share for role in attempt.placement.roles for share in role.nodes if share.shared)
+    return next((share.node for share in shares if share.node in attempt.site.crowded), None)
+
+
 def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
     placement, standing = attempt.placement, attempt.site.standing

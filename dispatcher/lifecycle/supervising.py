@@ -144,6 +144,8 @@ def _false_start(step: Step, attempt: Attempt) -> Departure | None:
         return _stop(
             step, "Outgrown", f"its {' and '.join(sizes)} pods are larger than the room held for them"
         )
+    if node := starting.crowded(attempt):
+        return _stop(step, "Crowded", f"other pods took its pod slots on {node}")
     if not attempt.leader_done and (stall := starting.stall(step, attempt)):
         return _stop(step, *stall, failover=True)
     return None

@@ -1,6 +1,6 @@
 """What a member must be told, given the Dispatch as it is stored. Intent always comes before action."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
 from dispatcher.lifecycle.actions import (
@@ -20,6 +20,7 @@ from dispatcher.lifecycle.handover import hand_over
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.reserving import placeholder_spots
 from dispatcher.lifecycle.situation import Site
+from dispatcher.planning.plan import GangMode
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
 _OVERDUE_SECONDS = 30
@@ -42,6 +43,19 @@ def work(owner: str, status: DispatchStatus | None, cluster: str, site: Site, cl
     if site.supplied and not (actions or wanted or site.copy or any(pod.alive for pod in site.pods)):
         return [DropSupplies()]
     return actions
+
+
+def head_start(stored: DispatchStatus, new: DispatchStatus, sites: Mapping[str, Site]) -> CreateCopy | None:
+    """The one write that needn't wait for the new status to be stored.
+
+    Its placement already is, and a gated copy runs nothing until a stored status has it released.
+    """
+    before, after = stored.placement, new.placement
+    if not (before and after and before.serial == after.serial and after.mode is GangMode.RESERVE):
+        return None
+    site = sites.get(after.cluster)
+    begins = after.started_at and not (before.started_at or new.departure)
+    return CreateCopy(after) if begins and site and not (site.busy or site.copy) else None
 
 
 def _here(placement: Placement | None, cluster: str) -> Placement | None:
@@ -85,7 +99,7 @@ def _hold(owner: str, placement: Placement, site: Site) -> list[Action]:
     )
     if placement.serial in site.refusals:
         return []
-    return [CreatePlaceholder(placement, name, role, node) for name, role, node in spots if name not in made]
+    return [CreatePlaceholder(placement, *spot) for spot in spots if spot[0] not in made]
 
 
 def _run(placement: Placement, site: Site, clock: Clock) -> list[Action]:

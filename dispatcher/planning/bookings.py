@@ -35,6 +35,12 @@ class Booking:
     def nodes(self) -> frozenset[str]:
         return self.plan.nodes
 
+    @cached_property
+    def _shared(self) -> frozenset[tuple[str, str]]:
+        return frozenset(
+            (role.role, slot.node) for role in self.plan.roles for slot in role.slots if slot.shared
+        )
+
     def gaps(self, pods: Iterable[Pod]) -> dict[Seat, bool]:
         """Each planned (role, node, index) that has no real pod, and whether a placeholder holds it."""
         real: dict[str, Counter[str]] = {role.role.lower(): Counter() for role in self.plan.roles}
@@ -52,11 +58,13 @@ class Booking:
         models = {role.role: self._model(role, catalog) for role in self.plan.roles}
         for (role, node, index), held in seats:
             model = models[role]
+            # A shared placeholder takes one pod slot, however many pods it stands for.
+            covered = Resources() if index and (role, node) in self._shared else _HELD
             ghost = Pod(
                 model.namespace,
                 f"{self.key}/{role}/{node}/{index}",
                 model.labels,
-                _HELD if held else model.requests,
+                covered if held else model.requests,
                 nominated=node,
                 priority=model.priority,
                 ports=model.ports,
@@ -103,6 +111,8 @@ def _gaps(role: RolePlan, real: Counter[str], held: Counter[str]) -> Iterator[tu
     planned: Counter[str] = Counter()
     for slot in role.slots:
         planned[slot.node] += slot.count
+        if slot.shared and held[slot.node]:
+            held[slot.node] = slot.count
     # A pod that landed off the plan uses up a slot all the same.
     strays = (real - planned).total() + sum(count for node, count in held.items() if node not in planned)
     for node, count in reversed(planned.items()):

@@ -198,6 +198,13 @@ class Cluster:
             uses.append(NodeUse(node, used, Resources(host.used) - used))
         return uses
 
+    def spare_pod_slots(self, node: str) -> int:
+        """After all that is booked there, so it can be negative."""
+        self._ledger.settle()
+        if node not in self.nodes:
+            return 0
+        return self.nodes[node].allocatable[PODS] - self._index.hosts[node].used.get(PODS, 0)
+
     def nodes_of(self, key: str) -> set[str]:
         """Where a placement or job of ours has pods or booked room."""
         placements = self._ledger.of(key).values()

@@ -2,21 +2,42 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 
 from dispatcher.api import names
-from dispatcher.planning.plan import Plan, RolePlan
+from dispatcher.planning.cluster import Cluster
+from dispatcher.planning.plan import GangMode, Plan, RolePlan, Slot
 from dispatcher.planning.podrules import REQUIRED, PodTerm, Spread, host_ports
 from dispatcher.planning.selectors import NODE_NAME, Labels, NodeTerm, Selector
-from jobkinds.gang import Json
+from jobkinds.gang import Gang, Json
 from jobkinds.pods import add_node_terms
 from jobkinds.quantity import format_resources
 from jobkinds.resources import CPU, MEMORY
 
 _NOBODY = 65535
+# A shared placeholder takes one pod slot. It would take this many newcomers to use up the others.
+_SPARE_POD_SLOTS = 32
+
+
+def sharing_placeholders(plan: Plan, gang: Gang, cluster: Cluster) -> Plan:
+    """The booked plan, with one placeholder for a role's pods on a node wherever that holds as well."""
+    # Pods that follow take their room one at a time.
+    at_once = {podset.role for podset in gang.podsets if not podset.follows}
+
+    def share(slot: Slot) -> Slot:
+        several = slot.count > 1 and not slot.virtual
+        return replace(slot, shared=several and cluster.spare_pod_slots(slot.node) >= _SPARE_POD_SLOTS)
+
+    if plan.mode is GangMode.CHECK:
+        return plan
+    roles = (
+        replace(role, slots=tuple(map(share, role.slots))) if role.role in at_once else role
+        for role in plan.roles
+    )
+    return replace(plan, roles=tuple(roles))
 
 
 def placeholder(
-    plan: Plan,
     role_plan: RolePlan,
     podset_template: Json,
     node: str | None,
@@ -26,18 +47,20 @@ def placeholder(
     priority_class: str | None,
     image: str,
     deadline_seconds: int,
+    pods: int = 1,
     namespace: str = "default",
     templates: Mapping[str, Json] | None = None,
 ) -> Json:
     """`labels` must have the owner, placement and role.
 
-    One with no node also needs the job's `namespace` and every role's template, to keep the job's rules
-    between pods.
+    It has a container for each of its `pods`, since a kubelet gives devices to containers, and may limit
+    what one gets. One with no node also needs the job's `namespace` and every role's template, to keep the
+    job's rules between pods.
     """
     own = podset_template.get("spec") or {}
     node_affinity = {"nodeAffinity": (own.get("affinity") or {}).get("nodeAffinity") or {}}
     spec: Json = {
-        "containers": [_container(role_plan, own, image)],
+        "containers": [_container(role_plan, own, image) | {"name": f"hold-{n}"} for n in range(pods)],
         "affinity": add_node_terms(node_affinity, role_plan.node_terms),
         "nodeSelector": dict(own.get("nodeSelector") or {}),
         "tolerations": deepcopy([*(own.get("tolerations") or ()), *role_plan.tolerations]),
@@ -67,7 +90,7 @@ def placeholder(
         "namespace": names.SYSTEM_NAMESPACE,
         "labels": {names.PLACEHOLDER: "true", **labels},
     }
-    if plan.autoscaled:
+    if node is None:
         # While the rest wait for their nodes, the first ones' must not be scaled away again.
         metadata["annotations"] = {
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
@@ -108,7 +131,6 @@ def _container(role_plan: RolePlan, own: Json, image: str) -> Json:
         for port in dict.fromkeys(host_ports(own))
     ]
     return {
-        "name": "hold",
         "image": image,
         "resources": {"requests": requests, "limits": limits},
         "ports": ports,

@@ -1,11 +1,11 @@
 """The planner's answers: a plan, or an obstacle for each member."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
+from queues.model import Obstacle as Obstacle
 
 
 class GangMode(StrEnum):
@@ -22,6 +22,8 @@ class Slot:
     virtual: bool = False
     """A virtual-kubelet node, which gets no placeholder."""
     zone: str | None = None
+    shared: bool = False
+    """One placeholder holds the room of all these pods."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,21 +58,6 @@ class Plan:
     @property
     def nodes(self) -> frozenset[str]:
         return frozenset(slot.node for role in self.roles for slot in role.slots)
-
-
-@dataclass(frozen=True, slots=True)
-class Obstacle:
-    """One reason for a wait."""
-
-    code: str
-    message: str
-    remedy: str = ""
-    cluster: str | None = None
-    permanent: bool = False
-    """Waiting won't help: it would stand even if the member were empty."""
-    numbers: Mapping[str, int] = field(default_factory=dict)
-    personal: bool = False
-    """It hangs on this job's own name, labels or configuration, so other jobs of its shape may pass."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import marshal
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from dispatcher.api import names
 from dispatcher.planning.podrules import REQUIRED, PodTerm, Port, host_ports
@@ -57,14 +57,27 @@ def _frozen(value: Any) -> bytes:
     return marshal.dumps(value, 2)
 
 
+class Size(NamedTuple):
+    requests: Resources
+    ports: tuple[Port, ...]
+    charge: Charge
+
+
+def size_of(spec: Json) -> Size:
+    """Of a pod. Equal ones are worked out and held once."""
+    return _size(
+        _frozen((_rows(spec.get("containers")), _rows(spec.get("initContainers")), [*map(spec.get, _SIZING)]))
+    )
+
+
 @lru_cache(maxsize=1 << 13)
-def _size(frozen: bytes) -> tuple[Resources, tuple[Port, ...], Charge]:
+def _size(frozen: bytes) -> Size:
     containers, init_containers, rest = marshal.loads(frozen)
     spec = dict(zip(_SIZING, rest, strict=True))
     for part, rows in (("containers", containers), ("initContainers", init_containers)):
         spec[part] = [dict(zip(("resources", "ports", "restartPolicy"), row, strict=True)) for row in rows]
     requests = effective_requests(spec)
-    return requests, host_ports(spec), Charge.of(spec, requests)
+    return Size(requests, host_ports(spec), Charge.of(spec, requests))
 
 
 def _rows(containers: list[Json] | None) -> list[tuple[Any, ...]]:
@@ -147,8 +160,7 @@ class Pod:
         status = manifest.get("status") or _EMPTY
         namespace = _text(metadata.get("namespace") or "default")
         labels = _labels(tuple((metadata.get("labels") or _EMPTY).items()))
-        sizing = _rows(spec.get("containers")), _rows(spec.get("initContainers")), [*map(spec.get, _SIZING)]
-        requests, ports, charge = _size(_frozen(sizing))
+        requests, ports, charge = size_of(spec)
         repels = ((spec.get("affinity") or _EMPTY).get("podAntiAffinity") or _EMPTY).get(REQUIRED)
         owners, node = metadata.get("ownerReferences"), spec.get("nodeName")
         ours = names.PLACEMENT in labels and names.OWNER in labels

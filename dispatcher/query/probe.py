@@ -14,7 +14,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import POD
 from dispatcher.planning.placeholders import placeholder, release_patch
-from dispatcher.planning.plan import GangMode, Plan, RolePlan
+from dispatcher.planning.plan import RolePlan
 from dispatcher.planning.podrules import REQUIRED
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
@@ -60,10 +60,8 @@ class HandOverProbe:
         await self._patch(pod, {"status": {"nominatedNodeName": self._node}}, "status")
 
     async def _create(self, role: str, gated: bool = False) -> Json:
-        role_plan = RolePlan(role, 1, Resources(), ())
         pod = placeholder(
-            Plan("", GangMode.RESERVE, (role_plan,)),
-            role_plan,
+            RolePlan(role, 1, Resources(), ()),
             {"spec": {"tolerations": [{"operator": "Exists"}]}},
             self._node,
             name=f"{self._prefix}-{role}",

@@ -2,11 +2,12 @@
 
 import os
 import re
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from tests.ports import free_port
 
 TORCHRUN = os.environ.get("DISPATCHER_TORCHRUN")
 SCRIPT = Path(__file__).parents[2] / "examples" / "checkpointing" / "train.py"
@@ -16,10 +17,7 @@ pytestmark = pytest.mark.skipif(not TORCHRUN, reason="DISPATCHER_TORCHRUN is not
 
 
 def torchrun(folder, attempt):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     command = [TORCHRUN, *ranks, SCRIPT, f"--checkpoints={folder}", f"--steps={STEPS}", "--every=100"]
     env = os.environ | {
         "DISPATCHER_ATTEMPT": str(attempt),

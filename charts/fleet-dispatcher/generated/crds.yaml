@@ -403,6 +403,7 @@ spec:
                               count: {type: integer}
                               virtual: {type: boolean}
                               zone: {type: string}
+                              shared: {type: boolean, description: One placeholder holds the room of all these pods.}
                         tolerations:
                           type: array
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
@@ -466,6 +467,7 @@ spec:
                               count: {type: integer}
                               virtual: {type: boolean}
                               zone: {type: string}
+                              shared: {type: boolean, description: One placeholder holds the room of all these pods.}
                         tolerations:
                           type: array
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}

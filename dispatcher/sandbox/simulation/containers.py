@@ -34,8 +34,11 @@ class Clock:
 
 
 def next_step(pod: Json, clock: Clock, now: float, default_seconds: float | None, in_stock: bool) -> Step:
+    forced = pod["metadata"].get("deletionGracePeriodSeconds") == 0
+    if forced and not pod["metadata"].get("finalizers"):
+        return Step()  # It has already gone. A kubelet reads a pod before it writes its status.
     if finished(pod):
-        return Step(delete=deleting(pod) and pod["metadata"].get("deletionGracePeriodSeconds") != 0)
+        return Step(delete=deleting(pod) and not forced)
     if deleting(pod):
         return _shut_down(pod, now - (clock.terminated or now), now)
     left = clock.admitted + pod["spec"].get("activeDeadlineSeconds", math.inf) - now

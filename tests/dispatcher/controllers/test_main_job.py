@@ -3,7 +3,7 @@
 import pytest
 
 from dispatcher.api import names
-from dispatcher.kube.resource import NAMESPACE, POD, RESOURCE_QUOTA, SERVICE_ACCOUNT
+from dispatcher.kube.resource import EVENT, NAMESPACE, POD, RESOURCE_QUOTA, SERVICE_ACCOUNT
 from dispatcher.sandbox import Node
 from jobkinds import kind_of
 from tests.jobs import GPU, batch, pytorch, spark, template, tensorflow
@@ -131,3 +131,38 @@ def test_a_namespaces_label_makes_a_job_ours_and_other_jobs_are_left_alone(user)
     queue = user.queue()
     user.hub.patch(NAMESPACE, user.namespace, None, {"metadata": {"labels": {names.QUEUE: queue}}})
     user.reaches(stranger, "Running", queue=queue)
+
+
+def test_gangs_that_fill_a_node_between_them_are_never_refused_by_its_scheduler(user):
+    user.fleet.set_nodes("east", [Node("only", gpus=16)])
+    eventually(lambda: user.member_is("east", "Connected")["capacity"][GPU] == "16")
+
+    jobs = [user.submit(batch(f"job-{number}", clusters=EAST)) for number in range(8)]
+
+    statuses = [user.reaches(job, "Running", attempt=1, placements=1) for job in jobs]
+    assert all(status.placement.roles[0].nodes[0].shared for status in statuses)
+    # The scheduler sends its Events in order.
+    events = lambda reason: user.fleet.api("east").list(EVENT, user.namespace, fields=f"reason={reason}")  # noqa: E731
+    eventually(lambda: len(events("Scheduled")) == 16)
+    assert not events("FailedScheduling")
+
+
+def test_a_gang_is_not_released_once_others_have_taken_the_pod_slots_beside_its_placeholder(
+    user, new_namespace
+):
+    east, others = user.fleet.api("east"), new_namespace("east")
+    user.fleet.set_nodes("east", [Node("only", gpus=8, pods=34)])
+    eventually(lambda: user.member_is("east", "Connected")["capacity"]["pods"] == "34")
+    user.create(NAMESPACE, user.namespace, "east")
+    eventually(lambda: east.list(SERVICE_ACCOUNT, user.namespace))
+    user.fleet.freeze("east", "kube-controller-manager")
+    job = user.submit(batch(clusters=EAST))
+    user.reaches(job, "Starting")
+
+    for number in range(33):
+        tiny = {"nodeName": "only", "containers": [{"name": "tiny", "image": "tiny"}]}
+        east.create(POD, {"metadata": {"name": f"tiny-{number}", "namespace": others}, "spec": tiny})
+    user.fleet.thaw("east", "kube-controller-manager")
+
+    assert "Crowded" in [entry.cause for entry in user.reaches(job, "Queued").history]
+    assert not east.list(EVENT, user.namespace, fields="reason=Scheduled")

@@ -60,6 +60,25 @@ def test_executors_take_their_placeholders_one_by_one_and_the_rest_stay():
     assert told(roles, holders[0], driver, pod("exec-0", target="n2")) == [("Release", "exec-0", "n2")]
 
 
+def test_an_executor_is_not_nominated_while_a_peer_is_being_scheduled_on_its_node():
+    roles = [role("exec", on("n1", 2), follows=True)]
+    rest, released = (holder("exec-1", "n1"), pod("exec-1")), pod("exec-0", Stage.UNBOUND, target="n1")
+
+    assert told(roles, *rest, released) == []
+    assert told(roles, *rest, replace(released, stage=Stage.BOUND, node="n1")) == [
+        ("Nominate", "exec-1", "n1")
+    ]
+
+
+def test_a_shared_placeholder_goes_only_when_all_its_pods_are_nominated():
+    roles, held = [role("a", on("n1", 2, shared=True))], holder("a", "n1")
+    first, second = pod("a-0", target="n1"), pod("a-1", target="n1")
+
+    assert told(roles, held, first) == []
+    assert told(roles, held, first, pod("a-1")) == [("Nominate", "a-1", "n1")]
+    assert told(roles, held, first, second) == [("DeletePod", "a-holder", None)]
+
+
 def test_a_later_stage_waits_until_the_earlier_is_bound():
     roles = [role("a", on("n1")), role("b", on("n2"), stage=1)]
     later = pod("b-0", target="n2")

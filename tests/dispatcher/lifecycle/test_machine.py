@@ -277,3 +277,18 @@ def test_the_history_is_bounded_and_keeps_the_arrival():
             world.settle()
 
     assert (len(events(world)), events(world)[0], events(world)[-1]) == (MAX_HISTORY, "Queued", "Running")
+
+
+def test_a_copy_made_before_its_start_was_stored_is_kept_and_stays_gated_until_then():
+    world = World()
+    while not world.members["east"].job:
+        world.step(stored=not world.held)
+        world.write()
+        world.move(world.members["east"])
+        world.relist(world.members["east"])
+    made = world.members["east"].job.uid
+    world.crash()
+
+    assert (world.status.phase, world.released) == ("Reserving", set())
+    assert where(world.settle()) == ("Running", "east", 1)
+    assert world.home.job.uid == made

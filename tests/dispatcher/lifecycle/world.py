@@ -17,7 +17,7 @@ from dispatcher.lifecycle.machine import advance, wants_room
 from dispatcher.lifecycle.pods import Crash, OwnPod, Stage
 from dispatcher.lifecycle.signals import HEALTHY
 from dispatcher.lifecycle.situation import Copy, Job, Ruling, Site, Situation, Standing
-from dispatcher.lifecycle.work import work
+from dispatcher.lifecycle.work import head_start, work
 from dispatcher.planning.plan import GangMode
 from jobkinds import KINDS
 from jobkinds.gang import Gang, PodSet
@@ -117,6 +117,8 @@ class World:
         """Returns whether anything was recorded or asked for."""
         clock, before = Clock(self.now), self.status
         status, _ = advance(before, Situation(self.job, self.sites(), self._ruling(clock)), clock)
+        if early := head_start(before, status, self.sites()):
+            self.pending.append((early.placement.cluster, early))
         if not stored:
             return False
         # Through JSON, as on the hub.

@@ -112,7 +112,7 @@ class _Trial:
             self.api.delete(kinds.POD, *where, grace=600)
 
     def hand_over(self, seats, plans):
-        self.each(lambda seat: self.hold(*seat, plans[seat[0]]), seats)
+        self.each(lambda seat: self.hold(*seat), seats)
         self.settle()
         unbound = self.api.list(kinds.POD, names.SYSTEM_NAMESPACE, labels=CASE, fields="spec.nodeName=")
         self.unheld = {pod["metadata"]["name"] for pod in unbound}
@@ -134,12 +134,10 @@ class _Trial:
     def template(self, case, role):
         return next(podset.template for podset in self.cases[case].podsets if podset.role == role)
 
-    def hold(self, case, role, node, name, whole):
+    def hold(self, case, role, node, name):
         labels = {names.OWNER: case, names.PLACEMENT: "0", names.ROLE: role.role, CASE: case}
         options = {"priority_class": None, "image": "pause", "deadline_seconds": 600}
-        made = placeholder(
-            whole, role, self.template(case, role.role), node, name=name, labels=labels, **options
-        )
+        made = placeholder(role, self.template(case, role.role), node, name=name, labels=labels, **options)
         self.api.create(kinds.POD, made)
 
     def pod(self, case, role_name, name, role):

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.planning.placeholders import sharing_placeholders
 from dispatcher.planning.plan import GangMode, Plan
 from dispatcher.planning.planner import plan, plan_on
 from dispatcher.planning.podrules import HOSTNAME
@@ -36,10 +37,14 @@ def gpu_quota(hard, used=0):
     )
 
 
-def test_a_booking_is_counted_once_at_every_step_of_the_hand_over():
-    east = cluster(node("n1"), node("n2"))
-    [where] = layout(booked(east, demand(role(2, 3))))
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_booking_is_counted_once_at_every_step_of_the_hand_over(shared):
+    east, job = cluster(node("n1"), node("n2")), demand(role(2, 3))
+    [where] = layout(found := booked(east, job))
     holders = [ours(f"hold-{index}", where, 3, placeholder=True) for index in range(2)]
+    if shared:
+        east.book(job.placement, job, sharing_placeholders(found, job.gang, east))
+        holders = [ours("hold", where, 6, placeholder=True)]
     gated = [replace(ours(f"pod-{index}", None, 3), nominated=where) for index in range(2)]
     steps = [(east.set_pod, each) for each in holders + gated] + [(east.remove_pod, each) for each in holders]
     steps += [(east.set_pod, ours(f"pod-{index}", where, 3)) for index in range(2)] + [(east.unbook, "job/0")]

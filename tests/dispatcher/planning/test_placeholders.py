@@ -1,21 +1,24 @@
+import pytest
+
 from dispatcher.api import names
 from dispatcher.kube.resource import NAMESPACE, POD
-from dispatcher.planning.placeholders import placeholder, release_patch
+from dispatcher.planning.placeholders import placeholder, release_patch, sharing_placeholders
+from dispatcher.planning.plan import GangMode
 from dispatcher.planning.planner import plan
 from dispatcher.planning.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
 from dispatcher.planning.records import Pod
 from dispatcher.planning.selectors import Selector
-from tests.dispatcher.planning.builders import apart, cluster, demand, near, node, role, spread
+from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, near, node, role, spread
 
 A = {"app": "a"}
 OURS = {names.OWNER: "job", names.PLACEMENT: "0", names.ROLE: "Worker"}
 RULES = {"affinity": near(ZONE, **A) | apart(HOSTNAME, **A), "topologySpreadConstraints": [spread(HOSTNAME)]}
 
 
-def held(podset, on):
+def held(podset, on, **more):
     found = plan(demand(podset), [cluster(node("n1", zone="a"))], 0)
     options = {"priority_class": None, "image": "pause", "deadline_seconds": 60, "namespace": "team"}
-    return placeholder(found, found.roles[0], podset.template, on, name="hold", labels=OURS, **options)
+    return placeholder(found.roles[0], podset.template, on, name="hold", labels=OURS, **options, **more)
 
 
 def test_a_pinned_placeholder_has_the_size_and_ports_and_nothing_else_of_the_job():
@@ -64,3 +67,29 @@ def test_a_restricted_namespace_admits_both_kinds(fleet, new_namespace):
         made = held(role(1, 4, labels=A, **RULES), on)
         made["metadata"]["namespace"] = namespace
         assert api.create(POD, made, dry_run=True)["spec"]["terminationGracePeriodSeconds"] == 0
+
+
+@pytest.mark.parametrize(
+    ("podset", "machine", "mode", "shared"),
+    [
+        (role(4, 1), node("n1"), GangMode.RESERVE, True),
+        (role(4, 1), node("n1", pods=36), GangMode.RESERVE, True),
+        (role(4, 1), node("n1", pods=35), GangMode.RESERVE, False),
+        (role(1, 1), node("n1"), GangMode.RESERVE, False),
+        (role(4, 1, follows=True), node("n1"), GangMode.RESERVE, False),
+        (role(4, 1), node("n1"), GangMode.CHECK, False),
+    ],
+)
+def test_pods_share_a_placeholder_only_where_it_holds_as_well(podset, machine, mode, shared):
+    east, job = cluster(machine), demand(podset, mode=mode)
+    east.book(job.placement, job, found := plan(job, [east], 0))
+
+    assert sharing_placeholders(found, job.gang, east).roles[0].slots[0].shared == shared
+
+
+def test_a_shared_placeholder_has_a_container_for_each_pod():
+    podset = role(3, 2)
+    made = held(podset, "n1", pods=3)
+
+    assert Pod.from_manifest(made).requests == podset.requests * 3
+    assert [each["resources"]["limits"] for each in made["spec"]["containers"]] == [{GPU: "2"}] * 3

@@ -1,0 +1,24 @@
+"""Whether jobs are starting or moving so fast that telling of it should wait."""
+
+from collections import deque
+
+_CHANGES, _WITHIN_SECONDS = 20, 2
+# Past this it is the usual load, and no calm is coming.
+LONGEST_SECONDS = 30
+
+
+class Rush:
+    def __init__(self) -> None:
+        self._changes: deque[float] = deque(maxlen=_CHANGES)
+        self._began = 0.0
+
+    def note_change(self, now: float) -> None:
+        if not self._brisk(now):
+            self._began = now
+        self._changes.append(now)
+
+    def is_on(self, now: float) -> bool:
+        return self._brisk(now) and now - self._began < LONGEST_SECONDS
+
+    def _brisk(self, now: float) -> bool:
+        return len(self._changes) == _CHANGES and now - self._changes[0] < _WITHIN_SECONDS

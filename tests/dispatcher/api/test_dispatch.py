@@ -1,0 +1,23 @@
+from dispatcher.api.dispatch import Dispatch
+from tests.dispatcher.lifecycle.world import SPARK, World
+
+NEW = Dispatch.model_validate(
+    {
+        "metadata": {"name": "job-a", "namespace": "team", "generation": 3},
+        "spec": {"job": {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "1"}},
+    }
+)
+
+
+def test_the_stored_form_loses_nothing():
+    running = NEW.but(status=World(SPARK).settle())
+
+    for dispatch in (NEW, running):
+        assert Dispatch.model_validate(dispatch.to_store()) == dispatch
+    assert len(str(running.to_store())) < 0.8 * len(str(running.to_json()))
+
+
+def test_scripts_find_the_plain_fields_even_at_their_defaults():
+    status = NEW.to_store()["status"]
+
+    assert (status["phase"], status["attempt"], status["failovers"], status["reason"]) == ("Queued", 1, 0, "")
