@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from dispatcher.manifests import load_manifests
 from dispatcher.sandbox import Sandbox
 from dispatcher.sandbox.pki import write_authority
 from tests.jobs import GPU
+from tests.ports import free_port
 from tests.waiting import eventually
 
 SYSTEM, QUEUE, CONTROLLER = "kueue-system", "race", "kueue.x-k8s.io/multikueue"
@@ -51,7 +51,11 @@ def multikueue(fleet: Sandbox, binary: Path, crds: Path, namespace: str) -> Iter
 
 
 def _kind(kind: str) -> Resource:
-    return Resource("kueue.x-k8s.io", "v1beta2", f"{kind.lower()}s", kind, namespaced=kind == "LocalQueue")
+    namespaced = kind in ("LocalQueue", "Workload")
+    return Resource("kueue.x-k8s.io", "v1beta2", f"{kind.lower()}s", kind, namespaced)
+
+
+WORKLOAD = _kind("Workload")
 
 
 def _create(
@@ -112,9 +116,9 @@ def _controller(fleet: Sandbox, cluster: str, binary: Path, certificates: Path) 
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
         "namespace": SYSTEM,
-        "health": {"healthProbeBindAddress": f"127.0.0.1:{_free_port()}"},
-        "metrics": {"bindAddress": f"127.0.0.1:{_free_port()}"},
-        "webhook": {"host": "127.0.0.1", "port": _free_port(), "certDir": str(certificates)},
+        "health": {"healthProbeBindAddress": f"127.0.0.1:{free_port()}"},
+        "metrics": {"bindAddress": f"127.0.0.1:{free_port()}"},
+        "webhook": {"host": "127.0.0.1", "port": free_port(), "certDir": str(certificates)},
         "leaderElection": {"leaderElect": False},
         "internalCertManagement": {"enable": False},
         "featureGates": {"VisibilityOnDemand": False},
@@ -135,9 +139,3 @@ def _controller(fleet: Sandbox, cluster: str, binary: Path, certificates: Path) 
     finally:
         process.kill()
         process.wait()
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]

@@ -6,42 +6,22 @@ pods are bound. The limit is the same Jobs created straight on the members.
 
 import argparse
 import asyncio
-import itertools
-import statistics
-import time
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.multikueue import as_kueue_job, multikueue
-from benchmarks.stage import DEFAULT_TIMES, Pods, joined_fleet, writes
-from dispatcher.controllers.resources import DISPATCH
-from dispatcher.kube.api import Api
-from dispatcher.kube.resource import JOB, POD
+from benchmarks.multikueue import WORKLOAD, as_kueue_job, multikueue
+from benchmarks.race_track import NAMESPACE, Entrant, Track
+from benchmarks.stage import DEFAULT_TIMES, joined_fleet
 from dispatcher.sandbox import Member, Node, Sandbox
 from tests.dispatching import ControllerProcess
 from tests.jobs import batch
 
 MEMBERS = [Member(name, tuple(Node(f"{name}-{n}") for n in range(32)), kinds=()) for name in ("east", "west")]
-SINGLES, APART_SECONDS, CLIENTS = 20, 0.3, 16
-NAMESPACE = "default"
 TARGETS = {"Reserve": (0.40, 3.5, 36), "Check": (0.65, 2, 21)}
-_names = (f"job-{number}" for number in itertools.count())
-
-
-@dataclass
-class Entrant:
-    name: str
-    clusters: tuple[str, ...]
-    job: Callable[[str], dict]
-    starts: list[float] = field(default_factory=list)
-    rates: list[float] = field(default_factory=list)
-    writes: Counter = field(default_factory=Counter)
-
-    @property
-    def figures(self) -> tuple[float, float, float]:
-        return statistics.median(self.rates), statistics.median(self.starts), self.writes.total()
+"""The least rate and the longest start, both against the limit, and the most writes."""
+_WARM_UP = 32
 
 
 def plain_job(name: str) -> dict:
@@ -50,126 +30,91 @@ def plain_job(name: str) -> dict:
     return job
 
 
-class Track:
-    def __init__(self, fleet: Sandbox, apis: dict[str, Api], pods: Pods, burst: int) -> None:
-        self._fleet, self._apis, self._pods, self._burst = fleet, apis, pods, burst
-
-    async def singles(self, entrant: Entrant) -> None:
-        # The first on each member also warms connections and creates what is made only once.
-        for number in range(-2, SINGLES):
-            began = time.time()
-            name = await self._submit(entrant, number)
-            entrant.starts += [await self._pods.all_bound(name, 2) - began] * (number >= 0)
-            await asyncio.sleep(APART_SECONDS)
-        await self._clear(entrant)
-
-    async def burst(self, entrant: Entrant) -> None:
-        before, numbers, submitted = await self._at_rest(), iter(range(self._burst)), []
-
-        async def client() -> None:
-            for number in numbers:
-                submitted.append(await self._submit(entrant, number))
-
-        began = time.time()
-        await asyncio.gather(*(client() for _ in range(CLIENTS)))
-        ended = max([await self._pods.all_bound(name, 2) for name in submitted])
-        entrant.rates.append(self._burst / (ended - began))
-        made = Counter(await self._at_rest()) - Counter(before)
-        entrant.writes = Counter({what: count / self._burst for what, count in made.items()})
-        await self._clear(entrant)
-
-    async def _submit(self, entrant: Entrant, number: int) -> str:
-        job = entrant.job(name := next(_names))
-        job["metadata"]["namespace"] = NAMESPACE
-        job["spec"]["template"]["metadata"]["labels"] = {"bench": name}
-        await self._apis[entrant.clusters[number % len(entrant.clusters)]].create(JOB, job)
-        return name
-
-    async def _at_rest(self) -> dict[str, int]:
-        """The counts, once the last status updates have trickled in."""
-        counts = None
-        while counts != (counts := await asyncio.to_thread(writes, self._fleet)):
-            await asyncio.sleep(2.5)
-        return counts
-
-    async def _clear(self, entrant: Entrant) -> None:
-        for cluster in entrant.clusters:
-            self._apis[cluster].timeout = 300
-            await self._apis[cluster].delete_all(JOB, NAMESPACE, labels=None)
-        while await self._apis["hub"].list(DISPATCH, NAMESPACE) or self._pods.live:
-            await asyncio.sleep(0.5)
-            for member in self._fleet.members:
-                if not await self._apis[member].list(JOB, NAMESPACE):
-                    await self._apis[member].delete_all(POD, NAMESPACE, labels="bench", grace=0)
-        await self._at_rest()
+@contextmanager
+def dispatching(fleet: Sandbox) -> Iterator[None]:
+    controller = ControllerProcess(fleet.kubeconfig(direct=True), fleet.folder).start(**DEFAULT_TIMES)
+    try:
+        yield
+    finally:
+        controller.stop()
 
 
-async def race(fleet: Sandbox, entrants: list[Entrant], rounds: int, burst: int) -> None:
-    apis = {
-        name: await Api.from_environment(fleet.kubeconfig(name, direct=True))
-        for name in ("hub", *fleet.members)
-    }
-    pods = Pods()
-    async with pods.watching(fleet):
-        track = Track(fleet, apis, pods, burst)
-        for entrant in entrants:
-            await track.singles(entrant)
-        # In turn, so that a slow spell of the machine falls on all of them.
-        for entrant in entrants * rounds:
-            await track.burst(entrant)
-            print(f"{entrant.name}: {entrant.rates[-1]:.1f} jobs/s", flush=True)
-    for api in apis.values():
-        await api.close()
+def heat(fleet: Sandbox, entrants: list[Entrant], burst: int) -> None:
+    """A burst for each, after single jobs for any that hasn't had them."""
+
+    async def run() -> None:
+        async with Track.on(fleet) as track:
+            for entrant in entrants:
+                entrant.starts = entrant.starts or await track.singles(entrant)
+            for entrant in entrants:
+                entrant.bursts.append(await track.burst(entrant, burst))
+                print(f"{entrant.name}: {entrant.bursts[-1].rate:.1f} jobs/s", flush=True)
+
+    asyncio.run(run())
 
 
-def report(limit: Entrant, entrants: list[Entrant], detail: bool) -> None:
-    best_rate, best_start, _ = limit.figures
+async def warm_up(fleet: Sandbox, limit: Entrant) -> None:
+    """New API servers are slow, which would fall on the limit alone and flatter the others."""
+    async with Track.on(fleet) as track:
+        await track.burst(limit, _WARM_UP)
+
+
+def report(limit: Entrant, entrants: list[Entrant]) -> bool:
     print(f"\n{'':12}{'jobs/s':>8}{'of limit':>10}{'start ms':>10}{'times':>7}{'writes':>8}")
+    all_met = True
     for entrant in (limit, *entrants):
-        rate, start, made = entrant.figures
-        line = f"{entrant.name:12}{rate:8.1f}{rate / best_rate:10.2f}"
-        line += f"{start * 1000:10.0f}{start / best_start:7.1f}{made:8.1f}"
+        rate, made = entrant.median.rate, max(burst.writes.total() for burst in entrant.bursts)
+        share, delay = rate / limit.median.rate, entrant.start / limit.start
+        line = f"{entrant.name:12}{rate:8.1f}{share:10.2f}{entrant.start * 1000:10.0f}{delay:7.1f}{made:8.1f}"
         if target := TARGETS.get(entrant.name):
-            met = rate / best_rate >= target[0], start / best_start <= target[1], made <= target[2]
-            missed = [what for what, ok in zip(("rate", "start", "writes"), met, strict=True) if not ok]
+            met = {"rate": share >= target[0], "start": delay <= target[1], "writes": made <= target[2]}
+            missed = [what for what, ok in met.items() if not ok]
             line += f"   MISSED: {', '.join(missed)}" if missed else "   all targets met"
+            all_met &= not missed
         print(line)
-    for entrant in (limit, *entrants) if detail else ():
-        print(
-            f"\n{entrant.name}", *(f"  {n:5.2f} {what}" for what, n in entrant.writes.most_common()), sep="\n"
-        )
+    return all_met
 
 
-def main() -> None:
+def tabulate(title: str, columns: dict[str, Counter[str]]) -> None:
+    print(f"\n{title:40}", *(f"{name:>10}" for name in columns))
+    for row, _ in sum(columns.values(), Counter()).most_common():
+        print(f"{row:40}", *(f"{column[row]:10.1f}" for column in columns.values()))
+    print(f"{'in all':40}", *(f"{column.total():10.1f}" for column in columns.values()))
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--burst", type=int, default=200)
-    parser.add_argument("--detail", action="store_true", help="list the writes by kind")
+    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
+    parser.add_argument("--burst", type=int, default=200, choices=range(1, 257), metavar="JOBS")
     parser.add_argument("--kueue", type=Path, help="Kueue's controller binary, to race MultiKueue too")
     parser.add_argument("--kueue-crds", type=Path, help="the folder of its CRDs")
     options = parser.parse_args()
     if bool(options.kueue) != bool(options.kueue_crds):
         parser.error("--kueue and --kueue-crds go together")
+    if options.kueue and not (options.kueue.is_file() and any(options.kueue_crds.glob("*.yaml"))):
+        parser.error("--kueue must name a file, and --kueue-crds a folder of .yaml files")
 
     limit = Entrant("The limit", ("east", "west"), plain_job)
-    entrants = [
-        Entrant(mode, ("hub",), lambda name, mode=mode: batch(name, gang_mode=mode)) for mode in TARGETS
-    ]
+    entrants = [Entrant(mode, ("hub",), lambda name, m=mode: batch(name, gang_mode=m)) for mode in TARGETS]
     with joined_fleet(MEMBERS, direct=True, heartbeat_seconds=30) as fleet:
-        # The controller watches the members' pods, so it would slow the limit down if it ran beside it.
-        asyncio.run(race(fleet, [limit], options.rounds, options.burst))
-        controller = ControllerProcess(fleet.kubeconfig(direct=True), fleet.folder).start(**DEFAULT_TIMES)
-        try:
-            asyncio.run(race(fleet, entrants, options.rounds, options.burst))
-        finally:
-            controller.stop()
-        report(limit, entrants, options.detail)
+        asyncio.run(warm_up(fleet, limit))
+        # In turn, so that a slow spell of the machine falls on all of them.
+        for _ in range(options.rounds):
+            # The controller watches the members' pods, so it would slow the limit down if it ran beside it.
+            heat(fleet, [limit], options.burst)
+            with dispatching(fleet):
+                heat(fleet, entrants, options.burst)
         if options.kueue:
-            peer = Entrant("MultiKueue", ("hub",), lambda name: as_kueue_job(plain_job(name)))
+            peer = Entrant("MultiKueue", ("hub",), lambda name: as_kueue_job(plain_job(name)), (WORKLOAD,))
+            entrants.append(peer)
             with multikueue(fleet, options.kueue, options.kueue_crds, NAMESPACE):
-                asyncio.run(race(fleet, [peer], options.rounds, options.burst))
-            report(limit, [peer], options.detail)
+                for _ in range(options.rounds):
+                    heat(fleet, [peer], options.burst)
+    everyone = limit, *entrants
+    tabulate("Writes for each job", {each.name: each.median.writes for each in everyone})
+    tabulate("CPU for each job, in ms", {each.name: each.median.cpu for each in everyone})
+    return int(not report(limit, entrants))
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

@@ -4,20 +4,25 @@ python -m benchmarks.scale [--members N]
 """
 
 import argparse
-import asyncio
 import gc
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import uvloop
+
 from benchmarks import scale_streams as streams
 from benchmarks import scale_trials as trials
 from benchmarks.scale_rig import Rig
 from benchmarks.scale_trials import Figures
+from dispatcher.api.settings import Settings
 from dispatcher.controllers.collector import Collector
 
 MS, US, KB, MB = (1e3, "ms"), (1e6, "µs"), (1e-3, "KB"), (1e-6, "MB")
 SECONDS, TIMES, COUNT = (1, "s"), (1, "times"), (1, "")
+
+NO_DELAY = 1.25
+"""Two measurements of the same decision differ by nearly this much."""
 
 # The title, the figure, what it is divided by, its unit, and the most that it may be.
 ROWS = (
@@ -34,16 +39,16 @@ ROWS = (
     ("  telling every job why it waits", "reasons", None, SECONDS, None),
     ("  memory", "memory", None, MB, None),
     ("Placing a new job", "decision", None, MS, None),
-    ("  while a member answers nothing", "one stalls", None, MS, None),
-    ("  while a member relists", "one relists", None, MS, None),
-    ("  while all of them do", "all relist", None, MS, None),
+    ("  while a member answers nothing", "one stalls", "decision", TIMES, NO_DELAY),
+    ("  while a member relists", "one relists", "decision", TIMES, NO_DELAY),
+    ("  while all of them do", "all relist", "decision", TIMES, NO_DELAY),
     ("  the loop's longest turn meanwhile", "relisting turn", None, MS, None),
     ("A single failover", "failover", None, MS, None),
     ("  each in a wave", "in a wave", "failover", TIMES, 2),
     ("  new jobs placed before the wave's last", "overtaken", None, COUNT, 0),
     ("A scrape of the gauges", "scrape", None, MS, None),
     ("The garbage collector's longest pass", "longest pass", None, MS, None),
-    ("The loop's longest turn of all", "longest turn", None, MS, None),
+    ("The loop's longest turn of all", "longest turn", None, SECONDS, Settings().lease_seconds / 3),
 )
 LINEAR = 12
 """The most that start-up and memory may grow for a tenfold fleet."""
@@ -66,7 +71,7 @@ async def measure(size: int) -> Figures:
 
 
 def run(size: int) -> Figures:
-    return asyncio.run(measure(size))
+    return uvloop.run(measure(size))
 
 
 def report(sizes: list[int], runs: list[Figures]) -> bool:

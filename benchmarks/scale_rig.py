@@ -142,10 +142,14 @@ class Rig:
                 task.result()
 
     async def drain(self) -> None:
-        """Until the jobs' statuses, which follow a second later, have been written too."""
-        mirrors = self.controller.reports._mirrors
+        """Until the jobs' statuses, which follow a moment later, have been written too."""
+        reports = self.controller.reports
         await self.settle()
-        while mirrors._timers or not mirrors.idle:
+        while (
+            reports._deferred
+            or reports._mirrors._timers
+            or not (reports._mirrors.idle and reports._events.empty())
+        ):
             await asyncio.sleep(0.01)
         await self.settle()
 

@@ -23,6 +23,7 @@ Figures = dict[str, float]
 
 SINGLES, FREED = 20, 5
 BATCH = 100
+APART_SECONDS = 0.02
 WARNING = "cloud.google.com/impending-node-termination"
 
 _numbers = itertools.count()
@@ -145,6 +146,7 @@ async def interference(rig: Rig, members: list[MemberData]) -> Figures:
     async def typical() -> float:
         times = []
         for _ in range(SINGLES):
+            await asyncio.sleep(APART_SECONDS)
             times.append(await _timed(decision))
             await rig.settle()
         return statistics.median(times)

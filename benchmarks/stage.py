@@ -3,12 +3,14 @@
 import asyncio
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import psutil
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
@@ -25,6 +27,15 @@ DEFAULT_TIMES = Settings().to_json()
 """Undoes the tests' shorter timeouts."""
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _READS = ("GET", "LIST", "WATCH", "CONNECT", "")
+_PROGRAMS = {
+    "--etcd-prefix=/hub": "the hub's API server",
+    "--etcd-prefix=": "the members' API servers",
+    "/kube-controller-manager ": "controller managers",
+    "/kube-scheduler ": "schedulers",
+    "dispatcher.sandbox.supervisor": "simulated kubelets",
+    "dispatcher run": "the dispatcher",
+    "-kueue.json": "Kueue",
+}
 
 
 @contextmanager
@@ -48,6 +59,16 @@ def writes(fleet: Sandbox) -> dict[str, int]:
                 what = "/".join(filter(None, (of["resource"], of["subresource"])))
                 counts[f"{'hub' if cluster == 'hub' else 'member'} {of['verb']} {what}"] += int(float(count))
     return counts
+
+
+def cpu_seconds(fleet: Sandbox) -> Counter[str]:
+    """What this process, and each kind of program that serves the fleet, has used so far."""
+    used = Counter({"this benchmark": time.process_time()})
+    for process in psutil.process_iter(["name", "cmdline", "cpu_times"]):
+        if str(fleet.folder) in (command := " ".join(process.info["cmdline"] or ())):
+            part = next((name for words, name in _PROGRAMS.items() if words in command), process.info["name"])
+            used[part] += sum(process.info["cpu_times"][:2])
+    return used
 
 
 class Sighting(NamedTuple):
