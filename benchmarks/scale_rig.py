@@ -134,12 +134,12 @@ class Rig:
             start = time.process_time()
             await asyncio.sleep(0)
             self.longest_turn = max(self.longest_turn, time.process_time() - start)
-            writing = any(member.writing and not member.api.stalled for member in self.fleet.members.values())
-            busy = writing or controller.scheduling.pending or not controller.jobs._queue.idle
+            writing = (member.writing and not member.api.stalled for member in self.fleet.members.values())
+            busy = controller.scheduling.pending or not controller.jobs._queue.idle or any(writing)
             calm = 0 if busy else calm + 1
-        for task in self.tasks:
-            if task.done():
-                task.result()
+            for task in self.tasks:
+                if task.done():
+                    task.result()
 
     async def drain(self) -> None:
         """Until the jobs' statuses, which follow a moment later, have been written too."""

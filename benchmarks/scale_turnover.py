@@ -10,6 +10,8 @@ import sys
 import time
 import tracemalloc
 
+import uvloop
+
 from benchmarks import scale_streams as streams
 from benchmarks.scale_rig import PYTORCH, Rig
 from benchmarks.scale_streams import MemberData, event
@@ -129,7 +131,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=20_000, choices=range(BATCH, 10**7, BATCH), metavar="N")
     with Collector():
-        return int(not asyncio.run(measure(parser.parse_args().jobs)))
+        return int(not uvloop.run(measure(parser.parse_args().jobs)))
 
 
 if __name__ == "__main__":

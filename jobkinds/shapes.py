@@ -27,14 +27,14 @@ class Required:
 
 def conform(value: Any, shape: Shape, path: str = "") -> Any:
     """A deep copy without null fields, as the API server would store it. Raises InvalidJob."""
+    if callable(shape):
+        return shape(value, path)
     if isinstance(shape, Required):
         return conform(value, shape.shape, path)
     if isinstance(shape, list):
         items = _expect(list, value, path, "begin each item with '- '")
         return [conform(item, shape[0], f"{path}[{index}]") for index, item in enumerate(items)]
-    if isinstance(shape, dict):
-        return _conform_fields(value, shape, path)
-    return shape(value, path)
+    return _conform_fields(value, shape, path)
 
 
 def _conform_fields(value: Any, shape: dict[str, Shape], path: str) -> Json:

@@ -44,7 +44,7 @@ class _OfShape:
     demand: Demand = field(compare=False)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _traits(any_job: _OfShape) -> tuple[Resources, Hashable, Request | None]:
     """What jobs of one shape have in common."""
     demand = any_job.demand

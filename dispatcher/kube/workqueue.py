@@ -5,7 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import Context
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from dispatcher.kube.errors import ApiError, Conflict
 
@@ -17,6 +17,12 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.05, 10.0
 _URGENT, _ORDINARY, _SPARE = range(3)
 
 
+class _Timer(NamedTuple):
+    when: float
+    """uvloop's handle doesn't know it if it is already due."""
+    handle: asyncio.Handle
+
+
 class WorkQueue(Generic[K]):
     def __init__(self) -> None:
         self._lanes: list[OrderedDict[K, None]] = [OrderedDict() for _ in (_URGENT, _ORDINARY, _SPARE)]
@@ -25,7 +31,7 @@ class WorkQueue(Generic[K]):
         self._in_progress: set[K] = set()
         self._dirty: dict[K, int] = {}
         """Keys added while in progress, with their lane."""
-        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._timers: dict[K, _Timer] = {}
         self._retry_seconds: dict[K, float] = {}
 
     def __len__(self) -> int:
@@ -48,16 +54,16 @@ class WorkQueue(Generic[K]):
         loop = asyncio.get_running_loop()
         when = loop.time() + seconds
         if timer := self._timers.get(key):
-            if timer.when() <= when:
+            if timer.when <= when:
                 return
-            timer.cancel()
+            timer.handle.cancel()
         # The caller's context would keep the job that it names alive for as long.
-        self._timers[key] = loop.call_at(when, self._ring, key, context=Context())
+        self._timers[key] = _Timer(when, loop.call_at(when, self._ring, key, context=Context()))
 
     def forget(self, key: K) -> None:
         """Cancels the timer of a key whose object has gone."""
         if timer := self._timers.pop(key, None):
-            timer.cancel()
+            timer.handle.cancel()
 
     async def run(self, handler: Callable[[K], Awaitable[object]], workers: int) -> None:
         async with asyncio.TaskGroup() as group:

@@ -1,6 +1,6 @@
 """The scale benchmarks on a tiny fleet, for what they count rather than what they time."""
 
-import asyncio
+import uvloop
 
 from benchmarks import scale_streams, scale_trials, scale_turnover
 from benchmarks.scale_rig import Rig
@@ -35,4 +35,4 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
         view.clear()
         assert not (view.traces or view.cluster.nodes or view.pods.items or rig.fleet._showing)
 
-    asyncio.run(run())
+    uvloop.run(run())

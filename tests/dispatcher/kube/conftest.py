@@ -3,6 +3,7 @@ import inspect
 from contextlib import asynccontextmanager
 
 import pytest
+import uvloop
 
 from dispatcher.kube.api import Api
 
@@ -39,6 +40,6 @@ def connected(fleet):
 
 def pytest_pyfunc_call(pyfuncitem):
     if inspect.iscoroutinefunction(test := pyfuncitem.obj):
-        asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+        uvloop.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
         return True
     return None

@@ -83,3 +83,10 @@ async def test_a_forgotten_key_has_no_timer():
     queue.forget("gone")
     queue.add_after("kept", 0.01)
     assert await handled(queue, 1) == ["kept"]
+
+
+async def test_a_timer_that_is_already_due_outranks_a_later_one():
+    queue = WorkQueue()
+    queue.add_after("a", -1)
+    queue.add_after("a", 60)
+    assert await handled(queue, 1) == ["a"]
