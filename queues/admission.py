@@ -191,7 +191,9 @@ class Admission:
         ahead = self.claims.by_scope.get(node_scope(job)) if blocked.refusal else None
         rest = reasons.explain(blocked, ahead)
         first = reasons.explain(blocked, None) if ahead and ahead.job.key == job.key else rest
-        return self._park(line, first, events, rest=rest)
+        roused, refusal = line.roused, blocked.plain_refusal
+        self._park(line, first, events, rest=rest, refusal=refusal)
+        return self.lines.lull(blocked.event, refusal) if roused and refusal else None
 
     def _start(self, job: Request, offer: Offer, now: float) -> None:
         if offer.spot:
@@ -218,9 +220,10 @@ class Admission:
         *,
         rest: tuple[Obstacle, ...] = (),
         hopeless: bool = False,
+        refusal: Hashable = None,
     ) -> None:
         self._verdicts += self._teller.tell(line, first, rest or first, hopeless)
-        self.lines.sleep(line, events)
+        self.lines.sleep(line, events, refusal)
         if hopeless != line.hopeless:
             line.hopeless = hopeless
             self.lines.announce(("order", line.queue))
@@ -241,7 +244,7 @@ class Admission:
                 self.backfill.capacity = capacity
             self.ledger.relabel(changed)
             for event in self.room.nodes.changed(changed, self.lines.sleepers):
-                self.lines.announce(event)
+                self.lines.rouse(event)
             self._contest.renew(changed, disturbed, now)
 
     def _leave(self, key: str) -> None:

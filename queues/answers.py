@@ -1,6 +1,6 @@
 """What a job is told when it asks for room."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 from jobkinds.resources import Resources
@@ -47,6 +47,13 @@ class Blocked:
         """The claims in its way, on nodes or on quota."""
         return [*self.claims, *(excess.claim for excess in self.excesses if excess.claim)]
 
+    @property
+    def plain_refusal(self) -> Hashable:
+        """The kinds of the members' reasons, if those alone block it, and would block any like it."""
+        if self.refusal is None or self.excesses or self.personal:
+            return None
+        return codes_of(self.refusal.values())
+
     def events(self) -> list[Hashable]:
         """What could change this answer."""
         events: list[Hashable] = [("quota", excess.level.name) for excess in self.excesses]
@@ -58,6 +65,10 @@ class Blocked:
         if self.claims or not all(excess.permanent for excess in self.excesses):
             return False
         return self.refusal is None or (bool(self.refusal) and all(map(is_permanent, self.refusal.values())))
+
+
+def codes_of(refusals: Iterable[tuple[Obstacle, ...]]) -> frozenset[tuple[str, bool]]:
+    return frozenset((reason.code, reason.permanent) for reasons in refusals for reason in reasons)
 
 
 def is_personal(reasons: Collection[Obstacle]) -> bool:

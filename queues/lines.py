@@ -41,6 +41,10 @@ class Line:
     hopeless: bool = False
     """Its jobs can't start until someone changes them, their queue or the fleet."""
     events: tuple[Hashable, ...] = ()
+    refusal: Hashable = None
+    """How the members had refused it when it went to sleep, if nothing else stood in its way."""
+    roused: bool = False
+    """It is awake only for room that another line may take first, and so still waits for its events."""
 
     @property
     def head(self) -> Request:
@@ -114,10 +118,10 @@ class Lines:
     def all(self) -> Iterable[Line]:
         return (line for lines in self.by_queue.values() for line in lines.values())
 
-    def sleep(self, line: Line, events: Iterable[Hashable]) -> None:
+    def sleep(self, line: Line, events: Iterable[Hashable], refusal: Hashable = None) -> None:
         self._forget_events(line)
         self.awake.pop(line, None)
-        line.events = tuple(dict.fromkeys(events))
+        line.events, line.refusal = tuple(dict.fromkeys(events)), refusal
         for event in line.events:
             self.sleepers.setdefault(event, {})[line] = None
 
@@ -130,6 +134,19 @@ class Lines:
         for line in list(self.sleepers.get(event, ())):
             self.wake(line)
 
+    def rouse(self, event: Hashable) -> None:
+        """Announces room on nodes, in a way that `lull` can take back."""
+        for line in self.sleepers.get(event, ()):
+            self.stirred |= line not in self.awake
+            self.awake[line], line.roused = None, True
+
+    def lull(self, event: Hashable, refusal: Hashable) -> None:
+        """The room has gone again, so the lines that would be refused just as before need no turn."""
+        for line in self.sleepers.get(event, ()):
+            if line.roused and line.refusal == refusal:
+                del self.awake[line]
+                line.roused, self.stirred = False, True
+
     def wake_all(self) -> None:
         for line in self.all():
             self.wake(line)
@@ -139,4 +156,4 @@ class Lines:
             del self.sleepers[event][line]
             if not self.sleepers[event]:
                 del self.sleepers[event]
-        line.events = ()
+        line.events, line.roused = (), False

@@ -1,11 +1,11 @@
 """Asks the planner where jobs fit now, and remembers its refusals until the members' room changes."""
 
-from collections.abc import Collection, Container, Hashable, Iterable
+from collections.abc import Collection, Container, Hashable
 from dataclasses import dataclass, field
 
-from queues.answers import Blocked, is_permanent, is_personal
+from queues.answers import Blocked, codes_of, is_permanent, is_personal
 from queues.claims import Claim
-from queues.model import Obstacle, Planner, Refusal, Request, Spot
+from queues.model import Planner, Refusal, Request, Spot
 from queues.spec import Flavor
 
 UNAWAITED_KEPT = 1000
@@ -52,7 +52,7 @@ class Lookout:
             if question in awaited:
                 self._ask(question, members)
                 new = [question.refusal.get(member, ()) for member in members]
-                if len(question.refusal) < len(self.members) or _codes(new) != _codes(old):
+                if len(question.refusal) < len(self.members) or codes_of(new) != codes_of(old):
                     news.append(question)
             elif not question.refusal or len(self._questions) > UNAWAITED_KEPT:
                 del self._questions[key]
@@ -83,7 +83,7 @@ class Lookout:
 
     def _alike(self, job: Request, outline: Request, avoid: tuple[Flavor, ...]) -> bool:
         mine, rough = self._question(job, avoid).refusal, self._question(outline, avoid).refusal
-        return all(_codes([why]) == _codes([rough.get(member, ())]) for member, why in mine.items())
+        return all(codes_of([why]) == codes_of([rough.get(member, ())]) for member, why in mine.items())
 
     def _question(self, job: Request, avoid: tuple[Flavor, ...]) -> Question:
         key = job.likeness, avoid
@@ -120,7 +120,3 @@ class Lookout:
         if not personal:
             self._claimed_away.add((question, taken))
         return Blocked(claims=claims, personal=personal, event=question)
-
-
-def _codes(refusals: Iterable[tuple[Obstacle, ...]]) -> set[tuple[str, bool]]:
-    return {(reason.code, reason.permanent) for reasons in refusals for reason in reasons}
