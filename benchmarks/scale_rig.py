@@ -36,11 +36,13 @@ class Unplugged(Api):
     def __init__(self) -> None:
         self.server, self.rate = "nowhere", None
         self.caches: dict[str, Cache] = {}
-        self.stalled = False
+        self.stalled, self.latency = False, 0.0
 
     async def send(self, call: calls.Call, *, exempt: bool = False) -> bytes:
         if self.stalled or not call.writes:
             await asyncio.Future()
+        if self.latency:
+            await asyncio.sleep(self.latency)
         if call.method not in ("POST", "PUT"):
             return b"{}"
         obj = calls.parse(call.payload() or b"")

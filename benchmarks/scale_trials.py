@@ -23,7 +23,7 @@ Figures = dict[str, float]
 
 SINGLES, FREED = 20, 5
 BATCH = 100
-APART_SECONDS = 0.02
+APART_SECONDS, HUB_SECONDS = 0.02, 0.05
 WARNING = "cloud.google.com/impending-node-termination"
 
 _numbers = itertools.count()
@@ -203,5 +203,7 @@ async def spot_wave(rig: Rig, members: list[MemberData]) -> Figures:
     single = statistics.median([(await warn([on_spot.pop()]))[0] for _ in range(SINGLES)])
     await rig.drain()
     wave, _ = await warn(on_spot[:size])
+    # New jobs would slip in while the wave's last Dispatches are being written.
+    rig.hub.api.latency = HUB_SECONDS
     _, overtaken = await warn(on_spot[size : 2 * size], newcomers=size)
     return {"failover": single, "in a wave": wave, "overtaken": overtaken}

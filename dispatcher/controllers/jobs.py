@@ -127,6 +127,9 @@ class Jobs:
         subject = Subject(owner, source, status.carried_labels, job.options.start_timeout_seconds)
         if early := head_start(dispatch.status, status, seen.sites):
             self._writes.get_ahead(subject, early)
+        if status.departure and status.departure.failover and not dispatch.status.departure:
+            # It gets in line at once, or new jobs would pass it while its Dispatch is being written.
+            self._enter(dispatch.but(status=status), source, job, seen.sites, clock)
         if status is not dispatch.status or not self._is_stored(dispatch):
             dispatch = await self._store(dispatch.but(status=status))
             self._reports.recorded(dispatch, source, len(entries))
