@@ -5,7 +5,7 @@ RUN := $(UV) run --locked --all-extras
 # The tests start many interpreters, and each would compile every module anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo generated lint test test-all bench
+.PHONY: setup demo generated lint test test-all test-sandbox test-rest bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
@@ -23,12 +23,17 @@ lint: setup
 	$(RUN) mypy
 	$(RUN) lint-imports
 
-# Without the slowest few, so that it stays under ten minutes on two cores.
-test: lint
-	$(RUN) pytest -m 'not slow'
+# The sandbox's tests spend much of their time waiting, so everything else runs beside them.
+# The slowest few are left out, so that it stays under ten minutes on two cores.
+test: SKIPPED := and not slow
+test test-all: setup
+	$(MAKE) --no-print-directory --keep-going --jobs=2 test-sandbox test-rest SKIPPED='$(SKIPPED)'
 
-test-all: lint
-	$(RUN) pytest
+test-sandbox:
+	$(RUN) pytest -m 'sandbox $(SKIPPED)'
+
+test-rest: lint
+	$(RUN) pytest -m 'not sandbox' -p no:cacheprovider
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
 ONLY ?= $(basename $(notdir $(shell grep -l '"__main__"' benchmarks/*.py)))

@@ -92,9 +92,9 @@ class Backlog:
     async def at_rest(self) -> Counter[str]:
         """The API servers' counts of writes, once the controller has all but stopped using the CPU."""
         used = -1.0
-        while self._cpu() - used > 0.1:
+        while self._cpu() - used > 0.25:
             used = self._cpu()
-            await asyncio.sleep(2)
+            await asyncio.sleep(5)
         return Counter(await asyncio.to_thread(writes, self._fleet))
 
     def _count(self, old: _Status | None, new: _Status | None) -> None:

@@ -42,11 +42,11 @@ def judge(ours: Figures, fifo: Figures, skip: Figures) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traces", nargs="*", type=Path, default=[EXAMPLE], help="default: the example")
+    parser.add_argument("traces", nargs="*", type=Path, help="default: the example, too small to be judged")
     parser.add_argument("--load", type=float, default=0.85)
     parser.add_argument("--estimates", nargs="+", choices=ESTIMATES, default=list(ESTIMATES))
     arguments = parser.parse_args()
-    for path in arguments.traces:
+    for path in arguments.traces or [EXAMPLE]:
         jobs = load_trace(path)
         fleet = Fleet(sized_for(jobs, arguments.load))
         nodes = "+".join(str(member.nodes[0].count) for member in fleet.members)
@@ -57,7 +57,8 @@ def main() -> None:
             ours = replay(
                 f"{name} estimates", with_estimates(jobs, ESTIMATES[name]), fleet, PolicyName.DISPATCHER
             )
-            print(judge(ours, fifo, skip))
+            if arguments.traces:
+                print(judge(ours, fifo, skip))
 
 
 if __name__ == "__main__":

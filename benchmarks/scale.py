@@ -35,6 +35,7 @@ ROWS = (
     ("  CPU for that", "freeing", None, MS, None),
     ("Start-up", "start-up", None, SECONDS, None),
     ("  filling the caches", "caches", None, SECONDS, None),
+    ("  sizing every job, as a standby does", "sizing", None, SECONDS, None),
     ("  entering every job in the books", "books", None, SECONDS, None),
     ("  telling every job why it waits", "reasons", None, SECONDS, None),
     ("  memory", "memory", None, MB, None),

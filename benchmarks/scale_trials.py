@@ -73,7 +73,9 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
             with rig.timed("pods"):
                 view.pods.feed(line)
     rig.fill_jobs(members)
-    caches, books, reasons = rig.seconds.total(), await _timed(rig.lead), await _timed(rig.drain)
+    caches, sizing = rig.seconds.total(), await _timed(rig.controller.intake.size_all)
+    assert all("gang" in vars(job.sizing) for job in rig.hub.jobs.live.values())
+    books, reasons = await _timed(rig.lead), await _timed(rig.drain)
     statuses = [dispatch.status for dispatch in rig.hub.unfinished.values()]
     assert sum(each.phase is Phase.RUNNING for each in statuses) == streams.RUNNING * len(members)
     assert sum(bool(each.obstacles) for each in statuses) == streams.WAITING * len(members)
@@ -81,9 +83,10 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
         "pod bytes": pod_bytes,
         "memory": resident() - empty,
         "caches": caches,
+        "sizing": sizing,
         "books": books,
         "reasons": reasons,
-        "start-up": caches + books + reasons,
+        "start-up": caches + sizing + books + reasons,
     }
 
 

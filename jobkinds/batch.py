@@ -95,6 +95,8 @@ class BatchJob(JobKind):
         if verdict.state is State.SUCCEEDED:
             status["completionTime"] = max(dig(str, copy_status, "completionTime") or now, start)
         ready, terminating = min(dig(int, live, "ready"), active), dig(int, live, "terminating")
+        if not (previous or any(status.values())):
+            return previous  # A job that only waits costs no write.
         return {**without_empty(status), "ready": ready, "terminating": terminating}
 
 

@@ -66,10 +66,13 @@ class Intake:
     async def study(self) -> None:
         """A standby sizes the jobs as they come, which is half of the work of taking over."""
         while True:
-            jobs = iter(list(self._hub.jobs.live.values()))
-            while some := list(islice(jobs, _STUDIED_AT_ONCE)):
-                await in_slices(job.sizing.prepare() for job in some)
+            await self.size_all()
             await asyncio.sleep(_STUDY_SECONDS)
+
+    async def size_all(self) -> None:
+        jobs = filter(None, map(self._hub.jobs.live.get, list(self._hub.unfinished)))
+        while some := list(islice(jobs, _STUDIED_AT_ONCE)):
+            await in_slices(job.sizing.prepare() for job in some)
 
     async def review(self, source: HubJob | None) -> None:
         """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""

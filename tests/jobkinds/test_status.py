@@ -109,3 +109,7 @@ def test_a_job_that_ends_counts_the_pods_that_its_controller_had_yet_to():
     (status,) = mirrored(batch(), [(copy_status, Outcome(State.SUCCEEDED))])
     assert status["succeeded"] == 2
     assert "uncountedTerminatedPods" not in status
+
+
+def test_a_job_that_only_waits_needs_no_status():
+    assert mirrored(batch(), [(None, Outcome(State.PENDING))]) == [{}]

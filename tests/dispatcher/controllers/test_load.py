@@ -4,8 +4,6 @@ import itertools
 import time
 from collections import Counter
 
-import pytest
-
 from benchmarks.stage import writes
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.resource import JOB, LEASE
@@ -15,7 +13,6 @@ from tests.waiting import eventually
 HEARTBEAT = "hub PUT memberclusters/status"
 
 
-@pytest.mark.slow
 def test_an_idle_fleet_causes_no_writes_but_leases_and_heartbeats(user):
     queue = user.queue(limit={GPU: 2})
     user.finish(user.submit(batch("finished", queue=queue)))
@@ -53,7 +50,6 @@ def test_a_members_rate_can_be_set_while_the_controller_runs(user):
         user.set_member("east", requestsPerSecond=None)
 
 
-@pytest.mark.slow
 def test_the_hubs_rate_can_be_set(user, controller):
     controller.start(hubRequestsPerSecond=16)
     began = time.monotonic()
@@ -63,7 +59,6 @@ def test_the_hubs_rate_can_be_set(user, controller):
     assert time.monotonic() - began >= (48 - 16) / 16
 
 
-@pytest.mark.slow
 def test_retention_deletes_finished_jobs_with_their_dispatches_and_copies(user, controller):
     controller.start(retentionSeconds=3)
     running, finished = user.submit(batch("running")), user.submit(batch("finished"))
