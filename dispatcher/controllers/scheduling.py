@@ -120,6 +120,8 @@ class Scheduling:
         while True:
             self._due.clear()
             try:
+                for _ in self.scheduler.groundwork():
+                    await asyncio.sleep(0)
                 self._cycle(time.time())
             except Exception:
                 log.exception("A scheduling cycle failed")

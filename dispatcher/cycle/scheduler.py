@@ -1,9 +1,10 @@
 """The Scheduler, and the planner as the queues ask for it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
+from dispatcher.cycle.groundwork import Groundwork
 from dispatcher.cycle.messages import Decision, Holding, QuotaTicket, Standing, Ticket
 from dispatcher.cycle.translate import as_decision, as_request, as_spot, as_tenant
 from dispatcher.planning.cluster import Cluster
@@ -20,12 +21,15 @@ class Scheduler:
     def __init__(self, clusters: dict[str, Cluster]) -> None:
         self._fleet = Fleet(clusters)
         self._admission = Admission(self._fleet)
+        self._groundwork = Groundwork(clusters)
 
     def set_queues(self, specs: Iterable[QueueSpec]) -> None:
         self._admission.set_queues(specs)
 
     def want(self, ticket: Ticket | QuotaTicket) -> None:
         self._admission.want(as_request(ticket))
+        if isinstance(ticket, Ticket):
+            self._groundwork.note(ticket.demand)
 
     def unwant(self, key: str) -> None:
         self._admission.unwant(key)
@@ -46,6 +50,10 @@ class Scheduler:
     def grant(self, key: str, extra: Resources) -> bool:
         """Whether a running job may grow by this much. If so it is charged, until the next `hold`."""
         return self._admission.grant(key, extra)
+
+    def groundwork(self) -> Iterator[None]:
+        """Slow work, in steps, that the next cycle would otherwise do all at once."""
+        return self._groundwork.steps()
 
     def cycle(
         self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False

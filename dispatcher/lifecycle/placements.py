@@ -9,7 +9,7 @@ from jobkinds.gang import Gang
 from jobkinds.kind import RoleStamp, Stamp
 
 # Enough for a person to act on. `dispatcher why` asks for all of them.
-_MOST_OBSTACLES = 20
+MOST_OBSTACLES = 10
 # Every pod of a role carries all of its hints, so their total grows with the square of its size.
 _MOST_HINTS = 64
 
@@ -78,7 +78,7 @@ def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:
             permanent=each.permanent,
             numbers=dict(each.numbers),
         )
-        for each in sorted(obstacles, key=lambda each: each.permanent)[:_MOST_OBSTACLES]
+        for each in sorted(obstacles, key=lambda each: each.permanent)[:MOST_OBSTACLES]
     )
 
 

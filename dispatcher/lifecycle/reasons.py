@@ -3,6 +3,7 @@
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
 from dispatcher.api.member import Contact
+from dispatcher.lifecycle.placements import MOST_OBSTACLES
 from dispatcher.lifecycle.pods import Stage
 from dispatcher.lifecycle.situation import Site
 from dispatcher.lifecycle.step import Step
@@ -33,7 +34,8 @@ def summarise(obstacles: tuple[Reason, ...]) -> str:
         return f"{where}{each.message}" + (f"; {each.remedy}" if each.remedy else "")
 
     named, rest = obstacles[:_MEMBERS_NAMED], len(obstacles) - _MEMBERS_NAMED
-    return ". ".join(map(sentence, named)) + (f". And {rest} more" if rest > 0 else "")
+    count = f"at least {rest}" if len(obstacles) == MOST_OBSTACLES else rest
+    return ". ".join(map(sentence, named)) + (f". And {count} more" if rest > 0 else "")
 
 
 def _unplaced(step: Step) -> tuple[str, str]:
