@@ -86,7 +86,11 @@ def _install(fleet: Sandbox, cluster: str, crds: Path) -> None:
 
 
 def _make_queue(fleet: Sandbox, cluster: str, namespace: str) -> None:
-    quotas = [{"name": name, "nominalQuota": "1P"} for name in ("cpu", "memory", GPU)]
+    # Kueue goes by quota and not by nodes. With more than it has, one member would take every job.
+    members = fleet.members.values() if cluster == "hub" else [fleet.members[cluster]]
+    gpus = sum(node.gpus for member in members for node in member.nodes)
+    amounts = {"cpu": "1P", "memory": "1P", GPU: gpus}
+    quotas = [{"name": name, "nominalQuota": amount} for name, amount in amounts.items()]
     group = {"coveredResources": ["cpu", "memory", GPU], "flavors": [{"name": QUEUE, "resources": quotas}]}
     checks = {"admissionChecksStrategy": {"admissionChecks": [{"name": QUEUE}]}} if cluster == "hub" else {}
     _create(fleet, cluster, "ResourceFlavor", QUEUE, {})

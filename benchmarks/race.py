@@ -60,9 +60,12 @@ async def warm_up(fleet: Sandbox, limit: Entrant) -> None:
 
 
 def report(limit: Entrant, entrants: list[Entrant]) -> bool:
+    everyone = limit, *entrants
+    tabulate("Writes for each job", {each.name: each.median.writes for each in everyone})
+    tabulate("CPU for each job, in ms", {each.name: each.median.cpu for each in everyone})
     print(f"\n{'':12}{'jobs/s':>8}{'of limit':>10}{'start ms':>10}{'times':>7}{'writes':>8}")
     all_met = True
-    for entrant in (limit, *entrants):
+    for entrant in everyone:
         rate, made = entrant.median.rate, max(burst.writes.total() for burst in entrant.bursts)
         share, delay = rate / limit.median.rate, entrant.start / limit.start
         line = f"{entrant.name:12}{rate:8.1f}{share:10.2f}{entrant.start * 1000:10.0f}{delay:7.1f}{made:8.1f}"
@@ -71,7 +74,7 @@ def report(limit: Entrant, entrants: list[Entrant]) -> bool:
             missed = [what for what, ok in met.items() if not ok]
             line += f"   MISSED: {', '.join(missed)}" if missed else "   all targets met"
             all_met &= not missed
-        print(line)
+        print(line, flush=True)
     return all_met
 
 
@@ -104,16 +107,14 @@ def main() -> int:
             heat(fleet, [limit], options.burst)
             with dispatching(fleet):
                 heat(fleet, entrants, options.burst)
+        met = report(limit, entrants)
         if options.kueue:
             peer = Entrant("MultiKueue", ("hub",), lambda name: as_kueue_job(plain_job(name)), (WORKLOAD,))
-            entrants.append(peer)
             with multikueue(fleet, options.kueue, options.kueue_crds, NAMESPACE):
                 for _ in range(options.rounds):
                     heat(fleet, [peer], options.burst)
-    everyone = limit, *entrants
-    tabulate("Writes for each job", {each.name: each.median.writes for each in everyone})
-    tabulate("CPU for each job, in ms", {each.name: each.median.cpu for each in everyone})
-    return int(not report(limit, entrants))
+            report(limit, [peer])
+    return int(not met)
 
 
 if __name__ == "__main__":

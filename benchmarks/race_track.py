@@ -20,7 +20,7 @@ SINGLES, APART_SECONDS, CLIENTS = 20, 0.3, 16
 NAMESPACE = "default"
 # Longer than the dispatcher ever leaves between its last write and the next.
 _QUIET_SECONDS = 4
-_PATIENCE = 600
+_PATIENCE = 180
 _names = (f"job-{number}" for number in itertools.count())
 
 
