@@ -33,7 +33,7 @@ test-sandbox:
 	$(RUN) pytest -m 'sandbox $(SKIPPED)'
 
 test-rest: lint
-	$(RUN) pytest -m 'not sandbox' -p no:cacheprovider
+	$(RUN) pytest -m 'not sandbox' -q -p no:cacheprovider
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
 ONLY ?= $(basename $(notdir $(shell grep -l '"__main__"' benchmarks/*.py)))
