@@ -11,7 +11,6 @@ import time
 import tracemalloc
 
 import uvloop
-from pydantic_core import from_json, to_json
 
 from benchmarks import scale_streams as streams
 from benchmarks.scale_rig import PYTORCH, Rig
@@ -54,6 +53,8 @@ class _Visit:
         await self._report("MODIFIED", "Succeeded", Phase.SUCCEEDED)
         while any(key_of(job) in self._rig.hub.jobs.live for job in self._jobs):
             await asyncio.sleep(0)
+        # A watch keeps its order, so the last write's event must come before the deletion's.
+        await self._rig.settle()
 
     async def delete(self) -> None:
         rig = self._rig
@@ -88,14 +89,8 @@ async def come_and_go(rig: Rig, jobs: int) -> tuple[int, int]:
     # These are bounded, but made for a million pods, so a small fleet would still be filling them.
     records._text.cache_clear()
     records._labels.cache_clear()
-    _replace_cached_strings()
     gc.collect()
     return sys.getallocatedblocks(), resident()
-
-
-def _replace_cached_strings() -> None:
-    """pydantic's parser keeps up to 16,384 short strings, and can't be told to drop them. This fills it."""
-    from_json(to_json([f"filler-{number}" for number in range(300_000)]))
 
 
 async def staying(rig: Rig, *, finish: bool, batches: int = 3) -> float:
