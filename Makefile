@@ -5,7 +5,7 @@ RUN := $(UV) run --locked --all-extras
 # The tests start many interpreters, and each would compile every module anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo generated lint test test-all test-sandbox test-rest bench
+.PHONY: setup demo generated lint quick test test-all test-sandbox test-rest bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
@@ -24,15 +24,17 @@ lint: setup
 	$(RUN) lint-imports
 
 # The sandbox's tests spend much of their time waiting, so everything else runs beside them.
-# The slowest few are left out, so that it stays under ten minutes on two cores.
-test: SKIPPED := and not slow
 test test-all: setup
-	$(MAKE) --no-print-directory --keep-going --jobs=2 test-sandbox test-rest SKIPPED='$(SKIPPED)'
+	$(MAKE) --no-print-directory --keep-going --jobs=2 test-sandbox lint test-rest
 
-test-sandbox:
-	$(RUN) pytest -m 'sandbox $(SKIPPED)'
+# For use between commits: all that needs no sandbox.
+quick: setup
+	$(MAKE) --no-print-directory --keep-going --jobs=2 lint test-rest
 
-test-rest: lint
+test-sandbox: setup
+	$(RUN) pytest -m sandbox
+
+test-rest: setup
 	$(RUN) pytest -m 'not sandbox' -q -p no:cacheprovider
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'

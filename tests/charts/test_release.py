@@ -106,7 +106,6 @@ def propagate(user, name, api_version, kind):
 
 
 @pytest.mark.sandbox
-@pytest.mark.slow
 def test_install_failover_upgrade_uninstall_and_reinstall(release):
     fleet, hub, east = release.fleet, release.hub, release.fleet.api("east")
     theirs = schemaless_crd("kubeflow.org/v1", "TFJob", "tfjobs")

@@ -139,7 +139,6 @@ def test_job_stuck(runbook, user):
     assert user.reaches(job, "Running", attempt=2).cluster != first
 
 
-@pytest.mark.slow
 def test_controller_down(runbook, user, controller, new_namespace):
     job, spare = running_on_north(user, jobs.pytorch()), new_namespace("hub")
     controller.kill()
@@ -153,7 +152,6 @@ def test_controller_down(runbook, user, controller, new_namespace):
     user.reaches(job, "Succeeded", attempt=1)
 
 
-@pytest.mark.slow
 def test_hub_restored(runbook, user, controller):
     kept, forgotten = running_on_north(user, jobs.batch()), running_on_north(user, jobs.pytorch())
     controller.kill()

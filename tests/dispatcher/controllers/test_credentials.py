@@ -89,7 +89,6 @@ def test_the_rest_is_refused_with_its_cause_and_without_its_secrets(words, secre
     assert "hush" not in str(refusal.value)
 
 
-@pytest.mark.slow
 def test_credentials_change_under_a_running_job_without_a_restart(user, controller, tmp_path):
     where = SECRET, "member-east", names.SYSTEM_NAMESPACE
     original = user.hub.get(*where)["data"]["kubeconfig"]

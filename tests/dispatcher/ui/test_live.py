@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import expect
 
 from dispatcher.api import names
@@ -28,7 +27,6 @@ def served(kubeconfig):
         assert not process.stderr.read()
 
 
-@pytest.mark.slow
 def test_the_page_follows_a_failover_and_shows_each_caller_only_their_own(user, tmp_path):
     queue = user.queue(limit={GPU: 16})
     job = user.submit(pytorch(workers=1, queue=queue, clusters=f"{names.CLUSTER}=east"))
