@@ -47,7 +47,7 @@ class BatchJob(JobKind):
         labels = {} if spec.get("manualSelector") else dict.fromkeys(_NAME_LABELS, job_name(job))
         return assemble(
             job,
-            [podset(ROLE, min(parallelism, completions), spec["template"], labels)],
+            [podset(ROLE, "spec.template", min(parallelism, completions), spec["template"], labels)],
             "spec.completions" if completions < parallelism else "spec.parallelism",
             deadline_seconds=spec.get("activeDeadlineSeconds"),
             sequential=completions > parallelism,
@@ -147,5 +147,5 @@ def _finished(status: Json | None, result: str) -> int:
 def _indexes(job: Json, status: Json) -> Json:
     """Left out once the hub's Job has shrunk below them, since the API server would refuse them."""
     indexes = {name: dig(str, status, name) for name in ("completedIndexes", "failedIndexes")}
-    highest = max(map(int, re.findall(r"\d+", ",".join(indexes.values()))), default=0)
+    highest = max(map(int, re.findall(r"\d{1,19}", ",".join(indexes.values()))), default=0)
     return indexes if highest < dig(int, job, "spec", "completions") else {}

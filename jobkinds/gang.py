@@ -7,13 +7,19 @@ from jobkinds.resources import Resources
 
 Json = dict[str, Any]
 
-MAX_PODS = 20_000
+
+def clipped(text: str, most: int = 1000) -> str:
+    """For a message that quotes its input, and that the hub must be able to store. It keeps both ends."""
+    if len(text) > most:
+        text = f"{text[: most * 2 // 3]}...{text[3 - most // 3 :]}"
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class InvalidJob(ValueError):
     """A manifest that can't be sized or run. The message names the field and the remedy."""
 
     def __init__(self, field: str, problem: str, remedy: str) -> None:
+        field, problem, remedy = clipped(field, 300), clipped(problem, 400), clipped(remedy, 400)
         super().__init__(f"{field}: {problem}; {remedy}")
         self.field, self.problem, self.remedy = field, problem, remedy
 

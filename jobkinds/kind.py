@@ -87,7 +87,7 @@ class JobKind(ABC):
     def pod_index(self, labels: Mapping[str, str]) -> int | None:
         """The number that tells a pod from the others of its role, where the operator gives one."""
         index = labels.get(self.index_label, "")
-        return int(index) if index.isdecimal() else None
+        return int(index) if index.isdecimal() and len(index) < 19 else None
 
     @abstractmethod
     def gang(self, job: Json) -> Gang:

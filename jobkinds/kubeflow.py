@@ -9,7 +9,7 @@ from jobkinds.gang import Gang, InvalidJob, Json, PodSet
 from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
 from jobkinds.podshape import Fields, pod_template
 from jobkinds.references import references_of
-from jobkinds.shapes import Required, conform, dig, flag, one_of, shown, text, whole
+from jobkinds.shapes import Required, conform, dig, flag, one_of, short_text, shown, text, whole
 from jobkinds.sizing import assemble, check_name, job_name, podset, read_job
 
 LABEL = "training.kubeflow.org/"
@@ -24,7 +24,7 @@ _RUN_POLICY: Fields = {
     "activeDeadlineSeconds": whole(),
     "backoffLimit": whole(),
     "cleanPodPolicy": text,
-    "schedulingPolicy": {"priorityClass": text},
+    "schedulingPolicy": {"priorityClass": short_text},
 }
 # Old manifests have these directly under `spec`, where the operators' CRDs prune or refuse them.
 _MOVED_TO_RUN_POLICY = ("cleanPodPolicy", "ttlSecondsAfterFinished", "activeDeadlineSeconds", "backoffLimit")
@@ -183,7 +183,8 @@ class KubeflowKind(JobKind):
         self._add_port(template["spec"])
         labels = self.pod_labels(job_name(job), role)
         traits = self.traits(spec, role, count)
-        return podset(role, count, template, labels, leader=role in self.leaders, **traits)
+        path = f"spec.{self.roles_field}.{role}.template"
+        return podset(role, path, count, template, labels, leader=role in self.leaders, **traits)
 
     def _add_port(self, pod_spec: Json) -> None:
         """On the host's network, this port keeps two of the job's pods from sharing a node."""

@@ -2,12 +2,28 @@
 
 from typing import Any
 
+from jobkinds import limits
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.quantity import parse_quantity
+from jobkinds.quantity import format_quantity, parse_quantity
 from jobkinds.resources import CPU
-from jobkinds.shapes import Required, Shape, conform, flag, invalid, one_of, text, text_map, whole
+from jobkinds.shapes import (
+    Required,
+    Shape,
+    at_most,
+    conform,
+    flag,
+    invalid,
+    map_of,
+    one_of,
+    short_text,
+    text,
+    text_map,
+    whole,
+)
 
 Fields = dict[str, Shape]
+
+_RESOURCE_LIST = at_most(limits.MAX_RESOURCES, {})
 
 
 def amount_of(name: str, quantity: Any, path: str) -> int:
@@ -18,13 +34,20 @@ def amount_of(name: str, quantity: Any, path: str) -> int:
         amount = parse_quantity(name, quantity)
     except ValueError as error:
         raise invalid(path, quantity, str(error), f"write it as {example}") from None
+    check_amount(name, amount, path)
     if is_device and parse_quantity(CPU, quantity) % 1000:
         raise InvalidJob(path, f"{quantity} is a fraction of a device", "ask for a whole number")
     return amount
 
 
+def check_amount(name: str, amount: int, path: str) -> None:
+    if amount > limits.MAX_AMOUNT:
+        problem = f"is more than {format_quantity(name, limits.MAX_AMOUNT)}, the most that one pod may have"
+        raise InvalidJob(path, problem, "check its unit")
+
+
 def _quantities(value: Any, path: str) -> Json:
-    quantities = conform(value, {}, path)
+    quantities = conform(value, _RESOURCE_LIST, path)
     for name, quantity in quantities.items():
         amount_of(name, quantity, f"{path}[{name}]")
     # A CRD takes a quantity as an integer or as text, so a member would refuse a bare 0.5.
@@ -49,64 +72,78 @@ def _no_node_name(value: Any, path: str) -> Any:
 
 
 def _requirements(*operators: str) -> Shape:
-    return [{"key": Required(text), "operator": Required(one_of(*operators)), "values": [text]}]
+    requirement: Fields = {
+        "key": Required(short_text),
+        "operator": Required(one_of(*operators)),
+        "values": [short_text],
+    }
+    return _node_rules([requirement])
+
+
+def _node_rules(shape: Shape) -> Shape:
+    return at_most(limits.MAX_NODE_RULES, shape)
+
+
+def _pod_rules(shape: Shape) -> Shape:
+    return at_most(limits.MAX_POD_RULES, shape)
 
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-_SELECTOR: Fields = {"matchLabels": text_map, "matchExpressions": _requirements(*_OPERATORS)}
+MATCH_LABELS = _node_rules(map_of(short_text))
+_SELECTOR: Fields = {"matchLabels": MATCH_LABELS, "matchExpressions": _requirements(*_OPERATORS)}
 _NODE_TERM: Fields = {
     "matchExpressions": _requirements(*_OPERATORS, "Gt", "Lt"),
     "matchFields": _requirements("In", "NotIn"),
 }
 _POD_TERM: Fields = {
-    "topologyKey": Required(text),
+    "topologyKey": Required(short_text),
     "labelSelector": _SELECTOR,
     "namespaceSelector": _SELECTOR,
-    "namespaces": [text],
-    "matchLabelKeys": [text],
-    "mismatchLabelKeys": [text],
+    **dict.fromkeys(("namespaces", "matchLabelKeys", "mismatchLabelKeys"), _node_rules([short_text])),
 }
 _POD_AFFINITY: Fields = {
-    _REQUIRED: [_POD_TERM],
-    _PREFERRED: [{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}],
+    _REQUIRED: _pod_rules([_POD_TERM]),
+    _PREFERRED: _pod_rules([{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}]),
 }
 AFFINITY: Fields = {
     "nodeAffinity": {
-        _REQUIRED: {"nodeSelectorTerms": Required([_NODE_TERM])},
-        _PREFERRED: [{"weight": Required(whole()), "preference": Required(_NODE_TERM)}],
+        _REQUIRED: {"nodeSelectorTerms": Required(_node_rules([_NODE_TERM]))},
+        _PREFERRED: _node_rules([{"weight": Required(whole()), "preference": Required(_NODE_TERM)}]),
     },
     "podAffinity": _POD_AFFINITY,
     "podAntiAffinity": _POD_AFFINITY,
 }
 _SPREAD: Fields = {
     "maxSkew": Required(whole(1)),
-    "topologyKey": Required(text),
+    "topologyKey": Required(short_text),
     "whenUnsatisfiable": Required(one_of("DoNotSchedule", "ScheduleAnyway")),
     "labelSelector": _SELECTOR,
-    "matchLabelKeys": [text],
+    "matchLabelKeys": _node_rules([short_text]),
     "minDomains": whole(1),
     "nodeAffinityPolicy": one_of("Honor", "Ignore"),
     "nodeTaintsPolicy": one_of("Honor", "Ignore"),
 }
-TOLERATION: Fields = {
-    **dict.fromkeys(("key", "operator", "value", "effect"), text),
+_TOLERATION: Fields = {
+    **dict.fromkeys(("key", "operator", "value", "effect"), short_text),
     "tolerationSeconds": whole(-(2**63)),
 }
+TOLERATIONS = _node_rules([_TOLERATION])
 
-_NAMED: Fields = {"name": text, "optional": flag}
+_NAMED: Fields = {"name": short_text, "optional": flag}
 SECRET_REF_VOLUMES = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
-VOLUME: Fields = {
+_VOLUME: Fields = {
     "name": Required(text),
     "configMap": _NAMED,
-    "secret": {"secretName": text, "optional": flag},
+    "secret": {"secretName": short_text, "optional": flag},
     "projected": {"sources": [{"configMap": _NAMED, "secret": _NAMED}]},
-    "persistentVolumeClaim": {"claimName": Required(text)},
+    "persistentVolumeClaim": {"claimName": Required(short_text)},
     "csi": {"nodePublishSecretRef": _NAMED},
-    "azureFile": {"secretName": text},
+    "azureFile": {"secretName": short_text},
     **{source: {"secretRef": _NAMED} for source in SECRET_REF_VOLUMES},
 }
+VOLUMES = at_most(limits.MAX_VOLUMES, [_VOLUME])
 ENVIRONMENT: Fields = {
     "env": [
         {
@@ -119,8 +156,8 @@ ENVIRONMENT: Fields = {
 }
 _PORT = whole(0, 65535)
 PORT: Fields = {"name": text, "containerPort": _PORT, "hostPort": _PORT, "hostIP": text, "protocol": text}
-CONTAINER: Fields = {
-    "name": Required(text),
+_CONTAINER: Fields = {
+    "name": Required(short_text),
     "image": text,
     "command": [text],
     "args": [text],
@@ -129,27 +166,28 @@ CONTAINER: Fields = {
     "restartPolicy": text,
     **ENVIRONMENT,
 }
+CONTAINERS = at_most(limits.MAX_CONTAINERS, [_CONTAINER])
 METADATA: Fields = {"labels": text_map, "annotations": text_map}
 POD_SPEC: Fields = {
-    "containers": [CONTAINER],
-    "initContainers": [CONTAINER],
+    "containers": CONTAINERS,
+    "initContainers": CONTAINERS,
     "resources": _resources,
     "overhead": _quantities,
     "nodeName": _no_node_name,
-    "nodeSelector": text_map,
+    "nodeSelector": MATCH_LABELS,
     "affinity": AFFINITY,
-    "tolerations": [TOLERATION],
-    "topologySpreadConstraints": [_SPREAD],
-    "volumes": [VOLUME],
+    "tolerations": TOLERATIONS,
+    "topologySpreadConstraints": _pod_rules([_SPREAD]),
+    "volumes": VOLUMES,
     "imagePullSecrets": [_NAMED],
-    "schedulingGates": [{"name": Required(text)}],
+    "schedulingGates": [{"name": Required(short_text)}],
     "resourceClaims": [{}],
     "securityContext": {},
     "hostNetwork": flag,
     "activeDeadlineSeconds": whole(),
     "terminationGracePeriodSeconds": whole(),
-    **dict.fromkeys(("priorityClassName", "runtimeClassName", "schedulerName"), text),
-    **dict.fromkeys(("serviceAccountName", "serviceAccount", "restartPolicy"), text),
+    **dict.fromkeys(("priorityClassName", "runtimeClassName", "schedulerName"), short_text),
+    **dict.fromkeys(("serviceAccountName", "serviceAccount", "restartPolicy"), short_text),
 }
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import MAX_NAME
 
 Check: TypeAlias = Callable[[Any, str], Any]
 Shape: TypeAlias = "Check | Required | dict[str, Shape] | list[Shape]"
 T = TypeVar("T")
 
-_MAX_DEPTH = 64
 _VARIABLE = re.compile(r"\$\{?[A-Za-z_]\w{0,63}\}?|\$\(\w{1,64}\)|\{\{[^{}]{0,64}\}\}", re.ASCII)
 _DESCRIPTIONS = {dict: "a mapping", list: "a list", str: "text", bool: "a boolean", type(None): "nothing"}
 
@@ -26,7 +26,10 @@ class Required:
 
 
 def conform(value: Any, shape: Shape, path: str = "") -> Any:
-    """A deep copy without null fields, as the API server would store it. Raises InvalidJob."""
+    """A deep copy without null fields, as the API server would store it. Raises InvalidJob.
+
+    The value must have passed `check_size`.
+    """
     if callable(shape):
         return shape(value, path)
     if isinstance(shape, Required):
@@ -72,6 +75,29 @@ def text(value: Any, path: str) -> str:
     return _expect(str, value, path, "put the value in quotes")
 
 
+def short_text(value: Any, path: str) -> str:
+    """A name, a key or a label's value, which plans and messages repeat."""
+    if len(text(value, path)) > MAX_NAME:
+        raise InvalidJob(path, f"is longer than {MAX_NAME} characters", "shorten it")
+    return str(value)
+
+
+def at_most(most: int, shape: Shape) -> Check:
+    """For a list or a mapping whose every entry adds to the work of planning."""
+
+    def check(value: Any, path: str) -> Any:
+        if isinstance(value, list | dict):
+            check_count(len(value), most, path)
+        return conform(value, shape, path)
+
+    return check
+
+
+def check_count(count: int, most: int, path: str, what: str = "entries") -> None:
+    if count > most:
+        raise InvalidJob(path, f"has {count:,} {what}, and may have at most {most:,}", "use fewer")
+
+
 def flag(value: Any, path: str) -> bool:
     return _expect(bool, value, path, "write true or false, without quotes")
 
@@ -102,7 +128,10 @@ def one_of(*choices: str) -> Check:
 
 def map_of(shape: Shape) -> Check:
     def check(value: Any, path: str) -> Json:
-        return {key: conform(item, shape, f"{path}[{key}]") for key, item in _fields(value, path).items()}
+        fields = _fields(value, path)
+        if max(map(len, fields), default=0) > MAX_NAME:
+            raise InvalidJob(path, f"has a key that is longer than {MAX_NAME} characters", "shorten it")
+        return {key: conform(item, shape, f"{path}[{key}]") for key, item in fields.items()}
 
     return check
 
@@ -124,11 +153,9 @@ def _expect(expected: type[T], value: Any, path: str, remedy: str) -> T:
     raise invalid(path, variable, f"must be {wanted}, not {found}", remedy)
 
 
-def _anything(value: Any, path: str, depth: int = 0) -> Any:
-    if depth > _MAX_DEPTH:
-        raise InvalidJob(path, f"is nested more than {_MAX_DEPTH} levels deep", "remove or flatten it")
+def _anything(value: Any, path: str) -> Any:
     if isinstance(value, dict):
-        return {key: _anything(item, path, depth + 1) for key, item in value.items() if item is not None}
+        return {key: _anything(item, path) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_anything(item, path, depth + 1) for item in value]
+        return [_anything(item, path) for item in value]
     return value

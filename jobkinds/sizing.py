@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jobkinds.gang import MAX_PODS, Gang, InvalidJob, Json, PodSet
+from jobkinds.gang import Gang, InvalidJob, Json, PodSet, clipped
+from jobkinds.limits import JOB, MAX_HOST_PORTS, MAX_NAME, MAX_PODS, MAX_RESOURCES, check_size
 from jobkinds.pods import containers_of, effective_requests
-from jobkinds.podshape import METADATA, Fields
-from jobkinds.shapes import Required, conform, invalid, shown, text
+from jobkinds.podshape import METADATA, Fields, check_amount
+from jobkinds.resources import Resources
+from jobkinds.shapes import Required, check_count, conform, invalid, shown, text
 
 _LONGEST_NAME = 63
 _GENERATED_SUFFIX = "xxxxx"
@@ -24,6 +26,7 @@ def read_job(job: Json, spec_shape: Fields) -> Json:
     if isinstance(metadata, dict):
         metadata = {name: value for name, value in metadata.items() if name in _JOB_METADATA}
     written = {"metadata": metadata, "spec": job.get("spec")}
+    check_size(written, JOB)
     checked: Json = conform(written, {"metadata": Required(_JOB_METADATA), "spec": Required(spec_shape)})
     return checked
 
@@ -53,17 +56,35 @@ def check_name(job: Json, suffixes: Iterable[str] = (), *, of_service: bool = Tr
         raise invalid(path, written, f"{shown(written)} is not a valid name", remedy)
 
 
-def podset(role: str, count: int, template: Json, labels: Mapping[str, str], **traits: Any) -> PodSet:
+def podset(
+    role: str, path: str, count: int, template: Json, labels: Mapping[str, str], **traits: Any
+) -> PodSet:
     """Completes a template with the operator's labels and the API server's defaults. Rigid unless told."""
     metadata, spec = template.setdefault("metadata", {}), template["spec"]
     metadata["labels"] = {**metadata.get("labels", {}), **labels}
     if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
         spec["serviceAccountName"] = account
+    ports = [port for container in containers_of(spec) for port in container.get("ports", ())]
     if spec.get("hostNetwork"):
-        for port in (port for container in containers_of(spec) for port in container.get("ports", ())):
+        for port in ports:
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+    check_count(sum(1 for port in ports if port.get("hostPort")), MAX_HOST_PORTS, path, "host ports")
     traits.setdefault("min_count", count)
-    return PodSet(role, count, effective_requests(spec), template, **traits)
+    return PodSet(role, count, _requests(spec, path), template, **traits)
+
+
+def _requests(spec: Json, path: str) -> Resources:
+    """Checked as a whole, since containers add up and Spark's settings become requests too."""
+    try:
+        requests = effective_requests(spec)
+    except ValueError as error:
+        raise InvalidJob(path, str(error), "check its resources") from None
+    check_count(len(requests), MAX_RESOURCES, path, "different resources")
+    for name, amount in requests.items():
+        if len(name) > MAX_NAME:
+            raise InvalidJob(path, f"names a resource in more than {MAX_NAME} characters", "correct it")
+        check_amount(name, amount, f"{path} (its {name} in all)")
+    return requests
 
 
 def assemble(
@@ -104,7 +125,7 @@ def _kueue(job: Json) -> str | None:
 def _obstacle_to_holding(role: PodSet) -> str | None:
     spec = role.template["spec"]
     if spec.get("schedulerName", "") not in ("", "default-scheduler"):
-        return f"its pods are placed by the scheduler {spec['schedulerName']}"
+        return f"its pods are placed by the scheduler {clipped(spec['schedulerName'], MAX_NAME)}"
     if spec.get("resourceClaims"):
         return "its pods have resource claims, whose devices a placeholder can't hand over"
     if spec.get("schedulingGates"):

@@ -9,13 +9,19 @@ from pydantic.alias_generators import to_camel
 from dispatcher.api import names
 from jobkinds.gang import Json
 
+_EARLIEST = datetime(1, 1, 1, tzinfo=UTC).timestamp()
+_LATEST = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+
 
 def timestamp(seconds: float, precision: str = "seconds") -> str:
+    """A deadline or a zone's offset can give a time outside the years 1 to 9999. It becomes the nearest."""
+    seconds = min(max(seconds, _EARLIEST), _LATEST)
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def epoch(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
+    # Kubernetes takes the year 0, and Python doesn't.
+    return _EARLIEST if text.startswith("0000-") else datetime.fromisoformat(text).timestamp()
 
 
 Time = Annotated[

@@ -1,18 +1,27 @@
 """How a job asks to be treated: its annotations, over its queue's defaults."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 
 from dispatcher.api import names
 from dispatcher.api.base import Model, Toleration
 from dispatcher.planning.plan import GangMode
+from jobkinds import limits
 from jobkinds.gang import InvalidJob
+from jobkinds.shapes import check_count
 
 _YEAR = 365 * 24 * 3600
-_FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+
+
+def _parsed(value: object) -> object:
+    """This parser refuses deep nesting and half a surrogate pair with a ValueError, as it does bad syntax."""
+    return from_json(value) if isinstance(value, str) else value
+
+
+_FromJson = BeforeValidator(_parsed)
 
 
 class Tier(Model):
@@ -60,7 +69,7 @@ class JobOptions(Model):
         if not given:
             return self
         try:
-            return self.model_validate(dict(self) | given)
+            parsed = self.model_validate(given)
         except ValidationError as error:
             first = error.errors()[0]
             field = _BY_ALIAS.get(str(first["loc"][0]), str(first["loc"][0]))
@@ -69,6 +78,20 @@ class JobOptions(Model):
                 f"{given[field][:80]!r} is not valid: {first['msg']}",
                 "correct it or remove it",
             ) from None
+        parsed.check_limits(lambda field: f"metadata.annotations[{annotation(field)}]")
+        return self.but(**{field: getattr(parsed, field) for field in given})
+
+    def check_limits(self, path_of: Callable[[str], str]) -> None:
+        """Raises InvalidJob. It is no part of the model, since a stored queue must always be readable."""
+        check_count(len(self.tiers), limits.MAX_TIERS, path_of("tiers"))
+        check_count(len(self.together or ""), limits.MAX_NAME, path_of("together"), "characters")
+        check_count(len(self.cluster_tolerations), limits.MAX_NODE_RULES, path_of("cluster_tolerations"))
+        for tier in self.tiers:
+            rules = len(tier.node_selector) + len(tier.tolerations)
+            check_count(rules, limits.MAX_NODE_RULES, path_of("tiers"), "labels and tolerations in one tier")
+        # A placement stores its tiers' rules for each role.
+        written = sum(len(tier.model_dump_json(exclude_defaults=True)) for tier in self.tiers)
+        check_count(written, limits.MAX_TIERS_TEXT, path_of("tiers"), "characters")
 
 
 def annotation(field: str) -> str:

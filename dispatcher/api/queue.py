@@ -1,11 +1,15 @@
 """FleetQueue: a share of the whole fleet."""
 
 from pydantic import Field
+from pydantic.alias_generators import to_camel
 
 import queues
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity
 from dispatcher.api.options import JobOptions
+from jobkinds import limits
+from jobkinds.gang import InvalidJob
 from jobkinds.quantity import parse_quantity
+from jobkinds.shapes import check_count
 
 
 class Flavor(Model):
@@ -35,6 +39,12 @@ class FleetQueueSpec(Model):
     flavors: tuple[Flavor, ...] = ()
     defaults: JobOptions = JobOptions()
     """For jobs that lack the annotation."""
+
+    def check_limits(self) -> None:
+        """Raises InvalidJob."""
+        limits.check_size(self.model_dump(by_alias=True, exclude_defaults=True), limits.JOB, "spec")
+        check_count(len(self.flavors), limits.MAX_FLAVORS, "spec.flavors")
+        self.defaults.check_limits(lambda field: f"spec.defaults.{to_camel(field)}")
 
 
 class FleetQueueStatus(Model):
@@ -67,8 +77,13 @@ class FleetQueue(HubObject):
     def to_spec(self) -> queues.QueueSpec:
         spec = self.spec
         try:
-            guaranteed, limit, fault = _amounts(spec.guaranteed), _amounts(spec.limit), None
-        except ValueError as error:
+            spec.check_limits()
+            guaranteed, limit = (
+                _amounts(spec.guaranteed, "spec.guaranteed"),
+                _amounts(spec.limit, "spec.limit"),
+            )
+            fault = None
+        except InvalidJob as error:
             guaranteed, limit, fault = {}, {}, str(error)
         return queues.QueueSpec(
             name=self.name,
@@ -79,10 +94,20 @@ class FleetQueue(HubObject):
             namespaces=None if spec.namespaces is None else frozenset(spec.namespaces),
             max_running=spec.max_running,
             strict_order=spec.strict_order,
-            flavors=tuple(queues.Flavor(each.name, each.resource, each.node_labels) for each in spec.flavors),
+            flavors=tuple(
+                queues.Flavor(each.name, each.resource, each.node_labels)
+                for each in spec.flavors[: limits.MAX_FLAVORS]
+            ),
             fault=fault,
         )
 
 
-def _amounts(quantities: dict[str, str]) -> dict[str, int]:
-    return {name: parse_quantity(name, quantity) for name, quantity in quantities.items()}
+def _amounts(quantities: dict[str, str], path: str) -> dict[str, int]:
+    check_count(len(quantities), limits.MAX_RESOURCES + limits.MAX_FLAVORS, path)
+    amounts = {}
+    for name, quantity in quantities.items():
+        try:
+            amounts[name] = parse_quantity(name, quantity)
+        except ValueError as error:
+            raise InvalidJob(f"{path}[{name}]", str(error), "correct it") from None
+    return amounts

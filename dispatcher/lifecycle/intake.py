@@ -1,7 +1,8 @@
 """Reading a hub's job: whether it is ours, which queue it is in, and what it asks for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
@@ -10,6 +11,10 @@ from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import JobKind, Reference
+from jobkinds.limits import MAX_NAME
+from jobkinds.shapes import dig
+
+T = TypeVar("T")
 
 # As many as a float can tell apart within one second of epoch time.
 _VERSIONS = 2**21
@@ -20,16 +25,14 @@ class Sizing:
 
     def __init__(self, kind: JobKind, manifest: Json) -> None:
         self._kind, self._manifest = kind, manifest
-        self._options: tuple[JobOptions, JobOptions] | None = None
+        self._options: tuple[JobOptions, JobOptions | InvalidJob] | None = None
 
     def options(self, defaults: JobOptions) -> JobOptions:
         """Raises InvalidJob."""
         if self._options is None or self._options[0] is not defaults:
-            self._options = (
-                defaults,
-                defaults.overridden_by(self._manifest["metadata"].get("annotations", {})),
-            )
-        return self._options[1]
+            annotations = _marks(self._manifest, "annotations")
+            self._options = defaults, _or_problem(lambda: defaults.overridden_by(annotations))
+        return _unless_problem(self._options[1])
 
     @cached_property
     def digest(self) -> str:
@@ -38,10 +41,7 @@ class Sizing:
 
     @cached_property
     def gang(self) -> Gang | InvalidJob:
-        try:
-            return self._kind.gang(self._manifest)
-        except InvalidJob as problem:
-            return problem.with_traceback(None)
+        return _or_problem(lambda: self._kind.gang(self._manifest))
 
     def prepare(self) -> object:
         """Works out now what would otherwise be on first use."""
@@ -49,9 +49,7 @@ class Sizing:
 
     def valid_gang(self) -> Gang:
         """Raises InvalidJob."""
-        if isinstance(problem := self.gang, InvalidJob):
-            raise InvalidJob(problem.field, problem.problem, problem.remedy)
-        return problem
+        return _unless_problem(self.gang)
 
     @cached_property
     def references(self) -> frozenset[Reference]:
@@ -67,8 +65,8 @@ class HubJob:
         self.name: str = meta["name"]
         self.namespace: str = meta["namespace"]
         self.uid: str = meta["uid"]
-        self.labels: dict[str, str] = meta.get("labels", {})
-        self.annotations: dict[str, str] = meta.get("annotations", {})
+        self.labels = _marks(manifest, "labels")
+        self.annotations = _marks(manifest, "annotations")
         self.created = epoch(meta["creationTimestamp"])
         self.version = int(meta.get("resourceVersion", 0))
         self.deleting = "deletionTimestamp" in meta
@@ -96,12 +94,14 @@ class HubJob:
     @property
     def run_by_the_hub(self) -> bool:
         """The hub's own Job controller has it, so we can neither hold it back nor report on it."""
-        return self.kind.group == "batch" and self.manifest["spec"].get("managedBy") != names.MANAGED_BY
+        return self.kind.group == "batch" and dig(str, self.manifest, "spec", "managedBy") != names.MANAGED_BY
 
     @property
     def move(self) -> tuple[int, str | None] | None:
         attempt, _, cluster = self.annotations.get(names.MOVE, "").partition("/")
-        return (int(attempt), cluster or None) if attempt.isdecimal() and len(attempt) < 10 else None
+        return (
+            (int(attempt), cluster[:MAX_NAME] or None) if attempt.isdecimal() and len(attempt) < 10 else None
+        )
 
 
 def labelled_queue(
@@ -120,6 +120,31 @@ def check_namespace(namespace: str) -> None:
         raise InvalidJob(
             "metadata.namespace", f"jobs in {namespace} are never dispatched", "use another namespace"
         )
+
+
+def _or_problem(read: Callable[[], T]) -> T | InvalidJob:
+    """A refusal is remembered like a result, so that a bad job costs its reading only once."""
+    try:
+        return read()
+    except InvalidJob as problem:
+        return _afresh(problem)
+
+
+def _unless_problem(result: T | InvalidJob) -> T:
+    if isinstance(result, InvalidJob):
+        raise _afresh(result)
+    return result
+
+
+def _afresh(problem: InvalidJob) -> InvalidJob:
+    """Without its traceback and context, which hold copies of the job."""
+    return InvalidJob(problem.field, problem.problem, problem.remedy)
+
+
+def _marks(manifest: Json, part: str) -> dict[str, str]:
+    """No API server has checked those of a job in a Query. Sizing refuses what is left out here."""
+    marks = dig(dict, manifest, "metadata", part)
+    return marks if all(type(value) is str for value in marks.values()) else {}
 
 
 def _without(value: Json, path: tuple[str, ...]) -> Json:

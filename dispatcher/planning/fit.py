@@ -19,7 +19,8 @@ from dispatcher.planning.selectors import ANY_NODE, Labels
 from dispatcher.planning.site import Fit, Site
 from dispatcher.planning.topology import is_personal
 from dispatcher.planning.wants import Want
-from jobkinds.gang import MAX_PODS, Gang, Json, PodSet
+from jobkinds.gang import Gang, Json, PodSet
+from jobkinds.limits import MAX_PODS
 from jobkinds.pods import effective_requests
 
 _MOST_REMEMBERED = 4096

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from jobkinds.gang import Json
+from jobkinds.limits import MAX_COMBINED_TERMS, MAX_SELECTOR
 
 Labels = Mapping[str, str]
 
@@ -18,10 +19,10 @@ _CLAUSE = re.compile(
     re.ASCII,
 )
 _VALUE = re.compile(rf"(?:{_NAME})?", re.ASCII)
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*+\))")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
-_LONGEST = 4096
+_FEW_VALUES = 8
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -29,8 +30,12 @@ class Requirement:
     key: str
     operator: str
     values: tuple[str, ...] = ()
+    _lookup: Collection[str] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        # A list of thousands of host names is real, and is tried on every node.
+        few = len(self.values) <= _FEW_VALUES
+        object.__setattr__(self, "_lookup", self.values if few else frozenset(self.values))
         if self.operator in ("In", "NotIn"):
             problem = "" if self.values else "needs at least one value"
         elif self.operator in ("Exists", "DoesNotExist"):
@@ -57,9 +62,9 @@ class Requirement:
     def holds(self, value: str | None) -> bool:
         match self.operator:
             case "In":
-                return value in self.values
+                return value in self._lookup
             case "NotIn":
-                return value not in self.values
+                return value not in self._lookup
             case "Exists":
                 return value is not None
             case "DoesNotExist":
@@ -102,8 +107,8 @@ class Selector:
     @classmethod
     def parse(cls, text: str) -> Selector:
         """Reads kubectl's syntax. Raises ValueError."""
-        if len(text) > _LONGEST:
-            raise ValueError(f"a label selector may have at most {_LONGEST} characters")
+        if len(text) > MAX_SELECTOR:
+            raise ValueError(f"a label selector may have at most {MAX_SELECTOR} characters")
         if not text.strip():
             return EVERYTHING
         return cls.all_of(_parse_clause(clause.strip()) for clause in _COMMA_OUTSIDE_BRACKETS.split(text))
@@ -217,6 +222,8 @@ class NodeRule:
     def __and__(self, other: NodeRule) -> NodeRule:
         if self is ANY_NODE or other is ANY_NODE:
             return other if self is ANY_NODE else self
+        if len(self.terms) * len(other.terms) > MAX_COMBINED_TERMS:
+            raise ValueError(f"its node rules and its volumes' combine to over {MAX_COMBINED_TERMS:,} terms")
         pairs = (NodeTerm(a.labels & b.labels, a.fields & b.fields) for a in self.terms for b in other.terms)
         return NodeRule(tuple(dict.fromkeys(pairs)))
 

@@ -23,7 +23,8 @@ from dispatcher.policies.objects import (
 )
 from dispatcher.policies.spec import OverrideError, PlacementSpec, Policy
 from dispatcher.policies.waves import gated
-from jobkinds.gang import MAX_PODS, Json
+from jobkinds.gang import Json
+from jobkinds.limits import MAX_PODS
 
 SOURCE = f"{names.GROUP}/source"
 """A label on every copy: the UID of the hub's object."""

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dispatcher.api.names import DEFAULT_QUEUE
-from jobkinds.gang import MAX_PODS
+from jobkinds.limits import MAX_PODS
 
 MAX_BYTES = 100 * 2**20
 LONGEST_SECONDS = 1e11

@@ -48,9 +48,13 @@ class SparkApplication(JobKind):
         app = Application(job)
         check_name(app.job)
         count, count_path, dynamic = executors(app)
-        driver = podset(DRIVER, 1, pod_of(app, DRIVER), operator_labels(app, DRIVER), leader=True)
+        driver = podset(
+            DRIVER, f"spec.{DRIVER}", 1, pod_of(app, DRIVER), operator_labels(app, DRIVER), leader=True
+        )
         template, labels = pod_of(app, EXECUTOR), operator_labels(app, EXECUTOR)
-        executor = podset(EXECUTOR, count, template, labels, min_count=0, follows=True, elastic=dynamic)
+        executor = podset(
+            EXECUTOR, f"spec.{EXECUTOR}", count, template, labels, min_count=0, follows=True, elastic=dynamic
+        )
         return assemble(
             app.job,
             [driver, executor],

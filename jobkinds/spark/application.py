@@ -6,38 +6,39 @@ from typing import NamedTuple
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.podshape import (
     AFFINITY,
-    CONTAINER,
+    CONTAINERS,
     ENVIRONMENT,
+    MATCH_LABELS,
     METADATA,
     POD_SPEC,
     PORT,
-    TOLERATION,
-    VOLUME,
+    TOLERATIONS,
+    VOLUMES,
     Fields,
 )
-from jobkinds.shapes import Required, flag, invalid, map_of, shown, text, text_map, whole
+from jobkinds.shapes import Required, flag, invalid, map_of, short_text, shown, text, text_map, whole
 from jobkinds.sizing import read_job
 
 DRIVER = "driver"
 EXECUTOR = "executor"
 
-_NAMED: Fields = {"name": Required(text)}
+_NAMED: Fields = {"name": Required(short_text)}
 _ROLE: Fields = {
     **METADATA,
     **ENVIRONMENT,
     **dict.fromkeys(("coreRequest", "coreLimit", "memory", "memoryLimit", "memoryOverhead"), text),
-    **dict.fromkeys(("image", "serviceAccount", "schedulerName", "priorityClassName"), text),
+    **dict.fromkeys(("image", "serviceAccount", "schedulerName", "priorityClassName"), short_text),
     **{name: [_NAMED] for name in ("configMaps", "secrets", "volumeMounts")},
     "cores": whole(1),
     "instances": whole(),
-    "gpu": {"name": Required(text), "quantity": Required(whole())},
+    "gpu": {"name": Required(short_text), "quantity": Required(whole())},
     "envVars": text_map,
     "envSecretKeyRefs": map_of({**_NAMED, "key": Required(text)}),
-    "nodeSelector": text_map,
+    "nodeSelector": MATCH_LABELS,
     "affinity": AFFINITY,
-    "tolerations": [TOLERATION],
-    "sidecars": [CONTAINER],
-    "initContainers": [CONTAINER],
+    "tolerations": TOLERATIONS,
+    "sidecars": CONTAINERS,
+    "initContainers": CONTAINERS,
     "ports": [PORT],
     "hostNetwork": flag,
     "podSecurityContext": {},
@@ -49,13 +50,14 @@ _SHAPE: Fields = {
     DRIVER: _ROLE,
     EXECUTOR: _ROLE,
     **dict.fromkeys(("mode", "sparkVersion", "mainApplicationFile", "image", "memoryOverheadFactor"), text),
-    **dict.fromkeys(("sparkConfigMap", "hadoopConfigMap", "batchScheduler"), text),
-    **dict.fromkeys(("sparkConf", "hadoopConf", "nodeSelector"), text_map),
+    **dict.fromkeys(("sparkConfigMap", "hadoopConfigMap", "batchScheduler"), short_text),
+    **dict.fromkeys(("sparkConf", "hadoopConf"), text_map),
+    "nodeSelector": MATCH_LABELS,
     "arguments": [text],
     "imagePullSecrets": [text],
-    "volumes": [VOLUME],
+    "volumes": VOLUMES,
     "suspend": flag,
-    "batchSchedulerOptions": {"priorityClassName": text},
+    "batchSchedulerOptions": {"priorityClassName": short_text},
     "dynamicAllocation": {
         "enabled": flag,
         **dict.fromkeys(("initialExecutors", "minExecutors", "maxExecutors"), whole()),
