@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dispatcher.api import names
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement, Reason
 from dispatcher.planning.plan import GangMode, Obstacle, Plan, RolePlan, Slot
-from jobkinds.gang import Gang
+from jobkinds.gang import Gang, clipped
 from jobkinds.kind import RoleStamp, Stamp
 
 # Enough for a person to act on. `dispatcher why` asks for all of them.
@@ -36,7 +36,7 @@ def placement_of(
         attempt=0,
         cluster=plan.cluster,
         mode=plan.mode,
-        fallback=plan.fallback,
+        fallback=plan.fallback and clipped(plan.fallback),
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
         sequential=gang.sequential,
@@ -72,8 +72,8 @@ def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:
     return tuple(
         Reason(
             code=each.code,
-            message=each.message,
-            remedy=each.remedy or None,
+            message=clipped(each.message),
+            remedy=clipped(each.remedy) or None,
             cluster=each.cluster,
             permanent=each.permanent,
             numbers=dict(each.numbers),
