@@ -18,6 +18,7 @@ from dispatcher.kube import calls
 from dispatcher.kube.calls import Call, Labels, Params, Strategy, parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
+from dispatcher.kube.limiter import Limiter
 from dispatcher.kube.resource import Resource, root_path
 
 T = TypeVar("T")
@@ -35,8 +36,9 @@ class Api:
 
     def __init__(self, credentials: Credentials, rate: float | None = None) -> None:
         self.server, self.namespace = credentials.server, credentials.namespace
-        self.rate = rate
-        """Calls a second, in bursts of up to a second's worth. Streams and the Lease are exempt."""
+        # The pool itself is unbounded, so that watches can't starve calls of connections.
+        self.limiter = Limiter(_CALLS_AT_ONCE, rate)
+        """Streams and the Lease are exempt."""
         self.timeout = calls.CALL_SECONDS
         self.on_error: Callable[[ApiError], None] | None = None
         self.before_write: Callable[[], None] | None = None
@@ -45,9 +47,6 @@ class Api:
         self._sessions: builtins.list[aiohttp.ClientSession] = []
         self._tls: Json = {}
         self._refreshing = asyncio.Lock()
-        # The pool itself is unbounded, so that watches can't starve calls of connections.
-        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._booked_until = 0.0
         self._answered_at = 0.0
 
     @classmethod
@@ -166,14 +165,15 @@ class Api:
         """An exempt call passes the rate limit, the line of other calls and `before_write`."""
         if exempt:
             return await self._retrying(call, self._read, guarded=False)
-        if self.rate:
-            await self._pace(self.rate)
-        arrived = monotonic()
-        async with self._slots:
+        arrived, permit = monotonic(), self.limiter.request()
+        try:
+            await permit
             # Waiting behind calls that get answers is no timeout, however long the burst.
             if monotonic() - max(arrived, self._answered_at) > (call.timeout or self.timeout):
                 raise self._reported(calls.silence(self.server, TimeoutError(), timed_out=True))
             return await self._retrying(call, self._read, guarded=True)
+        finally:
+            self.limiter.release(permit)
 
     @asynccontextmanager
     async def open(self, call: Call, idle: float | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
@@ -252,12 +252,6 @@ class Api:
             raise calls.refusal(
                 call, response.status, await response.read(), response.headers.get("Retry-After")
             )
-
-    async def _pace(self, rate: float) -> None:
-        now = monotonic()
-        self._booked_until = max(self._booked_until, now - 1) + 1 / rate
-        if self._booked_until > now:
-            await asyncio.sleep(self._booked_until - now)
 
     async def _refresh(self) -> None:
         async with self._refreshing:

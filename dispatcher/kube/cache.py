@@ -9,7 +9,6 @@ import logging
 import random
 import sys
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import suppress
 from time import monotonic
 from typing import Generic, TypeVar
 
@@ -19,8 +18,10 @@ from dispatcher.kube import calls
 from dispatcher.kube.api import Api
 from dispatcher.kube.decoding import decoder_for, describe, read_event, read_page
 from dispatcher.kube.errors import ApiError, Expired, Json, Unreachable
-from dispatcher.kube.resource import Resource
+from dispatcher.kube.health import Health, Scope, current_health
+from dispatcher.kube.resource import SECRET, Resource
 from dispatcher.kube.slices import in_slices
+from dispatcher.kube.supervision import supervise_all
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -28,6 +29,7 @@ Key = tuple[str, str]
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_LONGEST_RETRY = 10.0
 _SHORT_PAGE = 2**16
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
@@ -37,6 +39,9 @@ class Cache(Generic[T]):
 
     A `slim` TypedDict must keep the name, namespace, uid and resourceVersion. With `final`, a deleted
     object's last state is reported before its deletion. A stream silent for `stall_seconds` is replaced.
+
+    An object that `decode` refuses is reported to the cluster's health, and its last good version stays,
+    unless `keep_last` is off. A change whose handler raises is told again, so handlers must be repeatable.
     """
 
     def __init__(
@@ -52,6 +57,7 @@ class Cache(Generic[T]):
         slim: type | None = None,
         metadata_only: bool = False,
         final: bool = False,
+        keep_last: bool = True,
         stall_seconds: float = 60,
         items: MutableMapping[Key, T] | None = None,
     ) -> None:
@@ -75,15 +81,25 @@ class Cache(Generic[T]):
         self._lines = calls.Lines()
         self._interrupt: asyncio.Timeout | None = None
         self._pause = _FIRST_PAUSE
+        self._keep_last = keep_last
+        self._health: Health | None = None
+        """Of the task that runs it, since `observe` is called from others."""
+        self._skipped: set[Key] = set()
+        self._unhandled: dict[Key, tuple[T | None, T | None]] = {}
+        self._retry_due = asyncio.Event()
 
     async def run(self) -> None:
-        while True:
-            with suppress(TimeoutError):
-                try:
-                    async with asyncio.timeout(None) as self._interrupt:
-                        await self._follow()
-                finally:
-                    self._interrupt = None
+        self._health, name = current_health(), f"the watch of {self.resource.plural}"
+        try:
+            await supervise_all({name: self._keep_watching, f"the retries of {name}": self._keep_retrying})
+        finally:
+            for key in (*self._skipped, *self._unhandled):
+                self._health.recover((self, key))
+
+    def retry(self) -> None:
+        """Tells again the changes whose handler raised."""
+        for key, change in list(self._unhandled.items()):
+            self._handle(key, *change)
 
     def wake(self) -> None:
         """Drops the current stream or pause, and connects again now."""
@@ -150,7 +166,7 @@ class Cache(Generic[T]):
                 self._store(key, obj if self._decoder else calls.typed(self.resource, obj), pruned)
             yield
         if not self._token:
-            for key in self._uids.keys() - self._listed:
+            for key in (self._uids.keys() | self._skipped) - self._listed:
                 if not self._superseded(key, version):
                     self._remove(key)
             self._version, self._must_list, self._listed = version, False, set()
@@ -158,6 +174,28 @@ class Cache(Generic[T]):
 
     def _read(self, raw: Raw) -> tuple[Json, bool]:
         return self._decoder.read(raw) if self._decoder else (calls.parse(bytes(raw)), True)
+
+    async def _keep_watching(self) -> None:
+        while True:
+            try:
+                async with asyncio.timeout(None) as self._interrupt:
+                    await self._follow()
+            except TimeoutError:
+                pass
+            except Exception as error:
+                self._fail(Unreachable(0, "NotKubernetes", f"the watch crashed: {type(error).__name__}"))
+                raise
+            finally:
+                self._interrupt = None
+
+    async def _keep_retrying(self) -> None:
+        while await self._retry_due.wait():
+            pause = _FIRST_PAUSE
+            while self._unhandled:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_RETRY)
+                self.retry()
+            self._retry_due.clear()
 
     async def _follow(self) -> None:
         """Lists if need be, watches until the stream ends, and pauses if it ended badly or at once."""
@@ -225,26 +263,69 @@ class Cache(Generic[T]):
         uid = hash(obj["metadata"].get("uid"))
         if self._uids.get(key, uid) != uid:
             self._remove(key)
+        old = self.items.get(key)
         try:
             new = self._decode(obj if pruned or not self._decoder else self._decoder.prune(obj))
+            changed = old is None or old != new
+            if changed and new is not None:
+                self.items[key], self._uids[key] = new, uid
         except Exception as error:
-            log.warning("Skipped undecodable %s %s/%s: %s", self.resource.kind, *key, describe(error))
+            self._skip(key, obj["metadata"], error)
             return
+        if self._skipped:
+            self._unskip(key)
         if new is None:
             self._remove(key)
-        elif (old := self.items.get(key)) is None or old != new:
-            self.items[key], self._uids[key] = new, uid
+        elif changed:
             self._tell(key, old, new)
 
     def _remove(self, key: Key) -> None:
+        self._unskip(key)
         if self._uids.pop(key, None) is not None:
             self._tell(key, self.items.pop(key), None)
 
+    def _skip(self, key: Key, metadata: Json, error: Exception) -> None:
+        if not self._keep_last and key in self._uids:
+            self._remove(key)
+        self._skipped.add(key)
+        named = {field: metadata.get(field) for field in ("namespace", "name", "uid", "resourceVersion")}
+        why = describe(error, secret=self.resource == SECRET)
+        self._reporting.skip((self, key), self._title(key), why, calls.typed(self.resource, named))
+
+    def _unskip(self, key: Key) -> None:
+        if key in self._skipped:
+            self._skipped.remove(key)
+            self._reporting.recover((self, key))
+
     def _tell(self, key: Key, old: T | None, new: T | None) -> None:
+        if self._unhandled and (missed := self._unhandled.get(key)) and not self._handle(key, *missed):
+            old = missed[0]  # The handler never took in the version between.
+        self._handle(key, old, new)
+
+    def _handle(self, key: Key, old: T | None, new: T | None) -> bool:
         try:
-            self._on_change(old, new)
-        except Exception:
-            log.exception("Handling a change of %s %s/%s failed", self.resource.kind, *key)
+            if old is not None or new is not None:
+                self._on_change(old, new)
+        except Exception as error:
+            self._unhandled[key] = old, new
+            self._retry_due.set()
+            self._reporting.fail((self, key), Scope.OBJECT, self._title(key), error)
+            return False
+        if self._unhandled and key in self._unhandled:
+            del self._unhandled[key]
+            self._reporting.recover((self, key))
+        return True
+
+    @property
+    def _reporting(self) -> Health:
+        return self._health or current_health()
+
+    def _title(self, key: Key) -> str:
+        return f"{self.resource.kind} {'/'.join(filter(None, key))}"
+
+
+def namespace_of(key: Key) -> str:
+    return key[0]
 
 
 def _key(obj: Json) -> Key:

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from pydantic_core import from_json, to_json
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, stop_before_delay
 
 from dispatcher.kube.errors import ApiError, Invalid, Json, Unauthorized, Unreachable
+from dispatcher.kube.nesting import truncated
 from dispatcher.kube.resource import Resource
 
 Params = Mapping[str, str | int | bool | None]
@@ -164,11 +166,11 @@ def typed(resource: Resource, obj: Json) -> Json:
 
 
 def parse(data: bytes) -> Json:
-    try:
-        if isinstance(parsed := from_json(data), dict):
-            return parsed
-    except ValueError:
-        pass
+    """What is nested too deeply to read becomes null, so that one object can't spoil a whole list."""
+    for prepare in (bytes, truncated):
+        with suppress(ValueError):
+            if isinstance(parsed := from_json(prepare(data)), dict):
+                return parsed
     raise Unreachable(0, "NotKubernetes", "the server's answer is not a Kubernetes object")
 
 

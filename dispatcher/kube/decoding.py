@@ -3,14 +3,18 @@
 An object stays as bytes until it is wanted, so a long list can be worked through a little at a time.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import ValidationError
 
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import Json
+from dispatcher.kube.nesting import truncated
+
+T = TypeVar("T")
 
 
 class Event(msgspec.Struct):
@@ -23,8 +27,19 @@ class Page(msgspec.Struct):
     items: list[msgspec.Raw] | None
 
 
-read_event = msgspec.json.Decoder(Event).decode
-read_page = msgspec.json.Decoder(Page).decode
+def _reader(shape: type[T]) -> Callable[[bytes], T]:
+    decode = msgspec.json.Decoder(shape).decode
+
+    def read(data: bytes) -> T:
+        try:
+            return decode(data)
+        except RecursionError:
+            return decode(truncated(data))
+
+    return read
+
+
+read_event, read_page = _reader(Event), _reader(Page)
 
 
 class Decoder:
@@ -36,7 +51,7 @@ class Decoder:
         """The object, and whether it was pruned. If not, it still has to pass `prune`."""
         try:
             return self._decode(raw), True
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, RecursionError):
             return parse(bytes(raw)), False
 
     def prune(self, obj: Json) -> Json:
@@ -47,8 +62,10 @@ class Decoder:
 decoder_for = cache(Decoder)
 
 
-def describe(error: Exception) -> str:
-    """Why an object was undecodable, without its values, which may be secret."""
+def describe(error: Exception, *, secret: bool) -> str:
+    """Why an object was undecodable. Only a decoder's own words can quote its values."""
     if isinstance(error, ValidationError):
         return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['type']}" for e in error.errors()[:3])
-    return str(error) if isinstance(error, msgspec.ValidationError) else type(error).__name__
+    if secret and not isinstance(error, msgspec.ValidationError):
+        return type(error).__name__
+    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"

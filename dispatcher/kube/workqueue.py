@@ -5,16 +5,30 @@ import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import Context
+from enum import IntEnum
 from typing import Generic, NamedTuple, TypeVar
 
 from dispatcher.kube.errors import ApiError, Conflict
+from dispatcher.kube.health import Scope, current_health
+from dispatcher.kube.limiter import current_tenant
+from dispatcher.kube.supervision import is_failure
 
 K = TypeVar("K", bound=Hashable)
 
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 10.0
-_URGENT, _ORDINARY, _SPARE = range(3)
+
+
+class _Lane(IntEnum):
+    URGENT = 0
+    PROMPT = 1
+    ORDINARY = 2
+    SPARE = 3
+
+
+# Within a tier tenants take turns, and the lanes order only each tenant's own keys.
+_TIER = {_Lane.URGENT: 0, _Lane.PROMPT: 1, _Lane.ORDINARY: 1, _Lane.SPARE: 2}
 
 
 class _Timer(NamedTuple):
@@ -24,12 +38,20 @@ class _Timer(NamedTuple):
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self) -> None:
-        self._lanes: list[OrderedDict[K, None]] = [OrderedDict() for _ in (_URGENT, _ORDINARY, _SPARE)]
-        self._lane_of: dict[K, int] = {}
+    """A key whose handler raises is tried again with back-off, and reported unless the API was at fault.
+
+    The keys of each `tenant`, such as a namespace, take turns with the others', and so do their API calls.
+    """
+
+    def __init__(self, tenant: Callable[[K], Hashable] = lambda _: None) -> None:
+        self._tenant = tenant
+        self._tiers: list[OrderedDict[Hashable, dict[_Lane, OrderedDict[K, None]]]] = [
+            OrderedDict() for _ in set(_TIER.values())
+        ]
+        self._lane_of: dict[K, _Lane] = {}
         self._waiting = asyncio.Semaphore(0)
         self._in_progress: set[K] = set()
-        self._dirty: dict[K, int] = {}
+        self._dirty: dict[K, _Lane] = {}
         """Keys added while in progress, with their lane."""
         self._timers: dict[K, _Timer] = {}
         self._retry_seconds: dict[K, float] = {}
@@ -43,11 +65,15 @@ class WorkQueue(Generic[K]):
         return not (self._lane_of or self._in_progress)
 
     def add(self, key: K, urgent: bool = False) -> None:
-        self._put(key, _URGENT if urgent else _ORDINARY)
+        self._put(key, _Lane.URGENT if urgent else _Lane.ORDINARY)
+
+    def expedite(self, key: K) -> None:
+        """Ahead of its own tenant's other keys, and of nobody else's."""
+        self._put(key, _Lane.PROMPT)
 
     def revisit(self, key: K) -> None:
         """For keys that come by the thousand. They go only while nothing else waits."""
-        self._put(key, _SPARE)
+        self._put(key, _Lane.SPARE)
 
     def add_after(self, key: K, seconds: float) -> None:
         """A key has one timer, the earliest. A handler that still needs a later one sets it again."""
@@ -66,21 +92,42 @@ class WorkQueue(Generic[K]):
             timer.handle.cancel()
 
     async def run(self, handler: Callable[[K], Awaitable[object]], workers: int) -> None:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(workers):
-                group.create_task(self._work(handler))
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(workers):
+                    group.create_task(self._work(handler))
+        finally:
+            for key in self._retry_seconds:
+                current_health().recover((self, key))
 
-    def _put(self, key: K, lane: int) -> None:
+    def _put(self, key: K, lane: _Lane) -> None:
         if key in self._in_progress:
             self._dirty[key] = min(lane, self._dirty.get(key, lane))
             return
         if key not in self._lane_of:
             self._waiting.release()
         elif lane < self._lane_of[key]:
-            del self._lanes[self._lane_of[key]][key]
+            self._take(key)
         else:
             return
-        self._lanes[lane][key], self._lane_of[key] = None, lane
+        lanes = self._tiers[_TIER[lane]].setdefault(self._tenant(key), {})
+        lanes.setdefault(lane, OrderedDict())[key], self._lane_of[key] = None, lane
+
+    def _take(self, key: K) -> None:
+        lane, tenant = self._lane_of.pop(key), self._tenant(key)
+        tier = self._tiers[_TIER[lane]]
+        del tier[tenant][lane][key]
+        if not tier[tenant][lane]:
+            del tier[tenant][lane]
+        if not tier[tenant]:
+            del tier[tenant]
+
+    def _next(self) -> K:
+        tier = next(filter(None, self._tiers))
+        tenant, lanes = next(iter(tier.items()))
+        tier.move_to_end(tenant)
+        self._take(key := next(iter(lanes[min(lanes)])))
+        return key
 
     def _ring(self, key: K) -> None:
         del self._timers[key]
@@ -89,13 +136,15 @@ class WorkQueue(Generic[K]):
     async def _work(self, handler: Callable[[K], Awaitable[object]]) -> None:
         while True:
             await self._waiting.acquire()
-            key, _ = next(filter(None, self._lanes)).popitem(last=False)
-            del self._lane_of[key]
-            self._in_progress.add(key)
+            self._in_progress.add(key := self._next())
+            current_tenant.set(self._tenant(key))
             try:
                 await handler(key)
-                self._retry_seconds.pop(key, None)
-            except Exception as error:
+                if self._retry_seconds.pop(key, None):
+                    current_health().recover((self, key))
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 self._retry(key, error)
             finally:
                 self._in_progress.remove(key)
@@ -103,11 +152,13 @@ class WorkQueue(Generic[K]):
                     self._put(key, self._dirty.pop(key))
             await asyncio.sleep(0)  # Handlers that never wait must not keep the loop from its sockets.
 
-    def _retry(self, key: K, error: Exception) -> None:
+    def _retry(self, key: K, error: BaseException) -> None:
         seconds = self._retry_seconds.get(key, _FIRST_RETRY)
         self._retry_seconds[key] = min(seconds * 2, _LONGEST_RETRY)
         self.add_after(key, seconds)
-        level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
-        log.log(
-            level, "Retrying %s in %.2f s: %s", key, seconds, error, exc_info=not isinstance(error, ApiError)
-        )
+        if isinstance(error, ApiError):
+            level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
+            log.log(level, "Retrying %s in %.2f s: %s", key, seconds, error)
+        else:
+            subject = "/".join(filter(None, map(str, key))) if isinstance(key, tuple) else str(key)
+            current_health().fail((self, key), Scope.OBJECT, f"the work on {subject}", error)

@@ -159,7 +159,7 @@ async def test_before_write_stops_writes_alone(connected, north, ns):
 
 async def test_the_rate_limit_spreads_calls_past_the_burst(connected, ns):
     async with connected() as (api, _):
-        api.rate, began = 20, time.monotonic()
+        api.limiter.rate, began = 20, time.monotonic()
         await asyncio.gather(*(api.find(CONFIGMAP, "one", ns) for _ in range(26)))
         assert time.monotonic() - began >= 0.29
 
