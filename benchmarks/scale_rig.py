@@ -34,7 +34,7 @@ class Unplugged(Api):
     """
 
     def __init__(self) -> None:
-        self.server, self.rate = "nowhere", None
+        self.server = "nowhere"
         self.caches: dict[str, Cache] = {}
         self.stalled, self.latency = False, 0.0
 
@@ -150,7 +150,8 @@ class Rig:
         while (
             reports._deferred
             or reports._mirrors._timers
-            or not (reports._mirrors.idle and reports._events.empty())
+            or reports.events.waiting
+            or not reports._mirrors.idle
         ):
             await asyncio.sleep(0.01)
         await self.settle()

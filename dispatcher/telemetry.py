@@ -25,6 +25,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry, Placement
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Failure
 
 Readings = Mapping[str, Iterable[tuple[float, Mapping[str, str]]]]
 
@@ -47,6 +48,9 @@ GAUGES = {
     "member_free": Metric("cluster resource", "What is free on a member's nodes"),
     "member_orphans": Metric("cluster", "Running copies of ours that no Dispatch accounts for"),
     "hub_suspect": Metric("", "1 while silence moves no job, because it may be the hub's own"),
+    "failing": Metric(
+        "cluster scope", "Tasks that are down, kinds that can't be watched, and skipped objects"
+    ),
     "leader": Metric("", "1 in the process that dispatches, 0 in a standby"),
 }
 COUNTERS = {
@@ -56,6 +60,7 @@ COUNTERS = {
     "reservation_failures": Metric("cluster cause", "Reservations given up"),
     "gpu_hours_lost": Metric("cause", "GPUs times the hours from a disruption to running again"),
     "api_errors": Metric("cluster code", "Failed calls, by HTTP status; 0 is no answer"),
+    "failures": Metric("cluster scope", "Crashes of a task, and failures to read or handle an object"),
 }
 HISTOGRAMS = {
     "queue_wait_seconds": Metric("queue", "From a job's arrival, or its resumption, to its first placement"),
@@ -94,6 +99,7 @@ class Telemetry:
         self._finished, self._disrupted = counter("jobs_finished"), counter("disruptions")
         self._preempted, self._unreserved = counter("preemptions"), counter("reservation_failures")
         self._gpu_lost, self._api_errors = counter("gpu_hours_lost"), counter("api_errors")
+        self._failures = counter("failures")
         self._waited, self._started = histogram("queue_wait_seconds"), histogram("start_seconds")
         self._recovered, self.cycle_took = histogram("failover_seconds"), histogram("cycle_seconds")
         self._traces = _Traces(resource) if _exports_traces() else None
@@ -101,6 +107,9 @@ class Telemetry:
     def api_error(self, cluster: str, error: ApiError) -> None:
         if error.status not in _EXPECTED_STATUSES and not any(each in error.message for each in _VERDICTS):
             self._api_errors(1, {"cluster": cluster, "code": str(error.status)})
+
+    def failed(self, cluster: str, failure: Failure) -> None:
+        self._failures(1, {"cluster": cluster, "scope": failure.scope.value})
 
     def record(self, dispatch: Dispatch, entry: Entry, previous: Entry | None) -> None:
         """Called once for each entry of a history, after it is stored."""

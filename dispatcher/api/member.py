@@ -7,6 +7,8 @@ from pydantic import Field
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity, Taint, Time
 
 KUBECONFIG_KEY = "kubeconfig"
+DEGRADED = "Degraded"
+"""The condition that tells of crashed tasks, unwatched kinds and skipped objects."""
 
 
 class Contact(StrEnum):
@@ -16,6 +18,7 @@ class Contact(StrEnum):
     CONNECTED = "Connected"
     SILENT = "Unreachable"
     REFUSED = "BadCredentials"
+    DUPLICATE = "Duplicate"
 
 
 class SecretRef(Model):
@@ -89,4 +92,7 @@ class MemberCluster(HubObject):
 
     @property
     def ready(self) -> Condition | None:
-        return next((each for each in self.status.conditions if each.type == "Ready"), None)
+        return self.condition("Ready")
+
+    def condition(self, name: str) -> Condition | None:
+        return next((each for each in self.status.conditions if each.type == name), None)

@@ -14,6 +14,8 @@ QUEUE = f"{GROUP}/queue"
 CLUSTER = f"{GROUP}/cluster"
 MANAGED_BY = f"{GROUP}/hub"
 MOVE = f"{GROUP}/move"
+CONFIRMED_LOST = f"{GROUP}/confirmed-lost"
+CLUSTER_UID = f"{GROUP}/cluster-uid"
 KUBE_QUEUED = f"{GROUP}/kube-queued"
 SHARED = f"{GROUP}/shared"
 

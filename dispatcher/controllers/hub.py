@@ -18,6 +18,7 @@ from dispatcher.controllers.shelf import Shelf
 from dispatcher.controllers.tally import Tally
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache, Key
+from dispatcher.kube.health import Health
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
 from dispatcher.lifecycle import supplies
 from dispatcher.lifecycle.intake import HubJob
@@ -38,8 +39,15 @@ class Changes(Generic[T]):
 
     def __call__(self, old: T | None, new: T | None) -> None:
         if (either := old if new is None else new) is not None:
+            failures = []
             for listener in self._listeners:
-                listener(either)
+                try:
+                    listener(either)
+                except Exception as error:
+                    failures.append(error)
+            # The others have heard, and whoever told of the change tells of it again.
+            if failures:
+                raise failures[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +80,7 @@ class Configuration:
 class Hub:
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
+        self.health = Health("the hub")
         self.jobs = Shelf[Key, HubJob](_pack_job, _unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
@@ -104,7 +113,8 @@ class Hub:
         await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
 
     async def synced(self) -> None:
-        await self.kinds.synced()
+        """A kind of job that can't be listed keeps no other from being dispatched."""
+        await self.kinds.tried()
         for cache in self._caches:
             await cache.synced.wait()
 

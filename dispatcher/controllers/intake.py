@@ -54,7 +54,9 @@ class Intake:
         self.security = Security(hub, fleet)
         self._plugins = load_plugins()
         self._tier_policies = Served(
-            hub.api, (RESOURCE_POLICY,), lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed)
+            hub.api,
+            (RESOURCE_POLICY,),
+            lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed, keep_last=False),
         )
 
     async def run(self) -> None:
@@ -72,7 +74,7 @@ class Intake:
     async def size_all(self) -> None:
         jobs = filter(None, map(self._hub.jobs.live.get, list(self._hub.unfinished)))
         while some := list(islice(jobs, _STUDIED_AT_ONCE)):
-            await in_slices(job.sizing.prepare() for job in some)
+            await in_slices(map(_prepare, some))
 
     async def review(self, source: HubJob | None) -> None:
         """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
@@ -110,6 +112,7 @@ class Intake:
             suspended=source.kind.suspended(source.manifest),
             move=source.move,
             carry=steering.state_labels if steering else None,
+            confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
         )
 
     def ticket(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Ticket:
@@ -190,6 +193,11 @@ class Intake:
             if policy.namespace == namespace and any(map(policy.pods.matches, labels)):
                 return tuple(policy.tiers)
         return ()
+
+
+def _prepare(job: HubJob) -> None:
+    with suppress(Exception):  # Its own step meets the same, and reports it.
+        job.sizing.prepare()
 
 
 def _check(source: HubJob, options: JobOptions) -> None:

@@ -61,8 +61,9 @@ class Inventory:
             self._unread.add(name)
 
     def withholds_account(self, namespace: str, name: str) -> bool:
-        item = self._caches["ServiceAccount"].items.get((namespace, name))
-        return item is not None and item.withheld
+        accounts = self._caches["ServiceAccount"]
+        item = accounts.items.get((namespace, name))
+        return accounts.error is not None or (item is not None and item.withheld)
 
     def token_of(self, namespace: str, secret: str) -> str | None:
         item = self._caches["Secret"].items.get((namespace, secret))
@@ -98,7 +99,7 @@ class Inventory:
         if new:
             self._cluster.inventory[item.name] = Presence(new.digest is not None, new.digest, None)
         else:
-            del self._cluster.inventory[item.name]
+            self._cluster.inventory.pop(item.name, None)
         if item.name in self._compared:
             self._unread.add(item.name)
         opened = old is None or new is None or old.withheld != new.withheld

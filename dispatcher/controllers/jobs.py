@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
@@ -17,8 +19,9 @@ from dispatcher.controllers.resources import DISPATCH
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.strays import Strays
 from dispatcher.controllers.writes import Writes
-from dispatcher.kube.cache import Key
+from dispatcher.kube.cache import Key, namespace_of
 from dispatcher.kube.errors import NotFound
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import books, records
 from dispatcher.lifecycle.clock import Clock
@@ -45,7 +48,7 @@ class Jobs:
     ) -> None:
         self._hub, self._fleet, self._intake, self._scheduling = hub, fleet, intake, scheduling
         self._reports, self._settings = reports, settings
-        self._queue: WorkQueue[Key] = WorkQueue()
+        self._queue = WorkQueue[Key](tenant=namespace_of)
         self._writes = Writes(hub, fleet, intake, scheduling, settings, self._touch_owner)
         self.strays = Strays(hub, fleet, self._writes)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
@@ -75,8 +78,9 @@ class Jobs:
         for count, key in enumerate(hub.jobs.keys() | hub.dispatches.items.keys()):
             self._queue.revisit(key)
             if key in hub.jobs.live or key in hub.unfinished or key in showing:
-                await self._intake.review(hub.jobs.get(key))
-                self._enter_stored(key)
+                with suppress(Exception):  # Its own step meets the same, and reports it.
+                    await self._intake.review(hub.jobs.get(key))
+                    self._enter_stored(key)
             if count % 20 == 0:
                 await asyncio.sleep(0)
 
@@ -90,7 +94,8 @@ class Jobs:
 
     async def run(self) -> None:
         try:
-            await asyncio.gather(self._queue.run(self._reconcile, _WORKERS), self.strays.run())
+            steps = partial(self._queue.run, self._reconcile, _WORKERS)
+            await supervise_all({"the jobs' steps": steps, "the sweep of orphans": self.strays.run})
         finally:
             self._writes.cancel()
 
@@ -235,9 +240,17 @@ class Jobs:
 
     def _touch_owner(self, owner: str) -> None:
         if key := self._hub.keys.get(owner):
-            self._queue.add(key, urgent=True)
+            self._hasten(key)
         else:
             self.strays.touch(owner)
+
+    def _hasten(self, key: Key) -> None:
+        """A job that has run may have to move, and passes everybody. A first start passes only its own."""
+        dispatch = self._hub.unfinished.get(key)
+        if dispatch and dispatch.status.data_cluster:
+            self._queue.add(key, urgent=True)
+        else:
+            self._queue.expedite(key)
 
     def _revisit_owner(self, owner: str) -> None:
         if key := self._hub.keys.get(owner):
@@ -249,7 +262,7 @@ class Jobs:
         if key := self._hub.keys.get(owner) or self._unrecorded_keys.get(owner):
             ruling = self._scheduling.ruling(owner)
             if ruling.offer or ruling.preemption or self._scheduling.holds(owner):
-                self._queue.add(key, urgent=True)
+                self._hasten(key)
             elif key in self._unrecorded:
                 self._queue.add(key)
             else:
@@ -257,7 +270,7 @@ class Jobs:
 
     def _on_member(self, name: str) -> None:
         for key in self._hub.visitors_of(name):
-            self._queue.add(key, urgent=True)
+            self._hasten(key)
         for owner in self._fleet.owners_on(name):
             self._touch_owner(owner)
         for namespace in self._intake.overridden_in:

@@ -11,6 +11,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.resource import EVENT, LEASE, NODE
 from dispatcher.kube.slim import SlimNode
+from dispatcher.kube.supervision import Tasks
 from dispatcher.lifecycle.signals import HEALTHY, NodeHealth, Sign, Signals
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.records import Node
@@ -56,24 +57,20 @@ class Nodes:
                 Cache(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
             )
         self._listeners: set[str] = set()
-        self._leases: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
 
     async def run(self) -> None:
-        try:
-            await asyncio.gather(*(cache.run() for cache in self.caches))
-        finally:
-            if self._leases:
-                self._leases.cancel()
+        await asyncio.gather(self._tasks.run(), *(cache.run() for cache in self.caches))
 
     def listen_for_life(self, owner: str, wanted: bool) -> None:
         """Nodes renew their Leases every few seconds, so we watch those only while a verdict needs them."""
         (self._listeners.add if wanted else self._listeners.discard)(owner)
-        if self._listeners and not self._leases:
+        if self._listeners and LEASE not in self._tasks:
             leases = Cache(self._api, LEASE, _renewal, self._on_renewal, namespace="kube-node-lease")
-            self._leases = asyncio.create_task(leases.run())
-        elif self._leases and not self._listeners:
-            self._leases.cancel()
-            self._leases, self.heartbeats = None, {}
+            self._tasks.start(LEASE, "the watch of leases", leases.run)
+        elif LEASE in self._tasks and not self._listeners:
+            self._tasks.stop(LEASE)
+            self.heartbeats = {}
 
     def expire_notices(self, now: float) -> None:
         for notice in [each for each in self._notices.values() if now - each.at > _NOTICE_SECONDS]:

@@ -3,17 +3,20 @@
 import asyncio
 import logging
 import time
+from functools import partial
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.client.hub import job_resource
+from dispatcher.controllers.events import Events
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.rush import Rush
-from dispatcher.kube.cache import Key
-from dispatcher.kube.errors import ApiError, NotFound
-from dispatcher.kube.resource import EVENT
+from dispatcher.kube.cache import Key, namespace_of
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.health import Failure
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import records
 from dispatcher.lifecycle.intake import HubJob
@@ -28,28 +31,32 @@ log = logging.getLogger(__name__)
 _MIRROR_SECONDS = 1.5
 _WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
 _NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
-_MOST_EVENTS_WAITING = 10_000
 
 
 class Reports:
     def __init__(self, hub: Hub, fleet: Fleet, telemetry: Telemetry) -> None:
         self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
-        self._mirrors: WorkQueue[Key] = WorkQueue()
-        self._events: asyncio.Queue[Json] = asyncio.Queue(_MOST_EVENTS_WAITING)
+        self._mirrors = WorkQueue[Key](tenant=namespace_of)
         self._rush = Rush()
-        self._deferred: dict[Key, None] = {}
+        self.events = Events(hub.api, self._rush)
+        self._deferred: dict[str, dict[Key, None]] = {}
+        """By namespace."""
 
     async def run(self) -> None:
         self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
-        await asyncio.gather(
-            self._mirrors.run(self._mirror, workers=8),
-            self._resume_mirrors(),
-            self._send_events(),
-            self._send_events(),
+        self._hub.health.on_failure.append(self._warn_of)
+        for failure in self._hub.health.failures.values():
+            self._warn_of(failure)
+        await supervise_all(
+            {
+                "the mirroring of statuses": partial(self._mirrors.run, self._mirror, workers=8),
+                "the deferred statuses": self._resume_mirrors,
+                "the sending of Events": self.events.run,
+            }
         )
 
     def recorded(self, dispatch: Dispatch, job: HubJob, new_entries: int) -> None:
-        self._rush.note_change(time.monotonic())
+        self._rush.note_change(job.namespace, time.monotonic())
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
@@ -57,8 +64,8 @@ class Reports:
                 cluster.disrupted_at = entry.at
             log.info("%s: %s", entry.event, entry.message)
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
-            if entry.event not in _NO_EVENT and not self._events.full():
-                self._events.put_nowait(_event(job, entry))
+            if entry.event not in _NO_EVENT:
+                self._tell(job, entry)
 
     def deleted(self, dispatch: Dispatch) -> None:
         if not dispatch.status.phase.finished:
@@ -67,18 +74,17 @@ class Reports:
     def mirror_soon(self, dispatch: Dispatch) -> None:
         if dispatch.status.phase.finished:
             self._mirrors.add(dispatch.key, urgent=True)
-        elif dispatch.key not in self._deferred:
+        elif dispatch.key not in self._deferred.get(dispatch.key[0], ()):
             self._mirrors.add_after(dispatch.key, _MIRROR_SECONDS)
 
-    def _in_a_rush(self) -> bool:
-        return self._rush.is_on(time.monotonic())
+    def _in_a_rush(self, namespace: str) -> bool:
+        return self._rush.is_on(namespace, time.monotonic())
 
     async def _resume_mirrors(self) -> None:
         while True:
             await asyncio.sleep(_MIRROR_SECONDS)
-            if self._deferred and not self._in_a_rush():
-                deferred, self._deferred = self._deferred, {}
-                for key in deferred:
+            for namespace in [each for each in self._deferred if not self._in_a_rush(each)]:
+                for key in self._deferred.pop(namespace):
                     self._mirrors.add(key)
 
     async def _mirror(self, key: Key) -> None:
@@ -88,8 +94,8 @@ class Reports:
             return
         if job.kind.outcome(job.manifest).state.terminal:
             return
-        if not dispatch.status.phase.finished and self._in_a_rush():
-            self._deferred[key] = None
+        if not dispatch.status.phase.finished and self._in_a_rush(job.namespace):
+            self._deferred.setdefault(job.namespace, {})[key] = None
             return
         # Only once, so as not to fight a GitOps tool that puts the annotation back.
         if (
@@ -122,35 +128,18 @@ class Reports:
         if cache := self._hub.kinds.caches.get(resource):
             cache.observe(written)
 
-    async def _send_events(self) -> None:
-        while True:
-            event = await self._events.get()
-            while self._in_a_rush():
-                await asyncio.sleep(_MIRROR_SECONDS)
-            try:
-                await self._hub.api.create(EVENT, event)
-            except ApiError as error:
-                log.debug("An Event was lost: %s", error)
+    def _warn_of(self, failure: Failure) -> None:
+        if failure.reference:
+            message = f"It is ignored as it now stands: {failure.message}"
+            self.events.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
 
-
-def _event(job: HubJob, entry: Entry) -> Json:
-    when = timestamp(entry.at)
-    return {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"generateName": f"{job.name[:200]}-", "namespace": job.namespace},
-        "involvedObject": {
+    def _tell(self, job: HubJob, entry: Entry) -> None:
+        about = {
             "apiVersion": job.kind.api_version,
             "kind": job.kind.kind,
             "namespace": job.namespace,
             "name": job.name,
             "uid": job.uid,
-        },
-        "type": "Warning" if entry.event in _WARNINGS else "Normal",
-        "reason": (entry.event == "Blocked" and entry.cause) or entry.event,
-        "message": entry.message,
-        "source": {"component": "fleet-dispatcher"},
-        "firstTimestamp": when,
-        "lastTimestamp": when,
-        "count": 1,
-    }
+        }
+        reason = (entry.event == "Blocked" and entry.cause) or entry.event
+        self.events.post(about, reason, entry.message, entry.at, warning=entry.event in _WARNINGS)

@@ -7,6 +7,7 @@ import socket
 import time
 import uuid
 from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ from dispatcher.controllers.units import Units
 from dispatcher.kube.api import Api
 from dispatcher.kube.election import Election
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Health, report_to
+from dispatcher.kube.supervision import supervise, supervise_all
 from dispatcher.setup.identity import established_identity
 from dispatcher.telemetry import Telemetry, log_as_json
 
@@ -46,9 +49,10 @@ class Controller:
     def __init__(self, api: Api, identity: str, settings: Settings, election: Election | None) -> None:
         self.settings, self.telemetry, self._election = settings, Telemetry(), election
         self.ready = self.leading = False
-        self._prepare("hub", api)
         self.hub = Hub(api, identity)
-        self.fleet = Fleet(self.hub, settings, self._prepare)
+        self._prepare("hub", api)
+        self._count_failures("hub", self.hub.health)
+        self.fleet = Fleet(self.hub, settings, self._prepare, self._count_failures)
         self.quotas = Quotas(self.hub)
         self.intake = Intake(self.hub, self.fleet, self.quotas)
         self.scheduling = Scheduling(self.fleet, self.quotas, self.telemetry, settings)
@@ -62,15 +66,16 @@ class Controller:
 
     async def run(self) -> None:
         """Returns only if the lease is lost."""
-        await _until_one_ends(
-            self.hub.run(),
-            self.fleet.run(),
-            self.quotas.run(),
-            self.intake.run(),
-            self.library.run(),
-            self.units.watch(),
-            self._stand(),
-        )
+        report_to(self.hub.health)
+        watches = {
+            "the hub's watches": self.hub.run,
+            "the members' connections": self.fleet.run,
+            "the queues' watches": self.quotas.run,
+            "the ResourcePolicies' watch": self.intake.run,
+            "the policies' watches": self.library.run,
+            "the QueueUnits' watch": self.units.watch,
+        }
+        await _until_one_ends(supervise_all(watches), self._stand())
 
     def read_gauges(self) -> None:
         self.telemetry.readings = (
@@ -86,36 +91,38 @@ class Controller:
             await self.lead()
             return
         self.ready = True
-        await _until_one_ends(self._election.acquire(), self.intake.study())
+        await _until_one_ends(self._election.acquire(), supervise("the standby's sizing", self.intake.study))
         await _until_one_ends(self._election.hold(), self.lead())
 
     async def lead(self) -> None:
         self.jobs.listen()
         self.quotas.changed.listen(lambda _: self.jobs.touch_namespace(None))
-        self.scheduling.prepare()
+        with suppress(Exception):  # The scheduler's own task meets the same, and reports it.
+            self.scheduling.prepare()
         self.units.enter_all()
         await self.jobs.enter_all()
         self.ready = self.leading = True
         log.info("Dispatching for hub %s to %d members", self.hub.identity, len(self.fleet.members))
-        await _until_one_ends(
-            self.jobs.run(),
-            self.scheduling.run(),
-            self.units.run(),
-            self.reports.run(),
-            self.distribution.run(),
-            self.statuses.run(),
-            Desk(
-                Sources(
-                    self.hub,
-                    self.fleet,
-                    self.intake,
-                    self.scheduling,
-                    self.jobs.strays,
-                    self.settings,
-                    self.distribution,
-                )
-            ).run(),
-            Sweeps(self.hub, self.fleet, self.statuses, self.settings).run(),
+        sources = Sources(
+            self.hub,
+            self.fleet,
+            self.intake,
+            self.scheduling,
+            self.jobs.strays,
+            self.settings,
+            self.distribution,
+        )
+        await supervise_all(
+            {
+                "the jobs": self.jobs.run,
+                "the scheduler": self.scheduling.run,
+                "the QueueUnits": self.units.run,
+                "the reports": self.reports.run,
+                "distribution": self.distribution.run,
+                "the statuses": self.statuses.run,
+                "the Queries": Desk(sources).run,
+                "the timed sweeps": Sweeps(self.hub, self.fleet, self.statuses, self.settings).run,
+            }
         )
 
     def _on_policies(self, namespace: str | None) -> None:
@@ -124,6 +131,9 @@ class Controller:
     def _prepare(self, cluster: str, api: Api) -> None:
         api.on_error = lambda error: self.telemetry.api_error(cluster, error)
         api.before_write = self._check_lead
+
+    def _count_failures(self, cluster: str, health: Health) -> None:
+        health.on_failure.append(lambda failure: self.telemetry.failed(cluster, failure))
 
     def _check_lead(self) -> None:
         if self._election and not self._election.leading:

@@ -1,4 +1,4 @@
-"""Whether jobs are starting or moving so fast that telling of it should wait."""
+"""Whether a namespace's jobs are starting or moving so fast that telling of it should wait."""
 
 from collections import deque
 
@@ -9,16 +9,18 @@ LONGEST_SECONDS = 30
 
 class Rush:
     def __init__(self) -> None:
-        self._changes: deque[float] = deque(maxlen=_CHANGES)
+        self._changes: deque[tuple[float, str]] = deque(maxlen=_CHANGES)
         self._began = 0.0
 
-    def note_change(self, now: float) -> None:
+    def note_change(self, namespace: str, now: float) -> None:
         if not self._brisk(now):
             self._began = now
-        self._changes.append(now)
+        self._changes.append((now, namespace))
 
-    def is_on(self, now: float) -> bool:
-        return self._brisk(now) and now - self._began < LONGEST_SECONDS
+    def is_on(self, namespace: str, now: float) -> bool:
+        """A namespace that has no part in the latest changes isn't kept waiting for them."""
+        lately = self._brisk(now) and now - self._began < LONGEST_SECONDS
+        return lately and any(each == namespace for _, each in self._changes)
 
     def _brisk(self, now: float) -> bool:
-        return len(self._changes) == _CHANGES and now - self._changes[0] < _WITHIN_SECONDS
+        return len(self._changes) == _CHANGES and now - self._changes[0][0] < _WITHIN_SECONDS

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes, Hub
@@ -71,7 +71,8 @@ class Security:
         self._verdicts: dict[_Question, str | None] = {}
         self._failures: dict[_Question, str] = {}
         self._pods: WeakKeyDictionary[Sizing, list[tuple[str, str, Json]]] = WeakKeyDictionary()
-        self._asking = asyncio.Lock()
+        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """By namespace."""
 
     def level(self, namespace: str) -> str | None:
         return confinement.level_of(self._hub.namespace_labels(namespace))
@@ -80,7 +81,7 @@ class Security:
         """Asks what `check` needs to know. `manifest` is the job's own, or what overrides made of it."""
         for _, question, template in self._questions(source, manifest):
             if not self._answered(question):
-                async with self._asking:
+                async with self._asking.setdefault(source.namespace, asyncio.Lock()):
                     if not self._answered(question):
                         await self._ask(question, source.namespace, template)
 

@@ -2,13 +2,18 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
+from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import CRD, Resource
+from dispatcher.kube.supervision import Tasks
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.gang import Json
+
+_LOOK_SECONDS = 0.02
 
 
 class Served:
@@ -34,7 +39,7 @@ class Served:
         self._unsettled = set(self._versions)
         self._settled = asyncio.Event()
         self._queue: WorkQueue[str] = WorkQueue()
-        self._tasks: dict[Resource, asyncio.Task[None]] = {}
+        self._tasks = Tasks()
 
     @property
     def all_caches(self) -> list[Cache[Any]]:
@@ -44,18 +49,32 @@ class Served:
     def settled(self) -> bool:
         return self._settled.is_set()
 
+    @property
+    def errors(self) -> dict[Resource, ApiError]:
+        """Why each kind that may be served can't be watched."""
+        errors = {resource: cache.error for resource, cache in self.caches.items() if cache.error}
+        if self.definitions.error:
+            errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
+        return errors
+
     async def synced(self) -> None:
         await self._settled.wait()
         for cache in self.all_caches:
             await cache.synced.wait()
 
+    async def tried(self) -> None:
+        """As `synced`, but it doesn't wait for a kind that the cluster refuses or fails to list."""
+        await self._settled.wait()
+        while not all(
+            cache.synced.is_set() or (cache.error and cache.error.status) for cache in self.all_caches
+        ):
+            await asyncio.sleep(_LOOK_SECONDS)
+
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._group:
-            self._group.create_task(self.definitions.run())
-            await self.definitions.synced.wait()
-            for name in self._versions:
-                self._queue.add(name)
-            await self._queue.run(self._follow, workers=len(self._versions))
+        for name in self._versions:
+            self._queue.add(name)
+        following = self._queue.run(self._follow, workers=len(self._versions))
+        await asyncio.gather(self.definitions.run(), self._tasks.run(), following)
 
     def _decode(self, crd: Json) -> tuple[str, str] | None:
         name = crd["metadata"]["name"]
@@ -69,11 +88,10 @@ class Served:
         wanted = await self._served_version(name)
         for resource in self._versions[name]:
             if resource is wanted and resource not in self.caches:
-                self.caches[resource] = self._cache_for(resource)
-                self._tasks[resource] = self._group.create_task(self.caches[resource].run())
-                self._group.create_task(self._announce(self.caches[resource]))
+                cache = self.caches[resource] = self._cache_for(resource)
+                self._tasks.start(resource, f"the watch of {resource.plural}", partial(self._watch, cache))
             elif resource is not wanted and resource in self.caches:
-                self._tasks.pop(resource).cancel()
+                self._tasks.stop(resource)
                 cache = self.caches.pop(resource)
                 cache.clear()
                 cache.synced.set()  # Nobody should wait for it any longer.
@@ -82,14 +100,17 @@ class Served:
         if not self._unsettled:
             self._settled.set()
 
-    async def _announce(self, cache: Cache[Any]) -> None:
-        await cache.synced.wait()
-        self._on_change()
+    async def _watch(self, cache: Cache[Any]) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(cache.run())
+            await cache.synced.wait()
+            self._on_change()
 
     async def _served_version(self, name: str) -> Resource | None:
         versions = self._versions[name]
         if "." not in versions[0].group:
             return versions[0]
+        await self.definitions.synced.wait()
         defined = ("", name) in self.definitions.items
         for crd in await self._api.list(CRD, fields=f"metadata.name={name}") if defined else ():
             conditions = crd.get("status", {}).get("conditions") or ()

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import UTC
+from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
@@ -14,6 +15,7 @@ from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.supervision import Run, supervise
 from dispatcher.lifecycle.intake import HubJob
 
 
@@ -25,12 +27,14 @@ class Sweeps:
         scheduler = AsyncIOScheduler(
             timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
         )
-        scheduler.add_job(self._refresh_statuses, "interval", seconds=5)
-        scheduler.add_job(self._revisit_members, "interval", seconds=60)
+        sweeps: dict[str, tuple[float, Run]] = {
+            "the refresh of statuses": (5, self._refresh_statuses),
+            "the revisit of members": (60, self._revisit_members),
+        }
         if (retention := self._settings.retention_seconds) is not None:
-            scheduler.add_job(
-                self._retire, "interval", args=[retention], seconds=min(60, max(1, retention / 4))
-            )
+            sweeps["retention"] = min(60, max(1, retention / 4)), partial(self._retire, retention)
+        for name, (seconds, sweep) in sweeps.items():
+            scheduler.add_job(supervise, "interval", args=[name, sweep], seconds=seconds)
         scheduler.start()
         try:
             await asyncio.Future()

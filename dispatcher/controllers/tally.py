@@ -14,7 +14,7 @@ class Tally:
     def update(self, old: Dispatch | None, new: Dispatch | None) -> None:
         if old and not old.status.phase.finished:
             group = old.status.queue, old.status.phase
-            del self.jobs[group][old.key]
+            self.jobs.setdefault(group, {}).pop(old.key, None)
             if not self.jobs[group]:
                 del self.jobs[group]
             self.disrupted_at.pop(old.key, None)

@@ -46,7 +46,7 @@ class Units:
 
     def enter_all(self) -> None:
         for seen in self._units.values():
-            with suppress(ValueError):
+            with suppress(Exception):  # Its own step meets the same, and reports it.
                 self._enter(seen)
 
     async def run(self) -> None:
@@ -61,7 +61,7 @@ class Units:
             self._units[new.uid] = new
             self._queue.add(new.uid)
         elif old:
-            del self._units[old.uid]
+            self._units.pop(old.uid, None)
             self._queue.add(old.uid)
 
     async def _reconcile(self, uid: str) -> None:

@@ -14,7 +14,7 @@ from dispatcher.controllers.served import Served
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
-from dispatcher.kube.errors import ApiError
+from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.pods import OwnPod, Stage
@@ -118,12 +118,20 @@ class View:
         ]
 
     @property
-    def caught_up(self) -> bool:
-        return self.kinds.settled and all(cache.synced.is_set() and not cache.error for cache in self.caches)
+    def errors(self) -> dict[Resource, ApiError]:
+        """Why each kind that we want to watch there can't be."""
+        return {cache.resource: cache.error for cache in self.caches if cache.error} | self.kinds.errors
 
     @property
-    def error(self) -> ApiError | None:
-        return next((cache.error for cache in self.caches if cache.error), None)
+    def tried(self) -> bool:
+        """Every kind has either been listed, or has failed to be."""
+        settled = self.kinds.settled or self.kinds.definitions.error is not None
+        return settled and all(cache.synced.is_set() or cache.error for cache in self.caches)
+
+    @property
+    def caught_up(self) -> bool:
+        """As far as our rights allow."""
+        return self.tried and all(isinstance(error, Forbidden) for error in self.errors.values())
 
     def clear(self) -> None:
         """Frees the records of a view that was closed, without waiting for the garbage collector."""
@@ -235,7 +243,7 @@ class View:
                 new.copy is not None, None, new.copy.owner if new.copy else None
             )
         elif old:
-            del self.cluster.inventory[old.key]
+            self.cluster.inventory.pop(old.key, None)
             self._on_room()
         if new and new.copy:
             self.traces_of(new.copy.owner).copy = new.copy

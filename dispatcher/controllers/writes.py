@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
 from dispatcher.api.settings import Settings
@@ -14,6 +14,7 @@ from dispatcher.controllers.member import Member
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.view import View
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
+from dispatcher.kube.health import Scope
 from dispatcher.lifecycle.actions import Action, CreateCopy, Release, Resupply
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.situation import Site
@@ -45,6 +46,7 @@ class Writes:
     ) -> None:
         """`sites` must be those that the status was decided on: a newer copy may hold a result."""
         owner = subject.owner
+        tenant = (subject.source.namespace, status.queue) if subject.source and status else None
         live = [] if status is None or status.phase.finished else [status.placement, status.next]
         placements = [placement for placement in live if placement]
         for name, site in sites.items():
@@ -53,11 +55,12 @@ class Writes:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
             actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
-            actions = self._in_turn(member, owner, here, actions, site, clock)
+            actions = self._in_turn(member, owner, tenant, here, actions, site, clock)
             if actions := [action for action in actions if self._is_due(owner, action, view, clock)]:
                 self._start(member, view, subject, actions)
-            elif not site.busy:
-                self._pauses.pop((name, owner), None)
+            elif not site.busy and (name, owner) in self._pauses:
+                del self._pauses[name, owner]
+                member.health.recover(owner)
             view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
             view.forget(owner, {placement.serial for placement in here}, clock.now)
 
@@ -74,12 +77,13 @@ class Writes:
         self,
         member: Member,
         owner: str,
+        tenant: Hashable,
         here: list[Placement],
         actions: list[Action],
         site: Site,
         clock: Clock,
     ) -> list[Action]:
-        admitted = actions if member.window.admits(owner, here, site, clock) else []
+        admitted = actions if member.window.admits(owner, tenant, here, site, clock) else []
         admitted = member.junctions.admitted(owner, admitted, site, clock)
         for called in (member.window.called, member.junctions.called):
             while called:
@@ -118,15 +122,23 @@ class Writes:
             results = await asyncio.gather(*map(batch.perform, actions), return_exceptions=True)
             pause = self._pauses.pop(key, _FIRST_RETRY)
             if error := next((each for each in results if isinstance(each, Exception)), None):
-                level = logging.DEBUG if isinstance(error, Conflict | NotFound) else logging.WARNING
-                detail = None if isinstance(error, ApiError) else error
-                log.log(level, "A write to %s failed: %s", member.name, error, exc_info=detail)
+                self._report(member, batch.owner, error)
                 self._pauses[key] = min(2 * pause, _LONGEST_RETRY)
                 member.writing.discard(batch.owner)
                 member.resting.add(batch.owner)
                 self._done(batch.owner)
                 await asyncio.sleep(pause)
+            else:
+                member.health.recover(batch.owner)
         finally:
             member.writing.discard(batch.owner)
             member.resting.discard(batch.owner)
             self._done(batch.owner)
+
+    def _report(self, member: Member, owner: str, error: Exception) -> None:
+        if isinstance(error, ApiError):
+            level = logging.DEBUG if isinstance(error, Conflict | NotFound) else logging.WARNING
+            log.log(level, "A write to %s failed: %s", member.name, error)
+        else:
+            job = "/".join(self._hub.keys.get(owner, (owner,)))
+            member.health.fail(owner, Scope.OBJECT, f"the writes for {job}", error)

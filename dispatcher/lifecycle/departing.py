@@ -1,7 +1,6 @@
 """Ending an attempt: when to stop it, when it is gone, and what comes after."""
 
 from dispatcher.api.dispatch import Departure, Phase, Placement
-from dispatcher.api.member import Contact
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.reserving import begin, is_held
 from dispatcher.lifecycle.situation import Site
@@ -47,17 +46,23 @@ def depart(step: Step) -> None:
         if not _may_stop(step, departure):
             return
         _begin_stopping(step)
-    site = step.site(placement)
-    if site is None or is_lost(step, site) or _is_gone(placement, site):
+    if is_lost(step, placement) or _is_gone(placement, step.site(placement)):
         _end_attempt(step)
 
 
-def is_lost(step: Step, site: Site) -> bool:
+def is_declared_lost(step: Step, placement: Placement) -> bool:
+    standing = step.site(placement).standing
+    if standing.removed:
+        return step.job.confirmed_lost == f"{placement.attempt}/{placement.cluster}"
+    return standing.declared_lost
+
+
+def is_lost(step: Step, placement: Placement) -> bool:
     """Whether the job may treat a member that doesn't answer as if nothing ran there."""
-    standing, options = site.standing, step.job.options
-    if standing.confirmed_lost and not standing.answers:
+    standing, options = step.site(placement).standing, step.job.options
+    if is_declared_lost(step, placement):
         return True
-    if standing.contact is not Contact.SILENT or standing.hub_suspect or options.on_cluster_loss == "Wait":
+    if standing.lost_since is None or options.on_cluster_loss == "Wait":
         return False
     return step.clock.reached(max(standing.since + options.cluster_loss_seconds, standing.hold_until))
 
@@ -72,7 +77,7 @@ def _may_stop(step: Step, departure: Departure) -> bool:
     # A job that has just failed by itself must not get another attempt out of a move.
     if placement and placement.failing_since and not departure.failover:
         return False
-    if replacement and (site := step.site(replacement)) and is_held(replacement, site):
+    if replacement and is_held(replacement, step.site(replacement)):
         return True
     if departure.patient:
         return False
@@ -88,7 +93,7 @@ def _begin_stopping(step: Step) -> None:
         step.set(disrupted_at=step.now if departure.patient and not departure.failover else departure.at)
     step.set(recovering=departure.by is None and departure.cause != "Suspended")
     site = step.site(status.placement)
-    if step.job.carry and departure.failover and site and (copy := site.copy_of(status.placement)):
+    if step.job.carry and departure.failover and (copy := site.copy_of(status.placement)):
         step.set(carried_labels=step.job.carry(copy.status))
     if departure.failover and not departure.final:
         streak = 1 if ran_since and step.now - ran_since > _STEADY_SECONDS else status.streak + 1

@@ -21,21 +21,27 @@ class Liveness:
     inherited_silence: float | None = None
     """What an earlier controller recorded. It counts only if the member is still silent."""
 
-    def answered(self, now: float, *, caught_up: bool) -> None:
+    def answered(self, now: float, *, caught_up: bool, trouble: str = "") -> None:
         self.last_contact, self.failing_since, self.inherited_silence = now, None, None
-        if caught_up:
+        if trouble:
+            self.interrupted(now, trouble)
+        elif caught_up:
             self._become(Contact.CONNECTED, now, "It answers")
         else:
             self._become(Contact.CONNECTING, now, "It answers, and its caches are filling")
+
+    def interrupted(self, now: float, trouble: str) -> None:
+        """The fault is ours, so no job moves for it."""
+        self._become(Contact.CONNECTING, now, f"It answers, but {trouble}")
 
     def reconnect(self, now: float) -> None:
         """New credentials don't end a silence."""
         if self.contact is not Contact.SILENT:
             self._become(Contact.CONNECTING, now, "Not tried yet")
 
-    def refused(self, now: float, message: str) -> None:
+    def refused(self, now: float, message: str, contact: Contact = Contact.REFUSED) -> None:
         self.failing_since = self.inherited_silence = None
-        self._become(Contact.REFUSED, now, message)
+        self._become(contact, now, message)
 
     def failed(self, asked_at: float, now: float, message: str, patience: float) -> None:
         self.failing_since = self.failing_since or asked_at

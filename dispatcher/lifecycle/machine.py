@@ -20,7 +20,7 @@ def advance(status: DispatchStatus, seen: Situation, clock: Clock) -> tuple[Disp
     if seen.job is None:
         return status, []
     step = Step(status, seen.job, seen, clock)
-    for rule in (_arrive, _adopt, _take_ruling, supervise, depart, reserve, _wait, explain):
+    for rule in (_arrive, _adopt, _follow_rename, _take_ruling, supervise, depart, reserve, _wait, explain):
         if not step.status.phase.finished:
             rule(step)
     _forget_clean_members(step)
@@ -67,6 +67,24 @@ def _adopt(step: Step) -> None:
                 visited=tuple(sorted({*status.visited, cluster})),
             )
             step.note("Adopted", f"Found attempt {copy.attempt} on {cluster}, which the hub had no record of")
+
+
+def _follow_rename(step: Step) -> None:
+    """Its member was removed, and another shows this very attempt: one cluster, joined by a new name."""
+    placement = step.status.placement
+    if placement is None or not step.site(placement).standing.removed:
+        return
+    for cluster, site in step.seen.sites.items():
+        if site.copy_of(placement):
+            status = step.status
+            step.amend_placement(cluster=cluster)
+            step.set(cluster=cluster, visited=tuple(sorted({*status.visited, cluster})))
+            step.set(
+                data_cluster=cluster if status.data_cluster == placement.cluster else status.data_cluster
+            )
+            step.note(
+                "Adopted", f"Found attempt {placement.attempt} on {cluster}, which was {placement.cluster}"
+            )
 
 
 def _take_ruling(step: Step) -> None:

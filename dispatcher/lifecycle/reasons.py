@@ -54,7 +54,7 @@ def _unplaced(step: Step) -> tuple[str, str]:
 
 def _placed(step: Step, placement: Placement) -> tuple[str, str]:
     status, site, cluster = step.status, step.site(placement), placement.cluster
-    if site and not site.standing.answers and (status.departure is None or status.departure.stopping_since):
+    if not site.standing.answers and (status.departure is None or status.departure.stopping_since):
         return _out_of_touch(step, cluster, site)
     if status.departure:
         return status.departure.cause, _leaving(status, cluster)
@@ -66,7 +66,7 @@ def _placed(step: Step, placement: Placement) -> tuple[str, str]:
         return "Failing", f"It failed on {cluster}; making sure that no lost node is the cause"
     if status.phase is Phase.RUNNING:
         return "Running", f"Running on {cluster}"
-    pods = site.gang_of(placement) if site else ()
+    pods = site.gang_of(placement)
     stuck = next((pod for pod in pods if pod.stage is Stage.BOUND and "Image" in pod.hindrance), None)
     return "Starting", f"Starting on {cluster}" + (
         f"; pod {stuck.name} can't pull its image" if stuck else ""
@@ -89,15 +89,17 @@ def _out_of_touch(step: Step, cluster: str, site: Site) -> tuple[str, str]:
             "BadCredentials",
             f"{cluster} refuses our credentials, so nothing moves; run `dispatcher join` again",
         )
+    if standing.contact is Contact.DUPLICATE:
+        return "Duplicate", f"{cluster} is a second name of another member; see `dispatcher clusters`"
     if standing.hub_suspect:
         return (
             "HubSuspect",
             f"{cluster} fell silent with most of the fleet, so the hub is suspect and nothing moves",
         )
+    code, state, back = "MemberSilent", "is silent", "it answers"
+    if standing.removed:
+        code, state, back = "MemberRemoved", "has no MemberCluster, and may still run it", "that is restored"
     if options.on_cluster_loss == "Wait":
-        return (
-            "MemberSilent",
-            f"{cluster} is silent; the job moves only on `dispatcher confirm-lost {cluster}`",
-        )
+        return code, f"{cluster} {state}; the job moves only on `dispatcher confirm-lost {cluster}`"
     deadline = max(standing.since + options.cluster_loss_seconds, standing.hold_until)
-    return "MemberSilent", f"{cluster} is silent; the job moves at {timestamp(deadline)} unless it answers"
+    return code, f"{cluster} {state}; the job moves at {timestamp(deadline)} unless {back}"

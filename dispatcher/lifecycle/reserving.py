@@ -42,7 +42,7 @@ def reserve(step: Step) -> None:
         return
     if not _tenable(step, placement):
         step.set(placement=None)
-    elif (site := step.site(placement)) and is_held(placement, site) and _name_is_free(placement, site):
+    elif is_held(placement, site := step.site(placement)) and _name_is_free(placement, site):
         step.set(phase=Phase.STARTING)
         step.amend_placement(started_at=step.now, roles=_where_they_landed(placement, site))
         how = "Reserved" if placement.mode is GangMode.RESERVE else "Booked"
@@ -83,7 +83,7 @@ def _tenable(step: Step, placement: Placement) -> bool:
         return False
     if step.seen.ruling.preemption:
         return False
-    if site is None or site.standing.draining or not site.standing.answers:
+    if site.standing.draining or not site.standing.answers:
         step.note(
             "ReservationFailed", f"{cluster} stopped taking work", cluster=cluster, cause="MemberUnavailable"
         )

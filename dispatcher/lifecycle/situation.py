@@ -33,6 +33,8 @@ class Job:
     """The attempt that a person wants moved, and where to."""
     carry: Callable[[Json], dict[str, str]] | None = None
     """From an attempt's last status to labels for the next."""
+    confirmed_lost: str = ""
+    """`ATTEMPT/MEMBER`, which a person vouched for as lost when no MemberCluster was left to say it on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,8 @@ class Standing:
     confirmed_lost: bool = False
     draining: bool = False
     autoscale_seconds: float = 0
+    removed: bool = False
+    """Its MemberCluster is gone. That stops nothing there, so it counts as silent."""
 
     @property
     def connected(self) -> bool:
@@ -89,6 +93,20 @@ class Standing:
     @property
     def answers(self) -> bool:
         return self.contact in (Contact.CONNECTED, Contact.CONNECTING)
+
+    @property
+    def declared_lost(self) -> bool:
+        """A person's word holds even while the hub is suspect, or our credentials are refused."""
+        return self.confirmed_lost and not self.answers
+
+    @property
+    def lost_since(self) -> float | None:
+        """From when its silence counts towards moving work off it. None while nothing may move."""
+        if self.declared_lost:
+            return 0
+        if self.contact is not Contact.SILENT or self.hub_suspect:
+            return None
+        return max(self.since, self.hold_until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +156,7 @@ class Site:
     @property
     def clean(self) -> bool:
         remains = self.copy or self.supplied or self.busy or any(not pod.gone for pod in self.pods)
-        return self.standing.connected and not remains
+        return self.standing.removed or (self.standing.connected and not remains)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,8 +15,8 @@ class Step:
         self.now, self.settings = clock.now, seen.settings
         self.entries: list[Entry] = []
 
-    def site(self, placement: Placement) -> Site | None:
-        return self.seen.sites.get(placement.cluster)
+    def site(self, placement: Placement) -> Site:
+        return self.seen.sites[placement.cluster]
 
     def set(self, **changes: Any) -> None:
         if any(getattr(self.status, name) != value for name, value in changes.items()):

@@ -5,7 +5,7 @@ from typing import Any
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle import starting
-from dispatcher.lifecycle.departing import CLUSTER_LOST, is_lost, leave
+from dispatcher.lifecycle.departing import CLUSTER_LOST, is_declared_lost, is_lost, leave
 from dispatcher.lifecycle.disruption import Attempt, Evidence
 from dispatcher.lifecycle.pods import DELETED, Stage
 from dispatcher.lifecycle.reserving import REFUSED_SECONDS
@@ -20,7 +20,7 @@ def supervise(step: Step) -> None:
     if placement is None or not placement.started_at:
         return
     site = step.site(placement)
-    attempt = Attempt(placement, site, step.clock) if site and site.standing.connected else None
+    attempt = Attempt(placement, site, step.clock) if site.standing.connected else None
     if departure and departure.stopping_since:
         if attempt:
             _accept_last_word(step, attempt, departure)
@@ -165,7 +165,7 @@ def _request(step: Step) -> Departure | None:
         return Departure(
             cause="Moved", message="a person asked for a move", at=step.now, patient=True, to=move[1]
         )
-    if (site := step.site(placement)) and site.standing.draining:
+    if step.site(placement).standing.draining:
         return Departure(
             cause="Drained", message=f"{placement.cluster} is being drained", at=step.now, patient=True
         )
@@ -175,14 +175,14 @@ def _request(step: Step) -> Departure | None:
 def _silence(step: Step) -> Departure | None:
     placement = step.status.placement
     assert placement
-    site = step.site(placement)
-    if site is None:
-        return _stop(step, "MemberLeft", f"{placement.cluster} left the fleet")
-    if site.standing.contact is Contact.CONNECTING:
+    standing = step.site(placement).standing
+    if standing.contact is Contact.CONNECTING:
         return step.status.departure
-    if not is_lost(step, site):
+    if not is_lost(step, placement):
         return None
-    if site.standing.confirmed_lost:
+    if is_declared_lost(step, placement):
+        if standing.removed:
+            return _stop(step, "MemberLeft", f"{placement.cluster} left the fleet")
         return _stop(
             step, CLUSTER_LOST, f"a person confirmed that {placement.cluster} is lost", failover=True
         )

@@ -3,13 +3,13 @@
 A burst sent all at once makes every phase of every hand-over wait for all the others, until they time out.
 """
 
-from collections.abc import Iterable
-from itertools import count, islice
+from collections.abc import Hashable, Iterable
 
 from dispatcher.api.dispatch import Placement
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.situation import Site
 from dispatcher.planning.plan import GangMode
+from dispatcher.sharing import FairSlots
 
 GANGS = 16
 # A gang that waits for its operator or for new nodes puts no load on the member.
@@ -17,43 +17,54 @@ LONGEST_TURN = 5
 
 
 class Window:
-    """A first start waits for its turn before it reserves, and keeps it until its pods are bound."""
+    """A first start waits for its turn before it reserves, and keeps it until its pods are bound.
+
+    The turns are shared out among tenants, so nobody waits for another's burst.
+    """
 
     def __init__(self) -> None:
         self.called: list[str] = []
         """The jobs that need another step. The shell empties it."""
+        self._slots = FairSlots[str](GANGS)
         self._turn_ends: dict[str, float] = {}
-        self._waiting: dict[str, int] = {}
-        """Each with its number in the line."""
-        self._numbers = count()
+        self._timekeeper: str | None = None
+        """The one waiting job that wakes when a turn runs out, or a thousand would."""
 
-    def admits(self, owner: str, placements: Iterable[Placement], site: Site, clock: Clock) -> bool:
+    def admits(
+        self, owner: str, tenant: Hashable, placements: Iterable[Placement], site: Site, clock: Clock
+    ) -> bool:
         first = next(
             (each for each in placements if each.attempt == 1 and each.mode is GangMode.RESERVE), None
         )
         if first and not (first.started_at or site.pods or site.busy):
-            return self._enter(owner, clock)
-        self._waiting.pop(owner, None)
-        gang = site.gang_of(first) if first else []
-        if owner in self._turn_ends and (first is None or (gang and all(pod.node for pod in gang))):
-            del self._turn_ends[owner]
-            self.called += self._give_turns(clock.now)
-        return True
-
-    def _enter(self, owner: str, clock: Clock) -> bool:
-        if owner not in self._turn_ends and owner not in self._waiting:
-            self._waiting[owner] = next(self._numbers)
-        self.called += [each for each in self._give_turns(clock.now) if each != owner]
-        if owner not in self._waiting:
+            self._slots.request(owner, tenant)
+        elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, site)):
+            self._end_turn(owner)
+        else:
             return True
-        # It looks again when it is due at the latest, or a thousand would wake at each turn's end.
-        ahead = self._waiting[owner] - next(iter(self._waiting.values()))
-        return clock.reached(min(self._turn_ends.values()) + ahead // GANGS * LONGEST_TURN)
+        self._give_turns(owner, clock.now)
+        if owner not in self._slots.waiting:
+            return True
+        # The others look again now and then, in case the timekeeper's own step is failing.
+        return clock.reached(
+            min(self._turn_ends.values()) if owner == self._timekeeper else clock.now + GANGS * LONGEST_TURN
+        )
 
-    def _give_turns(self, now: float) -> list[str]:
-        self._turn_ends = {each: end for each, end in self._turn_ends.items() if end > now}
-        lucky = list(islice(self._waiting, GANGS - len(self._turn_ends)))
-        for each in lucky:
-            del self._waiting[each]
-            self._turn_ends[each] = now + LONGEST_TURN
-        return lucky
+    def _end_turn(self, owner: str) -> None:
+        self._slots.release(owner)
+        self._turn_ends.pop(owner, None)
+
+    def _give_turns(self, asker: str, now: float) -> None:
+        for owner in [each for each, end in self._turn_ends.items() if end <= now]:
+            self._end_turn(owner)
+        woken = list(iter(self._slots.grant, None))
+        self._turn_ends |= dict.fromkeys(woken, now + LONGEST_TURN)
+        if self._slots.waiting and self._timekeeper not in self._slots.waiting:
+            self._timekeeper = next(reversed(self._slots.waiting))
+            woken.append(self._timekeeper)
+        self.called += [each for each in woken if each != asker]
+
+
+def _is_over(placement: Placement | None, site: Site) -> bool:
+    gang = site.gang_of(placement) if placement else []
+    return placement is None or (bool(gang) and all(pod.node for pod in gang))

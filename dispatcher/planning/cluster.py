@@ -63,6 +63,8 @@ class Cluster:
     autoscaling: bool = False
     kinds: set[str] = field(default_factory=set)
     """`apiVersion/Kind` of each kind of job that it can run."""
+    unreadable: dict[str, Obstacle] = field(default_factory=dict)
+    """By the name of each kind that we can't watch there, what a job that depends on it is told."""
     disrupted_at: float | None = None
     inventory: dict[tuple[str, str, str], Presence] = field(default_factory=dict)
     """By kind, namespace and name."""

@@ -1,6 +1,7 @@
 """What a job needs of a member besides room: its configuration, claims, classes, name and quota."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from dispatcher.api import names
 from dispatcher.planning.catalog import RECORDS, Claim, Namespace
@@ -14,6 +15,17 @@ from jobkinds.resources import Resources
 
 # Every cluster makes its own of these, in every namespace.
 _GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
+    """A job can't go where we can't watch its own kind, or one that it refers to."""
+    referred = {need.reference.kind for need in demand.needs}
+    if "PersistentVolumeClaim" in referred:
+        referred |= {"PersistentVolume", "StorageClass"}
+    for kind in (demand.kind.rpartition("/")[2], *sorted(referred)):
+        if obstacle := cluster.unreadable.get(kind):
+            return replace(obstacle, personal=kind in TRAVELLING)
+    return None
 
 
 def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:

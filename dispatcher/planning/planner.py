@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
-from dispatcher.planning.dependencies import missing_dependency
+from dispatcher.planning.dependencies import missing_dependency, unreadable_dependency
 from dispatcher.planning.fit import Way, fit
 from dispatcher.planning.index import accelerators
 from dispatcher.planning.offers import Grade
@@ -25,6 +25,10 @@ Rank = tuple[object, ...]
 
 def not_barred(choice: Choice, cluster: Cluster) -> Obstacle | None:
     return choice.demand.barred.get(cluster.name) if choice.demand else None
+
+
+def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    return unreadable_dependency(choice.demand, cluster) if choice.demand and cluster.unreadable else None
 
 
 def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
@@ -51,6 +55,7 @@ def calm(choice: Choice, cluster: Cluster) -> float:
 _GANG_FILTERS = (
     *FILTERS,
     Plugin("barred", not_barred),
+    Plugin("readable", kinds_are_readable),
     Plugin("serves-kind", serves_kind),
     Plugin("dependencies", has_dependencies),
 )

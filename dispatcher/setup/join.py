@@ -26,7 +26,6 @@ from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
 from jobkinds.gang import Json
 
-_CLUSTER_UID = f"{names.GROUP}/cluster-uid"
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 _ACCOUNT_PREFIX = "fleet-dispatcher-hub-"
 
@@ -111,7 +110,7 @@ def _refuse_confusion(hub: Hub, name: str, uid: str, server: str) -> None:
             f"{server} is the hub itself, which runs no jobs; "
             "choose the member with --member-kubeconfig or --member-context"
         )
-    uids = {each.name: each.metadata.annotations.get(_CLUSTER_UID) for each in hub.all(MemberCluster)}
+    uids = {each.name: each.metadata.annotations.get(names.CLUSTER_UID) for each in hub.all(MemberCluster)}
     if other := next((each for each, known in uids.items() if known == uid and each != name), None):
         raise DispatcherError(f"{server} is already the member {other}; a cluster has one name")
     if uids.get(name) not in (None, uid):
@@ -127,7 +126,10 @@ def _registration(name: str, uid: str, options: JoinOptions) -> Json:
     if options.autoscaling:
         spec["autoscaling"] = {}
     labels = {**options.labels, names.CLUSTER: name}
-    return {"metadata": {"name": name, "labels": labels, "annotations": {_CLUSTER_UID: uid}}, "spec": spec}
+    return {
+        "metadata": {"name": name, "labels": labels, "annotations": {names.CLUSTER_UID: uid}},
+        "spec": spec,
+    }
 
 
 def _namespace_is_ending(member: BlockingApi) -> bool:

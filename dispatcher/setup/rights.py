@@ -1,6 +1,9 @@
 """What a hub's controller may do on a member."""
 
+import shlex
+
 from dispatcher.api import names
+from dispatcher.api.member import MemberCluster
 from dispatcher.setup.manifest import READ, job_rules, rule
 from jobkinds.gang import Json
 
@@ -8,6 +11,21 @@ _RBAC = "rbac.authorization.k8s.io"
 _WATCH = "list watch"
 _KEEP = f"{READ} create update delete"
 _EVERYTHING = f"{READ} create update patch delete deletecollection"
+
+
+def join_command(member: MemberCluster) -> str:
+    """The one that brings its rights up to date. A repeated `join` drops each flag and label left out."""
+    spec = member.spec
+    flags = {
+        "--copy-roles": spec.copy_roles,
+        "--distribute": spec.distribute,
+        "--autoscaling": spec.autoscaling,
+    }
+    words = ["dispatcher", "join", member.name, "--member-kubeconfig", "ADMIN_KUBECONFIG"]
+    words += [flag for flag, given in flags.items() if given]
+    for key, value in sorted(member.metadata.labels.items()):
+        words += ["--label", f"{key}={value}"] if key != names.CLUSTER else []
+    return shlex.join(words)
 
 
 def member_rights(*, copy_roles: bool, distribute: bool) -> dict[str | None, list[Json]]:

@@ -1,0 +1,63 @@
+"""Events on the hub. Each namespace has its own line, so a burst delays and drops nobody else's."""
+
+import logging
+import time
+from collections import deque
+
+from dispatcher.api.base import timestamp
+from dispatcher.controllers.rush import Rush
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError
+from dispatcher.kube.resource import EVENT
+from dispatcher.kube.workqueue import WorkQueue
+from jobkinds.gang import Json
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 5_000
+_RUSH_SECONDS = 1.5
+# Where Kubernetes keeps the Events of objects that have no namespace.
+_CLUSTER_WIDE = "default"
+
+
+class Events:
+    def __init__(self, api: Api, rush: Rush) -> None:
+        self._api, self._rush = api, rush
+        self.waiting: dict[str, deque[Json]] = {}
+        self._queue = WorkQueue[str](tenant=lambda namespace: namespace)
+
+    async def run(self) -> None:
+        await self._queue.run(self._send, workers=2)
+
+    def post(self, about: Json, reason: str, message: str, at: float, *, warning: bool) -> None:
+        """`about` is an object reference."""
+        namespace, when = about.get("namespace") or _CLUSTER_WIDE, timestamp(at)
+        event = {
+            "metadata": {"generateName": f"{about['name'][:200].rstrip('.-')}-", "namespace": namespace},
+            "involvedObject": about,
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "fleet-dispatcher"},
+            "firstTimestamp": when,
+            "lastTimestamp": when,
+            "count": 1,
+        }
+        self.waiting.setdefault(namespace, deque(maxlen=_MOST_WAITING)).append(event)
+        self._queue.add(namespace)
+
+    async def _send(self, namespace: str) -> None:
+        if namespace not in self.waiting:
+            return
+        if self._rush.is_on(namespace, time.monotonic()):
+            self._queue.add_after(namespace, _RUSH_SECONDS)
+            return
+        event = self.waiting[namespace].popleft()
+        if self.waiting[namespace]:
+            self._queue.add(namespace)
+        else:
+            del self.waiting[namespace]
+        try:
+            await self._api.create(EVENT, event)
+        except ApiError as error:
+            log.debug("An Event was lost: %s", error)
