@@ -6,24 +6,22 @@ import re
 import sys
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from dispatcher.yamlsize import TOO_DEEP, Refusal, check_yaml
 from jobkinds.batch import drop_generated_selector
 from jobkinds.copying import LAST_APPLIED, drop
-from jobkinds.gang import Json
+from jobkinds.gang import InvalidJob, Json, clipped
+from jobkinds.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_FILE_OBJECTS, MAX_FILE_VALUES, OBJECT, check_size
 from jobkinds.shapes import dig
 
-MAX_BYTES = 10 * 2**20
-MAX_DEPTH = 100
-
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
-_NODE_BYTES = 16
 _TAG = "tag:yaml.org,2002:"
 _BLANK = re.compile(r"\s*")
+_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:"\[\]{}]++', re.DOTALL)
 _USUAL_SLIPS = (
     (rb"^ *\t\s*[\w-]", "it is indented with a tab, which YAML forbids; use spaces"),
     (rb"\xc2\xa0", "it has a non-breaking space, as text pasted from a page does; retype it as a plain one"),
@@ -47,18 +45,13 @@ class BadManifest(ValueError):
     """A file that can't be read as Kubernetes objects. The message names the file, the line and the cause."""
 
 
-class _Refusal(Exception):
-    def __init__(self, line: int | None, cause: str) -> None:
-        self.line, self.cause = line, cause
-
-
 def load_manifests(path: str | Path) -> list[Json]:
     """The objects in a file, or on standard input for "-"."""
     if str(path) == "-":
-        return read_manifests(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+        return read_manifests(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "standard input")
     try:
         with Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadManifest(f"{path}: {error.strerror}") from None
     return read_manifests(data, str(path))
@@ -67,15 +60,18 @@ def load_manifests(path: str | Path) -> list[Json]:
 def read_manifests(data: bytes, source: str) -> list[Json]:
     """The objects in YAML or JSON, with lists unpacked. Each has an `apiVersion` and a `kind`."""
     try:
-        if len(data) > MAX_BYTES:
-            raise _Refusal(None, f"it is larger than {MAX_BYTES // 2**20} MiB; split it")
+        if len(data) > MAX_FILE_BYTES:
+            raise Refusal(None, f"it is larger than {MAX_FILE_BYTES // 2**20} MiB; split it")
         documents = _json_documents(data) or _yaml_documents(data)
-        objects = [item for line, document in documents for item in _objects(document, line)]
+        found = (item for line, document in documents for item in _objects(document, line))
+        objects = list(islice(found, MAX_FILE_OBJECTS + 1))
+        if len(objects) > MAX_FILE_OBJECTS:
+            raise Refusal(None, f"it holds more than {MAX_FILE_OBJECTS:,} objects; split it")
         if not objects:
-            raise _Refusal(None, "it holds no Kubernetes object")
-    except _Refusal as refusal:
+            raise Refusal(None, "it holds no Kubernetes object")
+    except Refusal as refusal:
         where = f"{source}, line {refusal.line}" if refusal.line else source
-        raise BadManifest(f"{where}: {refusal.cause}") from None
+        raise BadManifest(f"{where}: {clipped(refusal.cause)}") from None
     return objects
 
 
@@ -93,23 +89,27 @@ def for_submission(manifest: Json) -> Json:
     return fresh
 
 
-def _objects(document: Any, line: int) -> Iterator[Json]:
+def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
     if not isinstance(document, dict):
-        raise _Refusal(line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind")
+        raise Refusal(line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind")
     kind = dig(str, document, "kind")
-    if kind.endswith("List") and "items" in document:
+    if kind.endswith("List") and "items" in document and lists < MAX_DEPTH // 2:
         if not isinstance(document["items"] or [], list):
-            raise _Refusal(line, f"the items of this {kind} are not a list; begin each with '- '")
+            raise Refusal(line, f"the items of this {kind} are not a list; begin each with '- '")
         # The API leaves the type out of a typed list's items.
         implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
         for item in document["items"] or ():
-            yield from _objects(implied | item if isinstance(item, dict) else item, line)
+            yield from _objects(implied | item if isinstance(item, dict) else item, line, lists + 1)
         return
+    try:
+        check_size(document, OBJECT)
+    except InvalidJob as error:
+        raise Refusal(line, str(error)) from None
     for field in ("apiVersion", "kind"):
         if not dig(str, document, field):
-            raise _Refusal(line, f"this object has no {field}; add it, or check its spelling and indentation")
+            raise Refusal(line, f"this object has no {field}; add it, or check its spelling and indentation")
     if not isinstance(document.get("metadata", {}), dict):
-        raise _Refusal(line, f"the metadata of this {kind} is not a mapping; check its indentation")
+        raise Refusal(line, f"the metadata of this {kind} is not a mapping; check its indentation")
     yield document
 
 
@@ -119,29 +119,25 @@ def _json_documents(data: bytes) -> list[tuple[int, Any]]:
     documents, line, position = [], 1, 0
     try:
         text = data.decode(json.detect_encoding(data)).rstrip()
+        if text.lstrip().startswith("{") and next(
+            islice(_JSON_VALUE.finditer(text), MAX_FILE_VALUES, None), None
+        ):
+            raise Refusal(None, f"it has more than {MAX_FILE_VALUES:,} keys and values; split it")
         while position < len(text):
             start = _BLANK.match(text, position).end()  # type: ignore[union-attr]
             line += text.count("\n", position, start)
-            document, position = decoder.raw_decode(text, start)
-            if not isinstance(document, dict):
+            if text[start] != "{":
                 return []
-            _check_depth(document, line)
+            document, position = decoder.raw_decode(text, start)
             documents.append((line, document))
             line += text.count("\n", start, position)
     except RecursionError:
-        raise _Refusal(line, _TOO_DEEP) from None
+        raise Refusal(line, TOO_DEEP) from None
+    except Refusal:
+        raise
     except ValueError:
         return []
     return documents
-
-
-def _check_depth(document: Json, line: int) -> None:
-    level: list[Any] = [document]
-    for _ in range(MAX_DEPTH):
-        inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
-        if not (level := [item for item in inner if isinstance(item, dict | list)]):
-            return
-    raise _Refusal(line, _TOO_DEEP)
 
 
 def _finite(text: str) -> float:
@@ -150,76 +146,34 @@ def _finite(text: str) -> float:
     return number
 
 
-def _yaml_documents(data: bytes) -> list[tuple[int, Any]]:
-    loader, documents = _KubectlLoader(data), []
+def _yaml_documents(data: bytes) -> Iterator[tuple[int, Any]]:
+    loader = _KubectlLoader(data)
     try:
-        _check_expansion(data)
+        check_yaml(data)
         while loader.check_node():
             node = loader.get_node()
             assert node is not None
             if (document := loader.construct_document(node)) is not None:
                 # Through JSON, so that keys become text and aliases share nothing.
-                documents.append((node.start_mark.line + 1, json.loads(json.dumps(document))))
+                yield node.start_mark.line + 1, json.loads(json.dumps(document))
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
-        raise _Refusal(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
-    return documents
+        raise Refusal(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> _Refusal:
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> Refusal:
     """Quotes nothing from the file, which may hold a Secret."""
     end = error.problem_mark.line + 1 if error.problem_mark else 1
     start = error.context_mark.line + 1 if error.context_mark else end
     if "nesting depth" in str(error.problem):  # The parser looks ahead, and can meet its own limit first.
-        return _Refusal(end, _TOO_DEEP)
+        return Refusal(end, TOO_DEEP)
     lines = data.splitlines()
     suspects = b"\n".join([*lines[max(end - 3, 0) : end], *lines[start - 1 : start]])
     context = f" ({error.context}, from line {start})" if error.context else ""
     found = (cause for pattern, cause in _USUAL_SLIPS if re.search(pattern, suspects, re.MULTILINE))
-    return _Refusal(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))
-
-
-@dataclass(slots=True)
-class _Extent:
-    """Of a node once its aliases are expanded."""
-
-    anchor: str | None = None
-    size: int = _NODE_BYTES
-    height: int = 0
-
-
-def _check_expansion(data: bytes) -> None:
-    """Measures the file from its events, because the C loader recurses without a limit as it builds nodes."""
-    unclosed, anchors, aliased = [_Extent()], dict[str | None, _Extent](), 0
-    for event in yaml.parse(data, yaml.CSafeLoader):
-        line = event.start_mark.line + 1 if event.start_mark else None
-        if isinstance(event, yaml.CollectionStartEvent):
-            unclosed.append(_Extent(event.anchor, height=1))
-            if len(unclosed) - 1 > MAX_DEPTH:
-                raise _Refusal(line, _TOO_DEEP)
-            continue
-        if isinstance(event, yaml.CollectionEndEvent):
-            node = unclosed.pop()
-        elif isinstance(event, yaml.ScalarEvent):
-            node = _Extent(event.anchor, _NODE_BYTES + len(event.value))
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise _Refusal(
-                    line, f"the alias *{event.anchor} has no anchor before it, or is inside its own"
-                )
-            node = anchors[event.anchor]
-            if (aliased := aliased + node.size) > MAX_BYTES:
-                raise _Refusal(line, f"its aliases expand to more than {MAX_BYTES // 2**20} MiB; use fewer")
-            if len(unclosed) - 1 + node.height > MAX_DEPTH:
-                raise _Refusal(line, _TOO_DEEP)
-        else:
-            anchors.clear()  # They last for one document.
-            continue
-        anchors[node.anchor] = node
-        unclosed[-1].size += node.size
-        unclosed[-1].height = max(unclosed[-1].height, node.height + 1)
+    return Refusal(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))
 
 
 class _KubectlLoader(yaml.CSafeLoader):
@@ -257,7 +211,7 @@ def _binary(loader: _KubectlLoader, node: yaml.ScalarNode) -> str:
 
 
 def _unknown_tag(loader: _KubectlLoader, tag: str, node: yaml.Node) -> None:
-    raise _Refusal(node.start_mark.line + 1, f"the tag {tag} means nothing to Kubernetes; remove it")
+    raise Refusal(node.start_mark.line + 1, f"the tag {tag} means nothing to Kubernetes; remove it")
 
 
 def _configure_loader() -> None:

@@ -60,6 +60,8 @@ MAX_OVERRIDE_STEPS = 200
 """The changes that all overrides make to one object for one member."""
 MAX_EMBEDDED_STEPS = 10
 """Those of them that parse a document held in a string."""
+MAX_OVERRIDE_WORK = 2_000_000
+"""Those changes times the object's keys and values."""
 MAX_STATE_RULES = 20
 MAX_PATH_BRANCHES = 2
 """The wildcards, filters, slices and unions of a JSONPath."""
@@ -73,17 +75,19 @@ _LARGEST_NUMBER = sys.float_info.max
 _STEPS_NAMED = 8
 
 
-def check_size(value: Any, size: Size, field: str = "") -> None:
+def check_size(value: Any, size: Size, field: str = "") -> int:
     """Raises InvalidJob with the field at which a limit was passed. Its own cost is within the limits too.
 
-    After it, code may recurse over the value, copy it and encode it.
+    After it, code may recurse over the value, copy it and encode it. Returns its keys and values.
     """
+    meter = _Meter(size)
     try:
-        _Meter(size).add(value, MAX_DEPTH)
+        meter.add(value, MAX_DEPTH)
     except _Excess as excess:
         steps = (f"[{step}]" if type(step) is int else f".{step}" for step in excess.path()[:_STEPS_NAMED])
         where = (field + "".join(steps)).removeprefix(".")
         raise InvalidJob(where or "the object", excess.problem, excess.remedy) from None
+    return meter.values
 
 
 class _Excess(Exception):
@@ -103,7 +107,7 @@ class _Excess(Exception):
 
 class _Meter:
     def __init__(self, size: Size) -> None:
-        self._size, self._values, self._bytes = size, size.values - 1, size.text_bytes
+        self._size, self.values, self._bytes = size, 1, 0
 
     def add(self, value: Any, levels: int) -> None:
         if isinstance(value, dict):
@@ -134,14 +138,14 @@ class _Meter:
         if not levels:
             problem = f"is nested more than {MAX_DEPTH} levels deep"
             raise _Excess(problem, "remove or flatten it", of_nesting=True)
-        self._values -= values
-        if self._values < 0:
+        self.values += values
+        if self.values > self._size.values:
             raise _Excess(f"takes the object past {self._size.values:,} keys and values", _SMALLER)
 
     def _add_text(self, text: str) -> None:
         try:
-            self._bytes -= len(text) if text.isascii() else len(text.encode())
+            self._bytes += len(text) if text.isascii() else len(text.encode())
         except UnicodeEncodeError:
             raise _Excess("has half of a surrogate pair", "correct its \\u escapes") from None
-        if self._bytes < 0:
+        if self._bytes > self._size.text_bytes:
             raise _Excess(f"takes the object past {self._size.text_bytes // 2**20} MiB of text", _SMALLER)

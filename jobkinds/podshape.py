@@ -93,7 +93,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 MATCH_LABELS = _node_rules(map_of(short_text))
 _SELECTOR: Fields = {"matchLabels": MATCH_LABELS, "matchExpressions": _requirements(*_OPERATORS)}
-_NODE_TERM: Fields = {
+NODE_TERM: Fields = {
     "matchExpressions": _requirements(*_OPERATORS, "Gt", "Lt"),
     "matchFields": _requirements("In", "NotIn"),
 }
@@ -109,8 +109,8 @@ _POD_AFFINITY: Fields = {
 }
 AFFINITY: Fields = {
     "nodeAffinity": {
-        _REQUIRED: {"nodeSelectorTerms": Required(_node_rules([_NODE_TERM]))},
-        _PREFERRED: _node_rules([{"weight": Required(whole()), "preference": Required(_NODE_TERM)}]),
+        _REQUIRED: {"nodeSelectorTerms": Required(_node_rules([NODE_TERM]))},
+        _PREFERRED: _node_rules([{"weight": Required(whole()), "preference": Required(NODE_TERM)}]),
     },
     "podAffinity": _POD_AFFINITY,
     "podAntiAffinity": _POD_AFFINITY,

@@ -7,6 +7,8 @@ from dispatcher.cli.session import Session
 from dispatcher.cli.text import Table, resource_order, say
 from dispatcher.client import DispatcherError
 
+_DEEPEST_INDENT = 20
+
 
 def queues(session: Session) -> None:
     """Show the tree of queues, with use, guarantees, borrowing and waiting jobs."""
@@ -50,7 +52,7 @@ def _rows(queue: FleetQueue, depth: int, wide: bool) -> Iterator[tuple[object, .
     in_use = [name for name in status.used if wide or "/" in name]
     resources = sorted({*spec.guaranteed, *spec.limit, *in_use}, key=resource_order)
     running = status.running if spec.max_running is None else f"{status.running}/{spec.max_running}"
-    head: tuple[object, ...] = ("  " * depth + queue.name, running, status.waiting)
+    head: tuple[object, ...] = ("  " * min(depth, _DEEPEST_INDENT) + queue.name, running, status.waiting)
     namespaces = "all" if spec.namespaces is None else ",".join(spec.namespaces)
     tail: tuple[str, ...] = (f"{spec.weight:g}", namespaces) if wide else ()
     for name in resources or [""]:

@@ -11,7 +11,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError, JobNotFound, WaitTimeout
-from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.hub import Hub, job_resource, readable, resource_of
 from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
 from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.sizing import Source, manifests_in, size_jobs
@@ -88,7 +88,9 @@ class Client:
         last: dict[str, JobStatus] = {}
         with self._hub.installed():
             for change, item in self._hub.api.watch(_DISPATCHES, namespace):
-                status, uid = JobStatus.from_dispatch(Dispatch.model_validate(item)), item["metadata"]["uid"]
+                if (dispatch := readable(Dispatch, item)) is None:
+                    continue
+                status, uid = JobStatus.from_dispatch(dispatch), item["metadata"]["uid"]
                 if selector and change == "ADDED" and _key(status) not in selected:
                     selected |= self._selected(selector, status.namespace, status)
                 changed, last[uid] = last.get(uid) != status, status

@@ -1,17 +1,24 @@
 """The hub's API server, in terms of our own models."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import ValidationError
+
 from dispatcher.api import names
 from dispatcher.api.base import HubObject
 from dispatcher.client.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.decoding import describe
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CONFIGMAP, Resource
+from jobkinds.gang import Json
 from jobkinds.kind import JobKind
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=HubObject)
 
@@ -25,6 +32,18 @@ def job_resource(kind: JobKind) -> Resource:
     return Resource(kind.group, kind.version, kind.plural, kind.kind)
 
 
+def readable(model: type[T], item: Json) -> T | None:
+    """For listings, which one bad object must not end. By default the warning goes to stderr."""
+    try:
+        return model.model_validate(item)
+    except ValidationError as error:
+        name = "/".join(filter(None, map(item["metadata"].get, ("namespace", "name"))))
+        log.warning(
+            "warning: the %s %s can't be read, and is left out: %s", model.__name__, name, describe(error)
+        )
+        return None
+
+
 class Hub:
     """Found as kubectl finds a cluster."""
 
@@ -33,7 +52,8 @@ class Hub:
 
     def all(self, model: type[T], namespace: str | None = None) -> list[T]:
         with self.installed():
-            return [model.model_validate(item) for item in self.api.list(resource_of(model), namespace)]
+            items = self.api.list(resource_of(model), namespace)
+        return [each for item in items if (each := readable(model, item))]
 
     def find(self, model: type[T], name: str, namespace: str | None = None) -> T | None:
         found = self.api.find(resource_of(model), name, namespace)

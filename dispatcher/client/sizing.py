@@ -2,21 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from os import PathLike, fspath
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.client.errors import DispatcherError
 from dispatcher.manifests import BadManifest, load_manifests, read_manifests
 from dispatcher.planning.selectors import Selector
 from jobkinds import KINDS, kind_of
-from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.gang import Gang, InvalidJob, Json, clipped
 from jobkinds.kind import JobKind
+from jobkinds.limits import MAX_FILE_BYTES, MAX_FILE_OBJECTS, MAX_FILE_VALUES, OBJECT, Size, check_size
 from jobkinds.resources import CPU, MEMORY
 
 Source = str | PathLike[str] | Json | Iterable[Json]
 """The path of a YAML or JSON file, a manifest, or several."""
+
+_AS_A_FILE = Size(MAX_FILE_VALUES, MAX_FILE_BYTES, OBJECT.list_items)
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def name_of(manifest: Json) -> str:
 
 
 def title_of(manifest: Json) -> str:
-    return f"{manifest['kind']} {name_of(manifest)}".strip()
+    return clipped(f"{manifest['kind']} {name_of(manifest)}".strip(), 300)
 
 
 def manifests_in(source: Source) -> list[Json]:
@@ -53,10 +57,14 @@ def manifests_in(source: Source) -> list[Json]:
         if isinstance(source, str | PathLike):
             return load_manifests(fspath(source))
         # Read like a file, so that they meet the same checks and the caller's own stay unchanged.
-        items = [source] if isinstance(source, dict) else list(source)
-        return read_manifests(to_json({"apiVersion": "v1", "kind": "List", "items": items}), "the manifest")
+        items = [source] if isinstance(source, dict) else list(islice(source, MAX_FILE_OBJECTS + 1))
+        listed = {"apiVersion": "v1", "kind": "List", "items": items}
+        check_size(listed, _AS_A_FILE)
+        return read_manifests(to_json(listed), "the manifest")
     except BadManifest as error:
         raise DispatcherError(str(error)) from None
+    except (InvalidJob, PydanticSerializationError) as error:
+        raise DispatcherError(f"the manifest: {error}") from None
 
 
 def size_jobs(manifests: list[Json]) -> list[SizedJob]:
@@ -72,14 +80,22 @@ def size_jobs(manifests: list[Json]) -> list[SizedJob]:
     if problems:
         raise DispatcherError("\n".join(problems))
     if not sized:
-        found = ", ".join(sorted({f"{each['kind']} ({each['apiVersion']})" for each in manifests})[:5])
+        found = clipped(
+            ", ".join(sorted({f"{each['kind']} ({each['apiVersion']})" for each in manifests})[:5])
+        )
         kinds = ", ".join(f"{kind.kind} ({kind.api_version})" for kind in KINDS)
         raise DispatcherError(f"found no job{f', only {found}' if found else ''}; a job is one of {kinds}")
     return sized
 
 
 def _check_options(manifest: Json) -> None:
-    options = JobOptions().overridden_by(manifest["metadata"].get("annotations") or {})
+    options = JobOptions().overridden_by(
+        {
+            key: value
+            for key, value in (manifest["metadata"].get("annotations") or {}).items()
+            if value is not None
+        }
+    )
     try:
         Selector.parse(options.clusters)
     except ValueError as error:

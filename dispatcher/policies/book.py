@@ -4,14 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import yaml
+
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.division import Division
 from dispatcher.planning.rules import ClusterGroup, ClusterRules
 from dispatcher.policies.copies import RBAC, reserved_namespace
 from dispatcher.policies.objects import Ref, dig, labels_of
-from dispatcher.policies.spec import Failover, Labels, OverrideError, OverrideSpec, PlacementSpec, Policy
+from dispatcher.policies.overriders import too_many
+from dispatcher.policies.spec import (
+    Failover,
+    Labels,
+    OverrideError,
+    OverrideSpec,
+    PlacementSpec,
+    Policy,
+    Step,
+)
 from dispatcher.policies.state import preserved_labels
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import OBJECT, check_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +135,7 @@ class PolicyBook:
 
     def override(self, obj: Json, cluster: Cluster, under: Ref | None) -> tuple[Json | None, list[Ref]]:
         """The member's version, or None if it is withheld, and what made it so. Raises OverrideError."""
-        result, used = obj, []
+        result, used, applied = obj, [], list[Step]()
         for policy in self._overriding(obj):
             assert isinstance(policy.spec, OverrideSpec)
             if policy.defect:
@@ -141,11 +153,13 @@ class PolicyBook:
             used.append(policy.ref)
             if any(rule.withholds for rule in rules):
                 return None, used
-            result = _editable(obj) if result is obj else result
+            steps = [step for rule in rules for step in rule.steps]
+            applied += steps
             try:
-                for step in (step for rule in rules for step in rule.steps):
-                    step(result, cluster)
-                    _check_marks(result)
+                if problem := too_many(applied, _size(result)):
+                    raise OverrideError(f"the overrides make {problem}")
+                result = _editable(obj) if result is obj else result
+                _apply(steps, result, cluster)
             except OverrideError as error:
                 raise OverrideError(f"{policy.ref} fails on {Ref.of(obj)}: {error}") from None
         return result, used
@@ -184,6 +198,23 @@ class PolicyBook:
 
 def _rank(policy: Policy) -> tuple[bool, int]:
     return not policy.ref.namespace, -policy.placement.priority
+
+
+def _apply(steps: list[Step], obj: Json, cluster: Cluster) -> None:
+    for step in steps:
+        try:
+            step(obj, cluster)
+        except (TypeError, AttributeError, LookupError, RecursionError, yaml.YAMLError):
+            raise OverrideError("what it changes doesn't have the shape that it expects") from None
+        _check_marks(obj)
+    _size(obj)
+
+
+def _size(obj: Json) -> int:
+    try:
+        return check_size(obj, OBJECT)
+    except InvalidJob as error:
+        raise OverrideError(str(error)) from None
 
 
 def _editable(obj: Json) -> Json:

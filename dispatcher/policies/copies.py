@@ -16,19 +16,24 @@ from dispatcher.policies.objects import (
     dig,
     labels_of,
     pod_templates,
+    replicas_of,
 )
 from jobkinds import KINDS
 from jobkinds.copying import LAST_APPLIED, drop
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
+from jobkinds.limits import MAX_REPLICAS, OBJECT, check_size
 from jobkinds.podshape import pod_template
 from jobkinds.quantity import parse_quantity
 from jobkinds.references import references_of
 from jobkinds.resources import CPU, Resources
+from jobkinds.shapes import check_count
 
 RBAC = "rbac.authorization.k8s.io"
 JOB_KINDS = {(kind.group, kind.kind) for kind in KINDS}
 DEPENDENCY_KINDS = ("ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim")
 
+# Longer lists are compared in order.
+_MOST_PAIRS = 100_000
 _OWN_NAME = "fleet-dispatcher"
 _HUB_GROUPS = (
     names.GROUP,
@@ -110,6 +115,16 @@ def portable(obj: Json) -> Json | None:
     return result
 
 
+def past_limits(obj: Json) -> str | None:
+    """Why it is too much to be copied to members."""
+    try:
+        check_size(obj, OBJECT)
+        check_count(replicas_of(obj) or 0, MAX_REPLICAS, "spec.replicas", "replicas")
+    except InvalidJob as error:
+        return f"{Ref.of(obj)} is not distributed: {error}"
+    return None
+
+
 def without_hub_marks(marks: dict[str, str]) -> dict[str, str]:
     """Ours, and those by which a member's own Argo CD or Flux would take a copy for its own and prune it."""
     return {k: v for k, v in marks.items() if not f".{k.rpartition('/')[0]}".endswith(_HUB_DOMAINS)}
@@ -136,8 +151,14 @@ def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
             yield from differences(value, (live or {}).get(key), f"{path}/{step}")
     elif isinstance(wanted, list) and isinstance(live, list) and all(isinstance(w, dict) for w in wanted):
         for index, item in enumerate(wanted):
-            if not any(next(differences(item, other), None) is None for other in live):
-                yield from differences(item, live[index] if index < len(live) else None, f"{path}/{index}")
+            # No pair is compared twice, which in nested lists would double the work at each level.
+            own = differences(item, live[index] if index < len(live) else None, f"{path}/{index}")
+            if (first := next(own, None)) is None:
+                continue
+            others = live[:index] + live[index + 1 :] if len(wanted) * len(live) <= _MOST_PAIRS else ()
+            if not any(next(differences(item, other), None) is None for other in others):
+                yield first
+                yield from own
     elif wanted != live and (wanted or live is not None) and not _same_quantity(wanted, live, path):
         yield path
 

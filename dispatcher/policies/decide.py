@@ -22,6 +22,7 @@ from dispatcher.policies.scheduling import Choice, Scheduler
 from dispatcher.policies.spec import PlacementSpec, Purge
 from dispatcher.policies.state import preserved_labels
 from dispatcher.policies.unit import Site, Unit
+from jobkinds.gang import clipped
 
 Sites = Mapping[str, Site]
 
@@ -32,8 +33,8 @@ _RETRY_SECONDS = 5
 def advance(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> ResourceBinding:
     """For a unit that a policy places."""
     binding = _observed(binding, sites, unit.spec, now)
-    if unit.policy.defect:
-        return _summed_up(binding.but(spec=binding.spec.but(policy=unit.policy.ref)), unit.policy.defect)
+    if unit.problem:
+        return _summed_up(binding.but(spec=binding.spec.but(policy=unit.policy.ref)), unit.problem)
     status = _rolled(_scheduled(binding.status, unit, sites, now), unit, sites, now)
     placed = unit.objects.keys() | unit.dependencies.keys()
     spec = binding.spec.but(
@@ -165,7 +166,9 @@ def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> B
         shortfall=choice.shortfall,
         passed_over=tuple(
             PassedOver(
-                cluster=name, reason=each.code, message="; ".join(filter(None, (each.message, each.remedy)))
+                cluster=name,
+                reason=each.code,
+                message=clipped("; ".join(filter(None, (each.message, each.remedy)))),
             )
             for name, each in sorted(choice.obstacles.items())[:_MOST_NOTES]
         ),
@@ -255,7 +258,7 @@ def _summed_up(binding: ResourceBinding, headline: str | None = None) -> Resourc
             each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
         ),
         available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
-        message=headline or shortfall or "; ".join(stories[:3]),
+        message=clipped(headline or shortfall or "; ".join(stories[:3]), 4000),
     )
     return binding.but(status=summed)
 

@@ -55,7 +55,8 @@ def _replicas_available(ref: Ref, live: Json, replicas: int) -> bool:
         # Its subsets may add up to fewer than it asks for, and their partitions hold pods back.
         return _holds(live, "Available") is True or counted(live, "readyReplicas") >= replicas
     ready = counted(live, "availableReplicas" if ref.kind == "Deployment" else "readyReplicas")
-    behind = dig(live, "spec", "updateStrategy", "rollingUpdate", "partition") or 0
+    partition = dig(live, "spec", "updateStrategy", "rollingUpdate", "partition")
+    behind = partition if type(partition) is int else 0
     tracks_updates = ref.kind == "Deployment" or (ref.group_kind == STATEFUL_SET and not _on_delete(live))
     updated = not tracks_updates or counted(live, "updatedReplicas") >= replicas - behind
     # An old pod that outlives its update is ready too, so there must be no pod to spare.

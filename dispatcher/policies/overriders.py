@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,14 +13,24 @@ from jsonpointer import JsonPointer, JsonPointerException
 
 from dispatcher.planning.cluster import Cluster
 from dispatcher.policies.objects import dig, pod_templates
-from dispatcher.policies.spec import OverrideError
-from jobkinds.gang import Json
+from dispatcher.policies.spec import OverrideError, Step
+from dispatcher.yamlsize import Refusal, load_yaml
+from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import (
+    MAX_EMBEDDED_STEPS,
+    MAX_NAME,
+    MAX_OVERRIDE_STEPS,
+    MAX_OVERRIDE_WORK,
+    OBJECT,
+    POLICY,
+    check_size,
+)
 
 Operator = Literal["add", "remove", "replace"]
 
-_VARIABLE = re.compile(r"\$\{MEMBER-CLUSTER-(?:NAME|LABEL-KEY-([^}]*))\}")
+_VARIABLE = re.compile(r"\$\{MEMBER-CLUSTER-(?:NAME|LABEL-KEY-([^}]{0,317}))\}")
 _IMAGE = re.compile(
-    r"(?:(?P<Registry>localhost|[^/]*[.:][^/]*)/)?(?P<Repository>[^:@]*)(?:[:@](?P<Tag>.*))?", re.DOTALL
+    r"(?:(?P<Registry>localhost|[^/.:]*+[.:][^/]*+)/)?(?P<Repository>[^:@]*)(?:[:@](?P<Tag>.*))?", re.DOTALL
 )
 _DIGEST = re.compile(r"sha\d+:[0-9a-f]+")
 
@@ -78,7 +88,11 @@ class Embedded:
     def __call__(self, obj: Json, cluster: Cluster) -> None:
         text = _text_at(obj, self.path)
         try:
-            document = json.loads(text) if self.language == "JSON" else yaml.safe_load(text)
+            document = json.loads(text) if self.language == "JSON" else load_yaml(text, POLICY.values)
+            check_size(document, POLICY)
+        except (Refusal, InvalidJob) as error:
+            cause = error.cause if isinstance(error, Refusal) else f"it {error.problem}"
+            raise OverrideError(f"the document at {self.path} can't be read: {cause}") from None
         except (ValueError, yaml.YAMLError, RecursionError):
             raise OverrideError(f"{self.path} does not hold one {self.language} document") from None
         for patch in self.patches:
@@ -115,7 +129,10 @@ class Image:
         parts[self.component] = results[self.operator]
         name = "/".join(filter(None, (parts["Registry"], parts["Repository"])))
         separator = "@" if _DIGEST.fullmatch(parts["Tag"]) else ":"
-        return name + separator + parts["Tag"] if parts["Tag"] else name
+        changed = name + separator + parts["Tag"] if parts["Tag"] else name
+        if len(changed) > MAX_NAME:
+            raise OverrideError(f"an image's name would be longer than {MAX_NAME} characters")
+        return changed
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -128,14 +145,16 @@ class Words:
     words: tuple[str, ...]
 
     def __call__(self, obj: Json, cluster: Cluster) -> None:
-        for container in _containers(obj):
-            if container.get("name") != self.container:
-                continue
+        named = [each for each in _containers(obj) if each.get("name") == self.container]
+        if len(named) * len(self.words) > OBJECT.list_items:
+            raise OverrideError(f"it would change more than {OBJECT.list_items:,} words")
+        for container in named:
             own = container.get(self.field) or []
             if self.operator == "add":
                 container[self.field] = [*own, *self.words]
             elif own:
-                container[self.field] = [word for word in own if word not in self.words]
+                unwanted = set(self.words)
+                container[self.field] = [word for word in own if word not in unwanted]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -153,6 +172,17 @@ class Marks:
                 marks.pop(key, None)
             elif self.operator == "add" or key in marks:
                 marks[key] = value
+
+
+def too_many(steps: Sequence[Step], values: int = 1) -> str | None:
+    """`values` is the size of the object that they change."""
+    if len(steps) > (most := min(MAX_OVERRIDE_STEPS, MAX_OVERRIDE_WORK // values)):
+        return f"{len(steps):,} changes, and at most {most} may apply to the object"
+    if (count := sum(isinstance(step, Embedded) for step in steps)) > MAX_EMBEDDED_STEPS:
+        return (
+            f"{count} changes with fieldOverrider, and at most {MAX_EMBEDDED_STEPS} may apply to one object"
+        )
+    return None
 
 
 def _containers(obj: Json) -> Iterator[Json]:

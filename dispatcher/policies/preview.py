@@ -1,6 +1,7 @@
 """What some policies would do, worked out by the code that would do it, with nothing applied."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from dispatcher.api.base import Model
 from dispatcher.planning.cluster import Cluster
@@ -16,6 +17,7 @@ from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Polic
 from dispatcher.policies.unit import Site, Unit
 from dispatcher.policies.united.workloads import plan, read
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
 
 HIDDEN = "(hidden)"
 
@@ -87,8 +89,9 @@ def preview(
         if (obj := each if ref.group_kind in JOB_KINDS else portable(each))
     }
     trial = _Trial(PolicyBook(policies.values(), namespaces), objects, clusters, sites, now)
+    excess = trial.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
-        trial.of(policies[Ref.of(each)]) if is_policy(each) else _of_united(each, now)
+        trial.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
         for each in subjects
         if previewable(each)
     ]
@@ -132,11 +135,31 @@ class _Trial:
             sites,
             now,
         )
+        self._placing: dict[Ref, list[Policy]] = {}
 
-    def of(self, policy: Policy) -> Preview:
+    def of(self, policy: Policy, excess: str | None) -> Preview:
         scoped = selector_findings(policy, lambda _: None)
         result = _preview(policy.ref, [*policy.findings, *scoped])
-        return result if policy.defect else result.but(outcomes=tuple(self._outcomes(policy)))
+        if policy.defect:
+            return result
+        if excess:
+            return result.but(
+                warnings=(
+                    *result.warnings,
+                    f"where objects would go is left out, as {excess}; preview less at once",
+                )
+            )
+        return result.but(outcomes=tuple(self._outcomes(policy)))
+
+    def excess(self, subjects: Sequence[Policy]) -> str | None:
+        selectors = sum(len(each.selectors or ()) or 1 for each in self._book)
+        if selectors * len(self._objects) > MAX_PREVIEW_MATCHES:
+            return f"the selectors times the objects are more than {MAX_PREVIEW_MATCHES:,}"
+        chosen = (1 for each in subjects for obj in self._objects.values() if self._book.selects(each, obj))
+        selected = sum(islice(chosen, MAX_PREVIEW_PLACEMENTS + 1))
+        if selected * (len(self._clusters or ()) or 1) > MAX_PREVIEW_PLACEMENTS:
+            return f"the selected objects times the members are more than {MAX_PREVIEW_PLACEMENTS:,}"
+        return None
 
     def _outcomes(self, policy: Policy) -> Iterator[Outcome]:
         book, bundles = self._book, {}
@@ -146,7 +169,9 @@ class _Trial:
             if ref.group_kind in JOB_KINDS:
                 yield self._of_job(obj)
                 continue
-            placing = [*filter(None, [book.claim(obj)]), *book.bundles(obj)]
+            if ref not in self._placing:
+                self._placing[ref] = [*filter(None, [book.claim(obj)]), *book.bundles(obj)]
+            placing = self._placing[ref]
             if not isinstance(policy.spec, OverrideSpec):
                 placing = [policy] if policy.spec.bundled else placing[:1]
             if not placing:
@@ -172,11 +197,11 @@ class _Trial:
             objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
         )
         if self._sites is None:
-            return outcome
+            return outcome.but(problem=unit.problem)
         sites = self._sites(unit)
         status = advance(new_binding(unit.source, unit.spec.bundled), unit, sites, self._now).status
         shares = tuple(_share(unit, sites[each.cluster].cluster, each) for each in status.targets)
-        problem = self._book.hold(unit.policy) or status.shortfall
+        problem = self._book.hold(unit.policy) or unit.problem or status.shortfall
         return outcome.but(members=shares, passed_over=status.passed_over, problem=problem)
 
     def _everywhere(self, obj: Json, override: Policy) -> Outcome:

@@ -9,7 +9,7 @@ from dispatcher.planning.division import Division
 from dispatcher.planning.rules import ClusterRules, ClusterTerm
 from dispatcher.planning.selectors import Selector
 from dispatcher.policies.objects import NAMESPACE, GroupKind, Ref
-from jobkinds.gang import Json
+from jobkinds.gang import InvalidJob, Json, clipped
 
 Labels = Mapping[str, str]
 
@@ -23,8 +23,12 @@ class Finding:
     defect: bool = False
     """The policy can't be carried out. Otherwise only this field has no effect."""
 
+    @staticmethod
+    def of(error: InvalidJob) -> "Finding":
+        return Finding(error.field, f"{error.problem}; {error.remedy}", defect=True)
+
     def __str__(self) -> str:
-        return f"{self.field}: {self.message}"
+        return clipped(f"{self.field}: {self.message}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +173,9 @@ class PlacementSpec:
 
 class OverrideError(ValueError):
     """It names paths and never values, which may be secret."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(clipped(message))
 
 
 Step = Callable[[Json, Cluster], None]

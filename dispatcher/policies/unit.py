@@ -1,6 +1,7 @@
 """What is placed as one, what is known of each member, and what each member gets."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from dispatcher.api import names
 from dispatcher.planning.cluster import Cluster
@@ -9,7 +10,7 @@ from dispatcher.planning.plan import Obstacle
 from dispatcher.planning.podrules import PodRules
 from dispatcher.policies.binding import Note, Target
 from dispatcher.policies.book import PolicyBook
-from dispatcher.policies.copies import valid_templates, without_hub_marks
+from dispatcher.policies.copies import past_limits, valid_templates, without_hub_marks
 from dispatcher.policies.objects import (
     DEFINITION,
     NAMESPACE,
@@ -89,6 +90,12 @@ class Unit:
         self.replicas = replicas_of(self.main) if self.main else None
         self._renderings: dict[object, Rendering] = {}
 
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it can't be placed at all, so that its copies stay as they are."""
+        excesses = map(past_limits, (*self.objects.values(), *self.dependencies.values()))
+        return self.policy.defect or next(filter(None, excesses), None)
+
     @property
     def indivisible(self) -> bool:
         """It runs pods, once, in a way that we can't scale: a bare Pod, or some operator's job."""
@@ -107,11 +114,16 @@ class Unit:
         if not sizable:
             return MAX_PODS
         # Pods that mind one another are fitted one at a time, which is too slow for a whole large member.
-        sociable = PodRules.from_template(templates[0], self.source.namespace).about_pods
-        enough = max(_PLENTY, self.replicas or 0) if sociable else MAX_PODS
+        try:
+            sociable = PodRules.from_template(templates[0], self.source.namespace).about_pods
+        except ValueError:
+            return 0
+        enough = min(max(_PLENTY, self.replicas or 0), MAX_PODS) if sociable else MAX_PODS
         return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
 
     def render(self, cluster: Cluster, target: Target) -> Rendering:
+        if self.problem:
+            return Rendering(error=self.problem)
         key = (cluster.name, target.replicas, tuple(target.labels.items()))
         if key not in self._renderings:
             try:
@@ -126,7 +138,7 @@ class Unit:
         for ref in sorted(everything, key=_creation_order):
             source = everything[ref]
             if source is self.main and target.replicas is not None:
-                source = source | {"spec": source.get("spec", {}) | {"replicas": target.replicas}}
+                source = source | {"spec": (source.get("spec") or {}) | {"replicas": target.replicas}}
             result, used = self.book.override(source, cluster, self.policy.ref)
             overrides.update(used)
             changed.update([ref] if used else [])

@@ -23,8 +23,8 @@ def gated(obj: Json, cluster: Cluster) -> Json:
     """The workload with its pods gated, if they must be on this member."""
     if Ref.of(obj).group != "apps" or replicas_of(obj) is None or not valid_templates(obj):
         return obj
-    template = obj["spec"]["template"]
-    if strict_skew(template) is None:
+    template = dig(obj, "spec", "template")
+    if template is None or strict_skew(template) is None:
         return obj
     rules = PodRules.from_template(template, "")
     # Pinned to one zone, a pod would see too few domains and never be scheduled.

@@ -1,22 +1,60 @@
 """The arguments of each question. They come from users, so the controller reads them through these models."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from dispatcher.api.base import Model
 from dispatcher.query.answers import LogCursor
-from jobkinds.gang import Json
+from dispatcher.query.objects import Refused
+from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import OBJECT, check_size
+from jobkinds.podshape import METADATA
+from jobkinds.shapes import Required, Shape, conform, short_text
+
+_NAMED: Shape = {
+    **dict.fromkeys(("apiVersion", "kind"), Required(short_text)),
+    "metadata": {**METADATA, **dict.fromkeys(("name", "generateName", "namespace", "uid"), short_text)},
+}
 
 
-class CheckQuestion(Model):
+class Question(Model):
+    """Raises Refused, with the field, for arguments that are past a limit."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _within_limits(cls, arguments: Any) -> Any:
+        try:
+            check_size(arguments, OBJECT, "spec.arguments")
+        except InvalidJob as error:
+            raise Refused(str(error)) from None
+        return arguments
+
+
+def _as_stored(obj: Json, path: str) -> Json:
+    """An API server vouches for the metadata of the objects that it stores, and nobody for these."""
+    head = {key: obj.get(key) for key in ("apiVersion", "kind")} | {"metadata": obj.get("metadata") or {}}
+    try:
+        return obj | dict(conform(head, _NAMED, f"spec.arguments.{path}"))
+    except InvalidJob as error:
+        raise Refused(str(error)) from None
+
+
+class CheckQuestion(Question):
     job: Json
 
+    @field_validator("job")
+    @classmethod
+    def _well_named(cls, job: Json) -> Json:
+        return _as_stored(job, "job")
 
-class WhyQuestion(Model):
+
+class WhyQuestion(Question):
     namespace: str
     dispatch: str
 
 
-class LogQuestion(Model):
+class LogQuestion(Question):
     dispatch: str
     role: str | None = None
     """Absent means the leader, or else the first role."""
@@ -27,7 +65,7 @@ class LogQuestion(Model):
     cursor: LogCursor | None = None
 
 
-class GetQuestion(Model):
+class GetQuestion(Question):
     members: tuple[str, ...] = ()
     """Empty means all."""
     name: str | None = None
@@ -37,16 +75,21 @@ class GetQuestion(Model):
     wide: bool = False
 
 
-class PreviewQuestion(Model):
+class PreviewQuestion(Question):
     subjects: tuple[Json, ...]
     context: tuple[Json, ...] = ()
     """The objects and other policies that the asker could read. The answer draws on no others."""
 
+    @field_validator("subjects", "context")
+    @classmethod
+    def _well_named(cls, objects: tuple[Json, ...], info: ValidationInfo) -> tuple[Json, ...]:
+        return tuple(_as_stored(each, f"{info.field_name}[{index}]") for index, each in enumerate(objects))
 
-class DrainQuestion(Model):
+
+class DrainQuestion(Question):
     cluster: str
 
 
-class DoctorQuestion(Model):
+class DoctorQuestion(Question):
     probe: bool = True
     """Try the hand-over on each member, with small pods in our own namespace."""

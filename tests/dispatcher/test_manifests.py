@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from dispatcher.manifests import MAX_BYTES, BadManifest, for_submission, load_manifests, read_manifests
+from dispatcher.manifests import BadManifest, for_submission, load_manifests, read_manifests
+from jobkinds.limits import MAX_FILE_BYTES
 
 HEAD = "apiVersion: v1\nkind: ConfigMap\n"
 YAML = HEAD + "metadata:\n  name: café\ndata:\n  script: |\n    one 🚀\n    two\n"
@@ -96,7 +97,7 @@ def chain(link, length):
     ("text", "message"),
     [
         ("", "job.yaml: it holds no Kubernetes object"),
-        ("# " + "x" * MAX_BYTES, "larger than 10 MiB"),
+        ("# " + "x" * MAX_FILE_BYTES, "larger than 10 MiB"),
         (YAML + "---\nkind: Job\n", "line 10: this object has no apiVersion"),
         (f"{JSON}\n\n{{}}", "line 12: this object has no apiVersion"),
         ("just words", "line 1: this is not a Kubernetes object"),
@@ -115,10 +116,16 @@ def chain(link, length):
         (chain("[{0}, {0}, {0}, {0}]", 40), "aliases expand"),
         (chain("{{<<: [{0}, {0}]}}", 40), "aliases expand"),
         (HEAD + f"a: &a {'x' * 10**5}\nb: [{'*a, ' * 1000}]", "aliases expand"),
+        (HEAD + f"a: [{'1,' * 200_000}]", "line 3: an object has more than 200,000 keys and values"),
+        (json.dumps(OBJECT | {"a": [0] * 50_001}), "line 1: a: has 50,001 items"),
+        (json.dumps(OBJECT | {"a": [[]] * 10**6}), "it has more than 1,000,000 keys and values"),
+        (HEAD + "a: " + "x" * 3 * 2**20, "a: takes the object past 3 MiB"),
+        (json.dumps(OBJECT | {"a": "\ud800"}), "a: has half of a surrogate pair"),
+        (f"{HEAD}---\n" * 10_001, "more than 10,000 objects"),
         (chain("[{0}]", 200), "nested more than 100"),
         (HEAD + "a: " + "[" * 10**6, "line 3: it is nested more than 100"),
         (HEAD + "a:\n" + "- " * 10**6, "nested more than 100"),
-        ('{"a":' * 10**6, "nested more than 100"),
+        ('{"a":' * 10**5, "nested more than 100"),
         ('{"a":' * 200 + "1" + "}" * 200, "nested more than 100"),
     ],
     ids=lambda value: str(value)[:30],
@@ -127,6 +134,16 @@ def test_refusals_name_the_line_and_the_cause(text, message):
     with pytest.raises(BadManifest, match=r"^job\.yaml") as caught:
         read(text)
     assert message in str(caught.value)
+
+
+def test_the_limit_on_an_object_is_not_one_on_its_list():
+    item = f"- {{apiVersion: v1, kind: ConfigMap, a: [{'1,' * 45_000}]}}\n"
+    assert len(read("apiVersion: v1\nkind: List\nitems:\n" + item * 5)) == 5
+
+
+def test_punctuation_in_json_text_counts_for_nothing():
+    table = OBJECT | {"data": {"table": '1,"' * 10**6}}
+    assert read(json.dumps(table)) == [table]
 
 
 def test_files_and_standard_input(tmp_path, monkeypatch):

@@ -8,10 +8,12 @@ from pydantic import ValidationError
 
 from dispatcher.policies.copies import reserved_namespace
 from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
-from dispatcher.policies.dialects.base import Document, defects, unknown_fields
+from dispatcher.policies.dialects.base import Document, defects, oversize, unknown_fields
 from dispatcher.policies.objects import Ref, dig
+from dispatcher.policies.overriders import too_many
 from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy, ResourceSelector
-from jobkinds.gang import Json
+from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import POLICY, check_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,20 +60,28 @@ def compile_policy(manifest: Json) -> Policy:
     dialect = DIALECTS[ref.group_kind]
     model, metadata = dialect.model, manifest["metadata"]
     selectors: tuple[ResourceSelector, ...] | None = ()
-    with suppress(ValidationError):
-        selectors = model.selectors(dig(manifest, "spec", model.selectors_field))
+    written = dig(manifest, "spec", model.selectors_field)
+    with suppress(ValidationError, InvalidJob):
+        check_size(written, POLICY)
+        selectors = model.selectors(written)
     identity = {"uid": metadata.get("uid", ""), "generation": metadata.get("generation", 0)}
     findings = list(_reach(ref, dialect, selectors or ()))
+    inert = PlacementSpec(bundled=model.bundles) if model.places else OverrideSpec()
+    if excess := oversize(manifest):
+        return Policy(ref, selectors, inert, (excess, *findings), **identity)
     try:
         document = model.model_validate({**manifest, "status": {}})
     except ValidationError as error:
-        inert = PlacementSpec(bundled=model.bundles) if model.places else OverrideSpec()
         return Policy(ref, selectors, inert, (*findings, *defects(error)), **identity)
     findings += [*unknown_fields(document.spec, "spec"), *document.findings()]
+    spec = document.compile()
+    for rule in spec.rules if isinstance(spec, OverrideSpec) else ():
+        if problem := too_many(rule.steps):
+            findings.append(Finding("spec", f"has a rule that makes {problem}", defect=True))
     return Policy(
         ref,
         selectors,
-        document.compile(),
+        spec,
         tuple(sorted(findings, key=lambda each: not each.defect)),
         written=document.written(),
         history_limit=document.history_limit(),

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -9,22 +10,26 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from dispatcher.api import base
 from dispatcher.api.base import AGE, Column, HubObject, Model
 from dispatcher.planning import selectors
+from dispatcher.policies.objects import dig
 from dispatcher.policies.overriders import path_problem
 from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, ResourceSelector
-from jobkinds.gang import Json
+from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import POLICY, check_size
 
-Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+_LARGEST_COUNT = 2**31 - 1
+Count = Annotated[int, Field(ge=0, le=_LARGEST_COUNT)]
 Name = Annotated[str, Field(min_length=1)]
 LabelKey = Annotated[
     str, Field(pattern=r"^([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")
 ]
 
+_MOST_FINDINGS = 100
 _SHAPES = {"model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list", "string_type": "text"}
 _GIVEN: dict[type, str] = {list: "a list", dict: "a mapping", str: "text"}
 
 
 def _amount(value: int | str) -> int | str:
-    if isinstance(value, int) and value >= 0:
+    if isinstance(value, int) and 0 <= value <= _LARGEST_COUNT:
         return value
     if isinstance(value, str) and value.endswith("%") and value[:-1].isdecimal() and int(value[:-1]) <= 100:
         return value
@@ -118,15 +123,23 @@ class Document(HubObject):
         return 10
 
 
+def oversize(manifest: Json) -> Finding | None:
+    """Comes before anything else reads a policy."""
+    marks = {part: dig(manifest, "metadata", part) for part in ("labels", "annotations")}
+    try:
+        check_size({"metadata": marks, "spec": manifest.get("spec")}, POLICY)
+    except InvalidJob as error:
+        return Finding.of(error)
+    return None
+
+
 def defects(error: ValidationError) -> Iterator[Finding]:
     """Never quotes the input: an override's values may be secret."""
     errors = error.errors(include_url=False)
-    for each in errors:
+    enclosing = {each["loc"][:length] for each in errors for length in range(len(each["loc"]))}
+    for each in errors[:_MOST_FINDINGS]:
         location = each["loc"]
-        if any(
-            len(other["loc"]) > len(location) and other["loc"][: len(location)] == location
-            for other in errors
-        ):
+        if location in enclosing:
             continue  # A list that is too short only because its entries were refused.
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
         message = each["msg"].removeprefix("Value error, ").replace("Input should", "must")
@@ -139,17 +152,28 @@ def defects(error: ValidationError) -> Iterator[Finding]:
         yield Finding(path.removeprefix("."), message, defect=True)
 
 
-def unknown_fields(value: Any, path: str) -> Iterator[Finding]:
+def unknown_fields(value: Any, path: str) -> list[Finding]:
+    found = list(islice(_unknown_fields(value, path), _MOST_FINDINGS + 1))
+    if len(found) > _MOST_FINDINGS:
+        return [
+            Finding(
+                path, f"has more than {_MOST_FINDINGS} unknown fields, such as {found[0].field}", defect=True
+            )
+        ]
+    return found
+
+
+def _unknown_fields(value: Any, path: str) -> Iterator[Finding]:
     """A near miss of a known field is a defect: without `clusterNames`, say, every member would match."""
     if isinstance(value, tuple):
         for index, child in enumerate(value):
-            yield from unknown_fields(child, f"{path}[{index}]")
+            yield from _unknown_fields(child, f"{path}[{index}]")
     elif isinstance(value, BaseModel):
         known = {info.alias or name: name for name, info in type(value).model_fields.items()}
         for key in value.model_extra or ():
-            if close := difflib.get_close_matches(key, known, 1, 0.87):
+            if close := difflib.get_close_matches(key[:100], known, 1, 0.87):
                 yield Finding(f"{path}.{key}", f"is not a field; did you mean {close[0]}?", defect=True)
             else:
                 yield Finding(f"{path}.{key}", "is not implemented, and has no effect")
         for alias, name in known.items():
-            yield from unknown_fields(getattr(value, name), f"{path}.{alias}")
+            yield from _unknown_fields(getattr(value, name), f"{path}.{alias}")

@@ -16,6 +16,7 @@ from dispatcher.policies.dialects.base import Count, Document, LabelKey, LabelSe
 from dispatcher.policies.spec import Failover, Finding, Group, PlacementSpec, Purge, Removal, Span, Takeover
 from dispatcher.policies.state import checked_path
 from jobkinds.gang import Json
+from jobkinds.limits import MAX_STATE_RULES
 
 KARMADA = "policy.karmada.io"
 ACK = "policy.one.alibabacloud.com"
@@ -163,6 +164,12 @@ class StateRule(Part):
 
 class StatePreservation(Part):
     rules: tuple[StateRule, ...] = ()
+
+    @model_validator(mode="after")
+    def _few_enough(self) -> Self:
+        if len(self.rules) > MAX_STATE_RULES:
+            raise ValueError(f"may have at most {MAX_STATE_RULES} rules")
+        return self
 
 
 class ClusterFailover(Part):

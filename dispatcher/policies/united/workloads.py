@@ -8,16 +8,18 @@ from pydantic import ValidationError
 from dispatcher.api import names
 from dispatcher.api.base import Condition, with_condition
 from dispatcher.planning import subsets
-from dispatcher.policies.dialects.base import defects, unknown_fields
+from dispatcher.policies.dialects.base import defects, oversize, unknown_fields
 from dispatcher.policies.health import counted
 from dispatcher.policies.objects import dig, digest, labels_of, replicas_of
 from dispatcher.policies.spec import Finding
 from dispatcher.policies.unit import REVISION
 from dispatcher.policies.united.merging import merged
 from dispatcher.policies.united.model import Subset, SubsetStatus, UnitedDeployment, UnitedStatus
-from jobkinds.gang import InvalidJob, Json
+from jobkinds.gang import InvalidJob, Json, clipped
+from jobkinds.limits import MAX_REPLICAS, MAX_SUBSETS, OBJECT, check_size
 from jobkinds.pods import add_node_terms
-from jobkinds.podshape import pod_template
+from jobkinds.podshape import METADATA, NODE_TERM, TOLERATIONS, pod_template
+from jobkinds.shapes import check_count, conform
 
 SUBSET = "apps.kruise.io/subset-name"
 OWNER = f"{names.GROUP}/united-deployment"
@@ -36,6 +38,8 @@ class Plan:
 
 def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
     """None if it has a defect."""
+    if excess := oversize(manifest):
+        return None, [excess]
     try:
         united = UnitedDeployment.model_validate({**manifest, "status": {}})
     except ValidationError as error:
@@ -43,9 +47,12 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
     findings = list(unknown_fields(united.spec, "spec"))
     _, kind, template = united.spec.template.given
     try:
+        _check_limits(united)
         own = pod_template(template.spec.get("template"), "spec.template: spec.template")
         for index, subset in enumerate(united.spec.topology.subsets):
-            pod_template(merged(own, subset.patch), f"spec.topology.subsets[{index}].patch")
+            path = f"spec.topology.subsets[{index}]"
+            pod_template(merged(own, subset.patch), f"{path}.patch")
+            conform(subset.to_json(), {"nodeSelectorTerm": NODE_TERM, "tolerations": TOLERATIONS}, path)
         selector = united.spec.selector
         if not (selector.match_labels or selector.match_expressions) or not selector.compile().matches(
             labels_of(own)
@@ -54,7 +61,7 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
                 Finding("spec.selector", "must select the labels of the pod template", defect=True)
             )
     except InvalidJob as error:
-        findings.append(Finding(error.field, f"{error.problem}; {error.remedy}", defect=True))
+        findings.append(Finding.of(error))
     partitions, path = (
         united.spec.update_strategy.manual_update.partitions,
         "spec.updateStrategy.manualUpdate",
@@ -66,6 +73,20 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
     if kind == "Deployment" and any(partitions.values()):
         findings.append(Finding(f"{path}.partitions", "has no effect on Deployments"))
     return None if any(each.defect for each in findings) else united, findings
+
+
+def _check_limits(united: UnitedDeployment) -> None:
+    """Raises InvalidJob."""
+    listed, template = united.spec.topology.subsets, united.spec.template.given[2].to_json()
+    check_count(united.spec.replicas, MAX_REPLICAS, "spec.replicas", "replicas")
+    check_count(len(listed), MAX_SUBSETS, "spec.topology.subsets")
+    conform(template["metadata"], METADATA, "spec.template: metadata")
+    try:
+        check_size([template] * len(listed), OBJECT)
+    except InvalidJob as error:
+        raise InvalidJob(
+            "spec.template", f"copied for each subset, it {error.problem}", error.remedy
+        ) from None
 
 
 def plan(
@@ -125,7 +146,7 @@ def noted(
         type=name,
         status="True" if holds else "False",
         reason=reason,
-        message=message,
+        message=clipped(message, 2000),
         last_transition_time=round(now),
     )
     return status.but(
