@@ -39,7 +39,10 @@ def readable(model: type[T], item: Json) -> T | None:
     except ValidationError as error:
         name = "/".join(filter(None, map(item["metadata"].get, ("namespace", "name"))))
         log.warning(
-            "warning: the %s %s can't be read, and is left out: %s", model.__name__, name, describe(error)
+            "warning: the %s %s can't be read, and is left out: %s",
+            model.__name__,
+            name,
+            describe(error, secret=False),
         )
         return None
 
