@@ -3,6 +3,11 @@
 from jobkinds.gang import Json
 from jobkinds.shapes import dig
 
+_MIRRORED = {
+    *("Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed"),
+    *("SuccessCriteriaMet", "Complete", "FailureTarget"),
+}
+
 
 def conditions_of(status: Json | None) -> dict[str, Json]:
     """By type."""
@@ -20,8 +25,12 @@ def condition(name: str, holds: bool, reason: str, message: str) -> Json:
 
 
 def dated(conditions: list[Json], previous: Json, now: str, update_field: str) -> list[Json]:
-    """Adds the times to conditions, keeping those of the previous status wherever nothing has changed."""
-    earlier, result = conditions_of(previous), []
+    """Adds the times to conditions, keeping those of the previous status wherever nothing has changed.
+
+    Other people's conditions stay, and come first, since `kubectl get` shows the last.
+    """
+    earlier = conditions_of(previous)
+    result = [each for name, each in earlier.items() if name not in _MIRRORED]
     for new in conditions:
         old = earlier.get(new["type"], {})
         same_status = old.get("status") == new["status"]

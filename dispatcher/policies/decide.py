@@ -59,7 +59,15 @@ def dissolve(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBind
     """For a unit whose source is gone. It is over when it has no targets."""
     binding = _observed(binding, sites, PlacementSpec(), now)
     written = (each for each in binding.status.targets if each.revision)
-    targets = tuple(each.but(state=State.REMOVING, waiting=None, progress=None) for each in written)
+    # One that is already being emptied keeps its progress, which says what is in the way.
+    targets = tuple(
+        each.but(
+            state=State.REMOVING,
+            waiting=None,
+            progress=each.progress if each.state is State.REMOVING else None,
+        )
+        for each in written
+    )
     return _summed_up(binding.but(status=binding.status.but(targets=targets)))
 
 

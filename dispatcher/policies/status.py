@@ -8,10 +8,17 @@ from dispatcher.policies.binding import Note, ResourceBinding, Target
 from dispatcher.policies.decide import story_of
 from dispatcher.policies.objects import Ref
 from dispatcher.policies.spec import Finding, PlacementSpec, Policy, Writing
+from jobkinds.conditions import conditions_of
 from jobkinds.gang import Json
 
 _MOST_LISTED = 500
 _LONGEST_MESSAGE = 2000
+# Whatever else a policy's status holds is somebody else's, and stays.
+_DETAILS = {"bindings", "passedOver", "selectedResources", "placementStatuses", "binding", "policySnapshot"}
+_CONDITIONS = {
+    *("Accepted", "FullySupported", "Scheduled", "RolloutStarted", "Overridden"),
+    *("WorkSynchronized", "DiffReported", "Applied", "Available"),
+}
 
 
 class Fact(NamedTuple):
@@ -41,16 +48,22 @@ def status_of(
             details = {"bindings": len(bindings)}
         passed_over = {each.cluster: each.to_json() for b in bindings for each in b.status.passed_over}
         details["passedOver"] = [passed_over[name] for name in sorted(passed_over)]
-    conditions = _conditions(facts, old, policy.generation, now)
-    return {"observedGeneration": policy.generation, "conditions": conditions} | {
-        k: v for k, v in details.items() if v
-    }
+    conditions = _conditions(facts, old, policy.generation, now) + [
+        each
+        for name, each in conditions_of(old).items()
+        if name.removeprefix(policy.ref.kind) not in _CONDITIONS
+    ]
+    return (
+        {key: value for key, value in old.items() if key not in _DETAILS}
+        | {"observedGeneration": policy.generation, "conditions": conditions}
+        | {key: value for key, value in details.items() if value}
+    )
 
 
 def _conditions(facts: Iterable[Fact], old: Json, generation: int, now: float) -> list[Json]:
     since = {
-        (each.get("type"), each.get("status")): each.get("lastTransitionTime")
-        for each in old.get("conditions", ())
+        (name, str(each.get("status"))): each.get("lastTransitionTime")
+        for name, each in conditions_of(old).items()
     }
     return [
         {

@@ -91,7 +91,8 @@ class SparkApplication(JobKind):
         previous, ended = dig(dict, job, "status"), verdict.state.terminal
         if ended and self.outcome(job).state is verdict.state:
             return previous
-        status = without_empty(copy_status or previous)
+        # The operator writes no conditions, so any on the hub's job are somebody else's.
+        status = without_empty({"conditions": previous.get("conditions"), **(copy_status or previous)})
         if not copy_status:
             drop(status, "driverInfo", "executorState")
         end = status.pop("terminationTime", now)
