@@ -22,12 +22,14 @@ class _Item(NamedTuple):
     name: Name
     version: str
     digest: str | None
-    """None for one that isn't ours."""
+    """None for one that no job uses."""
     users: frozenset[str]
     withheld: bool = False
     """The member's own, and not marked as shared with the fleet."""
     token_of: str | None = None
     """The ServiceAccount whose token this Secret holds."""
+    ours: bool = True
+    """A job or a policy put it there."""
 
 
 class Inventory:
@@ -72,20 +74,20 @@ class Inventory:
     def observe(self, manifest: Json) -> None:
         self._caches[manifest["kind"]].observe(manifest)
 
-    def is_ours(self, manifest: Json) -> bool:
-        labels = manifest["metadata"].get("labels") or {}
-        return labels.get(names.HUB) == self._hub and bool(supplies.users_of(labels))
+    def is_members_own(self, name: Name) -> bool:
+        item = self._caches[name[0]].items.get(name[1:])
+        return item is not None and not item.ours
 
     def _decode(self, kind: str, manifest: Json) -> _Item:
         meta = manifest["metadata"]
         name = kind, meta["namespace"], meta["name"]
-        if not self.is_ours(manifest):
-            labels = meta.get("labels") or {}
+        labels, ours = meta.get("labels") or {}, supplies.is_ours(manifest, self._hub)
+        if not (ours and supplies.users_of(labels)):
             withheld = labels.get(names.SHARED) != "true" and labels.get(names.HUB) != self._hub
             account = (meta.get("annotations") or {}).get("kubernetes.io/service-account.name")
-            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld, account)
+            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld, account, ours)
         digest = meta.get("annotations", {}).get(names.DIGEST, "")
-        return _Item(name, meta["resourceVersion"], digest, supplies.users_of(meta["labels"]))
+        return _Item(name, meta["resourceVersion"], digest, supplies.users_of(labels))
 
     def _on_change(self, old: _Item | None, new: _Item | None) -> None:
         item = new or old
@@ -105,7 +107,8 @@ class Inventory:
         opened = old is None or new is None or old.withheld != new.withheld
         if opened and (item.name in self._compared or item.digest is None):
             self._on_room()
-        for owner in before ^ after:
+        rewritten = old and new and old.digest != new.digest
+        for owner in before | after if rewritten else before ^ after:
             self._on_job(owner)
 
     async def _read(self, name: Name) -> None:

@@ -19,6 +19,7 @@ from jobkinds.gang import Json
 TWIN_PREFIX = "fleet-dispatcher-placeholder-"
 # The highest value that a class which isn't the system's may have.
 _HIGHEST_PRIORITY = 1_000_000_000
+_OUTLIVES_DELETION = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
 
 
 class Supplier:
@@ -51,7 +52,7 @@ class Supplier:
     async def drop(self) -> None:
         for kind, namespace, name in sorted(self._view.inventory.used_by.get(self._owner, ())):
             existing = await self._api.find(SUPPLIES[kind], name, namespace)
-            if existing is None or not self._view.inventory.is_ours(existing):
+            if existing is None or not supplies.is_ours(existing, self._hub.identity):
                 continue
             if kept := supplies.without_user(existing, self._owner):
                 self._view.inventory.observe(await self._api.replace(SUPPLIES[kind], kept))
@@ -61,8 +62,7 @@ class Supplier:
 
     async def _supply_one(self, name: Name, attempt: int) -> None:
         kind, namespace, object_name = name
-        presence = self._view.cluster.inventory.get(name)
-        if presence and not presence.ours:
+        if self._view.inventory.is_members_own(name):
             return
         source = await self._hub.api.find(SUPPLIES[kind], object_name, namespace)
         if (
@@ -85,7 +85,7 @@ class Supplier:
         """False if the member has its own."""
         resource, meta = SUPPLIES[source["kind"]], source["metadata"]
         existing = await self._api.find(resource, meta["name"], meta["namespace"])
-        if existing and not self._view.inventory.is_ours(existing):
+        if existing and not supplies.is_ours(existing, self._hub.identity):
             return False
         wanted = supplies.supplied(source, existing, self._hub.identity, self._owner, attempt)
         if existing is None:
@@ -101,7 +101,7 @@ class Supplier:
         except Invalid:
             # A Secret's type and a binding's role can't be changed.
             await self._delete(existing)
-            meta = {key: wanted["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}
+            meta = {key: value for key, value in wanted["metadata"].items() if key in _OUTLIVES_DELETION}
             return await self._api.create(resource, wanted | {"metadata": meta})
 
     async def _delete(self, existing: Json) -> None:

@@ -10,12 +10,14 @@ from dispatcher.controllers.distribution.ledger import Ledger
 from dispatcher.controllers.distribution.outpost import Outpost
 from dispatcher.controllers.distribution.security import SECURITY_LABELS, Security
 from dispatcher.controllers.distribution.watches import without_history
+from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
+from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
-from dispatcher.kube.resource import NAMESPACE
+from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle.supplies import users_of
+from dispatcher.lifecycle import supplies
 from dispatcher.planning.catalog import Namespace
 from dispatcher.planning.cluster import Cluster
 from dispatcher.policies.binding import Note
@@ -57,9 +59,10 @@ class Applier:
         security: Security,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
+        has_jobs_in: Callable[[str], bool],
     ) -> None:
         self.outpost = Outpost(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
-        self._api, self._cluster, self._hub = api, cluster, hub
+        self._api, self._cluster, self._hub, self._has_jobs_in = api, cluster, hub, has_jobs_in
         self._ledger, self._security, self._on_report = ledger, security, on_report
         self._orders: dict[Ref, Order] = {}
         self._reports: dict[Ref, tuple[Order, Report]] = {}
@@ -176,6 +179,10 @@ class Applier:
             and namespace not in self._cluster.catalog.all(Namespace)
         ):
             await self._make_namespace(namespace)
+        if live and supplies.users_of(labels_of(live)) and SOURCE not in labels_of(live):
+            # Only jobs have used it so far. It isn't in our cache, so it was read whole.
+            metadata = live["metadata"] | {"managedFields": supplies.fields_for_policy(live, FIELD_MANAGER)}
+            live = await self._api.replace(cache.resource, live | {"metadata": metadata})
         written = without_history(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
         cache.observe(written)
         return written
@@ -201,14 +208,34 @@ class Applier:
         if cache is None or live is None or not may_remove(ref, live, self._hub, order.removals[ref]):
             return
         first = self._ledger.first_claim(ref, self._cluster.name)
-        if (first and first.spec.source != source) or users_of(labels_of(live)):
-            return  # Another binding or a job still uses it, and removes it when it is done.
+        if first and first.spec.source != source:
+            return  # Another binding still uses it, and removes it when it is done.
+        if cache.resource == NAMESPACE and self._has_jobs_in(ref.name):
+            found.failures.append(
+                Note(resource=ref, reason="InUse", message="stays until its jobs there are gone")
+            )
+            found.lingering.add(ref)
+            return
         if not live["metadata"].get("deletionTimestamp"):
-            propagation = "Foreground" if order.thorough else "Background"
-            uid = live["metadata"]["uid"]
-            await self._api.delete(cache.resource, ref.name, ref.namespace, uid=uid, propagation=propagation)
+            await self._release(cache.resource, ref, live, "Foreground" if order.thorough else "Background")
         if order.thorough and ref == source:
             found.lingering.add(ref)
+
+    async def _release(self, resource: Resource, ref: Ref, live: Json, propagation: str) -> None:
+        """Deletes it, unless jobs use it. The last of them then does."""
+        uid, version = live["metadata"]["uid"], None
+        if resource in SUPPLIES.values():
+            # A job may mark it or leave it at any instant, so either write names the version that was read.
+            fresh = await self._api.find(resource, ref.name, ref.namespace)
+            if fresh is None or fresh["metadata"]["uid"] != uid or SOURCE not in labels_of(fresh):
+                return
+            if supplies.users_of(labels_of(fresh)):
+                await self._api.replace(resource, supplies.without_policy(fresh, FIELD_MANAGER))
+                return
+            version = fresh["metadata"]["resourceVersion"]
+        await self._api.delete(
+            resource, ref.name, ref.namespace, uid=uid, resource_version=version, propagation=propagation
+        )
 
     def _assess(self, ref: Ref, live: Json, found: _Findings) -> None:
         found.live[ref] = live

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 
+from dispatcher.api import names
 from dispatcher.controllers.distribution.ledger import Ledger
 from dispatcher.controllers.distribution.revisions import Objects, Revisions
 from dispatcher.controllers.distribution.sources import Sources
@@ -130,17 +131,21 @@ class Binder:
         return Unit(self._book, policy, [obj], list(filter(None, map(self._sources.get, used))))
 
     async def _ended(self, stored: ResourceBinding, binding: ResourceBinding, unit: Unit | None) -> bool:
-        """A binding that a person deletes is forgotten if nothing claims it, and otherwise made again."""
-        source = stored.spec.source
+        """A binding that a person deletes is forgotten if nothing claims it, and otherwise made again.
+
+        While somebody else's finalizer holds it, its name is taken, so it goes on serving.
+        """
+        source, held = stored.spec.source, set(stored.metadata.finalizers) - {names.FINALIZER}
         over = unit is None and not binding.status.targets
         if not over:
-            if not (stored.metadata.deletion_timestamp and self._exists(source)) or await self._closing(
-                source
-            ):
+            deleted = stored.metadata.deletion_timestamp and not held and self._exists(source)
+            if not deleted or await self._closing(source):
                 return False
         elif source.group_kind in DIALECTS:
             await self._revisions.forget(source)
         self._assign(source, {})
+        if held and stored.status.targets:
+            await self._ledger.store(binding)  # What stays on the hub must claim nothing.
         await self._ledger.discard(stored)
         if unit:
             await self._ledger.store(binding.but(metadata=new_binding(source, unit.spec.bundled).metadata))

@@ -20,7 +20,6 @@ from dispatcher.policies.binding import (
 )
 from dispatcher.policies.objects import Ref
 from dispatcher.policies.spec import Policy
-from jobkinds.gang import Json
 
 Listener = Callable[[ResourceBinding | None, ResourceBinding | None], None]
 
@@ -80,19 +79,25 @@ class Ledger:
 
     async def store(self, binding: ResourceBinding) -> None:
         """Raises Conflict unless it was decided on the latest version."""
-        cache = self._caches[type(binding)]
-        body = binding.but(metadata=binding.metadata.but(finalizers=(names.FINALIZER,))).to_json()
+        cache, metadata = self._caches[type(binding)], binding.metadata
+        # The API server adds no finalizer to an object that is being deleted.
+        if names.FINALIZER not in metadata.finalizers and not metadata.deletion_timestamp:
+            metadata = metadata.but(finalizers=(*metadata.finalizers, names.FINALIZER))
+        body = binding.but(metadata=metadata).to_json()
         write = self._api.replace if binding.metadata.resource_version else self._api.create
         cache.observe(await write(cache.resource, body))
 
     async def discard(self, binding: ResourceBinding) -> None:
+        """Somebody else's finalizer may keep it on the hub for longer."""
         resource, metadata = self._caches[type(binding)].resource, binding.metadata
         with suppress(NotFound):
             if not metadata.deletion_timestamp:
                 await self._api.delete(resource, metadata.name, metadata.namespace, uid=metadata.uid)
-            release: list[Json] = [{"op": "test", "path": "/metadata/uid", "value": metadata.uid}]
-            release += [{"op": "add", "path": "/metadata/finalizers", "value": []}]
-            await self._api.patch(resource, metadata.name, metadata.namespace, release, strategy="json")
+            fresh = (await self._api.get(resource, metadata.name, metadata.namespace))["metadata"]
+            if fresh["uid"] == metadata.uid and names.FINALIZER in fresh.get("finalizers", ()):
+                others = [each for each in fresh["finalizers"] if each != names.FINALIZER]
+                patch = {"metadata": {"finalizers": others, "resourceVersion": fresh["resourceVersion"]}}
+                await self._api.patch(resource, metadata.name, metadata.namespace, patch)
 
     async def snapshot(self, policy: Policy) -> None:
         """Records the policy's present way of choosing members, and drops the oldest beyond its limit."""

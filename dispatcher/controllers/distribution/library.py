@@ -21,12 +21,13 @@ Listener = Callable[[str | None], None]
 class Entry(NamedTuple):
     policy: Policy
     status: Json
+    version: str
 
 
 class Library:
     def __init__(self, api: Api, on_change: Listener) -> None:
         self.book = PolicyBook()
-        self.statuses: dict[Ref, Json] = {}
+        self.entries: dict[Ref, Entry] = {}
         self.listeners = [on_change]
         resources = [
             Resource(each.group, version, each.model.plural, each.kind, each.model.namespaced)
@@ -48,17 +49,17 @@ class Library:
     def _on_policy(self, old: Entry | None, new: Entry | None) -> None:
         if new:
             self.book.put(new.policy)
-            self.statuses[new.policy.ref] = new.status
+            self.entries[new.policy.ref] = new
         elif old:
             self.book.remove(old.policy.ref)
-            del self.statuses[old.policy.ref]
+            del self.entries[old.policy.ref]
         if (either := new or old) and not (old and new and old.policy == new.policy):
             self._tell(either.policy.ref.namespace or None)
 
     def _on_namespace(self, old: tuple[str, Labels] | None, new: tuple[str, Labels] | None) -> None:
         if new:
             self.book.namespaces[new[0]] = new[1]
-            if self.statuses:
+            if self.entries:
                 self._tell(new[0])
         elif old:
             del self.book.namespaces[old[0]]
@@ -69,7 +70,9 @@ class Library:
 
 
 def _entry(manifest: Json) -> Entry:
-    return Entry(compile_policy(manifest), manifest.get("status") or {})
+    return Entry(
+        compile_policy(manifest), manifest.get("status") or {}, manifest["metadata"]["resourceVersion"]
+    )
 
 
 def _labelled(manifest: Json) -> tuple[str, Labels]:

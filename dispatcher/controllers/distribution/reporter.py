@@ -16,6 +16,7 @@ from dispatcher.policies.eligibility import selector_findings
 from dispatcher.policies.objects import Ref
 from dispatcher.policies.spec import Policy
 from dispatcher.policies.status import status_of
+from jobkinds.conditions import conditions_of
 from jobkinds.gang import Json
 
 # A rollout changes several bindings in a row. One write can carry them all.
@@ -36,7 +37,8 @@ class Reporter:
     async def _report(self, ref: Ref) -> None:
         if (policy := self._library.book.get(ref)) is None:
             return
-        old, now = self._library.statuses[ref], time.time()
+        entry, now = self._library.entries[ref], time.time()
+        old = entry.status
         findings = [*policy.findings, *selector_findings(policy, self._sources.scope_of)]
         bindings = [
             each
@@ -48,21 +50,21 @@ class Reporter:
         status = status_of(policy, findings, bindings, old, now)
         if status == old:
             return
-        self._library.statuses[ref] = status
         model = DIALECTS[ref.group_kind].model
         resource = Resource(ref.group, ref.version, model.plural, ref.kind, model.namespaced)
-        patch = [{"op": "add", "path": "/status", "value": status}]
-        try:
+        # The version makes it fail if somebody has added a condition that we have yet to see.
+        patch: list[Json] = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": entry.version},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        # Karmada's own CRDs have no status, which leaves the Event.
+        with suppress(NotFound):
             await self._api.patch(
                 resource, ref.name, ref.namespace, patch, strategy="json", subresource="status"
             )
-        except NotFound:
-            pass  # Karmada's own CRDs have no status, which leaves the Event.
-        except ApiError:
-            if ref in self._library.statuses:
-                self._library.statuses[ref] = old
-            raise
-        accepted, before = status["conditions"][0], (old.get("conditions") or [{}])[0]
+        if self._library.entries.get(ref) is entry:
+            self._library.entries[ref] = entry._replace(status=status)
+        accepted, before = conditions_of(status)["Accepted"], conditions_of(old).get("Accepted", {})
         if accepted["message"] and accepted["message"] != before.get("message"):
             with suppress(ApiError):
                 await self._api.create(EVENT, _warning(policy, accepted["message"], now))

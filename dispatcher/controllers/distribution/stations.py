@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from dispatcher.api.member import Contact
 from dispatcher.controllers.distribution.applier import Applier
@@ -59,7 +60,7 @@ class Stations:
         self.appliers.pop(name, None)
         if member and api:
             wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
-            self.appliers[name] = Applier(api, member.cluster, *wiring)
+            self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
             self._tasks.start(name, self.appliers[name].run())
             self._started = time.monotonic()
 
@@ -94,6 +95,11 @@ class Stations:
             report=report,
             unbound=applier.outpost.unbound.of(live) if applier and live else {},
         )
+
+
+def _has_jobs_in(member: Member, namespace: str) -> bool:
+    copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+    return any(copy and copy.namespace == namespace for copy in copies)
 
 
 def _silent_since(member: Member) -> float | None:
