@@ -105,6 +105,8 @@ def _has_jobs_in(member: Member, namespace: str) -> bool:
 def _silent_since(member: Member) -> float | None:
     """Bad credentials move nothing, and neither does a silence that may be the hub's own."""
     standing = member.standing
+    if standing.confirmed_lost and not standing.answers:
+        return 0
     if standing.contact is not Contact.SILENT or standing.hub_suspect:
         return None
-    return 0 if standing.confirmed_lost else max(standing.since, standing.hold_until)
+    return max(standing.since, standing.hold_until)
