@@ -24,7 +24,8 @@ def advance(status: DispatchStatus, seen: Situation, clock: Clock) -> tuple[Disp
         if not step.status.phase.finished:
             rule(step)
     _forget_clean_members(step)
-    return step.status, step.entries
+    # One rule may undo another's change, as for a refused job's obstacle, and that is worth no write.
+    return status if step.status is status or step.status == status else step.status, step.entries
 
 
 def wants_room(status: DispatchStatus, job: Job | None, clock: Clock) -> bool:
