@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.api import names
-from dispatcher.api.member import Contact, MemberCluster
+from dispatcher.api.member import DEGRADED, Contact, MemberCluster
 from dispatcher.cli.outlook import located
 from dispatcher.cli.session import MemberName, Session, Timeout
 from dispatcher.cli.text import Table, age, counted, duration, moment, parse_duration, say
@@ -110,7 +110,8 @@ def _row(member: MemberCluster, jobs: int | None, wide: bool) -> tuple[object, .
     status, ready = member.status, member.ready
     room = (status.nodes, status.free_nodes, _gpus(member))
     row = (member.name, _state(member), age(status.last_contact), jobs, *room)
-    cause = ready.message if ready and ready.reason != Contact.CONNECTED else None
+    troubles = (ready if ready and ready.reason != Contact.CONNECTED else None, member.condition(DEGRADED))
+    cause = ". ".join(each.message for each in troubles if each) or None
     if not wide:
         return *row, cause
     kinds = ",".join(sorted({kind.rpartition("/")[2] for kind in status.kinds}))
@@ -121,6 +122,8 @@ def _row(member: MemberCluster, jobs: int | None, wide: bool) -> tuple[object, .
 def _state(member: MemberCluster) -> str:
     spec, contact = member.spec, member.ready.reason if member.ready else "Unknown"
     words = ["Ready" if contact == Contact.CONNECTED else contact]
+    if member.condition(DEGRADED):
+        words.append(DEGRADED)
     if spec.unschedulable:
         words.append("Draining" if spec.drain else "Cordoned")
     if (left := (spec.hold_until or 0) - time.time()) > 0:

@@ -1,18 +1,22 @@
 """What on-call does to members and placements. Each is one edit on the hub, which the controller obeys."""
 
 import time
+from contextlib import suppress
 
 from dispatcher.api import names
-from dispatcher.api.base import timestamp
+from dispatcher.api.base import Metadata, timestamp
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.api.member import Contact, MemberCluster
+from dispatcher.api.member import Contact, MemberCluster, MemberClusterSpec, SecretRef
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError, WaitTimeout
 from dispatcher.client.hub import Hub, job_resource, resource_of
 from dispatcher.client.jobs import Job, Located
+from dispatcher.kube.errors import NotFound
+from dispatcher.lifecycle.records import kind_of
 from dispatcher.query.answers import NodeGpus, Relocation
 from jobkinds.gang import Json
+from jobkinds.kind import JobKind
 
 
 class Fleet:
@@ -73,7 +77,22 @@ class Fleet:
         until = timestamp(time.time() + seconds) if seconds else None
         return self._edit(self.member(name), {"holdUntil": until})
 
+    def give_up_jobs_on(self, name: str) -> list[Job]:
+        """Marks the attempts on a member as lost. That counts once it has no MemberCluster."""
+        placed = [each for each in self._hub.all(Dispatch) if _is_placed_on(each, name)]
+        for dispatch in placed:
+            placement, kind = dispatch.status.placement, kind_of(dispatch)
+            if kind and placement and placement.cluster == name and placement.started_at:
+                with suppress(NotFound):
+                    self._annotate(
+                        kind, Job.of(dispatch), names.CONFIRMED_LOST, f"{placement.attempt}/{name}"
+                    )
+        return list(map(Job.of, placed))
+
     def confirm_lost(self, name: str) -> MemberCluster:
+        if self._hub.find(MemberCluster, name) is None and self.give_up_jobs_on(name):
+            spec = MemberClusterSpec(secret_ref=SecretRef(name="removed"), confirmed_lost_at=time.time())
+            return MemberCluster(metadata=Metadata(name=name), spec=spec)
         member = self.member(name)
         if member.ready and member.ready.reason == Contact.CONNECTED:
             raise DispatcherError(
@@ -92,14 +111,15 @@ class Fleet:
             raise DispatcherError(f"{located.job} is already on {to}")
         if to and self.member(to).spec.unschedulable:
             raise DispatcherError(f"{to} is cordoned; run `dispatcher uncordon {to}` first")
-        self._annotate(located, f"{status.attempt}/{to}" if to else str(status.attempt))
+        move = f"{status.attempt}/{to}" if to else str(status.attempt)
+        self._annotate(located.kind, located.job, names.MOVE, move)
 
     def cancel_move(self, located: Located) -> None:
-        self._annotate(located, None)
+        self._annotate(located.kind, located.job, names.MOVE, None)
 
-    def _annotate(self, located: Located, move: str | None) -> None:
-        patch = {"metadata": {"annotations": {names.MOVE: move}}}
-        self._hub.api.patch(job_resource(located.kind), located.job.name, located.job.namespace, patch)
+    def _annotate(self, kind: JobKind, job: Job, key: str, value: str | None) -> None:
+        patch = {"metadata": {"annotations": {key: value}}}
+        self._hub.api.patch(job_resource(kind), job.name, job.namespace, patch)
 
     def _edit(self, member: MemberCluster, spec: Json) -> MemberCluster:
         edited = self._hub.api.patch(resource_of(MemberCluster), member.name, None, {"spec": spec})

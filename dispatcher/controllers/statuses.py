@@ -1,13 +1,13 @@
 """The status of MemberClusters and FleetQueues, and the gauges. Nothing is written unless it changed."""
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 
 from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.dispatch import Phase
-from dispatcher.api.member import Contact, MemberClusterStatus
+from dispatcher.api.member import DEGRADED, Contact, MemberClusterStatus
 from dispatcher.api.queue import FleetQueue, FleetQueueStatus
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
@@ -16,6 +16,9 @@ from dispatcher.controllers.resources import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.strays import Strays
 from dispatcher.cycle import QueueReport
+from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Health, Scope
+from dispatcher.kube.supervision import isolated, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.telemetry import Readings
 from jobkinds.quantity import format_quantity, format_resources
@@ -25,6 +28,7 @@ _HEARTBEAT_SECONDS = 60
 # Numbers that move with every pod are written at this pace. A change of contact is written at once.
 _PACE_SECONDS = 1.0
 _MOST_ORPHANS = 100
+_CONNECTING_SECONDS = 10
 
 
 class Statuses:
@@ -38,11 +42,18 @@ class Statuses:
         fleet.member_changed.listen(self._members.add)
         fleet.room_changed.listen(lambda name: self._members.add_after(name, _PACE_SECONDS))
         hub.dispatch_changed.listen(lambda _: self._queues.add_after(None, _PACE_SECONDS))
-        hub.queue_changed.listen(lambda _: self._queues.add_after(None, 0.1))
+        hub.queue_changed.listen(self._on_queue)
         self.refresh()
-        await asyncio.gather(
-            self._members.run(self._write_member, 4), self._queues.run(self._write_queues, 1)
+        await supervise_all(
+            {
+                "the members' statuses": partial(self._members.run, self._write_member, 4),
+                "the queues' statuses": partial(self._queues.run, self._write_queues, 1),
+            }
         )
+
+    def _on_queue(self, queue: FleetQueue) -> None:
+        self._hub.health.recover((self, queue.name))
+        self._queues.add_after(None, 0.1)
 
     def refresh(self) -> None:
         for name in self._fleet.members:
@@ -88,13 +99,16 @@ class Statuses:
             ],
             "member_orphans": [(len(m.record.status.orphans), {"cluster": m.name}) for m in members],
             "hub_suspect": [(any(m.hub_suspect for m in members), {})],
+            "failing": [
+                *_failing("hub", self._hub.health, len(self._hub.kinds.errors)),
+                *(row for m in members for row in _failing(m.name, m.health, len(m.unwatched))),
+            ],
             "leader": [(1, {})],
         }
 
     async def _write_member(self, name: str) -> None:
         member = self._fleet.members.get(name)
-        # While we connect, what the last controller wrote is the best that anybody knows.
-        if member is None or (member.liveness.contact is Contact.CONNECTING and member.record.ready):
+        if member is None or (member.record.ready and _is_just_connecting(member)):
             return
         if (status := self._member_status(member, time.time())).to_json() != member.record.status.to_json():
             body = member.record.but(status=status).to_json()
@@ -115,7 +129,7 @@ class Statuses:
             and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
         )
         status = old.but(
-            conditions=with_condition(old.conditions, ready),
+            conditions=with_condition(self._with_degraded(member, now), ready),
             last_contact=old.last_contact if recent else liveness.last_contact,
             silent_since=_silent_since(member),
         )
@@ -132,16 +146,40 @@ class Statuses:
             unwanted=tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys),
         )
 
+    def _with_degraded(self, member: Member, now: float) -> tuple[Condition, ...]:
+        """Tenants can read it, so skipped objects are counted and not named."""
+        conditions, hub = member.record.status.conditions, self._hub.health
+        skipped = len(member.health.failing(Scope.OBJECT))
+        troubles = {
+            "TaskFailing": [*_crashes(member.health, ""), *_crashes(hub, " on the hub")],
+            "KindUnwatched": [f"can't watch {each}" for each in sorted({r.plural for r in member.unwatched})],
+            "ObjectSkipped": [f"{skipped} of its objects skipped"] if skipped else [],
+        }
+        if not (reason := next((name for name, found in troubles.items() if found), None)):
+            return tuple(each for each in conditions if each.type != DEGRADED)
+        message = "; ".join(
+            [*(each for found in troubles.values() for each in found), "see `dispatcher doctor`"]
+        )
+        degraded = Condition(
+            type=DEGRADED, status="True", reason=reason, message=message, last_transition_time=now
+        )
+        return with_condition(conditions, degraded)
+
     async def _write_queues(self, _: None) -> None:
         self._scheduling.prepare()
         reports, now = self._scheduling.scheduler.report(), time.time()
         for queue in list(self._hub.queues.items.values()):
-            if (
-                queue.name in reports
-                and (status := queue_status(queue, reports[queue.name], now)) != queue.status
-            ):
-                body = queue.but(status=status).to_json()
+            if queue.name in reports:
+                with isolated((self, queue.name), f"the status of FleetQueue {queue.name}"):
+                    await self._write_queue(queue, reports[queue.name], now)
+
+    async def _write_queue(self, queue: FleetQueue, report: QueueReport, now: float) -> None:
+        if (status := queue_status(queue, report, now)) != queue.status:
+            body = queue.but(status=status).to_json()
+            try:
                 self._hub.queues.observe(await self._hub.api.replace(FLEET_QUEUE, body, subresource="status"))
+            except ApiError:
+                self._queues.add_after(None, _PACE_SECONDS)
 
 
 def queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQueueStatus:
@@ -165,6 +203,27 @@ def queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQue
         running=report.running,
         waiting=report.waiting,
     )
+
+
+def _is_just_connecting(member: Member) -> bool:
+    """For that moment, what was last written is the best that anybody knows."""
+    liveness = member.liveness
+    recent = time.time() - liveness.since < _CONNECTING_SECONDS
+    return liveness.contact is Contact.CONNECTING and recent and not member.health.failing(Scope.TASK)
+
+
+def _crashes(health: Health, where: str) -> list[str]:
+    down = {each.subject for each in health.failing(Scope.TASK)}
+    restarted = {each.subject for each in health.restarted()} - down
+    return [
+        *(f"{name}{where} crashed" for name in sorted(down)),
+        *(f"{name}{where} was restarted" for name in sorted(restarted)),
+    ]
+
+
+def _failing(cluster: str, health: Health, unwatched: int) -> list[tuple[float, dict[str, str]]]:
+    counts = {scope.value: len(health.failing(scope)) for scope in Scope} | {"kind": unwatched}
+    return [(count, {"cluster": cluster, "scope": scope}) for scope, count in counts.items()]
 
 
 def _silent_since(member: Member) -> float | None:

@@ -69,8 +69,8 @@ def leave(
     hub: Hub, name: str, kubeconfig: str | Path | None = None, context: str | None = None, force: bool = False
 ) -> list[Job]:
     """Returns the jobs still placed there. With the member's kubeconfig, removes what `join` made."""
-    registered = hub.find(MemberCluster, name) if kubeconfig else Fleet(hub).member(name)
     placed = Fleet(hub).jobs_on(name)
+    registered = hub.find(MemberCluster, name) if kubeconfig or placed else Fleet(hub).member(name)
     if placed and not force:
         raise DispatcherError(
             f"{name} still holds {len(placed)} of our jobs, such as {placed[0]} in {placed[0].namespace}; "
@@ -79,6 +79,7 @@ def leave(
     member = BlockingApi.from_environment(kubeconfig, context) if kubeconfig else None
     if member:
         _refuse_confusion(hub, name, _cluster_uid(member), member.server)
+    placed = Fleet(hub).give_up_jobs_on(name) if force else placed
     if registered:
         hub.api.delete(resource_of(MemberCluster), name, uid=registered.metadata.uid)
     # Only the Secret that `join` made: one that an admin referred to may serve elsewhere.

@@ -24,6 +24,13 @@ spec:
           annotations:
             summary: The hub's API server keeps failing or refusing the controller's calls.
             runbook_url: {{ $runbooks }}/controller-down.md
+        - alert: FleetDispatcherDegraded
+          expr: sum by (cluster) (fleet_dispatcher_failing{scope!="object"}) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A task keeps crashing, or a kind can't be watched, on {{ $cluster }}.
+            runbook_url: {{ $runbooks }}/controller-down.md
         - alert: FleetMembersSilentTogether
           expr: max(fleet_dispatcher_hub_suspect) == 1
           for: 2m

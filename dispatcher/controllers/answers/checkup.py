@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 
 from dispatcher.api.dispatch import Dispatch, Phase
+from dispatcher.api.member import Contact
+from dispatcher.controllers.answers.failures import failure_findings
 from dispatcher.controllers.answers.sources import Sources
 from dispatcher.controllers.member import Member
 from dispatcher.kube.api import Api
@@ -13,11 +15,15 @@ from dispatcher.query.access import missing_rights
 from dispatcher.query.answers import Finding, findings_or_ok
 from dispatcher.query.probe import HandOverProbe
 from dispatcher.query.questions import DoctorQuestion
-from dispatcher.setup.rights import member_rights
+from dispatcher.setup.rights import join_command, member_rights
 from jobkinds import KINDS
 
 _SETTLE_SECONDS = 1
 _OPERATOR_SECONDS = 20
+_REMEDIES = {
+    Contact.CONNECTING: "wait a moment; if it lasts, read the controller's log",
+    Contact.DUPLICATE: "delete this MemberCluster, or give it another cluster's credentials",
+}
 
 
 class Checkup:
@@ -31,7 +37,16 @@ class Checkup:
             books, *of_members = await asyncio.gather(
                 self._books(), *(self._member(member, question.probe) for member in members)
             )
-        return [*books, *(finding for each in of_members for finding in each)]
+        hub = self._sources.hub
+        of_hub = failure_findings(
+            "hub", hub.health, hub.kinds.errors, "upgrade the chart, or the controller's role"
+        )
+        return [
+            *of_hub,
+            *books,
+            *self._removed_members(),
+            *(finding for each in of_members for finding in each),
+        ]
 
     async def _books(self) -> list[Finding]:
         """Whatever is wrong only for a moment is a step under way."""
@@ -45,6 +60,15 @@ class Checkup:
             ),
             *findings_or_ok(leaks, "quota", "fleet", "only placed jobs hold quota"),
         ]
+
+    def _removed_members(self) -> Iterator[Finding]:
+        placements = (dispatch.status.placement for dispatch in self._sources.hub.unfinished.values())
+        for name in sorted(
+            {each.cluster for each in placements if each} - self._sources.fleet.members.keys()
+        ):
+            message = "its MemberCluster is gone, and jobs may still run there"
+            remedy = f"restore it, or once they have stopped, run `dispatcher confirm-lost {name}`"
+            yield Finding(check="contact", subject=name, result="problem", message=message, remedy=remedy)
 
     def _duplicates(self) -> Iterator[Finding]:
         running: dict[str, set[tuple[str, int]]] = {}
@@ -85,16 +109,21 @@ class Checkup:
             )
         except ApiError:
             rights = []  # Its contact says why.
+        failures = failure_findings(name, member.health, member.unwatched, _rejoin(member))
         if not (member.api and member.connected):
             message = f"{liveness.contact}: {liveness.message}".removesuffix(": ")
-            remedy = "mend its network, or its credentials with `dispatcher join`"
+            remedy = _REMEDIES.get(
+                liveness.contact, "mend its network, or its credentials with `dispatcher join`"
+            )
             return [
                 Finding(check="contact", subject=name, result="problem", message=message, remedy=remedy),
                 *rights,
+                *failures,
             ]
         return [
             Finding(check="contact", subject=name, result="ok", message=f"Kubernetes {member.version}"),
             *rights,
+            *failures,
             *self._operators(member),
             *findings_or_ok(list(self._orphans(member)), "orphans", name, "every copy has its Dispatch"),
             *([await self._hand_over(member, member.api)] if probe else []),
@@ -113,7 +142,7 @@ class Checkup:
             for kind in sorted(self._ignored_kinds(member))
         ]
         used = {dispatch.spec.job.kind for dispatch in self._sources.hub.unfinished.values()}
-        if lacking := sorted(used - served):
+        if lacking := sorted(used - served - member.cluster.unreadable.keys()):
             message, remedy = (
                 f"it lacks {', '.join(lacking)}, which the hub has jobs of",
                 "install the operator",
@@ -186,5 +215,8 @@ async def _rights(member: Member, api: Api) -> Finding:
     if not missing:
         return finding
     listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
-    remedy = f"repeat `dispatcher join {member.name}` with its flags"
-    return finding.but(result="problem", message=f"the hub may not {listed}", remedy=remedy)
+    return finding.but(result="problem", message=f"the hub may not {listed}", remedy=_rejoin(member))
+
+
+def _rejoin(member: Member) -> str:
+    return f"run `{join_command(member.record)}`"

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections import Counter
+from collections.abc import Awaitable, Hashable
 from contextlib import suppress
+from functools import partial
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -16,9 +18,20 @@ from dispatcher.controllers.answers.sources import Sources
 from dispatcher.kube import calls
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
+from dispatcher.kube.limiter import current_tenant
+from dispatcher.kube.supervision import Tasks
 from dispatcher.query import questions
-from dispatcher.query.objects import ANSWER_SECONDS, POLICY, Query, QuerySpec, Refused, forbidden_query
+from dispatcher.query.objects import (
+    ANSWER_SECONDS,
+    POLICY,
+    RIGHTS,
+    Query,
+    QuerySpec,
+    Refused,
+    forbidden_query,
+)
 from dispatcher.query.sealing import seal
+from dispatcher.sharing import FairSlots
 from jobkinds.gang import Json
 
 log = logging.getLogger(__name__)
@@ -28,6 +41,8 @@ _PROMPT_SECONDS = 0.5
 _COLLECTION_SECONDS = 15
 """How long an answer waits for its asker, who deletes the Query on reading it."""
 _MOST_AT_ONCE = 500
+"""Shared out by namespace and question."""
+_FEW = 8
 _LARGEST_ANSWER = 2**20
 """Sealed. etcd takes 1.5 MiB at most."""
 
@@ -36,27 +51,32 @@ class Desk:
     def __init__(self, sources: Sources) -> None:
         self._sources, self._api = sources, sources.hub.api
         self._logs, self._checkup = Logs(sources), Checkup(sources)
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks = Tasks()
+        self._slots = FairSlots[str](_MOST_AT_ONCE)
+        self._unanswered: Counter[Hashable] = Counter()
+        """By tenant."""
 
     async def run(self) -> None:
-        try:
-            await Cache(self._api, _QUERIES, Query.model_validate, self._on_query).run()
-        finally:
-            for task in self._tasks.values():
-                task.cancel()
+        queries = Cache(self._api, _QUERIES, Query.model_validate, self._on_query)
+        await asyncio.gather(self._tasks.run(), queries.run())
 
     def _on_query(self, old: Query | None, new: Query | None) -> None:
         if new and not old:
-            self._tasks[new.name] = asyncio.create_task(self._attend(new))
+            self._tasks.start(new.name, "the answering of a Query", partial(self._attend, new))
         elif old and not new:
-            self._tasks.pop(old.name).cancel()
+            self._tasks.stop(old.name)
 
     async def _attend(self, query: Query) -> None:
         """Cancelled when the Query is deleted."""
-        # A ValueError is a key that nothing can be sealed to.
-        with suppress(ApiError, ValueError):
-            if not query.status.answer:
-                await self._respond(query)
+        current_tenant.set(tenant := (_scope_of(query.spec), query.spec.question))
+        self._unanswered[tenant] += 1
+        try:
+            # A ValueError is a key that nothing can be sealed to.
+            with suppress(ApiError, ValueError):
+                if not query.status.answer:
+                    await self._respond(query)
+        finally:
+            self._unanswered -= Counter([tenant])
         await asyncio.sleep(_COLLECTION_SECONDS)
         while True:
             with suppress(ApiError):
@@ -64,7 +84,7 @@ class Desk:
             await asyncio.sleep(_COLLECTION_SECONDS)
 
     async def _respond(self, query: Query) -> None:
-        reply = asyncio.create_task(self._reply(query.spec))
+        reply = asyncio.create_task(self._reply(query))
         try:
             if not (await asyncio.wait([reply], timeout=_PROMPT_SECONDS))[0]:
                 await self._write(query, {"accepted": True})
@@ -80,12 +100,17 @@ class Desk:
         patch = {"metadata": {"uid": query.metadata.uid}, "status": status}
         call = calls.patch(_QUERIES, query.name, None, patch, "merge", "status")
         # A busy controller must not look like one that is down, so its sign of life skips the line.
-        await self._api.send(call, exempt="accepted" in status)
+        flooding = self._unanswered[current_tenant.get()] > _FEW
+        await self._api.send(call, exempt="accepted" in status and not flooding)
 
-    async def _reply(self, spec: QuerySpec) -> Json:
+    async def _reply(self, query: Query) -> Json:
+        spec = query.spec
+        self._slots.request(query.name, current_tenant.get())
         try:
-            if len(self._tasks) > _MOST_AT_ONCE:
-                raise Refused("the controller has too many questions at once; try again shortly")
+            if self._slots.grant() is None:
+                raise Refused(
+                    "the controller has too many such questions from this namespace; try again shortly"
+                )
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._require_policy()
                 answer = self._answer(spec)
@@ -99,6 +124,8 @@ class Desk:
         except Exception:
             log.exception("Answering `%s` failed", spec.question)
             return {"refusal": "the controller failed to answer; its log has the cause"}
+        finally:
+            self._slots.release(query.name)
 
     async def _require_policy(self) -> None:
         """The admission policy is all that authorises a question, so without it we answer nobody."""
@@ -132,3 +159,9 @@ class Desk:
             case "doctor":
                 return self._checkup.findings(questions.DoctorQuestion.model_validate(given))
         raise Refused(f"this controller doesn't know the question {spec.question!r}; upgrade it")
+
+
+def _scope_of(spec: QuerySpec) -> str:
+    """Only a namespace in which the asker's right was checked has a share of its own."""
+    right = RIGHTS.get(spec.question)
+    return spec.namespace if right and right.namespaced else ""

@@ -9,6 +9,7 @@ import pytest
 from dispatcher.kube import slices
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import Expired
+from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 
@@ -131,3 +132,62 @@ async def test_long_lists_take_turns_and_let_other_work_in(monkeypatch):
     await lists
     assert [len(cache.items) for cache in caches] == [1000, 1000]
     assert caches[0].items["n", "pod-999"] == "newer"
+
+
+@pytest.mark.parametrize("depth", [250, 9990])
+@pytest.mark.parametrize("slim", [SlimPod, None])
+def test_an_object_of_any_depth_is_read_in_a_list_and_a_watch(depth, slim):
+    def deepened(data):
+        return data.replace(b'"volumes": []', b'"affinity": {"a":' + b"[" * depth + b"]" * depth + b"}", 1)
+
+    cache = Cache(None, POD, lambda obj: obj["spec"]["nodeName"], lambda *_: None, slim=slim)
+    cache.feed_page(deepened(page(10, pod(5, "x"), pod(6, "y", "b"))))
+    cache.feed(deepened(event("ADDED", pod(11, "z", "c")) + event("ADDED", pod(12, "w", "d"))))
+    assert list(cache.items.values()) == ["x", "y", "z", "w"]
+
+
+@pytest.mark.parametrize("end", [event("MODIFIED", pod(12, "z")), event("DELETED", pod(12, ["x"])), None])
+@pytest.mark.parametrize(("keep_last", "meanwhile"), [(True, ["x"]), (False, [])])
+async def test_a_skipped_object_is_reported_until_it_is_mended_or_gone(end, keep_last, meanwhile):
+    report_to(health := Health())
+    cache, _ = following(pod(5, "x"), keep_last=keep_last)
+    cache.feed(event("MODIFIED", pod(11, ["x"])))
+    assert [each.reference["name"] for each in health.failures.values()] == ["a"]
+    assert list(cache.items.values()) == meanwhile
+
+    cache.feed(end) if end else cache.feed_page(page(20))
+    assert not health.failures
+
+
+def failing_on(refused):
+    handled = []
+
+    def handle(old, new):
+        if new in refused:
+            raise KeyError(new)
+        handled.append((old, new))
+
+    cache = Cache(None, POD, lambda obj: obj["spec"]["nodeName"], handle)
+    cache.feed_page(page(10, pod(5, "x")))
+    cache.feed(event("MODIFIED", pod(11, "y")))
+    return cache, handled
+
+
+async def test_a_change_whose_handler_raised_is_told_again():
+    report_to(health := Health())
+    cache, handled = failing_on(refused := {"y"})
+    cache.retry()
+    assert [(each.subject, each.count) for each in health.failures.values()] == [("Pod n/a", 2)]
+
+    refused.clear()
+    cache.retry()
+    cache.retry()
+    assert (handled, health.failures) == ([(None, "x"), ("x", "y")], {})
+
+
+@pytest.mark.parametrize(("change", "told"), [("MODIFIED", ("x", "z")), ("DELETED", ("x", None))])
+def test_a_version_that_the_handler_never_took_is_passed_over(change, told):
+    cache, handled = failing_on({"y"})
+    cache.feed(event(change, pod(12, "z")))
+    cache.retry()
+    assert handled == [(None, "x"), told]

@@ -1,6 +1,8 @@
 import asyncio
 import time
 
+from dispatcher.kube.health import Health, report_to
+from dispatcher.kube.limiter import current_tenant
 from dispatcher.kube.workqueue import WorkQueue
 from tests.waiting import soon
 
@@ -90,3 +92,35 @@ async def test_a_timer_that_is_already_due_outranks_a_later_one():
     queue.add_after("a", -1)
     queue.add_after("a", 60)
     assert await handled(queue, 1) == ["a"]
+
+
+async def test_tenants_take_turns_and_only_urgent_keys_pass_another_tenants():
+    queue, tenants = WorkQueue(tenant=lambda key: key[0]), []
+
+    async def note(key, _):
+        tenants.append(current_tenant.get())
+
+    for key in ("a1", "a2", "a3"):
+        queue.expedite(key)
+    for key in ("b1", "b2"):
+        queue.add(key)
+    queue.expedite("b2")
+    queue.add("a4", urgent=True)
+    assert await handled(queue, 6, note) == ["a4", "a1", "b2", "a2", "b1", "a3"]
+    assert tenants == list("aababa")
+
+
+async def test_a_key_whose_handler_raises_is_reported_by_name_until_it_succeeds():
+    report_to(health := Health())
+    queue, reported = WorkQueue(), []
+
+    async def fail_once(_, count):
+        reported.append([each.subject for each in health.failures.values()])
+        if count == 1:
+            raise asyncio.CancelledError
+        if count == 2:
+            queue.add(("llm", "train"))
+
+    queue.add(("llm", "train"))
+    await handled(queue, 3, fail_once)
+    assert reported == [[], ["the work on llm/train"], []]

@@ -5,6 +5,7 @@ from dispatcher.api import names
 from dispatcher.client.hub import Hub
 from dispatcher.controllers.answers.checkup import Checkup
 from dispatcher.kube.api import Api
+from dispatcher.kube.health import Health
 from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD
 from dispatcher.query.probe import HandOverProbe
 from dispatcher.query.questions import DoctorQuestion
@@ -83,9 +84,13 @@ def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
 def test_quota_held_by_a_job_that_has_no_place_is_found():
     """Only a fault in the controller can cause this, so its books are made up."""
     sources = SimpleNamespace(
-        hub=SimpleNamespace(keys={}),
+        hub=SimpleNamespace(keys={}, unfinished={}, health=Health(), kinds=SimpleNamespace(errors={})),
         fleet=SimpleNamespace(members={}, sites=lambda owner: {}),
         scheduling=SimpleNamespace(holders=lambda: ["1234"]),
     )
     findings = asyncio.run(Checkup(sources).findings(DoctorQuestion()))
-    assert [(each.check, each.result) for each in findings] == [("duplicates", "ok"), ("quota", "problem")]
+    assert [(each.check, each.result) for each in findings] == [
+        ("tasks", "ok"),
+        ("duplicates", "ok"),
+        ("quota", "problem"),
+    ]

@@ -1,0 +1,42 @@
+"""`dispatcher`, with faults of its own: python -m tests.faulty FOLDER ARGUMENTS
+
+Each function below raises while FOLDER has a file of its name. The API servers stay real.
+"""
+
+import sys
+from pathlib import Path
+
+from dispatcher.cli import main
+from dispatcher.controllers.member import Member
+from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.view import View
+from dispatcher.kube.cache import Cache
+
+FAULTS = {
+    "east-probe": (Member, "refuse_if_duplicate", lambda member: member.name == "east"),
+    "east-watch": (Cache, "_watch", lambda cache: cache._health.cluster == "east" and _is_pods(cache)),
+    "east-stream": (Cache, "feed", lambda cache: cache._health.cluster == "east" and _is_pods(cache)),
+    "east-handler": (View, "_witness", lambda view: view.cluster.name == "east"),
+    "hub-probe": (Fleet, "_probe_hub", lambda fleet: bool(fleet.members)),
+}
+
+
+def _is_pods(cache):
+    return cache.resource.plural == "pods"
+
+
+def _plant(switch, owner, name, applies):
+    sound = getattr(owner, name)
+
+    def faulty(self, *arguments):
+        if applies(self) and switch.exists():
+            raise RuntimeError(f"planted {switch.name}")
+        return sound(self, *arguments)
+
+    setattr(owner, name, faulty)
+
+
+if __name__ == "__main__":
+    for fault, where in FAULTS.items():
+        _plant(Path(sys.argv[1]) / fault, *where)
+    main(sys.argv[2:])
