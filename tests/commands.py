@@ -45,6 +45,12 @@ def commands_of(user, kubeconfig=None):
     return partial(dispatcher, "--kubeconfig", kubeconfig or user.fleet.kubeconfig(), "-n", user.namespace)
 
 
+def findings(user):
+    """What `doctor` says, by subject and check. Of several, the first."""
+    found = commands_of(user)("doctor", "-o", "json", "--no-probe", code=None).json
+    return {(each["subject"], each["check"]): each for each in reversed(found)}
+
+
 def saved(folder, *manifests):
     (path := folder / "job.json").write_text("\n".join(map(json.dumps, manifests)))
     return path

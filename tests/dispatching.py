@@ -35,7 +35,8 @@ def dispatcher(fleet, *arguments, check=True, **options):
 
 
 class ControllerProcess:
-    def __init__(self, kubeconfig, folder, name="controller"):
+    def __init__(self, kubeconfig, folder, name="controller", program=("dispatcher",)):
+        self.program = program
         self.kubeconfig, self.log, self.config = kubeconfig, folder / f"{name}.log", folder / f"{name}.json"
         self.process = self.arguments = None
 
@@ -59,7 +60,7 @@ class ControllerProcess:
         ]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "dispatcher", *command], stderr=log, env=env
+                [sys.executable, "-m", *self.program, *command], stderr=log, env=env
             )
         eventually(self._ready, timeout=60)
         return self

@@ -7,22 +7,18 @@ import sys
 from pathlib import Path
 
 from dispatcher.cli import main
-from dispatcher.controllers.member import Member
 from dispatcher.controllers.fleet import Fleet
+from dispatcher.controllers.member import Member
 from dispatcher.controllers.view import View
 from dispatcher.kube.cache import Cache
+from dispatcher.kube.resource import POD
 
 FAULTS = {
     "east-probe": (Member, "refuse_if_duplicate", lambda member: member.name == "east"),
-    "east-watch": (Cache, "_watch", lambda cache: cache._health.cluster == "east" and _is_pods(cache)),
-    "east-stream": (Cache, "feed", lambda cache: cache._health.cluster == "east" and _is_pods(cache)),
+    "east-watch": (Cache, "_watch", lambda cache: (cache._health.cluster, cache.resource) == ("east", POD)),
     "east-handler": (View, "_witness", lambda view: view.cluster.name == "east"),
     "hub-probe": (Fleet, "_probe_hub", lambda fleet: bool(fleet.members)),
 }
-
-
-def _is_pods(cache):
-    return cache.resource.plural == "pods"
 
 
 def _plant(switch, owner, name, applies):

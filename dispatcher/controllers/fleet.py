@@ -76,7 +76,7 @@ class Fleet:
                 self._configure(record)
         self._started.set()
         try:
-            await supervise("the probe of the hub", self._keep_probing_hub)
+            await supervise("the probe", self._keep_probing_hub)
         finally:
             tasks = [task for member in self.members.values() if (task := member.close())]
             await asyncio.gather(*tasks, return_exceptions=True)

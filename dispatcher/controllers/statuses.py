@@ -151,7 +151,7 @@ class Statuses:
         conditions, hub = member.record.status.conditions, self._hub.health
         skipped = len(member.health.failing(Scope.OBJECT))
         troubles = {
-            "TaskFailing": [*_crashes(member.health, ""), *_crashes(hub, " on the hub")],
+            "TaskFailing": [*_crashes(member.health, ""), *_crashes(hub, "on the hub, ")],
             "KindUnwatched": [f"can't watch {each}" for each in sorted({r.plural for r in member.unwatched})],
             "ObjectSkipped": [f"{skipped} of its objects skipped"] if skipped else [],
         }
@@ -216,8 +216,8 @@ def _crashes(health: Health, where: str) -> list[str]:
     down = {each.subject for each in health.failing(Scope.TASK)}
     restarted = {each.subject for each in health.restarted()} - down
     return [
-        *(f"{name}{where} crashed" for name in sorted(down)),
-        *(f"{name}{where} was restarted" for name in sorted(restarted)),
+        *(f"{where}{name} crashed" for name in sorted(down)),
+        *(f"{where}{name} was restarted" for name in sorted(restarted)),
     ]
 
 

@@ -85,7 +85,7 @@ class Cache(Generic[T]):
         self._health: Health | None = None
         """Of the task that runs it, since `observe` is called from others."""
         self._skipped: set[Key] = set()
-        self._unhandled: dict[Key, tuple[T | None, T | None]] = {}
+        self._unhandled: dict[Key, list[tuple[T | None, T | None]]] = {}
         self._retry_due = asyncio.Event()
 
     async def run(self) -> None:
@@ -98,8 +98,8 @@ class Cache(Generic[T]):
 
     def retry(self) -> None:
         """Tells again the changes whose handler raised."""
-        for key, change in list(self._unhandled.items()):
-            self._handle(key, *change)
+        for key in list(self._unhandled):
+            self._tell_again(key)
 
     def wake(self) -> None:
         """Drops the current stream or pause, and connects again now."""
@@ -298,22 +298,31 @@ class Cache(Generic[T]):
             self._reporting.recover((self, key))
 
     def _tell(self, key: Key, old: T | None, new: T | None) -> None:
-        if self._unhandled and (missed := self._unhandled.get(key)) and not self._handle(key, *missed):
-            old = missed[0]  # The handler never took in the version between.
-        self._handle(key, old, new)
-
-    def _handle(self, key: Key, old: T | None, new: T | None) -> bool:
-        try:
-            if old is not None or new is not None:
-                self._on_change(old, new)
-        except Exception as error:
-            self._unhandled[key] = old, new
-            self._retry_due.set()
-            self._reporting.fail((self, key), Scope.OBJECT, self._title(key), error)
-            return False
         if self._unhandled and key in self._unhandled:
+            self._tell_again(key)
+        if self._unhandled and (missed := self._unhandled.get(key)):
+            # A version that the handler won't take is passed over. A deletion never is.
+            before = old if old is None else missed.pop()[0]
+            missed += [(before, new)] if before is not None or new is not None else []
+            self._tell_again(key)
+        elif not self._handled(key, old, new):
+            self._unhandled[key] = [(old, new)]
+            self._retry_due.set()
+
+    def _tell_again(self, key: Key) -> None:
+        missed = self._unhandled[key]
+        while missed and self._handled(key, *missed[0]):
+            del missed[0]
+        if not missed:
             del self._unhandled[key]
             self._reporting.recover((self, key))
+
+    def _handled(self, key: Key, old: T | None, new: T | None) -> bool:
+        try:
+            self._on_change(old, new)
+        except Exception as error:
+            self._reporting.fail((self, key), Scope.OBJECT, self._title(key), error)
+            return False
         return True
 
     @property

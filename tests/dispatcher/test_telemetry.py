@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Failure, Scope
 from dispatcher.telemetry import COUNTERS, GAUGES, HISTOGRAMS, PREFIX, Telemetry
 from tests.jobs import GPU, batch, pytorch
 from tests.waiting import eventually
@@ -65,6 +66,7 @@ def test_a_history_becomes_the_documented_counters_and_histograms():
     happen(3000, "Leaving", 2, cause="QueuePreempted")
     happen(4000, "Failed", 2)
     telemetry.cycle_took(0.01)
+    telemetry.failed("east", Failure(Scope.TASK, "the probe", "KeyError", 0))
     verdict = 'pods "probe" is forbidden: violates PodSecurity "baseline:latest"'
     for status, message in ((404, ""), (409, ""), (410, ""), (403, verdict), (403, "cannot list"), (0, "")):
         telemetry.api_error("hub", ApiError(status, "", message))

@@ -185,6 +185,14 @@ async def test_a_change_whose_handler_raised_is_told_again():
     assert (handled, health.failures) == ([(None, "x"), ("x", "y")], {})
 
 
+def test_a_deletion_that_was_missed_comes_before_the_namesake_that_followed():
+    cache, handled = failing_on(refused := {None})
+    cache.feed(event("DELETED", pod(12, "y")) + event("ADDED", pod(13, "z", uid="2")))
+    refused.clear()
+    cache.retry()
+    assert handled[2:] == [("y", None), (None, "z")]
+
+
 @pytest.mark.parametrize(("change", "told"), [("MODIFIED", ("x", "z")), ("DELETED", ("x", None))])
 def test_a_version_that_the_handler_never_took_is_passed_over(change, told):
     cache, handled = failing_on({"y"})

@@ -15,16 +15,11 @@ async def test_calls_that_hang_take_no_slot_from_another_tenant():
 
 
 async def test_a_rate_is_shared_out_in_turns():
-    limiter, order = Limiter(32, 200), []
-
-    async def call(tenant, permit):
-        await permit
-        order.append(tenant)
-        limiter.release(permit)
-
-    calls = [call(name, each) for name, n in (("a", 400), ("b", 10)) for each in requests(limiter, name, n)]
-    await asyncio.gather(*calls)
-    assert order[:100].count("b") == 10
+    limiter = Limiter(1000, 20)
+    flood, other = requests(limiter, "a", 500), requests(limiter, "b", 3)
+    before = sum(each.done() for each in flood)
+    await asyncio.gather(*other)
+    assert before <= sum(each.done() for each in flood) < 100
 
 
 async def test_a_caller_that_gives_up_holds_nothing():
