@@ -63,9 +63,7 @@ async def run(fleet: Sandbox, size: int, rounds: int, singles: int) -> bool:
             idle = statistics.median(each for times, _ in trials for each in times)
             first = statistics.median(times[0] for _, times in trials)
             later = statistics.median(each for _, times in trials for each in times[1:])
-            print(
-                f"{size} jobs under {mode}, {rate or 'any number of'} calls a second; idle: {idle * 1000:.0f} ms"
-            )
+            print(f"{size} jobs under {mode}, {rate or 'unlimited'} calls/s; idle: {idle * 1000:.0f} ms")
             for when, took in (("right behind them", first), ("in the seconds after", later)):
                 verdict = "met" if took <= TARGET * idle else "MISSED"
                 print(
