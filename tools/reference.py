@@ -28,6 +28,11 @@ _MARKS = (
         "`true`: jobs under a Pod Security level may use it.",
     ),
     (names.MOVE, "annotation of a job", "`ATTEMPT` or `ATTEMPT/MEMBER`, as `dispatcher move` writes it."),
+    (
+        names.CONFIRMED_LOST,
+        "annotation of a job",
+        "`ATTEMPT/MEMBER`, from `confirm-lost` or `leave --force`. It counts once the member is removed.",
+    ),
     (names.HUB, "label on members", "The identity of the hub that made the object."),
     (names.OWNER, "label on members", "The UID of the job that it belongs to."),
     (names.ATTEMPT, "label on members", "The attempt that it belongs to."),
