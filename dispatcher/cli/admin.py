@@ -14,6 +14,8 @@ from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
 from dispatcher.cli.text import Table, counted, say
 from dispatcher.client import DispatcherError
+from dispatcher.yamlsize import Refusal, load_yaml
+from jobkinds.limits import MAX_FILE_BYTES
 
 _LOOPBACK = "127.0.0.1"
 
@@ -133,10 +135,11 @@ def parse_address(text: str) -> tuple[str, int]:
 
 def read_settings(path: Path) -> Settings:
     try:
-        return Settings.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        with path.open("rb") as file:
+            return Settings.model_validate(load_yaml(file.read(MAX_FILE_BYTES + 1)) or {})
     except OSError as error:
         problem = f"{error.strerror}"
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, Refusal) as error:
         problem = " ".join(str(error).split())
     except ValidationError as error:
         problem = "; ".join(

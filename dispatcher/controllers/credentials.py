@@ -9,6 +9,7 @@ import yaml
 from dispatcher.api.settings import ExecPlugin
 from dispatcher.kube.errors import BadKubeconfig
 from dispatcher.kube.kubeconfig import Credentials, single_context
+from dispatcher.yamlsize import load_yaml
 from jobkinds.gang import Json
 
 _CLUSTER_FIELDS = {
@@ -31,7 +32,7 @@ def vetted(encoded: str | None, exec_plugins: Iterable[ExecPlugin]) -> Json:
     if encoded is None:
         raise BadKubeconfig("its Secret is missing or has no `kubeconfig`; run `dispatcher join` again")
     try:
-        credentials = Credentials(yaml.safe_load(base64.b64decode(encoded)))
+        credentials = Credentials(load_yaml(base64.b64decode(encoded)))
         _check_fields(credentials)
         user = credentials.user
         if "exec" in user:
