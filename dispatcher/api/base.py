@@ -20,8 +20,8 @@ def timestamp(seconds: float, precision: str = "seconds") -> str:
 
 
 def epoch(text: str) -> float:
-    # Kubernetes takes the year 0, and Python doesn't.
-    return _EARLIEST if text.startswith("0000-") else datetime.fromisoformat(text).timestamp()
+    # Kubernetes takes the year 0 and a lower-case z, and Python doesn't.
+    return _EARLIEST if text.startswith("0000-") else datetime.fromisoformat(text.upper()).timestamp()
 
 
 Time = Annotated[

@@ -16,6 +16,7 @@ from dispatcher.planning.podrules import REQUIRED, PodTerm, Port, host_ports
 from dispatcher.planning.quota import Charge
 from dispatcher.planning.selectors import Labels, Requirement, Selector, Taint
 from jobkinds.gang import Json
+from jobkinds.limits import MAX_AMOUNT
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import parse_resources
 from jobkinds.resources import Resources
@@ -49,7 +50,8 @@ def _labels(items: tuple[tuple[str, str], ...]) -> Labels:
 
 @lru_cache(maxsize=1 << 10)
 def _allocatable(items: tuple[tuple[str, str], ...]) -> Resources:
-    return parse_resources(dict(items))
+    """Capped, so that what a virtual or broken node claims can't take its member's total past 64 bits."""
+    return Resources({name: min(amount, MAX_AMOUNT) for name, amount in parse_resources(dict(items)).items()})
 
 
 def _frozen(value: Any) -> bytes:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from jobkinds import shapes
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_COMBINED_TERMS, MAX_SELECTOR
 
@@ -242,7 +243,8 @@ class Taint:
 
     @classmethod
     def from_manifest(cls, taint: Json) -> Taint:
-        return cls(taint["key"], taint.get("value") or "", taint.get("effect") or "NoSchedule")
+        parts = taint.get("key"), taint.get("value") or "", taint.get("effect") or "NoSchedule"
+        return cls(*(shapes.text(part, "a taint's key, value or effect") for part in parts))
 
     def __str__(self) -> str:
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"

@@ -115,11 +115,14 @@ def portable(obj: Json) -> Json | None:
     return result
 
 
-def past_limits(obj: Json) -> str | None:
-    """Why it is too much to be copied to members."""
+def problem_with(obj: Json) -> str | None:
+    """Why it can't be copied to members."""
     try:
         check_size(obj, OBJECT)
-        check_count(replicas_of(obj) or 0, MAX_REPLICAS, "spec.replicas", "replicas")
+        if (replicas := replicas_of(obj)) is not None:
+            check_count(replicas, MAX_REPLICAS, "spec.replicas", "replicas")
+            if not isinstance(obj.get("spec") or {}, dict):
+                raise InvalidJob("spec", "must be a mapping", "check its indentation")
     except InvalidJob as error:
         return f"{Ref.of(obj)} is not distributed: {error}"
     return None

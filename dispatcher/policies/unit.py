@@ -10,7 +10,7 @@ from dispatcher.planning.plan import Obstacle
 from dispatcher.planning.podrules import PodRules
 from dispatcher.policies.binding import Note, Target
 from dispatcher.policies.book import PolicyBook
-from dispatcher.policies.copies import past_limits, valid_templates, without_hub_marks
+from dispatcher.policies.copies import problem_with, valid_templates, without_hub_marks
 from dispatcher.policies.objects import (
     DEFINITION,
     NAMESPACE,
@@ -93,8 +93,8 @@ class Unit:
     @cached_property
     def problem(self) -> str | None:
         """Why it can't be placed at all, so that its copies stay as they are."""
-        excesses = map(past_limits, (*self.objects.values(), *self.dependencies.values()))
-        return self.policy.defect or next(filter(None, excesses), None)
+        problems = map(problem_with, (*self.objects.values(), *self.dependencies.values()))
+        return self.policy.defect or next(filter(None, problems), None)
 
     @property
     def indivisible(self) -> bool:

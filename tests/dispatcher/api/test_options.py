@@ -1,0 +1,56 @@
+import json
+
+import pytest
+
+from dispatcher.api.base import epoch, timestamp
+from dispatcher.api.options import JobOptions, annotation
+from dispatcher.api.queue import FleetQueue
+from jobkinds.gang import InvalidJob
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("tiers", "[" * 3000, "is not valid"),
+        ("cluster_tolerations", '{"a":' * 3000, "is not valid"),
+        ("tiers", '[{"name": "\\ud800"}]', "is not valid"),
+        ("max_failovers", "9" * 5000, "is not valid"),
+        ("tiers", json.dumps([{"name": "a"}] * 21), "at most 20"),
+        ("tiers", json.dumps([{"name": "a", "tolerations": [{}] * 101}]), "at most 100"),
+        ("tiers", json.dumps([{"name": "a", "nodeSelector": {"a": "b" * 20_000}}]), "at most 16,384"),
+        ("cluster_tolerations", json.dumps([{}] * 101), "at most 100"),
+        ("together", "z" * 513, "at most 512"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_option_past_a_limit_is_refused_by_its_annotation(field, value, words):
+    with pytest.raises(InvalidJob, match=words) as caught:
+        JobOptions().overridden_by({annotation(field): value})
+    assert caught.value.field == f"metadata.annotations[{annotation(field)}]"
+
+
+def test_annotations_leave_the_other_defaults_alone():
+    """A policy's toleration becomes a default, and may be longer than an annotation can be."""
+    defaults = JobOptions(together="rack").but(start_timeout_seconds=2**31 - 1)
+    assert defaults.overridden_by({annotation("max_failovers"): "3"}) == defaults.but(max_failovers=3)
+
+
+@pytest.mark.parametrize(
+    ("spec", "fault"),
+    [
+        ({"defaults": {"tiers": [{"name": "a"}] * 21}}, "spec.defaults.tiers: has 21 entries"),
+        ({"flavors": [{"name": "a", "nodeLabels": {"a": "b"}}] * 101}, "spec.flavors: has 101 entries"),
+        ({"namespaces": ["a"] * 10_001}, "spec.namespaces: has 10,001 items"),
+        ({"limit": {"cpu": "1e99"}}, "spec.limit[cpu]: '1e99' is too large"),
+    ],
+)
+def test_a_queue_past_a_limit_is_read_and_has_a_fault(spec, fault):
+    assert fault in FleetQueue.model_validate({"metadata": {"name": "q"}, "spec": spec}).to_spec().fault
+
+
+@pytest.mark.parametrize(
+    ("written", "nearest"),
+    [("0000-01-01T00:00:00Z", "0001-01-01T00:00:00Z"), ("9999-12-31T23:59:59-10:00", "9999-12-31T23:59:59Z")],
+)
+def test_any_time_that_kubernetes_takes_can_be_read_and_written(written, nearest):
+    assert timestamp(epoch(written)) == nearest
