@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import Context
@@ -41,10 +42,16 @@ class WorkQueue(Generic[K]):
     """A key whose handler raises is tried again with back-off, and reported unless the API was at fault.
 
     The keys of each `tenant`, such as a namespace, take turns with the others', and so do their API calls.
+    Where handlers can be slow, `workers_each` keeps one tenant from taking every worker.
     """
 
-    def __init__(self, tenant: Callable[[K], Hashable] = lambda _: None) -> None:
-        self._tenant = tenant
+    def __init__(
+        self, tenant: Callable[[K], Hashable] = lambda _: None, workers_each: float = math.inf
+    ) -> None:
+        self._tenant, self._workers_each = tenant, workers_each
+        self._working: dict[Hashable, int] = {}
+        self._turns_passed = 0
+        """How often a worker found only keys whose tenants have their share of the workers."""
         self._tiers: list[OrderedDict[Hashable, dict[_Lane, OrderedDict[K, None]]]] = [
             OrderedDict() for _ in set(_TIER.values())
         ]
@@ -122,12 +129,14 @@ class WorkQueue(Generic[K]):
         if not tier[tenant]:
             del tier[tenant]
 
-    def _next(self) -> K:
-        tier = next(filter(None, self._tiers))
-        tenant, lanes = next(iter(tier.items()))
-        tier.move_to_end(tenant)
-        self._take(key := next(iter(lanes[min(lanes)])))
-        return key
+    def _next(self) -> tuple[Hashable, K] | None:
+        for tier in self._tiers:
+            for tenant, lanes in tier.items():
+                if self._working.get(tenant, 0) < self._workers_each:
+                    tier.move_to_end(tenant)
+                    self._take(key := next(iter(lanes[min(lanes)])))
+                    return tenant, key
+        return None
 
     def _ring(self, key: K) -> None:
         del self._timers[key]
@@ -136,8 +145,13 @@ class WorkQueue(Generic[K]):
     async def _work(self, handler: Callable[[K], Awaitable[object]]) -> None:
         while True:
             await self._waiting.acquire()
-            self._in_progress.add(key := self._next())
-            current_tenant.set(self._tenant(key))
+            if (turn := self._next()) is None:
+                self._turns_passed += 1
+                continue
+            tenant, key = turn
+            self._in_progress.add(key)
+            self._working[tenant] = self._working.get(tenant, 0) + 1
+            current_tenant.set(tenant)
             try:
                 await handler(key)
                 if self._retry_seconds.pop(key, None):
@@ -148,6 +162,11 @@ class WorkQueue(Generic[K]):
                 self._retry(key, error)
             finally:
                 self._in_progress.remove(key)
+                if still := self._working.pop(tenant) - 1:
+                    self._working[tenant] = still
+                if self._turns_passed:
+                    self._turns_passed -= 1
+                    self._waiting.release()
                 if key in self._dirty:
                     self._put(key, self._dirty.pop(key))
             await asyncio.sleep(0)  # Handlers that never wait must not keep the loop from its sockets.

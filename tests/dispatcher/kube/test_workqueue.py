@@ -124,3 +124,21 @@ async def test_a_key_whose_handler_raises_is_reported_by_name_until_it_succeeds(
     queue.add(("llm", "train"))
     await handled(queue, 3, fail_once)
     assert reported == [[], ["the work on llm/train"], []]
+
+
+async def test_one_tenants_slow_keys_leave_workers_for_the_others():
+    queue, release, slow = WorkQueue(lambda key: key[0], workers_each=2), asyncio.Event(), []
+
+    async def react(key, _):
+        if key == "a1":
+            await asyncio.sleep(0)  # The third worker finds nothing that it may take.
+            queue.add("b0")
+        if key == "b0":
+            slow.append(len(queue))
+            release.set()
+        await release.wait()
+
+    for number in range(5):
+        queue.add(f"a{number}")
+    assert await handled(queue, 6, react, workers=3) == ["a0", "a1", "b0", "a2", "a3", "a4"]
+    assert slow == [3]
