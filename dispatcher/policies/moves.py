@@ -104,10 +104,11 @@ def _movable(site: Site, share: int, refused_before: float) -> int:
         return 0  # An autoscaler or an override has the last word on its count.
     stuck = {pod for pod, since in site.unbound.items() if since is not None and since <= refused_before}
     created = counted(live, "replicas")
-    if created > share:
-        return 0  # It is still shrinking, or in mid-update.
+    unseen = counted(live, "observedGeneration") < (dig(live, "metadata", "generation") or 0)
+    if created > share or (unseen and Ref.of(live).group == "apps"):
+        return 0  # It is still shrinking, or in mid-update. The pods that it will drop must not count twice.
     if Ref.of(live).group_kind != STATEFUL_SET:
-        return min(len(stuck), max(0, share - counted(live, "readyReplicas")))
+        return min(len(stuck), max(0, created - counted(live, "readyReplicas")))
     # A StatefulSet shrinks from its last ordinal, and makes no pod after one that is stuck.
     name, first, kept = live["metadata"]["name"], dig(live, "spec", "ordinals", "start") or 0, created
     while f"{name}-{first + kept - 1}" in stuck:

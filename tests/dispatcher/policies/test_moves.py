@@ -35,6 +35,18 @@ def test_stuck_replicas_move_after_their_time_and_never_come_back(kind, divide):
     assert world.settle(10_000).shares == {"a": 1, "b": 5}
 
 
+@pytest.mark.parametrize(
+    "behind",
+    [lambda live: {"metadata": live["metadata"] | {"generation": 2}}, lambda _: {"status": {"replicas": 0}}],
+)
+def test_stuck_replicas_are_not_counted_against_a_status_that_lags(behind):
+    world = running(divide=weights(a=1, b=1), on="ab")
+    world.room, world.lagging = {"a": 1}, {"a": behind}
+    assert world.settle(30).shares == {"a": 3, "b": 3}
+    world.lagging = {}
+    assert world.settle().shares == {"a": 1, "b": 5}
+
+
 def test_stuck_replicas_move_only_as_far_as_there_is_room():
     world = running(divide=weights(a=1, b=1), members=[member("a"), member("b", 1)])
     world.room = {"a": 0}

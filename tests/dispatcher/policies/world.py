@@ -32,6 +32,8 @@ class World:
         self.now, self.binding = 1000.0, None
         self.sick, self.slow, self.untracked = set(), set(), False
         """Members whose copies are unavailable, and members that don't finish removing."""
+        self.lagging = {}
+        """By member, what its copy shows while its controller is behind."""
         self.room, self.extras = {}, {}
         """How many replicas each member's scheduler really has room for, and further fields of each Site."""
 
@@ -81,6 +83,8 @@ class World:
             "spec": {"replicas": count},
             "status": {"replicas": count, "readyReplicas": ready, "checkpoint": {"id": f"from-{name}"}},
         }
+        if live and name in self.lagging:
+            live |= self.lagging[name](live)
         ailing = [Note(resource=unit.source, reason="NotAvailable", message="is not available")]
         report = Report(
             unavailable=tuple(ailing if name in self.sick or refused else ()),
