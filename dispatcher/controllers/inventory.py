@@ -1,6 +1,5 @@
 """A member's ConfigMaps, Secrets and ServiceAccounts. We watch names, and read only what matters."""
 
-import asyncio
 from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from dispatcher.api import names
 from dispatcher.controllers.resources import CONFIGURATION, SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import supplies
 from dispatcher.planning.cluster import Cluster, Presence
@@ -52,10 +52,12 @@ class Inventory:
         self.caches = list(self._caches.values())
         self._compared = compared
         """If the member has its own object of such a name, the planner learns its digest."""
-        self._unread: WorkQueue[Name] = WorkQueue()
+        self._unread: WorkQueue[Name] = WorkQueue(tenant=lambda name: name[1])
 
     async def run(self) -> None:
-        await asyncio.gather(self._unread.run(self._read, workers=4), *(cache.run() for cache in self.caches))
+        watches = {f"the {kind}s": cache.run for kind, cache in self._caches.items()}
+        reading = partial(self._unread.run, self._read, workers=4)
+        await supervise_all(watches | {"the comparison of configuration": reading})
 
     def compare(self, name: Name) -> None:
         """The name has just joined those that are compared."""

@@ -1,9 +1,9 @@
 """Carries out the bindings' orders on one member, and keeps its copies as they should be."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from dispatcher.api import names
 from dispatcher.controllers.distribution.ledger import Ledger
@@ -15,7 +15,9 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
+from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.resource import NAMESPACE, Resource
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import supplies
 from dispatcher.planning.catalog import Namespace
@@ -29,7 +31,8 @@ from dispatcher.policies.spec import Writing
 from dispatcher.policies.unit import REVISION, SOURCE, Report
 from jobkinds.gang import Json
 
-_WORKERS = 4
+# A member's webhook can hold each of a namespace's writes for seconds, so none may take all the workers.
+_WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 4
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 15.0
 
 
@@ -71,10 +74,12 @@ class Applier:
         self._applied: dict[Ref, tuple[str, str]] = {}
         """The revision last applied to each object, and the version that it then had."""
         self._pauses: dict[Ref, float] = {}
-        self._queue: WorkQueue[Ref] = WorkQueue()
+        self._queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
 
-    async def run(self) -> None:
-        await asyncio.gather(self.outpost.run(), self._queue.run(self._carry_out, _WORKERS))
+    async def run(self, health: Health) -> None:
+        report_to(health)
+        orders = partial(self._queue.run, self._carry_out, _WORKERS)
+        await supervise_all({"distribution's watches": self.outpost.run, "distribution's writes": orders})
 
     def assign(self, source: Ref, order: Order | None) -> None:
         if (old := self._orders.get(source)) == order:
@@ -117,7 +122,7 @@ class Applier:
     async def _carry_out(self, source: Ref) -> None:
         if (order := self._orders.get(source)) is None or self._cluster.unavailable:
             return
-        found = _Findings()
+        found, crash = _Findings(), None
         steps = [
             (self._keep, order.objects),
             (self._watch, order.watched),
@@ -130,9 +135,11 @@ class Applier:
                 await step(source, order, ref, found)
             except Conflict:
                 raise
-            except ApiError as error:
+            except Exception as error:
+                reason = error.reason if isinstance(error, ApiError) else ""
+                crash = crash if isinstance(error, ApiError) else error
                 found.failures.append(
-                    Note(resource=ref, reason=error.reason or "Failed", message=f"failed: {error}"[:500])
+                    Note(resource=ref, reason=reason or "Failed", message=f"failed: {error}"[:500])
                 )
                 found.lingering.update([ref] if ref in order.removals else [])
         if self._orders.get(source) is not order:
@@ -146,6 +153,8 @@ class Applier:
         if self._reports.get(source) != (result := (order, found.report(source))):
             self._reports[source] = result
             self._on_report(source)
+        if crash:
+            raise crash  # The order's other objects are done, and the queue reports this.
 
     async def _keep(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
         if ref.group_kind == UNITED and order.spec.writing is not Writing.NEVER:

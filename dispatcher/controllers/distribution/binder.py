@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from dispatcher.api import names
 from dispatcher.controllers.distribution.ledger import Ledger
@@ -25,7 +25,7 @@ from dispatcher.policies.unit import Site, Unit
 
 log = logging.getLogger(__name__)
 
-_WORKERS = 8
+_WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 8
 
 
 class _NotYet(Exception):
@@ -36,7 +36,7 @@ class Binder:
     def __init__(
         self, api: Api, book: PolicyBook, sources: Sources, ledger: Ledger, stations: Stations
     ) -> None:
-        self.queue: WorkQueue[Ref] = WorkQueue()
+        self.queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
         self._api, self._book, self._sources, self._ledger, self._stations = (
             api,
             book,
@@ -45,26 +45,39 @@ class Binder:
             stations,
         )
         self._revisions = Revisions(api)
-        self._units: dict[Ref, Unit] = {}
-        self._uses: dict[Ref, list[Ref]] = {}
+        self._units: dict[str, dict[Ref, Unit]] = {}
+        """By namespace and source."""
+        self._uses: dict[Ref, set[Ref]] = {}
         """What each source depends on, whether the hub has it yet or not."""
+        self._dependents: dict[Ref, set[Ref]] = {}
 
     async def run(self) -> None:
         await self.queue.run(self._reconcile, _WORKERS)
 
     def touch(self, source: Ref, after: float = 0) -> None:
         """Something that its copies are made from has changed."""
-        self._units.pop(source, None)
+        self._units.get(source.namespace, {}).pop(source, None)
         if after:
             self.queue.add_after(source, after)
         else:
             self.queue.add(source)
 
-    def forget_units(self) -> None:
-        self._units.clear()
+    def forget_units(self, namespace: str | None) -> None:
+        """Those that draw on the namespace, or on any."""
+        for each in list(self._units) if namespace is None else ("", namespace):
+            self._units.pop(each, None)
 
-    def dependents(self, ref: Ref) -> list[Ref]:
-        return [source for source, used in self._uses.items() if ref in used]
+    def dependents(self, ref: Ref) -> Collection[Ref]:
+        return self._dependents.get(ref, ())
+
+    def _depend(self, source: Ref, used: list[Ref]) -> None:
+        for ref in self._uses.pop(source, ()):
+            self._dependents[ref].discard(source)
+            if not self._dependents[ref]:
+                del self._dependents[ref]
+        for ref in used:
+            self._uses.setdefault(source, set()).add(ref)
+            self._dependents.setdefault(ref, set()).add(source)
 
     async def _reconcile(self, source: Ref) -> None:
         stored = self._ledger.bindings.get(source)
@@ -102,13 +115,12 @@ class Binder:
         known = (*binding.placed, *binding.spec.retired) if binding else ()
         if not self._sources.knows({ref.group_kind for ref in known}):
             raise _NotYet
-        if source not in self._units:
-            self._uses.pop(source, None)
-            unit = self._bundle(source) if source.group_kind in DIALECTS else self._single(source, binding)
-            if unit is None:
-                return None
-            self._units[source] = unit
-        return self._units[source]
+        if unit := self._units.get(source.namespace, {}).get(source):
+            return unit
+        self._depend(source, [])
+        if unit := self._bundle(source) if source.group_kind in DIALECTS else self._single(source, binding):
+            self._units.setdefault(source.namespace, {})[source] = unit
+        return unit
 
     def _bundle(self, source: Ref) -> Unit | None:
         if (policy := self._book.get(source)) is None:
@@ -124,8 +136,7 @@ class Binder:
         if obj is None or policy is None:
             return None
         used = dependencies_of(obj) if policy.placement.dependencies else []
-        if used:
-            self._uses[source] = used
+        self._depend(source, used)
         if not self._sources.knows({ref.group_kind for ref in used}):
             raise _NotYet
         return Unit(self._book, policy, [obj], list(filter(None, map(self._sources.get, used))))

@@ -1,6 +1,5 @@
 """The bindings on the hub, and which of them has a claim on each object."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import AlreadyExists, NotFound
 from dispatcher.kube.resource import Resource
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.binding import (
     ClusterResourceBinding,
     ResourceBinding,
@@ -42,7 +42,7 @@ class Ledger:
         self._snapshots: dict[Ref, tuple[str, str]] = {}
 
     async def run(self) -> None:
-        await asyncio.gather(*(cache.run() for cache in self._caches.values()))
+        await supervise_all({f"the {model.plural}": cache.run for model, cache in self._caches.items()})
 
     async def synced(self) -> None:
         for cache in self._caches.values():
@@ -117,7 +117,7 @@ class Ledger:
         if old:
             self.bindings.pop(old.spec.source, None)
             for index, key in self._entries(old):
-                index[key].discard(old.spec.source)
+                index.setdefault(key, set()).discard(old.spec.source)
                 if not index[key]:
                     del index[key]
         if new:

@@ -15,10 +15,10 @@ class Leftovers:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._owners: dict[str, set[Ref]] = {}
-        self._queue: WorkQueue[str] = WorkQueue()
+        self._queue: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
 
     async def run(self) -> None:
-        await self._queue.run(self._sweep, workers=1)
+        await self._queue.run(self._sweep, workers=4)
 
     def notice(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
         for ref in _running(new) - _running(old):

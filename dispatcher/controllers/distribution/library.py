@@ -1,6 +1,5 @@
 """Keeps the PolicyBook in step with the hub."""
 
-import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from dispatcher.controllers.served import Served
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.resource import NAMESPACE, Resource
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.book import PolicyBook
 from dispatcher.policies.dialects import DIALECTS, compile_policy
 from dispatcher.policies.objects import Ref, labels_of
@@ -40,7 +40,9 @@ class Library:
         self._namespaces = Cache(api, NAMESPACE, _labelled, self._on_namespace, metadata_only=True)
 
     async def run(self) -> None:
-        await asyncio.gather(self._policies.run(), self._namespaces.run())
+        await supervise_all(
+            {"the policies": self._policies.run, "the namespaces' labels": self._namespaces.run}
+        )
 
     async def synced(self) -> None:
         await self._policies.synced()
@@ -50,9 +52,8 @@ class Library:
         if new:
             self.book.put(new.policy)
             self.entries[new.policy.ref] = new
-        elif old:
+        elif old and self.entries.pop(old.policy.ref, None):
             self.book.remove(old.policy.ref)
-            del self.entries[old.policy.ref]
         if (either := new or old) and not (old and new and old.policy == new.policy):
             self._tell(either.policy.ref.namespace or None)
 
@@ -62,7 +63,7 @@ class Library:
             if self.entries:
                 self._tell(new[0])
         elif old:
-            del self.book.namespaces[old[0]]
+            self.book.namespaces.pop(old[0], None)
 
     def _tell(self, namespace: str | None) -> None:
         for listener in self.listeners:

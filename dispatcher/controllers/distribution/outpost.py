@@ -1,16 +1,18 @@
 """What distribution watches and runs on one member."""
 
 from collections.abc import Callable
+from functools import partial
 
 from dispatcher.api import names
 from dispatcher.controllers.distribution.discovery import find_kind
 from dispatcher.controllers.distribution.subsets import UNITED_CRD, Subsets
-from dispatcher.controllers.distribution.watches import Tasks, UnboundPods, Watches, filled, without_history
+from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import Conflict, NotFound
 from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
 from dispatcher.kube.slim import SlimPod
+from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.planning.cluster import Cluster
 from dispatcher.policies.copies import defined_by_us
@@ -39,13 +41,18 @@ class Outpost:
         self._copies = Watches[GroupKind, Json](self.tasks)
         self._autoscalers = Cache(api, AUTOSCALER, _scaled, self._on_autoscaler)
         self._gated = Cache(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
-        self._waves: WorkQueue[str] = WorkQueue()
+        self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
         self._united_is_current = False
 
     async def run(self) -> None:
-        for cache in (self.definitions, self._gated):
-            self.tasks.start(cache, cache.run())
-        await self.tasks.run(self._waves.run(self._release, workers=2))
+        await supervise_all(
+            {
+                "distribution's watches": self.tasks.run,
+                "distribution's watch of CRDs": self.definitions.run,
+                "the watch of gated pods": self._gated.run,
+                "the release of gated pods": partial(self._waves.run, self._release, workers=2),
+            }
+        )
 
     def may_serve(self, ref: Ref) -> bool:
         """By its CRDs' groups. Where it has no UnitedDeployment, we bring our own."""
@@ -85,7 +92,9 @@ class Outpost:
         if name == UNITED_CRD and not (new and ours):
             self.tasks.stop(UNITED_CRD)
         elif name == UNITED_CRD and UNITED_CRD not in self.tasks:
-            self.tasks.start(UNITED_CRD, Subsets(self.api, f"{names.HUB}={self.hub}").run())
+            self.tasks.start(
+                UNITED_CRD, "the UnitedDeployments", Subsets(self.api, f"{names.HUB}={self.hub}").run
+            )
         for kind, cache in list(self._copies.caches.items()):
             if new is None and name == _crd_name(cache.resource):
                 self._copies.stop(kind)

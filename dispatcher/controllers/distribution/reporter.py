@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from dispatcher.api.base import timestamp
 from dispatcher.controllers.distribution.ledger import Ledger
@@ -26,7 +27,7 @@ _GATHER_SECONDS = 0.2
 class Reporter:
     def __init__(self, api: Api, library: Library, sources: Sources, ledger: Ledger) -> None:
         self._api, self._library, self._sources, self._ledger = api, library, sources, ledger
-        self._queue: WorkQueue[Ref] = WorkQueue()
+        self._queue: WorkQueue[Ref] = WorkQueue(tenant=lambda policy: policy.namespace)
 
     async def run(self) -> None:
         await self._queue.run(self._report, workers=4)
@@ -39,7 +40,10 @@ class Reporter:
             return
         entry, now = self._library.entries[ref], time.time()
         old = entry.status
-        findings = [*policy.findings, *selector_findings(policy, self._sources.scope_of)]
+        findings = [
+            *policy.findings,
+            *selector_findings(policy, partial(self._sources.scope_of, ref.namespace)),
+        ]
         bindings = [
             each
             for each in self._ledger.of_policy(ref)

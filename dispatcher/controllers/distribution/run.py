@@ -1,7 +1,8 @@
 """Joins the parts of distribution: who hears of what."""
 
-import asyncio
 import time
+from collections.abc import Iterator
+from functools import partial
 
 from dispatcher.controllers.distribution.binder import Binder
 from dispatcher.controllers.distribution.ledger import Ledger
@@ -13,6 +14,8 @@ from dispatcher.controllers.distribution.sources import Sources
 from dispatcher.controllers.distribution.stations import Stations
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
+from dispatcher.kube.slices import in_slices
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.binding import ResourceBinding
 from dispatcher.policies.objects import NAMESPACE, Ref
@@ -30,28 +33,34 @@ class Distribution:
     def __init__(self, hub: Hub, fleet: Fleet, library: Library) -> None:
         api = hub.api
         self._fleet, self._library, self._book = fleet, library, library.book
-        self._scopes: WorkQueue[str | None] = WorkQueue()
+        self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
         self._ledger = Ledger(api, self._on_binding)
-        self._sources = Sources(api, self._wanted, self._on_source, self._touch_all)
+        self._sources = Sources(api, self._wanted, self._on_source, self._touch)
         security = Security(api, library.book)
-        self._stations = Stations(
-            fleet, hub.identity, self._ledger, security, self._on_report, self._touch_all
-        )
+        self._stations = Stations(fleet, hub.identity, self._ledger, security, self._on_report, self._touch)
         self._binder = Binder(api, library.book, self._sources, self._ledger, self._stations)
         self._reporter = Reporter(api, library, self._sources, self._ledger)
         self._leftovers = Leftovers(api)
 
     async def run(self) -> None:
         """For the leader, once the library is full."""
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._ledger.run())
-            await self._ledger.synced()
-            self._library.listeners.append(self._on_policies)
-            self._fleet.member_changed.listen(self._on_member)
-            self._on_policies(None)
-            group.create_task(self._scopes.run(self._touch_scope, workers=1))
-            for part in (self._sources, self._stations, self._binder, self._reporter, self._leftovers):
-                group.create_task(part.run())
+        await supervise_all({"the bindings' watches": self._ledger.run, "the placements": self._place})
+
+    async def _place(self) -> None:
+        await self._ledger.synced()
+        self._library.listeners.append(self._on_policies)
+        self._fleet.member_changed.listen(self._on_member)
+        self._on_policies(None)
+        await supervise_all(
+            {
+                "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
+                "the distributed kinds": self._sources.run,
+                "distribution to members": self._stations.run,
+                "the bindings": self._binder.run,
+                "the policies' statuses": self._reporter.run,
+                "the hub's leftover pods": self._leftovers.run,
+            }
+        )
 
     def preview(self, scope: str, question: PreviewQuestion) -> list[Preview]:
         """Room and quota are measured only in the namespace where the asker's right was checked."""
@@ -70,16 +79,15 @@ class Distribution:
 
     def _on_policies(self, namespace: str | None) -> None:
         self._sources.refresh()
-        self._binder.forget_units()
-        self._scopes.add(namespace)
+        self._touch(namespace)
 
     def _on_member(self, name: str) -> None:
         self._stations.follow(name)
-        self._touch_all()
+        self._touch()
 
-    def _touch_all(self) -> None:
-        self._binder.forget_units()
-        self._scopes.add(None)
+    def _touch(self, namespace: str | None = None) -> None:
+        self._binder.forget_units(namespace)
+        self._scopes.add(namespace)
 
     async def _touch_scope(self, namespace: str | None) -> None:
         """A cluster-wide placement can reach into any namespace."""
@@ -91,16 +99,26 @@ class Distribution:
         for source in self._ledger.bindings:
             if namespace is None or source.namespace in ("", namespace):
                 self._binder.touch(source)
-        for obj in self._sources.all(namespace):
-            if self._book.claim(obj):
+        await in_slices(self._touch_claimed(list(self._sources.all(namespace))))
+
+    def _touch_claimed(self, objects: list[Json]) -> Iterator[None]:
+        for obj in objects:
+            if self._may_be_claimed(obj):
                 self._binder.touch(Ref.of(obj))
+            yield
+
+    def _may_be_claimed(self, obj: Json) -> bool:
+        try:
+            return self._book.claim(obj) is not None
+        except Exception:
+            return True  # Its own step meets the same, and reports it by name.
 
     def _on_source(self, old: Json | None, new: Json | None) -> None:
         for obj in filter(None, (old, new)):
             ref = Ref.of(obj)
             for source in self._binder.dependents(ref):
                 self._binder.touch(source)
-            if ref in self._ledger.bindings or self._book.claim(obj):
+            if ref in self._ledger.bindings or self._may_be_claimed(obj):
                 self._binder.touch(ref)
             for policy in self._book.bundles(obj):
                 self._binder.touch(policy.ref, after=_GATHER_SECONDS)

@@ -1,15 +1,19 @@
 """The hub's objects of whatever kinds policies select."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from time import monotonic
+from typing import NamedTuple
 
 from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
-from dispatcher.controllers.distribution.watches import Tasks, Watches, filled
+from dispatcher.controllers.distribution.watches import Watches, filled
 from dispatcher.kube.api import Api
 from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import ApiError, Invalid
 from dispatcher.kube.resource import CRD, Resource
+from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.copies import DEPENDENCY_KINDS, distributable, portable
 from dispatcher.policies.objects import GroupKind, Ref, built_in
@@ -18,6 +22,19 @@ from jobkinds.gang import Json
 
 _RETRY_SECONDS = 5
 _DISCOVERY_LAG_SECONDS = 1
+_LOOKUPS, _LOOKUPS_OF_A_NAMESPACE = 8, 2
+
+
+class _Wish(NamedTuple):
+    """Each is looked up on its own, so that a wrong version or a broken API holds up only who names it."""
+
+    namespace: str
+    kind: GroupKind
+    version: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.kind[0]}/{self.version}".lstrip("/")
 
 
 class Sources:
@@ -26,16 +43,22 @@ class Sources:
         api: Api,
         wanted: Callable[[], tuple[list[Policy], list[Ref]]],
         on_change: Callable[[Json | None, Json | None], None],
-        on_kinds: Callable[[], None],
+        on_kinds: Callable[[str | None], None],
     ) -> None:
-        """`wanted` gives the policies, and the objects that have been placed."""
+        """`wanted` gives the policies and the objects that have been placed. `on_kinds` gets a namespace."""
         self._api, self._wanted, self._on_change, self._on_kinds = api, wanted, on_change, on_kinds
         self._tasks = Tasks()
-        self._watches = Watches[GroupKind, Json](self._tasks, on_kinds)
+        self._watches = Watches[GroupKind, Json](self._tasks, lambda: on_kinds(None))
         self._definitions = Cache(
             api, CRD, _version, lambda *_: self._definitions_changed(), metadata_only=True
         )
         self._queue: WorkQueue[None] = WorkQueue()
+        self._lookups: WorkQueue[_Wish] = WorkQueue(lambda wish: wish.namespace, _LOOKUPS_OF_A_NAMESPACE)
+        self._wishes: dict[GroupKind, set[_Wish]] = {}
+        self._placed: set[GroupKind] = set()
+        self._unmet: dict[_Wish, float] = {}
+        """When the hub last said that it doesn't serve it."""
+        self._errors: dict[_Wish, str] = {}
         self._absent: set[GroupKind] = set()
         """Kinds of which the hub surely has no objects."""
         self._contents: dict[GroupKind, Resource] | None = None
@@ -43,7 +66,13 @@ class Sources:
         self._contents_listed = self._unsettled_until = 0.0
 
     async def run(self) -> None:
-        await self._tasks.run(self._queue.run(self._follow, workers=1))
+        await supervise_all(
+            {
+                "the watches of distributed kinds": self._tasks.run,
+                "the choice of distributed kinds": partial(self._queue.run, self._follow, workers=1),
+                "the discovery of distributed kinds": partial(self._lookups.run, self._look_up, _LOOKUPS),
+            }
+        )
 
     def refresh(self) -> None:
         self._queue.add(None)
@@ -70,13 +99,13 @@ class Sources:
         caches = self._watches.caches
         return all(caches[kind].synced.is_set() if kind in caches else kind in self._absent for kind in kinds)
 
-    def scope_of(self, selector: ResourceSelector) -> bool | str | None:
+    def scope_of(self, namespace: str, selector: ResourceSelector) -> bool | str | None:
         """Whether its kind is namespaced, or why it can't be read. None while that is being found out."""
+        wish = _Wish(namespace, selector.group_kind, selector.version)
         if selector.group_kind in self._absent:
-            return (
-                f"the hub doesn't serve {selector.kind} in "
-                + f"{selector.group}/{selector.version}".lstrip("/")
-            )
+            return f"the hub doesn't serve {selector.kind} in {wish.api_version}"
+        if wish in self._errors:
+            return f"the hub fails to say what {wish.api_version} holds ({self._errors[wish]})"
         kinds = [selector.group_kind, *((self._contents or ()) if selector.contents else ())]
         for cache in filter(None, map(self._watches.caches.get, kinds)):
             if cache.error and not cache.synced.is_set():
@@ -90,60 +119,103 @@ class Sources:
 
     async def _follow(self, _: None) -> None:
         policies, refs = self._wanted()
-        placed = {ref.group_kind: ref.version for ref in refs}
-        wanted = placed | {kind: version for each in policies for kind, version in _named_kinds(each).items()}
-        if not wanted and not self._watches.caches:
+        wishes = {_Wish(ref.namespace, ref.group_kind, ref.version) for ref in refs}
+        self._placed = {each.kind for each in wishes}
+        wishes |= {
+            _Wish(each.ref.namespace, *named) for each in policies for named in _named_kinds(each).items()
+        }
+        if not (wishes or self._wishes or self._watches.caches):
             return
-        definitions = [name for _, name in (await filled(self._definitions, self._tasks)).items]
+        await filled(self._definitions, self._tasks)
         if (lag := self._unsettled_until - monotonic()) > 0:
             self._queue.add_after(None, lag)
-        before = set(self._absent), self._contents
-        if not any(map(_takes_contents, policies)):
+        self._wishes = {}
+        for wish in wishes:
+            self._wishes.setdefault(wish.kind, set()).add(wish)
+        self._absent &= self._wishes.keys()
+        self._unmet = {wish: at for wish, at in self._unmet.items() if wish in wishes}
+        self._errors = {wish: error for wish, error in self._errors.items() if wish in wishes}
+        self._stop_unwanted()
+        stale = max(self._unsettled_until, monotonic() - _RETRY_SECONDS)
+        for wish in wishes:
+            if wish.kind not in self._watches.caches and self._unmet.get(wish, -math.inf) < stale:
+                self._lookups.add(wish)
+        await self._follow_contents(any(map(_takes_contents, policies)))
+
+    def _stop_unwanted(self) -> None:
+        for kind, cache in list(self._watches.caches.items()):
+            defined = (
+                built_in(kind[0]) or ("", f"{cache.resource.plural}.{kind[0]}") in self._definitions.items
+            )
+            if (kind not in self._wishes and kind not in (self._contents or ())) or not (
+                defined or cache.items
+            ):
+                self._watches.stop(kind)
+
+    async def _follow_contents(self, wanted: bool) -> None:
+        before = self._contents
+        if not wanted:
             self._contents = None
         elif self._contents is None or self._contents_listed < self._unsettled_until:
-            await self._list_contents(definitions)
-        contents = self._contents or {}
-        for kind, cache in list(self._watches.caches.items()):
-            undefined = not built_in(kind[0]) and f"{cache.resource.plural}.{kind[0]}" not in definitions
-            if (kind not in wanted and kind not in contents) or (undefined and not cache.items):
-                self._watches.stop(kind)
-        self._absent &= wanted.keys()
-        for kind in (wanted.keys() | contents.keys()) - self._watches.caches.keys():
-            resource = await self._resolve(kind, wanted[kind]) if kind in wanted else None
-            if resource := resource or contents.get(kind):
-                self._absent.discard(kind)
-                cache = self._watches.start(kind, Cache(self._api, resource, portable, self._on_change))
-                cache.on_error = partial(self._failed, cache)
-            else:
-                await self._explain(kind, definitions, placed=kind in placed)
-        if before != (self._absent, self._contents):
-            self._on_kinds()
+            await self._list_contents([name for _, name in self._definitions.items])
+        for kind, resource in (self._contents or {}).items():
+            if self._wishes.get(kind, set()) <= self._unmet.keys():
+                self._watch(kind, resource)
+        if before != self._contents:
+            self.refresh()
+            self._on_kinds(None)
 
     async def _list_contents(self, definitions: list[str]) -> None:
         self._contents_listed = monotonic()
         found = await namespaced_kinds(self._api, {name.partition(".")[2] for name in definitions})
         self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
 
-    async def _resolve(self, kind: GroupKind, version: str) -> Resource | None:
-        try:
-            return await find_kind(self._api, f"{kind[0]}/{version}".lstrip("/"), kind[1])
-        except Invalid:
-            return None
-
-    async def _explain(self, kind: GroupKind, definitions: list[str], placed: bool) -> None:
-        """Taking a gap in discovery for the truth would delete the copies of all objects of that kind."""
-        in_group = [name for name in definitions if name.partition(".")[2] == kind[0]]
-        exists = await is_defined(self._api, in_group, kind[1]) if in_group else built_in(kind[0]) and placed
-        if exists and placed:
-            self._absent.discard(kind)
+    async def _look_up(self, wish: _Wish) -> None:
+        if wish in self._wishes.get(wish.kind, ()) and wish.kind not in self._watches.caches:
+            before = self._errors.get(wish)
+            try:
+                await self._resolve(wish)
+            except ApiError as error:
+                self._errors[wish] = error.reason
+                self._lookups.add_after(wish, _RETRY_SECONDS)
+            else:
+                self._errors.pop(wish, None)
+            if self._errors.get(wish) != before:
+                self._on_kinds(wish.namespace or None)
         else:
-            self._absent.add(kind)
+            self._errors.pop(wish, None)
+
+    async def _resolve(self, wish: _Wish) -> None:
+        kind, asked_at, resource = wish.kind, monotonic(), None
+        with suppress(Invalid):
+            resource = await find_kind(self._api, wish.api_version, kind[1])
+        if resource := resource or (self._contents or {}).get(kind):
+            self._watch(kind, resource)
+            return
+        # Taking a gap in discovery for the truth would delete the copies of all objects of that kind.
+        in_group = [name for _, name in self._definitions.items if name.partition(".")[2] == kind[0]]
+        defined = await is_defined(self._api, in_group, kind[1])
+        placed, wishes = kind in self._placed, self._wishes.get(kind, set())
+        exists = defined if in_group else built_in(kind[0]) and placed
+        self._unmet[wish] = asked_at
         if exists:
-            self._queue.add_after(None, _RETRY_SECONDS)
+            self._lookups.add_after(wish, _RETRY_SECONDS)
+        absent = wishes <= self._unmet.keys() and kind not in self._watches.caches and not (exists and placed)
+        if absent != (kind in self._absent):
+            self._absent ^= {kind}
+            for each in wishes:
+                self._on_kinds(each.namespace or None)
+
+    def _watch(self, kind: GroupKind, resource: Resource) -> None:
+        if kind not in self._watches.caches:
+            self._absent.discard(kind)
+            self._unmet = {wish: at for wish, at in self._unmet.items() if wish.kind != kind}
+            cache = self._watches.start(kind, Cache(self._api, resource, portable, self._on_change))
+            cache.on_error = partial(self._failed, cache)
 
     def _failed(self, cache: Cache[Json], _: ApiError) -> None:
         if not cache.synced.is_set():
-            self._on_kinds()
+            self._on_kinds(None)
 
 
 def _version(definition: Json) -> str:

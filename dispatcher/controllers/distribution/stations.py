@@ -1,17 +1,15 @@
 """An applier for each member that allows distribution, and each member as a unit finds it."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
 
-from dispatcher.api.member import Contact
 from dispatcher.controllers.distribution.applier import Applier
 from dispatcher.controllers.distribution.ledger import Ledger
 from dispatcher.controllers.distribution.security import Security
-from dispatcher.controllers.distribution.watches import Tasks
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.member import Member
+from dispatcher.kube.supervision import Tasks
 from dispatcher.policies.binding import Note, ResourceBinding
 from dispatcher.policies.eligibility import lacking, without_rights
 from dispatcher.policies.objects import Ref
@@ -39,7 +37,7 @@ class Stations:
         self._needed = False
 
     async def run(self) -> None:
-        await self._tasks.run(asyncio.Event().wait())
+        await self._tasks.run()
 
     def settled(self) -> bool:
         """The first call starts the appliers, so that members cost nothing while the hub has no policies."""
@@ -61,7 +59,9 @@ class Stations:
         if member and api:
             wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
             self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
-            self._tasks.start(name, self.appliers[name].run())
+            self._tasks.start(
+                name, f"distribution to {name}", partial(self.appliers[name].run, member.health)
+            )
             self._started = time.monotonic()
 
     def awaited(self, binding: ResourceBinding) -> bool:
@@ -90,7 +90,7 @@ class Stations:
         return Site(
             member.cluster,
             lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
-            silent_since=_silent_since(member),
+            silent_since=member.standing.lost_since,
             draining=member.record.spec.drain,
             report=report,
             unbound=applier.outpost.unbound.of(live) if applier and live else {},
@@ -100,13 +100,3 @@ class Stations:
 def _has_jobs_in(member: Member, namespace: str) -> bool:
     copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
     return any(copy and copy.namespace == namespace for copy in copies)
-
-
-def _silent_since(member: Member) -> float | None:
-    """Bad credentials move nothing, and neither does a silence that may be the hub's own."""
-    standing = member.standing
-    if standing.confirmed_lost and not standing.answers:
-        return 0
-    if standing.contact is not Contact.SILENT or standing.hub_suspect:
-        return None
-    return max(standing.since, standing.hold_until)

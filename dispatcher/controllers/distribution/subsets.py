@@ -1,14 +1,15 @@
 """The UnitedDeployment controller, for one cluster that doesn't run OpenKruise."""
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import Tasks, UnboundPods, Watches, filled, without_history
+from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache, Key
+from dispatcher.kube.cache import Cache, Key, namespace_of
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
+from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.copies import differences
 from dispatcher.policies.objects import UNITED, GroupKind, Ref, controller_of, labels_of
@@ -26,7 +27,7 @@ class Subsets:
     def __init__(self, api: Api, labels: str, namespace: str | None = None) -> None:
         """It looks after the UnitedDeployments that the label selector matches."""
         self._api, self._namespace, self._tasks = api, namespace, Tasks()
-        self._queue: WorkQueue[Key] = WorkQueue()
+        self._queue: WorkQueue[Key] = WorkQueue(tenant=namespace_of)
         self._united = Cache(
             api, RESOURCE, without_history, self._on_united, namespace=namespace, labels=labels
         )
@@ -34,10 +35,15 @@ class Subsets:
         self._unbound = UnboundPods(api, self._on_pods)
 
     async def run(self) -> None:
-        await self._tasks.run(self._run())
+        await supervise_all(
+            {
+                "the watch of UnitedDeployments": self._united.run,
+                "the watches of subsets": self._tasks.run,
+                "the subsets": self._run,
+            }
+        )
 
     async def _run(self) -> None:
-        self._tasks.start(self._united, self._united.run())
         await self._united.synced.wait()
         for resource in (DEPLOYMENT, STATEFUL_SET):
             self._watch(resource)
@@ -79,7 +85,7 @@ class Subsets:
             return
         united, _ = read(manifest)
         cache = await self._cache_of(*united.spec.template.given[:2]) if united else None
-        owned = await self._owned(manifest)
+        owned = await self._owned(manifest, cache)
         live = {
             labels_of(each).get(SUBSET, ""): each for kept, each in owned if kept is cache or united is None
         }
@@ -120,8 +126,12 @@ class Subsets:
                     await self._api.replace(RESOURCE, manifest | {"status": written}, subresource="status")
                 )
 
-    async def _owned(self, manifest: Json) -> list[tuple[Cache[Json], Json]]:
-        caches = [await filled(each) for each in list(self._children.caches.values())]
+    async def _owned(self, manifest: Json, own: Cache[Json] | None) -> list[tuple[Cache[Json], Json]]:
+        """A kind that can't be listed holds up only the UnitedDeployments that use it."""
+        caches = []
+        for each in list(self._children.caches.values()):
+            with nullcontext() if each is own else suppress(ApiError):
+                caches.append(await filled(each))
         uid = manifest["metadata"]["uid"]
         return [
             (cache, each)

@@ -1,8 +1,11 @@
 """Caches that run only while something needs them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from dispatcher.api.base import epoch
@@ -11,6 +14,7 @@ from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import Unreachable
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
+from dispatcher.kube.supervision import Tasks
 from dispatcher.planning.selectors import Selector
 from dispatcher.policies.objects import condition_of, dig, labels_of
 from jobkinds.gang import Json
@@ -19,33 +23,7 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 _SYNC_SECONDS = 10
-
-
-class Tasks:
-    """Background tasks by key. They end when `run` does."""
-
-    def __init__(self) -> None:
-        self._running: dict[Hashable, asyncio.Task[None]] = {}
-
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._running
-
-    def start(self, key: Hashable, work: Coroutine[Any, Any, None]) -> None:
-        self.stop(key)
-        self._running[key] = asyncio.create_task(work)
-
-    def stop(self, key: Hashable) -> None:
-        if task := self._running.pop(key, None):
-            task.cancel()
-
-    async def run(self, main: Awaitable[object]) -> None:
-        try:
-            await main
-        finally:
-            tasks = list(self._running.values())
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+_LOOK_SECONDS = 0.1
 
 
 class Watches(Generic[K, T]):
@@ -55,7 +33,7 @@ class Watches(Generic[K, T]):
 
     def start(self, key: K, cache: Cache[T]) -> Cache[T]:
         self.caches[key] = cache
-        self._tasks.start((self, key), self._run(cache))
+        self._tasks.start((self, key), _title(cache), partial(self._run, cache))
         return cache
 
     def stop(self, key: K) -> None:
@@ -72,15 +50,21 @@ class Watches(Generic[K, T]):
 async def filled(cache: Cache[T], tasks: Tasks | None = None) -> Cache[T]:
     """The cache once it is full, started first if `tasks` are given. Raises ApiError otherwise."""
     if tasks is not None and cache not in tasks:
-        tasks.start(cache, cache.run())
-    if not cache.synced.is_set() and cache.error:
-        raise cache.error
-    try:
-        async with asyncio.timeout(_SYNC_SECONDS):
-            await cache.synced.wait()
-    except TimeoutError:
-        raise cache.error or Unreachable(0, "Timeout", f"{cache.resource.plural} are slow to list") from None
+        tasks.start(cache, _title(cache), cache.run)
+    deadline = monotonic() + _SYNC_SECONDS
+    while not cache.synced.is_set():
+        if cache.error is None and monotonic() > deadline:
+            # It is kept, so that the next caller doesn't hold a worker for as long.
+            cache.error = Unreachable(0, "Timeout", f"{cache.resource.plural} are slow to list")
+        if cache.error:
+            raise cache.error
+        with suppress(TimeoutError):
+            await asyncio.wait_for(cache.synced.wait(), _LOOK_SECONDS)
     return cache
+
+
+def _title(cache: Cache[Any]) -> str:
+    return f"distribution's watch of {cache.resource.plural}"
 
 
 def without_history(manifest: Json) -> Json:
@@ -121,7 +105,7 @@ class UnboundPods:
         if new:
             self._by_namespace.setdefault(new.namespace, {})[new.name] = new
         elif old:
-            del self._by_namespace[old.namespace][old.name]
+            self._by_namespace.setdefault(old.namespace, {}).pop(old.name, None)
             if not self._by_namespace[old.namespace]:
                 del self._by_namespace[old.namespace]
         # Every new pod passes through here. Only one that the scheduler refuses is news.
