@@ -1,0 +1,52 @@
+"""The released commits, and their programs."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.dispatching import ControllerProcess, dispatcher
+from tools.generated import ROOT
+
+RELEASES = ["3ef1960"]
+"""Add each release's commit. Today's code must take over from every one."""
+
+
+class Release:
+    """A commit's source, taken from git history, with today's interpreter and dependencies."""
+
+    def __init__(self, commit, fleet, folder):
+        self._fleet, self._source = fleet, folder / commit
+        archive = subprocess.run(
+            ["git", "-C", ROOT, "archive", commit, "dispatcher", "jobkinds", "queues"], capture_output=True
+        )
+        if archive.returncode:
+            problem = archive.stderr.decode().strip()
+            pytest.fail(
+                f"The release {commit} is not in git history ({problem}); run `git fetch --unshallow`"
+            )
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(self._source, filter="data")
+        # A safe path keeps the working directory, and so today's source, from coming first.
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+        self.env |= {"PYTHONPATH": str(self._source), "PYTHONSAFEPATH": "1"}
+        self.controller = ControllerProcess(fleet.kubeconfig(), folder, commit)
+
+    def run(self, *arguments):
+        return dispatcher(self._fleet, *arguments, env=self.env).stdout
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "-o", "json"))
+
+    def start_controller(self):
+        self.controller.start(env=self.env)
+
+    def has_loaded(self, module):
+        """Python leaves a module's bytecode beside the source that it really read."""
+        *package, name = module.split(".")
+        cached = f"{name}.{sys.implementation.cache_tag}.pyc"
+        return self._source.joinpath(*package, "__pycache__", cached).exists()
