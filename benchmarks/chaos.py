@@ -1,197 +1,114 @@
-"""Jobs through a storm of faults on real control planes: python -m benchmarks.chaos
+"""Jobs through faults, beside a careless tenant, on real control planes: python -m benchmarks.chaos
 
 The verdicts come from watching the members' pods, and not from what the controller says of itself.
 """
 
 import argparse
 import asyncio
-import math
-import random
 import statistics
 import sys
 import time
-from collections import Counter, defaultdict
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from random import Random
 
-from benchmarks.stage import DEFAULT_TIMES, Pods, Sighting, joined_fleet
+from benchmarks import chaos_jobs
+from benchmarks.chaos_faults import FAULTS, Faults, Skipped
+from benchmarks.chaos_jobs import GANG, LIMITS, MEMBERS, SHUTDOWN_SECONDS, TEAM, USERS, address, team_job
+from benchmarks.chaos_tenant import ACTS, Tenant
+from benchmarks.chaos_witness import Witness, gpus, holders
+from benchmarks.stage import DEFAULT_TIMES, joined_fleet, watching
 from dispatcher.api import names
-from dispatcher.api.dispatch import Dispatch
-from dispatcher.client.hub import job_resource
-from dispatcher.controllers.resources import DISPATCH, JOB_KINDS
-from dispatcher.kube.errors import AlreadyExists, ApiError, Unreachable
-from dispatcher.kube.resource import CONFIGMAP, NODE, POD
-from dispatcher.sandbox import Member, Node, Sandbox, SandboxError
-from jobkinds import kind_of
+from dispatcher.api.dispatch import Dispatch, DispatchStatus
+from dispatcher.client.hub import resource_of
+from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, JOB_KINDS
+from dispatcher.kube.resource import CONFIGMAP, POD
+from dispatcher.query.objects import Query
+from dispatcher.sandbox import Sandbox
 from tests.dispatching import ControllerProcess
-from tests.jobs import batch, pytorch, tensorflow
+from tests.upgrade.releases import Release
 
-NAMESPACE, GANG = "default", 2
-MEMBERS = [Member(name, tuple(Node(f"{name}-{n}", gpus=4) for n in range(8))) for name in ("east", "west")]
-RUN_SECONDS, SHUTDOWN_SECONDS = 12, 0.5
-FAULTS = {
-    "evict": 42,
-    "lose_node": 20,
-    "kill_controller": 16,
-    "freeze_api_server": 16,
-    "restart_api_server": 6,
-}
+_PAUSE_SECONDS = (0.3, 1.3)
+_ACTS_AT_ONCE = 4
+_JOBS_AHEAD = 14
+"""More than the team's limit lets run."""
 
 
-class Witness(Pods):
-    """Notes each pod's span of running."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ran: dict[str, list] = {}
-        """By UID: the sighting, and when it was first and last known to run."""
-        self.gone: dict[tuple[str, int], float] = {}
-        self.succeeded: dict[tuple[str, int], set[str]] = defaultdict(set)
-        self.lost_nodes: set[str] = set()
-
-    def saw(self, member: str, old: Sighting | None, new: Sighting | None) -> None:
-        super().saw(member, old, new)
-        pod, now = new or old, time.time()
-        if new and new.phase == "Running":
-            self.ran.setdefault(pod.uid, [pod, now, math.inf])
-        elif pod.uid in self.ran and self.ran[pod.uid][2] == math.inf:
-            self.ran[pod.uid][2] = self.gone[pod.job, pod.attempt] = now
-        if new and new.phase == "Succeeded" and not new.deleting:
-            self.succeeded[pod.job, pod.attempt].add(pod.uid)
-
-    def overlaps(self) -> set[str]:
-        """Jobs in which a pod started while one of an earlier attempt ran, on a node that wasn't lost."""
-        by_job = defaultdict(list)
-        for span in self.ran.values():
-            by_job[span[0].job].append(span)
-        return {
-            job
-            for job, spans in by_job.items()
-            for earlier, _, ended in spans
-            for later, began, _ in spans
-            if earlier.attempt < later.attempt and began < ended and earlier.node not in self.lost_nodes
-        }
-
-    def reruns(self) -> set[str]:
-        finished = {key for key, pods in self.succeeded.items() if len(pods) == GANG}
-        started = {(pod.job, pod.attempt) for pod, _, _ in self.ran.values()}
-        return {
-            job
-            for job, attempt in finished
-            if any(job == other and later > attempt for other, later in started)
-        }
-
-    def whole_at(self, job: str, attempt: int) -> float | None:
-        times = sorted(self.bound[job, attempt].values())
-        return times[GANG - 1] if len(times) >= GANG else None
+@dataclass
+class Outcome:
+    faults: Counter[str]
+    acts: Counter[str]
+    wrong: dict[str, list[str]]
 
 
 class Storm:
-    def __init__(self, fleet: Sandbox, controller: ControllerProcess, witness: Witness, seed: int) -> None:
-        self._fleet, self._controller, self._witness = fleet, controller, witness
-        self._random = random.Random(seed)
-        self.done: Counter[str] = Counter()
-        self.evidence: dict[tuple[str, int], float] = {}
-        self.outages: list[tuple[float, float]] = []
+    """Each fault and each act of the tenant's runs in a thread, so that they overlap."""
 
-    async def blow(self, faults: int) -> None:
-        while self.done.total() < faults:
-            await asyncio.sleep(self._random.uniform(0.5, 2.5))
-            (fault,) = self._random.choices(list(FAULTS), list(FAULTS.values()))
-            running = [
-                each
-                for each in self._witness.live.values()
-                if each[1].phase == "Running" and not each[1].deleting
-            ]
-            victim = self._random.choice(running) if running else None
-            began = time.time()
-            with suppress(ApiError, SandboxError):
-                if await asyncio.to_thread(getattr(self, fault), victim, running):
-                    self.done[fault] += 1
-            if fault not in ("evict", "lose_node"):
-                self.outages.append((began, time.time()))
+    def __init__(self, options: argparse.Namespace, seed: int) -> None:
+        self.faults, self.acts = Counter[str](), Counter[str]()
+        self.submitted: dict[str, float] = {}
+        self._options, self._seed = options, seed
+        self._begun = 0
+        """Faults, but for those that were skipped."""
 
-    def evict(self, victim, _running) -> bool:
-        if victim:
-            member, pod = victim
-            self.evidence.setdefault((pod.job, pod.attempt), time.time())
-            self._fleet.evict(member, NAMESPACE, pod.name)
-        return bool(victim)
+    async def run(self, fleet: Sandbox, faults: Faults, tenant: Tenant) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._blow(faults, group))
+            group.create_task(self._submit(fleet))
+            for number in range(_ACTS_AT_ONCE):
+                group.create_task(self._be_careless(tenant, Random(f"{self._seed} {number}")))
 
-    def lose_node(self, victim, running) -> bool:
-        if victim:
-            member, node = victim[0], victim[1].node
-            self._witness.lost_nodes.add(node)
-            self._fleet.kill_node(member, node)
-            for _, pod in running:
-                if pod.node == node:
-                    self.evidence.setdefault((pod.job, pod.attempt), time.time())
-            self._fleet.api(member).delete(NODE, node)
-            self._fleet.add_node(member, Node(f"{member}-new-{len(self._witness.lost_nodes)}", gpus=4))
-        return bool(victim)
+    @property
+    def _over(self) -> bool:
+        return self.faults.total() >= self._options.faults
 
-    def kill_controller(self, *_) -> bool:
-        self._controller.kill()
-        self._controller.start(**DEFAULT_TIMES)
-        return True
+    async def _blow(self, faults: Faults, group: asyncio.TaskGroup) -> None:
+        async def inflict(name: str, random: Random) -> None:
+            try:
+                await asyncio.to_thread(getattr(faults, name), random)
+                self.faults[name] += 1
+            except Skipped:
+                self._begun -= 1
 
-    def freeze_api_server(self, *_) -> bool:
-        cluster = self._random.choice(["hub", *self._fleet.members])
-        self._fleet.freeze(cluster)
-        time.sleep(self._random.uniform(1, 8))
-        self._fleet.thaw(cluster)
-        return True
+        random = Random(self._seed)
+        while not self._over:
+            due = self._begun + 1
+            if due <= self._options.faults and (name := self._choose(FAULTS, random)):
+                self._begun = due
+                group.create_task(inflict(name, Random(random.random())))
+            await asyncio.sleep(0.05)
+            if self._begun >= due:
+                await asyncio.sleep(random.uniform(*_PAUSE_SECONDS))
 
-    def restart_api_server(self, *_) -> bool:
-        self._fleet.restart(self._random.choice(["hub", *self._fleet.members]))
-        return True
+    async def _be_careless(self, tenant: Tenant, random: Random) -> None:
+        while not self._over and (name := self._choose(ACTS, random)):
+            await asyncio.to_thread(getattr(tenant, name), random)
+            self.acts[name] += 1
+
+    async def _submit(self, fleet: Sandbox) -> None:
+        """In step with the faults, so that there are jobs at every stage throughout."""
+        for number in range(jobs := self._options.jobs):
+            while number > _JOBS_AHEAD + jobs * self._begun / self._options.faults:
+                await asyncio.sleep(0.1)
+            job, began = team_job(number), time.time()
+            await asyncio.to_thread(chaos_jobs.submit, fleet.api(), job)
+            self.submitted[job["metadata"]["name"]] = began
+
+    def _choose(self, weights: dict[str, int], random: Random) -> str | None:
+        allowed = {name: weight for name, weight in weights.items() if name in self._options.only}
+        return random.choices(list(allowed), list(allowed.values()))[0] if allowed else None
 
 
-def make_job(number: int) -> dict:
-    name, volumes = f"job-{number}", [{"name": "settings", "configMap": {"name": "settings"}}]
-    behaviour = {"run-seconds": RUN_SECONDS, "shutdown-seconds": SHUTDOWN_SECONDS}
-    options = {
-        "gpus": 1,
-        "behaviour": behaviour,
-        "pod": {"volumes": volumes},
-        "gang_mode": "Check" if number % 5 == 0 else "Reserve",
-    }
-    job = [
-        batch(name, GANG, **options),
-        pytorch(name, GANG - 1, restart="Never", **options),
-        pytorch(name, GANG - 1, restart="OnFailure", **options),
-        tensorflow(name, GANG - 1, **options),
-    ][number % 4]
-    spec = job["spec"]
-    for holder in [spec] if "template" in spec else next(iter(spec.values())).values():
-        holder["template"]["metadata"]["labels"] = {"bench": name}
-    job["metadata"]["namespace"] = NAMESPACE
-    return job
-
-
-async def submit(fleet: Sandbox, jobs: int, storm: Storm, faults: int) -> dict[str, float]:
-    """In step with the faults, so that there are jobs at every stage throughout."""
-    submitted = {}
-    for number in range(jobs):
-        while number > 10 + jobs * storm.done.total() / faults:
-            await asyncio.sleep(0.1)
-        job = make_job(number)
-        while job["metadata"]["name"] not in submitted:
-            began = time.time()
-            with suppress(Unreachable):
-                with suppress(AlreadyExists):
-                    await asyncio.to_thread(fleet.api().create, job_resource(kind_of(job)), job)
-                submitted[job["metadata"]["name"]] = began
-        await asyncio.sleep(0.3)
-    return submitted
-
-
-async def until(condition, seconds: float) -> None:
+async def until(condition: Callable[[], object], seconds: float) -> None:
     deadline = time.time() + seconds
     while not await asyncio.to_thread(condition) and time.time() < deadline:
         await asyncio.sleep(1)
 
 
 def leftovers(fleet: Sandbox) -> list[str]:
+    hub = fleet.api()
     on_members = [
         f"{resource.kind} {item['metadata']['name']} on {member}"
         for member in fleet.members
@@ -199,78 +116,138 @@ def leftovers(fleet: Sandbox) -> list[str]:
         if resource.version == "v1"
         for item in fleet.api(member).list(resource, labels=names.OWNER)
     ]
-    return on_members + [f"Dispatch {item['metadata']['name']}" for item in fleet.api().list(DISPATCH)]
+    on_hub = [
+        f"{resource.kind} {item['metadata']['name']}"
+        for resource in (DISPATCH, resource_of(Query))
+        for item in hub.list(resource)
+    ]
+    charges = [
+        f"the queue {queue['metadata']['name']} is charged {used}"
+        for queue in hub.list(FLEET_QUEUE)
+        if (used := queue.get("status", {}).get("used"))
+    ]
+    return on_members + on_hub + charges
 
 
-def timings(witness: Witness, storm: Storm, submitted: dict[str, float]) -> tuple[list[float], list[float]]:
-    """First starts and failovers, but for those that an outage of the controller or an API server delayed."""
+def print_timings(witness: Witness, faults: Faults, submitted: dict[str, float]) -> None:
+    """First starts and failovers, but for those that an outage delayed."""
 
     def clear(began: float, ended: float | None) -> bool:
-        return ended is not None and not any(start < ended and began < end for start, end in storm.outages)
+        return ended is not None and not any(start < ended and began < end for start, end in faults.outages)
 
-    starts = [whole - at for job, at in submitted.items() if clear(at, whole := witness.whole_at(job, 1))]
-    failovers = []
-    for (job, attempt), at in storm.evidence.items():
-        if clear(at, whole := witness.whole_at(job, attempt + 1)):
-            failovers.append(whole - at - SHUTDOWN_SECONDS)
-    return starts, failovers
+    starts = [
+        whole - at for job, at in submitted.items() if clear(at, whole := witness.whole_at(job, 1, GANG))
+    ]
+    failovers = [
+        whole - at - SHUTDOWN_SECONDS
+        for (job, attempt), at in faults.evidence.items()
+        if job in submitted and clear(at, whole := witness.whole_at(job, attempt + 1, GANG))
+    ]
+    for what, times in (("First start", starts), ("Failover", failovers)):
+        if times:
+            print(f"{what}: {statistics.median(times) * 1000:.0f} ms, the median of {len(times)}")
 
 
-async def run(fleet: Sandbox, controller: ControllerProcess, jobs: int, faults: int, seed: int) -> bool:
-    hub, witness = fleet.api(), Witness()
-    storm = Storm(fleet, controller, witness, seed)
-    hub.create(CONFIGMAP, {"metadata": {"name": "settings", "namespace": NAMESPACE}, "data": {"rate": "1"}})
+async def run(
+    fleet: Sandbox, controller: ControllerProcess, options: argparse.Namespace, seed: int
+) -> Outcome:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+    hub, witness, storm = fleet.api(), Witness(), Storm(options, seed)
+    faults = Faults(fleet, controller, witness)
 
-    def statuses() -> list:
-        return [Dispatch.model_validate(item).status for item in hub.list(DISPATCH)]
+    def statuses() -> dict[str, DispatchStatus]:
+        listed = map(Dispatch.model_validate, hub.list(DISPATCH, TEAM))
+        return {each.spec.job.name: each.status for each in listed}
 
-    async with witness.watching(fleet):
-        submitted, _ = await asyncio.gather(submit(fleet, jobs, storm, faults), storm.blow(faults))
-        await until(lambda: sum(status.phase.finished for status in statuses()) == jobs, 300)
-        ended = statuses()
-        for resource in {job_resource(kind_of(make_job(number))) for number in range(4)}:
-            hub.timeout = 300
-            await asyncio.to_thread(hub.delete_all, resource, NAMESPACE, labels=None)
-        await until(lambda: not leftovers(fleet), 120)
+    def all_finished() -> bool:
+        return sum(each.phase.finished for each in statuses().values()) == options.jobs
 
-    wrong = {
-        "jobs lost": [status.reason for status in ended if status.phase != "Succeeded"]
-        + ["absent"] * (jobs - len(ended)),
-        "run again after finishing": witness.reruns(),
-        "overlaps outside a declared loss": witness.overlaps(),
-        "objects leaked": leftovers(fleet),
-    }
-    print(f"{jobs} jobs, {storm.done.total()} faults: {dict(storm.done)}")
+    async with watching(fleet, witness.cache):
+        await storm.run(fleet, faults, Tenant(fleet, witness))
+        await until(lambda: all_finished() or not controller.running, options.patience)
+        ended, hub.timeout = statuses(), 300
+        for resource in {address(team_job(number))[0] for number in range(4)}:
+            await asyncio.to_thread(hub.delete_all, resource, TEAM, labels=None)
+        await until(lambda: not leftovers(fleet) or not controller.running, options.patience / 3)
+    faults.note_exit()
+
     causes = Counter(
-        entry.cause for status in ended for entry in status.history if entry.event == "Disrupted"
+        entry.cause for each in ended.values() for entry in each.history if entry.event == "Disrupted"
     )
-    print(f"{causes.total()} failovers: {dict(causes)}")
-    for what, cases in wrong.items():
-        print(f"{len(cases)} {what}", *sorted(cases)[:10], sep="\n  ")
-    starts, failovers = timings(witness, storm, submitted)
-    start, failover = statistics.median(starts), statistics.median(failovers)
-    print(f"First start: {start * 1000:.0f} ms, the median of {len(starts)}")
-    print(f"Failover: {failover * 1000:.0f} ms, the median of {len(failovers)}")
-    print(f"That is {failover / start:.2f} times; at most 2: {'met' if failover <= 2 * start else 'MISSED'}")
-    return not any(wrong.values())
+    peaks = {queue: witness.peak(USERS[queue]) for queue in LIMITS}
+    print(f"{options.jobs} jobs had {causes.total()} failovers: {dict(causes)}")
+    print("Most GPUs held:", ", ".join(f"{q} {gpus(pods)} of {LIMITS[q]}" for q, pods in peaks.items()))
+    print_timings(
+        witness, faults, {job: at for job, at in storm.submitted.items() if not _waited(ended.get(job))}
+    )
+    wrong = {
+        "jobs lost": [f"{job}: {each.reason}" for job, each in ended.items() if each.phase != "Succeeded"]
+        + [f"{job}: absent" for job in storm.submitted.keys() - ended.keys()],
+        "run again after finishing": sorted(witness.reruns(TEAM, GANG)),
+        "overlaps outside a declared loss": sorted(witness.overlaps()),
+        "objects leaked": leftovers(fleet),
+        "queues over quota": [f"{q}: {holders(pods)}" for q, pods in peaks.items() if gpus(pods) > LIMITS[q]],
+        "exits of the controller": faults.exits,
+        "tracebacks": [line for line in controller.log.read_text().splitlines() if "Traceback" in line],
+    }
+    return Outcome(storm.faults, storm.acts, wrong)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=200)
-    parser.add_argument("--faults", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--log", type=argparse.FileType("w"), help="where to keep the controller's log")
-    options = parser.parse_args()
-    with joined_fleet(MEMBERS, direct=True) as fleet:
-        controller = ControllerProcess(fleet.kubeconfig(direct=True), fleet.folder).start(**DEFAULT_TIMES)
+def _waited(status: DispatchStatus | None) -> bool:
+    """For quota or for room, which says nothing of how fast a start is."""
+    return status is None or any(entry.event == "Waiting" for entry in status.history)
+
+
+def trial(options: argparse.Namespace, seed: int) -> Outcome:
+    with joined_fleet(MEMBERS, direct=False) as fleet:
+        chaos_jobs.prepare(fleet)
+        env = Release(options.release, fleet, fleet.folder).env if options.release else None
+        controller = ControllerProcess(fleet.kubeconfig(direct=True), fleet.folder)
         try:
-            sound = asyncio.run(run(fleet, controller, options.jobs, options.faults, options.seed))
+            return asyncio.run(run(fleet, controller.start(env=env, **DEFAULT_TIMES), options, seed))
         finally:
             controller.stop()
             if options.log:
                 options.log.write(controller.log.read_text())
-    sys.exit(0 if sound else 1)
+
+
+def report(outcomes: list[Outcome], seconds: float) -> None:
+    faults, acts = (sum((getattr(each, part) for each in outcomes), Counter()) for part in ("faults", "acts"))
+    print(f"{faults.total()} faults in {seconds:.0f} s: {dict(faults.most_common())}")
+    print(f"{acts.total()} acts of the careless tenant: {dict(acts.most_common())}")
+    for what in outcomes[0].wrong:
+        cases = [case[:2000] for each in outcomes for case in each.wrong[what]]
+        print(f"{len(cases)} {what}", *cases[:10], sep="\n  ", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100, help="for each seed")
+    parser.add_argument("--jobs", type=int, help="for each seed; by default, two for every three faults")
+    parser.add_argument("--seeds", "--seed", type=int, nargs="+", default=[1], help="each gets a new fleet")
+    kinds = [*FAULTS, *ACTS]
+    parser.add_argument(
+        "--only", nargs="+", choices=kinds, default=kinds, metavar="KIND", help=", ".join(kinds)
+    )
+    parser.add_argument("--release", metavar="COMMIT", help="run that commit's controller, and not today's")
+    parser.add_argument(
+        "--patience", type=float, default=300, help="seconds for the jobs to end after the faults"
+    )
+    parser.add_argument("--log", type=argparse.FileType("w"), help="where to keep the controller's log")
+    options = parser.parse_args()
+    if not FAULTS.keys() & options.only:
+        parser.error("--only must name at least one fault")
+    options.jobs = options.jobs or _JOBS_AHEAD + 2 * options.faults // 3
+    outcomes, began = [], time.monotonic()
+    for seed in options.seeds:
+        print(f"== Seed {seed}", flush=True)
+        started = time.monotonic()
+        outcomes.append(trial(options, seed))
+        report(outcomes[-1:], time.monotonic() - started)
+    if len(outcomes) > 1:
+        print(f"== All {len(outcomes)} seeds")
+        report(outcomes, time.monotonic() - began)
+    sys.exit(any(cases for each in outcomes for cases in each.wrong.values()))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import asyncio
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -71,6 +71,23 @@ def cpu_seconds(fleet: Sandbox) -> Counter[str]:
     return used
 
 
+@asynccontextmanager
+async def watching(fleet: Sandbox, cache_for: Callable[[str, Api], Cache]) -> AsyncIterator[None]:
+    """Runs a cache for each member, over a connection that no cut affects."""
+    apis = {name: await Api.from_environment(fleet.kubeconfig(name, direct=True)) for name in fleet.members}
+    caches = [cache_for(name, api) for name, api in apis.items()]
+    tasks = [asyncio.create_task(cache.run()) for cache in caches]
+    try:
+        for cache in caches:
+            await cache.synced.wait()
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        for api in apis.values():
+            await api.close()
+
+
 class Sighting(NamedTuple):
     uid: str
     name: str
@@ -91,22 +108,8 @@ class Pods:
         """When each pod of each job and attempt was seen with a node."""
         self._changed = asyncio.Event()
 
-    @asynccontextmanager
-    async def watching(self, fleet: Sandbox) -> AsyncIterator[None]:
-        apis = {
-            name: await Api.from_environment(fleet.kubeconfig(name, direct=True)) for name in fleet.members
-        }
-        caches = [self._cache(name, api) for name, api in apis.items()]
-        tasks = [asyncio.create_task(cache.run()) for cache in caches]
-        try:
-            for cache in caches:
-                await cache.synced.wait()
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            for api in apis.values():
-                await api.close()
+    def watching(self, fleet: Sandbox) -> AbstractAsyncContextManager[None]:
+        return watching(fleet, self._cache)
 
     async def all_bound(self, job: str, size: int) -> float:
         """When the last pod of its first attempt was bound."""

@@ -1,0 +1,185 @@
+"""What goes wrong on the admin's side and the members'. Faults overlap, and each mends itself in seconds.
+
+No outage lasts for `cluster-loss-seconds`, so no member is ever declared lost, and only a lost node excuses
+two attempts at once.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from random import Random
+
+from benchmarks.chaos_jobs import LOCAL, NODE_GPUS, address, insist, nested, submit, witnessed
+from benchmarks.chaos_witness import Witness
+from benchmarks.stage import DEFAULT_TIMES
+from dispatcher.client.hub import Hub
+from dispatcher.controllers.resources import MEMBER_CLUSTER
+from dispatcher.kube.errors import ApiError
+from dispatcher.kube.resource import CLUSTER_ROLE, NODE, POD
+from dispatcher.sandbox import Node, Sandbox
+from tests.dispatching import ControllerProcess
+from tests.jobs import pytorch, template
+
+FAULTS = {
+    "evict": 40,
+    "lose_node": 14,
+    "hostile_object_on_member": 10,
+    "cut_member": 6,
+    "take_right": 6,
+    "freeze_api_server": 6,
+    "duplicate_member": 6,
+    "reapply_member": 5,
+    "kill_controller": 5,
+    "restart_api_server": 2,
+}
+"""With their weights."""
+
+_RIGHTS = ("pods", "pods/status", "jobs", "pytorchjobs", "tfjobs", "configmaps", "events", "priorityclasses")
+
+
+class Skipped(Exception):
+    """There is nothing to do it to just now."""
+
+
+class Faults:
+    def __init__(self, fleet: Sandbox, controller: ControllerProcess, witness: Witness) -> None:
+        self.evidence: dict[tuple[str, int], float] = {}
+        """When each job and attempt lost a pod."""
+        self.outages: list[tuple[float, float]] = []
+        self.exits: list[str] = []
+        self._fleet, self._controller, self._witness = fleet, controller, witness
+        self._role = f"fleet-dispatcher-hub-{Hub(fleet.kubeconfig(direct=True)).identity()}"
+        self._busy: set[str] = set()
+        self._lock = threading.Lock()
+
+    def evict(self, random: Random) -> None:
+        pod = self._victim(random)
+        try:
+            began = time.time()
+            self._fleet.evict(pod.member, pod.namespace, pod.name)
+        except ApiError:
+            raise Skipped from None
+        self.evidence.setdefault((pod.job, pod.attempt), began)
+
+    def lose_node(self, random: Random) -> None:
+        victim = self._victim(random)
+        member, node, api = victim.member, victim.node, self._fleet.api(victim.member)
+        with self._lock:
+            if node in self._busy:
+                raise Skipped
+            self._busy.add(node)
+        marked = insist(api.patch, NODE, node, None, {"metadata": {"annotations": {"lost": "true"}}})
+        self._witness.lost_nodes[node] = version = int(marked["metadata"]["resourceVersion"])
+        insist(self._fleet.kill_node, member, node)
+        for pod in self._witness.running():
+            if pod.node == node:
+                self.evidence.setdefault((pod.job, pod.attempt), time.time())
+        insist(api.delete, NODE, node)
+        insist(self._fleet.add_node, member, Node(f"{member}-new-{version}", gpus=NODE_GPUS))
+
+    def hostile_object_on_member(self, random: Random) -> None:
+        api, name = self._fleet.api(self._member(random)), f"local-{random.getrandbits(32):x}"
+        job = witnessed(pytorch(name), LOCAL)
+        job["spec"] |= {"runPolicy": {"suspend": True}, "extra": nested(random.choice((150, 250)))}
+        submit(api, job)
+        pod = template("main", gpus=2**62)
+        pod["metadata"] |= {"name": name, "namespace": LOCAL}
+        pod["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "1e40", "memory": "9e99"}
+        insist(api.create, POD, pod)
+        time.sleep(random.uniform(2, 8))
+        insist(api.delete, *address(job))
+        insist(api.delete, POD, name, LOCAL)
+
+    def cut_member(self, random: Random) -> None:
+        with self._outage(f"the way to {(member := self._member(random))}"):
+            self._fleet.cut(member, refuse=random.random() < 0.5)
+            time.sleep(random.uniform(1, 8))
+            self._fleet.restore(member)
+
+    def take_right(self, random: Random) -> None:
+        member, right = self._member(random), random.choice(_RIGHTS)
+        api = self._fleet.api(member)
+        with self._outage(f"the rights on {member}"):
+            rules = insist(api.get, CLUSTER_ROLE, self._role)["rules"]
+            fewer = [
+                rule | {"resources": kept}
+                for rule in rules
+                if (kept := [each for each in rule["resources"] if each != right])
+            ]
+            insist(api.patch, CLUSTER_ROLE, self._role, None, {"rules": fewer})
+            time.sleep(random.uniform(1, 5))
+            insist(api.patch, CLUSTER_ROLE, self._role, None, {"rules": rules})
+
+    def reapply_member(self, random: Random) -> None:
+        """As a GitOps prune and the sync after it would."""
+        hub, member = self._fleet.api(), self._member(random)
+        with self._outage(f"the record of {member}"):
+            record = self._record(member)
+            insist(hub.delete, MEMBER_CLUSTER, member)
+            time.sleep(random.uniform(0.5, 3))
+            insist(hub.create, MEMBER_CLUSTER, record)
+
+    def duplicate_member(self, random: Random) -> None:
+        hub, member = self._fleet.api(), self._member(random)
+        with self._holding(f"the record of {member}"):
+            name = f"{member}-again"
+            insist(
+                hub.create, MEMBER_CLUSTER, {"metadata": {"name": name}, "spec": self._record(member)["spec"]}
+            )
+            time.sleep(random.uniform(1, 5))
+            insist(hub.delete, MEMBER_CLUSTER, name)
+
+    def kill_controller(self, _: Random) -> None:
+        # It rightly refuses to start while the hub doesn't answer.
+        with self._outage("hub"):
+            self.note_exit()
+            self._controller.kill()
+            self._controller.start(env=self._controller.arguments[1], **DEFAULT_TIMES)
+
+    def freeze_api_server(self, random: Random) -> None:
+        with self._outage(cluster := random.choice(["hub", *self._fleet.members])):
+            self._fleet.freeze(cluster)
+            time.sleep(random.uniform(1, 6))
+            self._fleet.thaw(cluster)
+
+    def restart_api_server(self, random: Random) -> None:
+        with self._outage(cluster := random.choice(["hub", *self._fleet.members])):
+            self._fleet.restart(cluster)
+
+    def note_exit(self) -> None:
+        if not self._controller.running:
+            self.exits.append(f"with code {self._controller.process.returncode}")
+
+    def _member(self, random: Random) -> str:
+        return random.choice(list(self._fleet.members))
+
+    def _victim(self, random: Random):
+        pods = [pod for pod in self._witness.running() if not self._busy & {pod.member, pod.node}]
+        if not pods:
+            raise Skipped
+        return random.choice(pods)
+
+    def _record(self, member: str) -> dict:
+        found = insist(self._fleet.api().get, MEMBER_CLUSTER, member)
+        metadata = {key: found["metadata"][key] for key in ("name", "labels", "annotations")}
+        return {"metadata": metadata, "spec": found["spec"]}
+
+    @contextmanager
+    def _holding(self, part: str) -> Iterator[None]:
+        """Each part has one fault at a time, or the first to end would mend the other too."""
+        with self._lock:
+            if part in self._busy:
+                raise Skipped
+            self._busy.add(part)
+        try:
+            yield
+        finally:
+            self._busy.remove(part)
+
+    @contextmanager
+    def _outage(self, part: str) -> Iterator[None]:
+        with self._holding(part):
+            began = time.time()
+            yield
+            self.outages.append((began, time.time()))
