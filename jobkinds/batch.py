@@ -71,6 +71,7 @@ class BatchJob(JobKind):
             expired=said.get("reason") == "DeadlineExceeded",
             cleans_up=True,
             hides_crash=dig(str, job, "spec", "template", "spec", "restartPolicy") == "OnFailure",
+            pods_left=_pods_left(job),
         )
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
@@ -138,6 +139,16 @@ def _conditions(previous: Json, copy_status: Json | None, verdict: Outcome) -> l
         message = verdict.message or dig(str, said, "message")
         conditions += [condition(name, True, reason, message) for name in _ENDINGS[verdict.state]]
     return conditions
+
+
+def _pods_left(job: Json) -> int | None:
+    status = dig(dict, job, "status")
+    succeeded = dig(int, status, "succeeded")
+    if not (completions := dig(int, job, "spec", "completions")):
+        return 0 if succeeded else None  # A work queue gets no new pod once one has succeeded.
+    spans = re.findall(r"(\d{1,10})(?:-(\d{1,10}))?", dig(str, status, "failedIndexes"))
+    given_up = sum(int(last or first) - int(first) + 1 for first, last in spans)
+    return max(0, completions - succeeded - given_up)
 
 
 def _finished(status: Json | None, result: str) -> int:

@@ -33,6 +33,8 @@ class Outcome:
     """The operator deletes a failed job's surviving pods, so their absence proves nothing."""
     hides_crash: bool = False
     """It may delete the pod that crashed too, or fail before it has created any."""
+    pods_left: int | None = None
+    """How many more pods must succeed, where the job says. It runs no more than that at once."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

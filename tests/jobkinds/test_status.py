@@ -113,3 +113,17 @@ def test_a_job_that_ends_counts_the_pods_that_its_controller_had_yet_to():
 
 def test_a_job_that_only_waits_needs_no_status():
     assert mirrored(batch(), [(None, Outcome(State.PENDING))]) == [{}]
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "left"),
+    [
+        ({"completions": 10}, {}, 10),
+        ({"completions": 10}, {"succeeded": 4, "failed": 3}, 6),
+        ({"completions": 10}, {"succeeded": 4, "failedIndexes": "1,5-7"}, 2),
+        ({"parallelism": 3}, {}, None),
+        ({"parallelism": 3}, {"succeeded": 1}, 0),
+    ],
+)
+def test_how_many_pods_a_job_has_left_to_run(spec, status, left):
+    assert outcome(batch(**spec), status).pods_left == left
