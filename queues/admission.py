@@ -3,16 +3,17 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from jobkinds.resources import Resources
 from queues import reasons
 from queues.answers import Blocked, Offer
 from queues.backfill import Contender, node_scope
 from queues.claims import Claim
 from queues.contest import RETRY, Contest
+from queues.failures import Failures
 from queues.fairness import turns
+from queues.growth import Granted, Growth
 from queues.ledger import Ledger
 from queues.lines import Line, Lines, Tier
-from queues.model import Obstacle, Planner, Preempt, Request, Start, Tenant, Verdict
+from queues.model import Failed, FurtherPod, Obstacle, Planner, Preempt, Request, Start, Tenant, Verdict
 from queues.room import Room
 from queues.spec import QueueSpec
 from queues.telling import Teller
@@ -29,7 +30,9 @@ class Admission:
         self.ledger = Ledger(planner)
         self.lines = Lines()
         self.room = Room(planner, self.ledger)
-        self._contest = Contest(self.ledger, self.lines, self.room)
+        self._failures = Failures()
+        self._contest = Contest(self.ledger, self.lines, self.room, self._failures)
+        self._growth = Growth(planner, self.ledger, self.room)
         self.claims, self.backfill = self._contest.claims, self._contest.backfill
         self._teller = Teller()
         self._changed: set[str] = set()
@@ -68,8 +71,10 @@ class Admission:
         new = self.ledger.open(tenant)
         if old and (old.queue.name != new.queue.name or not old.charge.fits_in(new.charge)):
             self._quota_freed(old.queue)
-        if not old or not old.confirmed or (old.charge, old.tenant.stopping) != (new.charge, tenant.stopping):
+        if not old or not old.confirmed or (old.charge, old.tenant.leaving) != (new.charge, tenant.leaving):
             self._retry_due = True
+        if not tenant.leaving and (not old or old.tenant.leaving):
+            self._contest.stays(tenant.key)
         if tenant.key in self.lines.jobs and (not old or old.tenant.preempted_by != tenant.preempted_by):
             self._refile(self.lines.jobs[tenant.key])
 
@@ -90,17 +95,16 @@ class Admission:
             self.room.nodes.forget(line.head)
             self.lines.wake(line)
 
-    def grant(self, key: str, extra: Resources) -> bool:
-        """Let a running job grow, and charge it, unless that passes a limit or takes claimed quota."""
-        account = self.ledger.accounts.get(key)
+    def grant(self, pod: FurtherPod) -> Granted | Obstacle:
+        """Let a pod of a job start, and charge it, if it has room and passes no limit or claim."""
+        account = self.ledger.accounts.get(pod.key)
         if account is None or account.tenant.stopping:
-            return False
-        grown = replace(account.tenant, usage=account.tenant.usage + extra)
-        charge = self.ledger.charge(account.queue, grown.usage, grown.spot)
-        if self.room.excess(key, account.queue, charge, list(self.claims.near(account.queue))):
-            return False
-        self.hold(grown)
-        return True
+            return reasons.NOT_HOLDING
+        before = account.charge
+        answer = self._growth.grant(account, pod, list(self.claims.near(account.queue)))
+        if not before.fits_in(account.charge):
+            self._quota_freed(account.queue)
+        return answer
 
     @property
     def pending(self) -> bool:
@@ -117,10 +121,13 @@ class Admission:
         """Wake the lines that events could help, and serve them in fair order, up to `budget` times."""
         self._take_in_changes(now)
         self._contest.restore(now)
+        self._set_failures_aside()
         while self.lines.awake and budget > 0:
             self.lines.stirred = False
             for line in turns(self.lines.awake, self.ledger, self.backfill.capacity, now):
-                self._serve(line, now)
+                with self._failures.of(line.head.key):
+                    self._serve(line, now)
+                self._set_failures_aside()
                 budget = 0 if enough() else budget - 1
                 if self.lines.stirred or budget <= 0:
                     break
@@ -128,6 +135,8 @@ class Admission:
         return verdicts
 
     def barred(self, job: Request, queue: Queue) -> Obstacle | None:
+        if job.problem:
+            return job.problem
         if held := self.ledger.accounts.get(job.key):
             return reasons.STOPPING if held.tenant.preempted_by else None
         if not queue.usable:
@@ -151,7 +160,7 @@ class Admission:
         if barred := self.barred(job, queue):
             return self._give_up(line, (barred,), [])
         if first := self.first_in_strict_order(line, job, queue):
-            self._park(line, (reasons.in_strict_order(queue, first),), [("order", queue.name)])
+            self._park(line, (reasons.in_strict_order(queue, first, job.namespace),), [("order", queue.name)])
             return self._contest.drop(job.key)
         who = Contender(job, line.order(), queue)
         claims = self.backfill.binding(who)
@@ -170,18 +179,21 @@ class Admission:
         return self._contend(line, who, claims, answer, now)
 
     def _contend(self, line: Line, who: Contender, claims: list[Claim], blocked: Blocked, now: float) -> None:
-        job, events = who.job, blocked.events()
+        job, events, reader = who.job, blocked.events(), who.job.namespace
         if blocked.permanent:
-            return self._give_up(line, reasons.explain(blocked, None), events)
+            return self._give_up(line, reasons.explain(blocked, None, reader), events)
         if line.tier is Tier.REPLACING:
-            return self._park(line, reasons.explain(blocked, None), events)
+            return self._park(line, reasons.explain(blocked, None, reader), events)
         own = self.claims.by_key.get(job.key)
         if own and own.preempting:
-            return self._park(line, (reasons.awaiting_victims(own.blockers),), [*events, own.scope])
+            if leaving := own.blockers & self.ledger.stopping.keys():
+                return self._park(line, (reasons.awaiting_victims(leaving),), [*events, own.scope, RETRY])
+            # Its victims have gone, and it is blocked all the same.
+            return self._contest.drop(job.key)
         victims = self._contest.preempt(who, claims, events, now)
         if victims is not None:
             for victim in victims:
-                message = reasons.preempted(job, victim.queue, victim.tenant.priority)
+                message = reasons.preempted(job, victim.tenant)
                 self._verdicts.append(Preempt(victim.key, job.key, message))
                 self.hold(replace(victim.tenant, stopping=True, preempted_by=job.key))
             return self._disturbed.update(victim.member for victim in victims if victim.member)
@@ -189,8 +201,8 @@ class Admission:
         if self.lines.line_of[job.key] is not line:
             return None
         ahead = self.claims.by_scope.get(node_scope(job)) if blocked.refusal else None
-        rest = reasons.explain(blocked, ahead)
-        first = reasons.explain(blocked, None) if ahead and ahead.job.key == job.key else rest
+        rest = reasons.explain(blocked, ahead, reader)
+        first = reasons.explain(blocked, None, reader) if ahead and ahead.job.key == job.key else rest
         roused, refusal = line.roused, blocked.plain_refusal
         self._park(line, first, events, rest=rest, refusal=refusal)
         return self.lines.lull(blocked.event, refusal) if roused and refusal else None
@@ -199,13 +211,24 @@ class Admission:
         if offer.spot:
             self.planner.book(job, offer.spot)
         usage = offer.spot.requests if offer.spot else job.requests
+        tenant = Tenant(
+            job.key, job.queue, job.namespace, job.priority, now, usage, offer.spot, job.expected_seconds
+        )
+        if (old := self.ledger.accounts.get(job.key)) and old.tenant.spot:
+            tenant = replace(old.tenant, replacement=offer.spot, stopping=False)
         self.unwant(job.key)
-        self.hold(Tenant(job.key, job.queue, job.priority, now, usage, offer.spot, job.expected_seconds))
+        self.hold(tenant)
+        self._verdicts.append(Start(job.key, offer.spot))
         account = self.ledger.accounts[job.key]
         account.confirmed = False
-        if self._contest.started(account, now) and account.member:
-            self._disturbed.add(account.member)
-        self._verdicts.append(Start(job.key, offer.spot))
+        if self._contest.started(account, offer.spot, now) and offer.spot:
+            self._disturbed.add(offer.spot.member)
+
+    def _set_failures_aside(self) -> None:
+        for key, error in self._failures.take().items():
+            self._verdicts.append(Failed(key, error))
+            if job := self.lines.jobs.get(key):
+                self.want(set_aside(job, error))
 
     def _give_up(self, line: Line, why: tuple[Obstacle, ...], events: list[Hashable]) -> None:
         self._park(line, why, events, hopeless=True)
@@ -242,7 +265,9 @@ class Admission:
             disturbed, self._disturbed, self._changed = self._disturbed, set(), set()
             if disturbed and (capacity := self.planner.capacity()) != self.backfill.capacity:
                 self.backfill.capacity = capacity
-            self.ledger.relabel(changed)
+            for account in self.ledger.relabelled(disturbed):
+                self.hold(account.tenant)
+                self.ledger.accounts[account.key].confirmed = account.confirmed
             for event in self.room.nodes.changed(changed, self.lines.sleepers):
                 self.lines.rouse(event)
             self._contest.renew(changed, disturbed, now)
@@ -267,6 +292,11 @@ class Admission:
         self._retry_due = True
         for level in queue.path:
             self.lines.announce(("quota", level.name))
+
+
+def set_aside(job: Request, error: Exception) -> Request:
+    """It waits in a line of its own, and in nobody's way, until it is wanted afresh."""
+    return replace(job, apart=True, problem=reasons.failed(error))
 
 
 def _by_age_alone(specs: Iterable[QueueSpec]) -> set[str]:

@@ -7,9 +7,11 @@ from dataclasses import replace
 from queues.answers import Blocked, Offer
 from queues.backfill import Backfill, Contender, node_scope, quota_scope
 from queues.claims import Claim, Claims
+from queues.failures import Failures
 from queues.fairness import PATIENCE_SECONDS
 from queues.ledger import Account, Ledger
 from queues.lines import Lines
+from queues.model import Spot
 from queues.room import Room
 from queues.tree import SEVERAL_NODES, size_of
 from queues.victims import Hunt
@@ -23,8 +25,8 @@ _RIPE = "ripe"
 
 
 class Contest:
-    def __init__(self, ledger: Ledger, lines: Lines, room: Room) -> None:
-        self._ledger, self._lines, self._room = ledger, lines, room
+    def __init__(self, ledger: Ledger, lines: Lines, room: Room, failures: Failures) -> None:
+        self._ledger, self._lines, self._room, self._failures = ledger, lines, room, failures
         self.claims = Claims()
         self.backfill = Backfill(ledger, room, self.claims)
         self._displaced: set[str] = set()
@@ -117,16 +119,23 @@ class Contest:
             if claim.alone:
                 self._lines.refile(key, alone=False)
 
+    def stays(self, key: str) -> None:
+        """A job that was leaving isn't after all, so those that counted on its room must look again."""
+        for claim in [each for each in self.claims.by_key.values() if each.preempting]:
+            if key in claim.blockers:
+                self.drop(claim.job.key)
+
     def _replace(self, old: Claim, new: Claim) -> None:
         self.claims.drop(old)
         self.claims.add(new)
         self._lines.announce(old.scope)
 
-    def started(self, account: Account, now: float) -> bool:
+    def started(self, account: Account, spot: Spot | None, now: float) -> bool:
         """Note a job that passed claims. Returns whether it may have spoilt one."""
         intrudes = False
         for claim in self.claims.near(account.queue):
-            near = account.touches(claim.spot) if claim.spot else claim.levels[-1] in account.queue.path
+            on_its_nodes = spot and claim.spot and spot.overlaps(claim.spot)
+            near = on_its_nodes if claim.spot else claim.levels[-1] in account.queue.path
             end = account.tenant.ends(now)
             if near and end is not None and end <= claim.not_before(self._ledger, now):
                 claim.blockers.add(account.key)
@@ -141,7 +150,9 @@ class Contest:
         """
         self._displaced.clear()
         for claim in list(self.claims.on_nodes.values()):
-            renewed = self.backfill.renewed(claim, changed, disturbed, now)
+            renewed = None
+            with self._failures.of(claim.job.key):
+                renewed = self.backfill.renewed(claim, changed, disturbed, now)
             assert claim.spot
             if renewed is None or renewed.spot is None:
                 self.drop(claim.job.key)
@@ -168,9 +179,12 @@ class Contest:
             job = self._lines.jobs[key]
             who = Contender(job, line.order(job), self._ledger.queue(job.queue))
             promised = [claim for claim in self.claims.on_nodes.values() if claim.preempting]
-            offer = self._room.offer(job, who.queue, promised, stopping)
-            if isinstance(offer, Offer) and offer.spot and not line.hopeless and who.queue.usable:
-                self._promise(who, offer, {a.key for a in stopping if a.tenant.preempted_by == key}, now)
+            if line.hopeless or job.problem or not who.queue.usable:
+                continue
+            with self._failures.of(key):
+                offer = self._room.offer(job, who.queue, promised, stopping)
+                if isinstance(offer, Offer) and offer.spot:
+                    self._promise(who, offer, {a.key for a in stopping if a.tenant.preempted_by == key}, now)
 
     def _promise(self, who: Contender, offer: Offer, victims: set[str], now: float) -> None:
         """Keep the victims' room for the job alone. It leaves its line, whose next job may preempt too."""

@@ -77,12 +77,16 @@ def compile_queues(
     return KubeQueues(tuple(specs.values()), routes)
 
 
+def is_dequeued(unit: Json) -> bool:
+    return _map(unit.get("status")).get("phase") in ("Dequeued", "Running", "SchedReady", "SchedSucceed")
+
+
 def read_unit(manifest: Json, priority_classes: Mapping[str, int] | None = None) -> Unit:
     """Raises ValueError, naming the field."""
     spec, namespace = _map(manifest.get("spec")), _meta(manifest, "namespace")
     consumer = _map(spec.get("consumerRef"))
     phase = _map(manifest.get("status")).get("phase")
-    holding = phase in ("Dequeued", "Running", "SchedReady", "SchedSucceed")
+    holding = is_dequeued(manifest)
     return Unit(
         namespace=namespace,
         name=_meta(manifest, "name"),

@@ -1,6 +1,7 @@
 """Asks the planner where jobs fit now, and remembers its refusals until the members' room changes."""
 
 from collections.abc import Collection, Container, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from queues.answers import Blocked, codes_of, is_permanent, is_personal
@@ -50,7 +51,9 @@ class Lookout:
         for key, question in list(self._questions.items()):
             old = [question.refusal.pop(member, ()) for member in members]
             if question in awaited:
-                self._ask(question, members)
+                # Its lines then wake and ask for themselves, so the error lands on the job that causes it.
+                with suppress(Exception):
+                    self._ask(question, members)
                 new = [question.refusal.get(member, ()) for member in members]
                 if len(question.refusal) < len(self.members) or codes_of(new) != codes_of(old):
                     news.append(question)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jobkinds.resources import Resources
 from queues.spec import Flavor
@@ -24,7 +24,7 @@ class Request:
     shape: Hashable | None
     """Equal for jobs that fit in the same places. None for one that needs quota and no nodes."""
     name: str = "another job"
-    """As others are told of it."""
+    """As its own namespace is told of it."""
     hardware: Hashable = None
     """Equal for jobs that compete for the same nodes."""
     expected_seconds: float | None = None
@@ -37,9 +37,20 @@ class Request:
     apart: bool = field(default=False, compare=False)
     """It was refused for a reason of its own, so it no longer stands for others of its shape."""
 
+    problem: Obstacle | None = None
+    """Why it is set aside."""
+
     @property
     def likeness(self) -> Hashable:
         return (self.shape, self.key) if self.apart else self.shape
+
+
+class Unplaced(NamedTuple):
+    """Pods whose nodes aren't known yet."""
+
+    requests: Resources
+    may_use: Callable[[Mapping[str, str]], bool]
+    """Whether they could land on a node that has these labels."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +64,7 @@ class Spot:
     """The planner's own description."""
     last_resort: bool = False
     """It needs new nodes, or other tenants' pods evicted."""
+    unplaced: tuple[Unplaced, ...] = ()
 
     def overlaps(self, other: Spot) -> bool:
         return self.member == other.member and not self.nodes.keys().isdisjoint(other.nodes)
@@ -64,6 +76,7 @@ class Tenant:
 
     key: str
     queue: str
+    namespace: str
     priority: int
     started: float
     usage: Resources
@@ -72,14 +85,38 @@ class Tenant:
     expected_seconds: float | None = None
     stopping: bool = False
     preempted_by: str | None = None
+    replacement: Spot | None = None
+    """Where its next attempt goes."""
+    out_of_reach: bool = False
+    """Its member doesn't answer."""
+
+    @property
+    def leaving(self) -> bool:
+        """Whether others may count on its room."""
+        return self.stopping and (self.preempted_by is not None or not self.out_of_reach)
 
     def ends(self, now: float) -> float | None:
         """When it should be gone. A job that has outrun its estimate has none."""
         if self.stopping:
-            return now
+            return now if self.leaving else None
         if self.expected_seconds is None or self.started + self.expected_seconds < now:
             return None
         return self.started + self.expected_seconds
+
+
+@dataclass(frozen=True, slots=True)
+class FurtherPod:
+    """One pod of a job that holds quota, waiting to be let through to the member's scheduler."""
+
+    key: str
+    member: str
+    requests: Resources
+    vacancy: Spot | None
+    """What the job is already charged for it. None if the job is growing."""
+    booked: bool
+    """The vacancy's room is booked for it too."""
+    demand: Any = None
+    """The planner's own description."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +158,11 @@ class Planner(Protocol):
     ) -> Spot | Refusal:
         """Where the job would go if some tenants were gone and some spots taken. Changes nothing."""
 
+    def fit_pod(
+        self, pod: FurtherPod, *, taken: Collection[Spot] = (), avoid: Collection[Flavor] = ()
+    ) -> Spot | None:
+        """Where the pod could go without evicting any job of ours. Changes nothing."""
+
     def book(self, job: Request, spot: Spot) -> None: ...
 
 
@@ -143,4 +185,12 @@ class Preempt:
     message: str
 
 
-Verdict = Start | Delay | Preempt
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """The work for this job raised. If it waits, it is set aside until it is wanted afresh."""
+
+    key: str
+    error: Exception
+
+
+Verdict = Start | Delay | Preempt | Failed

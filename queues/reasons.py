@@ -4,13 +4,30 @@ from collections.abc import Collection, Hashable
 
 from queues.answers import Blocked, Excess
 from queues.claims import Claim
-from queues.model import Obstacle, Request
+from queues.model import Obstacle, Request, Tenant
 from queues.tree import JOBS, Queue
 
 BEHIND_CLAIM = "BehindClaim"
+PLANNING_FAILED = "PlanningFailed"
 NO_MEMBERS = Obstacle("NoMembers", "the fleet has no member clusters", "add one with `dispatcher join`")
 STOPPING = Obstacle("Preempted", "it was preempted, and queues again once its pods have stopped")
+NOT_HOLDING = Obstacle("Stopping", "because the job is being stopped")
+POD_FAILED = Obstacle(PLANNING_FAILED, "because the controller failed while planning them")
 ITS_TURN = Obstacle("Pending", "there is room for it, and it starts in its turn")
+
+
+def failed(error: Exception) -> Obstacle:
+    """The error's own words stay in the log, since they may be about anybody's objects."""
+    return Obstacle(
+        PLANNING_FAILED,
+        f"the controller failed while planning it ({type(error).__name__})",
+        "it is tried again shortly, and when it is edited; an admin finds the cause in the controller's log",
+    )
+
+
+def title(job: Request, reader: str | None) -> str:
+    """What the namespace `reader` may know of a job. None is a reader who may see every namespace."""
+    return job.name if reader in (None, job.namespace) else f"a job of queue {job.queue}"
 
 
 def namespace_not_allowed(job: Request) -> Obstacle:
@@ -22,10 +39,10 @@ def namespace_not_allowed(job: Request) -> Obstacle:
     )
 
 
-def in_strict_order(queue: Queue, first: Request) -> Obstacle:
+def in_strict_order(queue: Queue, first: Request, reader: str | None) -> Obstacle:
     return Obstacle(
         "StrictOrder",
-        f"queue {queue.name} starts jobs strictly in order, and {first.name} is first",
+        f"queue {queue.name} starts jobs strictly in order, and {title(first, reader)} is first",
         "wait, or give it a higher priority",
     )
 
@@ -39,17 +56,17 @@ def awaiting_victims(victims: Collection[str]) -> Obstacle:
     )
 
 
-def behind(claim: Claim) -> Obstacle:
+def behind(claim: Claim, reader: str | None) -> Obstacle:
     kept = f"room on {claim.spot.member}" if claim.spot else f"quota in queue {claim.levels[-1].name}"
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
     return Obstacle(
         BEHIND_CLAIM,
-        f"{kept} is kept for {claim.job.name}, which is ahead",
+        f"{kept} is kept for {title(claim.job, reader)}, which is ahead",
         "" if claim.preempting else remedy,
     )
 
 
-def over_limit(excess: Excess) -> Obstacle:
+def over_limit(excess: Excess, reader: str | None) -> Obstacle:
     level, resource = excess.level, excess.resource
     numbers = {
         "needed": excess.charge[resource],
@@ -67,20 +84,28 @@ def over_limit(excess: Excess) -> Obstacle:
         message = f"it needs {needed} {resource}, and queue {level.name} uses {used} of its limit of {limit}"
         remedy = "wait for the queue's jobs to end, or raise its spec.limit"
     if excess.claim:
-        message += f", with the rest kept for {excess.claim.job.name}, which is ahead"
+        message += f", with the rest kept for {title(excess.claim.job, reader)}, which is ahead"
     code = "ExceedsLimit" if excess.permanent else "QuotaExhausted"
     return Obstacle(code, message, remedy, permanent=excess.permanent, numbers=numbers)
 
 
-def explain(blocked: Blocked, ahead: Claim | None) -> tuple[Obstacle, ...]:
+def pods_over_limit(excess: Excess) -> Obstacle:
+    return Obstacle("QuotaExhausted", f"for {excess.resource} within the limit of queue {excess.level.name}")
+
+
+def pods_without_room(member: str) -> Obstacle:
+    return Obstacle("NoRoom", f"for room on {member}")
+
+
+def explain(blocked: Blocked, ahead: Claim | None, reader: str | None) -> tuple[Obstacle, ...]:
     """`ahead` is the claim that is first in line for the same hardware."""
-    reasons = [over_limit(excess) for excess in blocked.excesses]
+    reasons = [over_limit(excess, reader) for excess in blocked.excesses]
     if blocked.refusal is not None:
         members = [reason for each in blocked.refusal.values() for reason in each] or [NO_MEMBERS]
         # With some flavors ruled out by their limits, that the rest will never do is no news.
         reasons += [reason for reason in members if not (blocked.excesses and reason.permanent)]
     if claim := (blocked.claims[0] if blocked.claims else ahead):
-        reasons.append(behind(claim))
+        reasons.append(behind(claim, reader))
     return tuple(reasons)
 
 
@@ -90,9 +115,8 @@ def kind_of(reasons: Collection[Obstacle]) -> Hashable:
     return BEHIND_CLAIM if (BEHIND_CLAIM, False) in kinds else kinds
 
 
-def preempted(by: Request, victim_queue: Queue, victim_priority: int) -> str:
-    if victim_queue.name == by.queue:
-        return f"preempted by {by.name}, whose priority is higher ({by.priority} against {victim_priority})"
-    return (
-        f"preempted by {by.name}: queue {by.queue} takes back the guarantee that {victim_queue.name} borrowed"
-    )
+def preempted(by: Request, victim: Tenant) -> str:
+    who = title(by, victim.namespace)
+    if victim.queue == by.queue:
+        return f"preempted by {who}, whose priority is higher ({by.priority} against {victim.priority})"
+    return f"preempted by {who}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"

@@ -29,16 +29,18 @@ class Room:
         claims: Collection[Claim] = (),
         gone: Collection[Account] = (),
     ) -> Excess | None:
-        """The limit that the job would pass. What it holds, it may keep even if the limit has fallen."""
+        """The limit that the job would pass, if it were charged this in place of what it holds."""
         held = self._ledger.accounts.get(key)
         found = []
         with supposing(gone if any(level.limit for level in queue.path) else ()):
             for level in queue.path:
                 holds = held.charge if held and level in held.queue.path else Resources()
                 for resource, limit in level.limit.items():
-                    if (more := charge[resource] - holds[resource]) > 0:
+                    if charge[resource] > 0:
+                        more = charge[resource] - holds[resource]
                         spare = limit - level.usage[resource] - more
-                        found.append(self._short(Excess(level, resource, charge), spare, claims, gone))
+                        rivals = claims if more > 0 else ()
+                        found.append(self._short(Excess(level, resource, charge), spare, rivals, gone))
         return min(filter(None, found), key=lambda each: (not each.permanent, bool(each.claim)), default=None)
 
     def _short(
@@ -78,7 +80,7 @@ class Room:
                 spot = self.nodes.look(job, avoid, claims)
             if isinstance(spot, Blocked):
                 return replace(spot, excesses=tuple(spent))
-            charge = self._ledger.charge(queue, spot.requests, spot)
+            charge = self._ledger.cost(queue, spot) + ONE_JOB
             excess = self.excess(job.key, queue, charge, claims, gone)
             if excess is None:
                 return Offer(spot, charge)

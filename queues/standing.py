@@ -75,7 +75,8 @@ def report(admission: Admission) -> dict[str, QueueReport]:
     }
 
 
-def place(admission: Admission, key: str, now: float) -> Place | None:
+def place(admission: Admission, key: str, now: float, *, name_all: bool = False) -> Place | None:
+    """Other namespaces' jobs are named in its reasons only with `name_all`."""
     line = admission.lines.line_of.get(key)
     if line is None:
         return None
@@ -88,7 +89,7 @@ def place(admission: Admission, key: str, now: float) -> Place | None:
     fronts = ([(o.order(j), j) for j in o.jobs[: min(count, FORESEEN)]] for o, count in counts.items())
     ahead = [other for _, other in islice(heapq.merge(*fronts), FORESEEN)]
     position = sum(counts.values()) + 1
-    why, blocked = _diagnose(admission, line, job, queue, now)
+    why, blocked = _diagnose(admission, line, job, queue, now, None if name_all else job.namespace)
     start = None
     if claim := admission.claims.by_key.get(key):
         start = claim.start(admission.ledger, now)
@@ -100,7 +101,7 @@ def place(admission: Admission, key: str, now: float) -> Place | None:
 
 
 def _diagnose(
-    admission: Admission, line: Line, job: Request, queue: Queue, now: float
+    admission: Admission, line: Line, job: Request, queue: Queue, now: float, reader: str | None
 ) -> tuple[tuple[Obstacle, ...], Blocked | None]:
     if barred := admission.barred(job, queue):
         return (barred,), None
@@ -116,13 +117,13 @@ def _diagnose(
     if isinstance(answer, Blocked):
         answer = room.unless_it_never_fits(job, answer)
     first = admission.first_in_strict_order(line, job, queue)
-    strict = (reasons.in_strict_order(queue, first),) if first else ()
+    strict = (reasons.in_strict_order(queue, first, reader),) if first else ()
     if isinstance(answer, Offer):
         return strict or (reasons.ITS_TURN,), None
     ahead = (
         admission.claims.by_scope.get(node_scope(job)) if answer.refusal and not answer.permanent else None
     )
-    return (*reasons.explain(answer, None if ahead is own else ahead), *strict), answer
+    return (*reasons.explain(answer, None if ahead is own else ahead, reader), *strict), answer
 
 
 def _foresee(

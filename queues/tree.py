@@ -57,6 +57,10 @@ class Queue:
     def name(self) -> str:
         return self.spec.name
 
+    @property
+    def limited_flavors(self) -> list[Flavor]:
+        return [f for f in self.flavors.values() if any(f.name in level.limit for level in self.path)]
+
     def add(self, charge: Resources, sign: int = 1) -> None:
         for queue in self.path:
             queue._share = None

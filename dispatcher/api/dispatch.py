@@ -98,6 +98,8 @@ class Placement(Model):
     mode: GangMode
     fallback: str | None = None
     """Why the mode is Check although the job asked for Reserve."""
+    gated: bool = False
+    """Its pods wait at our scheduling gate although the mode is Check, so that its queue can refuse one."""
     preempts: bool = False
     autoscaled: bool = False
     sequential: bool = False
@@ -118,6 +120,16 @@ class Placement(Model):
     """When it last lost a pod that it can do without."""
     failing_since: Time | None = None
     """When its operator said Failed. The verdict waits for signs of disruption."""
+    grown: dict[str, int] = {}
+    """The pods of each role that has more than it was admitted with. They are charged if none can be seen."""
+    waits_for_member: bool = False
+    """The job's `on-cluster-loss` is Wait. It is kept here, since its pods may outlast the job."""
+    loss_seconds: int = 120
+    """Likewise its `cluster-loss-seconds`."""
+
+    @property
+    def has_gate(self) -> bool:
+        return self.gated or self.mode is GangMode.RESERVE
 
 
 class Departure(Model):

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity, Taint, Time
+from dispatcher.api.dispatch import Placement
 
 KUBECONFIG_KEY = "kubeconfig"
 DEGRADED = "Degraded"
@@ -52,6 +53,14 @@ class MemberClusterSpec(Model):
     """The most that we send to its API server."""
 
 
+class Leftover(Model):
+    """A deleted job's last attempt, which its queue is charged for until the pods are gone."""
+
+    owner: str
+    queue: str
+    placement: Placement
+
+
 class MemberClusterStatus(Model):
     conditions: tuple[Condition, ...] = ()
     last_contact: Time | None = None
@@ -69,6 +78,8 @@ class MemberClusterStatus(Model):
     """Running copies of ours that no Dispatch accounts for, as `Kind namespace/name`. They are left alone."""
     unwanted: tuple[str, ...] = ()
     """The UIDs of deleted jobs whose Dispatch had to go before this member could be cleaned."""
+    leftovers: tuple[Leftover, ...] = ()
+    """Those of them that were placed here."""
 
 
 class MemberCluster(HubObject):

@@ -65,8 +65,8 @@ class Batch:
                 await self._supplier.supply(outdated, placement.attempt)
             case do.Nominate(pod, node):
                 await self._patch(pod, {"status": {"nominatedNodeName": node}}, "status")
-            case do.Release(pod, node):
-                await self._patch(pod, release_patch(pod.spec, node, names.GATE))
+            case do.Release(pod, node, near, avoid):
+                await self._patch(pod, release_patch(pod.spec, node, names.GATE, near=near, avoid=avoid))
             case do.DeletePod(pod, force):
                 await self._api.delete(POD, pod.name, pod.namespace, uid=pod.uid, grace=0 if force else None)
             case do.DeleteCopy(copy):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from dispatcher.api import names
@@ -14,11 +15,13 @@ from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Configuration, Hub
 from dispatcher.controllers.intake import Intake
+from dispatcher.controllers.leftovers import Leftovers, leftover_of
 from dispatcher.controllers.reports import Reports
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.strays import Strays
 from dispatcher.controllers.writes import Writes
+from dispatcher.cycle import AnyTicket, FailedTicket
 from dispatcher.kube.cache import Key, namespace_of
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.supervision import supervise_all
@@ -51,6 +54,7 @@ class Jobs:
         self._queue = WorkQueue[Key](tenant=namespace_of)
         self._writes = Writes(hub, fleet, intake, scheduling, settings, self._touch_owner)
         self.strays = Strays(hub, fleet, self._writes)
+        self._leftovers = Leftovers(hub, fleet, scheduling)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
         """Jobs in the books that have no Dispatch yet, with their UID and since when."""
         self._unrecorded_keys: dict[str, Key] = {}
@@ -68,10 +72,12 @@ class Jobs:
         self._intake.tiers_changed.listen(lambda policy: self.touch_namespace(policy.namespace))
         self._intake.security.changed.listen(self.touch_namespace)
         self._scheduling.ruled.listen(self._on_ruling)
+        self._leftovers.listen()
 
     async def enter_all(self) -> None:
         """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
         hub = self._hub
+        self._leftovers.enter_all()
         showing = {
             hub.keys.get(owner) for name in self._fleet.members for owner in self._fleet.owners_on(name)
         }
@@ -79,23 +85,32 @@ class Jobs:
             self._queue.revisit(key)
             if key in hub.jobs.live or key in hub.unfinished or key in showing:
                 with suppress(Exception):  # Its own step meets the same, and reports it.
-                    await self._intake.review(hub.jobs.get(key))
-                    self._enter_stored(key)
+                    await self._enter_stored(key)
             if count % 20 == 0:
                 await asyncio.sleep(0)
 
-    def _enter_stored(self, key: Key) -> None:
+    async def _enter_stored(self, key: Key) -> None:
+        # Its pods are charged even if its job is gone, or can't be read.
+        if (stored := self._hub.dispatches.items.get(key)) and stored.status.visited:
+            self._queue.add(key, urgent=True)
+            self._enter_without_job(stored, self._sites(stored), Clock(time.time()))
+        await self._intake.review(self._hub.jobs.get(key))
         source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
-        job = self._intake.read(source, dispatched=stored is not None) if source else None
+        live = source and not source.deleting
+        job = self._intake.read(source, dispatched=stored is not None) if source and live else None
         if source and job and (dispatch := self._dispatch_of(source, stored)):
             self._enter(dispatch, source, job, self._sites(dispatch), Clock(time.time()))
-        if stored and stored.status.placement:
-            self._queue.add(key, urgent=True)
 
     async def run(self) -> None:
         try:
             steps = partial(self._queue.run, self._reconcile, _WORKERS)
-            await supervise_all({"the jobs' steps": steps, "the sweep of orphans": self.strays.run})
+            await supervise_all(
+                {
+                    "the jobs' steps": steps,
+                    "the sweep of orphans": self.strays.run,
+                    "the charges of deleted jobs": self._leftovers.run,
+                }
+            )
         finally:
             self._writes.cancel()
 
@@ -116,6 +131,8 @@ class Jobs:
                 await self._step(dispatch, source, job)
             elif key in self._unrecorded:
                 self._scheduling.forget(self._recorded(key))
+            elif stored:
+                self._enter_without_job(stored, self._sites(stored), Clock(time.time()))
         elif stored:
             await self._clean_up(stored, replaced=source is not None and not source.deleting)
         else:
@@ -127,7 +144,8 @@ class Jobs:
         if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, clock):
             return
         offered = (ruling.offer.cluster,) if ruling.offer else ()
-        seen = Situation(job, self._sites(dispatch, *offered), ruling, self._settings)
+        sites, held_back = self._sites(dispatch, *offered), self._scheduling.held_back(owner)
+        seen = Situation(job, sites, ruling, self._settings, held_back)
         status, entries = advance(dispatch.status, seen, clock)
         subject = Subject(owner, source, status.carried_labels, job.options.start_timeout_seconds)
         if early := head_start(dispatch.status, status, seen.sites):
@@ -176,27 +194,51 @@ class Jobs:
         owner, status = dispatch.spec.job.uid, dispatch.status
         if not dispatch.metadata.uid and dispatch.key not in self._unrecorded:
             self._unrecorded[dispatch.key], self._unrecorded_keys[owner] = (owner, clock.now), dispatch.key
-        ticket = self._intake.ticket(owner, source, job, status) if wants_room(status, job, clock) else None
-        holding = books.holding_of(owner, source, job, status, sites)
-        self._scheduling.enter(
-            owner, holding, ticket, books.bookings_of(owner, source, job, status), job.digest
+        ticket = self._ticket(dispatch, source, job) if wants_room(status, job, clock) else None
+        grants = self._scheduling.grants(owner, status.placement, sites)
+        holdings = books.holdings_of(
+            books.Payer.of(owner, source.namespace, job), status, sites, grants, clock
         )
+        self._scheduling.enter(
+            owner, holdings, ticket, books.bookings_of(owner, source, job, status), job.digest
+        )
+
+    def _ticket(self, dispatch: Dispatch, source: HubJob, job: Job) -> AnyTicket:
+        owner = dispatch.spec.job.uid
+        try:
+            return self._intake.ticket(owner, source, job, dispatch.status)
+        except Exception as error:
+            return FailedTicket(owner, job.queue, source.namespace, 0, source.created, error)
+
+    def _enter_without_job(self, dispatch: Dispatch, sites: Mapping[str, Site], clock: Clock) -> None:
+        """It wants nothing, and is charged for its pods until they are gone."""
+        owner, status = dispatch.spec.job.uid, dispatch.status
+        payer = books.Payer(owner, dispatch.key[0], deleted=dispatch.metadata.deletion_timestamp is not None)
+        grants = self._scheduling.grants(owner, status.placement, sites)
+        holdings = books.holdings_of(payer, status, sites, grants, clock)
+        if not payer.deleted:
+            # It takes no steps, so it can neither be preempted nor be counted on to go.
+            holdings = [replace(each, stopping=True, out_of_reach=True) for each in holdings]
+        self._scheduling.settle(owner, self._scheduling.ruling(owner))
+        self._scheduling.enter(owner, holdings, None)
 
     async def _clean_up(self, dispatch: Dispatch, *, replaced: bool) -> None:
         """The job is gone. The finalizer keeps its Dispatch until every member that it visited is clean."""
         owner, clock, api = dispatch.spec.job.uid, Clock(time.time()), self._hub.api
         if not dispatch.metadata.deletion_timestamp:
-            if not await self._job_exists(dispatch):
+            if await self._job_exists(dispatch):
+                self._enter_without_job(dispatch, self._sites(dispatch), clock)
+            else:
                 await api.delete(DISPATCH, dispatch.name, dispatch.key[0], uid=dispatch.metadata.uid)
             return
         sites = self._sites(dispatch)
-        self._scheduling.forget(owner)
+        self._enter_without_job(dispatch, sites, clock)
         self._writes.carry_out(Subject(owner), None, sites, clock)
         self._wake(dispatch.key, clock)
         unclean = {name for name, site in sites.items() if not site.clean}
         if replaced and unclean and not any(sites[name].standing.connected for name in unclean):
             # A new job of the same name needs this Dispatch's name, and must not wait for a silent member.
-            await self.strays.bequeath(owner, unclean)
+            await self.strays.bequeath(owner, unclean, leftover_of(dispatch))
         elif unclean:
             return
         if names.FINALIZER in dispatch.metadata.finalizers:
@@ -227,7 +269,9 @@ class Jobs:
         return records.owned_by(stored, source) if records.belongs(stored, source) else None
 
     def _sites(self, dispatch: Dispatch, *others: str) -> dict[str, Site]:
-        return self._fleet.sites(dispatch.spec.job.uid, (*dispatch.status.visited, *others))
+        status = dispatch.status
+        placed = (status.placement.cluster,) if status.placement else ()
+        return self._fleet.sites(dispatch.spec.job.uid, (*status.visited, *placed, *others))
 
     def _recorded(self, key: Key) -> str:
         owner, _ = self._unrecorded.pop(key)

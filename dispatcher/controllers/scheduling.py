@@ -5,49 +5,71 @@ step stores that offer or not, entering the job again makes the books match the 
 """
 
 import asyncio
-import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 
-from dispatcher.api.dispatch import Reason
+from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Changes
 from dispatcher.controllers.quotas import Quotas
-from dispatcher.cycle import Admit, Decision, Holding, Place, Preempt, QuotaTicket, Scheduler, Ticket, Wait
+from dispatcher.cycle import (
+    Admit,
+    AnyTicket,
+    Decision,
+    Failed,
+    Holding,
+    Place,
+    Preempt,
+    Scheduler,
+    Ticket,
+    Wait,
+)
+from dispatcher.kube.health import Scope, current_health
+from dispatcher.lifecycle.actions import Action
+from dispatcher.lifecycle.books import Grants
+from dispatcher.lifecycle.consent import Consent
 from dispatcher.lifecycle.placements import placement_of, reasons_of
-from dispatcher.lifecycle.situation import Preemption, Ruling
+from dispatcher.lifecycle.situation import Preemption, Ruling, Site
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.placeholders import sharing_placeholders
 from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.telemetry import Telemetry
-from jobkinds.resources import Resources
-
-log = logging.getLogger(__name__)
+from queues.reasons import PLANNING_FAILED
 
 _NO_RULING = Ruling()
 # Short cycles let the watches and the Lease have the loop in between.
 _TURNS, _CYCLE_SECONDS, _MEMBERS_A_CYCLE = 1000, 0.02, 4
 
 
+_RETRY_SECONDS = 30
+_PLANNING = "planning"
+
+
 @dataclass(slots=True)
 class _Account:
-    holding: Holding | None = None
-    ticket: Ticket | QuotaTicket | None = None
+    holdings: dict[str, Holding] = field(default_factory=dict)
+    ticket: AnyTicket | None = None
     job_digest: str = ""
     ruling: Ruling = _NO_RULING
     bookings: dict[str, tuple[Cluster, Plan]] = field(default_factory=dict)
+    consent: Consent | None = None
+    retry: asyncio.TimerHandle | None = None
+    """Set while it is set aside after a failure."""
+    retry_due: bool = False
 
 
 class Scheduling:
     def __init__(self, fleet: Fleet, quotas: Quotas, telemetry: Telemetry, settings: Settings) -> None:
         self.scheduler = Scheduler(fleet.clusters)
         self.ruled = Changes[str]()
+        self.charged = Changes[str]()
+        """What this job or QueueUnit holds has changed."""
         self._fleet, self._quotas, self._telemetry, self._settings = fleet, quotas, telemetry, settings
         self._accounts: dict[str, _Account] = {}
         self._due = asyncio.Event()
@@ -72,23 +94,44 @@ class Scheduling:
             account.ruling = _NO_RULING
 
     def holds(self, owner: str) -> bool:
-        return owner in self._accounts and self._accounts[owner].holding is not None
+        return owner in self._accounts and owner in self._accounts[owner].holdings
 
     def holders(self) -> list[str]:
         """The jobs that are charged for room on a member."""
-        return [owner for owner, each in self._accounts.items() if each.holding and each.holding.plan]
+        accounts = self._accounts.items()
+        return [owner for owner, each in accounts if owner in each.holdings and each.holdings[owner].plan]
 
-    def grant(self, owner: str, extra: Resources) -> bool:
-        granted = self.holds(owner) and self.scheduler.grant(owner, extra)
-        if granted:
-            self._accounts[owner].holding = _CHARGED
-        return granted
+    def grants(self, owner: str, placement: Placement | None, sites: Mapping[str, Site]) -> Grants:
+        """Those that the job's holdings must still count."""
+        account = self._accounts.get(owner)
+        if account is None or account.consent is None:
+            return {}
+        account.consent.keep_only(sites[placement.cluster].gang_of(placement) if placement else [])
+        return account.consent.grants
+
+    def held_back(self, owner: str) -> str:
+        account = self._accounts.get(owner)
+        return account.consent.held_back if account and account.consent else ""
+
+    def consented(self, owner: str, placement: Placement, site: Site, actions: list[Action]) -> list[Action]:
+        """For a job that was just entered: the actions, less the releases that its queue refuses."""
+        self.prepare()
+        account = self._accounts[owner]
+        consent = account.consent = account.consent or Consent()
+        granted = len(consent.grants)
+        allowed = consent.filter(self.scheduler, owner, placement, site, actions)
+        if len(consent.grants) > granted:
+            account.holdings[owner], cluster = _CHARGED, self._fleet.clusters[placement.cluster]
+            account.bookings |= {key: (cluster, plan) for key, (_, plan) in consent.bookings.items()}
+        if self.scheduler.pending:
+            self._due.set()
+        return allowed
 
     def enter(
         self,
         owner: str,
-        holding: Holding | None,
-        ticket: Ticket | QuotaTicket | None,
+        holdings: Iterable[Holding],
+        ticket: AnyTicket | None,
         bookings: Mapping[str, tuple[Demand | None, Plan]] | None = None,
         job_digest: str = "",
     ) -> None:
@@ -96,20 +139,23 @@ class Scheduling:
         account = self._accounts.setdefault(owner, _Account())
         if account.ruling.offer or account.ruling.admitted:
             return
-        self._book(account, bookings or {})
-        if holding is not account.holding and holding != account.holding:
-            self.scheduler.hold(holding) if holding else self.scheduler.release(owner)
-            self._due.set()
-        if ticket != account.ticket:
+        held = {each.key: each for each in holdings}
+        if (preemption := account.ruling.preemption) and owner in held:
+            held[owner] = replace(held[owner], stopping=True, preempted_by=preemption.by)
+        self._book(account, {**(bookings or {}), **(account.consent.bookings if account.consent else {})})
+        self._hold(owner, account, held)
+        if ticket != account.ticket or account.retry_due:
             self.scheduler.want(ticket) if ticket else self.scheduler.unwant(owner)
             self._due.set()
-        account.holding, account.ticket, account.job_digest = holding, ticket, job_digest
-        if not (holding or ticket or account.bookings):
+        account.ticket, account.job_digest, account.retry_due = ticket, job_digest, False
+        if not (held or ticket or account.bookings):
             del self._accounts[owner]
+            current_health().recover((_PLANNING, owner))
 
     def forget(self, owner: str) -> None:
-        self.settle(owner, self.ruling(owner))
-        self.enter(owner, None, None)
+        if account := self._accounts.get(owner):
+            account.ruling, account.consent = _NO_RULING, None
+            self.enter(owner, (), None)
 
     def prepare(self) -> None:
         if self._queues_changed:
@@ -119,13 +165,9 @@ class Scheduling:
     async def run(self) -> None:
         while True:
             self._due.clear()
-            try:
-                for _ in self.scheduler.groundwork():
-                    await asyncio.sleep(0)
-                self._cycle(time.time())
-            except Exception:
-                log.exception("A scheduling cycle failed")
-                await asyncio.sleep(1)
+            for _ in self.scheduler.groundwork():
+                await asyncio.sleep(0)
+            self._cycle(time.time())
             if self.pending:
                 await asyncio.sleep(0)
                 continue
@@ -144,29 +186,46 @@ class Scheduling:
         decisions = self.scheduler.cycle(now, _TURNS, lambda: began() + _CYCLE_SECONDS < time.monotonic())
         for decision in decisions:
             if account := self._accounts.get(decision.key):
-                account.ruling = self._rule(account, decision, now)
-                self.ruled(None, decision.key)
+                self._take(account, decision, now)
         if decisions:
             self._telemetry.cycle_took(time.time() - now)
 
-    def _rule(self, account: _Account, decision: Decision, now: float) -> Ruling:
+    def _take(self, account: _Account, decision: Decision, now: float) -> None:
+        owner = decision.key
+        if isinstance(decision, Failed):
+            self._report(owner, account, decision.error)
+            return
+        try:
+            account.ruling = self._rule(account, decision, now)
+        except Exception as error:
+            if isinstance(decision, Place):
+                self._take_back(owner, account)
+            if account.ticket:
+                self.scheduler.set_aside(account.ticket, error)
+        else:
+            if all(each.code != PLANNING_FAILED for each in account.ruling.obstacles):
+                current_health().recover((_PLANNING, owner))
+            self.ruled(None, owner)
+
+    def _rule(self, account: _Account, decision: Wait | Preempt | Admit | Place, now: float) -> Ruling:
+        """It changes the account only once nothing more can fail."""
         ticket = account.ticket
         match decision:
             case Wait(_, obstacles):
                 return replace(account.ruling, obstacles=self._reasons_of(obstacles))
-            case Preempt(_, by, message):
-                account.holding = _CHARGED
+            case Preempt(owner, by, message):
+                account.holdings[owner] = _CHARGED
                 return replace(account.ruling, preemption=Preemption(by, message))
-            case Admit():
-                account.holding, account.ticket = _CHARGED, None
+            case Admit(owner):
+                account.holdings[owner], account.ticket = _CHARGED, None
                 return Ruling(admitted=True)
-            case Place(_, plan):
+            case Place(owner, plan):
                 assert isinstance(ticket, Ticket)
-                demand, account.holding, account.ticket = ticket.demand, _CHARGED, None
-                account.bookings[demand.placement] = self._fleet.clusters[plan.cluster], plan
+                demand, cluster = ticket.demand, self._fleet.clusters[plan.cluster]
+                account.bookings[demand.placement] = cluster, plan
                 gang = demand.gang_on(plan.cluster)
                 if self._settings.share_placeholders:
-                    plan = sharing_placeholders(plan, gang, self._fleet.clusters[plan.cluster])
+                    plan = sharing_placeholders(plan, gang, cluster)
                 offer = placement_of(
                     plan,
                     gang,
@@ -174,8 +233,48 @@ class Scheduling:
                     job_digest=account.job_digest,
                     priority=demand.priority,
                     now=now,
+                    limited=self.scheduler.is_limited(ticket.queue),
                 )
-                return replace(account.ruling, offer=offer, obstacles=())
+                account.holdings[owner], account.ticket = _CHARGED, None
+                return replace(account.ruling, offer=offer, queue=ticket.queue, obstacles=())
+
+    def _take_back(self, owner: str, account: _Account) -> None:
+        """What the cycle charged and booked for a placement that can't be offered."""
+        before = account.holdings.get(owner)
+        if before is None:
+            self.scheduler.release(owner)
+        elif before is not _CHARGED:
+            self.scheduler.hold(before)
+        if isinstance(account.ticket, Ticket):
+            self._unbook(account, account.ticket.demand.placement)
+
+    def _report(self, owner: str, account: _Account, error: Exception) -> None:
+        ticket = account.ticket
+        job = f"{ticket.demand.namespace}/{ticket.demand.name}" if isinstance(ticket, Ticket) else owner
+        current_health().fail((_PLANNING, owner), Scope.OBJECT, f"the planning of {job}", error)
+        if ticket and account.retry is None:
+            account.retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._retry, owner, account)
+
+    def _retry(self, owner: str, account: _Account) -> None:
+        account.retry, account.retry_due = None, True
+        self.ruled(None, owner)
+
+    def _hold(self, owner: str, account: _Account, held: dict[str, Holding]) -> None:
+        if held == account.holdings:
+            return
+        for key in account.holdings.keys() - held.keys():
+            self.scheduler.release(key)
+        for key, holding in held.items():
+            if holding != account.holdings.get(key):
+                self.scheduler.hold(holding)
+        account.holdings = held
+        self._due.set()
+        self.charged(None, owner)
+
+    def _unbook(self, account: _Account, key: str) -> None:
+        cluster, _ = account.bookings.pop(key)
+        if cluster.unbook(key):
+            self._on_room(cluster.name)
 
     def _reasons_of(self, obstacles: tuple[Obstacle, ...]) -> tuple[Reason, ...]:
         """A whole line of jobs is told the same, one after another."""
@@ -185,9 +284,7 @@ class Scheduling:
 
     def _book(self, account: _Account, wanted: Mapping[str, tuple[Demand | None, Plan]]) -> None:
         for key in account.bookings.keys() - wanted.keys():
-            cluster, _ = account.bookings.pop(key)
-            if cluster.unbook(key):
-                self._on_room(cluster.name)
+            self._unbook(account, key)
         for key, (demand, plan) in wanted.items():
             # A Cluster is made anew when credentials change, and an autoscaled plan learns its nodes late.
             current = self._fleet.clusters.get(plan.cluster)

@@ -43,6 +43,7 @@ class Statuses:
         fleet.room_changed.listen(lambda name: self._members.add_after(name, _PACE_SECONDS))
         hub.dispatch_changed.listen(lambda _: self._queues.add_after(None, _PACE_SECONDS))
         hub.queue_changed.listen(self._on_queue)
+        self._scheduling.charged.listen(lambda _: self._queues.add_after(None, _PACE_SECONDS))
         self.refresh()
         await supervise_all(
             {
@@ -135,6 +136,7 @@ class Statuses:
         )
         if not member.connected:
             return status
+        unwanted = tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys)
         return status.but(
             version=member.version,
             kinds=tuple(sorted(cluster.kinds)),
@@ -143,7 +145,8 @@ class Statuses:
             nodes=len(cluster.nodes),
             free_nodes=cluster.free_whole_nodes,
             orphans=self._strays.orphans_on(member)[:_MOST_ORPHANS],
-            unwanted=tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys),
+            unwanted=unwanted,
+            leftovers=tuple(each for each in old.leftovers if each.owner in unwanted),
         )
 
     def _with_degraded(self, member: Member, now: float) -> tuple[Condition, ...]:

@@ -8,6 +8,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 
+from dispatcher.api.member import Leftover
 from dispatcher.controllers.batch import Subject
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
@@ -40,12 +41,15 @@ class Strays:
         if len(self._deleted) > _DELETIONS_REMEMBERED:
             self._deleted.popitem(last=False)
 
-    async def bequeath(self, owner: str, members: Iterable[str]) -> None:
+    async def bequeath(self, owner: str, members: Iterable[str], leftover: Leftover | None) -> None:
         """Leaves the duty to clean up with the members' own objects."""
         for name in members:
             record = self._fleet.members[name].record
             if owner not in record.status.unwanted:
-                updated = record.but(status=record.status.but(unwanted=(*record.status.unwanted, owner)))
+                status = record.status.but(unwanted=(*record.status.unwanted, owner))
+                if leftover and leftover.placement.cluster == name:
+                    status = status.but(leftovers=(*status.leftovers, leftover))
+                updated = record.but(status=status)
                 self._hub.members.observe(
                     await self._hub.api.replace(MEMBER_CLUSTER, updated.to_json(), subresource="status")
                 )

@@ -34,6 +34,8 @@ class Units:
             hub.api, (QUEUE_UNIT,), lambda unit: Cache(hub.api, unit, _decode, self._on_unit)
         )
         self._units: dict[str, _Seen] = {}
+        self._asked: dict[str, object] = {}
+        """The spec of each that the scheduler was told."""
         self._queue: WorkQueue[str] = WorkQueue()
         scheduling.ruled.listen(lambda uid: self._queue.add(uid) if uid in self._units else None)
         quotas.changed.listen(self._touch_all)
@@ -68,8 +70,10 @@ class Units:
         seen, ruling = self._units.get(uid), self._scheduling.ruling(uid)
         if seen is None:
             self._scheduling.forget(uid)
+            self._asked.pop(uid, None)
             return
-        if ruling.admitted:
+        # One that was edited since it was admitted must ask again.
+        if ruling.admitted and seen.manifest.get("spec") == self._asked.get(uid):
             await self._report(seen, "Dequeued", "Admitted by fleet-dispatcher")
         elif ruling.obstacles:
             await self._report(seen, "Enqueued", summarise(ruling.obstacles))
@@ -77,22 +81,28 @@ class Units:
         try:
             self._enter(self._units.get(uid, seen))
         except ValueError as error:
-            self._scheduling.forget(uid)
+            # Work that runs isn't let off its charge by an edit that makes no sense.
+            if not (self._scheduling.holds(uid) and kubequeue.is_dequeued(seen.manifest)):
+                self._scheduling.forget(uid)
             await self._report(seen, None, str(error))
 
     def _enter(self, seen: _Seen) -> None:
         unit = kubequeue.read_unit(seen.manifest, self._quotas.priority_classes())
         kind, namespace, name = unit.consumer
-        job = self._hub.jobs.get((namespace, names.dispatch_name(kind, name)))
+        # How it is treated must not tell whether another namespace has a job of that name.
+        own = namespace == unit.namespace
+        job = self._hub.jobs.get((namespace, names.dispatch_name(kind, name))) if own else None
         # A job of ours is charged once, through its Dispatch.
         counted = not (job and not job.run_by_the_hub and self._quotas.queue_of(job, claimed=False))
         created = epoch(seen.manifest["metadata"]["creationTimestamp"])
         who = seen.uid, self._quotas.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
         self._scheduling.enter(
             seen.uid,
-            Holding(*who, created, usage=unit.requests) if counted and unit.holding else None,
+            [Holding(*who, created, usage=unit.requests)] if counted and unit.holding else [],
             QuotaTicket(*who, unit.requests) if counted and unit.waiting else None,
         )
+        if not self._scheduling.ruling(seen.uid).admitted:
+            self._asked[seen.uid] = seen.manifest.get("spec")
 
     async def _report(self, seen: _Seen, phase: str | None, message: str) -> None:
         status = {"message": message} | ({"phase": phase} if phase else {})

@@ -15,8 +15,9 @@ from dispatcher.controllers.scheduling import Scheduling
 from dispatcher.controllers.view import View
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Scope
-from dispatcher.lifecycle.actions import Action, CreateCopy, Release, Resupply
+from dispatcher.lifecycle.actions import Action, CreateCopy, Resupply
 from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.consent import asks
 from dispatcher.lifecycle.situation import Site
 from dispatcher.lifecycle.work import work
 
@@ -56,7 +57,13 @@ class Writes:
             here = [placement for placement in placements if placement.cluster == name]
             actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
             actions = self._in_turn(member, owner, tenant, here, actions, site, clock)
-            if actions := [action for action in actions if self._is_due(owner, action, view, clock)]:
+            if status and status.placement and any(map(asks, actions)):
+                actions = self._scheduling.consented(owner, status.placement, site, actions)
+                if self._scheduling.held_back(owner):
+                    clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
+            if actions := [
+                each for each in actions if deletion_in(each) not in view.traces_of(owner).deleted
+            ]:
                 self._start(member, view, subject, actions)
             elif not site.busy and (name, owner) in self._pauses:
                 del self._pauses[name, owner]
@@ -100,12 +107,6 @@ class Writes:
             and on_hub.digest != view.cluster.inventory[name].digest
         )
         return [Resupply(here[0], outdated)] if outdated else []
-
-    def _is_due(self, owner: str, action: Action, view: View, clock: Clock) -> bool:
-        if isinstance(action, Release) and action.grows:
-            granted = self._scheduling.grant(owner, action.pod.requests)
-            return granted or clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
-        return deletion_in(action) not in view.traces_of(owner).deleted
 
     def _start(self, member: Member, view: View, subject: Subject, actions: list[Action]) -> None:
         """The member counts as busy for the job until they have all ended. Then it gets another step."""

@@ -42,7 +42,9 @@ class Groundwork:
         """Yields after each member. Jobs and members may come and go in between."""
         while self._due:
             for cluster in list(self._clusters.values()):
-                for outlook in (NOW, EMPTY):
-                    cluster.view(self._due[0], outlook)
+                # The job that needs this sorting meets the error again in its turn, and alone.
+                with suppress(Exception):
+                    for outlook in (NOW, EMPTY):
+                        cluster.view(self._due[0], outlook)
                 yield
             del self._due[0]

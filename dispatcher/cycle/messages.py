@@ -1,11 +1,12 @@
 """What the Scheduler is told, and what it decides."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.plan import Obstacle, Plan
+from dispatcher.planning.selectors import Labels
 from jobkinds.resources import Resources
-from queues.model import Preempt
+from queues.model import Failed, Preempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,21 @@ class QuotaTicket:
 
 
 @dataclass(frozen=True, slots=True)
+class FailedTicket:
+    """A job whose ticket couldn't be made or used. It waits, with that as its reason."""
+
+    key: str
+    queue: str
+    namespace: str
+    priority: int
+    created: float
+    error: Exception = field(compare=False)
+
+
+AnyTicket = Ticket | QuotaTicket | FailedTicket
+
+
+@dataclass(frozen=True, slots=True)
 class Holding:
     key: str
     queue: str
@@ -44,12 +60,42 @@ class Holding:
     started: float
     expected_seconds: float | None = None
     plan: Plan | None = None
-    """None for an admitted QuotaTicket, which gives `usage` and is never preempted."""
+    """The pods that it is charged for, on their nodes. A role's pods beyond its slots have no node yet."""
     serial: int = 0
     usage: Resources | None = None
-    """What an elastic job really holds now. None means what the plan says."""
+    """In place of a plan, for an admitted QuotaTicket, which is never preempted."""
     stopping: bool = False
+    """It is giving its quota up."""
     preempted_by: str | None = None
+    replacement: Plan | None = None
+    out_of_reach: bool = False
+    """Its member doesn't answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodTicket:
+    """A gated pod of a job that holds quota."""
+
+    key: str
+    """Its job's."""
+    demand: Demand
+    """Of that one pod."""
+    cluster: str
+    vacancy: Plan | None = None
+    """What the job is already charged for it. None if the job is growing."""
+    booked: bool = False
+    """The vacancy's room is booked for it too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """The pod may start, and is charged until its job's next Holding, which must count it."""
+
+    plan: Plan
+    avoid: tuple[Labels, ...] = ()
+    """It must keep off the nodes with any of these labels, which are of flavors that it isn't charged for."""
+    booking: Demand | None = None
+    """Set when the plan's room is booked under this demand's placement, until the caller unbooks it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +119,13 @@ class Wait:
     obstacles: tuple[Obstacle, ...]
 
 
-Decision = Place | Admit | Wait | Preempt
+Decision = Place | Admit | Wait | Preempt | Failed
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    position: int
-    """In its own queue, from 1."""
+    position: int | None
+    """In its own queue, from 1. None if it couldn't be worked out."""
     ahead: tuple[str, ...]
     """The first few of the jobs before it."""
     estimated_start: float | None

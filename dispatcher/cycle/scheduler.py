@@ -5,15 +5,33 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
 from dispatcher.cycle.groundwork import Groundwork
-from dispatcher.cycle.messages import Decision, Holding, QuotaTicket, Standing, Ticket
-from dispatcher.cycle.translate import as_decision, as_request, as_spot, as_tenant
+from dispatcher.cycle.messages import (
+    AnyTicket,
+    Decision,
+    FailedTicket,
+    Grant,
+    Holding,
+    PodTicket,
+    Standing,
+    Ticket,
+)
+from dispatcher.cycle.translate import (
+    as_decision,
+    as_further_pod,
+    as_request,
+    as_spot,
+    as_stand_in,
+    as_tenant,
+)
 from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.plan import Plan
+from dispatcher.planning.fit import fit_pod
+from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.planning.planner import plan
+from dispatcher.planning.selectors import Labels
 from jobkinds.resources import Resources
-from queues import Flavor, QueueSpec, standing
-from queues.admission import Admission
-from queues.model import Refusal, Request, Spot, Tenant
+from queues import Flavor, QueueSpec, reasons, standing
+from queues.admission import Admission, set_aside
+from queues.model import Failed, FurtherPod, Refusal, Request, Spot, Tenant
 from queues.standing import QueueReport
 
 
@@ -22,14 +40,29 @@ class Scheduler:
         self._fleet = Fleet(clusters)
         self._admission = Admission(self._fleet)
         self._groundwork = Groundwork(clusters)
+        self._failures: list[Failed] = []
 
     def set_queues(self, specs: Iterable[QueueSpec]) -> None:
         self._admission.set_queues(specs)
 
-    def want(self, ticket: Ticket | QuotaTicket) -> None:
-        self._admission.want(as_request(ticket))
-        if isinstance(ticket, Ticket):
-            self._groundwork.note(ticket.demand)
+    def want(self, ticket: AnyTicket) -> None:
+        if isinstance(ticket, FailedTicket):
+            self.set_aside(ticket, ticket.error)
+            return
+        try:
+            request = as_request(ticket)
+            if isinstance(ticket, Ticket):
+                self._groundwork.note(ticket.demand)
+        except Exception as error:
+            self.set_aside(ticket, error)
+        else:
+            self._admission.want(request)
+
+    def set_aside(self, ticket: AnyTicket, error: Exception) -> None:
+        """The job waits, with this failure as its reason, until it is wanted afresh."""
+        request = set_aside(as_stand_in(ticket), error)
+        self._admission.want(request)
+        self._failures.append(Failed(request.key, error))
 
     def unwant(self, key: str) -> None:
         self._admission.unwant(key)
@@ -47,9 +80,27 @@ class Scheduler:
     def reconsider(self, key: str) -> None:
         self._admission.reconsider(key)
 
-    def grant(self, key: str, extra: Resources) -> bool:
-        """Whether a running job may grow by this much. If so it is charged, until the next `hold`."""
-        return self._admission.grant(key, extra)
+    def is_limited(self, queue: str) -> bool:
+        """Whether a limit on it, or on a queue above it, counts pods' requests."""
+        return any(level.spec.limit for level in self._admission.ledger.queue(queue).path)
+
+    def grant(self, ticket: PodTicket) -> Grant | Obstacle:
+        """Whether a gated pod may start. An obstacle's message completes "it waits"."""
+        pod = as_further_pod(ticket)
+        try:
+            answer = self._admission.grant(pod)
+        except Exception as error:
+            self._failures.append(Failed(pod.key, error))
+            return reasons.POD_FAILED
+        if isinstance(answer, Obstacle):
+            return answer
+        spot = answer.spot
+        labels = self._fleet.labels(spot.member, next(iter(spot.nodes), "")) or {}
+        avoid = tuple(_telling_label(flavor, labels) for flavor in answer.avoid if flavor.node_labels)
+        if ticket.booked or not spot.nodes:
+            return Grant(spot.plan, avoid)
+        self._fleet.book(pod, spot)
+        return Grant(spot.plan, avoid, ticket.demand)
 
     def groundwork(self) -> Iterator[None]:
         """Slow work, in steps, that the next cycle would otherwise do all at once."""
@@ -63,22 +114,28 @@ class Scheduler:
         `enough` is asked after each turn, so that a caller with a clock can end the cycle sooner.
         """
         self._fleet.now = now
-        return [as_decision(verdict) for verdict in self._admission.cycle(now, budget, enough)]
+        verdicts = self._admission.cycle(now, budget, enough)
+        failures, self._failures = self._failures, []
+        return [*failures, *map(as_decision, verdicts)]
 
     @property
     def pending(self) -> bool:
         """Another cycle is needed at once."""
-        return self._admission.pending
+        return self._admission.pending or bool(self._failures)
 
     @property
     def wake_at(self) -> float | None:
         """When a cycle is needed even if nothing happens."""
         return self._admission.wake_at
 
-    def standing(self, key: str, now: float) -> Standing | None:
-        """None for a job that doesn't wait."""
+    def standing(self, key: str, now: float, *, name_all: bool = False) -> Standing | None:
+        """None for a job that doesn't wait. Only with `name_all` do obstacles name other namespaces' jobs."""
         self._fleet.now = now
-        place = standing.place(self._admission, key, now)
+        try:
+            place = standing.place(self._admission, key, now, name_all=name_all)
+        except Exception as error:
+            self._failures.append(Failed(key, error))
+            return Standing(None, (), None, (reasons.failed(error),))
         if place is None:
             return None
         return Standing(place.position, place.ahead, place.estimated_start, place.reasons)
@@ -117,16 +174,13 @@ class Fleet:
         clusters = {name: self._clusters[name] for name in members if name in self._clusters}
         ending: dict[str, list[str]] = {}
         for tenant in gone:
-            if tenant.spot and tenant.spot.member in clusters:
-                ending.setdefault(tenant.spot.member, []).append(tenant.key)
+            for name in {spot.member for spot in (tenant.spot, tenant.replacement) if spot} & clusters.keys():
+                ending.setdefault(name, []).append(tenant.key)
         labels = [flavor.node_labels for flavor in avoid]
         with ExitStack() as undo:
             for name, keys in ending.items():
                 undo.enter_context(clusters[name].without(keys))
-            for number, spot in enumerate(taken):
-                if cluster := clusters.get(spot.member):
-                    cluster.book(f"claim/{number}", None, spot.plan)
-                    undo.callback(cluster.unbook, f"claim/{number}")
+            _take(taken, clusters, undo)
             answer = plan(
                 job.demand,
                 clusters.values(),
@@ -143,5 +197,27 @@ class Fleet:
                 refusal[name] += (obstacle,)
         return refusal
 
-    def book(self, job: Request, spot: Spot) -> None:
+    def fit_pod(
+        self, pod: FurtherPod, *, taken: Collection[Spot] = (), avoid: Collection[Flavor] = ()
+    ) -> Spot | None:
+        cluster, labels = self._clusters[pod.member], [flavor.node_labels for flavor in avoid]
+        with ExitStack() as undo:
+            _take(taken, {pod.member: cluster}, undo)
+            found = fit_pod(pod.demand, cluster, labels, replaces=pod.vacancy is not None)
+        return as_spot(found) if found else None
+
+    def book(self, job: Request | FurtherPod, spot: Spot) -> None:
         self._clusters[spot.member].book(job.demand.placement, job.demand, spot.plan)
+
+
+def _take(spots: Iterable[Spot], clusters: Mapping[str, Cluster], undo: ExitStack) -> None:
+    for number, spot in enumerate(spots):
+        if cluster := clusters.get(spot.member):
+            cluster.book(f"claim/{number}", None, spot.plan)
+            undo.callback(cluster.unbook, f"claim/{number}")
+
+
+def _telling_label(flavor: Flavor, node: Labels) -> Labels:
+    """One of the flavor's labels, and if possible one that the pod's own node lacks."""
+    key = min(flavor.node_labels, key=lambda key: (node.get(key) == flavor.node_labels[key], key))
+    return {key: flavor.node_labels[key]}

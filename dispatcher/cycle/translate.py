@@ -3,13 +3,25 @@
 import json
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from dispatcher.cycle.messages import Admit, Decision, Holding, Place, QuotaTicket, Ticket, Wait
+from dispatcher.cycle.messages import (
+    Admit,
+    AnyTicket,
+    Decision,
+    Holding,
+    Place,
+    PodTicket,
+    QuotaTicket,
+    Ticket,
+    Wait,
+)
 from dispatcher.planning.demand import Demand
+from dispatcher.planning.flavors import may_use
 from dispatcher.planning.plan import Plan
+from dispatcher.planning.selectors import NodeRule
 from jobkinds.resources import PODS, Resources
-from queues.model import Delay, Request, Spot, Start, Tenant, Verdict
+from queues.model import Delay, FurtherPod, Request, Spot, Start, Tenant, Unplaced, Verdict
 from queues.tree import devices
 
 
@@ -77,8 +89,20 @@ def _hardware(demand: Demand, requests: Resources) -> Hashable:
     return devices(requests), frozenset(choices), repr(demand.rules)
 
 
+def as_stand_in(ticket: AnyTicket) -> Request:
+    """Enough to give a job its place and a reason, when its pods can't be read."""
+    job = ticket.demand if isinstance(ticket, Ticket) else ticket
+    return Request(job.key, ticket.queue, job.namespace, job.priority, ticket.created, Resources(), None)
+
+
+def as_further_pod(ticket: PodTicket) -> FurtherPod:
+    demand, vacancy = ticket.demand, as_spot(ticket.vacancy) if ticket.vacancy else None
+    return FurtherPod(ticket.key, ticket.cluster, demand.gang.requests, vacancy, ticket.booked, demand)
+
+
 def as_spot(planned: Plan) -> Spot:
     nodes: dict[str, Resources] = {}
+    unplaced = []
     total = Resources({PODS: sum(role.count for role in planned.roles)})
     for role in planned.roles:
         total += Resources(
@@ -87,24 +111,28 @@ def as_spot(planned: Plan) -> Spot:
         for slot in role.slots:
             amounts = role.requests * slot.count
             nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
-    return Spot(planned.cluster, total, nodes, planned, last_resort=planned.preempts or planned.autoscaled)
+        if rest := role.count - sum(slot.count for slot in role.slots):
+            rule = NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
+            unplaced.append(Unplaced(role.requests * rest, partial(may_use, rule)))
+    last_resort = planned.preempts or planned.autoscaled
+    return Spot(planned.cluster, total, nodes, planned, last_resort, tuple(unplaced))
 
 
 def as_tenant(holding: Holding) -> Tenant:
     spot = as_spot(holding.plan) if holding.plan else None
-    usage = spot.requests if spot else Resources()
-    if holding.usage is not None:
-        usage = holding.usage if PODS in holding.usage else holding.usage + Resources({PODS: usage[PODS]})
     return Tenant(
         key=holding.key,
         queue=holding.queue,
+        namespace=holding.namespace,
         priority=holding.priority,
         started=holding.started,
-        usage=usage,
+        usage=spot.requests if spot else holding.usage or Resources(),
         spot=spot,
         expected_seconds=holding.expected_seconds,
         stopping=holding.stopping,
         preempted_by=holding.preempted_by,
+        replacement=as_spot(holding.replacement) if holding.replacement else None,
+        out_of_reach=holding.out_of_reach,
     )
 
 

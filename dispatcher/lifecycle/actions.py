@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.situation import Copy
+from dispatcher.planning.selectors import Labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +45,11 @@ class Release:
 
     pod: OwnPod
     node: str | None
-    grows: bool = False
-    """The job is growing past its admitted size, so its queue must agree."""
+    """Without one, its queue must agree first."""
+    near: str | None = None
+    """Where there is room for a pod that isn't pinned."""
+    avoid: tuple[Labels, ...] = ()
+    """The labels of the flavors that its queue keeps it off."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,14 @@
 """Ending an attempt: when to stop it, when it is gone, and what comes after."""
 
 from dispatcher.api.dispatch import Departure, Phase, Placement
+from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.reserving import begin, is_held
-from dispatcher.lifecycle.situation import Site
+from dispatcher.lifecycle.situation import Site, Standing
 from dispatcher.lifecycle.step import Step
 
 CLUSTER_LOST = "ClusterLost"
+PREEMPTED = "QueuePreempted"
 
 # A spot notice can be as short as 30 s, and most of that is for the checkpoint.
 _REPLACEMENT_SECONDS = 5
@@ -38,6 +40,14 @@ def leave(step: Step, departure: Departure) -> None:
         _begin_stopping(step)
 
 
+def give_way(step: Step) -> None:
+    """A job that is preempted while it stops for another cause gets no replacement, and queues again."""
+    departure, preemption = step.status.departure, step.seen.ruling.preemption
+    if preemption and departure and departure.stopping_since and not departure.by:
+        step.note("Leaving", preemption.message[:1].upper() + preemption.message[1:], cause=PREEMPTED)
+        step.set(departure=departure.but(by=preemption.by), next=None, recovering=False)
+
+
 def depart(step: Step) -> None:
     placement, departure = step.status.placement, step.status.departure
     if placement is None or departure is None:
@@ -59,12 +69,19 @@ def is_declared_lost(step: Step, placement: Placement) -> bool:
 
 def is_lost(step: Step, placement: Placement) -> bool:
     """Whether the job may treat a member that doesn't answer as if nothing ran there."""
-    standing, options = step.site(placement).standing, step.job.options
-    if is_declared_lost(step, placement):
-        return True
-    if standing.lost_since is None or options.on_cluster_loss == "Wait":
+    standing = step.site(placement).standing
+    return is_declared_lost(step, placement) or _is_overdue(placement, standing, step.clock)
+
+
+def is_written_off(placement: Placement, standing: Standing, clock: Clock) -> bool:
+    """The same, for a job that has ended or was deleted."""
+    return standing.declared_lost or _is_overdue(placement, standing, clock)
+
+
+def _is_overdue(placement: Placement, standing: Standing, clock: Clock) -> bool:
+    if standing.lost_since is None or placement.waits_for_member:
         return False
-    return step.clock.reached(max(standing.since + options.cluster_loss_seconds, standing.hold_until))
+    return clock.reached(max(standing.since + placement.loss_seconds, standing.hold_until))
 
 
 def is_stranded(pod: OwnPod, site: Site) -> bool:

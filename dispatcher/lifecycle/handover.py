@@ -81,7 +81,7 @@ def _vacate(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> l
 def _release(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> list[Action]:
     unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in seats[role.role])]
     return [
-        Release(pod, share.node if share else None, grows=share is None and role.elastic)
+        Release(pod, share.node if share else None)
         for role in placement.roles
         if unbound and role.stage <= min(unbound)
         for pod, share in _next_wave(role, seats[role.role])
@@ -106,15 +106,9 @@ def _next_wave(role: PlacedRole, seats: list[Seat]) -> list[Seat]:
 
 
 def _after_the_start(placement: Placement, site: Site, by_role: dict[str, list[OwnPod]]) -> list[Action]:
-    """No room is held any more. Replacements and further executors go to the scheduler as they come."""
+    """No room is held any more. Replacements and further executors go as their queue agrees."""
     actions: list[Action] = [DeletePod(pod, force=True) for pod in site.placeholders_of(placement)]
     for role in placement.roles:
-        pods = [pod for pod in by_role[role.role] if pod.alive and not pod.leaving]
-        gated = sorted(
-            (pod for pod in pods if pod.stage is Stage.GATED), key=lambda pod: (pod.created, pod.name)
-        )
-        vacancies = role.count - (len(pods) - len(gated))
-        actions += [
-            Release(pod, None, grows=role.elastic and index >= vacancies) for index, pod in enumerate(gated)
-        ]
+        gated = (pod for pod in by_role[role.role] if pod.stage is Stage.GATED and not pod.leaving)
+        actions += [Release(pod, None) for pod in sorted(gated, key=lambda pod: (pod.created, pod.name))]
     return actions

@@ -6,7 +6,7 @@ between any two writes, leaves nothing to recover from.
 
 from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Placement
 from dispatcher.lifecycle.clock import Clock
-from dispatcher.lifecycle.departing import depart
+from dispatcher.lifecycle.departing import depart, give_way
 from dispatcher.lifecycle.reasons import explain
 from dispatcher.lifecycle.reserving import accept_offer, reserve
 from dispatcher.lifecycle.situation import Job, Situation
@@ -20,7 +20,8 @@ def advance(status: DispatchStatus, seen: Situation, clock: Clock) -> tuple[Disp
     if seen.job is None:
         return status, []
     step = Step(status, seen.job, seen, clock)
-    for rule in (_arrive, _adopt, _follow_rename, _take_ruling, supervise, depart, reserve, _wait, explain):
+    arriving = _arrive, _adopt, _follow_rename, _take_ruling, _copy_patience
+    for rule in (*arriving, supervise, give_way, depart, reserve, _wait, explain):
         if not step.status.phase.finished:
             rule(step)
     _forget_clean_members(step)
@@ -92,10 +93,19 @@ def _take_ruling(step: Step) -> None:
     ruling = step.seen.ruling
     if not wants_room(step.status, step.job, step.clock):
         step.set(obstacles=())
-    elif ruling.offer:
+    elif ruling.offer and ruling.queue in (None, step.status.queue):
         accept_offer(step, ruling.offer)
     elif ruling.obstacles:
         step.set(obstacles=ruling.obstacles)
+
+
+def _copy_patience(step: Step) -> None:
+    """Once the job is deleted, only its placement can say how long to wait for a silent member."""
+    if step.status.placement:
+        options = step.job.options
+        step.amend_placement(
+            waits_for_member=options.on_cluster_loss == "Wait", loss_seconds=options.cluster_loss_seconds
+        )
 
 
 def _wait(step: Step) -> None:

@@ -15,8 +15,9 @@ _MOST_HINTS = 64
 
 
 def placement_of(
-    plan: Plan, gang: Gang, *, serial: int, job_digest: str, priority: int, now: float
+    plan: Plan, gang: Gang, *, serial: int, job_digest: str, priority: int, now: float, limited: bool
 ) -> Placement:
+    """`limited` says that its queue has a limit."""
     podsets = {podset.role: podset for podset in gang.podsets}
     roles = tuple(
         PlacedRole.of(podsets[role.role], role.requests).but(
@@ -37,6 +38,7 @@ def placement_of(
         cluster=plan.cluster,
         mode=plan.mode,
         fallback=plan.fallback and clipped(plan.fallback),
+        gated=plan.mode is GangMode.CHECK and _needs_a_gate(gang, limited),
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
         sequential=gang.sequential,
@@ -45,6 +47,13 @@ def placement_of(
         priority=priority,
         placed_at=now,
     )
+
+
+def _needs_a_gate(gang: Gang, limited: bool) -> bool:
+    # The API server refuses a pod that has both a node and a gate.
+    if any(podset.template.get("spec", {}).get("nodeName") for podset in gang.podsets):
+        return False
+    return limited or any(podset.elastic for podset in gang.podsets)
 
 
 def plan_of(placement: Placement) -> Plan:
@@ -99,7 +108,7 @@ def stamp(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str,
             "DISPATCHER_ATTEMPT": str(placement.attempt),
             "DISPATCHER_CLUSTER": placement.cluster,
         },
-        gate=names.GATE if placement.mode is GangMode.RESERVE else None,
+        gate=names.GATE if placement.has_gate else None,
         roles={role.role: _role_stamp(role, placement.mode) for role in placement.roles},
     )
 

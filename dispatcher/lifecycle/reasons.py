@@ -65,7 +65,8 @@ def _placed(step: Step, placement: Placement) -> tuple[str, str]:
     if placement.failing_since:
         return "Failing", f"It failed on {cluster}; making sure that no lost node is the cause"
     if status.phase is Phase.RUNNING:
-        return "Running", f"Running on {cluster}"
+        more = f"; further pods wait {step.seen.held_back}" if step.seen.held_back else ""
+        return "Running", f"Running on {cluster}{more}"
     pods = site.gang_of(placement)
     stuck = next((pod for pod in pods if pod.stage is Stage.BOUND and "Image" in pod.hindrance), None)
     return "Starting", f"Starting on {cluster}" + (

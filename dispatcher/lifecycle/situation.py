@@ -172,6 +172,8 @@ class Ruling:
     offer: Placement | None = None
     obstacles: tuple[Reason, ...] = ()
     preemption: Preemption | None = None
+    queue: str | None = None
+    """Whose quota the offer takes."""
     admitted: bool = False
     """For work that wants quota and no nodes."""
 
@@ -188,3 +190,5 @@ class Situation:
     """For each member of the fleet that the Dispatch names, or that shows something of the job."""
     ruling: Ruling = Ruling()
     settings: Settings = field(default_factory=Settings)
+    held_back: str = ""
+    """What its gated pods wait for, if its queue has refused one."""

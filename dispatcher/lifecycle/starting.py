@@ -19,8 +19,8 @@ def has_started(step: Step, attempt: Attempt) -> bool:
 
 
 def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
-    """The real size of each role whose gated pods are larger than its placeholders."""
-    if attempt.placement.mode is GangMode.CHECK or attempt.placement.running_at:
+    """The real size of each role whose gated pods are larger than was planned."""
+    if attempt.placement.running_at:
         return {}
     return {
         role.role: dict(pod.requests | role.size)
@@ -43,11 +43,15 @@ def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
     seconds = step.settings.bind_seconds if brisk else step.settings.check_bind_seconds
     if placement.autoscaled and placement.mode is GangMode.CHECK:
         seconds = standing.autoscale_seconds
+    # Once it runs, a pod stays gated only for want of room or quota.
+    waiting = (Stage.UNBOUND, Stage.GATED) if placement.running_at else (Stage.UNBOUND,)
     for role, pods in attempt.roles:
-        unbound = [pod for pod in pods if pod.stage is Stage.UNBOUND and not pod.leaving]
+        unbound = [pod for pod in pods if pod.stage in waiting and not pod.leaving]
         if unbound and _bound(pods, placement.running_at is not None) < _needed(attempt, role):
             first = min(unbound, key=lambda pod: pod.since)
-            if step.clock.reached(max(first.since, standing.since) + allowance(placement, seconds)):
+            # A replacement may have been waiting for the quota of the pod that it replaces.
+            freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is Stage.GATED else 0
+            if step.clock.reached(max(first.since, standing.since, freed) + allowance(placement, seconds)):
                 return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_said(first)}"
     if placement.running_at or not _out_of_time(step, attempt):
         return None

@@ -1,11 +1,12 @@
 """Watching over an attempt: has it ended, must it leave, or has it started?"""
 
+from collections import Counter
 from typing import Any
 
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle import starting
-from dispatcher.lifecycle.departing import CLUSTER_LOST, is_declared_lost, is_lost, leave
+from dispatcher.lifecycle.departing import CLUSTER_LOST, PREEMPTED, is_declared_lost, is_lost, leave
 from dispatcher.lifecycle.disruption import Attempt, Evidence
 from dispatcher.lifecycle.pods import DELETED, Stage
 from dispatcher.lifecycle.reserving import REFUSED_SECONDS
@@ -116,14 +117,17 @@ def _record_progress(step: Step, attempt: Attempt) -> None:
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
         step.amend_placement(last_loss=loss.at)
         step.note("PodLost", f"It {loss.message}, which is replaced in place", cause=loss.cause)
-    step.amend_placement(failing_since=None)
+    # Gated pods count too, so that this is stored before they are let through.
+    alive = Counter(pod.role for pod in attempt.pods if pod.alive)
+    grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
+    step.amend_placement(failing_since=None, grown=grown)
 
 
 def _order(step: Step) -> Departure | None:
     if step.job.suspended:
         return _stop(step, "Suspended", "its owner suspended it")
     if preemption := step.seen.ruling.preemption:
-        return _stop(step, "QueuePreempted", preemption.message, by=preemption.by)
+        return _stop(step, PREEMPTED, preemption.message, by=preemption.by)
     return None
 
 

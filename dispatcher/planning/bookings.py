@@ -82,7 +82,7 @@ class Booking:
         podsets = {podset.role: podset for podset in gang.podsets}
         for role in self.plan.roles:
             if (missing := role.count - born[role.role.lower()]) > 0 and role.role in podsets:
-                spec = admitted_spec(podsets[role.role], gang, self.demand.namespace, catalog)
+                spec = admitted_spec(podsets[role.role], self.demand.namespace, catalog)
                 yield Charge.of(spec, role.requests), missing
 
     def _model(self, role: RolePlan, catalog: Catalog) -> Pod:
@@ -100,7 +100,7 @@ class Booking:
                     model,
                     namespace=self.demand.namespace,
                     labels=rules.labels,
-                    priority=priority_class(podset, gang, catalog)[1].value,
+                    priority=priority_class(podset, catalog)[1].value,
                     ports=rules.ports,
                     anti_affinity=rules.anti_affinity,
                 )
@@ -141,6 +141,8 @@ class Ledger:
         self._catalog, self._seat, self._unseat = catalog, seat, unseat
         self.jobs: dict[str, dict[str, Placement]] = {}
         self.pods: dict[PodKey, Pod] = {}
+        self.priorities: Counter[int] = Counter()
+        """Of those pods."""
         self._unsettled: dict[str, None] = {}
 
     def of(self, key: str) -> dict[str, Placement]:
@@ -154,8 +156,10 @@ class Ledger:
         old = self.pods.pop(key, None)
         if old and old.placement:
             del self._placement(old.placement).pods[key]
+            self.priorities[old.priority] -= 1
         if pod and pod.placement:
             self.pods[key] = self._placement(pod.placement).pods[key] = pod
+            self.priorities[pod.priority] += 1
         for each in (old, pod):
             if each and each.placement:
                 self._mark(each.placement)

@@ -240,6 +240,9 @@ class Cluster:
     def has(self, job: str) -> bool:
         return job in self._ledger.jobs
 
+    def has_ours_below(self, priority: int) -> bool:
+        return any(count and each < priority for each, count in self._ledger.priorities.items())
+
     def await_pods(self, selector: Selector) -> None:
         """A gang was refused that the arrival of such a pod could help."""
         self._awaited.update(anchors_of(selector))

@@ -132,7 +132,7 @@ class Demand:
             )
             for each in rules
         ]
-        return gang.priority_class, gang.unholdable, sizes, among_pods, rest
+        return gang.unholdable, sizes, among_pods, rest
 
 
 def _digest(*parts: object) -> str:

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.dependencies import over_quota, pods_within_quota
+from dispatcher.planning.flavors import is_satisfiable
 from dispatcher.planning.index import EMPTY, NOW, Outlook
-from dispatcher.planning.plan import GangMode, Obstacle
+from dispatcher.planning.plan import GangMode, Obstacle, Plan
 from dispatcher.planning.quota import LimitRange, Quota
 from dispatcher.planning.roles import Refused, priority_class, roles_on
 from dispatcher.planning.search import most_pods
@@ -105,7 +106,7 @@ def _remembered(memo: dict[Hashable, Any], key: Hashable, work_out: Callable[[],
 
 def _outranks_a_tenant(demand: Demand, cluster: Cluster) -> bool:
     gang = demand.gang_on(cluster.name)
-    classes = [priority_class(podset, gang, cluster.catalog)[1] for podset in gang.podsets if podset.count]
+    classes = [priority_class(podset, cluster.catalog)[1] for podset in gang.podsets if podset.count]
     priority = min((each.value for each in classes), default=0)
     lower = any(count and each < priority for each, count in cluster.census.priorities.items())
     return lower and all(each.preempts for each in classes)
@@ -136,12 +137,28 @@ def _last_resort(site: Site, way: Way) -> Fit | Obstacle | None:
     if quota := over_quota(site.demand, site.cluster, site.roles):
         return quota
     if way is Way.AUTOSCALE:
-        return site.autoscaled()
+        return site.autoscaled() if all(is_satisfiable(role.nodes) for role in site.roles) else None
     outlook = Outlook(below=min((role.priority.value for role in site.roles), default=0))
     found = site.attempt(NOW, outlook)
     for role in () if found else site.roles:
         site.cluster.await_room(Want(role.needs, role.nodes, outlook))
     return found
+
+
+def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replaces: bool) -> Plan | None:
+    """Where one pod goes that the member has admitted already. The plan has no node if it may wait for one.
+
+    Left to wait, a pod evicts whatever has a lower priority, and takes the next room that comes free. So it
+    may only if it can evict none of ours, and either replaces a pod or could make the member add a node.
+    """
+    site = Site(demand, cluster, roles_on(cluster.name, cluster.catalog, demand, avoid))
+    if found := site.attempt(NOW):
+        return found.plan
+    [role] = site.roles
+    spec = role.podset.template["spec"]
+    evicts = spec.get("preemptionPolicy") != "Never" and cluster.has_ours_below(spec.get("priority") or 0)
+    waits = cluster.autoscaling or (replaces and not avoid)
+    return site.autoscaled().plan if waits and not evicts and is_satisfiable(role.nodes) else None
 
 
 def replicas_that_fit(cluster: Cluster, namespace: str, template: Json, limit: int = MAX_PODS) -> int:

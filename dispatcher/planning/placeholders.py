@@ -1,13 +1,14 @@
 """The pod that holds a gang's room on a member, and the patch that lets the real pod into it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
 from dispatcher.api import names
 from dispatcher.planning.cluster import Cluster
+from dispatcher.planning.flavors import off
 from dispatcher.planning.plan import GangMode, Plan, RolePlan, Slot
-from dispatcher.planning.podrules import REQUIRED, PodTerm, Spread, host_ports
+from dispatcher.planning.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
 from dispatcher.planning.selectors import NODE_NAME, Labels, NodeTerm, Selector
 from jobkinds.gang import Gang, Json
 from jobkinds.pods import add_node_terms
@@ -99,18 +100,34 @@ def placeholder(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def release_patch(pod_spec: Json, node: str | None, gate: str) -> Json:
-    """A merge patch that lifts this gate, keeps any others, and pins the pod to the node."""
+def release_patch(
+    pod_spec: Json, node: str | None, gate: str, *, near: str | None = None, avoid: Sequence[Labels] = ()
+) -> Json:
+    """A merge patch that lifts this gate, keeps any others, and pins the pod to the node.
+
+    A pod that isn't pinned may prefer the node `near`, and be kept off the nodes with a label in
+    `avoid`. Each of those has one label, since a gated pod's terms can be added to and not multiplied.
+    """
     others = [each for each in pod_spec.get("schedulingGates") or () if each["name"] != gate]
     spec: Json = {"schedulingGates": others or None}
+    affinity, changed = pod_spec.get("affinity") or {}, {}
+    own = affinity.get("nodeAffinity") or {}
     if node:
-        pinned = _pinned(pod_spec.get("affinity"), node)["nodeAffinity"][REQUIRED]
-        spec["affinity"] = {"nodeAffinity": {REQUIRED: pinned}}
-    return {"spec": spec}
+        changed[REQUIRED] = _pinned(affinity, node)["nodeAffinity"][REQUIRED]
+    elif avoid:
+        changed[REQUIRED] = add_node_terms(affinity, off(avoid).to_manifest())["nodeAffinity"][REQUIRED]
+    if near:
+        hint = {"weight": 100, "preference": _named(near)}
+        changed[PREFERRED] = [*(own.get(PREFERRED) or ()), hint]
+    return {"spec": spec | ({"affinity": {"nodeAffinity": changed}} if changed else {})}
+
+
+def _named(node: str) -> Json:
+    return NodeTerm(fields=Selector.of({NODE_NAME: node})).to_manifest()
 
 
 def _pinned(affinity: Json | None, node: str) -> Json:
-    return add_node_terms(affinity, [NodeTerm(fields=Selector.of({NODE_NAME: node})).to_manifest()])
+    return add_node_terms(affinity, [_named(node)])
 
 
 def _container(role_plan: RolePlan, own: Json, image: str) -> Json:

@@ -77,7 +77,7 @@ def guarded(plugin: Plugin) -> Plugin:
                 answer = call(choice, cluster)
                 if not valid(answer):
                     raise TypeError(f"it returned {answer!r}")
-            except Exception:
+            except (Exception, SystemExit):
                 if not logged:
                     logged = True
                     log.exception("The plug-in %s failed, and is ignored wherever it does", plugin.name)
@@ -94,7 +94,12 @@ def guarded(plugin: Plugin) -> Plugin:
 
 
 def _is_verdict(answer: object) -> bool:
-    return answer is None or isinstance(answer, Obstacle)
+    if not isinstance(answer, Obstacle):
+        return answer is None
+    texts = answer.code, answer.message, answer.remedy or "", *answer.numbers
+    return all(isinstance(each, str) for each in texts) and all(
+        each == int(each) for each in answer.numbers.values()
+    )
 
 
 def _is_number(answer: object) -> bool:

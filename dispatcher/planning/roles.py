@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from dispatcher.planning.catalog import Catalog, Claim, PriorityClass, RuntimeClass, StorageClass, Volume
 from dispatcher.planning.demand import KUEUE, Demand
+from dispatcher.planning.flavors import off
 from dispatcher.planning.index import Level, level
 from dispatcher.planning.plan import Obstacle
 from dispatcher.planning.podrules import PodRules
 from dispatcher.planning.quota import LimitRange
 from dispatcher.planning.records import NOT_SPOT
-from dispatcher.planning.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector, Toleration
-from jobkinds.gang import Gang, Json, PodSet
+from dispatcher.planning.selectors import ANY_NODE, Labels, NodeRule, Toleration
+from jobkinds.gang import Json, PodSet
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import format_resources
 from jobkinds.resources import PODS, Resources
@@ -54,41 +55,35 @@ class Role:
         return self.podset.count
 
 
-def priority_class(podset: PodSet, gang: Gang, catalog: Catalog) -> tuple[str | None, PriorityClass]:
-    named = (podset.template.get("spec") or {}).get("priorityClassName")
-    return catalog.priority_class(named or gang.priority_class)
+def priority_class(podset: PodSet, catalog: Catalog) -> tuple[str | None, PriorityClass]:
+    """The pods' own. A class that a job names for its PodGroup never reaches them."""
+    return catalog.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
 
 
-def admitted_spec(podset: PodSet, gang: Gang, namespace: str, catalog: Catalog) -> Json:
+def admitted_spec(podset: PodSet, namespace: str, catalog: Catalog) -> Json:
     """The pod spec after the member's admission: its default sizes, runtime overhead and priority class."""
     spec: Json = podset.template.get("spec") or {}
     for limits in catalog.all(LimitRange, namespace).values():
         spec = limits.defaulted(spec)
     if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
         spec = spec | {"overhead": format_resources(runtime.overhead)}
-    name, _ = priority_class(podset, gang, catalog)
+    name, _ = priority_class(podset, catalog)
     return spec | {"priorityClassName": name} if name != spec.get("priorityClassName") else spec
 
 
 def roles_on(member: str, catalog: Catalog, demand: Demand, avoid: Sequence[Labels] = ()) -> list[Role]:
     """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
     parsed = demand.pod_rules(member)
-    allowed = ANY_NODE
-    for labels in avoid:
-        allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))
-    gang = demand.gang_on(member)
+    gang, allowed = demand.gang_on(member), off(avoid)
     roles = [
-        _role(each, rules, gang, demand, catalog, allowed)
-        for each, rules in zip(gang.podsets, parsed, strict=True)
+        _role(each, rules, demand, catalog, allowed) for each, rules in zip(gang.podsets, parsed, strict=True)
     ]
     _check_single_pod_claims(roles, demand.namespace, catalog)
     return roles
 
 
-def _role(
-    podset: PodSet, rules: PodRules, gang: Gang, demand: Demand, catalog: Catalog, added: NodeRule
-) -> Role:
-    spec = admitted_spec(podset, gang, demand.namespace, catalog)
+def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: Catalog, added: NodeRule) -> Role:
+    spec = admitted_spec(podset, demand.namespace, catalog)
     if podset.count:
         _check_limits(podset, spec, demand.namespace, catalog)
     requests = podset.requests

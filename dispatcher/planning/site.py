@@ -59,7 +59,8 @@ class Site:
         fallback = self.fallback or (UNPINNABLE if self.minds_pinning else None)
         # Where the pods go is not known, so whatever has affinity follows what has none.
         stages = {role: 2 * role.podset.follows + bool(role.rules.affinity) for role in self.roles}
-        roles = [self._role_plan(role, [], ANY_NODE, stages.get(role, 0)) for role in self.all_roles]
+        # The plan repeats the nodeSelector, which tells the queues what flavors the new nodes can't be.
+        roles = [self._role_plan(role, [], _selected(role), stages.get(role, 0)) for role in self.all_roles]
         return Fit(replace(self._plan(roles, fallback), autoscaled=True))
 
     def attempt(self, *outlooks: Outlook) -> Fit | None:
@@ -154,6 +155,10 @@ class Site:
             strict_skew(role.podset.template) if any(slot.virtual for slot in slots) else None,
             stage,
         )
+
+
+def _selected(role: Role) -> NodeRule:
+    return NodeRule.of(Selector.of(role.spec.get("nodeSelector")))
 
 
 def _any_of(tiers: Sequence[Tier]) -> tuple[NodeRule, tuple[Toleration, ...]]:

@@ -168,7 +168,8 @@ class Topology:
                 names.SYSTEM_NAMESPACE, system, _placeholder_labels(self._demand, role)
             )
         for term, pods in repelling:
-            text = f"other pods' anti-affinity to {self._spell(term)} by {term.key}"
+            # The values in another tenant's selector may be the names of its jobs.
+            text = f"other pods' anti-affinity by {term.key} to its {','.join(sorted(term.selector.keys))}"
             self.of[role].hard.append(Cap(self._tally(term.key, self._others(pods.values()), ()), text))
 
     def _near(self, role: Role) -> None:

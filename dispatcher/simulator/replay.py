@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache, partial
 
-from dispatcher.cycle import Decision, Holding, Place, Preempt, Scheduler, Ticket, Wait
+from dispatcher.cycle import Decision, Failed, Holding, Place, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.demand import Demand
 from dispatcher.planning.plan import Obstacle, Plan
 from dispatcher.planning.records import Node
@@ -142,6 +142,8 @@ class Replay:
                 self._start(run, plan)
             case Wait(_, obstacles):
                 run.obstacles = obstacles
+            case Failed(_, error):
+                raise error
             case Preempt(key, by):
                 self._holdings[key] = replace(self._holdings[key], stopping=True, preempted_by=by)
                 self._policy.hold(self._holdings[key])

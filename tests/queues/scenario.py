@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from dispatcher.cycle import Admit, Holding, Place, Preempt, Scheduler, Ticket, Wait
+from dispatcher.cycle import Admit, Failed, Holding, Place, PodTicket, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.demand import Demand
+from dispatcher.planning.plan import GangMode, Plan, RolePlan, Slot
 from dispatcher.planning.records import Node, Pod
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
@@ -32,6 +33,12 @@ def node(name, model=None):
     return Node.from_manifest({"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status})
 
 
+def ours(key, on, gpus, priority=0):
+    """A pod of one of our jobs."""
+    pod = stranger(on, gpus)
+    return replace(pod, name=f"{key}-{on}", priority=priority, placement=f"{key}/0", role="Worker")
+
+
 def stranger(on, gpus):
     """Another tenant's pod."""
     container = {"name": "main", "resources": {"requests": {GPU: gpus}}}
@@ -50,6 +57,8 @@ class Scenario:
         self.now = 0.0
         self.tickets, self.waiting, self.running, self.reasons = {}, {}, {}, {}
         self.started, self.preempted, self.told = [], [], []
+        self.failed = None
+        """A list, in a test that expects failures."""
         self.queues = queues or (queue("q"),)
         self.restart()
 
@@ -147,6 +156,10 @@ class Scenario:
             case Wait(key, obstacles):
                 self.reasons[key] = obstacles
                 self.told.append(key)
+            case Failed(key, error):
+                if self.failed is None:
+                    raise error
+                self.failed.append(key)
             case Preempt(key, by):
                 self.preempted.append((key, by))
                 self._hold(replace(self.running[key], stopping=True, preempted_by=by))
@@ -155,6 +168,20 @@ class Scenario:
         self.running[holding.key] = holding
         self.reasons.pop(holding.key, None)
         self.scheduler.hold(holding)
+
+    def grant(self, key, gpus, *, instead_of=None, **spec):
+        """Asks for one more pod of a running job, or for one in place of that on the node `instead_of`."""
+        self.now += 1
+        cluster, size = self.running[key].plan.cluster, Resources({GPU: gpus, "cpu": 1000})
+        demand = Demand(f"pod-{self.now}", gang=Gang((PodSet("Worker", 1, size, {"spec": spec}, 1),)))
+        role = RolePlan("Worker", 1, size, (Slot(instead_of, 1),))
+        vacancy = Plan(cluster, GangMode.CHECK, (role,)) if instead_of else None
+        return self.scheduler.grant(PodTicket(key, demand, cluster, vacancy))
+
+    def report(self, key, **changes):
+        """What the controller would say of a running job after its next step."""
+        self._hold(replace(self.running[key], **changes))
+        self.settle()
 
     def codes(self, key):
         return [obstacle.code for obstacle in self.reasons[key]]

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.cycle import QuotaTicket, scheduler
+from dispatcher.cycle import Place, QuotaTicket, scheduler
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import Obstacle
 from dispatcher.planning.planner import plan
 from dispatcher.planning.plugins import Plugin
+from dispatcher.planning.selectors import NodeRule
 from jobkinds.resources import Resources
 from tests.queues.scenario import A100, GPU, H100, Scenario, node, queue
 
@@ -116,17 +117,6 @@ def test_a_job_reported_before_its_nodes_is_charged_for_their_model_once_they_ar
     assert fleet.used("q", "h100") == 8
 
 
-def test_an_elastic_job_is_charged_what_it_holds_and_grows_within_the_limit():
-    fleet = Scenario(queue("q", limit=8, flavors=(H100,)), east=["h100", "h100"])
-    fleet.submit("elastic", 4)
-    assert [fleet.scheduler.grant("elastic", Resources({GPU: 2})) for _ in range(3)] == [True, True, False]
-    fleet.submit("rigid", 4)
-    assert (fleet.used("q"), fleet.used("q", "h100"), list(fleet.waiting)) == (8, 8, ["rigid"])
-    fleet.scheduler.hold(replace(fleet.running["elastic"], usage=Resources({GPU: 2})))
-    fleet.settle()
-    assert (fleet.used("q"), fleet.waiting) == (6, {})
-
-
 def test_another_controllers_work_takes_quota_and_no_nodes():
     fleet = Scenario(queue("q", limit=16), east=1)
     for key in ("unit1", "unit2"):
@@ -142,12 +132,75 @@ def test_a_replacement_is_charged_once_and_goes_before_new_jobs():
     fleet = Scenario(queue("q", limit=8), queue("other"), east=2)
     fleet.submit("moving", 8)
     old = fleet.nodes("moving")
-    fleet.set_queues(queue("q", limit=4), queue("other"))
     fleet.add("new", 8, "other", priority=9)
     fleet.requeue("moving")
     fleet.settle()
     assert fleet.nodes("moving") != old
     assert (fleet.used("q"), list(fleet.waiting)) == (8, ["new"])
+
+
+def test_a_replacement_passes_no_limit_that_has_fallen_and_the_attempt_runs_on():
+    fleet = Scenario(queue("q", limit=8), east=2)
+    fleet.submit("moving", 8)
+    fleet.set_queues(queue("q", limit=4))
+    fleet.requeue("moving")
+    fleet.settle()
+    assert (fleet.codes("moving"), fleet.started, fleet.stopping) == (["ExceedsLimit"], ["moving"], [])
+
+
+def test_a_job_that_moves_between_models_is_charged_for_both_until_it_has_left():
+    fleet = Scenario(
+        queue("q", limit={"h100": 8, "a100": 8}, flavors=(H100, A100)), east=["h100", "a100"] * 2
+    )
+    fleet.submit("moving", 8, model="h100")
+    fleet.add("moving", 8, model="a100", serial=1)
+    fleet.add("on-h100", 8, model="h100")
+    fleet.add("on-a100", 8, model="a100")
+
+    placed = [each.key for each in fleet.scheduler.cycle(fleet.now) if isinstance(each, Place)]
+
+    assert placed == ["moving"]
+    assert [fleet.used("q", name) for name in (GPU, "h100", "a100")] == [8, 8, 8]
+
+
+@pytest.mark.parametrize(
+    ("limit", "selects", "charged", "may_be_h100"),
+    [(0, None, 0, False), (8, None, 8, True), (8, "a100", 0, False), (8, "h100", 8, True)],
+)
+def test_nodes_that_are_yet_to_come_count_as_each_limited_model_that_they_may_be(
+    limit, selects, charged, may_be_h100
+):
+    fleet = Scenario(queue("q", limit={"h100": limit}, flavors=(H100, A100)), east=0)
+    fleet.clusters["east"].autoscaling = True
+    fleet.submit("job", 8, model=selects)
+    [role] = fleet.running["job"].plan.roles
+    rule = NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
+    assert (fleet.used("q", "h100"), rule.matches("new", {"model": "h100"})) == (charged, may_be_h100)
+
+
+def test_no_node_is_awaited_for_a_job_that_selects_a_model_whose_limit_is_spent():
+    fleet = Scenario(queue("q", limit={"h100": 8}, flavors=(H100,)), east=0)
+    fleet.clusters["east"].autoscaling = True
+    fleet.fill("j", 2, 8, model="h100")
+    assert (fleet.started, fleet.codes("j1")[0]) == (["j0"], "QuotaExhausted")
+
+
+def test_a_job_on_nodes_that_are_not_known_counts_against_each_limited_model():
+    fleet = Scenario(queue("q", limit={"h100": 8}, flavors=(H100,)), east=["h100"], west=["h100"])
+    fleet.submit("first", 8)
+    fleet.clusters["east"].remove_node("east-0")
+    fleet.restart()
+    fleet.submit("second", 8)
+    assert fleet.started == ["first"]
+
+
+def test_a_relabelled_node_changes_what_its_jobs_are_charged():
+    fleet = Scenario(queue("q", flavors=(H100,)), east=[None])
+    fleet.submit("job", 8)
+    fleet.clusters["east"].set_node(node("east-0", "h100"))
+    fleet.scheduler.room_changed("east")
+    fleet.settle()
+    assert fleet.used("q", "h100") == 8
 
 
 def test_a_recovering_job_is_first_in_its_queue():

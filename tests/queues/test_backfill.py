@@ -1,7 +1,6 @@
 import pytest
 
-from jobkinds.resources import Resources
-from tests.queues.scenario import GPU, Scenario, queue, stranger
+from tests.queues.scenario import Scenario, queue, stranger
 
 
 @pytest.mark.parametrize("limit", [None, 64], ids=["nodes", "quota"])
@@ -125,14 +124,6 @@ def test_a_job_that_waits_for_quota_keeps_no_nodes_from_other_queues():
     fleet.submit("gang", 16)
     fleet.submit("neighbour", 8, "other")
     assert fleet.started == ["running", "neighbour"]
-
-
-def test_an_elastic_job_does_not_grow_into_claimed_quota():
-    fleet = Scenario(queue("q", limit=16), east=4)
-    fleet.submit("elastic", 4)
-    fleet.submit("other", 4, seconds=10)
-    fleet.submit("gang", 12)
-    assert not fleet.scheduler.grant("elastic", Resources({GPU: 1}))
 
 
 def test_in_strict_order_nothing_passes():

@@ -152,3 +152,43 @@ def test_a_victim_that_asks_again_before_it_has_stopped_gets_no_replacement():
     assert fleet.codes("low") == ["Preempted"]
     fleet.finish("low")
     assert (list(fleet.running), list(fleet.waiting)) == (["urgent"], ["low"])
+
+
+@pytest.mark.parametrize(
+    ("queues", "claimant"),
+    [
+        ((queue("q", limit=8),), {"priority": 9}),
+        ((queue("top", limit=8), queue("q", "top"), queue("owner", "top", 8)), {"queue": "owner"}),
+    ],
+)
+@pytest.mark.parametrize("replaced_first", [False, True])
+def test_a_job_that_stops_only_to_start_again_is_preempted(queues, claimant, replaced_first):
+    fleet = Scenario(*queues, east=3)
+    fleet.submit("low", 8)
+    fleet.report("low", stopping=True)
+    if not replaced_first:
+        fleet.submit("high", 8, **claimant)
+        assert (fleet.codes("high"), fleet.preempted) == (["Preempting"], [])
+    fleet.requeue("low", recovering=True)
+    fleet.settle()
+    if replaced_first:
+        fleet.submit("high", 8, **claimant)
+    assert fleet.preempted == [("low", "high")]
+
+
+def test_a_claimant_whose_victims_have_gone_in_vain_looks_for_others():
+    fleet = Scenario(queue("q", limit=24), east=4)
+    fleet.fill("low", 3, 8)
+    fleet.submit("high", 8, priority=9)
+    fleet.set_queues(queue("q", limit=16))
+    fleet.finish("low2")
+    assert fleet.stopping == ["low1"]
+
+
+def test_nobody_counts_on_the_room_of_a_job_that_is_stopping_on_a_silent_member():
+    fleet = Scenario(queue("q", limit=16), east=3)
+    fleet.submit("low", 8)
+    fleet.submit("deleted", 8)
+    fleet.report("deleted", stopping=True, out_of_reach=True)
+    fleet.submit("high", 8, priority=9)
+    assert fleet.preempted == [("low", "high")]

@@ -108,6 +108,92 @@ spec:
                 type: array
                 description: The UIDs of deleted jobs whose Dispatch had to go before this member could be cleaned.
                 items: {type: string}
+              leftovers:
+                type: array
+                description: Those of them that were placed here.
+                items:
+                  required: [owner, queue, placement]
+                  type: object
+                  description: A deleted job's last attempt, which its queue is charged for until the pods are gone.
+                  properties:
+                    owner: {type: string}
+                    queue: {type: string}
+                    placement:
+                      required: [serial, attempt, cluster, mode, roles, jobDigest, placedAt]
+                      type: object
+                      description: Room on one member for one attempt. It is stored before anything is created there.
+                      properties:
+                        serial: {type: integer, description: 'Counts the job''s placements, including reservations
+                            that failed.'}
+                        attempt: {type: integer}
+                        cluster: {type: string}
+                        mode:
+                          enum: [Reserve, Check]
+                          type: string
+                        fallback: {type: string, description: Why the mode is Check although the job asked for Reserve.}
+                        gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode
+                            is Check, so that its queue can refuse one.'}
+                        preempts: {type: boolean}
+                        autoscaled: {type: boolean}
+                        sequential: {type: boolean, description: Its pods come and go by design.}
+                        roles:
+                          type: array
+                          items:
+                            required: [role, count, minCount]
+                            type: object
+                            properties:
+                              role: {type: string}
+                              count: {type: integer}
+                              minCount: {type: integer}
+                              requests:
+                                type: object
+                                description: 'Of one pod: millicores for CPU, whole units for the rest.'
+                                additionalProperties: {type: integer}
+                              leader: {type: boolean}
+                              follows: {type: boolean}
+                              elastic: {type: boolean}
+                              nodes:
+                                type: array
+                                items:
+                                  required: [node, count]
+                                  type: object
+                                  properties:
+                                    node: {type: string}
+                                    count: {type: integer}
+                                    virtual: {type: boolean}
+                                    zone: {type: string}
+                                    shared: {type: boolean, description: One placeholder holds the room of all these
+                                        pods.}
+                              tolerations:
+                                type: array
+                                items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                              nodeTerms:
+                                type: array
+                                items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                              strictSkew: {type: integer}
+                              stage: {type: integer, description: Roles are released in this order.}
+                        jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
+                        priority: {type: integer}
+                        placedAt: {format: date-time, type: string}
+                        startedAt: {format: date-time, type: string, description: From when its copy may exist.}
+                        runningAt: {format: date-time, type: string}
+                        newestPod: {format: date-time, type: string, description: By the member's clock. A pod made
+                            after this replaces one of the gang.}
+                        windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
+                            without being lost.'}
+                        lastLoss: {format: date-time, type: string, description: When it last lost a pod that it
+                            can do without.}
+                        failingSince: {format: date-time, type: string, description: When its operator said Failed.
+                            The verdict waits for signs of disruption.}
+                        grown:
+                          type: object
+                          description: The pods of each role that has more than it was admitted with. They are charged
+                            if none can be seen.
+                          additionalProperties: {type: integer}
+                        waitsForMember: {type: boolean, description: 'The job''s `on-cluster-loss` is Wait. It is
+                            kept here, since its pods may outlast the job.'}
+                        lossSeconds: {type: integer, description: 'Likewise its `cluster-loss-seconds`. Default:
+                            120.'}
         required: [spec]
     subresources:
       status: {}
@@ -374,6 +460,8 @@ spec:
                     enum: [Reserve, Check]
                     type: string
                   fallback: {type: string, description: Why the mode is Check although the job asked for Reserve.}
+                  gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode is
+                      Check, so that its queue can refuse one.'}
                   preempts: {type: boolean}
                   autoscaled: {type: boolean}
                   sequential: {type: boolean, description: Its pods come and go by design.}
@@ -425,6 +513,14 @@ spec:
                       without.}
                   failingSince: {format: date-time, type: string, description: When its operator said Failed. The
                       verdict waits for signs of disruption.}
+                  grown:
+                    type: object
+                    description: The pods of each role that has more than it was admitted with. They are charged
+                      if none can be seen.
+                    additionalProperties: {type: integer}
+                  waitsForMember: {type: boolean, description: 'The job''s `on-cluster-loss` is Wait. It is kept
+                      here, since its pods may outlast the job.'}
+                  lossSeconds: {type: integer, description: 'Likewise its `cluster-loss-seconds`. Default: 120.'}
               next:
                 required: [serial, attempt, cluster, mode, roles, jobDigest, placedAt]
                 type: object
@@ -438,6 +534,8 @@ spec:
                     enum: [Reserve, Check]
                     type: string
                   fallback: {type: string, description: Why the mode is Check although the job asked for Reserve.}
+                  gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode is
+                      Check, so that its queue can refuse one.'}
                   preempts: {type: boolean}
                   autoscaled: {type: boolean}
                   sequential: {type: boolean, description: Its pods come and go by design.}
@@ -489,6 +587,14 @@ spec:
                       without.}
                   failingSince: {format: date-time, type: string, description: When its operator said Failed. The
                       verdict waits for signs of disruption.}
+                  grown:
+                    type: object
+                    description: The pods of each role that has more than it was admitted with. They are charged
+                      if none can be seen.
+                    additionalProperties: {type: integer}
+                  waitsForMember: {type: boolean, description: 'The job''s `on-cluster-loss` is Wait. It is kept
+                      here, since its pods may outlast the job.'}
+                  lossSeconds: {type: integer, description: 'Likewise its `cluster-loss-seconds`. Default: 120.'}
               departure:
                 required: [cause, message, at]
                 type: object

@@ -3,6 +3,7 @@
 These book room or join a line for a moment. They never await, so no cycle sees that.
 """
 
+import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,7 +22,9 @@ from dispatcher.query.answers import Fit, Outlook, Relocation
 from dispatcher.query.objects import Refused
 from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
 from jobkinds import kind_of
-from queues.reasons import ITS_TURN
+from queues.reasons import ITS_TURN, failed
+
+log = logging.getLogger(__name__)
 
 _UNSUBMITTED = "unsubmitted"
 
@@ -56,7 +59,7 @@ def why(sources: Sources, scope: str, question: WhyQuestion) -> Outlook:
     demand = _demand_of(sources, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
-    standing = sources.scheduling.scheduler.standing(demand.key, time.time())
+    standing = sources.scheduling.scheduler.standing(demand.key, time.time(), name_all=not scope)
     return _outlook(sources, scope, dispatch.status.queue, demand, standing)
 
 
@@ -122,7 +125,11 @@ def _outlook(sources: Sources, scope: str, queue: str, demand: Demand, standing:
     obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
     # The queues know of room that is being kept for a job ahead, which looks free to the planner.
     kept = {each.cluster: each for each in obstacles}
-    answers = explain(demand, sources.fleet.clusters.values(), time.time())
+    try:
+        answers = explain(demand, sources.fleet.clusters.values(), time.time())
+    except Exception as error:
+        log.warning("The planning of %s/%s failed", demand.namespace, demand.name, exc_info=error)
+        return Outlook(queue=queue, obstacles=reasons_of([failed(error)]))
     outlook = Outlook(
         queue=queue,
         obstacles=reasons_of(each for each in obstacles if each.cluster not in answers),

@@ -6,10 +6,12 @@ import pytest
 
 from dispatcher.api.dispatch import MAX_HISTORY
 from dispatcher.api.member import Contact
+from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.machine import advance
 from dispatcher.lifecycle.pods import Stage
 from dispatcher.lifecycle.signals import NodeHealth, Sign
-from dispatcher.lifecycle.situation import Preemption
-from dispatcher.planning.plan import GangMode
+from dispatcher.lifecycle.situation import Preemption, Ruling, Situation
+from dispatcher.planning.plan import GangMode, Obstacle
 from tests.dispatcher.lifecycle.world import ELASTIC, RIGID, SPARK, World
 
 EVICTED = Sign("Evicted", "EvictionByEvictionAPI")
@@ -292,3 +294,51 @@ def test_a_copy_made_before_its_start_was_stored_is_kept_and_stays_gated_until_t
     assert (world.status.phase, world.released) == ("Reserving", set())
     assert where(world.settle()) == ("Running", "east", 1)
     assert world.home.job.uid == made
+
+
+def test_a_job_that_is_preempted_while_it_fails_over_gives_up_its_replacement():
+    world = running(slow_to_stop=True)
+    evict(world, "Worker")
+    assert world.settle(1).next
+
+    world.preemption, world.room = Preemption("urgent", "preempted by a job of queue q"), []
+    status = world.settle(31)
+
+    assert (where(status), status.recovering) == (("Queued", None, 2), False)
+    assert not any(member.pods for member in world.members.values())
+    assert "QueuePreempted" in [entry.cause for entry in status.history]
+
+
+@pytest.mark.parametrize(("queue", "phase"), [("default", "Reserving"), ("its last", "Queued")])
+def test_an_offer_is_taken_only_in_the_queue_that_made_it(queue, phase):
+    world = World()
+    ruling = Ruling(world._offer("east"), queue=queue)
+    status, _ = advance(world.status, Situation(world.job, world.sites(), ruling), Clock(world.now))
+    assert status.phase == phase
+
+
+def test_under_check_gated_pods_that_are_larger_than_planned_never_start():
+    world = World(mode=GangMode.CHECK, limit=3)
+    while not world.members["east"].gang():
+        world.turn()
+    [pod] = world.home.gang()
+    world.home.change(pod, requests=pod.requests * 2)
+    world.relist(world.home)
+
+    world.step()
+
+    assert (world.status.departure.cause, world.status.observed_requests) == (
+        "Outgrown",
+        {"Master": {"gpu": 2}},
+    )
+    assert world.home.pods[pod.uid].stage is Stage.GATED
+
+
+def test_a_job_moves_when_a_pod_that_it_needs_stays_gated(monkeypatch):
+    world = running(ELASTIC, replaces_failed=True, limit=3)
+    monkeypatch.setattr(world.quota.scheduler, "grant", lambda _: Obstacle("NoRoom", "for room"))
+    for _ in range(2):
+        world.exit(world.home, world.pod("Worker"), 1)
+        world.settle(1)
+    assert where(world.settle(50)) == ("Running", "east", 1)
+    assert "Unschedulable" in [entry.cause for entry in world.settle(15).history]

@@ -1,7 +1,8 @@
 """One job, two members and a controller, in memory, with every delay under the test's control.
 
 Members behave as their operators, schedulers and kubelets do, one small move at a time. The controller sees
-them only through watches that can lag, repeat and skip, and its writes land one by one.
+them only through watches that can lag, repeat and skip, and its writes land one by one. The job's queue is
+kept by the real books and scheduler, and shared with rivals of one GPU each.
 """
 
 from collections import deque
@@ -11,18 +12,24 @@ from itertools import count
 from dispatcher.api.dispatch import DispatchStatus, NodeShare, PlacedRole, Placement, Reason
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
+from dispatcher.cycle import Admit, Holding, QuotaTicket, Scheduler
 from dispatcher.lifecycle import actions as do
+from dispatcher.lifecycle import books
 from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.consent import Consent, asks
 from dispatcher.lifecycle.machine import advance, wants_room
 from dispatcher.lifecycle.pods import Crash, OwnPod, Stage
 from dispatcher.lifecycle.signals import HEALTHY
 from dispatcher.lifecycle.situation import Copy, Job, Ruling, Site, Situation, Standing
 from dispatcher.lifecycle.work import head_start, work
+from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.plan import GangMode
+from dispatcher.planning.records import Node
 from jobkinds import KINDS
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Outcome, State
 from jobkinds.resources import Resources
+from queues import QueueSpec
 
 OWNER = "job"
 MEMBERS = ("east", "west")
@@ -49,6 +56,8 @@ class Member:
 
     def __post_init__(self):
         self.placement, self.schedules = None, True
+        self.scaled_to = None
+        """The size that an autoscaler has given its elastic role."""
         self.events = {watch: deque() for watch in WATCHES}
         self.seen = {watch: {} for watch in WATCHES}
         self.repeatable = {}
@@ -75,9 +84,50 @@ class Member:
         return pod.node is None or not (pod.node not in self.nodes or self.nodes[pod.node].lost)
 
 
+class Quota:
+    """What a controller keeps in memory of the queue."""
+
+    def __init__(self, limit, rivals):
+        clusters = {name: Cluster(name) for name in MEMBERS}
+        for cluster in clusters.values():
+            cluster.set_node(Node("vast", {}, Resources({"gpu": 10**6, "pods": 10**6})))
+        self.scheduler, self.consent, self.keys = Scheduler(clusters), Consent(), set()
+        self.scheduler.set_queues([QueueSpec("default", limit={"gpu": limit} if limit else {})])
+        for key in rivals:
+            self.scheduler.hold(Holding(key, "default", "ns", 0, 0, 0, usage=ONE_GPU))
+
+    def enter(self, status, sites, clock, *, deleted):
+        placement = status.placement
+        self.consent.keep_only(sites[placement.cluster].gang_of(placement) if placement else [])
+        payer = books.Payer(OWNER, "ns", deleted=deleted)
+        holdings = books.holdings_of(payer, status, sites, self.consent.grants, clock)
+        for key in self.keys - {each.key for each in holdings}:
+            self.scheduler.release(key)
+        for each in holdings:
+            self.scheduler.hold(each)
+        self.keys = {OWNER, *(each.key for each in holdings)}
+
+    def admits(self, key, requests, now):
+        self.scheduler.want(QuotaTicket(key, "default", "ns", 0, now, requests))
+        admitted = Admit(key) in self.scheduler.cycle(now)
+        self.scheduler.unwant(key)
+        return admitted
+
+    @property
+    def used(self):
+        return self.scheduler.report()["default"].usage.get("gpu", 0)
+
+
 class World:
     def __init__(
-        self, gang=RIGID, mode=GangMode.RESERVE, *, replaces_failed=False, slow_to_stop=False, **options
+        self,
+        gang=RIGID,
+        mode=GangMode.RESERVE,
+        *,
+        replaces_failed=False,
+        slow_to_stop=False,
+        limit=None,
+        **options,
     ):
         self.now, self.mode, self.replaces_failed = 1000.0, mode, replaces_failed
         self.slow_to_stop = slow_to_stop
@@ -91,6 +141,8 @@ class World:
         """The writes of the controller, and those of one that was deposed."""
         self.last_lines, self.serial = {}, count(1)
         self.placements, self.held, self.released, self.created = {}, set(), set(), []
+        self.limit, self.rivals = limit, []
+        self.quota = Quota(limit, self.rivals)
 
     # The controller.
 
@@ -120,18 +172,35 @@ class World:
         if early := head_start(before, status, self.sites()):
             self.pending.append((early.placement.cluster, early))
         if not stored:
+            self._enter(clock)
             return False
         # Through JSON, as on the hub.
         self.status = status if status is before else DispatchStatus.model_validate(status.to_json())
         self.preemption = None
         self.placements |= {each.serial: each for each in (status.placement, status.next) if each}
+        self._enter(clock)
         asked = [
-            (name, action)
-            for name, site in self.sites().items()
-            for action in work(OWNER, self.status if self.job else None, name, site, clock)
+            (name, each) for name, site in self.sites().items() for each in self._work(name, site, clock)
         ]
         self.pending += asked
         return status is not before or bool(asked)
+
+    def rival_arrives(self):
+        if self.quota.admits(key := f"rival-{next(self.serial)}", ONE_GPU, self.now):
+            self.rivals.append(key)
+
+    def rivals_leave(self):
+        while self.rivals:
+            self.quota.scheduler.release(self.rivals.pop())
+
+    def _enter(self, clock):
+        self.quota.enter(self.status, self.sites(), clock, deleted=self.job is None)
+
+    def _work(self, name, site, clock):
+        actions = work(OWNER, self.status if self.job else None, name, site, clock)
+        if not any(map(asks, actions)):
+            return actions
+        return self.quota.consent.filter(self.quota.scheduler, OWNER, self.status.placement, site, actions)
 
     def crash(self, *, deposed=False):
         """A new process lists everything. A deposed one's writes may yet land."""
@@ -142,6 +211,8 @@ class World:
             if member.standing.connected:
                 member.standing = replace(member.standing, since=self.now)
                 self.relist(member)
+        self.quota = Quota(self.limit, self.rivals)
+        self._enter(Clock(self.now))
 
     def deliver(self, member, watch):
         if not (member.standing.connected and member.events[watch]):
@@ -175,6 +246,8 @@ class World:
             self._perform(member, action)
             if writes is self.pending and isinstance(action, do.CreateCopy):
                 self.relist(member, ["copy"])  # The response is written through to the cache.
+            if self.limit and isinstance(action, do.Release):
+                self.relist(member, ["pods"])
         return True
 
     def _see(self, member, watch, key, value):
@@ -198,7 +271,7 @@ class World:
             if self.members[name].standing.connected and not shunned.get(name) and name != leaving
             if not self.members[name].standing.draining
         ]
-        if not usable:
+        if not (usable and self.quota.admits(OWNER, self.job.gang.requests, self.now)):
             return Ruling(obstacles=(Reason(code="NoRoom", message="no room"),), preemption=self.preemption)
         return Ruling(self._offer(min(usable, key=shunned.__contains__)), preemption=self.preemption)
 
@@ -217,6 +290,7 @@ class World:
             attempt=0,
             cluster=name,
             mode=self.mode,
+            gated=self.mode is GangMode.CHECK and self.limit is not None,
             roles=roles,
             job_digest=self.job.digest,
             placed_at=self.now,
@@ -239,13 +313,14 @@ class World:
                     )
             case do.CreateCopy(placement) if member.job is None:
                 self.created.append(placement.serial)
+                member.scaled_to = None
                 member.placement, version = placement, str(next(self.serial))
                 where = KINDS[0], "ns", "job", version, version, OWNER, placement.serial, placement.attempt
                 member.put("copy", OWNER, Copy(*where, Outcome(State.PENDING)))
             case do.Nominate(pod, node) if exists:
                 member.change(pod, target=node)
             case do.Release(pod, node) if exists and member.pods[pod.uid].stage is Stage.GATED:
-                self.released.add(pod.serial)
+                self.released |= {pod.serial} if self.mode is GangMode.RESERVE else set()
                 member.change(pod, stage=Stage.UNBOUND, target=node)
             case do.DeletePod(pod, force) if exists:
                 self.delete(member, member.pods[pod.uid], force=force)
@@ -288,8 +363,14 @@ class World:
             return True
         for role in roles:
             due = not role.follows or any(pod.stage is Stage.RUNNING for pod in first)
-            if due and sum(pod.role == role.role for pod in pods) < role.count:
-                stage = Stage.GATED if member.placement.mode is GangMode.RESERVE else Stage.UNBOUND
+            own, wanted = [pod for pod in pods if pod.role == role.role], role.count
+            if role.elastic and member.scaled_to:
+                wanted = member.scaled_to
+                if surplus := [pod for pod in own[wanted:] if not pod.leaving]:
+                    self.delete(member, surplus[0])
+                    return True
+            if due and len(own) < wanted:
+                stage = Stage.GATED if member.placement.has_gate else Stage.UNBOUND
                 self._new_pod(member, f"{role.role}-{next(self.serial)}", copy.serial, role.role, stage)
                 return True
         return False

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.planning.fit import replicas_that_fit
 from dispatcher.planning.plan import GangMode, Plan
 from dispatcher.planning.planner import plan_on
-from dispatcher.planning.podrules import HOSTNAME, PREFERRED, ZONE
+from dispatcher.planning.podrules import HOSTNAME, PREFERRED, REQUIRED, ZONE
 from dispatcher.planning.selectors import Selector, Toleration
 from dispatcher.planning.tiers import Tier
 from jobkinds.resources import Resources
@@ -363,3 +363,23 @@ def test_a_gang_that_must_share_a_node_is_told_so():
         obstacle.message
         == f"only 8 of 9 Worker pods fit, because of Worker's affinity to app=a by {HOSTNAME}"
     )
+
+
+@pytest.mark.parametrize("on_one_role", [False, True])
+def test_pods_preempt_only_by_a_class_of_their_own(on_one_role):
+    east = cluster(thing("PriorityClass", "high", value=10), *zoned(*"ab"), pod("low", "a0", 8))
+    master = role(1, 8, name="Master", **({"priorityClassName": "high"} if on_one_role else {}))
+    job = demand(master, role(1, 8))
+    job = replace(job, gang=replace(job.gang, priority_class="high"))
+    assert plan_on(job, east, 0, last_resorts=True).code == "NoRoom"
+
+
+def test_another_tenants_anti_affinity_is_not_quoted():
+    rule = apart(HOSTNAME)
+    rule["podAntiAffinity"][REQUIRED][0] |= {
+        "labelSelector": Selector.parse("job-name!=secret").to_manifest(),
+        "namespaceSelector": {},
+    }
+    east = cluster(node("n1"), pod("theirs", "n1", namespace="other", affinity=rule))
+    message = fitted(east, role(1)).message
+    assert "anti-affinity" in message and "secret" not in message
