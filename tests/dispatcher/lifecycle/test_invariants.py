@@ -1,12 +1,16 @@
 """The design's invariants hold under any order of faults, late events and crashes."""
 
+import random
 from dataclasses import replace
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.member import Contact
+from dispatcher.lifecycle import books
 from dispatcher.lifecycle.pods import Stage
 from dispatcher.lifecycle.signals import NodeHealth, Sign
 from dispatcher.lifecycle.situation import Preemption
@@ -18,6 +22,8 @@ members, watches, picks = st.sampled_from(MEMBERS), st.sampled_from(WATCHES), st
 
 
 class Chaos(RuleBasedStateMachine):
+    limit = None
+
     @initialize(
         gang=st.sampled_from([RIGID, ELASTIC, SPARK]),
         mode=st.sampled_from(GangMode),
@@ -27,9 +33,8 @@ class Chaos(RuleBasedStateMachine):
         pace=st.sampled_from([0, 1, 3, 15]),
     )
     def start(self, gang, mode, replaces_failed, slow_to_stop, head_start, pace):
-        self.world = World(
-            gang, mode, replaces_failed=replaces_failed, slow_to_stop=slow_to_stop, max_failovers=1000
-        )
+        habits = {"replaces_failed": replaces_failed, "slow_to_stop": slow_to_stop}
+        self.world = World(gang, mode, **habits, limit=self.limit, max_failovers=1000)
         self.excused = set()
         """Placements that may overlap a later one: those on a member that fell silent."""
         self.hit = set()
@@ -84,7 +89,8 @@ class Chaos(RuleBasedStateMachine):
     @rule(deposed=st.booleans())
     def crash(self, deposed):
         # Under Check nothing gates what a deposed leader creates, so it runs until it is swept.
-        self.world.crash(deposed=deposed and self.world.mode is GangMode.RESERVE)
+        # And its last releases are in nobody's books until the watch shows them.
+        self.world.crash(deposed=deposed and self.world.mode is GangMode.RESERVE and not self.limit)
 
     @rule(seconds=st.sampled_from([0.3, 1, 6, 61, 130, 700]))
     def time_passes(self, seconds):
@@ -145,7 +151,7 @@ class Chaos(RuleBasedStateMachine):
         if pods and all(
             pod.stage is Stage.RUNNING and not pod.leaving and member.has_kubelet(pod) for pod in pods
         ):
-            if as_it_is_stopped:
+            if as_it_is_stopped and world.job:
                 self.somebody_steers("preempt")
                 world.step()
             for pod in pods:
@@ -197,7 +203,7 @@ class Chaos(RuleBasedStateMachine):
         if not hasattr(self, "world"):
             return
         world = self.world
-        world.room, world.job = list(MEMBERS), replace(world.job, suspended=False)
+        world.room, world.job = list(MEMBERS), world.job and replace(world.job, suspended=False)
         while world.write(world.late):
             self.troubled = True
         for member in world.members.values():
@@ -206,13 +212,124 @@ class Chaos(RuleBasedStateMachine):
             world.settle()
             self.holds()
             world.now += seconds
-        assert world.settle().phase in ("Running", "Succeeded", "Failed")
+        assert world.settle().phase in ("Running", "Succeeded", "Failed") or world.job is None
+        assert world.quota.used == len(self.holding_room()), "at rest, it is charged just what its pods hold"
         world.job = None
         world.settle()
         world.now += 31
         world.settle()
         assert all(site.clean for site in world.sites().values())
         assert not any(member.pods or member.copy for member in world.members.values())
+        assert world.quota.used == 0
+
+    def holding_room(self):
+        """By what the members really have."""
+        return [
+            pod
+            for member in self.world.members.values()
+            for pod in member.gang()
+            if pod.alive and pod.stage is not Stage.GATED and member.has_kubelet(pod)
+        ]
+
+
+class QuotaChaos(Chaos):
+    """The same, in a limited queue whose rivals take any quota that the books show as free.
+
+    Its faults are drawn by weight and aimed at the job's member, or few runs would come near the limit.
+    """
+
+    limit, greedy = 4, False
+
+    def play(self, seed):
+        chance = random.Random(seed)
+        pick, toss = chance.choice, lambda: chance.random() < 0.5
+        gang, mode = pick([RIGID, ELASTIC, ELASTIC, SPARK]), pick(list(GangMode))
+        self.start(gang, mode, toss(), toss(), pick([5, 60, 60]), pick([1, 3, 15]))
+        world = self.world
+        home = lambda: world.status.cluster or pick(MEMBERS)  # noqa: E731
+        faults = [
+            (4, lambda: self.scale(home(), chance.randint(2, 6))),
+            (3, lambda: self.rivals_come_or_go(greedy=chance.random() < 0.7)),
+            (3, lambda: self.fairly(chance.randint(1, 40))),
+            (2, lambda: self.pod_exits(home(), chance.randint(1, 5), pick([0, 0, 0, 1]))),
+            (2, lambda: self.lose_pod(home(), chance.randint(0, 5), Sign("Evicted", "test"), toss())),
+            (1, lambda: self.node_trouble(home(), chance.randint(0, 5), toss())),
+            (2, lambda: world.job and self.somebody_steers(pick(["suspend", "resume", "resume", "edit"]))),
+            (2, lambda: world.job and self.somebody_steers(pick(["move", "preempt"]))),
+            (2, lambda: self.crash(deposed=False)),
+            (1, lambda: self.contact(home(), Contact.SILENT)),
+            (1, lambda: (self.contact(home(), Contact.SILENT), self.crash(deposed=False))),
+            (3, lambda: [self.contact(name, Contact.CONNECTED) for name in MEMBERS]),
+            (2, lambda: self.time_passes(pick([1, 6, 61, 130]))),
+            (1, lambda: self.step(stored=toss())),
+            (1, lambda: self.event(home(), pick(WATCHES), pick(["deliver", "repeat", "lose"]))),
+            (0.5, lambda: setattr(world, "job", None)),
+        ]
+        for _, fault in chance.choices(faults, [weight for weight, _ in faults], k=chance.randint(3, 25)):
+            fault()
+            self.goes_on()
+        self.rivals_come_or_go(greedy=False)
+        self.teardown()
+
+    def rivals_come_or_go(self, greedy):
+        self.greedy = greedy
+        if not greedy:
+            self.world.rivals_leave()
+
+    def scale(self, name, size):
+        self.troubled = True
+        self.world.members[name].scaled_to = size
+
+    def holds(self):
+        world = self.world
+        if self.greedy:
+            world.rival_arrives()
+        super().holds()
+        status = world.status
+        if status.phase.finished and status.placement and not world.home.standing.connected:
+            # After a restart, nothing tells that a job which has ended still had pods there.
+            self.excused |= set() if world.home.seen["pods"] else {status.placement.serial}
+        pods = [pod for pod in self.holding_room() if pod.serial not in self.excused]
+        assert len(pods) + len(world.rivals) <= self.limit, "quota is exact"
+
+
+SEEDS = range(120)
+
+
+def test_no_pod_starts_past_the_limit_and_none_is_charged_in_vain():
+    for seed in SEEDS:
+        try:
+            QuotaChaos().play(seed)
+        except AssertionError as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+def _leaving(status):
+    return status.departure and status.departure.stopping_since
+
+
+def _with(status, **changes):
+    return status.but(placement=status.placement and status.placement.but(**changes))
+
+
+MISCOUNTS = {
+    "deleted": lambda payer, status: DispatchStatus() if payer.deleted else status,
+    "stopping": lambda payer, status: DispatchStatus() if _leaving(status) else status,
+    "grown unseen": lambda payer, status: _with(status, grown={}),
+    "finished in part": lambda payer, status: _with(status, sequential=True),
+}
+
+
+@pytest.mark.parametrize("pods", MISCOUNTS)
+def test_books_that_miscount_some_pods_are_found_out(monkeypatch, pods):
+    def miscounted(payer, status, sites, grants, clock, right=books.holdings_of):
+        told = MISCOUNTS[pods](payer, status)
+        return right(payer, told, sites if told.placement else {}, grants, clock)
+
+    monkeypatch.setattr(books, "holdings_of", miscounted)
+    with pytest.raises(AssertionError, match=r"quota is exact|charged just what"):
+        test_no_pod_starts_past_the_limit_and_none_is_charged_in_vain()
 
 
 TestChaos = Chaos.TestCase
