@@ -83,7 +83,9 @@ class Attempt:
     def breakage(self) -> Evidence | None:
         """A loss that the job can't survive in place."""
         if self.leader_done:
-            return None
+            # The operator may have failed the job for a pod that went, unseen, before the leader ended.
+            inexplicable = self.outcome.state is State.FAILED and not self.first_crash
+            return self._unwitnessed_loss() if inexplicable else None
         for role, pods in self.roles:
             lost = [(pod, loss) for pod in pods if (loss := self._loss_of(pod))]
             if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):

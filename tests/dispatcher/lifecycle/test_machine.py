@@ -92,6 +92,19 @@ def test_pods_that_finish_minutes_apart_and_are_tidied_away_break_nothing():
     assert where(world.settle(2)) == ("Running", "east", 1)
 
 
+def test_a_job_that_failed_of_an_unseen_eviction_is_moved_although_its_leader_then_ended_well():
+    world = running()
+    worker, leader = world.pod("Worker"), world.pod("Master")
+    evict(world, "Worker")
+    world.move(world.home)
+    assert world.home.job.outcome.state == "Failed"
+    world.home.remove("pods", worker.uid)
+    world.exit(world.home, leader)
+    world.crash()
+
+    assert where(world.settle(2)) == ("Running", "west", 2)
+
+
 def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():
     world = running(replaces_failed=True)
     world.now += 60
