@@ -30,9 +30,9 @@ from dispatcher.sandbox import Sandbox
 from tests.dispatching import ControllerProcess
 from tests.upgrade.releases import Release
 
-_PAUSE_SECONDS = (0.3, 1.3)
+_PAUSE_SECONDS = (0.5, 1.6)
 _ACTS_AT_ONCE = 4
-_JOBS_AHEAD = 14
+_UNFINISHED_JOBS = 12
 """More than the team's limit lets run."""
 
 
@@ -40,6 +40,7 @@ _JOBS_AHEAD = 14
 class Outcome:
     faults: Counter[str]
     acts: Counter[str]
+    jobs: int
     wrong: dict[str, list[str]]
 
 
@@ -53,10 +54,11 @@ class Storm:
         self._begun = 0
         """Faults, but for those that were skipped."""
 
-    async def run(self, fleet: Sandbox, faults: Faults, tenant: Tenant) -> None:
+    async def run(self, fleet: Sandbox, witness: Witness, faults: Faults) -> None:
+        tenant = Tenant(fleet, witness)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._blow(faults, group))
-            group.create_task(self._submit(fleet))
+            group.create_task(self._submit(fleet, witness))
             for number in range(_ACTS_AT_ONCE):
                 group.create_task(self._be_careless(tenant, Random(f"{self._seed} {number}")))
 
@@ -87,16 +89,17 @@ class Storm:
             await asyncio.to_thread(getattr(tenant, name), random)
             self.acts[name] += 1
 
-    async def _submit(self, fleet: Sandbox) -> None:
-        """In step with the faults, so that there are jobs at every stage throughout."""
-        for number in range(jobs := self._options.jobs):
-            while number > _JOBS_AHEAD + jobs * self._begun / self._options.faults:
-                await asyncio.sleep(0.1)
+    async def _submit(self, fleet: Sandbox, witness: Witness) -> None:
+        """As others end, so that there are jobs at every stage throughout."""
+        while (number := len(self.submitted)) < self._options.jobs or not self._over:
+            if not self._over and number >= _UNFINISHED_JOBS + len(witness.ending(TEAM)):
+                await asyncio.sleep(0.2)
+                continue
             job, began = team_job(number), time.time()
             await asyncio.to_thread(chaos_jobs.submit, fleet.api(), job)
             self.submitted[job["metadata"]["name"]] = began
 
-    def _choose(self, weights: dict[str, int], random: Random) -> str | None:
+    def _choose(self, weights: dict[str, float], random: Random) -> str | None:
         allowed = {name: weight for name, weight in weights.items() if name in self._options.only}
         return random.choices(list(allowed), list(allowed.values()))[0] if allowed else None
 
@@ -160,10 +163,10 @@ async def run(
         return {each.spec.job.name: each.status for each in listed}
 
     def all_finished() -> bool:
-        return sum(each.phase.finished for each in statuses().values()) == options.jobs
+        return sum(each.phase.finished for each in statuses().values()) == len(storm.submitted)
 
     async with watching(fleet, witness.cache):
-        await storm.run(fleet, faults, Tenant(fleet, witness))
+        await storm.run(fleet, witness, faults)
         await until(lambda: all_finished() or not controller.running, options.patience)
         ended, hub.timeout = statuses(), 300
         for resource in {address(team_job(number))[0] for number in range(4)}:
@@ -175,7 +178,7 @@ async def run(
         entry.cause for each in ended.values() for entry in each.history if entry.event == "Disrupted"
     )
     peaks = {queue: witness.peak(USERS[queue]) for queue in LIMITS}
-    print(f"{options.jobs} jobs had {causes.total()} failovers: {dict(causes)}")
+    print(f"{causes.total()} failovers: {dict(causes)}")
     print("Most GPUs held:", ", ".join(f"{q} {gpus(pods)} of {LIMITS[q]}" for q, pods in peaks.items()))
     print_timings(
         witness, faults, {job: at for job, at in storm.submitted.items() if not _waited(ended.get(job))}
@@ -190,7 +193,7 @@ async def run(
         "exits of the controller": faults.exits,
         "tracebacks": [line for line in controller.log.read_text().splitlines() if "Traceback" in line],
     }
-    return Outcome(storm.faults, storm.acts, wrong)
+    return Outcome(storm.faults, storm.acts, len(storm.submitted), wrong)
 
 
 def _waited(status: DispatchStatus | None) -> bool:
@@ -213,7 +216,8 @@ def trial(options: argparse.Namespace, seed: int) -> Outcome:
 
 def report(outcomes: list[Outcome], seconds: float) -> None:
     faults, acts = (sum((getattr(each, part) for each in outcomes), Counter()) for part in ("faults", "acts"))
-    print(f"{faults.total()} faults in {seconds:.0f} s: {dict(faults.most_common())}")
+    jobs = sum(each.jobs for each in outcomes)
+    print(f"{jobs} jobs, {faults.total()} faults in {seconds:.0f} s: {dict(faults.most_common())}")
     print(f"{acts.total()} acts of the careless tenant: {dict(acts.most_common())}")
     for what in outcomes[0].wrong:
         cases = [case[:2000] for each in outcomes for case in each.wrong[what]]
@@ -223,7 +227,7 @@ def report(outcomes: list[Outcome], seconds: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100, help="for each seed")
-    parser.add_argument("--jobs", type=int, help="for each seed; by default, two for every three faults")
+    parser.add_argument("--jobs", type=int, default=0, help="at least this many for each seed")
     parser.add_argument("--seeds", "--seed", type=int, nargs="+", default=[1], help="each gets a new fleet")
     kinds = [*FAULTS, *ACTS]
     parser.add_argument(
@@ -237,7 +241,6 @@ def main() -> None:
     options = parser.parse_args()
     if not FAULTS.keys() & options.only:
         parser.error("--only must name at least one fault")
-    options.jobs = options.jobs or _JOBS_AHEAD + 2 * options.faults // 3
     outcomes, began = [], time.monotonic()
     for seed in options.seeds:
         print(f"== Seed {seed}", flush=True)

@@ -25,13 +25,13 @@ FAULTS = {
     "evict": 40,
     "lose_node": 14,
     "hostile_object_on_member": 10,
-    "cut_member": 6,
-    "take_right": 6,
-    "freeze_api_server": 6,
-    "duplicate_member": 6,
+    "duplicate_member": 7,
+    "cut_member": 5,
+    "take_right": 5,
+    "freeze_api_server": 5,
     "reapply_member": 5,
     "kill_controller": 5,
-    "restart_api_server": 2,
+    "restart_api_server": 1.5,
 }
 """With their weights."""
 
@@ -94,7 +94,7 @@ class Faults:
     def cut_member(self, random: Random) -> None:
         with self._outage(f"the way to {(member := self._member(random))}"):
             self._fleet.cut(member, refuse=random.random() < 0.5)
-            time.sleep(random.uniform(1, 8))
+            time.sleep(random.triangular(1, 9, 1))
             self._fleet.restore(member)
 
     def take_right(self, random: Random) -> None:
@@ -140,7 +140,7 @@ class Faults:
     def freeze_api_server(self, random: Random) -> None:
         with self._outage(cluster := random.choice(["hub", *self._fleet.members])):
             self._fleet.freeze(cluster)
-            time.sleep(random.uniform(1, 6))
+            time.sleep(random.triangular(0.5, 8, 0.5))
             self._fleet.thaw(cluster)
 
     def restart_api_server(self, random: Random) -> None:

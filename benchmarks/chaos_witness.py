@@ -69,6 +69,7 @@ class Witness:
         self.live: dict[str, Pod] = {}
         self.lost_nodes: dict[str, int] = {}
         """With the version from which their pods count for nothing."""
+        self._ending: dict[str, set[str]] = defaultdict(set)
         self._spans: dict[str, Span] = {}
         self._succeeded: dict[tuple[str, int], set[str]] = defaultdict(set)
 
@@ -97,9 +98,14 @@ class Witness:
         self.live[new.uid] = new
         if new.phase == "Succeeded" and not new.deleting:
             self._succeeded[new.owner, new.attempt].add(new.uid)
+            self._ending[new.namespace].add(new.owner)
 
     def running(self) -> list[Pod]:
         return [pod for pod in list(self.live.values()) if pod.phase == "Running" and not pod.deleting]
+
+    def ending(self, namespace: str) -> set[str]:
+        """The jobs that have had a pod succeed."""
+        return self._ending[namespace]
 
     def peak(self, namespaces: Collection[str]) -> list[Pod]:
         """The pods that those namespaces had when they held the most GPUs."""
