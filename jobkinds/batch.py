@@ -72,6 +72,7 @@ class BatchJob(JobKind):
             cleans_up=True,
             hides_crash=dig(str, job, "spec", "template", "spec", "restartPolicy") == "OnFailure",
             pods_left=_pods_left(job),
+            blames_pod=_finished(dig(dict, job, "status"), "failed") > 0,
         )
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:

@@ -35,6 +35,8 @@ class Outcome:
     """It may delete the pod that crashed too, or fail before it has created any."""
     pods_left: int | None = None
     """How many more pods must succeed, where the job says. It runs no more than that at once."""
+    blames_pod: bool = False
+    """The operator has seen a pod fail, or be taken away."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

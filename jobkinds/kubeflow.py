@@ -88,7 +88,11 @@ class KubeflowKind(JobKind):
         cleans_up = policy in ("All", "Running")
         # A container that restarts in place leaves its pod Running, and so among those that are cleaned up.
         hides_crash = policy == "All" or (cleans_up and self._restarts(job))
-        return Outcome(state, message, state is State.FAILED and past_deadline, cleans_up, hides_crash)
+        blames_pod = any(
+            dig(int, each, "failed") for each in dig(dict, job, "status", "replicaStatuses").values()
+        )
+        expired = state is State.FAILED and past_deadline
+        return Outcome(state, message, expired, cleans_up, hides_crash, blames_pod=blames_pod)
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         previous, ended = dig(dict, job, "status"), verdict.state.terminal

@@ -83,9 +83,7 @@ class Attempt:
     def breakage(self) -> Evidence | None:
         """A loss that the job can't survive in place."""
         if self.leader_done:
-            # The operator may have failed the job for a pod that went, unseen, before the leader ended.
-            inexplicable = self.outcome.state is State.FAILED and not self.first_crash
-            return self._unwitnessed_loss() if inexplicable else None
+            return None
         for role, pods in self.roles:
             lost = [(pod, loss) for pod in pods if (loss := self._loss_of(pod))]
             if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):
@@ -104,6 +102,14 @@ class Attempt:
             if pod.loss and (loss := self._loss_of(pod)) and (loss is not DELETED or inexplicable)
         )
         return max(losses, key=lambda evidence: evidence.at, default=None)
+
+    def vanished_culprit(self) -> Evidence | None:
+        """The operator failed the job for a pod that we never saw end, at whatever stage the job was."""
+        outcome = self.outcome
+        if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.first_crash:
+            return None
+        short = (role for role, pods in self.roles if len(pods) < role.min_count and not role.follows)
+        return next(map(self._vanished, short), None)
 
     def warning(self) -> Evidence | None:
         """Notice of a loss that the job would not survive."""
@@ -169,9 +175,12 @@ class Attempt:
         for role, pods in self.roles:
             replaced = _rigid(role) and not any(pod.crash for pod in pods) and any(map(self._is_late, pods))
             if replaced or len(pods) < role.min_count:
-                message = f"a {role.role} pod vanished while it wasn't being watched"
-                return Evidence(DELETED.cause, message, self.clock.now)
+                return self._vanished(role)
         return None
+
+    def _vanished(self, role: PlacedRole) -> Evidence:
+        message = f"a {role.role} pod vanished while it wasn't being watched"
+        return Evidence(DELETED.cause, message, self.clock.now)
 
     def _is_late(self, pod: OwnPod) -> bool:
         return pod.created > (self.placement.newest_pod or 0) or pod.stage is Stage.GATED

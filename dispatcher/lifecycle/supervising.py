@@ -90,7 +90,9 @@ def _judge_failure(step: Step, attempt: Attempt) -> None:
     # Even with no pod in doubt, the pods' watch may be behind the job's.
     if not step.clock.reached(since + (step.settings.verdict_seconds if in_doubt else attempt.lag_seconds)):
         return
-    if pod is None or pod.crash is None:
+    if evidence := attempt.vanished_culprit():
+        leave(step, _failover(step, evidence, now=True))
+    elif pod is None or pod.crash is None:
         step.finish(
             Phase.FAILED, "DeadlineExceeded" if outcome.expired else "JobFailed", outcome.message or "Failed"
         )

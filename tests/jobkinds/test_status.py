@@ -34,6 +34,19 @@ def test_false_conditions_dont_count():
     assert outcome(pytorch(), status).state is outcome(batch(), status).state is State.PENDING
 
 
+@pytest.mark.parametrize(
+    ("job", "status"),
+    [
+        (pytorch(), {"replicaStatuses": {"Master": {"active": 1}, "Worker": {"failed": 1}}}),
+        (batch(), {"uncountedTerminatedPods": {"failed": ["uid"]}}),
+        (spark(), {"applicationState": {"state": "FAILED"}, "driverInfo": {"podName": "driver"}}),
+    ],
+)
+def test_a_failure_is_a_pods_only_if_the_operator_counted_one(job, status):
+    failed = conditions("Failed") | {"applicationState": {"state": "FAILED"}}
+    assert outcome(job, failed | status).blames_pod and not outcome(job, failed).blames_pod
+
+
 def test_a_passed_deadline():
     overdue = "Job a has failed because it was active longer than specified deadline"
     assert outcome(pytorch(), conditions("Failed", message=overdue)).expired

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.api.dispatch import MAX_HISTORY
+from dispatcher.api.dispatch import MAX_HISTORY, Phase
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.machine import advance
@@ -92,17 +92,23 @@ def test_pods_that_finish_minutes_apart_and_are_tidied_away_break_nothing():
     assert where(world.settle(2)) == ("Running", "east", 1)
 
 
-def test_a_job_that_failed_of_an_unseen_eviction_is_moved_although_its_leader_then_ended_well():
+@pytest.mark.parametrize("besides", ["its leader then ended well", "its start was unseen too"])
+def test_a_job_that_failed_of_an_unseen_eviction_is_moved(besides):
     world = running()
     worker, leader = world.pod("Worker"), world.pod("Master")
     evict(world, "Worker")
     world.move(world.home)
     assert world.home.job.outcome.state == "Failed"
     world.home.remove("pods", worker.uid)
-    world.exit(world.home, leader)
+    if "leader" in besides:
+        world.exit(world.home, leader)
+    else:
+        world.status = world.status.but(
+            phase=Phase.STARTING, placement=world.status.placement.but(running_at=None)
+        )
     world.crash()
 
-    assert where(world.settle(2)) == ("Running", "west", 2)
+    assert where(world.settle(3)) == ("Running", "west", 2)
 
 
 def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():

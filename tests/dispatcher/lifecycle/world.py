@@ -376,7 +376,8 @@ class World:
         return False
 
     def _conclude(self, member, state):
-        member.put("copy", OWNER, replace(member.job, outcome=Outcome(state), version=str(next(self.serial))))
+        outcome = Outcome(state, blames_pod=state is State.FAILED)
+        member.put("copy", OWNER, replace(member.job, outcome=outcome, version=str(next(self.serial))))
         return True
 
     def _advance_pod(self, member, pod):
