@@ -5,6 +5,7 @@ The verdicts come from watching the members' pods, and not from what the control
 
 import argparse
 import asyncio
+import logging
 import statistics
 import sys
 import time
@@ -49,7 +50,7 @@ class Storm:
 
     def __init__(self, options: argparse.Namespace, seed: int) -> None:
         self.faults, self.acts = Counter[str](), Counter[str]()
-        self.submitted: dict[str, float] = {}
+        self.submitted: set[str] = set()
         self._options, self._seed = options, seed
         self._begun = 0
         """Faults, but for those that were skipped."""
@@ -95,9 +96,9 @@ class Storm:
             if not self._over and number >= _UNFINISHED_JOBS + len(witness.ending(TEAM)):
                 await asyncio.sleep(0.2)
                 continue
-            job, began = team_job(number), time.time()
+            job = team_job(number)
             await asyncio.to_thread(chaos_jobs.submit, fleet.api(), job)
-            self.submitted[job["metadata"]["name"]] = began
+            self.submitted.add(job["metadata"]["name"])
 
     def _choose(self, weights: dict[str, float], random: Random) -> str | None:
         allowed = {name: weight for name, weight in weights.items() if name in self._options.only}
@@ -132,19 +133,21 @@ def leftovers(fleet: Sandbox) -> list[str]:
     return on_members + on_hub + charges
 
 
-def print_timings(witness: Witness, faults: Faults, submitted: dict[str, float]) -> None:
-    """First starts and failovers, but for those that an outage delayed."""
+def print_timings(witness: Witness, faults: Faults, ended: dict[str, DispatchStatus]) -> None:
+    """Starts from their placement, and failovers from the loss, but for those that an outage delayed."""
 
-    def clear(began: float, ended: float | None) -> bool:
-        return ended is not None and not any(start < ended and began < end for start, end in faults.outages)
+    def seconds(job: str, attempt: int, began: float) -> list[float]:
+        whole = witness.whole_at(job, attempt, GANG)
+        clear = whole and not any(start < whole and began < end for start, end in faults.outages)
+        return [whole - began] if clear else []
 
-    starts = [
-        whole - at for job, at in submitted.items() if clear(at, whole := witness.whole_at(job, 1, GANG))
-    ]
+    unmoved = {job: each.placement for job, each in ended.items() if each.placement and each.attempt == 1}
+    starts = [each for job, placement in unmoved.items() for each in seconds(job, 1, placement.placed_at)]
     failovers = [
-        whole - at - SHUTDOWN_SECONDS
+        each - SHUTDOWN_SECONDS
         for (job, attempt), at in faults.evidence.items()
-        if job in submitted and clear(at, whole := witness.whole_at(job, attempt + 1, GANG))
+        if job in ended
+        for each in seconds(job, attempt + 1, at)
     ]
     for what, times in (("First start", starts), ("Failover", failovers)):
         if times:
@@ -180,12 +183,10 @@ async def run(
     peaks = {queue: witness.peak(USERS[queue]) for queue in LIMITS}
     print(f"{causes.total()} failovers: {dict(causes)}")
     print("Most GPUs held:", ", ".join(f"{q} {gpus(pods)} of {LIMITS[q]}" for q, pods in peaks.items()))
-    print_timings(
-        witness, faults, {job: at for job, at in storm.submitted.items() if not _waited(ended.get(job))}
-    )
+    print_timings(witness, faults, ended)
     wrong = {
         "jobs lost": [f"{job}: {each.reason}" for job, each in ended.items() if each.phase != "Succeeded"]
-        + [f"{job}: absent" for job in storm.submitted.keys() - ended.keys()],
+        + [f"{job}: absent" for job in storm.submitted - ended.keys()],
         "run again after finishing": sorted(witness.reruns(TEAM, GANG)),
         "overlaps outside a declared loss": sorted(witness.overlaps()),
         "objects leaked": leftovers(fleet),
@@ -194,11 +195,6 @@ async def run(
         "tracebacks": [line for line in controller.log.read_text().splitlines() if "Traceback" in line],
     }
     return Outcome(storm.faults, storm.acts, len(storm.submitted), wrong)
-
-
-def _waited(status: DispatchStatus | None) -> bool:
-    """For quota or for room, which says nothing of how fast a start is."""
-    return status is None or any(entry.event == "Waiting" for entry in status.history)
 
 
 def trial(options: argparse.Namespace, seed: int) -> Outcome:
@@ -241,6 +237,8 @@ def main() -> None:
     options = parser.parse_args()
     if not FAULTS.keys() & options.only:
         parser.error("--only must name at least one fault")
+    # The witness loses its watches whenever an API server is restarted.
+    logging.getLogger("dispatcher.kube.cache").setLevel(logging.ERROR)
     outcomes, began = [], time.monotonic()
     for seed in options.seeds:
         print(f"== Seed {seed}", flush=True)
