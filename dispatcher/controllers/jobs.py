@@ -28,6 +28,7 @@ from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import books, records
 from dispatcher.lifecycle.clock import Clock
+from dispatcher.lifecycle.departing import awaits_removed_member
 from dispatcher.lifecycle.intake import HubJob
 from dispatcher.lifecycle.machine import advance, wants_room
 from dispatcher.lifecycle.situation import Job, Site, Situation
@@ -234,7 +235,10 @@ class Jobs:
         sites = self._sites(dispatch)
         self._enter_without_job(dispatch, sites, clock)
         self._writes.carry_out(Subject(owner), None, sites, clock)
+        waits = awaits_removed_member(dispatch.status, sites, clock)
         self._wake(dispatch.key, clock)
+        if waits:
+            return
         unclean = {name for name, site in sites.items() if not site.clean}
         if replaced and unclean and not any(sites[name].standing.connected for name in unclean):
             # A new job of the same name needs this Dispatch's name, and must not wait for a silent member.

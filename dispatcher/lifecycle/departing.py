@@ -1,6 +1,8 @@
 """Ending an attempt: when to stop it, when it is gone, and what comes after."""
 
-from dispatcher.api.dispatch import Departure, Phase, Placement
+from collections.abc import Mapping
+
+from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.reserving import begin, is_held
@@ -76,6 +78,17 @@ def is_lost(step: Step, placement: Placement) -> bool:
 def is_written_off(placement: Placement, standing: Standing, clock: Clock) -> bool:
     """The same, for a job that has ended or was deleted."""
     return standing.declared_lost or _is_overdue(placement, standing, clock)
+
+
+def awaits_removed_member(status: DispatchStatus, sites: Mapping[str, Site], clock: Clock) -> bool:
+    """Whether a deleted job's pods may still run where a MemberCluster was deleted, and may be applied again.
+
+    The wait ends by itself even under `Wait`, since nothing is left on which to confirm the loss.
+    """
+    if (placement := status.placement) is None or status.phase.finished:
+        return False
+    standing = sites[placement.cluster].standing
+    return standing.removed and not clock.reached(standing.since + placement.loss_seconds)
 
 
 def _is_overdue(placement: Placement, standing: Standing, clock: Clock) -> bool:

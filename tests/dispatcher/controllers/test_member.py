@@ -9,7 +9,7 @@ import pytest
 from dispatcher.api import names
 from dispatcher.client.hub import Hub
 from dispatcher.controllers.resources import MEMBER_CLUSTER
-from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, SECRET
+from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, JOB, SECRET
 from dispatcher.setup.join import JoinOptions, join
 from tests import jobs
 from tests.commands import commands_of, findings
@@ -127,6 +127,30 @@ def test_deleting_a_membercluster_is_a_silence_and_restoring_it_ends_that(user, 
         user.reaches(job, "Running", reason_code="Running", attempt=1, cluster="east")
     assert uids(user, careful) == before
     eventually(lambda: user.left_behind(hasty) == [moved.cluster])
+
+
+def test_a_job_deleted_while_its_membercluster_is_gone_is_charged_and_then_cleaned_up(
+    user, controller, on_east
+):
+    queue = user.queue(limit={jobs.GPU: 2})
+    doomed = on_east("doomed", queue=queue)
+    hasty = on_east("hasty", on_cluster_loss="Wait", cluster_loss_seconds=1)
+    user.hub.delete(MEMBER_CLUSTER, "east")
+    user.reaches(doomed, "Running", reason_code="MemberRemoved")
+
+    user.delete(doomed)
+    user.delete(hasty)
+    eventually(lambda: not user.dispatch(hasty))
+    controller.kill()
+    controller.start()
+
+    user.waits_for(successor := user.submit(jobs.batch("successor", queue=queue)), "limit")
+    rejoin(user)
+    user.reaches(successor, "Running")
+    eventually(lambda: not user.left_behind(doomed))
+    # Nothing is left that knows of it, so it is an orphan.
+    user.fleet.api("east").delete(JOB, "hasty", user.namespace)
+    eventually(lambda: not user.left_behind(hasty))
 
 
 @pytest.mark.parametrize(
