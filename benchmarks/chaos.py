@@ -31,7 +31,7 @@ from dispatcher.sandbox import Sandbox
 from tests.dispatching import ControllerProcess
 from tests.upgrade.releases import Release
 
-_PAUSE_SECONDS = (0.5, 1.6)
+_PAUSE_SECONDS = (0.4, 1.5)
 _ACTS_AT_ONCE = 4
 _UNFINISHED_JOBS = 12
 """More than the team's limit lets run."""
