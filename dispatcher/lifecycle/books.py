@@ -183,15 +183,20 @@ def _seat(pod: OwnPod, role: PlacedRole, grants: Grants) -> Seat:
 
 def _expected(placement: Placement, role: PlacedRole, site: Site, pods: list[OwnPod]) -> int:
     """How many pods of the role the job keeps its quota for, whether or not they exist."""
-    count = role.min_count if role.elastic and placement.running_at else role.count
     if not (site.standing.connected or site.gang_of(placement)):
         # We have started since the member last answered, and know only what is stored.
-        count = placement.grown.get(role.role, role.count)
+        return placement.grown.get(role.role, role.count)
+    count = role.min_count if role.elastic and placement.running_at else role.count
+    succeeded = sum(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in pods)
     if not placement.sequential:
-        count -= sum(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in pods)
+        count -= succeeded
     copy = site.copy_of(placement)
-    left = copy.outcome.pods_left if copy else None
-    return count if left is None else min(count, left)
+    if copy and copy.outcome.pods_left is not None:
+        return min(count, copy.outcome.pods_left)
+    if placement.winding_down and placement.running_at and not placement.sequential:
+        # A pod that is missing may have succeeded, and its quota have gone to another job.
+        return min(count, sum(pod.stage is not Stage.GATED for pod in pods) - succeeded)
+    return count
 
 
 def _may_start_pods(placement: Placement, site: Site) -> bool:

@@ -233,6 +233,10 @@ def test_a_job_that_is_failing_over_gives_way_to_a_higher_priority(user, new_nam
     told = f"{status.model_dump_json()} {user.events(low)}"
     assert f"a job of queue {queue}" in told
     assert "secret" not in told
+    # The fixture waits only for its own namespace.
+    for job in (low, high):
+        user.delete(job)
+        eventually(lambda job=job: not user.dispatch(job))
 
 
 @pytest.mark.parametrize("mode", MODES)

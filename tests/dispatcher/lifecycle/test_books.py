@@ -73,6 +73,7 @@ CASES = {
     "off its plan": (placed(), site(pod("a"), pod("b"), pod("d")), {}, "abd"),
     "larger than planned": (placed(), site(pod("a", gpus=2), *ALL[1:]), {}, "aabc"),
     "two have succeeded": (placed(), site(*DONE, pod("c")), {}, "c"),
+    "and were deleted unseen": (placed(winding_down=True), site(pod("c"), pod(None, Stage.GATED)), {}, "c"),
     "a failed pod may be replaced": (placed(), site(pod("a", Stage.FAILED), *ALL[1:]), {}, "abc"),
     "so may one that checkpointed": (placed(), site(EVICTED, *ALL[1:]), {}, "abc"),
     "completions to run": (placed(sequential=True), site(*DONE, pod("c"), left=9), {}, "abc"),
