@@ -226,6 +226,9 @@ class Scheduling:
                 gang = demand.gang_on(plan.cluster)
                 if self._settings.share_placeholders:
                     plan = sharing_placeholders(plan, gang, cluster)
+                if gang.unholdable:
+                    # Its pods may get no gate, and then only their template can keep them off a flavor.
+                    plan = self.scheduler.confined(plan, ticket.queue)
                 offer = placement_of(
                     plan,
                     gang,

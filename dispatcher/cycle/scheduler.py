@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
 from dispatcher.cycle.groundwork import Groundwork
 from dispatcher.cycle.messages import (
@@ -25,7 +26,8 @@ from dispatcher.cycle.translate import (
 )
 from dispatcher.planning.cluster import Cluster
 from dispatcher.planning.fit import fit_pod
-from dispatcher.planning.plan import Obstacle, Plan
+from dispatcher.planning.flavors import off, rule_of
+from dispatcher.planning.plan import Obstacle, Plan, RolePlan
 from dispatcher.planning.planner import plan
 from dispatcher.planning.selectors import Labels
 from jobkinds.resources import Resources
@@ -83,6 +85,21 @@ class Scheduler:
     def is_limited(self, queue: str) -> bool:
         """Whether a limit on it, or on a queue above it, counts pods' requests."""
         return any(level.spec.limit for level in self._admission.ledger.queue(queue).path)
+
+    def confined(self, planned: Plan, queue: str) -> Plan:
+        """The plan, with each role kept off the limited flavors that none of its nodes are."""
+        flavors = self._admission.ledger.queue(queue).limited_flavors
+
+        def confine(role: RolePlan) -> RolePlan:
+            nodes = [self._fleet.labels(planned.cluster, slot.node) or {} for slot in role.slots]
+            unused = [
+                flavor.node_labels
+                for flavor in flavors
+                if nodes and flavor.resource in role.requests and not any(map(flavor.is_on, nodes))
+            ]
+            return replace(role, node_terms=(rule_of(role) & off(unused)).to_manifest()) if unused else role
+
+        return replace(planned, roles=tuple(map(confine, planned.roles)))
 
     def grant(self, ticket: PodTicket) -> Grant | Obstacle:
         """Whether a gated pod may start. An obstacle's message completes "it waits"."""

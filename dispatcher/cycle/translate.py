@@ -17,9 +17,8 @@ from dispatcher.cycle.messages import (
     Wait,
 )
 from dispatcher.planning.demand import Demand
-from dispatcher.planning.flavors import may_use
+from dispatcher.planning.flavors import may_use, rule_of
 from dispatcher.planning.plan import Plan
-from dispatcher.planning.selectors import NodeRule
 from jobkinds.resources import PODS, Resources
 from queues.model import Delay, FurtherPod, Request, Spot, Start, Tenant, Unplaced, Verdict
 from queues.tree import devices
@@ -112,8 +111,7 @@ def as_spot(planned: Plan) -> Spot:
             amounts = role.requests * slot.count
             nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
         if rest := role.count - sum(slot.count for slot in role.slots):
-            rule = NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
-            unplaced.append(Unplaced(role.requests * rest, partial(may_use, rule)))
+            unplaced.append(Unplaced(role.requests * rest, partial(may_use, rule_of(role))))
     last_resort = planned.preempts or planned.autoscaled
     return Spot(planned.cluster, total, nodes, planned, last_resort, tuple(unplaced))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dispatcher.planning.plan import RolePlan
 from dispatcher.planning.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector
 
 
@@ -11,6 +12,11 @@ def off(flavors: Iterable[Labels]) -> NodeRule:
     for labels in flavors:
         allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))
     return allowed
+
+
+def rule_of(role: RolePlan) -> NodeRule:
+    """What a plan adds to the role's own rule."""
+    return NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
 
 
 def may_use(rule: NodeRule, flavor: Labels) -> bool:

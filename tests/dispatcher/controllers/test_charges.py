@@ -7,6 +7,7 @@ from dispatcher.client.hub import job_resource
 from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.controllers.units import QUEUE_UNIT
 from dispatcher.kube.resource import POD, PRIORITY_CLASS, RESOURCE_QUOTA
+from dispatcher.planning.podrules import PodRules
 from dispatcher.sandbox import Node
 from jobkinds import kind_of
 from tests.dispatcher.controllers.test_capacity import EAST, east_has
@@ -271,3 +272,16 @@ def test_a_dequeued_unit_stays_charged_when_an_edit_spoils_it(user):
     user.create(QUEUE_UNIT, "second", spec=spec)
 
     assert eventually(lambda: status("second")["phase"]) == "Enqueued"
+
+
+def test_pods_that_can_have_no_gate_keep_off_a_forbidden_model_too(user):
+    east_has(user, Node("small", 0, cpu=4), Node("vast", 0, labels={"model": "fast"}))
+    flavors = [{"name": "fast", "resource": "cpu", "nodeLabels": {"model": "fast"}}]
+    manifest = spark(executors=1, queue=user.queue(limit={"fast": 0}, flavors=flavors), clusters=EAST)
+    manifest["spec"]["sparkVersion"] = "2.4.8"
+
+    assert user.reaches(user.submit(manifest), "Running").placement.mode == "Check"
+
+    for pod in live(user):
+        rule = PodRules.from_template(pod, user.namespace).nodes
+        assert (pod["spec"]["nodeName"], rule.matches("vast", {"model": "fast"})) == ("small", False)
