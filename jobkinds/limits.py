@@ -43,7 +43,11 @@ MAX_HOST_PORTS = 200
 MAX_NODE_RULES = 100
 """Tolerations, node selector terms or labels, or the expressions of one selector."""
 MAX_POD_RULES = 20
-"""Pod affinity terms or spread constraints, each of which is tried against a member's every pod."""
+"""One pod's affinity terms and spread constraints, each of which is tried against a member's every pod."""
+MAX_POD_EXPRESSIONS = 100
+"""In all of their selectors together."""
+MAX_NODE_EXPRESSIONS = 400
+"""In all of one pod's node selector terms, each of which is tried against a member's every node."""
 MAX_COMBINED_TERMS = 10_000
 """Node selector terms, once a pod's own are multiplied by those of its volumes."""
 MAX_TIERS = 20

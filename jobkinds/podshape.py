@@ -10,6 +10,7 @@ from jobkinds.shapes import (
     Required,
     Shape,
     at_most,
+    check_count,
     conform,
     flag,
     invalid,
@@ -84,10 +85,6 @@ def _node_rules(shape: Shape) -> Shape:
     return at_most(limits.MAX_NODE_RULES, shape)
 
 
-def _pod_rules(shape: Shape) -> Shape:
-    return at_most(limits.MAX_POD_RULES, shape)
-
-
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -104,8 +101,8 @@ _POD_TERM: Fields = {
     **dict.fromkeys(("namespaces", "matchLabelKeys", "mismatchLabelKeys"), _node_rules([short_text])),
 }
 _POD_AFFINITY: Fields = {
-    _REQUIRED: _pod_rules([_POD_TERM]),
-    _PREFERRED: _pod_rules([{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}]),
+    _REQUIRED: [_POD_TERM],
+    _PREFERRED: [{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}],
 }
 AFFINITY: Fields = {
     "nodeAffinity": {
@@ -177,7 +174,7 @@ POD_SPEC: Fields = {
     "nodeSelector": MATCH_LABELS,
     "affinity": AFFINITY,
     "tolerations": TOLERATIONS,
-    "topologySpreadConstraints": _pod_rules([_SPREAD]),
+    "topologySpreadConstraints": [_SPREAD],
     "volumes": VOLUMES,
     "imagePullSecrets": [_NAMED],
     "schedulingGates": [{"name": Required(short_text)}],
@@ -191,8 +188,38 @@ POD_SPEC: Fields = {
 }
 
 
+def check_rules(spec: Json, path: str) -> None:
+    """Of a conformed pod spec as a whole, since the limits on its lists would multiply."""
+    affinity, spreads = spec.get("affinity", {}), spec.get("topologySpreadConstraints", ())
+    if not (affinity or spreads):
+        return
+    node, about_pods = affinity.get("nodeAffinity", {}), list(spreads)
+    for rules in (affinity.get("podAffinity", {}), affinity.get("podAntiAffinity", {})):
+        about_pods += [
+            *rules.get(_REQUIRED, ()),
+            *(each["podAffinityTerm"] for each in rules.get(_PREFERRED, ())),
+        ]
+    check_count(len(about_pods), limits.MAX_POD_RULES, path, "pod affinity terms and spread constraints")
+    selectors = [rule.get(part, {}) for rule in about_pods for part in ("labelSelector", "namespaceSelector")]
+    count = _entries(selectors, "matchLabels", "matchExpressions") + _entries(
+        about_pods, "matchLabelKeys", "mismatchLabelKeys"
+    )
+    check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
+    terms = [
+        *node.get(_REQUIRED, {}).get("nodeSelectorTerms", ()),
+        *(each["preference"] for each in node.get(_PREFERRED, ())),
+    ]
+    count = _entries(terms, "matchExpressions", "matchFields")
+    check_count(count, limits.MAX_NODE_EXPRESSIONS, path, "expressions in its node affinity")
+
+
+def _entries(holders: list[Json], *fields: str) -> int:
+    return sum(len(holder.get(field, ())) for holder in holders for field in fields)
+
+
 def pod_template(value: Any, path: str) -> Any:
     template = conform(value, {"metadata": METADATA, "spec": Required(POD_SPEC)}, path)
     if not template["spec"].get("containers"):
         raise InvalidJob(f"{path}.spec.containers", "is missing or empty", "add a container")
+    check_rules(template["spec"], f"{path}.spec")
     return template

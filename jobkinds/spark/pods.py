@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from copy import deepcopy
 
 from jobkinds.gang import Json
+from jobkinds.limits import MAX_NODE_RULES
+from jobkinds.podshape import check_rules
+from jobkinds.shapes import check_count
 from jobkinds.sizing import job_name
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.arithmetic import main_resources
@@ -36,6 +39,8 @@ def pod_of(app: Application, role: str) -> Json:
     _apply_to_container(app, role, main)
     _apply_spark_settings(app, role, spec)
     _apply_webhook(app, role, spec)
+    check_rules(spec, f"spec.{role}")
+    check_count(len(spec.get("nodeSelector", ())), MAX_NODE_RULES, f"spec.{role}", "node selector labels")
     return template
 
 

@@ -19,6 +19,7 @@ from tests.jobkinds.builders import (
 
 POD = "spec.template.spec"
 RESOURCES = f"{POD}.containers[0].resources"
+EXISTS = {"key": "a", "operator": "Exists"}
 SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
 
 
@@ -35,8 +36,8 @@ def host_ports(count):
     )
 
 
-def repelling(count):
-    return batch({"affinity": {"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone"}] * count}}})
+def repelling(count, **fields):
+    return batch({"affinity": {"podAntiAffinity": {REQUIRED: [{"topologyKey": "zone", **fields}] * count}}})
 
 
 def devices(names):
@@ -58,7 +59,7 @@ def devices(names):
         (
             lambda n: batch({"topologySpreadConstraints": [SPREAD] * n}),
             20,
-            f"{POD}.topologySpreadConstraints",
+            POD,
         ),
         (lambda n: batch({"schedulerName": "s" * n}), 512, f"{POD}.schedulerName"),
         (lambda n: batch({"nodeSelector": {"k" * n: "v"}}), 512, f"{POD}.nodeSelector"),
@@ -67,7 +68,14 @@ def devices(names):
             100,
             f"{POD}.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms",
         ),
-        (repelling, 20, f"{POD}.affinity.podAntiAffinity.{REQUIRED}"),
+        (repelling, 20, POD),
+        (lambda n: repelling(10, labelSelector={"matchExpressions": [EXISTS] * n}), 10, POD),
+        (lambda n: batch({"affinity": node_affinity(*[{"matchExpressions": [EXISTS] * n}] * 20)}), 20, POD),
+        (
+            lambda n: spark({f"spark.kubernetes.node.selector.k{i}": "v" for i in range(n)}),
+            100,
+            "spec.driver",
+        ),
         (host_ports, 200, "spec.template"),
         (lambda n: batch({"containers": containers(1, limits=devices(range(n)))}), 32, f"{RESOURCES}.limits"),
         (
