@@ -5,13 +5,17 @@ import json
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.controllers.resources import DISPATCH, MEMBER_CLUSTER
+from dispatcher.kube.resource import SERVICE_ACCOUNT
 from dispatcher.manifests import for_submission
+from jobkinds import kind_of
 from tests import jobs
 from tests.dispatching import dispatcher
 from tests.hostile import nested
-from tests.jobkinds.builders import EXAMPLES, corpus, job_in
+from tests.jobkinds.builders import EXAMPLES, corpus, gang, job_in
 from tests.waiting import eventually
 
+# What their authors' clusters have, and the sandbox doesn't.
+LACKING = ("MissingDependency", "MissingClaim", "NodeSelector")
 RAN = (Phase.RUNNING, Phase.SUCCEEDED)
 
 
@@ -60,6 +64,14 @@ def verdict(user, job):
 def beside_hostile_jobs(user, controller, paths):
     """Each path's status. Half are submitted to the running controller, and the rest while it is down."""
     refused = {words: user.submit(job) for words, job in hostile_jobs().items()}
+    # Most Spark applications name an account, and run once the hub has it.
+    for name in {
+        use.name
+        for job in map(job_in, paths)
+        for use in kind_of(job).references(job, gang(job))
+        if use.kind == "ServiceAccount"
+    }:
+        user.create(SERVICE_ACCOUNT, name)
     half = len(paths) // 2
     good = [queued(user, path, number) for number, path in enumerate(paths[:half])]
     eventually(lambda: all(map(user.dispatch, (*refused.values(), *good))))
@@ -85,11 +97,11 @@ def test_our_examples_run_beside_hostile_jobs(user, controller):
 
 def test_real_manifests_are_dispatched_beside_hostile_jobs(shared, user, controller):
     statuses = beside_hostile_jobs(user, controller, list(corpus()))
+    assert any(status.phase in RAN for status in statuses.values())
     for path, status in statuses.items():
-        print(path.name, status.phase, status.reason_code, status.reason[:200])
-    for path, status in statuses.items():
-        assert status.reason_code != "InvalidJob", status.reason
-        if status.placement:
+        if not status.placement:
+            assert status.reason_code in LACKING, status.reason
+        else:
             placed = [(role.role, role.count) for role in status.placement.roles]
             assert placed == [(each["role"], each["count"]) for each in corpus()[path]["podsets"]]
 
