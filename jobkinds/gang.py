@@ -52,7 +52,9 @@ class Gang:
     deadline_seconds: int | None = None
     """The job's own `activeDeadlineSeconds`."""
     unholdable: str | None = None
-    """Why its pods can't be gated, so that no room can be held for them."""
+    """Why no room can be held for its pods."""
+    unbounded: str | None = None
+    """Why nothing could hold back the pods that it adds as it runs."""
     sequential: bool = False
     """Pods finish and others take their place, as in a batch Job with more completions than parallelism."""
 

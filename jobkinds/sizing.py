@@ -94,10 +94,13 @@ def assemble(
     *,
     priority_class: str | None = None,
     deadline_seconds: int | None = None,
-    unholdable: str | None = None,
+    ungated: str | None = None,
     sequential: bool = False,
 ) -> Gang:
-    """The gang, if its size is allowed. `count_path` is the field to blame when it is not."""
+    """The gang, if its size is allowed. `count_path` is the field to blame when it is not.
+
+    `ungated` says why our scheduling gate can't reach its pods.
+    """
     roles = tuple(podsets)
     size = sum(role.count for role in roles)
     if size > MAX_PODS:
@@ -106,12 +109,13 @@ def assemble(
     if not size:
         raise InvalidJob(count_path, "asks for no pods", "ask for at least one; to hold a job, suspend it")
     classes = (role.template["spec"].get("priorityClassName") for role in roles)
-    obstacles = (unholdable, _kueue(job), *(_obstacle_to_holding(role) for role in roles if role.count))
+    obstacles = (ungated, _kueue(job), *(_obstacle_to_holding(role) for role in roles if role.count))
     return Gang(
         roles,
         priority_class=priority_class or next(filter(None, classes), None),
         deadline_seconds=deadline_seconds,
         unholdable=next(filter(None, obstacles), None),
+        unbounded=ungated if any(role.elastic for role in roles) else None,
         sequential=sequential,
     )
 

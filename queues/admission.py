@@ -143,6 +143,8 @@ class Admission:
             return queue.problem
         if queue.spec.namespaces is not None and job.namespace not in queue.spec.namespaces:
             return reasons.namespace_not_allowed(job)
+        if job.unbounded and any(level.spec.limit for level in queue.path):
+            return reasons.unbounded(job)
         return None
 
     def first_in_strict_order(self, line: Line, job: Request, queue: Queue) -> Request | None:

@@ -36,7 +36,8 @@ class Request:
     """The same pods, free of what is particular to their namespace. It fits wherever the job does."""
     apart: bool = field(default=False, compare=False)
     """It was refused for a reason of its own, so it no longer stands for others of its shape."""
-
+    unbounded: str | None = None
+    """Why no limit could keep it from growing."""
     problem: Obstacle | None = None
     """Why it is set aside."""
 

@@ -39,6 +39,15 @@ def namespace_not_allowed(job: Request) -> Obstacle:
     )
 
 
+def unbounded(job: Request) -> Obstacle:
+    return Obstacle(
+        "UnboundedGrowth",
+        f"it could grow past the limit of queue {job.queue}: {job.unbounded}",
+        "change that, give it a fixed size, or use a queue with no limit",
+        permanent=True,
+    )
+
+
 def in_strict_order(queue: Queue, first: Request, reader: str | None) -> Obstacle:
     return Obstacle(
         "StrictOrder",

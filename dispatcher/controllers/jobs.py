@@ -12,10 +12,10 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import job_resource
 from dispatcher.controllers.batch import Subject
+from dispatcher.controllers.deleted_jobs import DeletedJobs, leftover_of
 from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Configuration, Hub
 from dispatcher.controllers.intake import Intake
-from dispatcher.controllers.leftovers import Leftovers, leftover_of
 from dispatcher.controllers.reports import Reports
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.controllers.scheduling import Scheduling
@@ -23,7 +23,7 @@ from dispatcher.controllers.strays import Strays
 from dispatcher.controllers.writes import Writes
 from dispatcher.cycle import AnyTicket, FailedTicket
 from dispatcher.kube.cache import Key, namespace_of
-from dispatcher.kube.errors import NotFound
+from dispatcher.kube.errors import Forbidden, Invalid, NotFound
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import books, records
@@ -55,7 +55,7 @@ class Jobs:
         self._queue = WorkQueue[Key](tenant=namespace_of)
         self._writes = Writes(hub, fleet, intake, scheduling, settings, self._touch_owner)
         self.strays = Strays(hub, fleet, self._writes)
-        self._leftovers = Leftovers(hub, fleet, scheduling)
+        self._deleted_jobs = DeletedJobs(hub, fleet, scheduling)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
         """Jobs in the books that have no Dispatch yet, with their UID and since when."""
         self._unrecorded_keys: dict[str, Key] = {}
@@ -73,12 +73,12 @@ class Jobs:
         self._intake.tiers_changed.listen(lambda policy: self.touch_namespace(policy.namespace))
         self._intake.security.changed.listen(self.touch_namespace)
         self._scheduling.ruled.listen(self._on_ruling)
-        self._leftovers.listen()
+        self._deleted_jobs.listen()
 
     async def enter_all(self) -> None:
         """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
         hub = self._hub
-        self._leftovers.enter_all()
+        self._deleted_jobs.enter_all()
         showing = {
             hub.keys.get(owner) for name in self._fleet.members for owner in self._fleet.owners_on(name)
         }
@@ -109,7 +109,7 @@ class Jobs:
                 {
                     "the jobs' steps": steps,
                     "the sweep of orphans": self.strays.run,
-                    "the charges of deleted jobs": self._leftovers.run,
+                    "the charges of deleted jobs": self._deleted_jobs.run,
                 }
             )
         finally:
@@ -155,7 +155,12 @@ class Jobs:
             # It gets in line at once, or new jobs would pass it while its Dispatch is being written.
             self._enter(dispatch.but(status=status), source, job, seen.sites, clock)
         if status is not dispatch.status or not self._is_stored(dispatch):
-            dispatch = await self._store(dispatch.but(status=status))
+            try:
+                dispatch = await self._store(dispatch.but(status=status))
+            except (Forbidden, Invalid) as error:
+                self._withdraw(dispatch, source, job, seen, clock)
+                self._reports.refused(source, error)
+                raise
             self._reports.recorded(dispatch, source, len(entries))
         self._scheduling.settle(owner, ruling)
         self._enter(dispatch, source, job, seen.sites, clock)
@@ -163,6 +168,12 @@ class Jobs:
             self._writes.carry_out(subject, dispatch.status, seen.sites, clock)
         self._reports.mirror_soon(dispatch)
         self._wake(dispatch.key, clock)
+
+    def _withdraw(self, dispatch: Dispatch, source: HubJob, job: Job, seen: Situation, clock: Clock) -> None:
+        """The hub refuses its Dispatch, so until the next try it must keep nobody from the room offered."""
+        if seen.ruling.offer:
+            self._scheduling.settle(dispatch.spec.job.uid, seen.ruling)
+        self._enter(dispatch, source, replace(job, suspended=True), seen.sites, clock)
 
     def _awaits_first_ruling(self, dispatch: Dispatch, source: HubJob, job: Job, clock: Clock) -> bool:
         key, owner = dispatch.key, source.uid

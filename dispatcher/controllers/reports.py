@@ -14,14 +14,14 @@ from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
 from dispatcher.controllers.rush import Rush
 from dispatcher.kube.cache import Key, namespace_of
-from dispatcher.kube.errors import NotFound
+from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.health import Failure
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import records
 from dispatcher.lifecycle.intake import HubJob
 from dispatcher.telemetry import Telemetry
-from jobkinds.gang import Json
+from jobkinds.gang import Json, clipped
 from queues import kubequeue
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 # A start changes the copy's status several times in a row, the last a second after its pods are ready.
 # One write can carry them all.
 _MIRROR_SECONDS = 1.5
+_REMINDER_SECONDS = 600
 _WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
 _NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
 
@@ -41,6 +42,7 @@ class Reports:
         self.events = Events(hub.api, self._rush)
         self._deferred: dict[str, dict[Key, None]] = {}
         """By namespace."""
+        self._refused: dict[str, float] = {}
 
     async def run(self) -> None:
         self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
@@ -66,6 +68,15 @@ class Reports:
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
             if entry.event not in _NO_EVENT:
                 self._tell(job, entry)
+
+    def refused(self, job: HubJob, error: ApiError) -> None:
+        """With no Dispatch to say why it waits, the job gets an Event, and another every ten minutes."""
+        now = time.time()
+        while self._refused and now - next(iter(self._refused.values())) > _REMINDER_SECONDS:
+            del self._refused[next(iter(self._refused))]
+        if job.uid not in self._refused:
+            self._refused[job.uid], message = now, f"The hub refuses its Dispatch: {clipped(str(error))}"
+            self.events.post(_reference(job), "DispatchRefused", message, now, warning=True)
 
     def deleted(self, dispatch: Dispatch) -> None:
         if not dispatch.status.phase.finished:
@@ -134,12 +145,10 @@ class Reports:
             self.events.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
 
     def _tell(self, job: HubJob, entry: Entry) -> None:
-        about = {
-            "apiVersion": job.kind.api_version,
-            "kind": job.kind.kind,
-            "namespace": job.namespace,
-            "name": job.name,
-            "uid": job.uid,
-        }
         reason = (entry.event == "Blocked" and entry.cause) or entry.event
-        self.events.post(about, reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
+        self.events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
+
+
+def _reference(job: HubJob) -> Json:
+    who = {"namespace": job.namespace, "name": job.name, "uid": job.uid}
+    return {"apiVersion": job.kind.api_version, "kind": job.kind.kind, **who}

@@ -150,7 +150,7 @@ class Statuses:
         )
 
     def _with_degraded(self, member: Member, now: float) -> tuple[Condition, ...]:
-        """Tenants can read it, so skipped objects are counted and not named."""
+        """Whoever may read members may not see every namespace, so skipped objects aren't named."""
         conditions, hub = member.record.status.conditions, self._hub.health
         skipped = len(member.health.failing(Scope.OBJECT))
         troubles = {

@@ -46,6 +46,8 @@ def as_request(ticket: Ticket | QuotaTicket) -> Request:
         may_preempt=ticket.may_preempt,
         demand=demand,
         outline=outline,
+        apart=demand.gang.unbounded is not None,
+        unbounded=demand.gang.unbounded,
     )
 
 

@@ -38,7 +38,7 @@ def placement_of(
         cluster=plan.cluster,
         mode=plan.mode,
         fallback=plan.fallback and clipped(plan.fallback),
-        gated=plan.mode is GangMode.CHECK and _needs_a_gate(gang, limited),
+        gated=plan.mode is GangMode.CHECK and (limited or any(each.elastic for each in gang.podsets)),
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
         sequential=gang.sequential,
@@ -47,13 +47,6 @@ def placement_of(
         priority=priority,
         placed_at=now,
     )
-
-
-def _needs_a_gate(gang: Gang, limited: bool) -> bool:
-    # The API server refuses a pod that has both a node and a gate.
-    if any(podset.template.get("spec", {}).get("nodeName") for podset in gang.podsets):
-        return False
-    return limited or any(podset.elastic for podset in gang.podsets)
 
 
 def plan_of(placement: Placement) -> Plan:

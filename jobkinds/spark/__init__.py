@@ -60,7 +60,7 @@ class SparkApplication(JobKind):
             [driver, executor],
             count_path,
             priority_class=app.spec.get("batchSchedulerOptions", {}).get("priorityClassName"),
-            unholdable=app.why_no_template(),
+            ungated=app.why_no_template(),
         )
 
     def references(self, job: Json, gang: Gang) -> frozenset[Reference]:

@@ -260,6 +260,20 @@ def test_executors_that_spark_adds_wait_at_the_limit(user, mode):
     assert len(live(user)) == 2
 
 
+def test_a_job_whose_growth_no_gate_could_stop_runs_only_where_there_is_no_limit(user):
+    queue = user.queue(limit={"cpu": 8})
+    fixed, growing = (spark(name, executors=1, queue=queue) for name in ("fixed", "growing"))
+    for manifest in (fixed, growing):
+        manifest["spec"]["sparkConf"] = {"spark.kubernetes.executor.podTemplateFile": "/templates/pod.yaml"}
+    growing["spec"]["dynamicAllocation"] = {"enabled": True, "minExecutors": 1, "maxExecutors": 40}
+    growing, fixed = user.submit(growing), user.submit(fixed)
+
+    user.reaches(fixed, "Running")
+    assert "is a file" in user.reaches(growing, "Queued", reason_code="UnboundedGrowth").reason
+    user.hub.patch(FLEET_QUEUE, queue, None, {"spec": {"limit": None}})
+    user.reaches(growing, "Running")
+
+
 def test_a_dequeued_unit_stays_charged_when_an_edit_spoils_it(user):
     user.create(RESOURCE_QUOTA, user.namespace, spec={"hard": {GPU: "8"}})
     status = lambda name: user.hub.get(QUEUE_UNIT, name, user.namespace)["status"]  # noqa: E731

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.api import names
 from dispatcher.client.hub import Hub, job_resource, resource_of
 from dispatcher.controllers.intake import RESOURCE_POLICY
-from dispatcher.kube.resource import EVENT, NAMESPACE
+from dispatcher.kube.resource import EVENT, NAMESPACE, RESOURCE_QUOTA
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey
 from jobkinds import kind_of
@@ -78,6 +78,24 @@ def test_a_bad_resource_policy_gets_an_event_and_its_old_version_is_no_longer_in
     assert f"ResourcePolicy {user.namespace}/tiers" in findings(user)["hub", "objects"]["message"]
     user.hub.delete(RESOURCE_POLICY, "tiers", user.namespace)
     eventually(lambda: ("hub", "objects") not in findings(user))
+
+
+def test_a_job_whose_dispatch_the_hub_refuses_keeps_nobody_from_its_quota(user, new_namespace):
+    queue, full = user.queue(maxRunning=1), new_namespace("hub")
+    hard = {f"count/dispatches.{names.GROUP}": "0"}
+    quota = user.create(RESOURCE_QUOTA, "none", metadata={"namespace": full}, spec={"hard": hard})
+    used = {"status": {"hard": hard, "used": hard}}
+    user.hub.patch(RESOURCE_QUOTA, "none", full, used, subresource="status")
+    unrecorded = jobs.batch("unrecorded", queue=queue)
+    unrecorded["metadata"]["namespace"] = full
+    unrecorded = user.submit(unrecorded)
+    (event,) = eventually(lambda: user.hub.list(EVENT, full))
+
+    user.finish(user.submit(jobs.batch(queue=queue)))
+
+    assert "exceeded quota" in event["message"]
+    user.hub.delete(RESOURCE_QUOTA, quota["metadata"]["name"], full)
+    user.reaches(unrecorded, "Running")
 
 
 @pytest.fixture

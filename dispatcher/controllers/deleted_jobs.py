@@ -26,7 +26,7 @@ def leftover_of(dispatch: Dispatch) -> Leftover | None:
     return Leftover(owner=dispatch.spec.job.uid, queue=status.queue, placement=placement)
 
 
-class Leftovers:
+class DeletedJobs:
     def __init__(self, hub: Hub, fleet: Fleet, scheduling: Scheduling) -> None:
         self._hub, self._fleet, self._scheduling = hub, fleet, scheduling
         self._known: dict[str, Leftover] = {}
