@@ -18,6 +18,7 @@ from dispatcher.planning.selectors import (
 )
 from jobkinds.gang import Json
 from jobkinds.pods import containers_of
+from jobkinds.shapes import text
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -68,10 +69,12 @@ class PodTerm:
 
     @classmethod
     def from_manifest(cls, term: Json, namespace: str, labels: Labels) -> PodTerm:
-        named, by_label = tuple(term.get("namespaces") or ()), term.get("namespaceSelector")
+        """Raises ValueError for a name that isn't text, which a member's index of terms couldn't hold."""
+        key, by_label = text(term["topologyKey"], "topologyKey"), term.get("namespaceSelector")
+        named = tuple(text(each, "namespaces") for each in term.get("namespaces") or ())
         if by_label is None:
-            return cls(_selector(term, labels), term["topologyKey"], named or (namespace,))
-        return cls(_selector(term, labels), term["topologyKey"], named, Selector.from_manifest(by_label))
+            return cls(_selector(term, labels), key, named or (namespace,))
+        return cls(_selector(term, labels), key, named, Selector.from_manifest(by_label))
 
     def selects(self, namespace: str, namespace_labels: Labels, labels: Labels) -> bool:
         by_label = self.namespace_selector

@@ -54,7 +54,11 @@ class Requirement:
         if not expression.get("key"):
             raise ValueError("a match expression needs a key")
         values = tuple(sorted(map(str, expression.get("values") or ())))
-        return cls(expression["key"], expression.get("operator") or "", values)
+        return cls(
+            shapes.text(expression["key"], "a match expression's key"),
+            expression.get("operator") or "",
+            values,
+        )
 
     def to_manifest(self) -> Json:
         values = {"values": list(self.values)} if self.values else {}

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from dispatcher.planning.podrules import REQUIRED
 from dispatcher.planning.records import Node, Pod
+from jobkinds.limits import MAX_AMOUNT
 from tests.dispatcher.planning.builders import GPU, node, ours, pod, virtual_node
 
 
@@ -41,3 +43,20 @@ def test_spot_nodes(labels, spot):
 def test_virtual_and_bare_nodes():
     assert Node.from_manifest(virtual_node("v")).virtual
     assert not Node.from_manifest({"metadata": {"name": "new"}}).ready
+
+
+@pytest.mark.parametrize("term", [{"topologyKey": {}}, {"topologyKey": "zone", "namespaces": [["a"]]}])
+def test_a_pod_whose_terms_could_not_be_indexed_is_refused_as_it_is_read(term):
+    spec = {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
+    with pytest.raises(ValueError, match="must be text"):
+        Pod.from_manifest({"metadata": {"name": "odd"}, "spec": spec})
+
+
+def test_a_taint_whose_key_is_not_text_is_refused_as_it_is_read():
+    with pytest.raises(ValueError, match="must be text"):
+        Node.from_manifest({"metadata": {"name": "odd"}, "spec": {"taints": [{"key": 1}]}})
+
+
+def test_a_node_counts_for_no_more_than_the_largest_amount():
+    claimed = {"metadata": {"name": "odd"}, "status": {"allocatable": {"cpu": "9e18"}}}
+    assert Node.from_manifest(claimed).allocatable["cpu"] == MAX_AMOUNT
