@@ -97,8 +97,9 @@ def submit_jobs(user: User):
     user.create(ROLE, "trainer", rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}])
     subjects = [{"kind": "ServiceAccount", "name": "trainer"}]
     user.create(ROLE_BINDING, "trainer", roleRef={"kind": "Role", "name": "trainer"}, subjects=subjects)
-    spot = {"name": "spot", "nodeLabels": {"eks.amazonaws.com/capacityType": "SPOT"}}
-    root = user.queue("root", guaranteed={GPU: 8}, limit={GPU: 40, "spot": 30}, flavors=[spot])
+    # Every node has it, since a release may charge a pod for its planned node and not for its real one.
+    amd = {"name": "amd", "nodeLabels": {"kubernetes.io/arch": "amd64"}}
+    root = user.queue("root", guaranteed={GPU: 8}, limit={GPU: 40, "amd": 30}, flavors=[amd])
     wide = user.queue("wide", parent=root, guaranteed={GPU: 4}, weight=2, defaults={"maxFailovers": 5})
     narrow = user.queue("narrow", parent=root, limit={GPU: 2}, namespaces=[user.namespace])
 
