@@ -45,8 +45,7 @@ from queues.reasons import PLANNING_FAILED
 _NO_RULING = Ruling()
 # Short cycles let the watches and the Lease have the loop in between.
 _TURNS, _CYCLE_SECONDS, _MEMBERS_A_CYCLE = 1000, 0.02, 4
-
-
+_SLOW_CYCLE_SECONDS, _LONGEST_REST = 0.25, 2
 _RETRY_SECONDS = 30
 _PLANNING = "planning"
 
@@ -167,9 +166,11 @@ class Scheduling:
             self._due.clear()
             for _ in self.scheduler.groundwork():
                 await asyncio.sleep(0)
-            self._cycle(time.time())
+            self._cycle(began := time.time())
             if self.pending:
-                await asyncio.sleep(0)
+                # One job's planning can't be interrupted, so a row of slow ones gets half of the loop's time.
+                took = time.time() - began
+                await asyncio.sleep(min(took, _LONGEST_REST) if took > _SLOW_CYCLE_SECONDS else 0)
                 continue
             wake_at = self.scheduler.wake_at
             with suppress(TimeoutError):

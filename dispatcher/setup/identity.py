@@ -19,7 +19,7 @@ from dispatcher.setup.applying import create_once
 def established_identity(hub: Hub) -> str:
     """A new hub also gets the queue `default`, this once, so that an admin can do away with it."""
     if hub.api.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE) is None:
-        if hub.all(Dispatch):
+        if hub.api.list(resource_of(Dispatch)):
             # Under a new identity their copies would be strangers', and each job would run twice.
             raise DispatcherError(
                 f"this hub has jobs but has lost the ConfigMap {names.SYSTEM_NAMESPACE}/"

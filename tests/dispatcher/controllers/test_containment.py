@@ -96,6 +96,23 @@ def test_a_job_whose_dispatch_the_hub_refuses_keeps_nobody_from_its_quota(user, 
     assert "exceeded quota" in event["message"]
     user.hub.delete(RESOURCE_QUOTA, quota["metadata"]["name"], full)
     user.reaches(unrecorded, "Running")
+    user.delete(unrecorded)
+    eventually(lambda: not user.dispatch(unrecorded))
+
+
+def test_a_running_job_that_is_past_a_limit_runs_on_and_stays_charged(user, controller):
+    queue = user.queue(limit={jobs.GPU: 3})
+    job = user.submit(jobs.pytorch(gpus=1, queue=queue))
+    cluster = user.reaches(job, "Running").cluster
+    controller.kill()
+    user.edit(job, {"spec": {"extra": [0] * 20_000}})
+    controller.start()
+
+    user.waits_for(waiting := user.submit(jobs.batch(queue=queue)), "limit")
+    user.reaches(job, "Running", attempt=1, edit_pending=True)
+    user.end_pods(job, cluster)
+    user.reaches(job, "Succeeded", attempt=1)
+    user.reaches(waiting, "Running")
 
 
 @pytest.fixture
