@@ -153,6 +153,25 @@ def test_a_job_deleted_while_its_membercluster_is_gone_is_charged_and_then_clean
     eventually(lambda: not user.left_behind(hasty))
 
 
+def test_the_pods_of_a_job_whose_name_was_reused_stay_charged_when_their_membercluster_goes(user, on_east):
+    queue = user.queue(limit={jobs.GPU: 2})
+    first = on_east("reused", queue=queue)
+    user.fleet.cut("east", refuse=True)
+    user.member_is("east", "Unreachable")
+    user.delete(first)
+    user.waits_for(second := user.submit(jobs.batch("reused", queue=queue)), "limit")
+
+    user.hub.delete(MEMBER_CLUSTER, "east")
+
+    # It is placed by a later cycle than the one that would have let the other in.
+    user.reaches(user.submit(jobs.batch("later")), "Running")
+    assert user.dispatch(second).status.phase == "Queued"
+    user.fleet.restore("east")
+    rejoin(user)
+    user.reaches(second, "Running")
+    eventually(lambda: not user.left_behind(first))
+
+
 @pytest.mark.parametrize(
     ("deleted", "command"),
     [
