@@ -114,7 +114,9 @@ class OwnPod:
         """This sighting in the light of the last. What happened first decides whose doing its end was."""
         if before and before.ended_by_itself:
             return replace(before, grace_ends=self.grace_ends, gone=self.gone)
-        known = before.loss if before else None
+        # A pod that was marked for eviction may finish before anybody deletes it.
+        spared = self.stage is Stage.SUCCEEDED and not (self.loss or self.leaving)
+        known = before.loss if before and not spared else None
         loss = self.loss or known
         # One that had ended by the time that we saw it being deleted was most likely cleaned up.
         if loss is None and self.leaving and not self.finished:

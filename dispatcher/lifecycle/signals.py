@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dispatcher.api.base import epoch
 from dispatcher.api.settings import Settings, Signal
 from jobkinds.gang import Json
 
@@ -44,6 +45,7 @@ _DISRUPTION_TARGETS = {
     "DeletionByTaintManager": "NodeLost",
     "DeletionByPodGC": "NodeLost",
 }
+_STOPS_BY_DELETION = _DISRUPTION_TARGETS.keys() - {"TerminationByKubelet"}
 _KUBELET_REASONS = {
     "Evicted": "Evicted",
     "Preempting": "Preempted",
@@ -128,8 +130,23 @@ def pod_loss(pod: Json) -> Sign | None:
     for condition in _true_conditions(pod):
         if condition["type"] == "DisruptionTarget":
             reason = condition.get("reason", "DisruptionTarget")
+            if reason in _STOPS_BY_DELETION and _succeeded_before_deletion(pod):
+                return None
             return Sign(_DISRUPTION_TARGETS.get(reason, "Evicted"), reason)
     return None
+
+
+def _succeeded_before_deletion(pod: Json) -> bool:
+    """A drain evicts finished pods too. The times are whole seconds, and a tie counts as a loss."""
+    meta, status = pod.get("metadata", {}), pod["status"]
+    if status.get("phase") != "Succeeded":
+        return False
+    if not meta.get("deletionTimestamp"):
+        return True
+    asked_at = epoch(meta["deletionTimestamp"]) - meta.get("deletionGracePeriodSeconds", 0)
+    states = (each.get("state") or {} for each in status.get("containerStatuses") or ())
+    ends = [(state.get("terminated") or {}).get("finishedAt") for state in states]
+    return bool(ends) and all(end and epoch(end) < asked_at for end in ends)
 
 
 def _outage(node: Json, taints: set[str]) -> tuple[Sign | None, bool]:

@@ -1,6 +1,9 @@
 import pytest
 
+from dispatcher.api import names
+from dispatcher.api.base import timestamp
 from dispatcher.api.settings import Settings, Signal
+from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.signals import Signals, pod_loss
 
 SIGNALS = Signals(Settings())
@@ -129,3 +132,36 @@ def test_an_admin_can_add_signals_and_ignore_built_in_ones():
     assert signals.node_health(having(condition("GpuFault", message="Xid 13"))).warning is None
     assert signals.node_health(tainted("karpenter.sh/disrupted")).warning is None
     assert "SQSTermination" not in signals.event_reasons
+
+
+def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, grace=0):
+    """The times are seconds of one minute."""
+    state = {"terminated": {"exitCode": 0, "finishedAt": timestamp(finished)}} if phase != "Running" else {}
+    statuses = [{"name": "main", "state": state}]
+    pod = having(condition("DisruptionTarget", reason=reason), phase=phase, containerStatuses=statuses)
+    meta = {"name": "a", "namespace": "n", "uid": "1", "creationTimestamp": timestamp(0)}
+    meta["labels"] = {names.OWNER: "job", names.PLACEMENT: "1"}
+    if deleted:
+        meta |= {"deletionTimestamp": timestamp(deleted + grace), "deletionGracePeriodSeconds": grace}
+    return pod | {"metadata": meta, "spec": {"containers": []}}
+
+
+@pytest.mark.parametrize(
+    ("sightings", "finished"),
+    [
+        ([evicted("Succeeded")], True),
+        ([evicted("Succeeded", deleted=11)], True),
+        ([evicted("Running"), evicted("Succeeded"), evicted("Succeeded", deleted=10)], True),
+        ([evicted("Succeeded", deleted=10)], False),
+        ([evicted("Succeeded", deleted=9, grace=30)], False),
+        ([evicted("Succeeded", "TerminationByKubelet")], False),
+        # Its node's clock is behind.
+        ([evicted("Running", deleted=20, grace=30), evicted("Succeeded", deleted=20, grace=30)], False),
+        ([evicted("Failed", deleted=11)], False),
+    ],
+)
+def test_an_evicted_pod_has_finished_only_if_it_succeeded_before_it_was_told_to_stop(sightings, finished):
+    pod = None
+    for each in sightings:
+        pod = OwnPod.from_manifest(each, SIGNALS).following(pod, 0)
+    assert pod.ended_by_itself is finished
