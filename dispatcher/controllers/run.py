@@ -35,7 +35,7 @@ from dispatcher.controllers.units import Units
 from dispatcher.kube.api import Api
 from dispatcher.kube.election import Election
 from dispatcher.kube.errors import ApiError
-from dispatcher.kube.health import Health, report_to
+from dispatcher.kube.health import Health, log_loop_error, report_to
 from dispatcher.kube.supervision import supervise, supervise_all
 from dispatcher.setup.identity import established_identity
 from dispatcher.telemetry import Telemetry, log_as_json
@@ -161,6 +161,7 @@ async def _main(
     settings: Settings,
 ) -> int:
     stop = asyncio.Event()
+    asyncio.get_running_loop().set_exception_handler(log_loop_error)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with await Api.from_environment(kubeconfig, context, rate=settings.hub_requests_per_second) as api:

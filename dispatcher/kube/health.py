@@ -1,5 +1,6 @@
 """What is failing in our work on one cluster: tasks that crashed, and objects that are skipped."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Hashable
@@ -93,3 +94,9 @@ def current_health() -> Health:
 
 def report_to(health: Health) -> None:
     _current.set(health)
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: Json) -> None:
+    """uvloop reports a reset TLS connection as a crash. Its call or watch fails too, and says so properly."""
+    if not (context.get("transport") and "the handler is closed" in str(context.get("exception"))):
+        loop.default_exception_handler(context)
