@@ -139,7 +139,7 @@ class Batch:
             created = await self._api.get(resource, source.name, source.namespace)
             if created["metadata"].get("labels", {}).get(names.OWNER) != self.owner:
                 raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
-        self._view.kinds.caches[resource].observe(created)
+        self._view.kinds.observe(resource, created)
 
     async def _supply(self, placement: Placement) -> None:
         source, references = self._source, self._sizing.references

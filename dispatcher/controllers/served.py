@@ -57,6 +57,11 @@ class Served:
             errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
         return errors
 
+    def observe(self, resource: Resource, written: Json) -> None:
+        """The kind's cache may have been stopped while the write was under way."""
+        if cache := self.caches.get(resource):
+            cache.observe(written)
+
     async def synced(self) -> None:
         await self._settled.wait()
         for cache in self.all_caches:

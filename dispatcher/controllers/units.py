@@ -119,7 +119,7 @@ class Units:
         except NotFound:
             # Kube-Queue's own CRD has no status subresource.
             result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch)
-        self._served.caches[QUEUE_UNIT].observe(result)
+        self._served.observe(QUEUE_UNIT, result)
 
 
 def _decode(manifest: Json) -> _Seen:
