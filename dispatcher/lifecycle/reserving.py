@@ -6,6 +6,7 @@ from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
 from dispatcher.lifecycle.pods import OwnPod
 from dispatcher.lifecycle.situation import Site
 from dispatcher.lifecycle.step import Step
+from dispatcher.lifecycle.window import LONGEST_WAIT
 from dispatcher.planning.plan import GangMode
 
 BARRED_SECONDS = 15
@@ -13,7 +14,6 @@ REFUSED_SECONDS = 60
 # What a member's API server and scheduler get through, at the least, under their default rate limits.
 _PODS_A_SECOND = 20
 _EVICTION_SECONDS = 60
-_LONGEST_WAIT_TO_ASK = 120
 
 
 def accept_offer(step: Step, offer: Placement) -> None:
@@ -109,7 +109,7 @@ def _failure(step: Step, placement: Placement, site: Site) -> tuple[str, str, fl
     seconds = site.standing.autoscale_seconds if placement.autoscaled else step.settings.reserve_seconds
     # The time runs from when the member was asked, which in a burst comes a while after the placement.
     made = (pod.since for pod in site.pods if pod.placeholder and pod.serial == placement.serial)
-    asked_at = max(made, default=placement.placed_at + _LONGEST_WAIT_TO_ASK)
+    asked_at = max(made, default=placement.placed_at + LONGEST_WAIT)
     if not step.clock.reached(max(asked_at, site.standing.since) + allowance(placement, seconds)):
         return None
     said = next((f": {pod.hindrance}" for pod in site.placeholders_of(placement) if pod.hindrance), "")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from dispatcher.api import names
+from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
@@ -52,6 +53,7 @@ class Copy:
     outcome: Outcome
     status: Json = field(default_factory=dict)
     deleting: bool = False
+    created: float = 0
 
     @classmethod
     def from_manifest(cls, kind: JobKind, job: Json) -> Self:
@@ -68,6 +70,7 @@ class Copy:
             outcome=kind.outcome(job),
             status=job.get("status") or {},
             deleting="deletionTimestamp" in meta,
+            created=epoch(meta["creationTimestamp"]),
         )
 
 

@@ -5,6 +5,7 @@ from dispatcher.lifecycle.disruption import Attempt
 from dispatcher.lifecycle.pods import OwnPod, Stage
 from dispatcher.lifecycle.reserving import allowance
 from dispatcher.lifecycle.step import Step
+from dispatcher.lifecycle.window import LONGEST_WAIT
 from dispatcher.planning.plan import GangMode
 
 
@@ -71,8 +72,13 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
 
 
 def _out_of_time(step: Step, attempt: Attempt) -> bool:
-    since = max(attempt.placement.started_at or 0, attempt.site.standing.since)
-    return step.clock.reached(since + step.job.options.start_timeout_seconds)
+    placement, site = attempt.placement, attempt.site
+    since = placement.started_at or 0
+    if placement.mode is GangMode.CHECK and placement.attempt == 1:
+        # In a burst its copy waits for a turn.
+        copy, latest = site.copy_of(placement), since + LONGEST_WAIT
+        since = min(max(since, copy.created), latest) if copy else latest
+    return step.clock.reached(max(since, site.standing.since) + step.job.options.start_timeout_seconds)
 
 
 def _started(pods: list[OwnPod]) -> int:

@@ -1,4 +1,4 @@
-"""How many gangs one member is asked to reserve at a time.
+"""How many gangs one member is asked to start at a time.
 
 A burst sent all at once makes every phase of every hand-over wait for all the others, until they time out.
 """
@@ -8,16 +8,17 @@ from collections.abc import Hashable, Iterable
 from dispatcher.api.dispatch import Placement
 from dispatcher.lifecycle.clock import Clock
 from dispatcher.lifecycle.situation import Site
-from dispatcher.planning.plan import GangMode
 from dispatcher.sharing import FairSlots
 
 GANGS = 16
 # A gang that waits for its operator or for new nodes puts no load on the member.
 LONGEST_TURN = 5
+# The most that a timeout is put off for a gang that waits for its turn.
+LONGEST_WAIT = 120
 
 
 class Window:
-    """A first start waits for its turn before it reserves, and keeps it until its pods are bound.
+    """A first start waits for its turn before anything is created for it, and keeps it until it is bound.
 
     The turns are shared out among tenants, so nobody waits for another's burst.
     """
@@ -33,10 +34,8 @@ class Window:
     def admits(
         self, owner: str, tenant: Hashable, placements: Iterable[Placement], site: Site, clock: Clock
     ) -> bool:
-        first = next(
-            (each for each in placements if each.attempt == 1 and each.mode is GangMode.RESERVE), None
-        )
-        if first and not (first.started_at or site.pods or site.busy):
+        first = next((each for each in placements if each.attempt == 1), None)
+        if first and not (first.running_at or site.copy or site.pods or site.busy):
             self._slots.request(owner, tenant)
         elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, site)):
             self._end_turn(owner)

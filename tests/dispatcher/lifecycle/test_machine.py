@@ -361,3 +361,17 @@ def test_a_job_moves_when_a_pod_that_it_needs_stays_gated(monkeypatch):
         world.settle(1)
     assert where(world.settle(50)) == ("Running", "east", 1)
     assert "Unschedulable" in [entry.cause for entry in world.settle(15).history]
+
+
+def test_the_start_timeout_does_not_count_a_wait_for_its_turn():
+    world = World(RIGID, GangMode.CHECK, start_timeout_seconds=30)
+    world.step()
+    world.pending.clear()
+    world.now += 100
+    world.step()
+    world.write()
+
+    for seconds, cause in ((29, None), (2, "StartTimeout")):
+        world.now += seconds
+        world.step()
+        assert (world.status.departure and world.status.departure.cause) == cause

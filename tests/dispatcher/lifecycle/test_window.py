@@ -51,8 +51,8 @@ def test_another_tenant_gets_its_share_at_once_behind_a_flood():
     assert admitted == [True] * (GANGS // 2) + [False] * (GANGS // 2)
 
 
-def test_failovers_and_unheld_gangs_take_no_turn():
+def test_first_starts_take_turns_in_either_mode_and_failovers_take_none():
     window = full()
 
     assert asks(window, "moving", placement=FIRST.but(attempt=2)) is True
-    assert asks(window, "unheld", placement=FIRST.but(mode="Check")) is True
+    assert asks(window, "unheld", placement=FIRST.but(mode="Check", started_at=0.1)) is not True

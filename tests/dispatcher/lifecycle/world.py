@@ -316,7 +316,7 @@ class World:
                 member.scaled_to = None
                 member.placement, version = placement, str(next(self.serial))
                 where = KINDS[0], "ns", "job", version, version, OWNER, placement.serial, placement.attempt
-                member.put("copy", OWNER, Copy(*where, Outcome(State.PENDING)))
+                member.put("copy", OWNER, Copy(*where, Outcome(State.PENDING), created=int(self.now)))
             case do.Nominate(pod, node) if exists:
                 member.change(pod, target=node)
             case do.Release(pod, node) if exists and member.pods[pod.uid].stage is Stage.GATED:
