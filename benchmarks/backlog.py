@@ -11,7 +11,7 @@ import psutil
 from benchmarks.stage import DEFAULT_TIMES, joined_fleet, writes
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import JOB
 from dispatcher.kube.slim import Metadata
 from dispatcher.sandbox import Member, Node, Sandbox

@@ -238,7 +238,7 @@ def main() -> None:
     if not FAULTS.keys() & options.only:
         parser.error("--only must name at least one fault")
     # The witness loses its watches whenever an API server is restarted.
-    logging.getLogger("dispatcher.kube.cache").setLevel(logging.ERROR)
+    logging.getLogger("dispatcher.kube.informer").setLevel(logging.ERROR)
     outcomes, began = [], time.monotonic()
     for seed in options.seeds:
         print(f"== Seed {seed}", flush=True)

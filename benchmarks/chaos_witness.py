@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dispatcher.api import names
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from tests.jobs import GPU

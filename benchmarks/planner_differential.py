@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from collections import defaultdict
 
-from dispatcher.planning.plan import Plan
-from dispatcher.planning.planner import plan
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import Plan
 from dispatcher.sandbox import Member, Sandbox
 from tests.dispatcher.planning import differential
 from tests.dispatcher.planning.builders import cluster

@@ -7,12 +7,12 @@ import statistics
 import time
 from collections.abc import Callable
 
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Plan
-from dispatcher.planning.planner import plan
-from dispatcher.planning.podrules import HOSTNAME, ZONE
-from dispatcher.planning.records import Node, Pod
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Plan
+from dispatcher.planning.model.podrules import HOSTNAME, ZONE
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node, Pod
 from tests.dispatcher.planning.builders import apart, demand, near, node, pod, role, spread
 
 DECISIONS = 30

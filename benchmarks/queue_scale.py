@@ -12,7 +12,7 @@ import time
 from dataclasses import replace
 
 from dispatcher.cycle import Holding, Place, Preempt, Scheduler, Ticket, Wait
-from dispatcher.planning.demand import Demand
+from dispatcher.planning.model.demand import Demand
 from dispatcher.simulator.fleet import GPU, Fleet, Member, NodePool
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources

@@ -16,7 +16,7 @@ from benchmarks import scale_trials as trials
 from benchmarks.scale_rig import Rig
 from benchmarks.scale_trials import Figures
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.collector import Collector
+from dispatcher.controllers.gc_tuning import Collector
 
 MS, US, KB, MB = (1e3, "ms"), (1e6, "µs"), (1e-3, "KB"), (1e-6, "MB")
 SECONDS, TIMES, COUNT = (1, "s"), (1, "times"), (1, "")

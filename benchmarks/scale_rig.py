@@ -14,14 +14,14 @@ from benchmarks.scale_streams import GPU, MemberData, meta
 from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.member import Member
+from dispatcher.controllers.manager import Controller
+from dispatcher.controllers.members.connection import Member
 from dispatcher.controllers.resources import JOB_KINDS
-from dispatcher.controllers.run import Controller
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import NAMESPACE
-from dispatcher.lifecycle.pods import _pin
+from dispatcher.lifecycle.observe.pods import _pin
 from jobkinds.gang import Json
 
 [PYTORCH] = [resource for resource in JOB_KINDS if resource.kind == "PyTorchJob"]

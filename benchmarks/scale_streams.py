@@ -11,10 +11,10 @@ from pydantic_core import to_json
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Entry, NodeShare, Phase, PlacedRole, Placement
-from dispatcher.lifecycle.intake import HubJob
+from dispatcher.lifecycle.dispatch_object import new_dispatch
 from dispatcher.lifecycle.placements import marks
-from dispatcher.lifecycle.records import new_dispatch
-from dispatcher.planning.plan import GangMode
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.planning.model.plan import GangMode
 from jobkinds import kind_of
 from jobkinds.gang import Gang, Json
 

@@ -16,7 +16,7 @@ from benchmarks.scale_streams import MemberData, event
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
-from dispatcher.controllers.view import View
+from dispatcher.controllers.members.cache import View
 from jobkinds.gang import Json
 
 Figures = dict[str, float]

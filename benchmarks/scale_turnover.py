@@ -17,9 +17,9 @@ from benchmarks.scale_rig import PYTORCH, Rig
 from benchmarks.scale_streams import MemberData, event
 from benchmarks.scale_trials import BATCH, key_of, resident, small_job, start_up, view_of
 from dispatcher.api.dispatch import Phase
-from dispatcher.controllers.collector import Collector
-from dispatcher.controllers.view import View
-from dispatcher.planning import records
+from dispatcher.controllers.gc_tuning import Collector
+from dispatcher.controllers.members.cache import View
+from dispatcher.planning.snapshot import records
 from jobkinds.gang import Json
 
 MEMBERS, WARM_UP = 2, 1000

@@ -16,7 +16,7 @@ from dispatcher.api import names
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import Hub
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.sandbox import Member, Sandbox

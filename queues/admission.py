@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from queues import reasons
 from queues.answers import Blocked, Offer
-from queues.backfill import Contender, node_scope
-from queues.claims import Claim
-from queues.contest import RETRY, Contest
+from queues.backfill.candidates import Contender, node_scope
+from queues.backfill.manager import RETRY, Contest
+from queues.backfill.reservations import Claim
 from queues.failures import Failures
-from queues.fairness import turns
-from queues.growth import Granted, Growth
-from queues.ledger import Ledger
-from queues.lines import Line, Lines, Tier
+from queues.fit import Room
 from queues.model import Failed, FurtherPod, Obstacle, Planner, Preempt, Request, Start, Tenant, Verdict
-from queues.room import Room
-from queues.spec import QueueSpec
-from queues.telling import Teller
-from queues.tree import Queue
+from queues.pending.queue import Line, Lines, Tier
+from queues.pending.reason_throttle import Teller
+from queues.quota.fairness import turns
+from queues.quota.growth import Granted, Growth
+from queues.quota.spec import QueueSpec
+from queues.quota.tree import Queue
+from queues.quota.usage import Ledger
 
 RETRY_SECONDS_A_JOB = 0.001
 LONGEST_RETRY_SECONDS = 5.0

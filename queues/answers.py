@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 from jobkinds.resources import Resources
-from queues.claims import Claim
+from queues.backfill.reservations import Claim
 from queues.model import Obstacle, Refusal, Spot
-from queues.tree import Queue
+from queues.quota.tree import Queue
 
 
 @dataclass(frozen=True, slots=True)

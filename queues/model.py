@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from jobkinds.resources import Resources
-from queues.spec import Flavor
+from queues.quota.spec import Flavor
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Hashable
 
 from queues.answers import Blocked, Excess
-from queues.claims import Claim
+from queues.backfill.reservations import Claim
 from queues.model import Obstacle, Request, Tenant
-from queues.tree import JOBS, Queue
+from queues.quota.tree import JOBS, Queue
 
 BEHIND_CLAIM = "BehindClaim"
 PLANNING_FAILED = "PlanningFailed"

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from dispatcher.cli import main
-from dispatcher.controllers.fleet import Fleet
-from dispatcher.controllers.member import Member
-from dispatcher.controllers.view import View
-from dispatcher.kube.cache import Cache
+from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import POD
 
 FAULTS = {

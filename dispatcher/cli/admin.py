@@ -113,7 +113,7 @@ def run(
 ) -> None:
     """Run the controller in the foreground."""
     address, settings = parse_address(listen), read_settings(config) if config else Settings()
-    from dispatcher.controllers.run import run as run_controller
+    from dispatcher.controllers.manager import run as run_controller
 
     raise typer.Exit(run_controller(session.kubeconfig, session.context, address, leader_elect, settings))
 

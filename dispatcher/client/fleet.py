@@ -13,7 +13,7 @@ from dispatcher.client.errors import DispatcherError, WaitTimeout
 from dispatcher.client.hub import Hub, job_resource, resource_of
 from dispatcher.client.jobs import Job, Located
 from dispatcher.kube.errors import NotFound
-from dispatcher.lifecycle.records import kind_of
+from dispatcher.lifecycle.dispatch_object import kind_of
 from dispatcher.query.answers import NodeGpus, Relocation
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind

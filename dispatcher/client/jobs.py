@@ -10,8 +10,8 @@ from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.client.errors import DispatcherError, JobNotFound
 from dispatcher.client.hub import Hub, job_resource, resource_of
 from dispatcher.kube.errors import Forbidden
-from dispatcher.lifecycle.intake import HubJob
-from dispatcher.lifecycle.records import belongs
+from dispatcher.lifecycle.dispatch_object import belongs
+from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Outlook
 from jobkinds import KINDS
 from jobkinds.gang import Json

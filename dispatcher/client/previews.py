@@ -17,13 +17,13 @@ from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.manifests import for_submission
-from dispatcher.policies.book import PolicyBook
-from dispatcher.policies.copies import JOB_KINDS, dependencies_of, distributable, portable
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
-from dispatcher.policies.objects import UNITED, Ref, labels_of
+from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.objects import UNITED, Ref, labels_of
+from dispatcher.policies.model.spec import PlacementSpec, Policy
+from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
-from dispatcher.policies.spec import PlacementSpec, Policy
 from jobkinds.gang import Json
 
 _CLUSTER_WIDE = ("Namespace", "PersistentVolume", "StorageClass", "CustomResourceDefinition", "PriorityClass")

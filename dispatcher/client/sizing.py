@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.client.errors import DispatcherError
 from dispatcher.manifests import BadManifest, load_manifests, read_manifests
-from dispatcher.planning.selectors import Selector
+from dispatcher.planning.model.selectors import Selector
 from jobkinds import KINDS, kind_of
 from jobkinds.gang import Gang, InvalidJob, Json, clipped
 from jobkinds.kind import JobKind

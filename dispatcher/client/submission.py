@@ -15,11 +15,11 @@ from dispatcher.client.sizing import size_jobs, title_of
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import JOB, NAMESPACE, Resource
-from dispatcher.lifecycle.intake import check_namespace
+from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
 from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
-from queues.kubequeue import is_suspended
+from queues.quota.kubequeue import is_suspended
 
 
 class Submission(Model):

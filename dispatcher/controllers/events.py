@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from dispatcher.api.base import timestamp
-from dispatcher.controllers.rush import Rush
+from dispatcher.controllers.bursts import Rush
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import EVENT

@@ -12,16 +12,16 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
+from dispatcher.controllers.metrics import Tally
 from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
-from dispatcher.controllers.served import Served
-from dispatcher.controllers.shelf import Shelf
-from dispatcher.controllers.tally import Tally
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache, Key
 from dispatcher.kube.health import Health
+from dispatcher.kube.informer import Cache, Key
+from dispatcher.kube.optional import Served
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
-from dispatcher.lifecycle import supplies
-from dispatcher.lifecycle.intake import HubJob
+from dispatcher.kube.store import Shelf
+from dispatcher.lifecycle import dependencies
+from dispatcher.lifecycle.resolve import HubJob
 from jobkinds import kind_of
 from jobkinds.gang import Json
 
@@ -242,13 +242,13 @@ def _priority_class(manifest: Json) -> PriorityClass:
 
 def _configuration(manifest: Json) -> Configuration | None:
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
-    if not supplies.travels(manifest):
+    if not dependencies.travels(manifest):
         return None
     return Configuration(
         manifest["kind"],
         namespace,
         name,
-        supplies.content_digest(manifest),
+        dependencies.content_digest(manifest),
         tuple(each["name"] for each in manifest.get("imagePullSecrets") or () if each.get("name")),
         (manifest.get("data") or {}).get(KUBECONFIG_KEY) if namespace == names.SYSTEM_NAMESPACE else None,
     )

@@ -9,12 +9,12 @@ from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.member import DEGRADED, Contact, MemberClusterStatus
 from dispatcher.api.queue import FleetQueue, FleetQueueStatus
-from dispatcher.controllers.fleet import Fleet
 from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.member import Member
+from dispatcher.controllers.jobs.orphans import Strays
+from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.queues.scheduler_loop import Scheduling
 from dispatcher.controllers.resources import FLEET_QUEUE, MEMBER_CLUSTER
-from dispatcher.controllers.scheduling import Scheduling
-from dispatcher.controllers.strays import Strays
 from dispatcher.cycle import QueueReport
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, Scope

@@ -20,7 +20,7 @@ from dispatcher.cycle.messages import (
 )
 from dispatcher.cycle.scheduler import Scheduler
 from queues.model import Failed, Preempt
-from queues.standing import QueueReport
+from queues.visibility import QueueReport
 
 __all__ = [
     "Admit",

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Obstacle, Plan
-from dispatcher.planning.selectors import Labels
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle, Plan
+from dispatcher.planning.model.selectors import Labels
 from jobkinds.resources import Resources
 from queues.model import Failed, Preempt
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from dispatcher.cycle.groundwork import Groundwork
+from dispatcher.cycle.index_warmer import Groundwork
 from dispatcher.cycle.messages import (
     AnyTicket,
     Decision,
@@ -24,17 +24,17 @@ from dispatcher.cycle.translate import (
     as_stand_in,
     as_tenant,
 )
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.fit import fit_pod
-from dispatcher.planning.flavors import off, rule_of
-from dispatcher.planning.plan import Obstacle, Plan, RolePlan
-from dispatcher.planning.planner import plan
-from dispatcher.planning.selectors import Labels
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.flavors import off, rule_of
+from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan
+from dispatcher.planning.model.selectors import Labels
+from dispatcher.planning.nodefit.fit import fit_pod
+from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds.resources import Resources
-from queues import Flavor, QueueSpec, reasons, standing
+from queues import Flavor, QueueSpec, reasons, visibility
 from queues.admission import Admission, set_aside
 from queues.model import Failed, FurtherPod, Refusal, Request, Spot, Tenant
-from queues.standing import QueueReport
+from queues.visibility import QueueReport
 
 
 class Scheduler:
@@ -149,7 +149,7 @@ class Scheduler:
         """None for a job that doesn't wait. Only with `name_all` do obstacles name other namespaces' jobs."""
         self._fleet.now = now
         try:
-            place = standing.place(self._admission, key, now, name_all=name_all)
+            place = visibility.place(self._admission, key, now, name_all=name_all)
         except Exception as error:
             self._failures.append(Failed(key, error))
             return Standing(None, (), None, (reasons.failed(error),))
@@ -158,7 +158,7 @@ class Scheduler:
         return Standing(place.position, place.ahead, place.estimated_start, place.reasons)
 
     def report(self) -> dict[str, QueueReport]:
-        return standing.report(self._admission)
+        return visibility.report(self._admission)
 
 
 class Fleet:

@@ -16,12 +16,12 @@ from dispatcher.cycle.messages import (
     Ticket,
     Wait,
 )
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.flavors import may_use, rule_of
-from dispatcher.planning.plan import Plan
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.flavors import may_use, rule_of
+from dispatcher.planning.model.plan import Plan
 from jobkinds.resources import PODS, Resources
 from queues.model import Delay, FurtherPod, Request, Spot, Start, Tenant, Unplaced, Verdict
-from queues.tree import devices
+from queues.quota.tree import devices
 
 
 def as_request(ticket: Ticket | QuotaTicket) -> Request:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dispatcher.api.dispatch import PlacedRole, Placement
-from dispatcher.lifecycle.pods import OwnPod
-from dispatcher.lifecycle.situation import Copy
-from dispatcher.planning.selectors import Labels
+from dispatcher.lifecycle.observe.pods import OwnPod
+from dispatcher.lifecycle.observe.snapshot import Copy
+from dispatcher.planning.model.selectors import Labels
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
-from dispatcher.lifecycle.intake import HubJob
-from dispatcher.lifecycle.situation import Job
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Obstacle
-from dispatcher.planning.rules import ClusterRules
-from dispatcher.planning.selectors import Selector, Toleration
-from dispatcher.planning.tiers import Tier
+from dispatcher.lifecycle.observe.snapshot import Job
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.rules import ClusterRules
+from dispatcher.planning.model.selectors import Selector, Toleration
+from dispatcher.planning.model.tiers import Tier
 from jobkinds.resources import Resources
 
 

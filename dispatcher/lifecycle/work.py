@@ -13,14 +13,14 @@ from dispatcher.lifecycle.actions import (
     ReadLastLines,
     Release,
 )
-from dispatcher.lifecycle.clock import Clock
-from dispatcher.lifecycle.departing import is_stranded
-from dispatcher.lifecycle.disruption import Attempt
-from dispatcher.lifecycle.handover import hand_over
-from dispatcher.lifecycle.pods import OwnPod
-from dispatcher.lifecycle.reserving import placeholder_spots
-from dispatcher.lifecycle.situation import Site
-from dispatcher.planning.plan import GangMode
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.disruption import Attempt
+from dispatcher.lifecycle.observe.pods import OwnPod
+from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.phases.eviction import is_stranded
+from dispatcher.lifecycle.phases.reserving import placeholder_spots
+from dispatcher.lifecycle.reservation.handover import hand_over
+from dispatcher.planning.model.plan import GangMode
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
 _OVERDUE_SECONDS = 30

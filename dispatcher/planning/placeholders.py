@@ -5,11 +5,11 @@ from copy import deepcopy
 from dataclasses import replace
 
 from dispatcher.api import names
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.flavors import off
-from dispatcher.planning.plan import GangMode, Plan, RolePlan, Slot
-from dispatcher.planning.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
-from dispatcher.planning.selectors import NODE_NAME, Labels, NodeTerm, Selector
+from dispatcher.planning.model.flavors import off
+from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from dispatcher.planning.model.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
+from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
+from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds.gang import Gang, Json
 from jobkinds.pods import add_node_terms
 from jobkinds.quantity import format_resources

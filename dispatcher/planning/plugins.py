@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Obstacle
-from dispatcher.planning.rules import ClusterRules
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.rules import ClusterRules
+from dispatcher.planning.snapshot.cluster import Cluster
 
 __all__ = ["Choice", "Cluster", "Obstacle", "Plugin"]
 

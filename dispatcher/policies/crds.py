@@ -2,10 +2,10 @@
 
 from dispatcher.api.base import HubObject
 from dispatcher.api.crd import crd
-from dispatcher.policies import binding
+from dispatcher.policies.admission import guards
 from dispatcher.policies.dialects import DIALECTS
-from dispatcher.policies.guards import guards
-from dispatcher.policies.united.model import VERSIONS, UnitedDeployment
+from dispatcher.policies.model import binding
+from dispatcher.policies.uniteddeployment.model import VERSIONS, UnitedDeployment
 from jobkinds.gang import Json
 
 RECORDS = (

@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from dispatcher.api.base import Model
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.pipeline import pick
-from dispatcher.policies.binding import PassedOver, Target, new_binding
-from dispatcher.policies.book import PolicyBook
-from dispatcher.policies.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
-from dispatcher.policies.decide import advance
+from dispatcher.planning.members.pipeline import pick
+from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
-from dispatcher.policies.eligibility import selector_findings
-from dispatcher.policies.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
-from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy
-from dispatcher.policies.unit import Site, Unit
-from dispatcher.policies.united.workloads import plan, read
+from dispatcher.policies.model.binding import PassedOver, Target, new_binding
+from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
+from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, Policy
+from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
+from dispatcher.policies.placement.decide import advance
+from dispatcher.policies.placement.eligibility import selector_findings
+from dispatcher.policies.uniteddeployment.workloads import plan, read
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
 

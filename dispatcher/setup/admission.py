@@ -7,12 +7,12 @@ from dispatcher.client.hub import resource_of
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD, Resource
-from dispatcher.policies.guards import guards
+from dispatcher.policies.admission import guards
 from dispatcher.query import objects as query
 from dispatcher.setup.manifest import manifest
 from jobkinds import KINDS
 from jobkinds.gang import Json
-from queues.kubequeue import SUSPEND
+from queues.quota.kubequeue import SUSPEND
 
 _JOBS_POLICY = "fleet-dispatcher-jobs"
 _PODS_POLICY = "fleet-dispatcher-pods"

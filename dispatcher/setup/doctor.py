@@ -14,7 +14,7 @@ from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.admission import OPERATOR_LABELS, unenforced_policies
 from dispatcher.setup.objects import borrowed_crds, own_crds
 from jobkinds.gang import Json
-from queues.kubequeue import is_suspended
+from queues.quota.kubequeue import is_suspended
 
 _INSTALL = "run `dispatcher install`, or upgrade the chart"
 

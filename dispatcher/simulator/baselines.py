@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from dispatcher.cycle import Decision, Holding, Place, Ticket, Wait
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.plan import Plan
-from dispatcher.planning.planner import plan
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import Plan
+from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.simulator.fleet import GPU, Fleet
 
 

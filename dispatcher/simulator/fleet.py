@@ -10,12 +10,12 @@ from dispatcher.api.base import Model
 from dispatcher.api.names import DEFAULT_QUEUE
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.manifests import BadManifest, load_manifests
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.records import Node
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node
 from dispatcher.simulator.trace import TraceJob
 from jobkinds.gang import Json
 from queues import QueueSpec
-from queues.tree import build_tree
+from queues.quota.tree import build_tree
 
 GPU = "nvidia.com/gpu"
 MAX_NODES = 100_000

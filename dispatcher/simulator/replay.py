@@ -9,9 +9,9 @@ from enum import StrEnum
 from functools import cache, partial
 
 from dispatcher.cycle import Decision, Failed, Holding, Place, Preempt, Scheduler, Ticket, Wait
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import Obstacle, Plan
-from dispatcher.planning.records import Node
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle, Plan
+from dispatcher.planning.snapshot.records import Node
 from dispatcher.simulator.baselines import Policy, SkipAhead, StrictFifo
 from dispatcher.simulator.fleet import GPU, Fleet
 from dispatcher.simulator.trace import TraceJob

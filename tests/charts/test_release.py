@@ -29,7 +29,7 @@ from dispatcher.kube.resource import (
     SERVICE_ACCOUNT,
     Resource,
 )
-from dispatcher.lifecycle.confinement import ENFORCE
+from dispatcher.lifecycle.podsecurity import ENFORCE
 from dispatcher.sandbox import Sandbox, member
 from tests.accounts import account_kubeconfig
 from tests.commands import dispatcher

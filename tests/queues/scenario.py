@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from dispatcher.cycle import Admit, Failed, Holding, Place, PodTicket, Preempt, Scheduler, Ticket, Wait
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.plan import GangMode, Plan, RolePlan, Slot
-from dispatcher.planning.records import Node, Pod
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node, Pod
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from queues import Flavor, QueueSpec

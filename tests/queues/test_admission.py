@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.cycle import Place, QuotaTicket, scheduler
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.plan import Obstacle
-from dispatcher.planning.planner import plan
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.selectors import NodeRule
 from dispatcher.planning.plugins import Plugin
-from dispatcher.planning.selectors import NodeRule
+from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds.resources import Resources
 from tests.queues.scenario import A100, GPU, H100, Scenario, node, queue
 

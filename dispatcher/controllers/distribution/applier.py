@@ -6,29 +6,29 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from dispatcher.api import names
-from dispatcher.controllers.distribution.ledger import Ledger
-from dispatcher.controllers.distribution.outpost import Outpost
-from dispatcher.controllers.distribution.security import SECURITY_LABELS, Security
+from dispatcher.controllers.distribution.binding_store import Ledger
+from dispatcher.controllers.distribution.member_informers import Outpost
+from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, Security
 from dispatcher.controllers.distribution.watches import without_history
 from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle import supplies
-from dispatcher.planning.catalog import Namespace
-from dispatcher.planning.cluster import Cluster
-from dispatcher.policies.binding import Note
-from dispatcher.policies.copies import keeping_members_fields
-from dispatcher.policies.health import available, counted
-from dispatcher.policies.objects import UNITED, Ref, annotations_of, labels_of, replicas_of
-from dispatcher.policies.orders import Action, Order, judge, may_remove, stamped
-from dispatcher.policies.spec import Writing
-from dispatcher.policies.unit import REVISION, SOURCE, Report
+from dispatcher.lifecycle import dependencies
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.objects import Namespace
+from dispatcher.policies.apply.health import available, counted
+from dispatcher.policies.apply.work import Action, Order, judge, may_remove, stamped
+from dispatcher.policies.model.binding import Note
+from dispatcher.policies.model.objects import UNITED, Ref, annotations_of, labels_of, replicas_of
+from dispatcher.policies.model.spec import Writing
+from dispatcher.policies.model.unit import REVISION, SOURCE, Report
+from dispatcher.policies.overrides.copies import keeping_members_fields
 from jobkinds.gang import Json
 
 # A member's webhook can hold each of a namespace's writes for seconds, so none may take all the workers.
@@ -188,9 +188,11 @@ class Applier:
             and namespace not in self._cluster.catalog.all(Namespace)
         ):
             await self._make_namespace(namespace)
-        if live and supplies.users_of(labels_of(live)) and SOURCE not in labels_of(live):
+        if live and dependencies.users_of(labels_of(live)) and SOURCE not in labels_of(live):
             # Only jobs have used it so far. It isn't in our cache, so it was read whole.
-            metadata = live["metadata"] | {"managedFields": supplies.fields_for_policy(live, FIELD_MANAGER)}
+            metadata = live["metadata"] | {
+                "managedFields": dependencies.fields_for_policy(live, FIELD_MANAGER)
+            }
             live = await self._api.replace(cache.resource, live | {"metadata": metadata})
         written = without_history(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
         cache.observe(written)
@@ -238,8 +240,8 @@ class Applier:
             fresh = await self._api.find(resource, ref.name, ref.namespace)
             if fresh is None or fresh["metadata"]["uid"] != uid or SOURCE not in labels_of(fresh):
                 return
-            if supplies.users_of(labels_of(fresh)):
-                await self._api.replace(resource, supplies.without_policy(fresh, FIELD_MANAGER))
+            if dependencies.users_of(labels_of(fresh)):
+                await self._api.replace(resource, dependencies.without_policy(fresh, FIELD_MANAGER))
                 return
             version = fresh["metadata"]["resourceVersion"]
         await self._api.delete(

@@ -12,8 +12,8 @@ from dispatcher.api import names
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Forbidden
 from dispatcher.kube.resource import SECRET
-from dispatcher.policies.objects import Ref, digest
-from dispatcher.policies.unit import REVISION
+from dispatcher.policies.model.objects import Ref, digest
+from dispatcher.policies.model.unit import REVISION
 from jobkinds.gang import Json
 
 Objects = dict[Ref, Json]

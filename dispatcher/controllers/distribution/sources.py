@@ -10,14 +10,14 @@ from typing import NamedTuple
 from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
 from dispatcher.controllers.distribution.watches import Watches, filled
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import ApiError, Invalid
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import CRD, Resource
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.policies.copies import DEPENDENCY_KINDS, distributable, portable
-from dispatcher.policies.objects import GroupKind, Ref, built_in
-from dispatcher.policies.spec import PlacementSpec, Policy, ResourceSelector
+from dispatcher.policies.model.objects import GroupKind, Ref, built_in
+from dispatcher.policies.model.spec import PlacementSpec, Policy, ResourceSelector
+from dispatcher.policies.overrides.copies import DEPENDENCY_KINDS, distributable, portable
 from jobkinds.gang import Json
 
 _RETRY_SECONDS = 5

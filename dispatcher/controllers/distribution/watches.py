@@ -10,13 +10,13 @@ from typing import Any, Generic, TypeVar
 
 from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache
 from dispatcher.kube.errors import Unreachable
+from dispatcher.kube.informer import Cache
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks
-from dispatcher.planning.selectors import Selector
-from dispatcher.policies.objects import condition_of, dig, labels_of
+from dispatcher.planning.model.selectors import Selector
+from dispatcher.policies.model.objects import condition_of, dig, labels_of
 from jobkinds.gang import Json
 
 K = TypeVar("K", bound=Hashable)

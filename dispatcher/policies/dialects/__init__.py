@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from dispatcher.policies.copies import reserved_namespace
 from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
 from dispatcher.policies.dialects.base import Document, defects, oversize, unknown_fields
-from dispatcher.policies.objects import Ref, dig
-from dispatcher.policies.overriders import too_many
-from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, Policy, ResourceSelector
+from dispatcher.policies.model.objects import Ref, dig
+from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, Policy, ResourceSelector
+from dispatcher.policies.overrides.copies import reserved_namespace
+from dispatcher.policies.overrides.overriders import too_many
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import POLICY, check_size
 

@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from dispatcher.api import base
 from dispatcher.api.base import AGE, Column, HubObject, Model
-from dispatcher.planning import selectors
-from dispatcher.policies.objects import dig
-from dispatcher.policies.overriders import path_problem
-from dispatcher.policies.spec import Finding, OverrideSpec, PlacementSpec, ResourceSelector
+from dispatcher.planning.model import selectors
+from dispatcher.policies.model.objects import dig
+from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, ResourceSelector
+from dispatcher.policies.overrides.overriders import path_problem
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import POLICY, check_size
 

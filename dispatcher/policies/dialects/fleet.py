@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, TypeAdapter, model_validator
 
 from dispatcher.api.base import AGE, Column
-from dispatcher.planning import selectors
-from dispatcher.planning.rules import ClusterRules, ClusterSpread, ClusterTerm, Preference, PropertyRule
-from dispatcher.policies import spec as compiled
+from dispatcher.planning.model import selectors
+from dispatcher.planning.model.rules import ClusterRules, ClusterSpread, ClusterTerm, Preference, PropertyRule
 from dispatcher.policies.dialects.base import Amount, Count, Document, LabelSelector, Name, Part, Toleration
-from dispatcher.policies.objects import NAMESPACE
-from dispatcher.policies.spec import Finding, PlacementSpec, Removal, Rollout, Takeover, Writing
+from dispatcher.policies.model import spec as compiled
+from dispatcher.policies.model.objects import NAMESPACE
+from dispatcher.policies.model.spec import Finding, PlacementSpec, Removal, Rollout, Takeover, Writing
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_quantity
 from jobkinds.resources import CPU

@@ -4,12 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dispatcher.planning.rules import ClusterTerm
-from dispatcher.planning.selectors import EVERYTHING
-from dispatcher.policies import spec as compiled
+from dispatcher.planning.model.rules import ClusterTerm
+from dispatcher.planning.model.selectors import EVERYTHING
 from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
 from dispatcher.policies.dialects.fleet import FLEET, ClusterSelector, ResourceSelector, compile_selectors
-from dispatcher.policies.overriders import Operator, Patch
+from dispatcher.policies.model import spec as compiled
+from dispatcher.policies.overrides.overriders import Operator, Patch
 
 
 class JsonPatch(Part):

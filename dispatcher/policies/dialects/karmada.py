@@ -7,14 +7,23 @@ from pydantic import AfterValidator, Field, TypeAdapter, model_validator
 
 from dispatcher.api import names
 from dispatcher.api.options import JobOptions, annotation
-from dispatcher.planning.division import Division
-from dispatcher.planning.rules import ClusterRules, ClusterTerm
-from dispatcher.planning.selectors import EVERYTHING, Selector
-from dispatcher.policies import spec as compiled
-from dispatcher.policies.copies import JOB_KINDS
+from dispatcher.planning.model.rules import ClusterRules, ClusterTerm
+from dispatcher.planning.model.selectors import EVERYTHING, Selector
 from dispatcher.policies.dialects.base import Count, Document, LabelKey, LabelSelector, Name, Part, Toleration
-from dispatcher.policies.spec import Failover, Finding, Group, PlacementSpec, Purge, Removal, Span, Takeover
-from dispatcher.policies.state import checked_path
+from dispatcher.policies.model import spec as compiled
+from dispatcher.policies.model.spec import (
+    Failover,
+    Finding,
+    Group,
+    PlacementSpec,
+    Purge,
+    Removal,
+    Span,
+    Takeover,
+)
+from dispatcher.policies.overrides.copies import JOB_KINDS
+from dispatcher.policies.overrides.state_preservation import checked_path
+from dispatcher.policies.placement.division import Division
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_STATE_RULES
 

@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dispatcher.policies import spec as compiled
 from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
 from dispatcher.policies.dialects.karmada import KARMADA, ClusterAffinity, ResourceSelector, compile_selectors
-from dispatcher.policies.overriders import Embedded, Image, Marks, Operator, Patch, Words
-from dispatcher.policies.spec import Step
+from dispatcher.policies.model import spec as compiled
+from dispatcher.policies.model.spec import Step
+from dispatcher.policies.overrides.overriders import Embedded, Image, Marks, Operator, Patch, Words
 
 
 class Predicate(Part):

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Key
 from dispatcher.kube.errors import Conflict, Json, NotFound
+from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import LEASE, POD
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.sandbox.description import OUT_OF_STOCK

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Cache, Key
 from dispatcher.kube.errors import Json
+from dispatcher.kube.informer import Cache, Key
 from dispatcher.kube.resource import Resource
 
 Listener = Callable[[Json | None, Json | None], None]

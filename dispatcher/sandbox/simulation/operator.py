@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import filterfalse
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.cache import Key
 from dispatcher.kube.errors import AlreadyExists, Conflict, Json, NotFound
+from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import POD, Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.sandbox.simulation.objects import Objects, deleting, key_of, seconds_of

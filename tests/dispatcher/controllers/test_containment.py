@@ -6,7 +6,7 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.client.hub import Hub, job_resource, resource_of
-from dispatcher.controllers.intake import RESOURCE_POLICY
+from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
 from dispatcher.kube.resource import EVENT, NAMESPACE, RESOURCE_QUOTA
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey

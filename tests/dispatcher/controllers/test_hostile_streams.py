@@ -20,13 +20,13 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
 from dispatcher.client.hub import job_resource, resource_of
-from dispatcher.controllers.answers.desk import Desk
-from dispatcher.controllers.answers.sources import Sources
-from dispatcher.controllers.intake import RESOURCE_POLICY
-from dispatcher.controllers.quotas import KUBE_QUEUE, QUOTA_TREE
+from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
+from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.queries.controller import Desk
+from dispatcher.controllers.queues.config import KUBE_QUEUE, QUOTA_TREE
 from dispatcher.controllers.resources import JOB_KINDS
-from dispatcher.kube.cache import Cache
-from dispatcher.policies.objects import Ref
+from dispatcher.kube.informer import Cache
+from dispatcher.policies.model.objects import Ref
 from dispatcher.query.objects import Query, Refused
 from jobkinds import kind_of
 from tests import hostile

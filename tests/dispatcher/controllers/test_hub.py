@@ -9,7 +9,7 @@ from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import Hub
-from dispatcher.lifecycle.records import new_dispatch
+from dispatcher.lifecycle.dispatch_object import new_dispatch
 from jobkinds import kind_of
 from tests.jobs import batch
 

@@ -8,7 +8,7 @@ from dispatcher.api import names
 from dispatcher.client.hub import resource_of
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.resource import JOB, NAMESPACE
-from dispatcher.lifecycle.window import GANGS
+from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey
 from tests import jobs

@@ -10,11 +10,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle import books
-from dispatcher.lifecycle.pods import Stage
-from dispatcher.lifecycle.signals import NodeHealth, Sign
-from dispatcher.lifecycle.situation import Preemption
-from dispatcher.planning.plan import GangMode
+from dispatcher.lifecycle import accounting
+from dispatcher.lifecycle.observe.pods import Stage
+from dispatcher.lifecycle.observe.signals import NodeHealth, Sign
+from dispatcher.lifecycle.observe.snapshot import Preemption
+from dispatcher.planning.model.plan import GangMode
 from jobkinds.kind import State
 from tests.dispatcher.lifecycle.world import ELASTIC, MEMBERS, RIGID, SPARK, WATCHES, World
 
@@ -323,11 +323,11 @@ MISCOUNTS = {
 
 @pytest.mark.parametrize("pods", MISCOUNTS)
 def test_books_that_miscount_some_pods_are_found_out(monkeypatch, pods):
-    def miscounted(payer, status, sites, grants, clock, right=books.holdings_of):
+    def miscounted(payer, status, sites, grants, clock, right=accounting.holdings_of):
         told = MISCOUNTS[pods](payer, status)
         return right(payer, told, sites if told.placement else {}, grants, clock)
 
-    monkeypatch.setattr(books, "holdings_of", miscounted)
+    monkeypatch.setattr(accounting, "holdings_of", miscounted)
     with pytest.raises(AssertionError, match=r"quota is exact|charged just what"):
         test_no_pod_starts_past_the_limit_and_none_is_charged_in_vain()
 

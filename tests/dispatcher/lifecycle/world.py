@@ -13,18 +13,18 @@ from dispatcher.api.dispatch import DispatchStatus, NodeShare, PlacedRole, Place
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
 from dispatcher.cycle import Admit, Holding, QuotaTicket, Scheduler
+from dispatcher.lifecycle import accounting
 from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle import books
-from dispatcher.lifecycle.clock import Clock
-from dispatcher.lifecycle.consent import Consent, asks
-from dispatcher.lifecycle.machine import advance, wants_room
-from dispatcher.lifecycle.pods import Crash, OwnPod, Stage
-from dispatcher.lifecycle.signals import HEALTHY
-from dispatcher.lifecycle.situation import Copy, Job, Ruling, Site, Situation, Standing
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.grants import Consent, asks
+from dispatcher.lifecycle.observe.pods import Crash, OwnPod, Stage
+from dispatcher.lifecycle.observe.signals import HEALTHY
+from dispatcher.lifecycle.observe.snapshot import Copy, Job, Ruling, Site, Situation, Standing
+from dispatcher.lifecycle.phases.advance import advance, wants_room
 from dispatcher.lifecycle.work import head_start, work
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.plan import GangMode
-from dispatcher.planning.records import Node
+from dispatcher.planning.model.plan import GangMode
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node
 from jobkinds import KINDS
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Outcome, State
@@ -99,8 +99,8 @@ class Quota:
     def enter(self, status, sites, clock, *, deleted):
         placement = status.placement
         self.consent.keep_only(sites[placement.cluster].gang_of(placement) if placement else [])
-        payer = books.Payer(OWNER, "ns", deleted=deleted)
-        holdings = books.holdings_of(payer, status, sites, self.consent.grants, clock)
+        payer = accounting.Payer(OWNER, "ns", deleted=deleted)
+        holdings = accounting.holdings_of(payer, status, sites, self.consent.grants, clock)
         for key in self.keys - {each.key for each in holdings}:
             self.scheduler.release(key)
         for each in holdings:

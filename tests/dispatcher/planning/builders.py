@@ -3,10 +3,10 @@
 from collections import Counter
 
 from dispatcher.api import names
-from dispatcher.planning.cluster import Cluster
-from dispatcher.planning.demand import Demand
-from dispatcher.planning.podrules import HOSTNAME, REQUIRED, ZONE
-from dispatcher.planning.records import Node, Pod
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node, Pod
 from jobkinds.gang import Gang, PodSet
 from jobkinds.pods import effective_requests
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from dispatcher.planning.plan import Plan
-from dispatcher.planning.planner import plan
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import Plan
 from tests.dispatcher.planning.builders import cluster
 from tests.dispatcher.planning.cases import make_case
 from tests.dispatcher.planning.exhaustive import can_schedule

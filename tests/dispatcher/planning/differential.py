@@ -12,9 +12,9 @@ from copy import deepcopy
 from dispatcher.api import names
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.errors import AlreadyExists, Forbidden
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import GangMode, Plan
 from dispatcher.planning.placeholders import placeholder, release_patch
-from dispatcher.planning.plan import GangMode, Plan
-from dispatcher.planning.planner import plan
 from jobkinds.pods import add_node_terms
 from tests.dispatcher.planning.builders import cluster
 from tests.dispatcher.planning.cases import make_case

@@ -2,12 +2,12 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.kube.resource import NAMESPACE, POD
+from dispatcher.planning.members.planner import plan
+from dispatcher.planning.model.plan import GangMode
+from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
+from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.placeholders import placeholder, release_patch, sharing_placeholders
-from dispatcher.planning.plan import GangMode
-from dispatcher.planning.planner import plan
-from dispatcher.planning.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
-from dispatcher.planning.records import Pod
-from dispatcher.planning.selectors import Selector
+from dispatcher.planning.snapshot.records import Pod
 from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, near, node, role, spread
 
 A = {"app": "a"}

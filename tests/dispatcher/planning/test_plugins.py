@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dispatcher.planning.planner import plan
+from dispatcher.planning.members.planner import plan
 from dispatcher.planning.plugins import ENTRY_POINTS, Plugin, guarded, load_plugins
 from tests.dispatcher.planning.builders import cluster, demand, node, role
 

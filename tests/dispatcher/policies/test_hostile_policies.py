@@ -6,11 +6,11 @@ import pytest
 from pydantic_core import to_json
 
 from dispatcher.kube.calls import parse
-from dispatcher.policies.copies import dependencies_of, differences, portable
+from dispatcher.policies.apply.health import available
+from dispatcher.policies.apply.status import status_of
 from dispatcher.policies.dialects import compile_policy
-from dispatcher.policies.health import available
-from dispatcher.policies.status import status_of
-from dispatcher.policies.united.workloads import plan
+from dispatcher.policies.overrides.copies import dependencies_of, differences, portable
+from dispatcher.policies.uniteddeployment.workloads import plan
 from tests import hostile
 from tests.dispatcher.policies.builders import propagation
 from tests.dispatcher.policies.world import World, member

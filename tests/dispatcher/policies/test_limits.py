@@ -2,13 +2,13 @@
 
 import pytest
 
-from dispatcher.planning.tiers import tiers_from_resource_policy
-from dispatcher.policies.copies import differences
+from dispatcher.planning.model.tiers import tiers_from_resource_policy
 from dispatcher.policies.dialects import compile_policy
+from dispatcher.policies.model.spec import Failover, OverrideError
+from dispatcher.policies.overrides.copies import differences
+from dispatcher.policies.overrides.state_preservation import preserved_labels
 from dispatcher.policies.preview import preview
-from dispatcher.policies.spec import Failover, OverrideError
-from dispatcher.policies.state import preserved_labels
-from dispatcher.policies.united.workloads import read
+from dispatcher.policies.uniteddeployment.workloads import read
 from tests.dispatcher.policies.builders import (
     config_map,
     deployment,

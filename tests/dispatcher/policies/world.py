@@ -1,13 +1,13 @@
 """A binding driven through the real core, against members that do as they are told."""
 
 from dispatcher.api import names
-from dispatcher.planning.plan import Obstacle
-from dispatcher.policies.binding import Note, ResourceBinding, State, new_binding
-from dispatcher.policies.book import PolicyBook
-from dispatcher.policies.decide import advance
+from dispatcher.planning.model.plan import Obstacle
 from dispatcher.policies.dialects import compile_policy
-from dispatcher.policies.eligibility import lacking
-from dispatcher.policies.unit import Report, Site, Unit
+from dispatcher.policies.model.binding import Note, ResourceBinding, State, new_binding
+from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.unit import Report, Site, Unit
+from dispatcher.policies.placement.decide import advance
+from dispatcher.policies.placement.eligibility import lacking
 from tests.dispatcher.planning.builders import cluster, node, thing
 
 SILENT = Obstacle("Unreachable", "it doesn't answer")

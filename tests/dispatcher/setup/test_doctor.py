@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from dispatcher.api import names
 from dispatcher.client.hub import Hub
-from dispatcher.controllers.answers.checkup import Checkup
+from dispatcher.controllers.queries.doctor import Checkup
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
 from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD

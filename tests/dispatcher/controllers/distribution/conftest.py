@@ -10,9 +10,9 @@ from dispatcher.client.hub import Hub
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CRD, NAMESPACE, POD, Resource
-from dispatcher.policies.binding import ResourceBinding
 from dispatcher.policies.crds import united_crd
 from dispatcher.policies.dialects import is_policy
+from dispatcher.policies.model.binding import ResourceBinding
 from dispatcher.sandbox import Node
 from dispatcher.setup.join import JoinOptions, join
 from tests.waiting import eventually

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import DEPLOYMENT, NAMESPACE
 from dispatcher.manifests import load_manifests
-from dispatcher.policies.united.workloads import SUBSET
+from dispatcher.policies.uniteddeployment.workloads import SUBSET
 from dispatcher.sandbox import Node
 from tests.commands import commands_of, dispatcher, saved
 from tests.dispatcher.policies.builders import DYNAMIC, deployment, override, patch, propagation, seeds, thing

@@ -13,7 +13,7 @@ from dispatcher.api.base import timestamp
 from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import EVENT, NAMESPACE, NODE, REPLICA_SET, SECRET, STATEFUL_SET, Resource
-from dispatcher.policies.united.workloads import SUBSET
+from dispatcher.policies.uniteddeployment.workloads import SUBSET
 from dispatcher.sandbox import ANNOTATION
 from tests import jobs
 from tests.dispatcher.policies.builders import (

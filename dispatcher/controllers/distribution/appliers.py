@@ -1,0 +1,102 @@
+"""An applier for each member that allows distribution, and each member as a unit finds it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from dispatcher.controllers.distribution.applier import Applier
+from dispatcher.controllers.distribution.binding_store import Ledger
+from dispatcher.controllers.distribution.podsecurity import Security
+from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.kube.supervision import Tasks
+from dispatcher.policies.apply.work import basis_of
+from dispatcher.policies.model.binding import Note, ResourceBinding
+from dispatcher.policies.model.objects import Ref
+from dispatcher.policies.model.unit import Report, Site, Unit
+from dispatcher.policies.placement.eligibility import lacking, without_rights
+
+# A decision waits this long for a member's first lists, rather than pass it over and move things later.
+_SETTLE_SECONDS = 3
+
+
+class Stations:
+    def __init__(
+        self,
+        fleet: Fleet,
+        hub: str,
+        ledger: Ledger,
+        security: Security,
+        on_report: Callable[[Ref], None],
+        on_kinds: Callable[[], None],
+    ) -> None:
+        self.appliers: dict[str, Applier] = {}
+        self._fleet, self._hub, self._ledger, self._security = fleet, hub, ledger, security
+        self._on_report, self._on_kinds = on_report, on_kinds
+        self._tasks, self._started = Tasks(), 0.0
+        self._needed = False
+
+    async def run(self) -> None:
+        await self._tasks.run()
+
+    def settled(self) -> bool:
+        """The first call starts the appliers, so that members cost nothing while the hub has no policies."""
+        if not self._needed:
+            self._needed = True
+            for name in self._fleet.members:
+                self.follow(name)
+        listed = all(each.outpost.definitions.synced.is_set() for each in self.appliers.values())
+        return listed or time.monotonic() > self._started + _SETTLE_SECONDS
+
+    def follow(self, name: str) -> None:
+        member, applier = self._fleet.members.get(name), self.appliers.get(name)
+        api = member.api if member and member.record.spec.distribute and self._needed else None
+        if applier and applier.outpost.api is api:
+            applier.touch_all()
+            return
+        self._tasks.stop(name)
+        self.appliers.pop(name, None)
+        if member and api:
+            wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
+            self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
+            self._tasks.start(
+                name, f"distribution to {name}", partial(self.appliers[name].run, member.health)
+            )
+            self._started = time.monotonic()
+
+    def awaited(self, binding: ResourceBinding) -> bool:
+        """Whether a member that answers has yet to report on it at all."""
+        written = (self.appliers.get(each.cluster) for each in binding.status.targets if each.revision)
+        return any(applier and applier.owes(binding.spec.source) for applier in written)
+
+    def sites(self, unit: Unit | None, binding: ResourceBinding | None = None) -> dict[str, Site]:
+        return {name: self._site(member, unit, binding) for name, member in self._fleet.members.items()}
+
+    def _site(self, member: Member, unit: Unit | None, binding: ResourceBinding | None) -> Site:
+        applier, distributes = self.appliers.get(member.name), member.record.spec.distribute
+        report, target = None, binding.target(member.name) if binding else None
+        if binding and target and applier:
+            report = applier.report(binding.spec.source, basis_of(binding, target))
+        elif binding and target and not distributes:
+            obstacle = without_rights(member.name)
+            note = Note(
+                resource=binding.spec.source,
+                reason="MemberUnavailable",
+                message=f"{obstacle.message}; {obstacle.remedy}",
+            )
+            report = Report(failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired)))
+        serves = applier.outpost.may_serve(unit.source) if applier and unit and unit.main else True
+        live = report.live if report and target and target.replicas else None
+        return Site(
+            member.cluster,
+            lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
+            silent_since=member.standing.lost_since,
+            draining=member.record.spec.drain,
+            report=report,
+            unbound=applier.outpost.unbound.of(live) if applier and live else {},
+        )
+
+
+def _has_jobs_in(member: Member, namespace: str) -> bool:
+    copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+    return any(copy and copy.namespace == namespace for copy in copies)

@@ -1,0 +1,146 @@
+"""Joins the parts of distribution: who hears of what."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from dispatcher.controllers.distribution.appliers import Stations
+from dispatcher.controllers.distribution.binding_store import Ledger
+from dispatcher.controllers.distribution.bindings import Binder
+from dispatcher.controllers.distribution.hub_children import Leftovers
+from dispatcher.controllers.distribution.podsecurity import Security
+from dispatcher.controllers.distribution.policy_cache import Library
+from dispatcher.controllers.distribution.policy_status import Reporter
+from dispatcher.controllers.distribution.sources import Sources
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.kube.slices import in_slices
+from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.policies.model.binding import ResourceBinding
+from dispatcher.policies.model.objects import NAMESPACE, Ref
+from dispatcher.policies.model.spec import PlacementSpec, Policy
+from dispatcher.policies.preview import Preview, preview
+from dispatcher.query.objects import Refused
+from dispatcher.query.questions import PreviewQuestion
+from jobkinds.gang import Json
+
+# Objects that are applied together should roll out as one revision.
+_GATHER_SECONDS = 0.2
+
+
+class Distribution:
+    def __init__(self, hub: Hub, fleet: Fleet, library: Library) -> None:
+        api = hub.api
+        self._fleet, self._library, self._book = fleet, library, library.book
+        self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
+        self._ledger = Ledger(api, self._on_binding)
+        self._sources = Sources(api, self._wanted, self._on_source, self._touch)
+        security = Security(api, library.book)
+        self._stations = Stations(fleet, hub.identity, self._ledger, security, self._on_report, self._touch)
+        self._binder = Binder(api, library.book, self._sources, self._ledger, self._stations)
+        self._reporter = Reporter(api, library, self._sources, self._ledger)
+        self._leftovers = Leftovers(api)
+
+    async def run(self) -> None:
+        """For the leader, once the library is full."""
+        await supervise_all({"the bindings' watches": self._ledger.run, "the placements": self._place})
+
+    async def _place(self) -> None:
+        await self._ledger.synced()
+        self._library.listeners.append(self._on_policies)
+        self._fleet.member_changed.listen(self._on_member)
+        self._on_policies(None)
+        await supervise_all(
+            {
+                "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
+                "the distributed kinds": self._sources.run,
+                "distribution to members": self._stations.run,
+                "the bindings": self._binder.run,
+                "the policies' statuses": self._reporter.run,
+                "the hub's leftover pods": self._leftovers.run,
+            }
+        )
+
+    def preview(self, scope: str, question: PreviewQuestion) -> list[Preview]:
+        """Room and quota are measured only in the namespace where the asker's right was checked."""
+
+        def within(objects: tuple[Json, ...]) -> list[Json]:
+            return [each for each in objects if not scope or Ref.of(each).namespace in ("", scope)]
+
+        try:
+            subjects, context = within(question.subjects), within(question.context)
+            return preview(subjects, context, self._fleet.clusters, self._stations.sites, time.time())
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise Refused("an object is malformed; `kubectl apply --dry-run=server` says how") from None
+
+    def _wanted(self) -> tuple[list[Policy], list[Ref]]:
+        return list(self._book), list(self._ledger.placed())
+
+    def _on_policies(self, namespace: str | None) -> None:
+        self._sources.refresh()
+        self._touch(namespace)
+
+    def _on_member(self, name: str) -> None:
+        self._stations.follow(name)
+        self._touch()
+
+    def _touch(self, namespace: str | None = None) -> None:
+        self._binder.forget_units(namespace)
+        self._scopes.add(namespace)
+
+    async def _touch_scope(self, namespace: str | None) -> None:
+        """A cluster-wide placement can reach into any namespace."""
+        for policy in self._book:
+            if namespace is None or policy.ref.namespace in ("", namespace):
+                self._reporter.touch(policy.ref)
+                if isinstance(policy.spec, PlacementSpec) and policy.spec.bundled:
+                    self._binder.touch(policy.ref)
+        for source in self._ledger.bindings:
+            if namespace is None or source.namespace in ("", namespace):
+                self._binder.touch(source)
+        await in_slices(self._touch_claimed(list(self._sources.all(namespace))))
+
+    def _touch_claimed(self, objects: list[Json]) -> Iterator[None]:
+        for obj in objects:
+            if self._may_be_claimed(obj):
+                self._binder.touch(Ref.of(obj))
+            yield
+
+    def _may_be_claimed(self, obj: Json) -> bool:
+        try:
+            return self._book.claim(obj) is not None
+        except Exception:
+            return True  # Its own step meets the same, and reports it by name.
+
+    def _on_source(self, old: Json | None, new: Json | None) -> None:
+        for obj in filter(None, (old, new)):
+            ref = Ref.of(obj)
+            for source in self._binder.dependents(ref):
+                self._binder.touch(source)
+            if ref in self._ledger.bindings or self._may_be_claimed(obj):
+                self._binder.touch(ref)
+            for policy in self._book.bundles(obj):
+                self._binder.touch(policy.ref, after=_GATHER_SECONDS)
+
+    def _on_report(self, source: Ref) -> None:
+        self._binder.queue.add(source)
+
+    def _on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
+        self._leftovers.notice(old, new)
+        for binding in filter(None, (old, new)):
+            self._binder.queue.add(binding.spec.source)
+            if binding.spec.policy:
+                self._reporter.touch(binding.spec.policy)
+        for ref in new.spec.resources if new else ():
+            for policy in self._book.needing(ref.name) if ref.group_kind == NAMESPACE else ():
+                self._binder.queue.add_after(policy.ref, _GATHER_SECONDS)
+        if _claims(old) != _claims(new):
+            self._sources.refresh()
+            for ref in {ref for binding in filter(None, (old, new)) for ref in binding.placed}:
+                for applier in self._stations.appliers.values():
+                    applier.touch_object(ref)
+
+
+def _claims(binding: ResourceBinding | None) -> object:
+    return binding and (binding.spec, [(each.cluster, each.state) for each in binding.status.targets])

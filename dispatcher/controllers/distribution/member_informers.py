@@ -1,0 +1,137 @@
+"""What distribution watches and runs on one member."""
+
+from collections.abc import Callable
+from functools import partial
+
+from dispatcher.api import names
+from dispatcher.controllers.distribution.discovery import find_kind
+from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
+from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, Subsets
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import Conflict, NotFound
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
+from dispatcher.kube.slim import SlimPod
+from dispatcher.kube.supervision import Tasks, supervise_all
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.policies.apply.waves import WAVES, releases
+from dispatcher.policies.apply.work import ABSENT
+from dispatcher.policies.crds import united_crd
+from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, built_in, dig
+from dispatcher.policies.model.unit import SOURCE
+from dispatcher.policies.overrides.copies import defined_by_us
+from jobkinds.gang import Json
+
+
+class Outpost:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        on_object: Callable[[Ref], None],
+        on_pods: Callable[[str], None],
+        on_kinds: Callable[[], None],
+    ) -> None:
+        self.api, self.cluster, self.hub, self.tasks = api, cluster, hub, Tasks()
+        self.definitions = Cache(api, CRD, _definition, self._on_definition, metadata_only=True)
+        self.unbound = UnboundPods(api, on_pods)
+        self._on_object, self._on_kinds = on_object, on_kinds
+        self._copies = Watches[GroupKind, Json](self.tasks)
+        self._autoscalers = Cache(api, AUTOSCALER, _scaled, self._on_autoscaler)
+        self._gated = Cache(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
+        self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
+        self._united_is_current = False
+
+    async def run(self) -> None:
+        await supervise_all(
+            {
+                "distribution's watches": self.tasks.run,
+                "distribution's watch of CRDs": self.definitions.run,
+                "the watch of gated pods": self._gated.run,
+                "the release of gated pods": partial(self._waves.run, self._release, workers=2),
+            }
+        )
+
+    def may_serve(self, ref: Ref) -> bool:
+        """By its CRDs' groups. Where it has no UnitedDeployment, we bring our own."""
+        suffix = f".{ref.group}"
+        known = built_in(ref.group) or ref.group_kind == UNITED
+        return known or any(name.endswith(suffix) for _, name in self.definitions.items)
+
+    async def copies(self, ref: Ref) -> Cache[Json] | None:
+        """Ours, of that object's kind. None if the member doesn't serve it."""
+        if ref.group_kind not in self._copies.caches:
+            resource = await find_kind(self.api, ref.api_version, ref.kind)
+            if resource is None:
+                return None
+            if ref.group_kind not in self._copies.caches:
+                labels = f"{names.HUB}={self.hub},{SOURCE}"
+                self._copies.start(
+                    ref.group_kind, Cache(self.api, resource, without_history, self._on_copy, labels=labels)
+                )
+        return await filled(self._copies.caches[ref.group_kind])
+
+    async def autoscaled(self, ref: Ref) -> bool:
+        await filled(self.unbound.cache, self.tasks)
+        return ref in (await filled(self._autoscalers, self.tasks)).items.values()
+
+    async def serve_united(self) -> None:
+        """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""
+        known = (await filled(self.definitions)).items.get(("", UNITED_CRD))
+        _, ours, version = known or (UNITED_CRD, True, ABSENT)
+        if known is None or (ours and not self._united_is_current):
+            definition = united_crd()
+            definition["metadata"] |= {"labels": {names.HUB: self.hub}, "resourceVersion": version}
+            self.definitions.observe(await self.api.apply(CRD, definition))
+            self._united_is_current = True
+
+    def _on_definition(self, old: tuple[str, bool, str] | None, new: tuple[str, bool, str] | None) -> None:
+        name, ours, _ = new or old or ("", False, "")
+        if name == UNITED_CRD and not (new and ours):
+            self.tasks.stop(UNITED_CRD)
+        elif name == UNITED_CRD and UNITED_CRD not in self.tasks:
+            self.tasks.start(
+                UNITED_CRD, "the UnitedDeployments", Subsets(self.api, f"{names.HUB}={self.hub}").run
+            )
+        for kind, cache in list(self._copies.caches.items()):
+            if new is None and name == _crd_name(cache.resource):
+                self._copies.stop(kind)
+        self._on_kinds()
+
+    def _on_copy(self, old: Json | None, new: Json | None) -> None:
+        self._on_object(Ref.of(new or old or {}))
+
+    def _on_autoscaler(self, old: Ref | None, new: Ref | None) -> None:
+        for ref in filter(None, (old, new)):
+            self._on_object(ref)
+
+    def _on_gated(self, old: Json | None, new: Json | None) -> None:
+        self._waves.add((new or old or {})["metadata"]["namespace"])
+
+    async def _release(self, namespace: str) -> None:
+        await filled(self._gated)
+        if self.cluster.unavailable:
+            self._waves.add_after(namespace, 1)  # Its nodes may not all be known.
+            return
+        pods = [pod for key, pod in self._gated.items.items() if key[0] == namespace]
+        for pod, patch in releases(pods, self.cluster):
+            try:
+                self._gated.observe(await self.api.patch(POD, pod["metadata"]["name"], namespace, patch))
+            except (Conflict, NotFound):
+                return  # The event that explains it brings us back.
+
+
+def _definition(crd: Json) -> tuple[str, bool, str]:
+    return crd["metadata"]["name"], defined_by_us(crd), crd["metadata"]["resourceVersion"]
+
+
+def _crd_name(resource: Resource) -> str:
+    return f"{resource.plural}.{resource.group}"
+
+
+def _scaled(autoscaler: Json) -> Ref:
+    target = autoscaler["spec"]["scaleTargetRef"]
+    group = (dig(target, "apiVersion") or "apps/v1").rpartition("/")[0]
+    return Ref(group, target["kind"], autoscaler["metadata"]["namespace"], target["name"])

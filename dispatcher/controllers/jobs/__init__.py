@@ -1,0 +1,1 @@
+"""Reconciles each job: reads its snapshot, stores its status, and makes the writes that follow."""

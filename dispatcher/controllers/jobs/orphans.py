@@ -1,0 +1,90 @@
+"""What carries our marks on a member, but has no Dispatch.
+
+A hub restored from a backup doesn't know its newest jobs, so a stray that has run is reported and left alone.
+One is removed only if we know that its job was deleted, or if it holds nothing but room.
+"""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from dispatcher.api.member import Leftover
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.jobs.actions import Subject
+from dispatcher.controllers.jobs.executor import Writes
+from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.resources import MEMBER_CLUSTER
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.pods import Stage
+from dispatcher.lifecycle.observe.snapshot import Site
+
+# Enough to outlast a deposed leader's last writes.
+_DELETIONS_REMEMBERED = 1000
+
+
+class Strays:
+    def __init__(self, hub: Hub, fleet: Fleet, writes: Writes) -> None:
+        self._hub, self._fleet, self._writes = hub, fleet, writes
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+        self._queue: WorkQueue[str] = WorkQueue()
+
+    async def run(self) -> None:
+        await self._queue.run(self._reconcile, workers=1)
+
+    def touch(self, owner: str) -> None:
+        self._queue.add(owner)
+
+    def remember(self, owner: str) -> None:
+        self._deleted[owner] = None
+        if len(self._deleted) > _DELETIONS_REMEMBERED:
+            self._deleted.popitem(last=False)
+
+    async def bequeath(self, owner: str, members: Iterable[str], leftover: Leftover | None) -> None:
+        """Leaves the duty to clean up with the members' own objects."""
+        for name in members:
+            record = self._fleet.members[name].record
+            if owner not in record.status.unwanted:
+                status = record.status.but(unwanted=(*record.status.unwanted, owner))
+                if leftover and leftover.placement.cluster == name:
+                    status = status.but(leftovers=(*status.leftovers, leftover))
+                updated = record.but(status=status)
+                self._hub.members.observe(
+                    await self._hub.api.replace(MEMBER_CLUSTER, updated.to_json(), subresource="status")
+                )
+
+    def orphans_on(self, member: Member) -> tuple[str, ...]:
+        copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+        unknown = (copy for copy in copies if copy and copy.owner not in self._hub.keys)
+        return tuple(
+            sorted(
+                f"{c.kind.kind} {c.namespace}/{c.name}"
+                for c in unknown
+                if not self._unwanted(member, c.owner)
+            )
+        )
+
+    def _unwanted(self, member: Member, owner: str) -> bool:
+        return (
+            owner in self._deleted
+            or owner in member.record.status.unwanted
+            or not _has_run(member.site(owner))
+        )
+
+    async def _reconcile(self, owner: str) -> None:
+        if owner in self._hub.keys:
+            return
+        clock = Clock(time.time())
+        sites = self._fleet.sites(owner)
+        unwanted = {
+            name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
+        }
+        self._writes.carry_out(Subject(owner), None, unwanted, clock)
+        if clock.wake_at:
+            self._queue.add_after(owner, clock.wake_at - clock.now)
+
+
+def _has_run(site: Site) -> bool:
+    released = any(pod.stage is not Stage.GATED and not pod.placeholder for pod in site.pods)
+    return site.copy is not None and (released or site.copy.outcome.state.terminal)

@@ -1,0 +1,224 @@
+"""From a hub's job, with its queue's defaults and its policies, to what the core is told about it."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from dispatcher.api import names
+from dispatcher.api.dispatch import DispatchStatus, Reason
+from dispatcher.api.options import JobOptions, annotation
+from dispatcher.controllers.hub import Changes, Hub
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.podsecurity import Security, Unconfined, Unjudged
+from dispatcher.controllers.queues.config import Quotas
+from dispatcher.cycle import Ticket
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.optional import Served
+from dispatcher.kube.resource import Resource
+from dispatcher.kube.slices import in_slices
+from dispatcher.lifecycle.demands import demand_of, rules_of, tiers_of
+from dispatcher.lifecycle.observe.snapshot import Job
+from dispatcher.lifecycle.resolve import HubJob, check_namespace
+from dispatcher.planning.model.demand import Demand, Need
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.rules import ClusterRules
+from dispatcher.planning.model.selectors import Selector
+from dispatcher.planning.model.tiers import Tier, tiers_from_resource_policy
+from dispatcher.planning.plugins import load_plugins
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.policies.model.index import PolicyBook, Steering
+from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.kind import Reference
+
+RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
+# Lists wait while a batch is worked through.
+_STUDIED_AT_ONCE, _STUDY_SECONDS = 200, 10
+
+
+@dataclass(frozen=True, slots=True)
+class _TierPolicy:
+    namespace: str
+    name: str
+    pods: Selector
+    tiers: tuple[Tier, ...]
+
+
+class Intake:
+    def __init__(self, hub: Hub, fleet: Fleet, quotas: Quotas) -> None:
+        self.book = PolicyBook()
+        self.overridden_in: set[str] = set()
+        """The namespaces whose jobs differ from one member to the next."""
+        self.tiers_changed = Changes[_TierPolicy]()
+        self._hub, self._fleet, self._quotas = hub, fleet, quotas
+        self.security = Security(hub, fleet)
+        self._plugins = load_plugins()
+        self._tier_policies = Served(
+            hub.api,
+            (RESOURCE_POLICY,),
+            lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed, keep_last=False),
+        )
+
+    async def run(self) -> None:
+        await self._tier_policies.run()
+
+    async def synced(self) -> None:
+        await self._tier_policies.synced()
+
+    async def study(self) -> None:
+        """A standby sizes the jobs as they come, which is half of the work of taking over."""
+        while True:
+            await self.size_all()
+            await asyncio.sleep(_STUDY_SECONDS)
+
+    async def size_all(self) -> None:
+        jobs = filter(None, map(self._hub.jobs.live.get, list(self._hub.unfinished)))
+        while some := list(islice(jobs, _STUDIED_AT_ONCE)):
+            await in_slices(map(_prepare, some))
+
+    async def review(self, source: HubJob | None) -> None:
+        """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
+        if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
+            return
+        overridden = self.book.overrides(source.manifest)
+        for cluster in list(self._fleet.clusters.values()) if overridden else [None]:
+            with suppress(InvalidJob):
+                await self.security.review(
+                    source, self.manifest_for(source, cluster) if cluster else source.manifest
+                )
+
+    def read(self, source: HubJob, *, dispatched: bool) -> Job | None:
+        """None for a job that isn't ours."""
+        steering = self.book.steer(source.manifest)
+        queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
+        if queue is None or (source.run_by_the_hub and steering is None):
+            return None
+        options, gang, problem = self._defaults(queue, steering), source.sizing.gang, None
+        try:
+            options = source.sizing.options(options)
+            _check(source, options)
+            if not self.book.overrides(source.manifest):
+                self.security.check(source, source.manifest)
+        except InvalidJob as error:
+            problem = Reason(**_refusal(error, "InvalidJob"))
+        if steering and steering.held and not problem:
+            problem = Reason(code="HeldByPolicy", message=steering.held)
+        return Job(
+            queue=queue,
+            digest=source.sizing.digest,
+            gang=gang if isinstance(gang, Gang) else None,
+            options=options,
+            problem=problem,
+            suspended=source.kind.suspended(source.manifest),
+            move=source.move,
+            carry=steering.state_labels if steering else None,
+            confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
+        )
+
+    def ticket(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Ticket:
+        """For a job with no problem."""
+        assert job.gang
+        priority_class = self._hub.priorities.items.get(("", job.gang.priority_class or ""))
+        return Ticket(
+            self.demand(owner, source, job, status),
+            status.queue if status.placement else job.queue,
+            source.seniority(status),
+            job.options.expected_seconds,
+            recovering=status.recovering,
+            may_preempt=priority_class is None or priority_class.preempts,
+        )
+
+    def demand(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Demand:
+        assert job.gang
+        steering = self.book.steer(source.manifest)
+        gangs, barred, manifests = self._after_overrides(source)
+        demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
+        needs = self.needs(source.namespace, source.sizing.references)
+        on_hub = (need.reference for need in needs if need.digest)
+        self._fleet.compare((each.kind, source.namespace, each.name) for each in on_hub)
+        return replace(
+            demand,
+            priority=self._hub.priority(job.gang.priority_class),
+            tiers=tiers_of(job.options) or self._policy_tiers(source.namespace, job.gang),
+            needs=needs,
+            gangs=gangs,
+            barred={**demand.barred, **barred},
+            plugins=(*self._plugins, *self.security.filters(source, manifests)),
+        )
+
+    def needs(self, namespace: str, references: frozenset[Reference]) -> tuple[Need, ...]:
+        """With the pull secrets of its ServiceAccount, which a pod gets without naming them."""
+        accounts = (self._hub.configured(each.kind, namespace, each.name) for each in references)
+        pulls = {
+            Reference("Secret", name, optional=True, pull_secret=True)
+            for account in accounts
+            if account
+            for name in account.pull_secrets
+        }
+        found = (
+            (each, self._hub.configured(each.kind, namespace, each.name))
+            for each in sorted(references | pulls)
+        )
+        return tuple(Need(reference, on_hub.digest if on_hub else None) for reference, on_hub in found)
+
+    def manifest_for(self, source: HubJob, cluster: Cluster) -> Json:
+        """Raises InvalidJob."""
+        return self.book.overridden(source.manifest, cluster)
+
+    def _after_overrides(
+        self, source: HubJob
+    ) -> tuple[dict[str, Gang], dict[str, Obstacle], dict[str, Json]]:
+        gangs, barred, manifests = {}, {}, {}
+        if overridden := self.book.overrides(source.manifest):
+            self.overridden_in.add(source.namespace)
+        for name, cluster in self._fleet.clusters.items() if overridden else ():
+            try:
+                manifest = self.manifest_for(source, cluster)
+                gangs[name], manifests[name] = source.kind.gang(manifest), manifest
+                self.security.check(source, manifest)
+            except InvalidJob as error:
+                barred[name] = Obstacle(**_refusal(error, "InvalidOverride"), cluster=name)
+        return gangs, barred, manifests
+
+    def _defaults(self, queue: str, steering: Steering | None) -> JobOptions:
+        defaults = self._quotas.defaults(queue)
+        if steering and steering.failover and steering.failover.toleration_seconds:
+            return defaults.but(start_timeout_seconds=steering.failover.toleration_seconds)
+        return defaults
+
+    def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[Tier, ...]:
+        cache = self._tier_policies.caches.get(RESOURCE_POLICY)
+        labels = [podset.template.get("metadata", {}).get("labels", {}) for podset in gang.podsets]
+        for _, policy in sorted(cache.items.items()) if cache else ():
+            if policy.namespace == namespace and any(map(policy.pods.matches, labels)):
+                return tuple(policy.tiers)
+        return ()
+
+
+def _prepare(job: HubJob) -> None:
+    with suppress(Exception):  # Its own step meets the same, and reports it.
+        job.sizing.prepare()
+
+
+def _check(source: HubJob, options: JobOptions) -> None:
+    check_namespace(source.namespace)
+    source.sizing.valid_gang()
+    if source.run_by_the_hub:
+        raise InvalidJob(
+            "spec.managedBy", "the hub would run this Job", f"create it with {names.MANAGED_BY} there"
+        )
+    try:
+        rules_of(options, ClusterRules())
+    except ValueError as error:
+        field = f"metadata.annotations[{annotation('clusters')}]"
+        raise InvalidJob(field, str(error), "write a label selector as for `kubectl -l`") from None
+
+
+def _refusal(error: InvalidJob, otherwise: str) -> Json:
+    code = {Unconfined: "PodSecurity", Unjudged: "PodSecurityPending"}.get(type(error), otherwise)
+    return {"code": code, "message": str(error), "permanent": not isinstance(error, Unjudged)}
+
+
+def _tier_policy(manifest: Json) -> _TierPolicy:
+    meta = manifest["metadata"]
+    return _TierPolicy(meta["namespace"], meta["name"], *tiers_from_resource_policy(manifest))

@@ -1,0 +1,158 @@
+"""Telling people what was recorded: the hub job's status, Events, logs and telemetry."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from dispatcher.api import names
+from dispatcher.api.base import timestamp
+from dispatcher.api.dispatch import Dispatch, Entry
+from dispatcher.client.hub import job_resource
+from dispatcher.controllers.bursts import Rush
+from dispatcher.controllers.events import Events
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.kube.errors import ApiError, NotFound
+from dispatcher.kube.health import Failure
+from dispatcher.kube.informer import Key, namespace_of
+from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle import dispatch_object
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.telemetry import Telemetry
+from jobkinds.gang import Json, clipped
+from queues.quota import kubequeue
+
+log = logging.getLogger(__name__)
+
+# A start changes the copy's status several times in a row, the last a second after its pods are ready.
+# One write can carry them all.
+_MIRROR_SECONDS = 1.5
+_REMINDER_SECONDS = 600
+_WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
+_NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
+
+
+class Reports:
+    def __init__(self, hub: Hub, fleet: Fleet, telemetry: Telemetry) -> None:
+        self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
+        self._mirrors = WorkQueue[Key](tenant=namespace_of)
+        self._rush = Rush()
+        self.events = Events(hub.api, self._rush)
+        self._deferred: dict[str, dict[Key, None]] = {}
+        """By namespace."""
+        self._refused: dict[str, float] = {}
+
+    async def run(self) -> None:
+        self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
+        self._hub.health.on_failure.append(self._warn_of)
+        for failure in self._hub.health.failures.values():
+            self._warn_of(failure)
+        await supervise_all(
+            {
+                "the mirroring of statuses": partial(self._mirrors.run, self._mirror, workers=8),
+                "the deferred statuses": self._resume_mirrors,
+                "the sending of Events": self.events.run,
+            }
+        )
+
+    def recorded(self, dispatch: Dispatch, job: HubJob, new_entries: int) -> None:
+        self._rush.note_change(job.namespace, time.monotonic())
+        history = dispatch.status.history
+        for index in range(len(history) - new_entries, len(history)):
+            entry = history[index]
+            if entry.event == "Disrupted" and (cluster := self._fleet.clusters.get(entry.cluster or "")):
+                cluster.disrupted_at = entry.at
+            log.info("%s: %s", entry.event, entry.message)
+            self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
+            if entry.event not in _NO_EVENT:
+                self._tell(job, entry)
+
+    def refused(self, job: HubJob, error: ApiError) -> None:
+        """With no Dispatch to say why it waits, the job gets an Event, and another every ten minutes."""
+        now = time.time()
+        while self._refused and now - next(iter(self._refused.values())) > _REMINDER_SECONDS:
+            del self._refused[next(iter(self._refused))]
+        if job.uid not in self._refused:
+            self._refused[job.uid], message = now, f"The hub refuses its Dispatch: {clipped(str(error))}"
+            self.events.post(_reference(job), "DispatchRefused", message, now, warning=True)
+
+    def deleted(self, dispatch: Dispatch) -> None:
+        if not dispatch.status.phase.finished:
+            self._telemetry.close_trace(dispatch, time.time())
+
+    def mirror_soon(self, dispatch: Dispatch) -> None:
+        if dispatch.status.phase.finished:
+            self._mirrors.add(dispatch.key, urgent=True)
+        elif dispatch.key not in self._deferred.get(dispatch.key[0], ()):
+            self._mirrors.add_after(dispatch.key, _MIRROR_SECONDS)
+
+    def _in_a_rush(self, namespace: str) -> bool:
+        return self._rush.is_on(namespace, time.monotonic())
+
+    async def _resume_mirrors(self) -> None:
+        while True:
+            await asyncio.sleep(_MIRROR_SECONDS)
+            for namespace in [each for each in self._deferred if not self._in_a_rush(each)]:
+                for key in self._deferred.pop(namespace):
+                    self._mirrors.add(key)
+
+    async def _mirror(self, key: Key) -> None:
+        """It reads the stored Dispatch, so the result is safe there before a TTL can delete the job."""
+        job, dispatch = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
+        if (
+            not (job and dispatch and dispatch_object.belongs(dispatch, job))
+            or job.deleting
+            or job.run_by_the_hub
+        ):
+            return
+        if job.kind.outcome(job.manifest).state.terminal:
+            return
+        if not dispatch.status.phase.finished and self._in_a_rush(job.namespace):
+            self._deferred.setdefault(job.namespace, {})[key] = None
+            return
+        # Only once, so as not to fight a GitOps tool that puts the annotation back.
+        if (
+            dispatch.status.placement
+            and kubequeue.is_suspended(job.manifest)
+            and names.KUBE_QUEUED not in job.annotations
+        ):
+            marks = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
+            await self._write(job, {"metadata": {"annotations": marks}})
+            return
+        placement = dispatch.status.placement
+        member = placement and self._fleet.members.get(placement.cluster)
+        if member and not member.connected and not dispatch.status.phase.finished:
+            return
+        copy = member.site(dispatch.spec.job.uid).copy_of(placement) if member and placement else None
+        verdict = dispatch_object.verdict_of(dispatch.status)
+        status = job.kind.mirror(job.manifest, copy.status if copy else None, verdict, timestamp(time.time()))
+        if status != (job.manifest.get("status") or {}):
+            await self._write(job, status=status)
+
+    async def _write(self, job: HubJob, patch: Json | None = None, *, status: Json | None = None) -> None:
+        resource, api = job_resource(job.kind), self._hub.api
+        try:
+            if patch:
+                written = await api.patch(resource, job.name, job.namespace, patch)
+            else:
+                written = await api.replace(resource, job.manifest | {"status": status}, subresource="status")
+        except NotFound:
+            return
+        if cache := self._hub.kinds.caches.get(resource):
+            cache.observe(written)
+
+    def _warn_of(self, failure: Failure) -> None:
+        if failure.reference:
+            message = f"It is ignored as it now stands: {failure.message}"
+            self.events.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
+
+    def _tell(self, job: HubJob, entry: Entry) -> None:
+        reason = (entry.event == "Blocked" and entry.cause) or entry.event
+        self.events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
+
+
+def _reference(job: HubJob) -> Json:
+    who = {"namespace": job.namespace, "name": job.name, "uid": job.uid}
+    return {"apiVersion": job.kind.api_version, "kind": job.kind.kind, **who}

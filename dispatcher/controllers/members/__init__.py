@@ -1,0 +1,1 @@
+"""The connection to each member, and the caches of what it holds."""

@@ -1,0 +1,262 @@
+"""A member, as its watches show it: a Cluster for the planner, and a Site for each job of ours."""
+
+import asyncio
+import time
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dispatcher.api import names
+from dispatcher.controllers.members.config_cache import Inventory, Name
+from dispatcher.controllers.members.node_cache import Nodes
+from dispatcher.controllers.resources import JOB_KINDS
+from dispatcher.kube import resource as kinds
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.optional import Served
+from dispatcher.kube.resource import Resource
+from dispatcher.kube.slim import SlimPod
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.signals import Signals
+from dispatcher.lifecycle.observe.snapshot import Copy
+from dispatcher.planning.snapshot.cluster import Cluster, Presence
+from dispatcher.planning.snapshot.records import Pod
+from jobkinds.gang import Json
+from jobkinds.kind import JobKind
+
+_RULES = (
+    kinds.NAMESPACE,
+    kinds.RESOURCE_QUOTA,
+    kinds.LIMIT_RANGE,
+    kinds.CLAIM,
+    kinds.VOLUME,
+    kinds.STORAGE_CLASS,
+    kinds.PRIORITY_CLASS,
+    kinds.RUNTIME_CLASS,
+)
+# How long a pod that has gone still counts as evidence.
+_MEMORY_SECONDS = 600
+
+
+class _Sighting(NamedTuple):
+    pod: Pod
+    own: OwnPod
+
+
+class _Job(NamedTuple):
+    key: tuple[str, str, str]
+    copy: Copy | None
+
+
+@dataclass(slots=True)
+class Traces:
+    """What a member has of one job, and what we remember of our dealings with it."""
+
+    copy: Copy | None = None
+    pods: dict[str, OwnPod] = field(default_factory=dict)
+    refusals: dict[int, str] = field(default_factory=dict)
+    last_lines: dict[str, str] = field(default_factory=dict)
+    deleted: set[tuple[str, bool]] = field(default_factory=set)
+    """The UIDs that we have deleted, and whether by force, since the watch takes a moment to show it."""
+
+    @property
+    def at_rest(self) -> bool:
+        """Nothing of it runs, or may yet."""
+        ended = self.copy is None or self.copy.outcome.state.terminal
+        return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
+
+    @property
+    def vacated(self) -> set[str]:
+        """The nodes where gated pods have taken over from their placeholders, and are next to be released."""
+        present = [pod for pod in self.pods.values() if not pod.gone]
+        gated = {(pod.role, pod.target) for pod in present if pod.stage is Stage.GATED}
+        held = {(pod.role, pod.node) for pod in present if pod.placeholder}
+        return {node for _, node in gated - held if node}
+
+
+class View:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        signals: Signals,
+        *,
+        copy_roles: bool,
+        compared: Container[Name],
+        showing: dict[str, set["View"]],
+        on_job: Callable[[str], None],
+        on_room: Callable[[], None],
+    ) -> None:
+        self.cluster = cluster
+        self.traces: dict[str, Traces] = {}
+        self._showing = showing
+        """The whole fleet's index of the views that show each job."""
+        self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
+        self.nodes = Nodes(api, cluster, signals, self._on_trouble, on_room)
+        self.inventory = Inventory(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
+        self.pods = Cache(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
+        self.rules = {resource: Cache(api, resource, _essentials, self._on_rule) for resource in _RULES}
+        self.kinds = Served(api, JOB_KINDS, self._job_cache, self._on_kinds)
+        self._owners_by_node: dict[str, dict[str, str]] = {}
+
+    async def run(self) -> None:
+        rules = (cache.run() for cache in self.rules.values())
+        await asyncio.gather(
+            self.kinds.run(), self.nodes.run(), self.inventory.run(), self.pods.run(), *rules
+        )
+
+    @property
+    def caches(self) -> list[Cache[Any]]:
+        return [
+            self.pods,
+            *self.rules.values(),
+            *self.nodes.caches,
+            *self.inventory.caches,
+            *self.kinds.all_caches,
+        ]
+
+    @property
+    def errors(self) -> dict[Resource, ApiError]:
+        """Why each kind that we want to watch there can't be."""
+        return {cache.resource: cache.error for cache in self.caches if cache.error} | self.kinds.errors
+
+    @property
+    def tried(self) -> bool:
+        """Every kind has either been listed, or has failed to be."""
+        settled = self.kinds.settled or self.kinds.definitions.error is not None
+        return settled and all(cache.synced.is_set() or cache.error for cache in self.caches)
+
+    @property
+    def caught_up(self) -> bool:
+        """As far as our rights allow."""
+        return self.tried and all(isinstance(error, Forbidden) for error in self.errors.values())
+
+    def clear(self) -> None:
+        """Frees the records of a view that was closed, without waiting for the garbage collector."""
+        for cache in self.caches:
+            cache.clear()
+        while self.traces:
+            self._reindex(self.traces.popitem()[0])
+
+    def shows(self, owner: str) -> bool:
+        return owner in self.traces or owner in self.inventory.used_by
+
+    def traces_of(self, owner: str) -> Traces:
+        if owner not in self.traces:
+            self.traces[owner] = Traces()
+            self._reindex(owner)
+        return self.traces[owner]
+
+    def forget(self, owner: str, live_serials: set[int], now: float) -> None:
+        """Drops what is remembered of pods and placements that no longer matter."""
+        if (traces := self.traces.get(owner)) is None:
+            return
+        for pod in [pod for pod in traces.pods.values() if pod.gone]:
+            if pod.serial not in live_serials or now - pod.since > _MEMORY_SECONDS:
+                del traces.pods[pod.uid]
+                traces.last_lines.pop(pod.uid, None)
+        traces.deleted = {(uid, force) for uid, force in traces.deleted if uid in traces.pods or traces.copy}
+        traces.refusals = {serial: why for serial, why in traces.refusals.items() if serial in live_serials}
+        if not (traces.copy or traces.pods or traces.refusals):
+            del self.traces[owner]
+            self._reindex(owner)
+
+    def _reindex(self, owner: str) -> None:
+        views = self._showing.setdefault(owner, set())
+        (views.add if self.shows(owner) else views.discard)(self)
+        if not views:
+            del self._showing[owner]
+
+    def _on_supply(self, owner: str) -> None:
+        self._reindex(owner)
+        self._on_job(owner)
+
+    def _is_ours(self, manifest: Json) -> bool:
+        labels = manifest["metadata"].get("labels") or {}
+        return labels.get(names.HUB) == self._hub and labels.get(names.PLACEMENT, "").isdecimal()
+
+    def _decode_pod(self, manifest: Json) -> Pod | _Sighting:
+        pod = Pod.from_manifest(manifest)
+        ours = pod.placement and self._is_ours(manifest)
+        return _Sighting(pod, OwnPod.from_manifest(manifest, self._signals)) if ours else pod
+
+    def _on_pod(self, old: Pod | _Sighting | None, new: Pod | _Sighting | None) -> None:
+        if isinstance(new, _Sighting):
+            self._witness(new.own)
+            new = new.pod
+        elif isinstance(old, _Sighting):
+            self._witness(old.own.vanished())
+        if new is not None:
+            helps = self.cluster.set_pod(new)
+        else:
+            helps = old is not None and self.cluster.remove_pod(
+                old.pod if isinstance(old, _Sighting) else old
+            )
+        if helps:
+            self._on_room()
+
+    def _witness(self, pod: OwnPod) -> None:
+        pods = self.traces_of(pod.owner).pods
+        pods[pod.uid] = pod.following(pods.get(pod.uid), time.time())
+        if pod.node and not pod.gone:
+            self._owners_by_node.setdefault(pod.node, {})[pod.uid] = pod.owner
+        elif pod.node and (owners := self._owners_by_node.get(pod.node)):
+            owners.pop(pod.uid, None)
+            if not owners:
+                del self._owners_by_node[pod.node]
+        self._on_job(pod.owner)
+
+    def _on_trouble(self, node: str | None, pod_uid: str | None) -> None:
+        on_node = self._owners_by_node.get(node or "", {}).values()
+        of_pod = (owner for owner, traces in self.traces.items() if pod_uid in traces.pods) if pod_uid else ()
+        for owner in {*on_node, *of_pod}:
+            self._on_job(owner)
+
+    def _on_rule(self, old: Json | None, new: Json | None) -> None:
+        if new:
+            helps = self.cluster.note(new)
+        else:
+            assert old
+            helps = self.cluster.forget(
+                old["kind"], old["metadata"].get("namespace", ""), old["metadata"]["name"]
+            )
+        if helps:
+            self._on_room()
+
+    def _job_cache(self, resource: Resource) -> Cache[_Job]:
+        return Cache(
+            self._api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
+        )
+
+    def _decode_job(self, kind: JobKind, job: Json) -> _Job:
+        key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
+        return _Job(key, Copy.from_manifest(kind, job) if self._is_ours(job) else None)
+
+    def _on_copy(self, old: _Job | None, new: _Job | None) -> None:
+        if old and old.copy:
+            self.traces_of(old.copy.owner).copy = None
+            self._on_job(old.copy.owner)
+        if new:
+            self.cluster.inventory[new.key] = Presence(
+                new.copy is not None, None, new.copy.owner if new.copy else None
+            )
+        elif old:
+            self.cluster.inventory.pop(old.key, None)
+            self._on_room()
+        if new and new.copy:
+            self.traces_of(new.copy.owner).copy = new.copy
+            self._on_job(new.copy.owner)
+
+    def _on_kinds(self) -> None:
+        served = (resource for resource, cache in self.kinds.caches.items() if cache.synced.is_set())
+        self.cluster.kinds = {f"{resource.api_version}/{resource.kind}" for resource in served}
+        self._on_room()
+
+
+def _essentials(manifest: Json) -> Json:
+    kept = ("name", "namespace", "labels", "annotations", "deletionTimestamp")
+    return manifest | {
+        "metadata": {key: manifest["metadata"][key] for key in kept if key in manifest["metadata"]}
+    }

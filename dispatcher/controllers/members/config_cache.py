@@ -1,0 +1,124 @@
+"""A member's ConfigMaps, Secrets and ServiceAccounts. We watch names, and read only what matters."""
+
+from collections.abc import Callable, Container
+from functools import partial
+from typing import NamedTuple
+
+from dispatcher.api import names
+from dispatcher.controllers.resources import CONFIGURATION, SUPPLIES
+from dispatcher.kube.api import Api
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle import dependencies
+from dispatcher.planning.snapshot.cluster import Cluster, Presence
+from jobkinds.gang import Json
+
+Name = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+
+class _Item(NamedTuple):
+    name: Name
+    version: str
+    digest: str | None
+    """None for one that no job uses."""
+    users: frozenset[str]
+    withheld: bool = False
+    """The member's own, and not marked as shared with the fleet."""
+    token_of: str | None = None
+    """The ServiceAccount whose token this Secret holds."""
+    ours: bool = True
+    """A job or a policy put it there."""
+
+
+class Inventory:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        copy_roles: bool,
+        compared: Container[Name],
+        on_job: Callable[[str], None],
+        on_room: Callable[[], None],
+    ) -> None:
+        self.used_by: dict[str, set[Name]] = {}
+        self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
+        self._caches = {
+            kind: Cache(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
+            for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
+        }
+        self.caches = list(self._caches.values())
+        self._compared = compared
+        """If the member has its own object of such a name, the planner learns its digest."""
+        self._unread: WorkQueue[Name] = WorkQueue(tenant=lambda name: name[1])
+
+    async def run(self) -> None:
+        watches = {f"the {kind}s": cache.run for kind, cache in self._caches.items()}
+        reading = partial(self._unread.run, self._read, workers=4)
+        await supervise_all(watches | {"the comparison of configuration": reading})
+
+    def compare(self, name: Name) -> None:
+        """The name has just joined those that are compared."""
+        if name in self._cluster.inventory:
+            self._unread.add(name)
+
+    def withholds_account(self, namespace: str, name: str) -> bool:
+        accounts = self._caches["ServiceAccount"]
+        item = accounts.items.get((namespace, name))
+        return accounts.error is not None or (item is not None and item.withheld)
+
+    def token_of(self, namespace: str, secret: str) -> str | None:
+        item = self._caches["Secret"].items.get((namespace, secret))
+        return item.token_of if item else None
+
+    def observe(self, manifest: Json) -> None:
+        self._caches[manifest["kind"]].observe(manifest)
+
+    def is_members_own(self, name: Name) -> bool:
+        item = self._caches[name[0]].items.get(name[1:])
+        return item is not None and not item.ours
+
+    def _decode(self, kind: str, manifest: Json) -> _Item:
+        meta = manifest["metadata"]
+        name = kind, meta["namespace"], meta["name"]
+        labels, ours = meta.get("labels") or {}, dependencies.is_ours(manifest, self._hub)
+        if not (ours and dependencies.users_of(labels)):
+            withheld = labels.get(names.SHARED) != "true" and labels.get(names.HUB) != self._hub
+            account = (meta.get("annotations") or {}).get("kubernetes.io/service-account.name")
+            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld, account, ours)
+        digest = meta.get("annotations", {}).get(names.DIGEST, "")
+        return _Item(name, meta["resourceVersion"], digest, dependencies.users_of(labels))
+
+    def _on_change(self, old: _Item | None, new: _Item | None) -> None:
+        item = new or old
+        assert item
+        before, after = (each.users if each else frozenset() for each in (old, new))
+        for owner in after - before:
+            self.used_by.setdefault(owner, set()).add(item.name)
+        for owner in before - after:
+            if used := self.used_by.pop(owner, set()) - {item.name}:
+                self.used_by[owner] = used
+        if new:
+            self._cluster.inventory[item.name] = Presence(new.digest is not None, new.digest, None)
+        else:
+            self._cluster.inventory.pop(item.name, None)
+        if item.name in self._compared:
+            self._unread.add(item.name)
+        opened = old is None or new is None or old.withheld != new.withheld
+        if opened and (item.name in self._compared or item.digest is None):
+            self._on_room()
+        rewritten = old and new and old.digest != new.digest
+        for owner in before | after if rewritten else before ^ after:
+            self._on_job(owner)
+
+    async def _read(self, name: Name) -> None:
+        kind, namespace, object_name = name
+        item = self._caches[kind].items.get((namespace, object_name))
+        if item is None or item.digest is not None:
+            return
+        manifest = await self._api.find(SUPPLIES[kind], object_name, namespace)
+        if manifest and self._caches[kind].items.get((namespace, object_name)) is item:
+            self._cluster.inventory[name] = Presence(False, dependencies.content_digest(manifest), None)
+            self._on_room()

@@ -1,0 +1,220 @@
+"""The members, kept in step with the hub's MemberClusters."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from dispatcher.api import names
+from dispatcher.api.member import Contact, MemberCluster
+from dispatcher.api.settings import Settings
+from dispatcher.controllers.hub import Changes, Configuration, Hub
+from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.members.config_cache import Name
+from dispatcher.controllers.members.connection import Member, Wiring
+from dispatcher.controllers.members.probe import probe
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Health
+from dispatcher.kube.supervision import isolated, supervise
+from dispatcher.lifecycle.observe.member_health import fell_silent_together
+from dispatcher.lifecycle.observe.signals import Signals
+from dispatcher.lifecycle.observe.snapshot import Site, Standing
+from dispatcher.planning.snapshot.cluster import Cluster
+
+# A member that answers but is slow to list doesn't hold the others up for longer.
+_FIRST_TRY_SECONDS = 20
+
+
+class Fleet:
+    def __init__(
+        self,
+        hub: Hub,
+        settings: Settings,
+        prepare: Callable[[str, Api], None],
+        count_failures: Callable[[str, Health], None],
+    ) -> None:
+        self.members: dict[str, Member] = {}
+        self.clusters: dict[str, Cluster] = {}
+        self.job_changed = Changes[str]()
+        """A member shows something new of the job with this UID."""
+        self.job_revisited = Changes[str]()
+        """Nothing is new, but it is time for another look."""
+        self.room_changed = Changes[str]()
+        """Something on this member could help a waiting job."""
+        self.member_changed = Changes[str]()
+        """It joined or left, or its spec, labels or standing changed."""
+        self._hub, self._settings, self._count_failures = hub, settings, count_failures
+        self._hub_uid: str | None = None
+        self._started_at = time.time()
+        self._removed_at: dict[str, float] = {}
+        self._compared: set[Name] = set()
+        self._showing: dict[str, set[View]] = {}
+        self._wiring = Wiring(
+            hub.identity,
+            settings,
+            Signals(settings),
+            self._compared,
+            self._showing,
+            prepare,
+            kind_of=self._kind_of,
+            original_of=self._original_of,
+            on_job=lambda owner: self.job_changed(None, owner),
+            on_room=lambda name: self.room_changed(None, name),
+            on_probe=self._on_probe,
+        )
+        self._hub_answers, self._suspect = True, False
+        self._started = asyncio.Event()
+
+    async def run(self) -> None:
+        await self._hub.synced()
+        self._hub.member_changed.listen(self._on_record)
+        self._hub.configuration_changed.listen(self._on_configuration)
+        await self._probe_hub()
+        for record in list(self._hub.members.items.values()):
+            with isolated(record.name, f"MemberCluster {record.name}"):
+                self._configure(record)
+        self._started.set()
+        try:
+            await supervise("the probe", self._keep_probing_hub)
+        finally:
+            tasks = [task for member in self.members.values() if (task := member.close())]
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def tried(self) -> None:
+        await self._started.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_TRY_SECONDS):
+                for member in list(self.members.values()):
+                    await member.tried.wait()
+
+    def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, Site]:
+        """What the named members show of a job, and any other that shows something."""
+        wanted = {*named, *(view.cluster.name for view in self._showing.get(owner, ()))}
+        return {
+            name: self.members[name].site(owner) if name in self.members else self._removed(name)
+            for name in sorted(wanted)
+        }
+
+    def owners_on(self, name: str) -> list[str]:
+        """The jobs that a member shows, but for those that have finished and come to rest there."""
+        view = self.members[name].view if name in self.members else None
+        if view is None:
+            return []
+        return [
+            owner
+            for owner in view.traces.keys() | view.inventory.used_by.keys()
+            if owner not in self._hub.finished_at or not (owner in view.traces and view.traces[owner].at_rest)
+        ]
+
+    def compare(self, wanted: Iterable[Name]) -> None:
+        """From now on, where a member has its own object of such a name, the planner learns its digest."""
+        for name in set(wanted) - self._compared:
+            self._compared.add(name)
+            for member in self.members.values():
+                if member.view:
+                    member.view.inventory.compare(name)
+
+    def _removed(self, name: str) -> Site:
+        since = self._removed_at.get(name, self._started_at)
+        return Site(Standing(Contact.SILENT, since, removed=True))
+
+    def _kind_of(self, owner: str) -> str | None:
+        dispatch = self._hub.dispatches.items.get(self._hub.keys[owner]) if owner in self._hub.keys else None
+        return dispatch.spec.job.kind if dispatch else None
+
+    def _original_of(self, member: Member) -> str | None:
+        """Of the members that are one cluster the oldest counts, unless it was joined as another cluster."""
+
+        def rank(each: Member) -> tuple[bool, str, str]:
+            strayed = _joined_as(each) not in (None, member.uid)
+            return strayed, each.record.metadata.creation_timestamp or "", each.name
+
+        if member.uid == self._hub_uid:
+            return "the hub"
+        same = (each for each in self.members.values() if (each.uid or _joined_as(each)) == member.uid)
+        first = min(same, key=rank, default=member)
+        return None if first is member else f"the member {first.name}"
+
+    def _on_record(self, record: MemberCluster) -> None:
+        member = self.members.get(record.name)
+        if ("", record.name) not in self._hub.members.items:
+            if member:
+                self.members.pop(record.name).close()
+                del self.clusters[record.name]
+                self._removed_at[record.name] = time.time()
+                if member.view:
+                    member.view.clear()
+                self._announce(record.name)
+        elif member and (member.record.spec, member.record.metadata.labels) == (
+            record.spec,
+            record.metadata.labels,
+        ):
+            member.record = record
+        else:
+            self._configure(record)
+
+    def _on_configuration(self, changed: Configuration) -> None:
+        name = changed.kind, changed.namespace, changed.name
+        if not self._hub.configured(*name):
+            self._compared.discard(name)
+        for member in self.members.values():
+            if name == ("Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name):
+                self._configure(member.record)
+
+    def _configure(self, record: MemberCluster) -> None:
+        if record.name not in self.members:
+            self.members[record.name] = Member(record, self._wiring)
+            self._count_failures(record.name, self.members[record.name].health)
+            self._removed_at.pop(record.name, None)
+        member = self.members[record.name]
+        view = member.view
+        member.configure(record, self._hub.credentials(record))
+        if view and view is not member.view:
+            view.clear()
+        self.clusters[record.name] = member.cluster
+        self._announce(record.name)
+
+    def _announce(self, name: str) -> None:
+        self.member_changed(None, name)
+        self.room_changed(None, name)
+
+    def _on_probe(self, member: Member, changed: bool) -> None:
+        if changed or member.liveness.failing_since or self._suspect:
+            self._weigh_suspicion()
+        if changed:
+            # The two must never be connected at once, or each would sweep the other's copies.
+            for other in self.members.values() if member.connected else ():
+                if other.uid == member.uid and other.connected and other is not member:
+                    other.refuse_if_duplicate()
+            self._announce(member.name)
+
+    async def _keep_probing_hub(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.probe_seconds)
+            await self._probe_hub()
+
+    async def _probe_hub(self) -> None:
+        """If we can't reach the hub either, the members' silence is probably our own."""
+        try:
+            self._hub_uid = await probe(self._hub.api, self._settings) or self._hub_uid
+            self._hub_answers = True
+        except ApiError:
+            self._hub_answers = False
+        self._weigh_suspicion()
+
+    def _weigh_suspicion(self) -> None:
+        suspect = not self._hub_answers or fell_silent_together(
+            [each.liveness for each in self.members.values()]
+        )
+        self._suspect = suspect
+        for member in self.members.values():
+            if member.hub_suspect != suspect:
+                # Members come back one by one, so the last ones get their whole timeout again.
+                member.hub_suspect, member.trusted_since = suspect, time.time()
+                if not member.connected:
+                    self._announce(member.name)
+
+
+def _joined_as(member: Member) -> str | None:
+    return member.record.metadata.annotations.get(names.CLUSTER_UID)

@@ -1,0 +1,135 @@
+"""A member's nodes: their room, the warnings about them, and their signs of life."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dispatcher.api.base import epoch
+from dispatcher.kube.api import Api
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.resource import EVENT, LEASE, NODE
+from dispatcher.kube.slim import SlimNode
+from dispatcher.kube.supervision import Tasks
+from dispatcher.lifecycle.observe.signals import HEALTHY, NodeHealth, Sign, Signals
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node
+from jobkinds.gang import Json
+
+# No provider's notice is longer. An older Event is about a node that outlived it, or a namesake.
+_NOTICE_SECONDS = 15 * 60
+
+
+class _Seen(NamedTuple):
+    node: Node
+    health: NodeHealth
+    created: float
+
+
+class _Notice(NamedTuple):
+    about_node: bool
+    subject: str
+    """A node's name or a pod's UID."""
+    sign: Sign
+    at: float
+
+
+class Nodes:
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        signals: Signals,
+        on_trouble: Callable[[str | None, str | None], None],
+        on_room: Callable[[], None],
+    ) -> None:
+        self.health: dict[str, NodeHealth] = {}
+        self.pod_warnings: dict[str, Sign] = {}
+        self.heartbeats: dict[str, float] = {}
+        self._api, self._cluster, self._signals = api, cluster, signals
+        self._on_trouble, self._on_room = on_trouble, on_room
+        self._nodes = Cache(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
+        self._notices: dict[str, _Notice] = {}
+        self.caches: list[Cache[Any]] = [self._nodes]
+        for reason in sorted(signals.event_reasons):
+            self.caches.append(
+                Cache(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
+            )
+        self._listeners: set[str] = set()
+        self._tasks = Tasks()
+
+    async def run(self) -> None:
+        await asyncio.gather(self._tasks.run(), *(cache.run() for cache in self.caches))
+
+    def listen_for_life(self, owner: str, wanted: bool) -> None:
+        """Nodes renew their Leases every few seconds, so we watch those only while a verdict needs them."""
+        (self._listeners.add if wanted else self._listeners.discard)(owner)
+        if self._listeners and LEASE not in self._tasks:
+            leases = Cache(self._api, LEASE, _renewal, self._on_renewal, namespace="kube-node-lease")
+            self._tasks.start(LEASE, "the watch of leases", leases.run)
+        elif LEASE in self._tasks and not self._listeners:
+            self._tasks.stop(LEASE)
+            self.heartbeats = {}
+
+    def expire_notices(self, now: float) -> None:
+        for notice in [each for each in self._notices.values() if now - each.at > _NOTICE_SECONDS]:
+            self._on_notice(notice, None)
+
+    def _decode_node(self, node: Json) -> _Seen:
+        created = epoch(node["metadata"]["creationTimestamp"])
+        return _Seen(Node.from_manifest(node), self._signals.node_health(node), created)
+
+    def _on_node(self, old: _Seen | None, new: _Seen | None) -> None:
+        if new:
+            self._update(new)
+        elif old:
+            self.health.pop(old.node.name, None)
+            self._cluster.remove_node(old.node.name)
+            self._on_trouble(old.node.name, None)
+            self._on_room()
+
+    def _update(self, seen: _Seen) -> None:
+        node, health, notice = seen.node, seen.health, self._notices.get(seen.node.name)
+        if notice and notice.at >= seen.created and not health.warning:
+            health = replace(health, warning=notice.sign)
+        before, self.health[node.name] = self.health.get(node.name, HEALTHY), health
+        if self._cluster.set_node(replace(node, doomed=True) if health.warning else node):
+            self._on_room()
+        if health != before:
+            self._on_trouble(node.name, None)
+
+    def _decode_event(self, event: Json) -> _Notice | None:
+        sign, subject = self._signals.event_warning(event), event["involvedObject"]
+        at = epoch(
+            event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
+        )
+        if sign is None or time.time() - at > _NOTICE_SECONDS:
+            return None
+        about_node = subject["kind"] == "Node"
+        return _Notice(about_node, subject["name" if about_node else "uid"], sign, at)
+
+    def _on_notice(self, old: _Notice | None, new: _Notice | None) -> None:
+        if new:
+            self._notices[new.subject] = new
+        elif old and self._notices.get(old.subject) == old:
+            del self._notices[old.subject]
+        else:
+            return
+        notice = new or old
+        assert notice
+        if not notice.about_node:
+            self.pod_warnings = {uid: each.sign for uid, each in self._notices.items() if not each.about_node}
+            self._on_trouble(None, notice.subject)
+        elif seen := self._nodes.items.get(("", notice.subject)):
+            self._update(seen)
+
+    def _on_renewal(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
+        # Only a change shows life: the time in a Lease is by another clock.
+        if old and new:
+            self.heartbeats[new[0]] = time.time()
+            self._on_trouble(new[0], None)
+
+
+def _renewal(lease: Json) -> tuple[str, str]:
+    return lease["metadata"]["name"], lease["spec"].get("renewTime", "")

@@ -1,0 +1,36 @@
+"""The parts of the controller that answers are read from."""
+
+from dataclasses import dataclass
+
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.settings import Settings
+from dispatcher.controllers.distribution.controller import Distribution
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.jobs.orphans import Strays
+from dispatcher.controllers.jobs.resolver import Intake
+from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.lifecycle import dispatch_object
+from dispatcher.query.objects import Refused
+
+
+@dataclass(frozen=True)
+class Sources:
+    hub: Hub
+    fleet: Fleet
+    intake: Intake
+    scheduling: Scheduling
+    strays: Strays
+    settings: Settings
+    distribution: Distribution
+
+    def member(self, name: str) -> Member:
+        if name not in self.fleet.members:
+            raise Refused(f"there is no member {name!r}")
+        return self.fleet.members[name]
+
+    def dispatch(self, namespace: str, name: str) -> Dispatch | None:
+        """Never that of an earlier job of the same name."""
+        found, source = self.hub.dispatches.items.get((namespace, name)), self.hub.jobs.get((namespace, name))
+        return found if found and (source is None or dispatch_object.belongs(found, source)) else None

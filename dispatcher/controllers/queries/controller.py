@@ -1,0 +1,167 @@
+"""Watches the hub's Queries, and writes each one's sealed answer."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Hashable
+from contextlib import suppress
+from functools import partial
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from dispatcher.client.hub import resource_of
+from dispatcher.controllers.queries import dryrun, listings
+from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.queries.doctor import Checkup
+from dispatcher.controllers.queries.logs import Logs
+from dispatcher.kube import calls
+from dispatcher.kube.errors import ApiError, Forbidden, Invalid
+from dispatcher.kube.informer import Cache
+from dispatcher.kube.limiter import current_tenant
+from dispatcher.kube.supervision import Tasks
+from dispatcher.query import questions
+from dispatcher.query.objects import (
+    ANSWER_SECONDS,
+    POLICY,
+    RIGHTS,
+    Query,
+    QuerySpec,
+    Refused,
+    forbidden_query,
+)
+from dispatcher.query.sealing import seal
+from dispatcher.sharing import FairSlots
+from jobkinds.gang import Json
+
+log = logging.getLogger(__name__)
+
+_QUERIES = resource_of(Query)
+_PROMPT_SECONDS = 0.5
+_COLLECTION_SECONDS = 15
+"""How long an answer waits for its asker, who deletes the Query on reading it."""
+_MOST_AT_ONCE = 500
+"""Shared out by namespace and question."""
+_FEW = 8
+_LARGEST_ANSWER = 2**20
+"""Sealed. etcd takes 1.5 MiB at most."""
+
+
+class Desk:
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self._api = sources, sources.hub.api
+        self._logs, self._checkup = Logs(sources), Checkup(sources)
+        self._tasks = Tasks()
+        self._slots = FairSlots[str](_MOST_AT_ONCE)
+        self._unanswered: Counter[Hashable] = Counter()
+        """By tenant."""
+
+    async def run(self) -> None:
+        queries = Cache(self._api, _QUERIES, Query.model_validate, self._on_query)
+        await asyncio.gather(self._tasks.run(), queries.run())
+
+    def _on_query(self, old: Query | None, new: Query | None) -> None:
+        if new and not old:
+            self._tasks.start(new.name, "the answering of a Query", partial(self._attend, new))
+        elif old and not new:
+            self._tasks.stop(old.name)
+
+    async def _attend(self, query: Query) -> None:
+        """Cancelled when the Query is deleted."""
+        current_tenant.set(tenant := (_scope_of(query.spec), query.spec.question))
+        self._unanswered[tenant] += 1
+        try:
+            # A ValueError is a key that nothing can be sealed to.
+            with suppress(ApiError, ValueError):
+                if not query.status.answer:
+                    await self._respond(query)
+        finally:
+            self._unanswered -= Counter([tenant])
+        await asyncio.sleep(_COLLECTION_SECONDS)
+        while True:
+            with suppress(ApiError):
+                return await self._api.delete(_QUERIES, query.name, uid=query.metadata.uid)
+            await asyncio.sleep(_COLLECTION_SECONDS)
+
+    async def _respond(self, query: Query) -> None:
+        reply = asyncio.create_task(self._reply(query))
+        try:
+            if not (await asyncio.wait([reply], timeout=_PROMPT_SECONDS))[0]:
+                await self._write(query, {"accepted": True})
+            sealed = seal(to_json(await reply, by_alias=True, exclude_none=True), query.spec.public_key)
+        finally:
+            reply.cancel()
+        if len(sealed) > _LARGEST_ANSWER:
+            refusal = {"refusal": "the answer is too large for the hub to carry; ask for less"}
+            sealed = seal(to_json(refusal), query.spec.public_key)
+        await self._write(query, {"answer": sealed})
+
+    async def _write(self, query: Query, status: Json) -> None:
+        patch = {"metadata": {"uid": query.metadata.uid}, "status": status}
+        call = calls.patch(_QUERIES, query.name, None, patch, "merge", "status")
+        # A busy controller must not look like one that is down, so its sign of life skips the line.
+        flooding = self._unanswered[current_tenant.get()] > _FEW
+        await self._api.send(call, exempt="accepted" in status and not flooding)
+
+    async def _reply(self, query: Query) -> Json:
+        spec = query.spec
+        self._slots.request(query.name, current_tenant.get())
+        try:
+            if self._slots.grant() is None:
+                raise Refused(
+                    "the controller has too many such questions from this namespace; try again shortly"
+                )
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await self._require_policy()
+                answer = self._answer(spec)
+                return {"answer": await answer if isinstance(answer, Awaitable) else answer}
+        except (Refused, ApiError) as error:
+            return {"refusal": str(error)}
+        except ValidationError:
+            return {"refusal": "the controller can't read this question; use the same version as the hub"}
+        except TimeoutError:
+            return {"refusal": f"the controller found no answer within {ANSWER_SECONDS} s"}
+        except Exception:
+            log.exception("Answering `%s` failed", spec.question)
+            return {"refusal": "the controller failed to answer; its log has the cause"}
+        finally:
+            self._slots.release(query.name)
+
+    async def _require_policy(self) -> None:
+        """The admission policy is all that authorises a question, so without it we answer nobody."""
+        try:
+            await self._api.create(_QUERIES, forbidden_query(), dry_run=True)
+        except (Forbidden, Invalid) as error:
+            if POLICY in error.message:
+                return
+            raise
+        raise Refused(f"the hub doesn't enforce the admission policy {POLICY}; run `dispatcher install`")
+
+    def _answer(self, spec: QuerySpec) -> object:
+        sources, scope, given = self._sources, spec.namespace, spec.arguments
+        match spec.question:
+            case "check":
+                return dryrun.check(sources, scope, questions.CheckQuestion.model_validate(given))
+            case "why":
+                return dryrun.why(sources, scope, questions.WhyQuestion.model_validate(given))
+            case "drain":
+                return dryrun.drain(sources, questions.DrainQuestion.model_validate(given))
+            case "preview":
+                return sources.distribution.preview(scope, questions.PreviewQuestion.model_validate(given))
+            case "logs":
+                return self._logs.page(scope, questions.LogQuestion.model_validate(given))
+            case "get":
+                return listings.objects(sources, spec, questions.GetQuestion.model_validate(given))
+            case "nodes":
+                return listings.nodes(sources)
+            case "queues":
+                return listings.queues(sources)
+            case "doctor":
+                return self._checkup.findings(questions.DoctorQuestion.model_validate(given))
+        raise Refused(f"this controller doesn't know the question {spec.question!r}; upgrade it")
+
+
+def _scope_of(spec: QuerySpec) -> str:
+    """Only a namespace in which the asker's right was checked has a share of its own."""
+    right = RIGHTS.get(spec.question)
+    return spec.namespace if right and right.namespaced else ""

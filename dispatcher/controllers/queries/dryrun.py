@@ -1,0 +1,165 @@
+"""What would happen: to a job in a file, to one that waits, and to those on a member if it were drained.
+
+These book room or join a line for a moment. They never await, so no cycle sees that.
+"""
+
+import logging
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+from dispatcher.api import names
+from dispatcher.api.base import timestamp
+from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
+from dispatcher.controllers.queries.context import Sources
+from dispatcher.cycle import Standing
+from dispatcher.lifecycle.placements import reasons_of
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.planning.members.planner import explain, plan
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle, Plan
+from dispatcher.query.answers import Fit, Outlook, Relocation
+from dispatcher.query.objects import Refused
+from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
+from jobkinds import kind_of
+from queues.reasons import ITS_TURN, failed
+
+log = logging.getLogger(__name__)
+
+_UNSUBMITTED = "unsubmitted"
+
+
+async def check(sources: Sources, scope: str, question: CheckQuestion) -> Outlook:
+    source = _as_if_submitted(sources, scope, question)
+    await sources.intake.review(source)
+    job = sources.intake.read(source, dispatched=True)
+    if job is None:
+        raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
+    if job.problem:
+        return Outlook(queue=job.queue, obstacles=(job.problem,))
+    ticket, scheduler = (
+        sources.intake.ticket(source.uid, source, job, DispatchStatus()),
+        sources.scheduling.scheduler,
+    )
+    sources.scheduling.prepare()
+    scheduler.want(ticket)
+    try:
+        standing = scheduler.standing(source.uid, time.time())
+    finally:
+        scheduler.unwant(source.uid)
+    return _outlook(sources, scope, job.queue, ticket.demand, standing)
+
+
+def why(sources: Sources, scope: str, question: WhyQuestion) -> Outlook:
+    if scope not in ("", question.namespace):
+        raise Refused("the question is about another namespace than the one that it was authorised for")
+    dispatch = sources.dispatch(question.namespace, question.dispatch)
+    if dispatch is None:
+        raise Refused("the controller no longer has this job")
+    demand = _demand_of(sources, dispatch)
+    if isinstance(demand, Reason):
+        return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
+    standing = sources.scheduling.scheduler.standing(demand.key, time.time(), name_all=not scope)
+    return _outlook(sources, scope, dispatch.status.queue, demand, standing)
+
+
+def drain(sources: Sources, question: DrainQuestion) -> list[Relocation]:
+    """Each job takes its room from those after it, as it would in a real drain."""
+    cluster, now = sources.member(question.cluster).name, time.time()
+    here = [
+        (placement, dispatch)
+        for dispatch in sources.hub.unfinished.values()
+        if (placement := dispatch.status.placement) and placement.cluster == cluster
+    ]
+    here.sort(key=lambda each: (-each[0].priority, each[0].placed_at))
+    with ExitStack() as undo:
+        return [_relocation(sources, dispatch, cluster, now, undo) for _, dispatch in here]
+
+
+def _relocation(
+    sources: Sources, dispatch: Dispatch, cluster: str, now: float, undo: ExitStack
+) -> Relocation:
+    staying = Relocation(namespace=dispatch.key[0], job=_title(dispatch))
+    if dispatch.status.next and dispatch.status.next.cluster != cluster:
+        return staying.but(to=dispatch.status.next.cluster)
+    demand = _demand_of(sources, dispatch)
+    if isinstance(demand, Reason):
+        return staying.but(obstacles=(demand,))
+    leaving = Obstacle("Leaving", "the job is leaving it", cluster=cluster)
+    answer = plan(
+        replace(demand, barred={**demand.barred, cluster: leaving}), sources.fleet.clusters.values(), now
+    )
+    if not isinstance(answer, Plan):
+        return staying.but(obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster))
+    target, booking = sources.fleet.clusters[answer.cluster], f"{demand.key}/rehearsal"
+    target.book(booking, demand, answer)
+    undo.callback(target.unbook, booking)
+    return staying.but(to=answer.cluster)
+
+
+def _as_if_submitted(sources: Sources, scope: str, question: CheckQuestion) -> HubJob:
+    manifest, kind = question.job, kind_of(question.job)
+    if kind is None or not scope:
+        raise Refused("`check` takes a job of a kind that the controller knows, in one namespace")
+    metadata = manifest.setdefault("metadata", {})
+    name = metadata.get("name") or f"{metadata.get('generateName', '')}xxxxx"
+    # The file of a job that already runs must not find its own copy in its way.
+    existing = sources.dispatch(scope, names.dispatch_name(kind.kind, name))
+    if existing:
+        name = f"{name[:-1]}{'y' if name.endswith('x') else 'x'}"
+    created = timestamp(time.time() + 1)
+    metadata |= {"name": name, "namespace": scope, "uid": _UNSUBMITTED, "creationTimestamp": created}
+    metadata["resourceVersion"] = "0"
+    return HubJob(kind, manifest)
+
+
+def _demand_of(sources: Sources, dispatch: Dispatch) -> Demand | Reason:
+    source = sources.hub.jobs.get(dispatch.key)
+    job = source and sources.intake.read(source, dispatched=True)
+    if not (source and job):
+        return Reason(code="Deleted", message="the job is being deleted", permanent=True)
+    return job.problem or sources.intake.demand(dispatch.spec.job.uid, source, job, dispatch.status)
+
+
+def _outlook(sources: Sources, scope: str, queue: str, demand: Demand, standing: Standing | None) -> Outlook:
+    obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
+    # The queues know of room that is being kept for a job ahead, which looks free to the planner.
+    kept = {each.cluster: each for each in obstacles}
+    try:
+        answers = explain(demand, sources.fleet.clusters.values(), time.time())
+    except Exception as error:
+        log.warning("The planning of %s/%s failed", demand.namespace, demand.name, exc_info=error)
+        return Outlook(queue=queue, obstacles=reasons_of([failed(error)]))
+    outlook = Outlook(
+        queue=queue,
+        obstacles=reasons_of(each for each in obstacles if each.cluster not in answers),
+        members=tuple(
+            _fit(name, kept.get(name, answer) if isinstance(answer, Plan) else answer)
+            for name, answer in answers.items()
+        ),
+    )
+    if standing is None:
+        return outlook
+    ahead = (sources.hub.dispatches.items.get(sources.hub.keys.get(key, ("", ""))) for key in standing.ahead)
+    return outlook.but(
+        position=standing.position,
+        ahead=tuple(_title(each, not scope) for each in ahead if each and scope in ("", each.key[0])),
+        estimated_start=standing.estimated_start,
+    )
+
+
+def _fit(cluster: str, answer: Plan | Obstacle) -> Fit:
+    if isinstance(answer, Obstacle):
+        return Fit(cluster=cluster, fits=False, obstacle=reasons_of([answer])[0])
+    notes = (
+        answer.preempts and "by preempting other tenants' pods of lower priority",
+        answer.autoscaled and "if it adds nodes",
+        answer.fallback and f"its room can't be held: {answer.fallback}",
+    )
+    note = "; ".join(each for each in notes if each) or None
+    return Fit(cluster=cluster, fits=True, mode=answer.mode, nodes=len(answer.nodes), note=note)
+
+
+def _title(dispatch: Dispatch, with_namespace: bool = False) -> str:
+    job = dispatch.spec.job
+    return f"{job.kind.lower()}/{job.name}" + (f" in {dispatch.key[0]}" if with_namespace else "")

@@ -1,0 +1,194 @@
+"""Finds the pod whose log is wanted, wherever the job is now, and reads its next page."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from dispatcher.api.dispatch import Dispatch, Placement
+from dispatcher.controllers.queries.context import Sources
+from dispatcher.kube.api import Api
+from dispatcher.kube.calls import Params
+from dispatcher.kube.errors import ApiError
+from dispatcher.kube.resource import POD
+from dispatcher.lifecycle import dispatch_object
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.query.answers import LogCursor, LogPage
+from dispatcher.query.objects import Refused
+from dispatcher.query.questions import LogQuestion
+from dispatcher.query.tails import Tail
+
+_QUIET_SECONDS = 20
+"""A follower of a quiet log asks again this often."""
+_GLANCE_SECONDS = 0.25
+_REOPEN_SECONDS = 1
+_PARKED_SECONDS = 10
+_MEMBER_SECONDS = 15
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+
+
+class _NoLog(Exception):
+    """Not now, for this reason."""
+
+
+@dataclass(frozen=True)
+class _Target:
+    api: Api
+    pod: OwnPod
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class _Reading:
+    target: _Target
+    tail: Tail
+    last: bool
+    """The job had ended before this was opened."""
+
+
+class Logs:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._parked: dict[tuple[str, LogQuestion], list[_Reading]] = {}
+        """Open logs, by the question that continues them."""
+
+    async def page(self, namespace: str, question: LogQuestion) -> LogPage:
+        deadline = time.monotonic() + _QUIET_SECONDS
+        if not question.cursor and (namespace, question.dispatch) not in self._sources.hub.jobs:
+            await asyncio.sleep(_REOPEN_SECONDS)  # The question may have overtaken its new job.
+        while True:
+            page = await self._next(namespace, question, deadline)
+            if page.lines or page.finished or not question.follow or time.monotonic() >= deadline:
+                return page
+            await asyncio.sleep(_GLANCE_SECONDS if page.waiting else _REOPEN_SECONDS)
+
+    async def _next(self, namespace: str, question: LogQuestion, deadline: float) -> LogPage:
+        ended = self._has_ended(namespace, question)
+        try:
+            reading = self._unpark((namespace, question)) or await self._open(namespace, question, ended)
+        except (_NoLog, ApiError) as reason:
+            return LogPage(waiting=str(reason), finished=ended)
+        tail, stays_open = reading.tail, False
+        try:
+            lines, full = await tail.page(_GLANCE_SECONDS if question.follow else _MEMBER_SECONDS)
+            while not (lines or tail.ended) and time.monotonic() < deadline:
+                if self._is_outdated(namespace, question, reading):
+                    return LogPage()
+                lines, full = await tail.page(_GLANCE_SECONDS)
+            stays_open = not tail.ended
+        finally:
+            if stays_open:
+                self._park((namespace, question.but(cursor=tail.cursor)), reading)
+            else:
+                tail.close()
+        if tail.error and not lines and question.cursor and not question.follow:
+            raise Refused(f"the log broke off: {tail.error}")
+        return LogPage(
+            lines=tuple(lines),
+            pod=reading.target.pod.name,
+            cluster=reading.target.placement.cluster,
+            attempt=reading.target.placement.attempt,
+            cursor=None if tail.error and not lines else tail.cursor,
+            more=full or (not question.follow and bool(stays_open or (tail.error and lines))),
+            finished=reading.last and tail.ended,
+            waiting=str(tail.error) if tail.error and not lines else None,
+        )
+
+    async def _open(self, namespace: str, question: LogQuestion, ended: bool) -> _Reading:
+        target = self._target(namespace, question)
+        pod, cursor = target.pod, question.cursor
+        if cursor is None or cursor.pod_uid != pod.uid:
+            cursor = LogCursor(pod_uid=pod.uid)
+        # Only the first pod's log begins near its end. A later attempt's is all new.
+        first = not cursor.time and question.cursor in (None, cursor)
+        params: Params = {
+            "container": await _container(target, question.container),
+            "timestamps": True,
+            "follow": question.follow and not ended,
+            "sinceTime": cursor.time or None,
+            "tailLines": question.tail if first else None,
+        }
+        chunks = target.api.stream(POD.path(pod.namespace, pod.name, "log"), params)
+        return _Reading(target, Tail(chunks, cursor), ended)
+
+    def _target(self, namespace: str, question: LogQuestion) -> _Target:
+        dispatch = self._sources.dispatch(namespace, question.dispatch)
+        placement = dispatch and dispatch.status.placement
+        if not (dispatch and placement):
+            raise _NoLog(f"it is {dispatch.status.phase}" if dispatch else "it isn't dispatched")
+        member = self._sources.fleet.members.get(placement.cluster)
+        if not (member and member.api and member.connected):
+            raise _NoLog(f"{placement.cluster} doesn't answer")
+        pods = member.site(dispatch.spec.job.uid).gang_of(placement)
+        # Anybody on a member can put our labels on a pod.
+        pod = _chosen(dispatch, placement, [pod for pod in pods if pod.namespace == namespace], question)
+        return _Target(member.api, pod, placement)
+
+    def _has_ended(self, namespace: str, question: LogQuestion) -> bool:
+        if dispatch := self._sources.dispatch(namespace, question.dispatch):
+            return dispatch.status.phase.finished
+        return (namespace, question.dispatch) not in self._sources.hub.jobs
+
+    def _is_outdated(self, namespace: str, question: LogQuestion, reading: _Reading) -> bool:
+        """The stream from a lost node or member never ends by itself."""
+        if not reading.last and question.follow and self._has_ended(namespace, question):
+            return True
+        try:
+            return self._target(namespace, question).pod.uid != reading.target.pod.uid
+        except _NoLog:
+            return False
+
+    def _park(self, key: tuple[str, LogQuestion], reading: _Reading) -> None:
+        self._parked.setdefault(key, []).append(reading)
+        asyncio.get_running_loop().call_later(_PARKED_SECONDS, self._expire, key, reading)
+
+    def _unpark(self, key: tuple[str, LogQuestion], at: int = -1) -> _Reading | None:
+        readings = self._parked.get(key)
+        reading = readings.pop(at) if readings else None
+        if not readings:
+            self._parked.pop(key, None)
+        return reading
+
+    def _expire(self, key: tuple[str, LogQuestion], reading: _Reading) -> None:
+        if reading in (readings := self._parked.get(key, [])):
+            self._unpark(key, readings.index(reading))
+            reading.tail.close()
+
+
+def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], question: LogQuestion) -> OwnPod:
+    roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != "Worker"))
+    role = next((each for each in roles if each.role.lower() == (question.role or each.role).lower()), None)
+    if role is None:
+        raise Refused(
+            f"the job has no role {question.role!r}; it has {', '.join(each.role for each in roles)}"
+        )
+    if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
+        raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
+    kind = dispatch_object.kind_of(dispatch)
+    # A replacement comes before the pod that it replaces.
+    ranked = sorted(
+        (pod for pod in pods if pod.role == role.role and not pod.gone),
+        key=lambda pod: (
+            (True, -pod.created, pod.name) if pod.stage is Stage.FAILED else (False, pod.created, pod.name)
+        ),
+    )
+    numbered = {
+        index: pod for pod in reversed(ranked) if kind and (index := kind.pod_index(pod.labels)) is not None
+    }
+    by_index = numbered or dict(enumerate(ranked))
+    # Spark numbers its executors from 1, and never uses a number twice.
+    pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
+    if pod is None:
+        raise _NoLog(f"it has no pod {role.role} {question.index} on {placement.cluster}")
+    if not (pod.stage is Stage.RUNNING or pod.finished or (question.container and pod.node)):
+        raise _NoLog(f"its pod {pod.name} hasn't started{pod.hindrance and ': '}{pod.hindrance}")
+    return pod
+
+
+async def _container(target: _Target, asked: str | None) -> str:
+    pod = await target.api.get(POD, target.pod.name, target.pod.namespace)
+    if pod["metadata"]["uid"] != target.pod.uid:
+        raise _NoLog(f"its pod {target.pod.name} is being replaced")
+    names = [each["name"] for each in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))]
+    if asked and asked not in names:
+        raise Refused(f"{target.pod.name} has no container {asked!r}; it has {', '.join(names)}")
+    return str(asked or pod["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER) or names[0])

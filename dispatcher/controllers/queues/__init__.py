@@ -1,0 +1,1 @@
+"""The hub's queues, and the loop that runs the scheduling cycle."""

@@ -1,0 +1,127 @@
+"""QueueUnits that other controllers make for their own work: counted against the quota, and dequeued."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from dispatcher.api import names
+from dispatcher.api.base import epoch
+from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.queues.config import Quotas
+from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.cycle import Holding, QuotaTicket
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.informer import Cache, Key
+from dispatcher.kube.optional import Served
+from dispatcher.kube.resource import Resource
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.phases.reasons import summarise
+from jobkinds.gang import Json
+from queues.quota import kubequeue
+
+QUEUE_UNIT = Resource("scheduling.x-k8s.io", "v1alpha1", "queueunits", "QueueUnit")
+
+
+class _Seen(NamedTuple):
+    key: Key
+    uid: str
+    manifest: Json
+
+
+class Units:
+    def __init__(self, hub: Hub, quotas: Quotas, scheduling: Scheduling) -> None:
+        self._hub, self._quotas, self._scheduling = hub, quotas, scheduling
+        self._served = Served(
+            hub.api, (QUEUE_UNIT,), lambda unit: Cache(hub.api, unit, _decode, self._on_unit)
+        )
+        self._units: dict[str, _Seen] = {}
+        self._asked: dict[str, object] = {}
+        """The spec of each that the scheduler was told."""
+        self._queue: WorkQueue[str] = WorkQueue()
+        scheduling.ruled.listen(lambda uid: self._queue.add(uid) if uid in self._units else None)
+        quotas.changed.listen(self._touch_all)
+
+    async def watch(self) -> None:
+        await self._served.run()
+
+    async def synced(self) -> None:
+        await self._served.synced()
+
+    def enter_all(self) -> None:
+        for seen in self._units.values():
+            with suppress(Exception):  # Its own step meets the same, and reports it.
+                self._enter(seen)
+
+    async def run(self) -> None:
+        await self._queue.run(self._reconcile, workers=4)
+
+    def _touch_all(self, _: object) -> None:
+        for uid in self._units:
+            self._queue.add(uid)
+
+    def _on_unit(self, old: _Seen | None, new: _Seen | None) -> None:
+        if new:
+            self._units[new.uid] = new
+            self._queue.add(new.uid)
+        elif old:
+            self._units.pop(old.uid, None)
+            self._queue.add(old.uid)
+
+    async def _reconcile(self, uid: str) -> None:
+        seen, ruling = self._units.get(uid), self._scheduling.ruling(uid)
+        if seen is None:
+            self._scheduling.forget(uid)
+            self._asked.pop(uid, None)
+            return
+        # One that was edited since it was admitted must ask again.
+        if ruling.admitted and seen.manifest.get("spec") == self._asked.get(uid):
+            await self._report(seen, "Dequeued", "Admitted by fleet-dispatcher")
+        elif ruling.obstacles:
+            await self._report(seen, "Enqueued", summarise(ruling.obstacles))
+        self._scheduling.settle(uid, ruling)
+        try:
+            self._enter(self._units.get(uid, seen))
+        except ValueError as error:
+            # Work that runs isn't let off its charge by an edit that makes no sense.
+            if not (self._scheduling.holds(uid) and kubequeue.is_dequeued(seen.manifest)):
+                self._scheduling.forget(uid)
+            await self._report(seen, None, str(error))
+
+    def _enter(self, seen: _Seen) -> None:
+        unit = kubequeue.read_unit(seen.manifest, self._quotas.priority_classes())
+        kind, namespace, name = unit.consumer
+        # How it is treated must not tell whether another namespace has a job of that name.
+        own = namespace == unit.namespace
+        job = self._hub.jobs.get((namespace, names.dispatch_name(kind, name))) if own else None
+        # A job of ours is charged once, through its Dispatch.
+        counted = not (job and not job.run_by_the_hub and self._quotas.queue_of(job, claimed=False))
+        created = epoch(seen.manifest["metadata"]["creationTimestamp"])
+        who = seen.uid, self._quotas.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
+        self._scheduling.enter(
+            seen.uid,
+            [Holding(*who, created, usage=unit.requests)] if counted and unit.holding else [],
+            QuotaTicket(*who, unit.requests) if counted and unit.waiting else None,
+        )
+        if not self._scheduling.ruling(seen.uid).admitted:
+            self._asked[seen.uid] = seen.manifest.get("spec")
+
+    async def _report(self, seen: _Seen, phase: str | None, message: str) -> None:
+        status = {"message": message} | ({"phase": phase} if phase else {})
+        stored = seen.manifest.get("status")
+        if isinstance(stored, dict) and status.items() <= stored.items():
+            return
+        namespace, name = seen.key
+        patch = {
+            "metadata": {"resourceVersion": seen.manifest["metadata"]["resourceVersion"]},
+            "status": status,
+        }
+        try:
+            result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch, subresource="status")
+        except NotFound:
+            # Kube-Queue's own CRD has no status subresource.
+            result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch)
+        self._served.observe(QUEUE_UNIT, result)
+
+
+def _decode(manifest: Json) -> _Seen:
+    meta = manifest["metadata"]
+    return _Seen((meta["namespace"], meta["name"]), meta["uid"], manifest)

@@ -1,0 +1,1 @@
+"""The UnitedDeployment controller, for a cluster that doesn't run OpenKruise."""

@@ -1,0 +1,153 @@
+"""The UnitedDeployment controller, for one cluster that doesn't run OpenKruise."""
+
+import time
+from contextlib import nullcontext, suppress
+
+from dispatcher.controllers.distribution.discovery import find_kind
+from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError, Conflict, NotFound
+from dispatcher.kube.informer import Cache, Key, namespace_of
+from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
+from dispatcher.kube.supervision import Tasks, supervise_all
+from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of, labels_of
+from dispatcher.policies.overrides.copies import differences
+from dispatcher.policies.uniteddeployment.model import VERSIONS, WORKLOADS, UnitedDeployment
+from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, noted, plan, read
+from jobkinds.gang import Json
+
+RESOURCE = Resource(UNITED[0], VERSIONS[0], UnitedDeployment.plural, UNITED[1])
+UNITED_CRD = f"{RESOURCE.plural}.{RESOURCE.group}"
+
+_RETRY_SECONDS = 3
+
+
+class Subsets:
+    def __init__(self, api: Api, labels: str, namespace: str | None = None) -> None:
+        """It looks after the UnitedDeployments that the label selector matches."""
+        self._api, self._namespace, self._tasks = api, namespace, Tasks()
+        self._queue: WorkQueue[Key] = WorkQueue(tenant=namespace_of)
+        self._united = Cache(
+            api, RESOURCE, without_history, self._on_united, namespace=namespace, labels=labels
+        )
+        self._children = Watches[GroupKind, Json](self._tasks)
+        self._unbound = UnboundPods(api, self._on_pods)
+
+    async def run(self) -> None:
+        await supervise_all(
+            {
+                "the watch of UnitedDeployments": self._united.run,
+                "the watches of subsets": self._tasks.run,
+                "the subsets": self._run,
+            }
+        )
+
+    async def _run(self) -> None:
+        await self._united.synced.wait()
+        for resource in (DEPLOYMENT, STATEFUL_SET):
+            self._watch(resource)
+        with suppress(ApiError):
+            for api_version, kind in WORKLOADS.values():
+                await self._cache_of(api_version, kind)
+        await self._queue.run(self._reconcile, workers=4)
+
+    def _watch(self, resource: Resource) -> None:
+        cache = Cache(
+            self._api, resource, without_history, self._on_child, namespace=self._namespace, labels=OWNER
+        )
+        self._children.start((resource.group, resource.kind), cache)
+
+    async def _cache_of(self, api_version: str, kind: str) -> Cache[Json] | None:
+        key = api_version.rpartition("/")[0], kind
+        resource = None if key in self._children.caches else await find_kind(self._api, api_version, kind)
+        if resource and key not in self._children.caches:
+            self._watch(resource)
+        return self._children.caches.get(key)
+
+    def _on_united(self, _: Json | None, new: Json | None) -> None:
+        if new:
+            self._queue.add((new["metadata"]["namespace"], new["metadata"]["name"]))
+
+    def _on_child(self, old: Json | None, new: Json | None) -> None:
+        if owner := controller_of(new or old or {}):
+            self._queue.add((owner.namespace, owner.name))
+
+    def _on_pods(self, namespace: str) -> None:
+        for key in self._united.items:
+            if key[0] == namespace:
+                self._queue.add(key)
+
+    async def _reconcile(self, key: Key) -> None:
+        """A deleted one's workloads go by garbage collection."""
+        manifest = self._united.items.get(key)
+        if manifest is None or manifest["metadata"].get("deletionTimestamp"):
+            return
+        united, _ = read(manifest)
+        cache = await self._cache_of(*united.spec.template.given[:2]) if united else None
+        owned = await self._owned(manifest, cache)
+        live = {
+            labels_of(each).get(SUBSET, ""): each for kept, each in owned if kept is cache or united is None
+        }
+        if united and united.spec.topology.schedule_strategy.type == "Adaptive":
+            await filled(self._unbound.cache, self._tasks)
+        refused = {
+            name: times
+            for name, each in live.items()
+            if (times := [*filter(None, self._unbound.of(each).values())])
+        }
+        now = time.time()
+        result = plan(manifest, live, refused, now)
+        status = result.status
+        try:
+            if united and result.workloads is not None:
+                if cache is None:
+                    raise NotFound(
+                        404,
+                        "KindNotServed",
+                        "this cluster doesn't serve {} {}".format(*united.spec.template.given),
+                    )
+                await self._provide(cache, result.workloads, owned)
+        except Conflict:
+            raise
+        except ApiError as error:
+            # From the stored status, so that the condition keeps its time and isn't written again and again.
+            before = status.model_validate(manifest.get("status") or {})
+            failed = noted(
+                before, "SubsetProvisioned", False, error.reason or "Failed", str(error)[:1000], now
+            )
+            status = status.but(conditions=noted(failed, "Available", False, "Counted", "", now).conditions)
+            self._queue.add_after(key, _RETRY_SECONDS)
+        if result.next_look is not None:
+            self._queue.add_after(key, result.next_look)
+        if (written := status.to_json()) != manifest.get("status"):
+            with suppress(NotFound):
+                self._united.observe(
+                    await self._api.replace(RESOURCE, manifest | {"status": written}, subresource="status")
+                )
+
+    async def _owned(self, manifest: Json, own: Cache[Json] | None) -> list[tuple[Cache[Json], Json]]:
+        """A kind that can't be listed holds up only the UnitedDeployments that use it."""
+        caches = []
+        for each in list(self._children.caches.values()):
+            with nullcontext() if each is own else suppress(ApiError):
+                caches.append(await filled(each))
+        uid = manifest["metadata"]["uid"]
+        return [
+            (cache, each)
+            for cache in caches
+            for each in cache.items.values()
+            if labels_of(each)[OWNER] == uid
+        ]
+
+    async def _provide(
+        self, cache: Cache[Json], workloads: dict[str, Json], owned: list[tuple[Cache[Json], Json]]
+    ) -> None:
+        wanted = {Ref.of(each): each for each in workloads.values()}
+        for ref, workload in wanted.items():
+            live = cache.items.get((ref.namespace, ref.name))
+            if live is None or any(differences(workload, live)):
+                cache.observe(await self._api.apply(cache.resource, workload))
+        for kept, each in owned:
+            if (ref := Ref.of(each)) not in wanted and not each["metadata"].get("deletionTimestamp"):
+                await self._api.delete(kept.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"])

@@ -1,0 +1,209 @@
+"""What a Dispatch means for the scheduler's books: the quota that it holds and the room that it books.
+
+One rule serves every mode and every phase. A job is charged for the pods that we have let through and that
+aren't gone, at their real size and on their real nodes, and for its *vacancies*: the pods that it was
+admitted for and may yet start.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
+from dispatcher.cycle import Grant, Holding
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.snapshot import Job, Site
+from dispatcher.lifecycle.phases.eviction import is_stranded, is_written_off
+from dispatcher.lifecycle.placements import plan_of
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from jobkinds.gang import Json
+from jobkinds.resources import Resources
+
+Grants = Mapping[str, Grant]
+"""By UID, for the pods that were let through and have no node yet."""
+
+
+class Seat(NamedTuple):
+    """What one pod is charged."""
+
+    role: str
+    requests: Resources
+    node: str | None
+    node_terms: tuple[Json, ...] = ()
+    """Where it may land, if it has no node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    owner: str
+    namespace: str
+    expected_seconds: float | None = None
+    deleted: bool = False
+
+    @classmethod
+    def of(cls, owner: str, namespace: str, job: Job) -> "Payer":
+        bounds = (job.options.expected_seconds, job.gang.deadline_seconds if job.gang else None)
+        return cls(owner, namespace, min((bound for bound in bounds if bound), default=None))
+
+
+def holdings_of(
+    payer: Payer, status: DispatchStatus, sites: Mapping[str, Site], grants: Grants, clock: Clock
+) -> list[Holding]:
+    """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
+    placement = status.placement
+    present = placement and _present(payer, status, placement, sites[placement.cluster], grants, clock)
+    earlier: dict[tuple[str, int], list[Seat]] = {}
+    for cluster, site in sites.items():
+        # They are what a member or a node that was given up for lost has brought back.
+        for pod in site.pods if site.standing.connected else ():
+            if not (placement and pod.serial == placement.serial) and _holds_room(pod, site):
+                earlier.setdefault((cluster, pod.serial), []).append(Seat(pod.role, pod.requests, pod.node))
+    who = status.queue, payer.namespace
+    return [
+        *([present] if present else []),
+        *(
+            Holding(f"{payer.owner}/{serial}", *who, 0, 0, 0, None, plan_for(name, seats), stopping=True)
+            for (name, serial), seats in earlier.items()
+        ),
+    ]
+
+
+def bookings_of(
+    owner: str, source: HubJob, job: Job, status: DispatchStatus
+) -> dict[str, tuple[Demand | None, Plan]]:
+    """A placement is booked until its pods run, and from then on they count for themselves."""
+    stopping = status.departure and status.departure.stopping_since
+    current = None if stopping or status.phase.finished else status.placement
+
+    def demand(placement: Placement) -> Demand | None:
+        if job.gang is None or placement.job_digest != job.digest:
+            return None
+        return Demand(owner, placement.serial, namespace=source.namespace, name=source.name, gang=job.gang)
+
+    booked = (each for each in (current, status.next) if each and not each.running_at)
+    return {f"{owner}/{each.serial}": (demand(each), plan_of(each)) for each in booked}
+
+
+def seats_of(
+    placement: Placement, role: PlacedRole, site: Site, grants: Grants
+) -> tuple[list[Seat], list[Seat]]:
+    """Those of the role's pods, and its vacancies."""
+    pods = [pod for pod in site.gang_of(placement) if pod.role == role.role]
+    held = [_seat(pod, role, grants) for pod in pods if _holds_room(pod, site, granted=pod.uid in grants)]
+    planned = Counter({share.node: share.count for share in role.nodes})
+    free: list[str | None] = list((planned - Counter(seat.node or "" for seat in held)).elements())
+    free += [None] * (role.count - planned.total())
+    # A pod that isn't on a planned node uses one up all the same.
+    strays = len(held) - (role.count - len(free))
+    used, free = iter(free[:strays]), free[strays:]
+    if not placement.running_at:
+        held = [seat if seat.node else seat._replace(node=next(used, None)) for seat in held]
+    missing = max(0, _expected(placement, role, site, pods) - len(held))
+    free += [None] * (missing - len(free))
+    return held, [Seat(role.role, role.size, node, role.node_terms) for node in free[:missing]]
+
+
+def plan_for(cluster: str, seats: Iterable[Seat]) -> Plan:
+    """Equal for the same seats in any order."""
+    groups: dict[tuple[str, Resources, str], tuple[Seat, Counter[str]]] = {}
+    for seat in seats:
+        like = seat._replace(node_terms=()) if seat.node else seat
+        key = seat.role, seat.requests, repr(like.node_terms)
+        groups.setdefault(key, (like, Counter()))[1][seat.node or ""] += 1
+    roles = [
+        RolePlan(
+            like.role,
+            nodes.total(),
+            like.requests,
+            tuple(Slot(node, count) for node, count in sorted(nodes.items()) if node),
+            node_terms=like.node_terms,
+        )
+        for like, nodes in groups.values()
+    ]
+    roles.sort(key=lambda role: (role.role, sorted(role.requests.items()), repr(role.node_terms)))
+    return Plan(cluster, GangMode.CHECK, tuple(roles))
+
+
+def _present(
+    payer: Payer, status: DispatchStatus, placement: Placement, site: Site, grants: Grants, clock: Clock
+) -> Holding | None:
+    departure, finished = status.departure, status.phase.finished
+    over = finished or payer.deleted
+    if over and is_written_off(placement, site.standing, clock):
+        return None
+    stopped = over or bool(departure and departure.stopping_since)
+    closed = finished or (stopped and not _may_start_pods(placement, site))
+    seats: list[Seat] = []
+    for role in _roles(placement, site):
+        held, vacancies = seats_of(placement, role, site, grants)
+        seats += held if closed else held + vacancies
+    if over and not seats:
+        return None
+    holding = Holding(
+        key=payer.owner,
+        queue=status.queue,
+        namespace=payer.namespace,
+        priority=placement.priority,
+        created=placement.placed_at,
+        started=placement.started_at or placement.placed_at,
+        expected_seconds=payer.expected_seconds,
+        plan=plan_for(placement.cluster, seats),
+        serial=placement.serial,
+        stopping=stopped or placement.failing_since is not None,
+        preempted_by=departure.by if departure else None,
+        out_of_reach=not site.standing.answers,
+    )
+    # A job that has its next place keeps its quota, however soon its old pods go.
+    if status.next and not over:
+        return replace(holding, replacement=plan_of(status.next), stopping=False)
+    return holding
+
+
+def _roles(placement: Placement, site: Site) -> list[PlacedRole]:
+    """With those that only its pods show, as when the job was edited before its copy was adopted."""
+    others = {pod.role for pod in site.gang_of(placement)} - {role.role for role in placement.roles}
+    return [*placement.roles, *(PlacedRole(role=name, count=0, min_count=0) for name in sorted(others))]
+
+
+def _holds_room(pod: OwnPod, site: Site, *, granted: bool = False) -> bool:
+    through = granted or pod.stage is not Stage.GATED
+    return through and pod.alive and not pod.placeholder and not is_stranded(pod, site)
+
+
+def _seat(pod: OwnPod, role: PlacedRole, grants: Grants) -> Seat:
+    if pod.node or pod.uid not in grants:
+        return Seat(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
+    [granted] = grants[pod.uid].plan.roles
+    return Seat(pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms)
+
+
+def _expected(placement: Placement, role: PlacedRole, site: Site, pods: list[OwnPod]) -> int:
+    """How many pods of the role the job keeps its quota for, whether or not they exist."""
+    if not (site.standing.connected or site.gang_of(placement)):
+        # We have started since the member last answered, and know only what is stored.
+        return placement.grown.get(role.role, role.count)
+    count = role.min_count if role.elastic and placement.running_at else role.count
+    succeeded = sum(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in pods)
+    if not placement.sequential:
+        count -= succeeded
+    copy = site.copy_of(placement)
+    if copy and copy.outcome.pods_left is not None:
+        return min(count, copy.outcome.pods_left)
+    if placement.winding_down and placement.running_at and not placement.sequential:
+        # A pod that is missing may have succeeded, and its quota have gone to another job.
+        return min(count, sum(pod.stage is not Stage.GATED for pod in pods) - succeeded)
+    return count
+
+
+def _may_start_pods(placement: Placement, site: Site) -> bool:
+    """For an attempt that is being stopped: whether its copy exists, or might."""
+    if not placement.started_at:
+        return False
+    if copy := site.copy_of(placement):
+        return not copy.deleting
+    being_created = site.busy and not (placement.has_gate or placement.running_at)
+    return being_created or not (site.standing.connected or site.gang_of(placement))

@@ -1,0 +1,67 @@
+"""A job and its Dispatch."""
+
+from dispatcher.api import names
+from dispatcher.api.base import Metadata
+from dispatcher.api.dispatch import Dispatch, DispatchSpec, DispatchStatus, JobRef, Phase
+from dispatcher.lifecycle.resolve import HubJob
+from jobkinds import KINDS
+from jobkinds.gang import Json
+from jobkinds.kind import JobKind, Outcome, State
+
+_VERDICTS = {
+    Phase.RUNNING: State.RUNNING,
+    Phase.SUSPENDED: State.SUSPENDED,
+    Phase.SUCCEEDED: State.SUCCEEDED,
+    Phase.FAILED: State.FAILED,
+}
+
+
+def new_dispatch(job: HubJob, now: float) -> Dispatch:
+    namespace, name = job.key
+    status, outcome = DispatchStatus(arrival=job.version), job.kind.outcome(job.manifest)
+    if outcome.state.terminal:
+        # Its Dispatch was lost, or it ran before it became ours. Either way it must not run again.
+        status = DispatchStatus(phase=Phase(outcome.state), reason="It had already ended", finished_at=now)
+    return Dispatch(
+        metadata=Metadata(
+            name=name, namespace=namespace, finalizers=(names.FINALIZER,), owner_references=(_owner(job),)
+        ),
+        spec=DispatchSpec(
+            job=JobRef(api_version=job.kind.api_version, kind=job.kind.kind, name=job.name, uid=job.uid)
+        ),
+        status=status,
+    )
+
+
+def belongs(dispatch: Dispatch, job: HubJob) -> bool:
+    """Backup tools restore a job with a new UID and its Dispatch with no owner. They still go together."""
+    owners = [owner["uid"] for owner in dispatch.metadata.owner_references]
+    restored = not owners and not dispatch.metadata.deletion_timestamp
+    return restored or job.uid in (dispatch.spec.job.uid, *owners)
+
+
+def owned_by(dispatch: Dispatch, job: HubJob) -> Dispatch:
+    if dispatch.metadata.owner_references:
+        return dispatch
+    return dispatch.but(metadata=dispatch.metadata.but(owner_references=(_owner(job),)))
+
+
+def kind_of(dispatch: Dispatch) -> JobKind | None:
+    job = dispatch.spec.job
+    return next(
+        (kind for kind in KINDS if (kind.api_version, kind.kind) == (job.api_version, job.kind)), None
+    )
+
+
+def verdict_of(status: DispatchStatus) -> Outcome:
+    return Outcome(_VERDICTS.get(status.phase, State.PENDING), status.reason if status.phase.finished else "")
+
+
+def _owner(job: HubJob) -> Json:
+    return {
+        "apiVersion": job.kind.api_version,
+        "kind": job.kind.kind,
+        "name": job.name,
+        "uid": job.uid,
+        "controller": True,
+    }

@@ -1,0 +1,90 @@
+"""The queue's consent to each pod that is released without a node that was reserved for it.
+
+Such a pod is a gang's own under Check, a replacement, or a further pod of a job that grows. It takes one of
+its role's vacancies if there is one, and otherwise needs quota and room of its own.
+"""
+
+from dataclasses import replace
+
+from dispatcher.api.dispatch import Placement
+from dispatcher.cycle import Grant, PodTicket, Scheduler
+from dispatcher.lifecycle.accounting import Seat, plan_for, seats_of
+from dispatcher.lifecycle.actions import Action, Release
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import GangMode, Plan
+from dispatcher.planning.model.podrules import PREFERRED
+from jobkinds.gang import Gang, PodSet
+
+
+class Consent:
+    """One job's. It lives in memory: after a restart a pod is either gated still, or counts for itself."""
+
+    def __init__(self) -> None:
+        self.grants: dict[str, Grant] = {}
+        self.held_back = ""
+        """What its gated pods wait for, if they were refused."""
+
+    @property
+    def bookings(self) -> dict[str, tuple[Demand | None, Plan]]:
+        return {g.booking.placement: (g.booking, g.plan) for g in self.grants.values() if g.booking}
+
+    def keep_only(self, pods: list[OwnPod]) -> None:
+        """Of the present attempt. One that is bound or has ended needs its grant no longer."""
+        waiting = [pod for pod in pods if pod.alive and not pod.node]
+        self.grants = {pod.uid: self.grants[pod.uid] for pod in waiting if pod.uid in self.grants}
+        if not any(pod.stage is Stage.GATED and pod.uid not in self.grants for pod in waiting):
+            self.held_back = ""
+
+    def filter(
+        self, scheduler: Scheduler, owner: str, placement: Placement, site: Site, actions: list[Action]
+    ) -> list[Action]:
+        """The actions that may go now. Each pod that is let through is charged."""
+        asking = [each.pod for each in actions if asks(each) and isinstance(each, Release)]
+        self.held_back = ""
+        for role in placement.roles:
+            pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.grants]
+            vacancies = seats_of(placement, role, site, self.grants)[1] if pods else []
+            if placement.mode is GangMode.RESERVE and not placement.running_at:
+                # The other gated pods are about to take theirs.
+                gated = (p for p in site.gang_of(placement) if p.alive and p.stage is Stage.GATED)
+                seated = sum(p.role == role.role and p.uid not in self.grants for p in gated) - len(pods)
+                vacancies = vacancies[seated:]
+            left = iter(vacancies)
+            for pod in pods:
+                answer = scheduler.grant(_ticket(owner, placement, pod, next(left, None)))
+                if not isinstance(answer, Grant):
+                    self.held_back = answer.message
+                    break
+                self.grants[pod.uid] = answer
+        return [allowed for each in actions if (allowed := self._as_granted(each))]
+
+    def _as_granted(self, action: Action) -> Action | None:
+        if not (isinstance(action, Release) and asks(action)):
+            return action
+        if (grant := self.grants.get(action.pod.uid)) is None:
+            return None
+        return replace(action, near=min(grant.plan.nodes, default=None), avoid=grant.avoid)
+
+
+def asks(action: Action) -> bool:
+    return isinstance(action, Release) and action.node is None
+
+
+def _ticket(owner: str, placement: Placement, pod: OwnPod, vacancy: Seat | None) -> PodTicket:
+    affinity = pod.spec.get("affinity") or {}
+    own = affinity.get("nodeAffinity") or {}
+    # To weigh hints that name nodes, the planner would have to sort all the member's nodes by name.
+    preferred = [each for each in own.get(PREFERRED) or () if not each["preference"].get("matchFields")]
+    spec = pod.spec | {"affinity": affinity | {"nodeAffinity": own | {PREFERRED: preferred}}}
+    podset = PodSet(pod.role, 1, pod.requests, {"metadata": {"labels": pod.labels}, "spec": spec}, 1)
+    # Under its own key, so that the job's other pods are in its way as anybody's are.
+    demand = Demand(pod.uid, namespace=pod.namespace, gang=Gang((podset,)), mode=GangMode.CHECK)
+    return PodTicket(
+        owner,
+        demand,
+        placement.cluster,
+        plan_for(placement.cluster, [vacancy]) if vacancy else None,
+        booked=vacancy is not None and not placement.running_at and pod.requests.fits_in(vacancy.requests),
+    )

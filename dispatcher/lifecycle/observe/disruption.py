@@ -1,0 +1,207 @@
+"""Whether a gang is broken, and whose doing that is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dispatcher.api.dispatch import PlacedRole, Placement
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.pods import DELETED, OwnPod, Stage
+from dispatcher.lifecycle.observe.signals import Sign
+from dispatcher.lifecycle.observe.snapshot import Site
+from jobkinds.kind import Outcome, State
+
+# Pods, nodes and jobs come on separate watches. A bare absence gets this long for its explanation to arrive.
+SETTLE_SECONDS = 0.5
+# After a crash, an operator may delete the other pods before it says Failed.
+CLEAN_UP_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    cause: str
+    message: str
+    at: float
+    leader_hit: bool = False
+
+
+class Attempt:
+    """One placement's pods, read against what the operator says."""
+
+    def __init__(self, placement: Placement, site: Site, clock: Clock) -> None:
+        copy = site.copy_of(placement)
+        self.placement, self.site, self.clock = placement, site, clock
+        self.outcome = copy.outcome if copy else Outcome(State.PENDING)
+        self.pods = site.gang_of(placement)
+        self.roles: list[tuple[PlacedRole, list[OwnPod]]] = [
+            (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
+        ]
+        crashed = (pod for pod in self.pods if pod.crash)
+        self.first_crash = min(crashed, key=_crash_order, default=None)
+        self._first_failure = min((pod.since for pod in self.pods if _failed_by_itself(pod)), default=None)
+
+    @property
+    def leader_done(self) -> bool:
+        leaders = (pod for role, pods in self.roles if role.leader for pod in pods)
+        return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in leaders)
+
+    @cached_property
+    def _deciding(self) -> list[tuple[PlacedRole, OwnPod]]:
+        """The pods whose clean exit an operator may take for the job's success."""
+        roles = [each for each in self.roles if each[0].leader] or self.roles
+        return [(role, pod) for role, pods in roles for pod in pods]
+
+    @cached_property
+    def leader_hit(self) -> bool:
+        return any(pod.loss not in (None, DELETED) for _, pod in self._deciding)
+
+    @cached_property
+    def earned_success(self) -> bool:
+        return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
+
+    def false_success(self) -> Evidence | None:
+        """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
+        for role, pod in self._deciding:
+            # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
+            spare = self.earned_success and (pod.loss is DELETED or not _rigid(role))
+            if pod.stage is Stage.SUCCEEDED and pod.loss and not spare:
+                return Evidence(pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, True)
+        return None
+
+    @property
+    def in_doubt(self) -> bool:
+        """A pod of a rigid role has gone, and we don't know yet whether the job must move."""
+        return any(pod.loss for role, pods in self.roles if _rigid(role) for pod in pods)
+
+    @property
+    def lag_seconds(self) -> float:
+        """How long to let the pods catch up with an operator that says Failed."""
+        return 0 if self.first_crash or self.outcome.expired else 2 * SETTLE_SECONDS
+
+    def is_lost(self, pod: OwnPod) -> bool:
+        return self._loss_of(pod) is not None
+
+    def breakage(self) -> Evidence | None:
+        """A loss that the job can't survive in place."""
+        if self.leader_done:
+            return None
+        for role, pods in self.roles:
+            lost = [(pod, loss) for pod in pods if (loss := self._loss_of(pod))]
+            if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):
+                pod, loss = min(lost, key=lambda each: (each[1] is DELETED, each[0].since))
+                return self._evidence(pod, loss)
+        return self._unwitnessed_loss()
+
+    def latest_loss(self) -> Evidence | None:
+        """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
+        inexplicable = self.outcome.state is State.FAILED and not (
+            self.first_crash or self.outcome.hides_crash
+        )
+        losses = (
+            self._evidence(pod, loss)
+            for pod in self.pods
+            if pod.loss and (loss := self._loss_of(pod)) and (loss is not DELETED or inexplicable)
+        )
+        return max(losses, key=lambda evidence: evidence.at, default=None)
+
+    def vanished_culprit(self) -> Evidence | None:
+        """The operator failed the job for a pod that we never saw end, at whatever stage the job was."""
+        outcome = self.outcome
+        if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.first_crash:
+            return None
+        short = (role for role, pods in self.roles if len(pods) < role.min_count and not role.follows)
+        return next(map(self._vanished, short), None)
+
+    def warning(self) -> Evidence | None:
+        """Notice of a loss that the job would not survive."""
+        if self.leader_done:
+            return None
+        for role, pods in self.roles:
+            alive = [pod for pod in pods if pod.alive and not pod.loss]
+            warned = [
+                (pod, sign) for pod in alive if (sign := pod.warning or self.site.health_under(pod).warning)
+            ]
+            if warned and (_rigid(role) or len(alive) - len(warned) < role.min_count):
+                pod, sign = warned[0]
+                return Evidence(
+                    sign.cause, f"{_name(pod)} is about to be lost ({sign.detail})", self.clock.now
+                )
+        return None
+
+    def unaccounted_for(self, since: float) -> list[OwnPod]:
+        """Pods that may be on a dead node: they haven't ended, and their node has shown no life."""
+        lively = {pod.node for pod in self.pods if pod.finished and pod.since >= since - CLEAN_UP_SECONDS}
+        return [
+            pod
+            for pod in self.pods
+            if pod.alive
+            and pod.node
+            and pod.node not in lively
+            and self.site.heartbeats.get(pod.node, 0) < since
+        ]
+
+    def _loss_of(self, pod: OwnPod) -> Sign | None:
+        if pod.ended_by_itself:
+            return None
+        if pod.loss not in (None, DELETED):
+            return pod.loss
+        health = self.site.health_under(pod)
+        if health.down and (pod.node in self.site.nodes or self.clock.reached(pod.since + SETTLE_SECONDS)):
+            return health.down
+        if pod.loss is DELETED and self._deletion_is_unexplained(pod):
+            return health.warning or DELETED
+        return None
+
+    def _deletion_is_unexplained(self, pod: OwnPod) -> bool:
+        after_crash = pod.crash or (self._first_failure is not None and self._first_failure <= pod.since)
+        if self.outcome.state is State.FAILED:
+            return not (self.outcome.expired or (self.first_crash and self.outcome.cleans_up and after_crash))
+        return self.clock.reached(pod.since + (CLEAN_UP_SECONDS if after_crash else SETTLE_SECONDS))
+
+    def _survivors(self, role: PlacedRole, pods: list[OwnPod]) -> int:
+        # While it starts, pods that don't exist yet aren't lost.
+        kept = sum(
+            1 for pod in pods if not self._loss_of(pod) and (pod.alive or pod.stage is Stage.SUCCEEDED)
+        )
+        return kept if self.placement.running_at else max(kept, role.count - (len(pods) - kept))
+
+    def _unwitnessed_loss(self) -> Evidence | None:
+        """A pod that went while we weren't watching leaves a gap, or a replacement that nothing explains."""
+        placement, outcome = self.placement, self.outcome
+        if not placement.running_at or placement.sequential or placement.winding_down:
+            return None
+        tidied = outcome.hides_crash or outcome.expired or (outcome.cleans_up and self.first_crash)
+        if outcome.state is State.FAILED and tidied:
+            return None
+        for role, pods in self.roles:
+            replaced = _rigid(role) and not any(pod.crash for pod in pods) and any(map(self._is_late, pods))
+            if replaced or len(pods) < role.min_count:
+                return self._vanished(role)
+        return None
+
+    def _vanished(self, role: PlacedRole) -> Evidence:
+        message = f"a {role.role} pod vanished while it wasn't being watched"
+        return Evidence(DELETED.cause, message, self.clock.now)
+
+    def _is_late(self, pod: OwnPod) -> bool:
+        return pod.created > (self.placement.newest_pod or 0) or pod.stage is Stage.GATED
+
+    def _evidence(self, pod: OwnPod, loss: Sign) -> Evidence:
+        at = pod.since if pod.loss else self.clock.now
+        return Evidence(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, self.leader_hit)
+
+
+def _rigid(role: PlacedRole) -> bool:
+    return role.min_count >= role.count and not role.elastic
+
+
+def _failed_by_itself(pod: OwnPod) -> bool:
+    return pod.stage is Stage.FAILED and pod.ended_by_itself
+
+
+def _crash_order(pod: OwnPod) -> tuple[bool, float, float]:
+    assert pod.crash
+    return pod.crash.restarted, pod.crash.finished, pod.since
+
+
+def _name(pod: OwnPod) -> str:
+    return f"pod {pod.name} on node {pod.node}" if pod.node else f"pod {pod.name}"

@@ -1,0 +1,167 @@
+"""A pod of ours, with what we have witnessed of it."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Self
+
+from dispatcher.api import names
+from dispatcher.api.base import epoch
+from dispatcher.lifecycle.observe.signals import Sign, Signals, pod_loss
+from dispatcher.planning.snapshot.records import size_of
+from jobkinds.gang import Json
+from jobkinds.resources import Resources
+
+DELETED = Sign("PodDeleted", "no reason given")
+
+
+class Stage(Enum):
+    GATED = auto()
+    UNBOUND = auto()
+    BOUND = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Crash:
+    """An ending that is the job's own doing."""
+
+    reason: str
+    exit_code: int | None = None
+    container: str | None = None
+    finished: float = 0
+    """By the member's clock, to tell which rank failed first."""
+    restarted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class OwnPod:
+    name: str
+    namespace: str
+    uid: str
+    owner: str
+    serial: int
+    role: str
+    stage: Stage
+    placeholder: bool = False
+    node: str | None = None
+    target: str | None = None
+    """The node that it is nominated for or pinned to."""
+    requests: Resources = field(default_factory=Resources)
+    created: float = 0
+    grace_ends: float | None = None
+    """Set once it is being deleted."""
+    gone: bool = False
+    crash: Crash | None = None
+    loss: Sign | None = None
+    warning: Sign | None = None
+    hindrance: str = ""
+    """What its scheduler or kubelet says is holding it up."""
+    since: float = field(default=0, compare=False)
+    """When we first saw it at this stage, or lost."""
+    labels: dict[str, str] = field(default_factory=dict, compare=False)
+    spec: Json = field(default_factory=dict, compare=False)
+    """Kept only while it is gated, for the patch that releases it."""
+
+    @classmethod
+    def from_manifest(cls, pod: Json, signals: Signals) -> Self:
+        meta, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+        labels, stage, deleting = meta["labels"], _stage(spec, status), meta.get("deletionTimestamp")
+        return cls(
+            name=meta["name"],
+            namespace=meta["namespace"],
+            uid=meta["uid"],
+            owner=labels[names.OWNER],
+            serial=int(labels[names.PLACEMENT]),
+            role=labels.get(names.ROLE, ""),
+            stage=stage,
+            placeholder=names.PLACEHOLDER in labels,
+            node=spec.get("nodeName"),
+            target=status.get("nominatedNodeName") or _pin(spec),
+            requests=size_of(spec).requests,
+            created=epoch(meta["creationTimestamp"]),
+            grace_ends=epoch(deleting) if deleting else None,
+            crash=_crash(status),
+            loss=pod_loss(pod),
+            warning=signals.pod_warning(pod),
+            hindrance=_hindrance(status),
+            labels=labels,
+            spec=spec if stage is Stage.GATED else {},
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.stage in (Stage.SUCCEEDED, Stage.FAILED)
+
+    @property
+    def alive(self) -> bool:
+        """It runs, or may yet."""
+        return not (self.finished or self.gone)
+
+    @property
+    def leaving(self) -> bool:
+        return self.gone or self.grace_ends is not None
+
+    @property
+    def ended_by_itself(self) -> bool:
+        return self.finished and self.loss is None
+
+    def vanished(self) -> "OwnPod":
+        return replace(self, gone=True)
+
+    def following(self, before: "OwnPod | None", now: float) -> "OwnPod":
+        """This sighting in the light of the last. What happened first decides whose doing its end was."""
+        if before and before.ended_by_itself:
+            return replace(before, grace_ends=self.grace_ends, gone=self.gone)
+        # A pod that was marked for eviction may finish before anybody deletes it.
+        spared = self.stage is Stage.SUCCEEDED and not (self.loss or self.leaving)
+        known = before.loss if before and not spared else None
+        loss = self.loss or known
+        # One that had ended by the time that we saw it being deleted was most likely cleaned up.
+        if loss is None and self.leaving and not self.finished:
+            loss = DELETED
+        crash = (before.crash if before else None) if loss else self.crash
+        same = before and (known or (before.stage is self.stage and loss is None))
+        return replace(self, loss=loss, crash=crash, since=before.since if before and same else now)
+
+
+def _stage(spec: Json, status: Json) -> Stage:
+    if stage := {"Running": Stage.RUNNING, "Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}.get(
+        status.get("phase", "")
+    ):
+        return stage
+    if spec.get("nodeName"):
+        return Stage.BOUND
+    gated = any(gate["name"] == names.GATE for gate in spec.get("schedulingGates") or ())
+    return Stage.GATED if gated else Stage.UNBOUND
+
+
+def _pin(spec: Json) -> str | None:
+    affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    terms = (affinity.get("requiredDuringSchedulingIgnoredDuringExecution") or {}).get("nodeSelectorTerms")
+    fields = terms[0].get("matchFields") or () if terms else ()
+    return next((each["values"][0] for each in reversed(fields) if each["operator"] == "In"), None)
+
+
+def _containers(status: Json) -> list[Json]:
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _crash(status: Json) -> Crash | None:
+    for state in ("state", "lastState"):
+        for container in _containers(status):
+            ending = (container.get(state) or {}).get("terminated")
+            if ending and ending.get("exitCode") and status.get("phase") != "Succeeded":
+                finished = epoch(ending["finishedAt"]) if ending.get("finishedAt") else 0
+                reason = ending.get("reason") or "Error"
+                return Crash(reason, ending["exitCode"], container["name"], finished, state == "lastState")
+    return Crash(status.get("reason") or "Failed") if status.get("phase") == "Failed" else None
+
+
+def _hindrance(status: Json) -> str:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable":
+            return str(condition.get("message", "unschedulable"))
+    waits = ((container.get("state") or {}).get("waiting") or {} for container in _containers(status))
+    return next((str(wait["reason"]) for wait in waits if wait.get("reason")), "")

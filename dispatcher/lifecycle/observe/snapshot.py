@@ -1,0 +1,197 @@
+"""Everything that a decision about one job may look at."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from dispatcher.api import names
+from dispatcher.api.base import epoch
+from dispatcher.api.dispatch import Placement, Reason
+from dispatcher.api.member import Contact
+from dispatcher.api.options import JobOptions
+from dispatcher.api.settings import Settings
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.signals import HEALTHY, NodeHealth, Sign
+from jobkinds.gang import Gang, Json
+from jobkinds.kind import JobKind, Outcome
+
+_DELETED_NODE = NodeHealth(down=Sign("NodeLost", "deleted"), lost=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """The hub's job."""
+
+    queue: str
+    digest: str
+    gang: Gang | None
+    """None when it can't be sized."""
+    options: JobOptions = field(default_factory=JobOptions)
+    problem: Reason | None = None
+    """Why it can't be placed as it stands."""
+    suspended: bool = False
+    move: tuple[int, str | None] | None = None
+    """The attempt that a person wants moved, and where to."""
+    carry: Callable[[Json], dict[str, str]] | None = None
+    """From an attempt's last status to labels for the next."""
+    confirmed_lost: str = ""
+    """`ATTEMPT/MEMBER`, which a person vouched for as lost when no MemberCluster was left to say it on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """A job of ours on a member."""
+
+    kind: JobKind
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    owner: str
+    serial: int
+    attempt: int
+    outcome: Outcome
+    status: Json = field(default_factory=dict)
+    deleting: bool = False
+    created: float = 0
+
+    @classmethod
+    def from_manifest(cls, kind: JobKind, job: Json) -> Self:
+        meta, labels = job["metadata"], job["metadata"]["labels"]
+        return cls(
+            kind=kind,
+            namespace=meta["namespace"],
+            name=meta["name"],
+            uid=meta["uid"],
+            version=meta["resourceVersion"],
+            owner=labels[names.OWNER],
+            serial=int(labels[names.PLACEMENT]),
+            attempt=int(labels[names.ATTEMPT]),
+            outcome=kind.outcome(job),
+            status=job.get("status") or {},
+            deleting="deletionTimestamp" in meta,
+            created=epoch(meta["creationTimestamp"]),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """How things are between us and a member."""
+
+    contact: Contact = Contact.CONNECTED
+    since: float = 0
+    """When the contact became so. Nothing times out over a stretch that we couldn't see."""
+    hold_until: float = 0
+    hub_suspect: bool = False
+    confirmed_lost: bool = False
+    draining: bool = False
+    autoscale_seconds: float = 0
+    removed: bool = False
+    """Its MemberCluster is gone. That stops nothing there, so it counts as silent."""
+
+    @property
+    def connected(self) -> bool:
+        return self.contact is Contact.CONNECTED
+
+    @property
+    def answers(self) -> bool:
+        return self.contact in (Contact.CONNECTED, Contact.CONNECTING)
+
+    @property
+    def declared_lost(self) -> bool:
+        """A person's word holds even while the hub is suspect, or our credentials are refused."""
+        return self.confirmed_lost and not self.answers
+
+    @property
+    def lost_since(self) -> float | None:
+        """From when its silence counts towards moving work off it. None while nothing may move."""
+        if self.declared_lost:
+            return 0
+        if self.contact is not Contact.SILENT or self.hub_suspect:
+            return None
+        return max(self.since, self.hold_until)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """What one member shows of the job."""
+
+    standing: Standing = Standing()
+    copy: Copy | None = None
+    pods: Sequence[OwnPod] = ()
+    """Placeholders too, and the pods that we saw go."""
+    nodes: Mapping[str, NodeHealth] = field(default_factory=dict)
+    heartbeats: Mapping[str, float] = field(default_factory=dict)
+    """When we last saw each node renew its Lease."""
+    refusals: Mapping[int, str] = field(default_factory=dict)
+    """By placement, what the member's API server would not create."""
+    last_lines: Mapping[str, str] = field(default_factory=dict)
+    """Of crashed pods' logs, by UID."""
+    supplied: bool = False
+    """It holds configuration that we copied for this job."""
+    busy: bool = False
+    """A write of ours for this job is under way, so it may hold more than it shows."""
+    crowded: Collection[str] = ()
+    """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
+
+    def gang_of(self, placement: Placement) -> list[OwnPod]:
+        return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
+
+    def placeholders_of(self, placement: Placement) -> list[OwnPod]:
+        return [
+            pod for pod in self.pods if pod.serial == placement.serial and pod.placeholder and not pod.gone
+        ]
+
+    def copy_of(self, placement: Placement) -> Copy | None:
+        return self.copy if self.copy and self.copy.serial == placement.serial else None
+
+    def health_under(self, pod: OwnPod) -> NodeHealth:
+        return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
+
+    @property
+    def being_scheduled(self) -> frozenset[str]:
+        """The nodes for which it has a pod that the scheduler has yet to try."""
+        untried = (
+            pod for pod in self.pods if pod.stage is Stage.UNBOUND and not (pod.hindrance or pod.leaving)
+        )
+        return frozenset(pod.target for pod in untried if pod.target)
+
+    @property
+    def clean(self) -> bool:
+        remains = self.copy or self.supplied or self.busy or any(not pod.gone for pod in self.pods)
+        return self.standing.removed or (self.standing.connected and not remains)
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    by: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """What the scheduling cycle has said about the job since its last step."""
+
+    offer: Placement | None = None
+    obstacles: tuple[Reason, ...] = ()
+    preemption: Preemption | None = None
+    queue: str | None = None
+    """Whose quota the offer takes."""
+    admitted: bool = False
+    """For work that wants quota and no nodes."""
+
+    @property
+    def says_something(self) -> bool:
+        return bool(self.offer or self.obstacles)
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    job: Job | None
+    """None once it is deleted."""
+    sites: Mapping[str, Site]
+    """For each member of the fleet that the Dispatch names, or that shows something of the job."""
+    ruling: Ruling = Ruling()
+    settings: Settings = field(default_factory=Settings)
+    held_back: str = ""
+    """What its gated pods wait for, if its queue has refused one."""

@@ -1,0 +1,106 @@
+"""Why a job is where it is, for people and for programs."""
+
+from dispatcher.api.base import timestamp
+from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
+from dispatcher.api.member import Contact
+from dispatcher.lifecycle.observe.pods import Stage
+from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.placements import MOST_OBSTACLES
+
+_MEMBERS_NAMED = 4
+
+
+def explain(step: Step) -> None:
+    placement, before = step.status.placement, step.status.reason_code
+    if step.job.problem and not placement:
+        step.set(obstacles=(step.job.problem,))
+    edited = placement is not None and placement.job_digest != step.job.digest
+    code, reason = _placed(step, placement) if placement else _unplaced(step)
+    if placement and placement.fallback:
+        reason += f". Its room is not held: {placement.fallback}"
+    if edited:
+        reason += ". The job was edited, and the edit waits for the next attempt"
+    changed = code != before or (step.job.problem is not None and reason != step.status.reason)
+    step.set(reason_code=code, reason=reason, edit_pending=edited)
+    if changed and step.status.phase is Phase.QUEUED and step.status.obstacles:
+        stuck = all(each.permanent for each in step.status.obstacles)
+        step.note("Blocked" if stuck else "Waiting", reason, cause=code)
+
+
+def summarise(obstacles: tuple[Reason, ...]) -> str:
+    def sentence(each: Reason) -> str:
+        where = f"{each.cluster}: " if each.cluster else ""
+        return f"{where}{each.message}" + (f"; {each.remedy}" if each.remedy else "")
+
+    named, rest = obstacles[:_MEMBERS_NAMED], len(obstacles) - _MEMBERS_NAMED
+    count = f"at least {rest}" if len(obstacles) == MOST_OBSTACLES else rest
+    return ". ".join(map(sentence, named)) + (f". And {count} more" if rest > 0 else "")
+
+
+def _unplaced(step: Step) -> tuple[str, str]:
+    status = step.status
+    if status.phase is Phase.SUSPENDED:
+        return "Suspended", "Suspended by its owner"
+    if status.obstacles:
+        return status.obstacles[0].code, summarise(status.obstacles)
+    if status.not_before and not step.clock.reached(status.not_before):
+        return (
+            "BackingOff",
+            f"Backing off until {timestamp(status.not_before)} after {status.streak} failovers in a row",
+        )
+    return "Queued", "Waiting for its turn"
+
+
+def _placed(step: Step, placement: Placement) -> tuple[str, str]:
+    status, site, cluster = step.status, step.site(placement), placement.cluster
+    if not site.standing.answers and (status.departure is None or status.departure.stopping_since):
+        return _out_of_touch(step, cluster, site)
+    if status.departure:
+        return status.departure.cause, _leaving(status, cluster)
+    if status.phase is Phase.RESERVING:
+        return "Reserving", f"Reserving room on {cluster}" + (
+            ", which must add nodes" if placement.autoscaled else ""
+        )
+    if placement.failing_since:
+        return "Failing", f"It failed on {cluster}; making sure that no lost node is the cause"
+    if status.phase is Phase.RUNNING:
+        more = f"; further pods wait {step.seen.held_back}" if step.seen.held_back else ""
+        return "Running", f"Running on {cluster}{more}"
+    pods = site.gang_of(placement)
+    stuck = next((pod for pod in pods if pod.stage is Stage.BOUND and "Image" in pod.hindrance), None)
+    return "Starting", f"Starting on {cluster}" + (
+        f"; pod {stuck.name} can't pull its image" if stuck else ""
+    )
+
+
+def _leaving(status: DispatchStatus, cluster: str) -> str:
+    assert status.departure
+    doing = "Stopping on" if status.departure.stopping_since else "Leaving"
+    reason = f"{doing} {cluster}: {status.departure.message}"
+    if status.next:
+        return f"{reason}. Next is {status.next.cluster}"
+    return f"{reason}. No room elsewhere yet. {summarise(status.obstacles)}" if status.obstacles else reason
+
+
+def _out_of_touch(step: Step, cluster: str, site: Site) -> tuple[str, str]:
+    standing, options = site.standing, step.job.options
+    if standing.contact is Contact.REFUSED:
+        return (
+            "BadCredentials",
+            f"{cluster} refuses our credentials, so nothing moves; run `dispatcher join` again",
+        )
+    if standing.contact is Contact.DUPLICATE:
+        return "Duplicate", f"{cluster} is a second name of another member; see `dispatcher clusters`"
+    if standing.hub_suspect:
+        return (
+            "HubSuspect",
+            f"{cluster} fell silent with most of the fleet, so the hub is suspect and nothing moves",
+        )
+    code, state, back = "MemberSilent", "is silent", "it answers"
+    if standing.removed:
+        code, state, back = "MemberRemoved", "has no MemberCluster, and may still run it", "that is restored"
+    if options.on_cluster_loss == "Wait":
+        return code, f"{cluster} {state}; the job moves only on `dispatcher confirm-lost {cluster}`"
+    deadline = max(standing.since + options.cluster_loss_seconds, standing.hold_until)
+    return code, f"{cluster} {state}; the job moves at {timestamp(deadline)} unless {back}"

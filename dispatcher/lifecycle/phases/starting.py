@@ -1,0 +1,93 @@
+"""Whether a gang has started, and when to stop waiting for it."""
+
+from dispatcher.api.dispatch import PlacedRole
+from dispatcher.lifecycle.observe.disruption import Attempt
+from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.phases.reserving import allowance
+from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
+from dispatcher.planning.model.plan import GangMode
+
+
+def has_started(step: Step, attempt: Attempt) -> bool:
+    short = [(role, pods) for role, pods in attempt.roles if _started(pods) < role.count]
+    if not short:
+        return True
+    # Spark may never ask for all the executors that it was sized for.
+    unwanted = all((role.follows or role.elastic) and _started(pods) == len(pods) for role, pods in short)
+    enough = all(len(pods) >= role.min_count for role, pods in short)
+    return unwanted and enough and _out_of_time(step, attempt)
+
+
+def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
+    """The real size of each role whose gated pods are larger than was planned."""
+    if attempt.placement.running_at:
+        return {}
+    return {
+        role.role: dict(pod.requests | role.size)
+        for role, pods in attempt.roles
+        for pod in pods
+        if pod.stage is Stage.GATED and not pod.requests.fits_in(role.size)
+    }
+
+
+def crowded(attempt: Attempt) -> str | None:
+    """A node that lacks the pod slots which a shared placeholder couldn't hold."""
+    shares = (share for role in attempt.placement.roles for share in role.nodes if share.shared)
+    return next((share.node for share in shares if share.node in attempt.site.crowded), None)
+
+
+def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
+    """Why the attempt must be withdrawn, as a cause and a message."""
+    placement, standing = attempt.placement, attempt.site.standing
+    brisk = placement.mode is GangMode.RESERVE and not placement.running_at
+    seconds = step.settings.bind_seconds if brisk else step.settings.check_bind_seconds
+    if placement.autoscaled and placement.mode is GangMode.CHECK:
+        seconds = standing.autoscale_seconds
+    # Once it runs, a pod stays gated only for want of room or quota.
+    waiting = (Stage.UNBOUND, Stage.GATED) if placement.running_at else (Stage.UNBOUND,)
+    for role, pods in attempt.roles:
+        unbound = [pod for pod in pods if pod.stage in waiting and not pod.leaving]
+        if unbound and _bound(pods, placement.running_at is not None) < _needed(attempt, role):
+            first = min(unbound, key=lambda pod: pod.since)
+            # A replacement may have been waiting for the quota of the pod that it replaces.
+            freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is Stage.GATED else 0
+            if step.clock.reached(max(first.since, standing.since, freed) + allowance(placement, seconds)):
+                return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_said(first)}"
+    if placement.running_at or not _out_of_time(step, attempt):
+        return None
+    seconds = step.job.options.start_timeout_seconds
+    if stuck := next((pod for pod in attempt.pods if pod.stage is Stage.BOUND), None):
+        return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_said(stuck)}"
+    counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
+    return "StartTimeout", f"its operator created {counts} pods in {seconds} s"
+
+
+def _needed(attempt: Attempt, role: PlacedRole) -> int:
+    placement = attempt.placement
+    if not placement.running_at:
+        return role.count
+    # A job that is getting its work done a few pods at a time would only lose by starting again.
+    return 0 if placement.sequential or placement.winding_down else max(role.min_count, 1)
+
+
+def _out_of_time(step: Step, attempt: Attempt) -> bool:
+    placement, site = attempt.placement, attempt.site
+    since = placement.started_at or 0
+    if placement.mode is GangMode.CHECK and placement.attempt == 1:
+        # In a burst its copy waits for a turn.
+        copy, latest = site.copy_of(placement), since + LONGEST_WAIT
+        since = min(max(since, copy.created), latest) if copy else latest
+    return step.clock.reached(max(since, site.standing.since) + step.job.options.start_timeout_seconds)
+
+
+def _started(pods: list[OwnPod]) -> int:
+    return sum(pod.stage is Stage.RUNNING or pod.finished for pod in pods)
+
+
+def _bound(pods: list[OwnPod], alive_only: bool) -> int:
+    return sum(pod.node is not None and (pod.alive or not alive_only) for pod in pods)
+
+
+def _said(pod: OwnPod) -> str:
+    return f": {pod.hindrance}" if pod.hindrance else ""

@@ -1,0 +1,59 @@
+"""One job's status while the rules work on it."""
+
+from typing import Any
+
+from dispatcher.api.dispatch import MAX_HISTORY, DispatchStatus, Entry, Phase, Placement, Setback
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.snapshot import Job, Site, Situation
+
+_LONGEST_MESSAGE = 1000
+
+
+class Step:
+    def __init__(self, status: DispatchStatus, job: Job, seen: Situation, clock: Clock) -> None:
+        self.status, self.job, self.seen, self.clock = status, job, seen, clock
+        self.now, self.settings = clock.now, seen.settings
+        self.entries: list[Entry] = []
+
+    def site(self, placement: Placement) -> Site:
+        return self.seen.sites[placement.cluster]
+
+    def set(self, **changes: Any) -> None:
+        if any(getattr(self.status, name) != value for name, value in changes.items()):
+            self.status = self.status.but(**changes)
+
+    def amend_placement(self, **changes: Any) -> None:
+        assert self.status.placement
+        self.set(placement=self.status.placement.but(**changes))
+
+    def note(self, event: str, message: str, **details: Any) -> None:
+        about = {"attempt": self.status.attempt, "cluster": self.status.cluster} | details
+        entry = Entry(at=self.now, event=event, message=message[:_LONGEST_MESSAGE], **about)
+        history = (*self.status.history, entry)
+        # The first entry stays, since it tells when the job arrived.
+        self.set(history=history if len(history) <= MAX_HISTORY else (history[0], *history[2:]))
+        self.entries.append(entry)
+
+    def shun(self, cluster: str, code: str, message: str, seconds: float, *, barred: bool = False) -> None:
+        until, message = self.now + seconds, message[:_LONGEST_MESSAGE]
+        others = (each for each in self.status.setbacks if each.cluster != cluster)
+        self.set(
+            setbacks=(
+                *others,
+                Setback(cluster=cluster, until=until, barred=barred, code=code, message=message),
+            )
+        )
+
+    def finish(self, phase: Phase, code: str, message: str, **details: Any) -> None:
+        self.note(phase.value, message, cause=code, **details)
+        self.set(
+            phase=phase,
+            reason_code=code,
+            reason=message[:_LONGEST_MESSAGE],
+            finished_at=self.now,
+            obstacles=(),
+            next=None,
+            departure=None,
+            edit_pending=False,
+            setbacks=(),
+        )

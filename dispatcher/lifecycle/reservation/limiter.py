@@ -1,0 +1,69 @@
+"""How many gangs one member is asked to start at a time.
+
+A burst sent all at once makes every phase of every hand-over wait for all the others, until they time out.
+"""
+
+from collections.abc import Hashable, Iterable
+
+from dispatcher.api.dispatch import Placement
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.sharing import FairSlots
+
+GANGS = 16
+# A gang that waits for its operator or for new nodes puts no load on the member.
+LONGEST_TURN = 5
+# The most that a timeout is put off for a gang that waits for its turn.
+LONGEST_WAIT = 120
+
+
+class Window:
+    """A first start waits for its turn before anything is created for it, and keeps it until it is bound.
+
+    The turns are shared out among tenants, so nobody waits for another's burst.
+    """
+
+    def __init__(self) -> None:
+        self.called: list[str] = []
+        """The jobs that need another step. The shell empties it."""
+        self._slots = FairSlots[str](GANGS)
+        self._turn_ends: dict[str, float] = {}
+        self._timekeeper: str | None = None
+        """The one waiting job that wakes when a turn runs out, or a thousand would."""
+
+    def admits(
+        self, owner: str, tenant: Hashable, placements: Iterable[Placement], site: Site, clock: Clock
+    ) -> bool:
+        first = next((each for each in placements if each.attempt == 1), None)
+        if first and not (first.running_at or site.copy or site.pods or site.busy):
+            self._slots.request(owner, tenant)
+        elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, site)):
+            self._end_turn(owner)
+        else:
+            return True
+        self._give_turns(owner, clock.now)
+        if owner not in self._slots.waiting:
+            return True
+        # The others look again now and then, in case the timekeeper's own step is failing.
+        return clock.reached(
+            min(self._turn_ends.values()) if owner == self._timekeeper else clock.now + GANGS * LONGEST_TURN
+        )
+
+    def _end_turn(self, owner: str) -> None:
+        self._slots.release(owner)
+        self._turn_ends.pop(owner, None)
+
+    def _give_turns(self, asker: str, now: float) -> None:
+        for owner in [each for each, end in self._turn_ends.items() if end <= now]:
+            self._end_turn(owner)
+        woken = list(iter(self._slots.grant, None))
+        self._turn_ends |= dict.fromkeys(woken, now + LONGEST_TURN)
+        if self._slots.waiting and self._timekeeper not in self._slots.waiting:
+            self._timekeeper = next(reversed(self._slots.waiting))
+            woken.append(self._timekeeper)
+        self.called += [each for each in woken if each != asker]
+
+
+def _is_over(placement: Placement | None, site: Site) -> bool:
+    gang = site.gang_of(placement) if placement else []
+    return placement is None or (bool(gang) and all(pod.node for pod in gang))

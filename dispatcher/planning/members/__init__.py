@@ -1,0 +1,1 @@
+"""Chooses a member, through filters and scores."""

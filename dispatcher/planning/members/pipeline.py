@@ -1,0 +1,185 @@
+"""Chooses among members: the half of the pipeline that serves any placement, with or without a gang."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.rules import ClusterRules, ClusterSpread, Preference
+from dispatcher.planning.model.selectors import untolerated
+from dispatcher.planning.plugins import Choice, Plugin
+from dispatcher.planning.snapshot.cluster import Cluster
+
+_SKEW_VIOLATION = 1000
+
+
+def eligible(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    if cluster.unavailable:
+        return cluster.unavailable
+    if cluster.unschedulable and (choice.demand or cluster.name not in choice.previous):
+        return Obstacle("Cordoned", "it is cordoned", f"run `dispatcher uncordon {cluster.name}`")
+    return None
+
+
+def tolerated(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    """Only NoExecute moves what is already there."""
+    staying = choice.demand is None and cluster.name in choice.previous
+    effects = ("NoExecute",) if staying else ("NoSchedule", "NoExecute")
+    if taint := untolerated(cluster.taints, choice.rules.tolerations, effects):
+        return Obstacle("ClusterTaint", f"it has the taint {taint}", "tolerate it in a placement policy")
+    return None
+
+
+def affine(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    rules = choice.rules
+    if obstacle := rules.common.mismatch(cluster):
+        return obstacle
+    for alternatives in (rules.required, [group.term for group in rules.groups]):
+        obstacles = [each for term in alternatives if (each := term.mismatch(cluster))]
+        if alternatives and len(obstacles) == len(alternatives):
+            return min(obstacles, key=lambda obstacle: obstacle.permanent)
+    return None
+
+
+def affinity(choice: Choice, cluster: Cluster) -> float:
+    matching = (each for each in choice.rules.preferred if each.selector.matches(cluster.labels))
+    return sum(_share(each, choice, cluster) if each.sort_by else each.weight for each in matching)
+
+
+def _share(preference: Preference, choice: Choice, cluster: Cluster) -> int:
+    """The weight in proportion to where the member's property lies between the fleet's extremes."""
+    name = preference.sort_by or ""
+    if preference not in choice.notes:
+        peers = (each for each in choice.fleet.values() if preference.selector.matches(each.labels))
+        values = [value for each in peers if (value := each.measure(name)) is not None]
+        choice.notes[preference] = min(values, default=0), max(values, default=0)
+    least, most = choice.notes[preference]
+    if (value := cluster.measure(name)) is None or least == most:
+        return 0
+    share = preference.weight * (value - least if preference.descending else most - value) / (most - least)
+    return int(math.copysign(math.floor(abs(share) + 0.5), share))
+
+
+def not_chosen(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    return Obstacle("AlreadyChosen", "it already has a copy") if cluster.name in choice.chosen else None
+
+
+def _skew(spread: ClusterSpread, choice: Choice, cluster: Cluster) -> tuple[int, int]:
+    """Between the domains of all members: before and after choosing this one."""
+    if (spread, choice.chosen) not in choice.notes:
+        domains = Counter(
+            {each.labels[spread.key]: 0 for each in choice.fleet.values() if spread.key in each.labels}
+        )
+        chosen = (choice.fleet[name].labels for name in choice.chosen)
+        domains.update(labels[spread.key] for labels in chosen if spread.key in labels)
+        choice.notes[spread, choice.chosen] = domains
+    before: Counter[str] = choice.notes[spread, choice.chosen]
+    after = before.copy()
+    after[cluster.labels[spread.key]] += 1
+    return max(before.values()) - min(before.values()), max(after.values()) - min(after.values())
+
+
+def keeps_spread(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    for spread in choice.rules.spread:
+        if spread.strict and spread.key in cluster.labels:
+            _, skew = _skew(spread, choice, cluster)
+            if skew > spread.max_skew:
+                message = (
+                    f"it would make the skew over {spread.key} {skew}; at most {spread.max_skew} is allowed"
+                )
+                numbers = {"skew": skew, "limit": spread.max_skew}
+                return Obstacle(
+                    "ClusterSpread", message, "add members elsewhere, or allow more", numbers=numbers
+                )
+    return None
+
+
+def evenness(choice: Choice, cluster: Cluster) -> float:
+    score = 0
+    for spread in choice.rules.spread:
+        if spread.key in cluster.labels:
+            before, after = _skew(spread, choice, cluster)
+            score -= _SKEW_VIOLATION if after > spread.max_skew else after - before
+    return score
+
+
+# Affinity comes first, so that a member that would never be chosen isn't reported as merely unavailable.
+FILTERS = (
+    Plugin("cluster-affinity", affine),
+    Plugin("eligibility", eligible),
+    Plugin("taints", tolerated),
+    Plugin("same-placement", not_chosen),
+    Plugin("topology-spread", keeps_spread),
+)
+WISHES = (Plugin("topology-spread", score=evenness), Plugin("cluster-affinity", score=affinity))
+SAME_PLACEMENT = Plugin("same-placement", score=lambda choice, cluster: cluster.name in choice.previous)
+
+
+def first_obstacle(plugins: Iterable[Plugin], choice: Choice, cluster: Cluster) -> Obstacle | None:
+    for plugin in plugins:
+        if plugin.filter and (obstacle := plugin.filter(choice, cluster)):
+            return replace(obstacle, cluster=cluster.name)
+    return None
+
+
+def scores(plugins: Iterable[Plugin], choice: Choice, cluster: Cluster) -> dict[str, float]:
+    return {plugin.name: float(plugin.score(choice, cluster)) for plugin in plugins if plugin.score}
+
+
+@dataclass(frozen=True, slots=True)
+class Picked:
+    chosen: tuple[str, ...]
+    """Best first."""
+    obstacles: Mapping[str, Obstacle]
+    """For every other member."""
+    scores: Mapping[str, Mapping[str, float]]
+    group: str | None = None
+
+
+def pick(
+    rules: ClusterRules,
+    clusters: Iterable[Cluster],
+    now: float,
+    *,
+    count: int | None = None,
+    keep: Iterable[str] = (),
+    previous: Iterable[str] = (),
+    plugins: Sequence[Plugin] = (),
+) -> Picked:
+    """The best `count` members, or all that pass. With too few, it gives the most that any group has.
+
+    Those in `keep` are chosen already, whatever has become of them. Those in `previous` win a tie.
+    """
+    fleet = {cluster.name: cluster for cluster in clusters}
+    kept = tuple(name for name in dict.fromkeys(keep) if name in fleet)[:count]
+    choice = Choice(rules, fleet, now, chosen=kept, previous=frozenset(previous))
+    tries = []
+    for group in rules.groups:
+        picked = _pick(replace(choice, rules=replace(rules, groups=(group,))), count, plugins)
+        tries.append(replace(picked, group=group.name))
+        if len(picked.chosen) >= (1 if count is None else count):
+            break
+    return max(tries, key=lambda each: len(each.chosen)) if tries else _pick(choice, count, plugins)
+
+
+def _pick(choice: Choice, count: int | None, plugins: Sequence[Plugin]) -> Picked:
+    filters, scorers = (*FILTERS, *plugins), (*WISHES, *plugins, SAME_PLACEMENT)
+    wanted = len(choice.fleet) if count is None else count
+    parts: dict[str, dict[str, float]] = {}
+    while True:
+        rest = [cluster for cluster in choice.fleet.values() if cluster.name not in choice.chosen]
+        obstacles = {each.name: found for each in rest if (found := first_obstacle(filters, choice, each))}
+        passing = {each.name: scores(scorers, choice, each) for each in rest if each.name not in obstacles}
+        parts |= passing
+        if not passing or len(choice.chosen) >= wanted:
+            break
+        ranked = sorted(passing, key=lambda name: ([-part for part in passing[name].values()], name))
+        # Each pick changes the skew, so a spread is decided one member at a time.
+        batch = ranked[: 1 if choice.rules.spread else wanted - len(choice.chosen)]
+        choice = replace(choice, chosen=(*choice.chosen, *batch))
+    message = f"{wanted} wanted, and others rank higher"
+    obstacles |= {name: Obstacle("Outranked", message, cluster=name) for name in passing}
+    return Picked(choice.chosen, obstacles, parts)

@@ -1,0 +1,171 @@
+"""Chooses the member for a gang. Nothing here changes a cluster: the caller books the plan that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from dispatcher.planning.members.pipeline import FILTERS, SAME_PLACEMENT, WISHES, first_obstacle
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle, Plan, Refusal
+from dispatcher.planning.model.selectors import Labels
+from dispatcher.planning.nodefit.dependencies import missing_dependency, unreadable_dependency
+from dispatcher.planning.nodefit.fit import Way, fit
+from dispatcher.planning.nodefit.fitter import Fit
+from dispatcher.planning.nodefit.pools import Grade
+from dispatcher.planning.plugins import Choice, Plugin
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.node_index import accelerators
+from jobkinds.resources import CPU
+
+CALM_SECONDS = 300
+"""For how long after a disruption a member ranks below the calm ones."""
+
+Rank = tuple[object, ...]
+
+
+def not_barred(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    return choice.demand.barred.get(cluster.name) if choice.demand else None
+
+
+def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    return unreadable_dependency(choice.demand, cluster) if choice.demand and cluster.unreadable else None
+
+
+def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    if not choice.demand or not choice.demand.kind or choice.demand.kind in cluster.kinds:
+        return None
+    api_version, _, kind = choice.demand.kind.rpartition("/")
+    message = f"it doesn't serve {kind} ({api_version})"
+    return Obstacle("KindNotServed", message, f"install the operator for {kind} there", permanent=True)
+
+
+def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    return missing_dependency(choice.demand, cluster, choice.fleet) if choice.demand else None
+
+
+def not_avoided(choice: Choice, cluster: Cluster) -> float:
+    """Of the members that just failed the job, the one that did so longest ago comes first."""
+    return min(0.0, choice.now - choice.demand.avoid.get(cluster.name, choice.now)) if choice.demand else 0.0
+
+
+def calm(choice: Choice, cluster: Cluster) -> float:
+    return cluster.disrupted_at is None or choice.now - cluster.disrupted_at >= CALM_SECONDS
+
+
+_GANG_FILTERS = (
+    *FILTERS,
+    Plugin("barred", not_barred),
+    Plugin("readable", kinds_are_readable),
+    Plugin("serves-kind", serves_kind),
+    Plugin("dependencies", has_dependencies),
+)
+_AVOIDED = Plugin("just-failed", score=not_avoided)
+_HABITS = (Plugin("recent-disruption", score=calm), SAME_PLACEMENT)
+
+
+class _Decision:
+    def __init__(
+        self,
+        demand: Demand,
+        fleet: Mapping[str, Cluster],
+        now: float,
+        keep_off: Mapping[str, Collection[str]] | None = None,
+        avoid: Sequence[Labels] = (),
+    ) -> None:
+        self.demand, self.keep_off, self.avoid = demand, keep_off or {}, avoid
+        previous = frozenset([demand.data_cluster] if demand.data_cluster else [])
+        self.choice = Choice(demand.rules, fleet, now, demand, previous=previous)
+        self.filters = (*_GANG_FILTERS, *demand.plugins)
+        self.obstacles: dict[str, Obstacle] = {}
+
+    def best(self, clusters: Iterable[Cluster], last_resorts: bool) -> Plan | None:
+        """Fills in `obstacles`, for every one of the members if there is no plan."""
+        passing = []
+        for cluster in clusters:
+            if obstacle := first_obstacle(self.filters, self.choice, cluster):
+                self.obstacles[cluster.name] = obstacle
+            else:
+                passing.append(cluster)
+        standings = [(self._standing(cluster), cluster) for cluster in passing]
+        ranked = sorted(standings, key=lambda each: _rank(each[0], None))
+        for way in Way if last_resorts else (Way.FREE,):
+            if found := self._best_fit(ranked, way):
+                return found.plan
+        return None
+
+    def _best_fit(self, ranked: Sequence[tuple[tuple[Rank, Rank, Rank], Cluster]], way: Way) -> Fit | None:
+        """Members are ranked as if the gang fitted each perfectly, so the first good fit spares the rest."""
+        best: tuple[Rank, Fit] | None = None
+        for standing, cluster in ranked:
+            if best and best[0] <= _rank(standing, None):
+                break
+            answer = fit(self.demand, cluster, way, self.keep_off.get(cluster.name, ()), self.avoid)
+            if isinstance(answer, Obstacle):
+                self.obstacles.setdefault(cluster.name, answer)
+            elif answer and (best is None or _rank(standing, answer) < best[0]):
+                best = _rank(standing, answer), answer
+        return best[1] if best else None
+
+    def _standing(self, cluster: Cluster) -> tuple[Rank, Rank, Rank]:
+        """What is known before fitting, lowest first: wishes, the member's history, and its free room."""
+
+        def parts(plugins: Iterable[Plugin]) -> Rank:
+            return tuple(-plugin.score(self.choice, cluster) for plugin in plugins if plugin.score)
+
+        groups = self.demand.rules.groups
+        group = next((index for index, each in enumerate(groups) if each.term.matches(cluster)), 0)
+        wishes = (*parts([_AVOIDED]), group, *parts((*WISHES, *self.demand.plugins)))
+        return wishes, parts(_HABITS), (accelerators(cluster.free), cluster.free[CPU], cluster.name)
+
+
+def _rank(standing: tuple[Rank, Rank, Rank], found: Fit | None) -> Rank:
+    wishes, habits, tightness = standing
+    return wishes, found.grade if found else Grade(), habits, found.stranded if found else 0, tightness
+
+
+def plan(
+    demand: Demand,
+    clusters: Iterable[Cluster],
+    now: float,
+    *,
+    keep_off: Mapping[str, Collection[str]] | None = None,
+    avoid: Sequence[Labels] = (),
+    last_resorts: bool = True,
+    fleet: Mapping[str, Cluster] | None = None,
+) -> Plan | Refusal:
+    """The best place for the gang.
+
+    It stays off the nodes that `keep_off` names for each member, and off any node with all the labels of
+    one of `avoid`. The last resorts are preempting other tenants and then waiting for a member to add nodes.
+    When only some members are asked, `fleet` has them all, for rules that compare, such as shared claims.
+    """
+    asked = {cluster.name: cluster for cluster in clusters}
+    decision = _Decision(demand, fleet or asked, now, keep_off, avoid)
+    found = decision.best(asked.values(), last_resorts)
+    return found or Refusal(tuple(decision.obstacles[name] for name in sorted(decision.obstacles)))
+
+
+def plan_on(
+    demand: Demand,
+    cluster: Cluster,
+    now: float,
+    *,
+    keep_off: Collection[str] = (),
+    avoid: Sequence[Labels] = (),
+    ending: Iterable[str] = (),
+    last_resorts: bool = False,
+    fleet: Mapping[str, Cluster] | None = None,
+) -> Plan | Obstacle:
+    """Where the gang would fit on this member if the placements or jobs in `ending` had ended."""
+    decision = _Decision(demand, fleet or {cluster.name: cluster}, now, {cluster.name: keep_off}, avoid)
+    with cluster.without(ending):
+        return decision.best([cluster], last_resorts) or decision.obstacles[cluster.name]
+
+
+def explain(demand: Demand, clusters: Iterable[Cluster], now: float) -> dict[str, Plan | Obstacle]:
+    """For each member by name, the plan that it could take now, or its first obstacle."""
+    decision = _Decision(demand, {cluster.name: cluster for cluster in clusters}, now)
+    return {
+        name: decision.best([cluster], last_resorts=True) or decision.obstacles[name]
+        for name, cluster in sorted(decision.choice.fleet.items())
+    }

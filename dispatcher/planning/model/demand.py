@@ -1,0 +1,145 @@
+"""A job, as the planner is asked about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from dispatcher.planning.model.plan import GangMode, Obstacle
+from dispatcher.planning.model.podrules import PodRules, sizes_of
+from dispatcher.planning.model.rules import ClusterRules
+from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.model.waves import strict_skew
+from jobkinds.gang import Gang, PodSet
+from jobkinds.kind import Reference
+from jobkinds.resources import Resources
+
+if TYPE_CHECKING:
+    from dispatcher.planning.plugins import Plugin
+
+KUEUE = "kueue.x-k8s.io/queue-name"
+TRAVELLING = ("ConfigMap", "Secret", "ServiceAccount")
+_SCHEDULING = (
+    "activeDeadlineSeconds",
+    "priorityClassName",
+    "resourceClaims",
+    "runtimeClassName",
+    "schedulerName",
+    "schedulingGates",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    reference: Reference
+    digest: str | None = None
+    """Of its content on the hub. None when the hub lacks it."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    key: str = ""
+    """The job's UID."""
+    serial: int = 0
+    kind: str = ""
+    """`apiVersion/Kind`. Empty for pods that need no operator."""
+    namespace: str = "default"
+    name: str = ""
+    gang: Gang = field(default_factory=lambda: Gang(()))
+    labels: Mapping[str, str] = field(default_factory=dict)
+    priority: int = 0
+    mode: GangMode = GangMode.RESERVE
+    rules: ClusterRules = field(default_factory=ClusterRules)
+    tiers: tuple[Tier, ...] = ()
+    leader_off_spot: bool = False
+    together: str | None = None
+    """A topology key, in one domain of which the whole gang stays."""
+    needs: tuple[Need, ...] = ()
+    data_cluster: str | None = None
+    """Where it has already started, and so where its claims hold its data."""
+    avoid: Mapping[str, float] = field(default_factory=dict)
+    """Members that just failed it, and until when they are ranked last."""
+    barred: Mapping[str, Obstacle] = field(default_factory=dict)
+    gangs: Mapping[str, Gang] = field(default_factory=dict)
+    """The gang after a member's overrides."""
+    observed: Mapping[str, Resources] = field(default_factory=dict)
+    """By role, the size that real pods turned out to have."""
+    plugins: tuple[Plugin, ...] = ()
+    """Third parties' plug-ins."""
+
+    @property
+    def placement(self) -> str:
+        return f"{self.key}/{self.serial}"
+
+    def gang_on(self, member: str) -> Gang:
+        return self.gangs.get(member, self.gang)
+
+    def pod_rules(self, member: str) -> tuple[PodRules, ...]:
+        """One for each of the gang's pod sets. Raises ValueError."""
+        variant = member if member in self.gangs else None
+        if variant not in self._parsed:
+            templates = (podset.template for podset in self.gang_on(member).podsets)
+            self._parsed[variant] = tuple(PodRules.from_template(each, self.namespace) for each in templates)
+        return self._parsed[variant]
+
+    @cached_property
+    def _parsed(self) -> dict[str | None, tuple[PodRules, ...]]:
+        return {}
+
+    @cached_property
+    def shape(self) -> str:
+        """Equal for jobs that get the same verdict, apart from obstacles that are marked as personal."""
+        read = sorted({key for plugin in self.plugins for key in plugin.labels})
+        # What the hub can send along is never missing. It can only clash, and that obstacle is personal.
+        needs = [
+            need.reference for need in self.needs if not (need.digest and need.reference.kind in TRAVELLING)
+        ]
+        return _digest(
+            (self.footprint, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
+            [sorted(each.items()) for each in (self.avoid, self.barred)],
+            [plugin.name for plugin in self.plugins],
+            [self.labels.get(key) for key in read],
+        )
+
+    @cached_property
+    def footprint(self) -> str:
+        """The part of its shape that the fit on one member reads, apart from its namespace."""
+        return _digest(
+            (self.priority, self.mode, self.tiers, self.leader_off_spot, self.together),
+            (sorted(self.observed.items()), self.labels.get(KUEUE)),
+            self._outline(self.gang),
+            [(name, self._outline(self.gangs[name])) for name in sorted(self.gangs)],
+        )
+
+    def _outline(self, gang: Gang) -> object:
+        try:
+            rules = [PodRules.from_template(podset.template, self.namespace) for podset in gang.podsets]
+            sizes = [_sizes(podset) for podset in gang.podsets]
+        except ValueError as error:
+            return str(error)
+        read = {KUEUE, *(key for each in rules for rule in each.about_pods for key in rule.selector.keys)}
+        labels = [{key: each.labels[key] for key in sorted(read & each.labels.keys())} for each in rules]
+        among_pods = repr([labels, [each.about_pods for each in rules]])
+        if any(self.name in each.values() for each in labels):
+            among_pods = among_pods.replace(repr(self.name), "<name>")
+        rest = [
+            (
+                replace(each, labels={}, affinity=(), anti_affinity=(), preferred_pods=(), spreads=()),
+                (len(each.affinity), len(each.anti_affinity), [weight for weight, _ in each.preferred_pods]),
+            )
+            for each in rules
+        ]
+        return gang.unholdable, sizes, among_pods, rest
+
+
+def _digest(*parts: object) -> str:
+    return blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def _sizes(podset: PodSet) -> object:
+    spec = podset.template.get("spec") or {}
+    role = podset.role, podset.count, podset.leader, podset.follows, sorted(podset.requests.items())
+    return role, sizes_of(spec), [spec.get(name) for name in _SCHEDULING], strict_skew(podset.template)

@@ -1,0 +1,40 @@
+"""Node rules against flavors, for pods whose nodes aren't known. A flavor is given by its node labels."""
+
+from collections.abc import Iterable
+
+from dispatcher.planning.model.plan import RolePlan
+from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector
+
+
+def off(flavors: Iterable[Labels]) -> NodeRule:
+    """The nodes that are of none of these flavors."""
+    allowed = ANY_NODE
+    for labels in flavors:
+        allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))
+    return allowed
+
+
+def rule_of(role: RolePlan) -> NodeRule:
+    """What a plan adds to the role's own rule."""
+    return NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
+
+
+def may_use(rule: NodeRule, flavor: Labels) -> bool:
+    """Whether the rule could allow a node of this flavor."""
+    return any(
+        all(each.holds(flavor[each.key]) for each in term.labels.requirements if each.key in flavor)
+        for term in rule.terms
+    )
+
+
+def is_satisfiable(rule: NodeRule) -> bool:
+    """False when each term rules out all the values that it allows for some label."""
+
+    def satisfiable(requirements: tuple[Requirement, ...]) -> bool:
+        return all(
+            any(all(r.holds(value) for r in requirements if r.key == each.key) for value in each.values)
+            for each in requirements
+            if each.operator == "In"
+        )
+
+    return any(satisfiable(term.labels.requirements) for term in rule.terms)

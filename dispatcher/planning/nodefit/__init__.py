@@ -1,0 +1,1 @@
+"""Fits a gang on one member's nodes."""

@@ -1,0 +1,161 @@
+"""What a job needs of a member besides room: its configuration, claims, classes, name and quota."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from dispatcher.api import names
+from dispatcher.planning.model.demand import TRAVELLING, Demand, Need
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.objects import RECORDS, Claim, Namespace
+from dispatcher.planning.snapshot.quota import Charge, Quota, resource_of
+from dispatcher.planning.snapshot.roles import Role
+from jobkinds.quantity import format_quantity
+from jobkinds.resources import Resources
+
+# Every cluster makes its own of these, in every namespace.
+_GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
+    """A job can't go where we can't watch its own kind, or one that it refers to."""
+    referred = {need.reference.kind for need in demand.needs}
+    if "PersistentVolumeClaim" in referred:
+        referred |= {"PersistentVolume", "StorageClass"}
+    for kind in (demand.kind.rpartition("/")[2], *sorted(referred)):
+        if obstacle := cluster.unreadable.get(kind):
+            return replace(obstacle, personal=kind in TRAVELLING)
+    return None
+
+
+def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
+    """The first one that waiting won't cure or, failing that, the first."""
+    found = [_namespace(demand, cluster), _name(demand, cluster)]
+    for need in demand.needs:
+        if need.reference.kind in TRAVELLING:
+            found.append(_configuration(need, demand, cluster))
+        elif need.reference.kind == "PersistentVolumeClaim":
+            found.append(_claim(need.reference.name, demand, cluster, fleet))
+        elif need.reference.kind in ("PriorityClass", "RuntimeClass"):
+            found.append(_class(need.reference.kind, need.reference.name, cluster))
+    return min(
+        filter(None, found), key=lambda obstacle: (obstacle.personal, not obstacle.permanent), default=None
+    )
+
+
+def _namespace(demand: Demand, cluster: Cluster) -> Obstacle | None:
+    namespace = cluster.catalog.all(Namespace).get(demand.namespace)
+    if namespace and namespace.going:
+        return Obstacle(
+            "NamespaceGoing", f"the namespace {demand.namespace} is being deleted", "wait until it is gone"
+        )
+    return None
+
+
+def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
+    kind = demand.kind.rpartition("/")[2]
+    namesake = cluster.inventory.get((kind, demand.namespace, demand.name))
+    if namesake is None or (namesake.ours and namesake.owner == demand.key):
+        return None
+    if namesake.ours:
+        message = f"an earlier {kind} named {demand.name} is still there"
+        return Obstacle("NameTaken", message, "wait until it has been removed", personal=True)
+    message = f"someone else's {kind} is already named {demand.namespace}/{demand.name}"
+    return Obstacle("NameTaken", message, "rename the job, or delete that one", permanent=True, personal=True)
+
+
+def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | None:
+    reference = need.reference
+    there = cluster.inventory.get((reference.kind, demand.namespace, reference.name))
+    subject = f"the {reference.kind} {demand.namespace}/{reference.name}"
+    if reference.pull_secret or (reference.kind, reference.name) in _GENERATED:
+        return None  # The member's own wins, and a pod starts without its pull secret.
+    if there is None and need.digest is None and not reference.optional:
+        message = f"{subject} is neither here nor on the hub"
+        return Obstacle("MissingDependency", message, "create it on the hub", permanent=True)
+    if (
+        there is None
+        or need.digest in (None, there.digest)
+        or there.ours
+        or reference.kind == "ServiceAccount"
+    ):
+        return None
+    if there.digest is None:
+        return Obstacle(
+            "DependencyUnread", f"{subject} is being compared with the hub's", "wait", personal=True
+        )
+    remedy = "make the two equal, delete one, or rename the hub's"
+    return Obstacle(
+        "DependencyConflict", f"{subject} differs from the hub's", remedy, permanent=True, personal=True
+    )
+
+
+def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
+    claim = cluster.catalog.all(Claim, demand.namespace).get(name)
+    if claim is None or claim.going:
+        state = "is lost or being deleted" if claim else "doesn't exist here"
+        message = f"the claim {demand.namespace}/{name} {state}"
+        return Obstacle("MissingClaim", message, "create it on this member", permanent=True)
+    if demand.data_cluster in (None, cluster.name):
+        return None
+    # Once the first member is gone or unread, only this side's mark can be asked for.
+    origin = fleet.get(demand.data_cluster or "")
+    original = origin.catalog.all(Claim, demand.namespace).get(name) if origin else None
+    if claim.shared and (original is None or original.shared):
+        return None
+    message = f"the job's data is in the claim {name} on {demand.data_cluster}"
+    remedy = f"if both claims are the same storage, label each {names.SHARED}=true"
+    return Obstacle("DataElsewhere", message, remedy, permanent=True)
+
+
+def _class(kind: str, name: str, cluster: Cluster) -> Obstacle | None:
+    if name in cluster.catalog.all(RECORDS[kind]):
+        return None
+    return Obstacle(f"Missing{kind}", f"it has no {kind} {name}", "create it on this member", permanent=True)
+
+
+def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obstacle | None:
+    quotas = cluster.catalog.all(Quota, demand.namespace)
+    if not quotas:
+        return None
+    charges = [(Charge.of(role.spec, role.requests), role.count) for role in roles]
+    pending = cluster.pending_charges(demand.namespace)
+    found = []
+    for name, quota in quotas.items():
+        for role, (charge, _) in zip(roles, charges, strict=True):
+            if quota.scope.matches(charge.scopes) and (entry := quota.unstated(role.spec)):
+                message = (
+                    f"the ResourceQuota {name} counts {entry}, which a container of {role.name} doesn't state"
+                )
+                return Obstacle(
+                    "MemberQuota", message, "state it, or add a LimitRange default", permanent=True
+                )
+        needs, booked = quota.total(charges), quota.total(pending)
+        found += [
+            _short(name, entry, needs[entry], hard - quota.used.get(entry, 0) - booked[entry], hard)
+            for entry, hard in quota.hard.items()
+            if needs[entry] and needs[entry] + quota.used.get(entry, 0) + booked[entry] > hard
+        ]
+    return max(found, key=lambda obstacle: obstacle.permanent, default=None)
+
+
+def _short(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:
+    left = max(0, left)
+    asked, rest, whole = (format_quantity(resource_of(entry), amount) for amount in (needed, left, hard))
+    message = f"the ResourceQuota {quota} has {rest} of {whole} {entry} left; the gang needs {asked}"
+    remedy = "raise the quota, or ask for less" if needed > hard else "wait for the namespace's other pods"
+    numbers = {"free": left, "limit": hard, "needed": needed}
+    return Obstacle("MemberQuota", message, remedy, permanent=needed > hard, numbers=numbers)
+
+
+def pods_within_quota(namespace: str, cluster: Cluster, role: Role, limit: int) -> int:
+    charge = Charge.of(role.spec, role.requests)
+    for quota in cluster.catalog.all(Quota, namespace).values():
+        if not quota.scope.matches(charge.scopes):
+            continue
+        if quota.unstated(role.spec):
+            return 0
+        used = Resources(quota.used) + quota.total(cluster.pending_charges(namespace))
+        for entry in quota.hard.keys() & charge.amounts:
+            limit = min(limit, max(0, quota.hard[entry] - used[entry]) // charge.amounts[entry])
+    return limit

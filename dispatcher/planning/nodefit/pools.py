@@ -1,0 +1,109 @@
+"""The pools of nodes that a role may use, in the order in which it should use them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.podrules import HOSTNAME
+from dispatcher.planning.model.selectors import Taint, untolerated
+from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.snapshot.node_index import Pool, View, accelerators
+from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.roles import Role
+
+# Kubernetes puts these on and takes them off again, so they say nothing about "never".
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+
+
+class Grade(NamedTuple):
+    """What a gang gives up by using some nodes. A worse grade is used only when the better can't do."""
+
+    preempts: bool = False
+    tier: int = 0
+    virtual: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Offer:
+    view: View
+    pool: Pool
+    grade: Grade
+    weight: int
+    """Of the role's preferred node affinity."""
+    drawbacks: tuple[bool, bool]
+    """A PreferNoSchedule taint, and accelerators that the role would only be in the way of."""
+
+
+Offers = dict[Role, list[Offer]]
+
+
+def label_keys(demand: Demand, roles: Iterable[Role]) -> frozenset[str]:
+    """The node labels that can matter to this gang. Rules between pods handle host names node by node."""
+    keys = {key for tier in demand.tiers for key in tier.selector.keys}
+    for role in roles:
+        keys.update(role.nodes.keys, *(term.keys for _, term in role.rules.preferred_nodes))
+        keys.update(rule.key for rule in role.rules.about_pods if rule.key != HOSTNAME)
+    return frozenset(keys | {demand.together} if demand.together else keys)
+
+
+def tier_of(node: Node, tiers: Sequence[Tier]) -> int | None:
+    matching = (index for index, tier in enumerate(tiers) if tier.selector.matches(node.labels))
+    return next(matching, None) if tiers else 0
+
+
+def missing_key(role: Role, node: Node, demand: Demand) -> str | None:
+    """A topology key that the role needs and the node has no label for."""
+    keys = [term.key for term in role.rules.affinity] + [each.key for each in role.rules.spreads if each.hard]
+    return next((key for key in (*keys, demand.together) if key and key not in node.labels), None)
+
+
+def taint_against(role: Role, node: Node, tiers: Sequence[Tier], *, lasting: bool) -> Taint | None:
+    tolerations = role.tolerations + (tiers[tier_of(node, tiers) or 0].tolerations if tiers else ())
+    if lasting and node.doomed:
+        return None  # Its warning may be a taint, and a node like it may take its place.
+    taints = (each for each in node.taints if not (lasting and each.key.startswith(_PASSING_TAINTS)))
+    return untolerated(taints, tolerations)
+
+
+def offers_for(role: Role, view: View, demand: Demand) -> list[Offer]:
+    found = []
+    for pool in view.pools.values():
+        node, empty = pool.sample, view.outlook.empty
+        if (
+            (node.usable or empty)
+            and role.nodes.matches(node.name, node.labels)
+            and (tier := tier_of(node, demand.tiers)) is not None
+            and not missing_key(role, node, demand)
+            and not (node.taints and taint_against(role, node, demand.tiers, lasting=empty))
+        ):
+            preferred = role.rules.preferred_nodes
+            found.append(
+                (pool, tier, sum(w for w, term in preferred if term.matches(node.name, node.labels)))
+            )
+    # A virtual node is no concession to a role that prefers it to every ordinary one.
+    ordinary = max((weight for pool, _, weight in found if not pool.sample.virtual), default=0)
+    return [
+        Offer(
+            view,
+            pool,
+            Grade(view.outlook.below is not None, tier, pool.sample.virtual and weight <= ordinary),
+            weight,
+            (
+                bool(untolerated(pool.sample.taints, role.tolerations, ("PreferNoSchedule",))),
+                not role.level[0] and accelerators(pool.sample.allocatable) > 0,
+            ),
+        )
+        for pool, tier, weight in found
+    ]
+
+
+def total_free(offers: Iterable[Offer]) -> Counter[str]:
+    """An upper bound on the room."""
+    total: Counter[str] = Counter()
+    for pool in {offer.pool for offer in offers}:
+        total.update(pool.free)
+    return total

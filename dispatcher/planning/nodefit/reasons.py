@@ -1,0 +1,176 @@
+"""Says in numbers why a gang doesn't fit a member's nodes, and what would help."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.nodefit.packing import Shortfall
+from dispatcher.planning.nodefit.pools import Offer, Offers, missing_key, taint_against, tier_of, total_free
+from dispatcher.planning.nodefit.search import count_room
+from dispatcher.planning.snapshot.node_index import Pool, View, is_accelerator
+from dispatcher.planning.snapshot.roles import Role
+from jobkinds.quantity import format_quantity
+from jobkinds.resources import CPU, MEMORY, PODS, Resources
+
+
+def figure(resource: str, amount: int) -> str:
+    exact = format_quantity(resource, amount)
+    if resource == CPU:
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    return f"{amount / 2**30:.1f}Gi" if resource == MEMORY and len(exact) > 6 else exact
+
+
+def words(resource: str, amount: int) -> str:
+    """Such as `20 GPUs`, `1.5 CPUs` or `12Gi of memory`."""
+    number = figure(resource, amount)
+    noun = {CPU: "CPU", PODS: "pod slot"}.get(resource, "GPU" if resource.endswith("/gpu") else None)
+    return f"{number} {noun}{'' if number == '1' else 's'}" if noun else f"{number} of {resource}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _scarce_first(needs: Resources) -> list[str]:
+    return sorted(needs, key=lambda name: (not is_accelerator(name), name == PODS, name))
+
+
+def why_not(
+    demand: Demand, view: View, offers: Offers, keep_off: Collection[str], shortfall: Shortfall | None
+) -> Obstacle:
+    """The first obstacle, from the plainest to the subtlest."""
+    for role, own in offers.items():
+        if not own:
+            return _no_nodes(role, view, demand)
+    empty = view.outlook.empty
+    for role, own in offers.items():
+        if obstacle := _no_room(role, own, keep_off, empty):
+            return obstacle
+    free = total_free(offer for own in offers.values() for offer in own)
+    needs = sum((role.needs * role.count for role in offers), Resources())
+    if obstacle := _too_little(needs, free, "the gang needs", empty):
+        return obstacle
+    if shortfall and shortfall.rule:
+        role = shortfall.role
+        message = f"only {shortfall.placed} of {role.count} {role.name} pods fit, because of {shortfall.rule}"
+        numbers = {"fit": shortfall.placed, "needed": role.count}
+        return Obstacle(
+            "PodRules", message, "relax that rule, or add nodes where it allows them", numbers=numbers
+        )
+    if demand.together:
+        return _no_domain(demand.together, offers, needs)
+    message, numbers = "each role fits alone, but not all together", {}
+    if shortfall:
+        role = shortfall.role
+        message += f": beside the others, {shortfall.placed} of {role.count} {role.name} pods fit"
+        numbers = {"fit": shortfall.placed, "needed": role.count}
+    return Obstacle("RolesCompete", message, _more_room("another node", empty), numbers=numbers)
+
+
+def _more_room(what: str, empty: bool) -> str:
+    return f"add {what}, or ask for less" if empty else f"wait for {what} to come free"
+
+
+def _no_nodes(role: Role, view: View, demand: Demand) -> Obstacle:
+    pools = list(view.pools.values())
+    if not pools:
+        return Obstacle("NoNodes", "it has no nodes", "add nodes")
+    numbers = {"nodes": _size(pools)}
+    pools = [pool for pool in pools if role.nodes.matches(pool.sample.name, pool.sample.labels)]
+    if not pools:
+        message = (
+            f"none of {_count(numbers['nodes'], 'node')} matches {role.nodes}, which each {role.name} needs"
+        )
+        return Obstacle("NodeSelector", message, "add such nodes, or relax the rule", numbers=numbers)
+    pools = [pool for pool in pools if tier_of(pool.sample, demand.tiers) is not None]
+    if not pools:
+        message = f"no node for {role.name} is in the tiers {', '.join(tier.name for tier in demand.tiers)}"
+        return Obstacle("Tiers", message, "add a tier that selects its nodes", numbers=numbers)
+    labelled = [pool for pool in pools if not missing_key(role, pool.sample, demand)]
+    if not labelled:
+        message = f"no node for {role.name} has the label {missing_key(role, pools[0].sample, demand)}"
+        return Obstacle(
+            "TopologyKey", message, "label the nodes, or use another topology key", numbers=numbers
+        )
+    return _closed(role, labelled, demand, view.outlook.empty)
+
+
+def _closed(role: Role, pools: list[Pool], demand: Demand, empty: bool) -> Obstacle:
+    causes: Counter[str] = Counter()
+    tainted = 0
+    for pool in pools:
+        node = pool.sample
+        if node.usable or empty:
+            causes[f"tainted {taint_against(role, node, demand.tiers, lasting=empty)}"] += pool.size
+            tainted += pool.size
+        else:
+            causes["being reclaimed" if node.doomed else "cordoned" if node.ready else "not ready"] += (
+                pool.size
+            )
+    listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common(4))
+    message = f"no node for {role.name} is open: {listed}"
+    numbers = {"nodes": _size(pools), "tainted": tainted}
+    if tainted:
+        return Obstacle("NodeTaints", message, "add a toleration", numbers=numbers)
+    return Obstacle("NodesUnavailable", message, "wait for the nodes, or uncordon them", numbers=numbers)
+
+
+def _size(pools: Sequence[Pool]) -> int:
+    return sum(pool.size for pool in pools)
+
+
+def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool) -> Obstacle | None:
+    for name in _scarce_first(needs):
+        if free[name] < needs[name]:
+            state = "in all" if empty else "free"
+            message = f"{words(name, free[name])} {state}; {subject} {figure(name, needs[name])}"
+            remedy = _more_room(words(name, needs[name] - free[name]), empty)
+            return Obstacle("NoRoom", message, remedy, numbers={"free": free[name], "needed": needs[name]})
+    return None
+
+
+def _no_room(role: Role, offers: list[Offer], keep_off: Collection[str], empty: bool) -> Obstacle | None:
+    fit = count_room(role.needs, offers, keep_off, role.count)
+    if fit >= role.count:
+        return None
+    free, state = total_free(offers), "in all" if empty else "free"
+    for name in _scarce_first(role.needs) if not fit else ():
+        if free[name] >= role.needs[name] > (most := max(offer.pool.most(name) for offer in offers)):
+            message = (
+                f"{words(name, free[name])} {state}, but no node has more than {figure(name, most)}; "
+                f"each {role.name} needs {figure(name, role.needs[name])}"
+            )
+            remedy = _more_room(f"{words(name, role.needs[name])} on one node", empty)
+            numbers = {"free": free[name], "most_on_a_node": most, "each": role.needs[name]}
+            return Obstacle("Fragmented", message, remedy, numbers=numbers)
+    subject = f"{role.name} needs" if role.count == 1 else f"{role.count} {role.name} pods need"
+    if obstacle := _too_little(role.needs * role.count, free, subject, empty):
+        return obstacle
+    numbers = {"fit": fit, "needed": role.count}
+    if keep_off and count_room(role.needs, offers, (), role.count) >= role.count:
+        message = f"room for {fit} of {role.count} {role.name} pods, off the nodes kept for a job ahead of it"
+        return Obstacle("Claimed", message, "wait for that job to start", numbers=numbers)
+    size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
+    message = f"the nodes have room for {fit} of {role.count} {role.name} pods; each needs {size}"
+    return Obstacle(
+        "Fragmented", message, _more_room(f"room for {role.count - fit} more", empty), numbers=numbers
+    )
+
+
+def _no_domain(key: str, offers: Offers, needs: Resources) -> Obstacle:
+    name = _scarce_first(needs)[0]
+    free: Counter[str] = Counter()
+    for pool in dict.fromkeys(offer.pool for own in offers.values() for offer in own):
+        free[pool.sample.labels[key]] += pool.free[name]
+    [(domain, most)] = free.most_common(1)
+    message = (
+        f"no one {key} has room for the whole gang, which needs {words(name, needs[name])}; "
+        f"{domain} has the most, {figure(name, most)}"
+    )
+    if most >= needs[name]:
+        message += ", but not on nodes that hold all of its pods"
+    numbers = {"domains": len(free), "most_in_a_domain": most, "needed": needs[name]}
+    return Obstacle(
+        "NoDomain", message, f"free or add room in one {key}, or let the gang span several", numbers=numbers
+    )

@@ -1,0 +1,1 @@
+"""One member's nodes, pods and other objects, indexed for planning."""

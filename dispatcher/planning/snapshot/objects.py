@@ -1,0 +1,162 @@
+"""A member's objects, other than nodes and pods, that bear on where a pod can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from dispatcher.api import names
+from dispatcher.planning.model.podrules import ZONE
+from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector, Toleration
+from dispatcher.planning.snapshot.quota import LimitRange, Quota
+from jobkinds.gang import Json
+from jobkinds.quantity import parse_resources
+from jobkinds.resources import Resources
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    volume: str | None
+    storage_class: str | None
+    shared: bool
+    single_pod: bool
+    going: bool
+    pending: bool
+    """Naming a volume doesn't bind it."""
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> Claim:
+        metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+        phase = (manifest.get("status") or {}).get("phase")
+        return cls(
+            spec.get("volumeName") or None,
+            spec.get("storageClassName") or None,
+            shared=(metadata.get("labels") or {}).get(names.SHARED) == "true",
+            single_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
+            going=bool(metadata.get("deletionTimestamp")) or phase == "Lost",
+            pending=phase == "Pending",
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    nodes: NodeRule
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> Volume:
+        nodes = NodeRule.from_manifest(
+            ((manifest.get("spec") or {}).get("nodeAffinity") or {}).get("required")
+        )
+        if zones := (manifest["metadata"].get("labels") or {}).get(ZONE):
+            # A volume's zone label binds only the nodes that have one. It joins several zones with "__".
+            in_zone = Selector((Requirement(ZONE, "In", tuple(sorted(zones.split("__")))),))
+            nodes &= NodeRule.of(in_zone, Selector((Requirement(ZONE, "DoesNotExist"),)))
+        return cls(nodes)
+
+
+@dataclass(frozen=True, slots=True)
+class StorageClass:
+    waits_for_pod: bool
+    nodes: NodeRule
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> StorageClass:
+        allowed = [
+            Selector.all_of(
+                Requirement.from_manifest({**each, "operator": "In"})
+                for each in term.get("matchLabelExpressions") or ()
+            )
+            for term in manifest.get("allowedTopologies") or ()
+        ]
+        waits = manifest.get("volumeBindingMode") == "WaitForFirstConsumer"
+        return cls(waits, NodeRule.of(*allowed) if allowed else ANY_NODE)
+
+
+@dataclass(frozen=True, slots=True)
+class PriorityClass:
+    value: int = 0
+    preempts: bool = True
+    default: bool = False
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> PriorityClass:
+        preempts = manifest.get("preemptionPolicy") != "Never"
+        return cls(manifest.get("value") or 0, preempts, bool(manifest.get("globalDefault")))
+
+
+@dataclass(frozen=True, slots=True)
+class RuntimeClass:
+    overhead: Resources
+    nodes: NodeRule
+    tolerations: tuple[Toleration, ...]
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> RuntimeClass:
+        scheduling = manifest.get("scheduling") or {}
+        return cls(
+            parse_resources((manifest.get("overhead") or {}).get("podFixed")),
+            NodeRule.of(Selector.of(scheduling.get("nodeSelector"))),
+            tuple(map(Toleration.from_manifest, scheduling.get("tolerations") or ())),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    labels: Labels
+    going: bool
+
+    @classmethod
+    def from_manifest(cls, manifest: Json) -> Namespace:
+        metadata = manifest["metadata"]
+        return cls(metadata.get("labels") or {}, bool(metadata.get("deletionTimestamp")))
+
+
+RECORDS: Mapping[str, Any] = {
+    "LimitRange": LimitRange,
+    "Namespace": Namespace,
+    "PersistentVolume": Volume,
+    "PersistentVolumeClaim": Claim,
+    "PriorityClass": PriorityClass,
+    "ResourceQuota": Quota,
+    "RuntimeClass": RuntimeClass,
+    "StorageClass": StorageClass,
+}
+
+
+class Catalog:
+    """Records by type, namespace and name. A cluster-wide object's namespace is empty."""
+
+    def __init__(self) -> None:
+        self._shelves: dict[tuple[object, str], dict[str, Any]] = {}
+
+    def all(self, record: Callable[..., _T], namespace: str = "") -> Mapping[str, _T]:
+        return self._shelves.get((record, namespace), {})
+
+    def put(self, manifest: Json) -> tuple[object, object]:
+        """Returns the old record, if any, and the new one."""
+        record, metadata = RECORDS[manifest["kind"]], manifest["metadata"]
+        new = record.from_manifest(manifest)
+        shelf = self._shelves.setdefault((record, metadata.get("namespace") or ""), {})
+        old, shelf[metadata["name"]] = shelf.get(metadata["name"]), new
+        return old, new
+
+    def drop(self, kind: str, namespace: str | None, name: str) -> bool:
+        place = RECORDS[kind], namespace or ""
+        dropped = self._shelves.get(place, {}).pop(name, None)
+        if not self._shelves.get(place, True):
+            del self._shelves[place]
+        return dropped is not None
+
+    def namespace_labels(self, name: str) -> Labels:
+        known = self.all(Namespace).get(name)
+        return {"kubernetes.io/metadata.name": name, **(known.labels if known else {})}
+
+    def priority_class(self, name: str | None) -> tuple[str | None, PriorityClass]:
+        """The class that a pod gets: the one it names, or else the member's lowest default."""
+        classes = self.all(PriorityClass)
+        defaults = (each for each in classes if classes[each].default)
+        name = name or min(defaults, key=lambda each: classes[each].value, default=None)
+        return name, classes.get(name or "", PriorityClass())

@@ -1,0 +1,96 @@
+"""Finds the pods that a selector matches, and the anti-affinity terms that match a pod, without a scan."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dispatcher.planning.model.podrules import PodTerm
+from dispatcher.planning.model.selectors import Labels, Selector
+from dispatcher.planning.snapshot.records import Pod, PodKey
+
+Anchor = tuple[str, str | None] | None
+"""A label that every match of a selector has, with its value if that is known. None when there is no such."""
+
+Pods = dict[PodKey, Pod]
+
+
+def anchors_of(selector: Selector) -> list[Anchor]:
+    anchor = selector.anchor
+    if anchor is None:
+        return [None]
+    return [(anchor.key, value) for value in anchor.values] or [(anchor.key, None)]
+
+
+def anchors_in(labels: Labels) -> list[Anchor]:
+    return [None, *labels.items(), *((key, None) for key in labels)]
+
+
+class Census:
+    """The pods that take room on a member. A label is indexed once a gang selects by it."""
+
+    def __init__(self) -> None:
+        self.pods: Pods = {}
+        self.priorities: Counter[int] = Counter()
+        """Of the pods that the member's scheduler might preempt for us."""
+        self._by_label: dict[str, dict[str, Pods]] = {}
+        self._repellers: dict[Anchor, dict[PodTerm, Pods]] = {}
+
+    def add(self, key: PodKey, pod: Pod) -> None:
+        self.pods[key] = pod
+        if not pod.placement and not pod.resident:
+            self.priorities[pod.priority] += 1
+        for label, by_value in self._by_label.items():
+            if label in pod.labels:
+                by_value.setdefault(pod.labels[label], {})[key] = pod
+        for term in pod.anti_affinity:
+            for anchor in anchors_of(term.selector):
+                self._repellers.setdefault(anchor, {}).setdefault(term, {})[key] = pod
+
+    def remove(self, key: PodKey) -> None:
+        pod = self.pods.pop(key)
+        if not pod.placement and not pod.resident:
+            self.priorities[pod.priority] -= 1
+        for label, by_value in self._by_label.items():
+            if (value := pod.labels.get(label)) is not None:
+                del by_value[value][key]
+                if not by_value[value]:
+                    del by_value[value]
+        for term in set(pod.anti_affinity):
+            for anchor in set(anchors_of(term.selector)):
+                terms = self._repellers[anchor]
+                del terms[term][key]
+                if not terms[term]:
+                    del terms[term]
+                if not terms:
+                    del self._repellers[anchor]
+
+    def matching(self, selector: Selector) -> Iterator[Pod]:
+        anchor = selector.anchor
+        if anchor is None:
+            groups = [self.pods]
+        else:
+            by_value = self._indexed(anchor.key)
+            groups = [
+                by_value[value] for value in dict.fromkeys(anchor.values or by_value) if value in by_value
+            ]
+        return (pod for group in groups for pod in group.values() if selector.matches(pod.labels))
+
+    def repelling(
+        self, namespace: str, namespace_labels: Labels, labels: Labels
+    ) -> list[tuple[PodTerm, Pods]]:
+        """The terms that keep such a pod away, each with the pods that carry it."""
+        if not self._repellers:
+            return []
+        return [
+            (term, pods)
+            for anchor in anchors_in(labels)
+            for term, pods in self._repellers.get(anchor, {}).items()
+            if term.selects(namespace, namespace_labels, labels)
+        ]
+
+    def _indexed(self, label: str) -> dict[str, Pods]:
+        if label not in self._by_label:
+            by_value = self._by_label[label] = {}
+            for key, pod in self.pods.items():
+                if label in pod.labels:
+                    by_value.setdefault(pod.labels[label], {})[key] = pod
+        return self._by_label[label]

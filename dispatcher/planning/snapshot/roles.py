@@ -1,0 +1,167 @@
+"""A gang's roles as one member would admit them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dispatcher.planning.model.demand import KUEUE, Demand
+from dispatcher.planning.model.flavors import off
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.podrules import PodRules
+from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Toleration
+from dispatcher.planning.snapshot.node_index import Level, level
+from dispatcher.planning.snapshot.objects import (
+    Catalog,
+    Claim,
+    PriorityClass,
+    RuntimeClass,
+    StorageClass,
+    Volume,
+)
+from dispatcher.planning.snapshot.quota import LimitRange
+from dispatcher.planning.snapshot.records import NOT_SPOT
+from jobkinds.gang import Json, PodSet
+from jobkinds.pods import effective_requests
+from jobkinds.quantity import format_resources
+from jobkinds.resources import PODS, Resources
+
+_WHOLE_POD = Resources({PODS: 1})
+
+
+class Refused(Exception):
+    """Carries an obstacle out of the steps that prepare a fit."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        self.obstacle = obstacle
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Role:
+    podset: PodSet
+    rules: PodRules
+    spec: Json
+    requests: Resources
+    needs: Resources
+    """The requests and a pod slot."""
+    level: Level
+    nodes: NodeRule
+    tolerations: tuple[Toleration, ...]
+    added_nodes: NodeRule
+    added_tolerations: tuple[Toleration, ...]
+    """With `added_nodes`, the part of its rules that the template doesn't state."""
+    priority: PriorityClass
+    unholdable: str | None
+
+    @property
+    def name(self) -> str:
+        return self.podset.role
+
+    @property
+    def count(self) -> int:
+        return self.podset.count
+
+
+def priority_class(podset: PodSet, catalog: Catalog) -> tuple[str | None, PriorityClass]:
+    """The pods' own. A class that a job names for its PodGroup never reaches them."""
+    return catalog.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
+
+
+def admitted_spec(podset: PodSet, namespace: str, catalog: Catalog) -> Json:
+    """The pod spec after the member's admission: its default sizes, runtime overhead and priority class."""
+    spec: Json = podset.template.get("spec") or {}
+    for limits in catalog.all(LimitRange, namespace).values():
+        spec = limits.defaulted(spec)
+    if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
+        spec = spec | {"overhead": format_resources(runtime.overhead)}
+    name, _ = priority_class(podset, catalog)
+    return spec | {"priorityClassName": name} if name != spec.get("priorityClassName") else spec
+
+
+def roles_on(member: str, catalog: Catalog, demand: Demand, avoid: Sequence[Labels] = ()) -> list[Role]:
+    """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
+    parsed = demand.pod_rules(member)
+    gang, allowed = demand.gang_on(member), off(avoid)
+    roles = [
+        _role(each, rules, demand, catalog, allowed) for each, rules in zip(gang.podsets, parsed, strict=True)
+    ]
+    _check_single_pod_claims(roles, demand.namespace, catalog)
+    return roles
+
+
+def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: Catalog, added: NodeRule) -> Role:
+    spec = admitted_spec(podset, demand.namespace, catalog)
+    if podset.count:
+        _check_limits(podset, spec, demand.namespace, catalog)
+    requests = podset.requests
+    if spec is not podset.template.get("spec"):
+        requests += effective_requests(spec) - effective_requests(podset.template.get("spec") or {})
+    requests |= demand.observed.get(podset.role, Resources())
+    tolerations: tuple[Toleration, ...] = ()
+    if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
+        added, tolerations = added & runtime.nodes, runtime.tolerations
+    if podset.leader and demand.leader_off_spot:
+        added &= NodeRule.of(NOT_SPOT)
+    claims = catalog.all(Claim, demand.namespace)
+    for name in rules.claims:
+        if name in claims:
+            added &= _claim_nodes(name, claims[name], catalog)
+    unbound = [name for name in rules.claims if name in claims and not claims[name].volume]
+    return Role(
+        podset,
+        rules,
+        spec,
+        requests,
+        requests | _WHOLE_POD,
+        level(requests),
+        rules.nodes & added,
+        rules.tolerations + tolerations,
+        added,
+        tolerations,
+        catalog.priority_class(spec.get("priorityClassName"))[1],
+        _unholdable(podset.role, spec, {**demand.labels, **rules.labels}, unbound),
+    )
+
+
+def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> str | None:
+    if KUEUE in labels:
+        return f"the member's own Kueue admits it, through the queue {labels[KUEUE]}"
+    if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
+        return f"{role} pods use the scheduler {scheduler}"
+    if spec.get("resourceClaims"):
+        return f"{role} pods use resource claims, which a placeholder can't hold"
+    if spec.get("nodeName"):
+        return f"{role} pods name their node, and so bypass the scheduler"
+    if spec.get("schedulingGates"):
+        return f"{role} pods have a scheduling gate of their own"
+    if unbound:
+        return f"the claim {unbound[0]} has no volume yet, and the member's scheduler chooses where that goes"
+    return None
+
+
+def _claim_nodes(name: str, claim: Claim, catalog: Catalog) -> NodeRule:
+    if claim.volume and not claim.pending:
+        volume = catalog.all(Volume).get(claim.volume)
+        return volume.nodes if volume else ANY_NODE
+    storage = catalog.all(StorageClass).get(claim.storage_class or "")
+    if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
+        raise Refused(Obstacle("ClaimUnbound", f"the claim {name} is not bound to a volume", "provide one"))
+    return storage.nodes if storage else ANY_NODE
+
+
+def _check_limits(podset: PodSet, spec: Json, namespace: str, catalog: Catalog) -> None:
+    for name, limits in catalog.all(LimitRange, namespace).items():
+        for problem in limits.violations(spec):
+            message = f"the LimitRange {name} would refuse each {podset.role}: {problem}"
+            raise Refused(
+                Obstacle("LimitRange", message, "resize the pod, or widen the range", permanent=True)
+            )
+
+
+def _check_single_pod_claims(roles: list[Role], namespace: str, catalog: Catalog) -> None:
+    claims = catalog.all(Claim, namespace)
+    for name in dict.fromkeys(name for role in roles for name in role.rules.claims):
+        users = sum(role.count for role in roles if name in role.rules.claims)
+        if users > 1 and name in claims and claims[name].single_pod:
+            message = f"the claim {name} is ReadWriteOncePod, and {users} pods mount it"
+            raise Refused(Obstacle("ClaimMode", message, "use a ReadWriteMany claim", permanent=True))

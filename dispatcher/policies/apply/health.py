@@ -1,0 +1,72 @@
+"""Whether a copy on a member is doing its work."""
+
+from dispatcher.policies.model.objects import (
+    DEFINITION,
+    STATEFUL_SET,
+    UNITED,
+    Ref,
+    built_in,
+    condition_of,
+    dig,
+    replicas_of,
+)
+from jobkinds.gang import Json
+
+
+def counted(live: Json, field: str) -> int:
+    value = dig(live, "status", field)
+    return value if type(value) is int else 0
+
+
+def available(live: Json) -> bool | None:
+    """None when its kind gives no way to tell."""
+    ref = Ref.of(live)
+    observed = dig(live, "status", "observedGeneration")
+    if live["metadata"].get("deletionTimestamp"):
+        return False
+    if type(observed) is int and observed < live["metadata"].get("generation", 0):
+        return False
+    if ref.group_kind == ("apps", "DaemonSet"):
+        wanted = counted(live, "desiredNumberScheduled")
+        updated = _on_delete(live) or counted(live, "updatedNumberScheduled") >= wanted
+        return observed is not None and updated and counted(live, "numberAvailable") >= wanted
+    if ref.group in ("apps", UNITED[0]) and (replicas := replicas_of(live)) is not None:
+        return observed is not None and _replicas_available(ref, live, replicas)
+    if ref.group_kind == DEFINITION:
+        return _holds(live, "Established") is True
+    if not built_in(ref.group):
+        return next(
+            (verdict for name in ("Available", "Ready") if (verdict := _holds(live, name)) is not None), None
+        )
+    phase = dig(live, "status", "phase")
+    match ref.kind:
+        case "Pod":
+            return phase == "Succeeded" or _holds(live, "Ready") is True
+        case "Service" if dig(live, "spec", "type") == "LoadBalancer":
+            return bool(dig(live, "status", "loadBalancer", "ingress"))
+        case "PersistentVolumeClaim":
+            # A pending claim may only be waiting for its first pod.
+            return None if phase == "Pending" else phase == "Bound"
+    return True
+
+
+def _replicas_available(ref: Ref, live: Json, replicas: int) -> bool:
+    if ref.group_kind == UNITED:
+        # Its subsets may add up to fewer than it asks for, and their partitions hold pods back.
+        return _holds(live, "Available") is True or counted(live, "readyReplicas") >= replicas
+    ready = counted(live, "availableReplicas" if ref.kind == "Deployment" else "readyReplicas")
+    partition = dig(live, "spec", "updateStrategy", "rollingUpdate", "partition")
+    behind = partition if type(partition) is int else 0
+    tracks_updates = ref.kind == "Deployment" or (ref.group_kind == STATEFUL_SET and not _on_delete(live))
+    updated = not tracks_updates or counted(live, "updatedReplicas") >= replicas - behind
+    # An old pod that outlives its update is ready too, so there must be no pod to spare.
+    return ready >= replicas and updated and counted(live, "replicas") <= replicas
+
+
+def _on_delete(live: Json) -> bool:
+    return bool(dig(live, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def _holds(live: Json, name: str) -> bool | None:
+    condition = condition_of(live, name)
+    return None if condition is None else bool(condition.get("status") == "True")

@@ -1,0 +1,230 @@
+"""The hub objects that record a policy's decisions. Only the controller writes them."""
+
+import re
+from enum import StrEnum
+
+from dispatcher.api.base import AGE, Column, HubObject, Metadata, Model, Time
+from dispatcher.policies.model.objects import Ref, built_in, digest
+from dispatcher.policies.model.spec import Policy, Purge, Removal
+from jobkinds.gang import Json
+
+_PLAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+class State(StrEnum):
+    SCHEDULED = "Scheduled"
+    """Chosen, with nothing written there yet."""
+    BOUND = "Bound"
+    UNSCHEDULED = "Unscheduled"
+    """No longer chosen. Its copies wait for their turn to go."""
+    REMOVING = "Removing"
+
+
+class Note(Model):
+    """Something about one object on one member."""
+
+    resource: Ref
+    reason: str
+    message: str
+
+
+class Progress(Model):
+    """What was last seen of a revision on a member."""
+
+    revision: str
+    applied: bool = False
+    available: bool = False
+    settling: bool = False
+    """It will count as available once its waiting period is over."""
+    ready_replicas: int | None = None
+    failures: tuple[Note, ...] = ()
+    """What is not applied, or else what is not available."""
+    drift: tuple[Note, ...] = ()
+    """Differences that the policy says to leave."""
+
+
+class Trouble(Model):
+    """Why a member may lose its share."""
+
+    cause: str
+    since: Time
+    due: Time
+    """From then on it does, if another member can take it."""
+
+
+class Eviction(Model):
+    cause: str
+    purge: Purge
+    until: Time
+    """When a graceful one stops waiting for its successors."""
+
+
+class Target(Model):
+    cluster: str
+    state: State = State.SCHEDULED
+    replicas: int | None = None
+    revision: str | None = None
+    """A digest of what this member is to have."""
+    bound_at: Time | None = None
+    overrides: tuple[Ref, ...] = ()
+    labels: dict[str, str] = {}
+    """State preserved from the copy that this one succeeds."""
+    waiting: str | None = None
+    """Why it doesn't have the latest revision."""
+    override_failed: bool = False
+    progress: Progress | None = None
+    trouble: Trouble | None = None
+    eviction: Eviction | None = None
+
+    @property
+    def chosen(self) -> bool:
+        return self.state in (State.SCHEDULED, State.BOUND)
+
+    @property
+    def available(self) -> bool:
+        return self.progress is not None and self.progress.available
+
+
+class Setback(Model):
+    """A member that just failed these objects, and gets no more of them for a while."""
+
+    cluster: str
+    cause: str
+    until: Time
+
+
+class PassedOver(Model):
+    cluster: str
+    reason: str
+    message: str
+
+
+class BindingSpec(Model):
+    source: Ref
+    """The object that is placed, or the policy that places several as one."""
+    policy: Ref | None = None
+    """Absent when no policy selects it any more. Its copies then stay as they are."""
+    resources: tuple[Ref, ...] = ()
+    dependencies: tuple[Ref, ...] = ()
+    retired: tuple[Ref, ...] = ()
+    """No longer placed, and perhaps still on a member."""
+    on_policy_deletion: Removal = Removal.NOTHING
+    on_source_deletion: Removal = Removal.ALL
+
+
+class BindingStatus(Model):
+    policy_snapshot: str | None = None
+    """The version of the policy that chose these members."""
+    policy_generation: int = 0
+    group: str | None = None
+    weights_digest: str | None = None
+    """Static weights are applied again only when this changes."""
+    targets: tuple[Target, ...] = ()
+    shortfall: str | None = None
+    """Why the policy's wish is not met."""
+    passed_over: tuple[PassedOver, ...] = ()
+    setbacks: tuple[Setback, ...] = ()
+    clusters: str = ""
+    available: bool = False
+    message: str = ""
+
+
+class ResourceBinding(HubObject):
+    """Where a policy has put some objects, and how they are doing there."""
+
+    plural = "resourcebindings"
+    short_names = ("rb",)
+    namespaced = True
+    status_subresource = False
+    columns = (
+        Column(name="Policy", json_path=".spec.policy.name"),
+        Column(name="Clusters", json_path=".status.clusters"),
+        Column(name="Available", json_path=".status.available", type="boolean"),
+        AGE,
+        Column(name="Message", json_path=".status.message"),
+    )
+
+    kind: str = "ResourceBinding"
+    spec: BindingSpec
+    status: BindingStatus = BindingStatus()
+
+    @property
+    def placed(self) -> tuple[Ref, ...]:
+        return *self.spec.resources, *self.spec.dependencies
+
+    def target(self, cluster: str) -> Target | None:
+        return next((each for each in self.status.targets if each.cluster == cluster), None)
+
+
+class ClusterResourceBinding(ResourceBinding):
+    """Where a policy has put cluster-wide objects, or whole namespaces."""
+
+    plural = "clusterresourcebindings"
+    short_names = ("crb",)
+    namespaced = False
+
+    kind: str = "ClusterResourceBinding"
+
+
+class SnapshotSpec(Model):
+    policy: Ref
+    generation: int
+    """The policy's generation when it first chose members in this way."""
+    placement: Json = {}
+
+
+class SchedulingPolicySnapshot(HubObject):
+    """One version of the way in which a policy chooses members."""
+
+    plural = "schedulingpolicysnapshots"
+    namespaced = True
+    status_subresource = False
+    columns = (
+        Column(name="Policy", json_path=".spec.policy.name"),
+        Column(name="Generation", json_path=".spec.generation", type="integer"),
+        AGE,
+    )
+
+    kind: str = "SchedulingPolicySnapshot"
+    spec: SnapshotSpec
+
+
+class ClusterSchedulingPolicySnapshot(SchedulingPolicySnapshot):
+    """One version of the way in which a cluster-wide policy chooses members."""
+
+    plural = "clusterschedulingpolicysnapshots"
+    namespaced = False
+
+    kind: str = "ClusterSchedulingPolicySnapshot"
+
+
+def new_binding(source: Ref, bundled: bool) -> ResourceBinding:
+    model = ResourceBinding if source.namespace else ClusterResourceBinding
+    # Two API groups can have a kind of the same name.
+    name = _name(source, "" if bundled or built_in(source.group) else digest(source.group)[:6])
+    return model(
+        metadata=Metadata(name=name, namespace=source.namespace or None), spec=BindingSpec(source=source)
+    )
+
+
+def snapshot_name(policy: Policy) -> str:
+    return _name(policy.ref, digest([policy.ref.group, policy.written])[:8])
+
+
+def snapshot_of(policy: Policy) -> SchedulingPolicySnapshot:
+    ref = policy.ref
+    model = SchedulingPolicySnapshot if ref.namespace else ClusterSchedulingPolicySnapshot
+    owner = {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": policy.uid}
+    return model(
+        metadata=Metadata(
+            name=snapshot_name(policy), namespace=ref.namespace or None, owner_references=(owner,)
+        ),
+        spec=SnapshotSpec(policy=ref, generation=policy.generation, placement=policy.written),
+    )
+
+
+def _name(ref: Ref, suffix: str) -> str:
+    name = f"{ref.kind.lower()}-{ref.name}"
+    if len(name) > 200 or not _PLAIN_NAME.fullmatch(name):
+        name = f"{re.sub('[^a-z0-9]', '-', name.lower())[:200]}-{digest(name)[:8]}"
+    return f"{name}-{suffix}" if suffix else name

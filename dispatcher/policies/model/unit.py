@@ -1,0 +1,167 @@
+"""What is placed as one, what is known of each member, and what each member gets."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dispatcher.api import names
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.podrules import PodRules
+from dispatcher.planning.nodefit.fit import replicas_that_fit
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.policies.apply.waves import gated
+from dispatcher.policies.model.binding import Note, Target
+from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.objects import (
+    DEFINITION,
+    NAMESPACE,
+    Ref,
+    annotations_of,
+    built_in,
+    digest,
+    labels_of,
+    pod_templates,
+    replicas_of,
+)
+from dispatcher.policies.model.spec import OverrideError, PlacementSpec, Policy
+from dispatcher.policies.overrides.copies import problem_with, valid_templates, without_hub_marks
+from jobkinds.gang import Json
+from jobkinds.limits import MAX_PODS
+
+SOURCE = f"{names.GROUP}/source"
+"""A label on every copy: the UID of the hub's object."""
+REVISION = f"{names.GROUP}/revision"
+ADOPTED = f"{names.GROUP}/adopted"
+
+_PLENTY = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What came of a member's latest order."""
+
+    failures: tuple[Note, ...] = ()
+    unavailable: tuple[Note, ...] = ()
+    drift: tuple[Note, ...] = ()
+    untracked: bool = False
+    """Some object can't say whether it is available."""
+    lingering: frozenset[Ref] = frozenset()
+    """To be removed, and still there."""
+    live: Json | None = None
+    """The member's copy of the object that is placed by itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A member, as it stands with one unit."""
+
+    cluster: Cluster
+    lacks: Obstacle | None = None
+    silent_since: float | None = None
+    """Set only when its silence may move things."""
+    draining: bool = False
+    report: Report | None = None
+    unbound: dict[str, float | None] = field(default_factory=dict)
+    """The unit's pods that have no node, and since when the scheduler has refused each."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rendering:
+    objects: dict[Ref, Json] = field(default_factory=dict)
+    """In the order in which they can be created."""
+    overrides: tuple[Ref, ...] = ()
+    changed: frozenset[Ref] = frozenset()
+    """By those overrides."""
+    error: str | None = None
+    revision: str = ""
+
+
+class Unit:
+    """It remembers its renderings, so make a new one when an object, a policy or a member changes."""
+
+    def __init__(
+        self, book: PolicyBook, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
+    ) -> None:
+        self.book, self.policy = book, policy
+        self.spec: PlacementSpec = policy.placement
+        self.objects = {Ref.of(each): each for each in objects}
+        self.dependencies = {Ref.of(each): each for each in dependencies or ()}
+        self.main = None if self.spec.bundled else objects[0]
+        self.source = Ref.of(self.main) if self.main else policy.ref
+        self.replicas = replicas_of(self.main) if self.main else None
+        self._renderings: dict[object, Rendering] = {}
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it can't be placed at all, so that its copies stay as they are."""
+        problems = map(problem_with, (*self.objects.values(), *self.dependencies.values()))
+        return self.policy.defect or next(filter(None, problems), None)
+
+    @property
+    def indivisible(self) -> bool:
+        """It runs pods, once, in a way that we can't scale: a bare Pod, or some operator's job."""
+        once = self.source.kind == "Pod" or not built_in(self.source.group)
+        return self.replicas is None and once and any(pod_templates(self.main))
+
+    def room(self, cluster: Cluster) -> int:
+        """How many more of its pods fit there, after that member's overrides."""
+        copy = self.render(cluster, Target(cluster=cluster.name, replicas=self.replicas)).objects.get(
+            self.source
+        )
+        if copy is None:
+            return 0
+        templates = valid_templates(copy)
+        sizable = len(templates) == 1 and (self.replicas is not None or self.source.kind == "Pod")
+        if not sizable:
+            return MAX_PODS
+        # Pods that mind one another are fitted one at a time, which is too slow for a whole large member.
+        try:
+            sociable = PodRules.from_template(templates[0], self.source.namespace).about_pods
+        except ValueError:
+            return 0
+        enough = min(max(_PLENTY, self.replicas or 0), MAX_PODS) if sociable else MAX_PODS
+        return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
+
+    def render(self, cluster: Cluster, target: Target) -> Rendering:
+        if self.problem:
+            return Rendering(error=self.problem)
+        key = (cluster.name, target.replicas, tuple(target.labels.items()))
+        if key not in self._renderings:
+            try:
+                self._renderings[key] = self._render(cluster, target)
+            except OverrideError as error:
+                self._renderings[key] = Rendering(error=str(error))
+        return self._renderings[key]
+
+    def _render(self, cluster: Cluster, target: Target) -> Rendering:
+        objects, overrides, changed = {}, set(), set()
+        everything = self.dependencies | self.objects
+        for ref in sorted(everything, key=_creation_order):
+            source = everything[ref]
+            if source is self.main and target.replicas is not None:
+                source = source | {"spec": (source.get("spec") or {}) | {"replicas": target.replicas}}
+            result, used = self.book.override(source, cluster, self.policy.ref)
+            overrides.update(used)
+            changed.update([ref] if used else [])
+            if result is not None:
+                objects[ref] = _as_copy(gated(result, cluster), target.labels if ref == self.source else {})
+        revision = digest([annotations_of(each)[REVISION] for each in objects.values()])
+        return Rendering(objects, tuple(sorted(overrides)), frozenset(changed), revision=revision)
+
+
+def _creation_order(ref: Ref) -> tuple[int, Ref]:
+    if ref.group_kind in (NAMESPACE, DEFINITION):
+        return 0, ref
+    runs_pods = ref.group in ("apps", "batch", "autoscaling") or ref.kind == "Pod" or not built_in(ref.group)
+    return 2 if runs_pods else 1, ref
+
+
+def _as_copy(obj: Json, preserved: dict[str, str]) -> Json:
+    metadata = {key: obj["metadata"][key] for key in ("name", "namespace") if key in obj["metadata"]}
+    metadata["labels"] = without_hub_marks(labels_of(obj) | preserved) | {
+        SOURCE: obj["metadata"].get("uid", "")
+    }
+    metadata["annotations"] = without_hub_marks(annotations_of(obj))
+    copy = obj | {"metadata": metadata}
+    # The source's UID is in the digest, so that a Secret's value can't be guessed from a binding.
+    metadata["annotations"][REVISION] = digest(copy)
+    return copy

@@ -1,0 +1,1 @@
+"""How a member's copy differs from the hub's object."""

@@ -1,0 +1,1 @@
+"""Which members a policy's objects go to, and when they move."""

@@ -1,0 +1,290 @@
+"""One step of a binding: take in what was seen, choose members, and say whose turn it is to change."""
+
+from collections.abc import Iterator, Mapping
+
+from dispatcher.policies.apply.health import counted
+from dispatcher.policies.model.binding import (
+    BindingStatus,
+    Eviction,
+    Note,
+    PassedOver,
+    Progress,
+    ResourceBinding,
+    Setback,
+    State,
+    Target,
+    snapshot_name,
+)
+from dispatcher.policies.model.objects import Ref, dig
+from dispatcher.policies.model.spec import PlacementSpec, Purge
+from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.overrides.state_preservation import preserved_labels
+from dispatcher.policies.placement import failover
+from dispatcher.policies.placement.rollout import turns
+from dispatcher.policies.placement.scheduling import Choice, Scheduler
+from jobkinds.gang import clipped
+
+Sites = Mapping[str, Site]
+
+_MOST_NOTES = 20
+_RETRY_SECONDS = 5
+
+
+def advance(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> ResourceBinding:
+    """For a unit that a policy places."""
+    binding = _observed(binding, sites, unit.spec, now)
+    if unit.problem:
+        return _summed_up(binding.but(spec=binding.spec.but(policy=unit.policy.ref)), unit.problem)
+    status = _rolled(_scheduled(binding.status, unit, sites, now), unit, sites, now)
+    placed = unit.objects.keys() | unit.dependencies.keys()
+    spec = binding.spec.but(
+        policy=unit.policy.ref,
+        resources=tuple(sorted(unit.objects)),
+        dependencies=tuple(sorted(unit.dependencies)),
+        retired=tuple(sorted({*binding.spec.retired, *binding.placed} - placed)),
+        on_policy_deletion=unit.spec.on_policy_deletion,
+        on_source_deletion=unit.spec.on_source_deletion,
+    )
+    return _summed_up(binding.but(spec=spec, status=status))
+
+
+def freeze(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBinding:
+    """For an object that no policy selects any more."""
+    binding = _observed(binding, sites, PlacementSpec(), now)
+    unclaimed = binding.but(spec=binding.spec.but(policy=None))
+    return _summed_up(unclaimed, "no policy selects it, so its copies stay as they are")
+
+
+def dissolve(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBinding:
+    """For a unit whose source is gone. It is over when it has no targets."""
+    binding = _observed(binding, sites, PlacementSpec(), now)
+    written = (each for each in binding.status.targets if each.revision)
+    # One that is already being emptied keeps its progress, which says what is in the way.
+    targets = tuple(
+        each.but(
+            state=State.REMOVING,
+            waiting=None,
+            progress=each.progress if each.state is State.REMOVING else None,
+        )
+        for each in written
+    )
+    return _summed_up(binding.but(status=binding.status.but(targets=targets)))
+
+
+def next_look(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> float | None:
+    """Seconds until time alone, or room that frees up unannounced, may change the decision."""
+
+    def times() -> Iterator[float]:
+        yield from (each.until for each in binding.status.setbacks)
+        for target in binding.status.targets:
+            if target.eviction and target.eviction.until > now:
+                yield target.eviction.until
+            if target.progress and target.progress.settling and unit.spec.rollout:
+                yield (target.bound_at or 0) + unit.spec.rollout.settle_seconds
+            if target.trouble:
+                yield target.trouble.due
+            if (seconds := unit.spec.deschedule_seconds) is not None:
+                yield from (since + seconds for since in sites[target.cluster].unbound.values() if since)
+        # A namespace or a property may come to a member that "every member" has had to leave out.
+        open_ended = unit.spec.bundled and unit.spec.count is None and binding.status.passed_over
+        if binding.status.shortfall or open_ended:
+            yield now
+
+    return min((time - now if time > now else _RETRY_SECONDS for time in times()), default=None)
+
+
+def _observed(binding: ResourceBinding, sites: Sites, spec: PlacementSpec, now: float) -> ResourceBinding:
+    """A member that has left the fleet keeps what it has, and is forgotten."""
+    targets, cleared = [], set(binding.spec.retired)
+    for target in binding.status.targets:
+        if (site := sites.get(target.cluster)) is None:
+            continue
+        report = site.report
+        if report and _emptied(target, site):
+            continue
+        if target.revision:
+            done = report and not target.waiting and target.state is not State.UNSCHEDULED
+            cleared = cleared - report.lingering if report and done else set()
+        targets.append(target.but(progress=_progress(target, site, binding.spec.source, spec, now)))
+    setbacks = tuple(each for each in binding.status.setbacks if each.until > now)
+    return binding.but(
+        spec=binding.spec.but(retired=tuple(each for each in binding.spec.retired if each not in cleared)),
+        status=binding.status.but(targets=tuple(targets), setbacks=setbacks),
+    )
+
+
+def _emptied(target: Target, site: Site) -> bool:
+    assert site.report
+    if target.eviction and target.eviction.purge is Purge.NEVER and target.state is State.UNSCHEDULED:
+        return site.report.live is None
+    return target.state is State.REMOVING and not site.report.lingering
+
+
+def _progress(target: Target, site: Site, source: Ref, spec: PlacementSpec, now: float) -> Progress | None:
+    report = site.report
+    if target.revision is None:
+        return None
+    if site.cluster.unavailable:
+        silent = Note(resource=source, reason="MemberUnavailable", message="the member is not available")
+        applied = target.progress is not None and target.progress.applied
+        return Progress(revision=target.revision, applied=applied, failures=(silent,))
+    if report is None:
+        return target.progress
+    healthy = not (report.failures or report.unavailable)
+    settled_at = (target.bound_at or 0) + (spec.rollout.settle_seconds if spec.rollout else 0)
+    settling = healthy and report.untracked and now < settled_at
+    return Progress(
+        revision=target.revision,
+        applied=not report.failures,
+        available=healthy and not settling,
+        settling=settling,
+        ready_replicas=counted(report.live, "readyReplicas") if report.live and target.replicas else None,
+        failures=(report.failures or report.unavailable)[:_MOST_NOTES],
+        drift=report.drift[:_MOST_NOTES],
+    )
+
+
+def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> BindingStatus:
+    scheduler = Scheduler(unit, status, sites, now)
+    threats = {
+        each.cluster: threat
+        for each in status.targets
+        if each.chosen
+        and (threat := failover.threat_to(each, sites[each.cluster], unit.spec, scheduler.divides, now))
+    }
+    choice, evicted = failover.evict(
+        scheduler, {name: each for name, each in threats.items() if each.trouble.due <= now}
+    )
+    choice, crowded = failover.deschedule(scheduler, choice)
+
+    causes = {name: each.trouble.cause for name, each in evicted.items()} | dict.fromkeys(
+        crowded, failover.UNSCHEDULABLE
+    )
+    setbacks = {each.cluster: each for each in status.setbacks} | {
+        name: Setback(cluster=name, cause=cause, until=round(now) + failover.SETBACK_SECONDS)
+        for name, cause in causes.items()
+        if cause in ("Unhealthy", failover.UNSCHEDULABLE)
+    }
+    troubled = (
+        each.but(trouble=t.trouble if (t := threats.get(each.cluster)) else None) for each in status.targets
+    )
+    status = status.but(
+        targets=tuple(troubled),
+        policy_generation=unit.policy.generation,
+        shortfall=choice.shortfall,
+        passed_over=tuple(
+            PassedOver(
+                cluster=name,
+                reason=each.code,
+                message=clipped("; ".join(filter(None, (each.message, each.remedy)))),
+            )
+            for name, each in sorted(choice.obstacles.items())[:_MOST_NOTES]
+        ),
+        setbacks=tuple(setbacks.values()),
+    )
+    if choice.shares is None:
+        return status
+    return status.but(
+        targets=tuple(
+            sorted(_retargeted(status, choice, evicted, sites, now), key=lambda each: each.cluster)
+        ),
+        policy_snapshot=snapshot_name(unit.policy),
+        group=choice.group,
+        weights_digest=choice.weights_digest,
+    )
+
+
+def _retargeted(
+    status: BindingStatus, choice: Choice, evicted: dict[str, failover.Threat], sites: Sites, now: float
+) -> Iterator[Target]:
+    shares, known = choice.shares or {}, {each.cluster: each for each in status.targets}
+    preserved: dict[str, str] = {}
+    for name, threat in evicted.items():
+        report = sites[name].report
+        preserved |= preserved_labels(threat.failover, dig(report and report.live, "status"))
+    for name, replicas in shares.items():
+        target = known.get(name) or Target(cluster=name, labels=preserved)
+        if not target.chosen:
+            target = target.but(state=State.BOUND, eviction=None, progress=None, labels=preserved)
+        yield target.but(replicas=replicas)
+    for name, target in known.items():
+        if name in shares or target.revision is None:
+            continue
+        if cause := evicted.get(name):
+            until = round(now + cause.failover.grace_seconds, 3)
+            target = target.but(
+                eviction=Eviction(cause=cause.trouble.cause, purge=cause.failover.purge, until=until)
+            )
+        yield target.but(state=State.UNSCHEDULED, trouble=None) if target.chosen else target
+
+
+def _rolled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> BindingStatus:
+    held, waits, latest = unit.book.hold(unit.policy), {}, {}
+    for target in status.targets:
+        name, cluster = target.cluster, sites[target.cluster].cluster
+        if target.state is not State.REMOVING and (held or name in unit.spec.held_on):
+            waits[name] = held or f"{unit.policy.ref} suspends dispatching to it"
+        elif target.chosen and cluster.unavailable:
+            waits[name] = "the member is not available"
+        elif target.chosen:
+            latest[name] = unit.render(cluster, target)
+            if error := latest[name].error:
+                waits[name] = error
+    revisions = {name: each.revision for name, each in latest.items() if name not in waits}
+    waits = turns(status.targets, revisions, unit.spec.rollout, now) | waits
+
+    def stepped(target: Target) -> Target:
+        name = target.cluster
+        failed = name in latest and latest[name].error is not None
+        target = target.but(
+            waiting=None if target.state is State.REMOVING else waits.get(name), override_failed=failed
+        )
+        if target.waiting:
+            return target
+        if target.state is State.UNSCHEDULED:
+            return target.but(state=State.REMOVING, progress=None)
+        if revisions.get(name, target.revision) != target.revision:
+            target = target.but(
+                state=State.BOUND, revision=latest[name].revision, bound_at=round(now, 3), progress=None
+            )
+        return target.but(overrides=latest[name].overrides) if name in latest else target
+
+    return status.but(targets=tuple(map(stepped, status.targets)))
+
+
+def _summed_up(binding: ResourceBinding, headline: str | None = None) -> ResourceBinding:
+    status = binding.status
+    chosen = [each for each in status.targets if each.chosen]
+    shortfall = status.shortfall
+    if shortfall and status.passed_over:
+        shortfall += (
+            " (" + "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3]) + ")"
+        )
+    stories = [f"{each.cluster}: {story}" for each in status.targets if (story := story_of(each))]
+    summed = status.but(
+        clusters=",".join(
+            each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
+        ),
+        available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
+        message=clipped(headline or shortfall or "; ".join(stories[:3]), 4000),
+    )
+    return binding.but(status=summed)
+
+
+def story_of(target: Target) -> str | None:
+    """What keeps a member from being done, if anything does."""
+    progress = target.progress
+    if target.waiting:
+        return target.waiting
+    if progress and progress.failures:
+        first = progress.failures[0]
+        return first.message if first.reason == "MemberUnavailable" else f"{first.resource} {first.message}"
+    if target.state is State.REMOVING:
+        return "its copies are being removed"
+    if progress is None:
+        return "its copies are being applied"
+    return (
+        "waiting out the period for objects that can't say whether they are available"
+        if progress.settling
+        else None
+    )

@@ -1,0 +1,92 @@
+"""What keeps a member from taking a unit, and a selector from selecting, whatever the policy says."""
+
+from collections.abc import Callable, Iterator
+
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.objects import Namespace
+from dispatcher.policies.model.spec import (
+    Finding,
+    PlacementSpec,
+    Policy,
+    Purge,
+    Removal,
+    ResourceSelector,
+    Takeover,
+)
+from dispatcher.policies.model.unit import Unit
+from dispatcher.policies.overrides.copies import JOB_KINDS, distributable
+
+
+def without_rights(member: str) -> Obstacle:
+    remedy = f"run `dispatcher join {member} --distribute` with its kubeconfig"
+    return Obstacle("NoDistributionRights", "it was joined without the rights to distribute", remedy, member)
+
+
+def lacking(unit: Unit, cluster: Cluster, distributes: bool, serves: bool = True) -> Obstacle | None:
+    """`serves` says whether the member knows the kind of an object that is placed by itself."""
+    namespace = unit.source.namespace
+    if not distributes:
+        return without_rights(cluster.name)
+    if unit.spec.needs_namespace and namespace not in cluster.catalog.all(Namespace):
+        remedy = "place the namespace there with a ClusterResourcePlacement"
+        return Obstacle("NoNamespace", f"it has no namespace {namespace}", remedy, cluster.name)
+    if taint_seconds(cluster, unit.spec):
+        return Obstacle("ClusterTaint", "its NoExecute taint is tolerated only for a while", "", cluster.name)
+    if not serves:
+        message = f"it doesn't serve {unit.source.api_version} {unit.source.kind}"
+        return Obstacle("KindNotServed", message, "install or distribute its CRD", cluster.name)
+    return None
+
+
+def taint_seconds(cluster: Cluster, spec: PlacementSpec) -> float | None:
+    """How long the member's NoExecute taints are tolerated. None is for good."""
+    tolerations = list(zip(spec.rules.tolerations, spec.taint_seconds, strict=False))
+    limits: list[float] = []
+    for taint in cluster.taints:
+        lasting = [seconds for toleration, seconds in tolerations if toleration.tolerates(taint)]
+        if taint.effect == "NoExecute" and None not in lasting:
+            limits.append(max(filter(None, lasting), default=0))
+    return min(limits, default=None)
+
+
+def selector_findings(
+    policy: Policy, namespaced: Callable[[ResourceSelector], bool | str | None]
+) -> Iterator[Finding]:
+    """`namespaced` gives the scope of a selector's kind on the hub, if known, or why it can't be read."""
+    if not isinstance(spec := policy.spec, PlacementSpec):
+        return
+    for index, selector in enumerate(policy.selectors or ()):
+        path, kind = f"spec.resourceSelectors[{index}]", selector.kind
+        if selector.group_kind in JOB_KINDS:
+            yield from _beside_the_point(spec, kind)
+        elif not distributable(selector.group_kind):
+            yield Finding(path, f"selects nothing: a {kind} is never distributed")
+        elif isinstance(scope := namespaced(selector), str):
+            yield Finding(path, f"selects nothing: {scope}")
+        elif policy.ref.namespace and scope is False:
+            yield Finding(path, f"selects nothing: a {kind} is cluster-wide, and a {policy.ref.kind} is not")
+        elif scope and selector.namespace == "":
+            yield Finding(path, f"selects nothing: a {kind} is namespaced; select its Namespace instead")
+
+
+def _beside_the_point(spec: PlacementSpec, kind: str) -> Iterator[Finding]:
+    """What a policy can ask for and a job can't have."""
+    lingers = spec.failover is not None and spec.failover.purge is not Purge.DIRECTLY
+    wishes = (
+        (lingers, "failover.application.purgeMode", "is always purged Directly"),
+        (any(each.least > 1 for each in spec.spans), "placement.spreadConstraints", "runs on one member"),
+        (
+            spec.on_source_deletion is Removal.NOTHING,
+            "preserveResourcesOnDeletion",
+            "ends when it is deleted",
+        ),
+        (
+            spec.takeover is Takeover.ALWAYS and not spec.bundled,
+            "conflictResolution",
+            "replaces nobody's job",
+        ),
+    )
+    for wished, field, why in wishes:
+        if wished:
+            yield Finding(f"spec.{field}", f"has no effect on a {kind}, which {why}")

@@ -1,0 +1,68 @@
+"""Which members may change now: be written to for the first time, be updated, or be emptied."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from dispatcher.policies.model.binding import State, Target
+from dispatcher.policies.model.spec import Purge, Rollout
+
+
+def turns(
+    targets: Sequence[Target], latest: Mapping[str, str], rollout: Rollout | None, now: float
+) -> dict[str, str]:
+    """Why each member that lacks its `latest` revision, or is no longer chosen, must wait."""
+    behind = [each.cluster for each in targets if latest.get(each.cluster, each.revision) != each.revision]
+    waits = _evictions(targets, behind, now)
+    return _rolling(targets, latest, behind, rollout) | waits if rollout else waits
+
+
+def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -> dict[str, str]:
+    waits: dict[str, str] = {}
+    succeeded = not behind and all(each.available for each in targets if each.chosen)
+    for target in targets:
+        match target.eviction:
+            case None:
+                pass
+            case eviction if eviction.purge is Purge.DIRECTLY:
+                waits |= dict.fromkeys(behind, f"the copy on {target.cluster} must be gone first")
+            case eviction if eviction.purge is Purge.NEVER:
+                waits[target.cluster] = "its copy stays until somebody deletes it"
+            case eviction if not succeeded and now < eviction.until:
+                waits[target.cluster] = "its copy stays until the others are available"
+    return waits
+
+
+def _rolling(
+    targets: Sequence[Target], latest: Collection[str], behind: Collection[str], rollout: Rollout
+) -> dict[str, str]:
+    wanted = sum(each.chosen for each in targets)
+    present = [each for each in targets if each.state is not State.SCHEDULED]
+    serving = [each for each in present if each.available and each.state is not State.REMOVING]
+    may_lose = len(serving) - (wanted - _count(rollout.max_unavailable, wanted))
+    may_add = wanted + _count(rollout.max_surge, wanted) - len(present)
+    awaited = [each.cluster for each in targets if each.chosen and not each.available]
+    halted = f"maxUnavailable allows no more until {', '.join(awaited[:5]) or 'another member'} is available"
+    # While the latest revision is failing elsewhere, a bad moment is no reason to send it to a member.
+    in_doubt = may_lose < 0 and any(name in latest and name not in behind for name in awaited)
+
+    waits = {}
+    leaving = [each for each in targets if each.state is State.UNSCHEDULED]
+    for target in (*leaving, *(each for each in targets if each.cluster in behind)):
+        if target.state is State.SCHEDULED:
+            may_add -= 1
+            if may_add < 0:
+                waits[target.cluster] = "maxSurge allows no more until an old member is emptied"
+        elif not _failing(target) or (in_doubt and target.chosen):
+            may_lose -= target.available
+            if may_lose < 0:
+                waits[target.cluster] = halted
+    return waits
+
+
+def _failing(target: Target) -> bool:
+    """It serves nobody, so nothing is lost by changing it. That lets a fix reach a halted rollout."""
+    return target.progress is not None and not (target.progress.available or target.progress.settling)
+
+
+def _count(amount: int | str, members: int) -> int:
+    """A percentage rounds up."""
+    return amount if isinstance(amount, int) else -(-members * int(amount.removesuffix("%")) // 100)

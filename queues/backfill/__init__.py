@@ -1,0 +1,1 @@
+"""Keeps room for a blocked job, and lets others pass only if they won't delay it."""

@@ -1,0 +1,192 @@
+"""The tree of queues: its shape, what is wrong with it, and the sums over it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from jobkinds.quantity import format_quantity
+from jobkinds.resources import CPU, MEMORY, PODS, Resources
+from queues.model import Obstacle
+from queues.quota.spec import Flavor, QueueSpec
+
+JOBS = "running jobs"
+"""Each job is charged one, which makes the cap on running jobs a limit like any other."""
+
+USUAL_NODE = 8
+"""Accelerators."""
+SEVERAL_NODES = 3
+
+_ON_EVERY_NODE = frozenset({CPU, MEMORY, PODS, JOBS, "ephemeral-storage"})
+
+
+def devices(amounts: Iterable[str]) -> frozenset[str]:
+    return frozenset(
+        name for name in amounts if name not in _ON_EVERY_NODE and not name.startswith("hugepages-")
+    )
+
+
+def size_of(amounts: Resources) -> int:
+    """0 for a job with no devices; 1, 2 and 3 for part of a usual node, a whole one, and several."""
+    most = max((amounts[name] for name in devices(amounts)), default=0)
+    return (most > 0) + (most >= USUAL_NODE) + (most > USUAL_NODE)
+
+
+def dominant_share(amounts: Mapping[str, int], capacity: Resources) -> float:
+    return max((amount / capacity[name] for name, amount in amounts.items() if name in capacity), default=0.0)
+
+
+@dataclass(eq=False, slots=True)
+class Queue:
+    spec: QueueSpec
+    path: tuple[Queue, ...] = field(default=(), repr=False)
+    """Itself, then its ancestors."""
+    children: list[Queue] = field(default_factory=list, repr=False)
+    guaranteed: dict[str, int] = field(default_factory=dict)
+    limit: dict[str, int] = field(default_factory=dict)
+    flavors: dict[str, Flavor] = field(default_factory=dict)
+    usage: Counter[str] = field(default_factory=Counter)
+    """Its own jobs' and its descendants'."""
+    problem: Obstacle | None = None
+    usable: bool = True
+    """False when its limits can't be known. Then it starts no job, and none of its jobs is stopped."""
+    _share: tuple[Resources, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def limited_flavors(self) -> list[Flavor]:
+        return [f for f in self.flavors.values() if any(f.name in level.limit for level in self.path)]
+
+    def add(self, charge: Resources, sign: int = 1) -> None:
+        for queue in self.path:
+            queue._share = None
+            for name, amount in charge.items():
+                queue.usage[name] += sign * amount
+
+    def covers(self, charge: Resources, *, counted: bool = False) -> bool:
+        """Whether a job is within the guarantee; `counted` if the usage includes it already.
+
+        A guarantee of GPUs covers the CPUs that go with them, but one of CPUs covers no GPUs.
+        """
+        stated = [name for name in self.guaranteed if name in charge]
+        if not stated or (devices(charge) and not devices(stated)):
+            return False
+        return all(
+            self.usage[name] + (0 if counted else charge[name]) <= self.guaranteed[name] for name in stated
+        )
+
+    def borrowed(self) -> dict[str, int]:
+        over = {name: used - self.guaranteed.get(name, 0) for name, used in self.usage.items()}
+        for flavor in self.flavors.values():
+            if flavor.resource not in self.guaranteed and flavor.name in self.guaranteed:
+                own = min(self.usage[flavor.name], self.guaranteed[flavor.name])
+                over[flavor.resource] = over.get(flavor.resource, 0) - own
+        # As in `covers`, what goes with guaranteed devices isn't borrowed unless it is stated too.
+        implied = _ON_EVERY_NODE - self.guaranteed.keys() if devices(self.guaranteed) else {JOBS}
+        return {name: amount for name, amount in over.items() if amount > 0 and name not in implied}
+
+    def share(self, capacity: Resources) -> float:
+        """The largest fraction that it borrows of any resource, over its weight."""
+        if self._share is None or self._share[0] is not capacity:
+            self._share = capacity, dominant_share(self.borrowed(), capacity) / self.spec.weight
+        return self._share[1]
+
+    def show(self, name: str, amount: int) -> str:
+        resource = self.flavors[name].resource if name in self.flavors else name
+        return format_quantity(resource, amount)
+
+
+def branches(one: Queue, other: Queue) -> tuple[list[Queue], list[Queue]]:
+    """Each one's path up to where the two meet."""
+    return [q for q in one.path if q not in other.path], [q for q in other.path if q not in one.path]
+
+
+def missing_queue(name: str) -> Queue:
+    """Stands in for a queue that jobs name but that doesn't exist."""
+    problem = Obstacle(
+        "UnknownQueue",
+        f"there is no queue {name!r}",
+        "create that FleetQueue, or name another in the fleet-dispatcher.dev/queue label",
+        permanent=True,
+    )
+    queue = Queue(QueueSpec(name), problem=problem, usable=False)
+    queue.path = (queue,)
+    return queue
+
+
+def build_tree(specs: Mapping[str, QueueSpec]) -> dict[str, Queue]:
+    queues = {name: Queue(spec) for name, spec in specs.items()}
+    for queue in queues.values():
+        _link(queue, queues)
+    for queue in sorted(queues.values(), key=lambda queue: -len(queue.path)):
+        _settle(queue)
+    return queues
+
+
+def _link(queue: Queue, queues: Mapping[str, Queue]) -> None:
+    path = [queue]
+    while not (problem := _broken_link(path, queues)) and (parent := path[-1].spec.parent):
+        path.append(queues[parent])
+    queue.problem, queue.usable = problem, problem is None
+    queue.path = (queue,) if problem else tuple(path)
+    if len(queue.path) > 1:
+        queue.path[1].children.append(queue)
+
+
+def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Obstacle | None:
+    top = path[-1].spec
+    if top.fault:
+        return Obstacle("InvalidQueue", f"queue {top.name}: {top.fault}", "correct it", permanent=True)
+    if not top.parent:
+        return None
+    if top.parent not in queues:
+        message = f"queue {top.name} has the parent {top.parent!r}, which doesn't exist"
+        return Obstacle("MissingParent", message, "create it, or change spec.parent", permanent=True)
+    if queues[top.parent] in path:
+        chain = " -> ".join([*(queue.name for queue in path), top.parent])
+        message = f"the queues' parents form a cycle: {chain}"
+        return Obstacle("Cycle", message, "change spec.parent on one of them", permanent=True)
+    return None
+
+
+def _settle(queue: Queue) -> None:
+    """Work out its flavors, limits and guarantees, given its children's."""
+    spec = queue.spec
+    # An ancestor's flavor wins, so that no queue can dodge a limit by redefining its name.
+    queue.flavors = {flavor.name: flavor for above in queue.path for flavor in above.spec.flavors}
+    queue.limit = dict(spec.limit) | ({} if spec.max_running is None else {JOBS: spec.max_running})
+    promised = sum((Counter(child.guaranteed) for child in queue.children), Counter[str]())
+    queue.guaranteed = {**promised, **spec.guaranteed}
+    queue.problem = queue.problem or _overpromise(queue, promised) or _unknown_name(queue)
+
+
+def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
+    for name, amount in queue.guaranteed.items():
+        if promised.get(name, 0) > amount:
+            message = (
+                f"the children of {queue.name} are guaranteed {queue.show(name, promised[name])} {name}, "
+                f"more than its own {queue.show(name, amount)}"
+            )
+            return Obstacle("Overcommitted", message, "lower theirs, or raise its spec.guaranteed")
+        if amount > queue.limit.get(name, amount):
+            who = f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
+            message = (
+                f"{who} guaranteed {queue.show(name, amount)} {name}, "
+                f"more than its limit of {queue.show(name, queue.limit[name])}"
+            )
+            return Obstacle("Overcommitted", message, "lower the guarantee, or raise spec.limit")
+    return None
+
+
+def _unknown_name(queue: Queue) -> Obstacle | None:
+    """A limit on `gpu` would limit nothing, since no pod asks for that."""
+    for name in sorted(devices([*queue.spec.limit, *queue.spec.guaranteed])):
+        if "/" not in name and name not in queue.flavors:
+            message = f"{name!r} in queue {queue.name} is neither a resource nor a flavor"
+            remedy = "use the resource's full name, such as nvidia.com/gpu, or declare it in spec.flavors"
+            return Obstacle("UnknownResource", message, remedy)
+    return None

@@ -1,0 +1,167 @@
+import pytest
+
+from dispatcher.api import names
+from dispatcher.api.base import timestamp
+from dispatcher.api.settings import Settings, Signal
+from dispatcher.lifecycle.observe.pods import OwnPod
+from dispatcher.lifecycle.observe.signals import Signals, pod_loss
+
+SIGNALS = Signals(Settings())
+
+
+def tainted(key, value=None, ready="True"):
+    return {
+        "spec": {"taints": [{"key": key, "value": value}]},
+        "status": {"conditions": [condition("Ready", ready)]},
+    }
+
+
+def condition(kind, status="True", **fields):
+    return {"type": kind, "status": status, **fields}
+
+
+def having(*conditions, **status):
+    return {"status": {"conditions": list(conditions), **status}}
+
+
+def cause(sign):
+    return sign and sign.cause
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (tainted("aws-node-termination-handler/spot-itn"), "SpotReclaim"),
+        (tainted("aws-node-termination-handler/asg-lifecycle-termination"), "NodeRemoval"),
+        (tainted("aws-node-termination-handler/scheduled-maintenance"), "NodeMaintenance"),
+        (tainted("aws-node-termination-handler/rebalance-recommendation"), None),
+        (tainted("karpenter.sh/disrupted"), "NodeRemoval"),
+        (tainted("karpenter.sh/disruption", "disrupting"), "NodeRemoval"),
+        (tainted("cloud.google.com/impending-node-termination"), "SpotReclaim"),
+        (tainted("cloud.google.com/gke-spot", "true"), None),
+        (tainted("remediator.kubernetes.azure.com/unschedulable"), "NodeMaintenance"),
+        (tainted("kubernetes.azure.com/scalesetpriority", "spot"), None),
+        (having(condition("PreemptionScheduled", message="Preempt Scheduled: soon")), "SpotReclaim"),
+        (having(condition("PreemptionScheduled", message="Preempt Started")), "SpotReclaim"),
+        (having(condition("PreemptionScheduled", message="SpotRebalanceRecommendation Advisory")), None),
+        (having(condition("VMEventScheduled", message="Redeploy Scheduled")), "NodeMaintenance"),
+        (having(condition("VMEventScheduled", message="Freeze Scheduled")), None),
+        (having(condition("InstanceExpired")), "SpotReclaim"),
+        (having(condition("InstanceExpired", "False")), None),
+        (tainted("ToBeDeletedByClusterAutoscaler"), "NodeRemoval"),
+        (tainted("DeletionCandidateOfClusterAutoscaler"), None),
+        (tainted("node.kubernetes.io/unschedulable"), None),
+    ],
+)
+def test_warnings_about_nodes(node, expected):
+    assert cause(SIGNALS.node_health(node).warning) == expected
+
+
+@pytest.mark.parametrize(
+    ("node", "down", "lost"),
+    [
+        (having(condition("Ready")), False, False),
+        (having(condition("Ready", "False")), True, False),
+        (having(condition("Ready", "Unknown")), True, True),
+        (tainted("node.kubernetes.io/out-of-service"), True, True),
+        (tainted("node.kubernetes.io/unreachable", ready="False"), True, True),
+        # The taint outlives the outage by a moment.
+        (tainted("node.kubernetes.io/unreachable"), False, False),
+    ],
+)
+def test_nodes_that_are_down(node, down, lost):
+    health = SIGNALS.node_health(node)
+    assert (health.down is not None, health.lost) == (down, lost)
+
+
+@pytest.mark.parametrize(
+    ("about", "reason", "expected"),
+    [
+        ("Node", "SpotInterruption", "SpotReclaim"),
+        ("Node", "SQSTermination", "SpotReclaim"),
+        ("Node", "SpotInterrupted", "SpotReclaim"),
+        ("Node", "SpotRebalanceRecommendation", None),
+        ("NodeClaim", "SpotInterrupted", None),
+        ("Pod", "SpotToBeReleased", "SpotReclaim"),
+    ],
+)
+def test_warnings_in_events(about, reason, expected):
+    assert cause(SIGNALS.event_warning({"involvedObject": {"kind": about}, "reason": reason})) == expected
+
+
+def test_a_pod_can_carry_its_own_warning():
+    assert cause(SIGNALS.pod_warning(having(condition("ContainerInstanceExpired")))) == "SpotReclaim"
+
+
+@pytest.mark.parametrize(
+    ("pod", "expected"),
+    [
+        (having(condition("DisruptionTarget", reason="PreemptionByScheduler")), "Preempted"),
+        (having(condition("DisruptionTarget", reason="EvictionByEvictionAPI")), "Evicted"),
+        (having(condition("DisruptionTarget", reason="TerminationByKubelet")), "Evicted"),
+        (having(condition("DisruptionTarget", reason="DeletionByTaintManager")), "NodeLost"),
+        (having(condition("DisruptionTarget", reason="DeletionByPodGC")), "NodeLost"),
+        (having(condition("DisruptionTarget", reason="SomethingNew")), "Evicted"),
+        (having(condition("DisruptionTarget", "False")), None),
+        (
+            having(phase="Failed", reason="Evicted", message="The node was low on resource: memory."),
+            "Evicted",
+        ),
+        (
+            having(phase="Failed", reason="Evicted", message="Pod ephemeral local storage usage exceeds the"),
+            None,
+        ),
+        (having(phase="Failed", reason="Evicted", message='Usage of EmptyDir volume "x" exceeds'), None),
+        (having(phase="Failed", reason="Terminated"), "NodeShutdown"),
+        (having(phase="Failed", reason="NodeShutdown"), "NodeShutdown"),
+        (having(phase="Failed", reason="BidFailed"), "SpotReclaim"),
+        (having(phase="Failed", reason="OutOfnvidia.com/gpu"), "NodeRejected"),
+        (having(phase="Failed", reason="DeadlineExceeded"), None),
+        (having(phase="Failed"), None),
+    ],
+)
+def test_pods_that_were_taken_away(pod, expected):
+    assert cause(pod_loss(pod)) == expected
+
+
+def test_an_admin_can_add_signals_and_ignore_built_in_ones():
+    own = Signal(source="NodeCondition", key="GpuFault", prefixes=["Xid 79"], cause="BrokenGpu")
+    signals = Signals(Settings(signals=[own], ignored_signals=["karpenter.sh/disrupted", "SQSTermination"]))
+
+    assert cause(signals.node_health(having(condition("GpuFault", message="Xid 79"))).warning) == "BrokenGpu"
+    assert signals.node_health(having(condition("GpuFault", message="Xid 13"))).warning is None
+    assert signals.node_health(tainted("karpenter.sh/disrupted")).warning is None
+    assert "SQSTermination" not in signals.event_reasons
+
+
+def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, grace=0):
+    """The times are seconds of one minute."""
+    state = {"terminated": {"exitCode": 0, "finishedAt": timestamp(finished)}} if phase != "Running" else {}
+    statuses = [{"name": "main", "state": state}]
+    pod = having(condition("DisruptionTarget", reason=reason), phase=phase, containerStatuses=statuses)
+    meta = {"name": "a", "namespace": "n", "uid": "1", "creationTimestamp": timestamp(0)}
+    meta["labels"] = {names.OWNER: "job", names.PLACEMENT: "1"}
+    if deleted:
+        meta |= {"deletionTimestamp": timestamp(deleted + grace), "deletionGracePeriodSeconds": grace}
+    return pod | {"metadata": meta, "spec": {"containers": []}}
+
+
+@pytest.mark.parametrize(
+    ("sightings", "finished"),
+    [
+        ([evicted("Succeeded")], True),
+        ([evicted("Succeeded", deleted=11)], True),
+        ([evicted("Running"), evicted("Succeeded"), evicted("Succeeded", deleted=10)], True),
+        ([evicted("Succeeded", deleted=10)], False),
+        ([evicted("Succeeded", deleted=9, grace=30)], False),
+        ([evicted("Succeeded", "TerminationByKubelet")], False),
+        # Its node's clock is behind.
+        ([evicted("Running", deleted=20, grace=30), evicted("Succeeded", deleted=20, grace=30)], False),
+        ([evicted("Failed", deleted=11)], False),
+    ],
+)
+def test_an_evicted_pod_has_finished_only_if_it_succeeded_before_it_was_told_to_stop(sightings, finished):
+    pod = None
+    for each in sightings:
+        pod = OwnPod.from_manifest(each, SIGNALS).following(pod, 0)
+    assert pod.ended_by_itself is finished

@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+from dispatcher.api.dispatch import DispatchStatus
+from dispatcher.cycle import Scheduler
+from dispatcher.lifecycle.accounting import Payer, holdings_of
+from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.grants import Consent
+from dispatcher.lifecycle.observe.pods import Stage
+from dispatcher.lifecycle.reservation.handover import hand_over
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.records import Node
+from jobkinds.resources import Resources
+from queues import Flavor, QueueSpec
+from tests.dispatcher.lifecycle.test_accounting import ALL, ELASTIC, placed, pod, site
+
+
+class Job:
+    """On a member whose node a is of the flavor `rare`."""
+
+    def __init__(self, placement, **limit):
+        east = Cluster("east")
+        for name in "abcd":
+            east.set_node(
+                Node(name, {"model": "rare" if name == "a" else "common"}, Resources({"gpu": 8, "pods": 9}))
+            )
+        self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), Consent()
+        self.scheduler.set_queues(
+            [QueueSpec("", limit=limit, flavors=(Flavor("rare", "gpu", {"model": "rare"}),))]
+        )
+
+    def releases(self, *pods):
+        self.consent.keep_only(list(pods))
+        seen, status = site(*pods), DispatchStatus(placement=self.placement)
+        [holding] = holdings_of(Payer("job", "ns"), status, {"east": seen}, self.consent.grants, Clock(0))
+        self.scheduler.hold(holding)
+        return self.consent.filter(
+            self.scheduler, "job", self.placement, seen, hand_over(self.placement, seen)
+        )
+
+    @property
+    def used(self):
+        return self.scheduler.report()[""].usage["gpu"]
+
+
+def gated(count, gpus=1):
+    return [replace(pod(None, Stage.GATED, gpus), uid=f"new-{n}", name=f"new-{n}") for n in range(count)]
+
+
+def test_a_pod_stays_charged_from_its_grant_until_it_shows_and_is_not_charged_twice():
+    job = Job(placed(ELASTIC), gpu=5)
+    for _ in range(2):
+        assert [each.pod.name for each in job.releases(*ALL, *gated(3))] == ["new-0", "new-1"]
+        assert (job.used, len(job.consent.bookings)) == (5, 2)
+    assert job.consent.held_back == "for gpu within the limit of queue "
+
+    job.releases(*ALL, replace(gated(1)[0], stage=Stage.BOUND, node="d"))
+
+    assert (job.used, job.consent.bookings, job.consent.held_back) == (4, {}, "")
+
+
+def test_at_the_limit_a_replacement_waits_until_the_pod_that_it_replaces_has_gone():
+    job = Job(placed(), gpu=3)
+    assert not job.releases(pod("a", grace_ends=9), *ALL[1:], *gated(1))
+    assert job.releases(*ALL[1:], *gated(1))
+    assert job.used == 3
+
+
+def test_a_replacement_that_is_larger_needs_quota_for_the_difference():
+    assert not Job(placed(), gpu=3).releases(*ALL[1:], *gated(1, gpus=2))
+    assert Job(placed(), gpu=4).releases(*ALL[1:], *gated(1, gpus=2))
+
+
+def test_under_check_each_pod_keeps_off_the_limited_flavors_that_its_planned_node_is_not():
+    job = Job(placed(mode="Check", gated=True, running_at=None), rare=1)
+    off = ({"model": "rare"},)
+    assert [(each.near, each.avoid) for each in job.releases(*gated(3))] == [
+        ("a", ()),
+        ("b", off),
+        ("c", off),
+    ]

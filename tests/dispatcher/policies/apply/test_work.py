@@ -1,0 +1,113 @@
+from copy import deepcopy
+
+import pytest
+
+from dispatcher.api import names
+from dispatcher.policies.apply.work import Action, Order, judge, may_remove, order_for, stamped
+from dispatcher.policies.dialects import compile_policy
+from dispatcher.policies.model.binding import BindingSpec, State, Target, new_binding
+from dispatcher.policies.model.objects import Ref
+from dispatcher.policies.model.unit import Unit
+from tests.dispatcher.policies.builders import claim, config_map, deployment, placement, propagation
+from tests.dispatcher.policies.world import book_of, member
+
+SETTINGS, DATA, WEB = map(Ref.of, (config_map(), claim(), deployment()))
+
+
+def copy_of(obj):
+    unit = Unit(book_of(), compile_policy(propagation(obj)), [obj])
+    return unit.render(member("a", 0), Target(cluster="a")).objects[unit.source]
+
+
+def theirs(obj, **metadata):
+    return deepcopy(obj) | {"metadata": obj["metadata"] | {"resourceVersion": "5", **metadata}}
+
+
+def ours(obj, **changes):
+    return stamped(copy_of(obj), None, "hub") | changes
+
+
+def applying(**strategy):
+    return placement(config_map(), strategy={"applyStrategy": strategy})
+
+
+@pytest.mark.parametrize(
+    ("policy", "live", "expected"),
+    [
+        (propagation(config_map()), None, "write"),
+        (propagation(config_map()), ours(config_map()), None),
+        (propagation(config_map()), ours(config_map(), data={"mode": "drifted"}), "write"),
+        (propagation(config_map()), ours(config_map(mode="fast", dropped="1")), "write"),
+        (propagation(config_map()), theirs(config_map()), "NotTakenOver"),
+        (propagation(config_map(), conflictResolution="Overwrite"), theirs(config_map(mode="own")), "write"),
+        (applying(), theirs(config_map(labels={names.HUB: "another"})), "NotTakenOver"),
+        (applying(), theirs(config_map(), ownerReferences=[{"kind": "Operator"}]), "NotTakenOver"),
+        (
+            applying(allowCoOwnership=True),
+            theirs(config_map(), ownerReferences=[{"kind": "Operator"}]),
+            "write",
+        ),
+        (applying(whenToTakeOver="IfNoDiff"), theirs(config_map()), "write"),
+        (applying(whenToTakeOver="IfNoDiff"), theirs(config_map(mode="own")), "NotTakenOver"),
+        (applying(whenToApply="IfNotDrifted"), ours(config_map(), data={"mode": "drifted"}), "Drifted"),
+        (applying(whenToApply="IfNotDrifted"), ours(config_map(mode="older")), "write"),
+        (applying(type="ReportDiff"), None, "Missing"),
+        (applying(type="ReportDiff"), theirs(config_map(mode="own")), "Drifted"),
+    ],
+)
+def test_what_is_done_about_an_object(policy, live, expected):
+    verdict = judge(Order(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
+    note = verdict.failure or verdict.drift
+    assert ("write" if verdict.action is Action.WRITE else note and note.reason) == expected
+
+
+def test_a_dependency_yields_to_the_members_own_and_a_rivals_object_is_shared_only_if_it_is_the_same():
+    spec, copy = compile_policy(propagation(deployment())).placement, copy_of(config_map())
+    needed = judge(
+        Order(None, spec, dependencies=frozenset([SETTINGS])), copy, theirs(config_map(mode="own")), "hub"
+    )
+    assert (needed.action, needed.failure) == (Action.LEAVE, None)
+    assert judge(Order(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
+    assert (
+        judge(Order(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
+        == "Conflict"
+    )
+
+
+def deleting(policy):
+    return placement(config_map(), strategy={"deleteStrategy": {"propagationPolicy": policy}})
+
+
+@pytest.mark.parametrize(
+    ("policy", "gone", "expected"),
+    [
+        (propagation(deployment()), [], {WEB, SETTINGS}),
+        (propagation(deployment()), [WEB], {WEB, SETTINGS}),
+        (propagation(deployment()), [WEB, DATA], {WEB, SETTINGS, DATA}),
+        (propagation(deployment(), preserveResourcesOnDeletion=True), [WEB], set()),
+        (deleting(None), ["policy"], {WEB, SETTINGS}),
+        (deleting("Delete"), ["policy"], {WEB, SETTINGS, DATA}),
+        (deleting("Abandon"), ["policy"], set()),
+        (deleting("Abandon"), [], {WEB, SETTINGS}),
+    ],
+)
+def test_data_goes_only_when_somebody_asks(policy, gone, expected):
+    spec, ref = compile_policy(policy).placement, Ref.of(policy)
+    source, gone = ref if spec.bundled else WEB, [ref if each == "policy" else each for each in gone]
+    removals = {"on_policy_deletion": spec.on_policy_deletion, "on_source_deletion": spec.on_source_deletion}
+    binding = new_binding(source, spec.bundled).but(
+        spec=BindingSpec(source=source, policy=ref, resources=(WEB, SETTINGS, DATA), **removals)
+    )
+    order = order_for(
+        binding, Target(cluster="a", state=State.REMOVING), spec, None, lambda each: each not in gone
+    )
+    assert order.removals.keys() == expected
+
+
+def test_only_our_own_is_removed_and_inherited_data_only_on_request():
+    inherited = stamped(copy_of(claim()), theirs(claim()), "hub")
+    assert may_remove(DATA, ours(claim()), "hub", False) and may_remove(DATA, inherited, "hub", True)
+    assert not may_remove(DATA, stamped(copy_of(claim()), inherited, "hub"), "hub", False)
+    assert not may_remove(DATA, theirs(claim()), "hub", True) and not may_remove(
+        DATA, ours(claim()), "another", True
+    )
