@@ -11,7 +11,7 @@ import psutil
 from benchmarks.stage import DEFAULT_TIMES, joined_fleet, writes
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import JOB
 from dispatcher.kube.slim import Metadata
 from dispatcher.sandbox import Member, Node, Sandbox
@@ -39,7 +39,7 @@ class Backlog:
     def __init__(self, fleet: Sandbox, api: Api, controller: ControllerProcess) -> None:
         self._fleet, self._api, self._controller = fleet, api, controller
         self._told = 0
-        self.statuses = Cache(api, DISPATCH, lambda each: each["status"], self._count, slim=_Dispatch)
+        self.statuses = Informer(api, DISPATCH, lambda each: each["status"], self._count, slim=_Dispatch)
 
     async def submit(self, name: str, gpus: int = 8) -> None:
         job = batch(name, pods=1, gpus=gpus)

@@ -13,7 +13,7 @@ from random import Random
 from benchmarks.chaos_jobs import LOCAL, NODE_GPUS, address, insist, nested, submit, witnessed
 from benchmarks.chaos_witness import Witness
 from benchmarks.stage import DEFAULT_TIMES
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import CLUSTER_ROLE, NODE, POD
@@ -49,7 +49,7 @@ class Faults:
         self.outages: list[tuple[float, float]] = []
         self.exits: list[str] = []
         self._fleet, self._controller, self._witness = fleet, controller, witness
-        self._role = f"fleet-dispatcher-hub-{Hub(fleet.kubeconfig(direct=True)).identity()}"
+        self._role = f"fleet-dispatcher-hub-{HubClient(fleet.kubeconfig(direct=True)).identity()}"
         self._busy: set[str] = set()
         self._lock = threading.Lock()
 

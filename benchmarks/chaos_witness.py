@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from dispatcher.api import names
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from tests.jobs import GPU
@@ -53,7 +53,7 @@ class Span:
         return self.pod.version
 
 
-class _PodCache(Cache[Pod]):
+class _PodCache(Informer[Pod]):
     listing = False
 
     async def absorb_page(self, data: bytes) -> str:
@@ -73,7 +73,7 @@ class Witness:
         self._spans: dict[str, Span] = {}
         self._succeeded: dict[tuple[str, int], set[str]] = defaultdict(set)
 
-    def cache(self, member: str, api: Api) -> Cache[Pod]:
+    def cache(self, member: str, api: Api) -> Informer[Pod]:
         cache = _PodCache(
             api,
             POD,

@@ -16,7 +16,7 @@ from benchmarks import scale_trials as trials
 from benchmarks.scale_rig import Rig
 from benchmarks.scale_trials import Figures
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.gc_tuning import Collector
+from dispatcher.controllers.gc_tuning import GcTuner
 
 MS, US, KB, MB = (1e3, "ms"), (1e6, "µs"), (1e-3, "KB"), (1e-6, "MB")
 SECONDS, TIMES, COUNT = (1, "s"), (1, "times"), (1, "")
@@ -59,7 +59,7 @@ async def measure(size: int) -> Figures:
     members = [streams.MemberData(number) for number in range(size)]
     gc.freeze()  # The generator's own objects are no work of the controller's.
     rig = Rig()
-    with Collector() as collector:
+    with GcTuner() as collector:
         figures: Figures = {}
         for trial in (trials.start_up, trials.pod_events, trials.interference, trials.spot_wave):
             figures |= (found := await trial(rig, members))

@@ -14,12 +14,12 @@ from benchmarks.scale_streams import GPU, MemberData, meta
 from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.manager import Controller
-from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.manager import ControllerManager
+from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.lifecycle.observe.pods import _pin
 from jobkinds.gang import Json
@@ -35,7 +35,7 @@ class Unplugged(Api):
 
     def __init__(self) -> None:
         self.server = "nowhere"
-        self.caches: dict[str, Cache] = {}
+        self.caches: dict[str, Informer] = {}
         self.stalled, self.latency = False, 0.0
 
     async def send(self, call: calls.Call, *, exempt: bool = False) -> bytes:
@@ -72,7 +72,7 @@ class Rig:
         self.seconds: Counter[str] = Counter()
         api = Unplugged()
         # Giving up the reservations that never bind is not what we measure.
-        self.controller = Controller(api, streams.HUB, Settings(reserve_seconds=10**6), None)
+        self.controller = ControllerManager(api, streams.HUB, Settings(reserve_seconds=10**6), None)
         self.hub, self.fleet = self.controller.hub, self.controller.fleet
         self.jobs = self.hub.kinds.caches[PYTORCH] = self.hub._job_cache(PYTORCH)
         _connect(api, self.jobs, self.hub.dispatches, self.hub.members, self.hub.queues)
@@ -88,7 +88,7 @@ class Rig:
         yield
         self.seconds[name] += time.process_time() - start
 
-    def fill(self, name: str, cache: Cache, objects: Iterable[Json]) -> None:
+    def fill(self, name: str, cache: Informer, objects: Iterable[Json]) -> None:
         for page in pages(objects):
             with self.timed(name):
                 cache.feed_page(page)
@@ -107,7 +107,7 @@ class Rig:
     def join(self, data: MemberData) -> None:
         """With its nodes, and nothing on them."""
         record: MemberCluster = self.hub.members.items["", data.name]
-        member = self.fleet.members[data.name] = Member(record, self.fleet._wiring)
+        member = self.fleet.members[data.name] = MemberConnection(record, self.fleet._wiring)
         self.fleet.clusters[data.name] = member.cluster
         member.cluster.labels = {names.CLUSTER: data.name}
         view = member.attach(api := Unplugged())
@@ -162,7 +162,7 @@ class Rig:
             self.placed.append(owner)
 
 
-def _connect(api: Unplugged, *caches: Cache) -> None:
+def _connect(api: Unplugged, *caches: Informer) -> None:
     api.caches = {cache.resource.kind: cache for cache in caches}
 
 

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Entry, NodeShare, Phase, PlacedRole, Placement
 from dispatcher.lifecycle.dispatch_object import new_dispatch
-from dispatcher.lifecycle.placements import marks
+from dispatcher.lifecycle.placements import owner_labels
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.plan import GangMode
 from jobkinds import kind_of
@@ -191,7 +191,7 @@ def read(manifest: Json) -> HubJob:
 
 
 def copy_of(source: Json, placement: Placement) -> Json:
-    labels = marks(HUB, source["metadata"]["uid"], placement)
+    labels = owner_labels(HUB, source["metadata"]["uid"], placement)
     return source | {"metadata": source["metadata"] | {"labels": labels, "uid": uid()}}
 
 
@@ -200,7 +200,7 @@ def gang_pods(source: Json, placement: Placement) -> Iterator[Json]:
     for role in placement.roles:
         nodes = (share.node for share in role.nodes for _ in range(share.count))
         for index, name in enumerate(nodes):
-            labels = marks(HUB, about["uid"], placement) | {
+            labels = owner_labels(HUB, about["uid"], placement) | {
                 names.ROLE: role.role,
                 "training.kubeflow.org/job-name": about["name"],
                 "training.kubeflow.org/replica-index": str(index),
@@ -293,7 +293,7 @@ class MemberData:
         assert isinstance(sizing.gang, Gang)
         seats = (name for name in self._free[pool] for _ in range(8 // gpus))
         roles = tuple(
-            PlacedRole.of(podset, podset.requests).but(
+            PlacedRole.of(podset, podset.requests).replace(
                 nodes=tuple(
                     NodeShare(node=name, count=len(list(same)))
                     for name, same in itertools.groupby(itertools.islice(seats, podset.count))
@@ -319,9 +319,9 @@ def dispatch(manifest: Json, placement: Placement | None = None) -> Json:
     )
     if placement:
         member = placement.cluster
-        status = status.but(phase=Phase.RUNNING, reason_code="Running", reason=f"Running on {member}")
-        status = status.but(placement=placement, placements=1, visited=(member,))
-        status = status.but(cluster=member, data_cluster=member)
-    record = new_dispatch(source, 0).but(status=status).to_json()
+        status = status.replace(phase=Phase.RUNNING, reason_code="Running", reason=f"Running on {member}")
+        status = status.replace(placement=placement, placements=1, visited=(member,))
+        status = status.replace(cluster=member, data_cluster=member)
+    record = new_dispatch(source, 0).replace(status=status).to_json()
     record["metadata"] |= {"uid": uid(), "creationTimestamp": THEN}
     return record

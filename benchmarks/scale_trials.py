@@ -16,7 +16,7 @@ from benchmarks.scale_streams import MemberData, event
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
-from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.members.cache import MemberCache
 from jobkinds.gang import Json
 
 Figures = dict[str, float]
@@ -34,7 +34,7 @@ def resident() -> int:
     return psutil.Process().memory_info().rss
 
 
-def view_of(rig: Rig, member: str) -> View:
+def view_of(rig: Rig, member: str) -> MemberCache:
     view = rig.fleet.members[member].view
     assert view
     return view

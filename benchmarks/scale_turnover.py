@@ -17,8 +17,8 @@ from benchmarks.scale_rig import PYTORCH, Rig
 from benchmarks.scale_streams import MemberData, event
 from benchmarks.scale_trials import BATCH, key_of, resident, small_job, start_up, view_of
 from dispatcher.api.dispatch import Phase
-from dispatcher.controllers.gc_tuning import Collector
-from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.gc_tuning import GcTuner
+from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.planning.snapshot import records
 from jobkinds.gang import Json
 
@@ -33,7 +33,7 @@ class _Visit:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._jobs = [small_job(gang_mode="Check") for _ in range(BATCH)]
-        self._on_members: list[tuple[View, Json, list[Json]]] = []
+        self._on_members: list[tuple[MemberCache, Json, list[Json]]] = []
 
     async def run(self) -> None:
         rig = self._rig
@@ -132,7 +132,7 @@ async def measure(jobs: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=20_000, choices=range(BATCH, 10**7, BATCH), metavar="N")
-    with Collector():
+    with GcTuner():
         return int(not uvloop.run(measure(parser.parse_args().jobs)))
 
 

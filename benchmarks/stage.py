@@ -14,9 +14,9 @@ import psutil
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.sandbox import Member, Sandbox
@@ -42,7 +42,7 @@ _PROGRAMS = {
 def joined_fleet(members: Sequence[Member], *, direct: bool, **options: float) -> Iterator[Sandbox]:
     """With the hub installed and no controller yet. `direct` skips the relay that `cut` needs."""
     with TemporaryDirectory() as folder, Sandbox.start(Path(folder) / "fleet", members, **options) as fleet:
-        hub = Hub(fleet.kubeconfig(direct=True), None)
+        hub = HubClient(fleet.kubeconfig(direct=True), None)
         install(hub)
         for name in fleet.members:
             join(hub, name, fleet.kubeconfig(name, direct=direct))
@@ -72,7 +72,7 @@ def cpu_seconds(fleet: Sandbox) -> Counter[str]:
 
 
 @asynccontextmanager
-async def watching(fleet: Sandbox, cache_for: Callable[[str, Api], Cache]) -> AsyncIterator[None]:
+async def watching(fleet: Sandbox, cache_for: Callable[[str, Api], Informer]) -> AsyncIterator[None]:
     """Runs a cache for each member, over a connection that no cut affects."""
     apis = {name: await Api.from_environment(fleet.kubeconfig(name, direct=True)) for name in fleet.members}
     caches = [cache_for(name, api) for name, api in apis.items()]
@@ -127,8 +127,8 @@ class Pods:
             self._changed.set()
             self._changed.clear()
 
-    def _cache(self, member: str, api: Api) -> Cache[Sighting]:
-        return Cache(
+    def _cache(self, member: str, api: Api) -> Informer[Sighting]:
+        return Informer(
             api,
             POD,
             _sighting,

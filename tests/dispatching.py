@@ -11,7 +11,7 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.client.hub import Hub, job_resource
+from dispatcher.client.hub import HubClient, job_resource
 from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
@@ -199,7 +199,7 @@ def _address(job):
 @pytest.fixture(scope="session")
 def installed(fleet):
     """The fleet, with the hub installed and every member joined."""
-    install(hub := Hub(fleet.kubeconfig()))
+    install(hub := HubClient(fleet.kubeconfig()))
     for name in fleet.members:
         join(hub, name, fleet.kubeconfig(name), JoinOptions(copy_roles=True))
     return fleet

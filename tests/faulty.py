@@ -7,17 +7,21 @@ import sys
 from pathlib import Path
 
 from dispatcher.cli import main
-from dispatcher.controllers.members.cache import View
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.kube.informer import Cache
+from dispatcher.controllers.members.cache import MemberCache
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import POD
 
 FAULTS = {
-    "east-probe": (Member, "refuse_if_duplicate", lambda member: member.name == "east"),
-    "east-watch": (Cache, "_watch", lambda cache: (cache._health.cluster, cache.resource) == ("east", POD)),
-    "east-handler": (View, "_witness", lambda view: view.cluster.name == "east"),
-    "hub-probe": (Fleet, "_probe_hub", lambda fleet: bool(fleet.members)),
+    "east-probe": (MemberConnection, "refuse_if_duplicate", lambda member: member.name == "east"),
+    "east-watch": (
+        Informer,
+        "_watch",
+        lambda cache: (cache._health.cluster, cache.resource) == ("east", POD),
+    ),
+    "east-handler": (MemberCache, "_witness", lambda view: view.cluster.name == "east"),
+    "hub-probe": (MemberManager, "_probe_hub", lambda fleet: bool(fleet.members)),
 }
 
 

@@ -51,7 +51,7 @@ class Model(BaseModel):
     def to_json(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
@@ -109,7 +109,7 @@ def with_condition(conditions: tuple[Condition, ...], new: Condition) -> tuple[C
     """Sets a condition, keeping its transition time while its status stands."""
     for old in conditions:
         if (old.type, old.status) == (new.type, new.status):
-            new = new.but(last_transition_time=old.last_transition_time)
+            new = new.replace(last_transition_time=old.last_transition_time)
     return (new, *(other for other in conditions if other.type != new.type))
 
 

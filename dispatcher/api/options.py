@@ -79,7 +79,7 @@ class JobOptions(Model):
                 "correct it or remove it",
             ) from None
         parsed.check_limits(lambda field: f"metadata.annotations[{annotation(field)}]")
-        return self.but(**{field: getattr(parsed, field) for field in given})
+        return self.replace(**{field: getattr(parsed, field) for field in given})
 
     def check_limits(self, path_of: Callable[[str], str]) -> None:
         """Raises InvalidJob. It is no part of the model, since a stored queue must always be readable."""

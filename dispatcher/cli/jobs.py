@@ -29,7 +29,7 @@ def why(session: Session, job: JobName) -> None:
         return
     # A queued job's reason only sums up the obstacles that follow.
     repeats = explanation.phase is Phase.QUEUED and explanation.obstacles
-    say(headline(explanation.but(reason="") if repeats else explanation))
+    say(headline(explanation.replace(reason="") if repeats else explanation))
     if explanation.outlook:
         print_outlook(explanation.outlook)
     else:

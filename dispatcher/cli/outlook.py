@@ -23,7 +23,7 @@ def print_outlook(outlook: Outlook) -> None:
     print_obstacles(outlook.obstacles)
     for fit in outlook.members:
         if fit.obstacle:
-            print_obstacles([fit.obstacle.but(cluster=fit.cluster)])
+            print_obstacles([fit.obstacle.replace(cluster=fit.cluster)])
         else:
             say(f"  {fit.cluster}: {_fits(fit)}")
     if outlook.never:

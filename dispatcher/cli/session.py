@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from dispatcher.cli.text import parse_duration
 from dispatcher.client import ApiError, Client, DispatcherError
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Located, locate
 
 _PANEL = "Hub and output"
@@ -51,8 +51,8 @@ class Session:
         return Client(self.kubeconfig, self.context, self.namespace)
 
     @cached_property
-    def hub(self) -> Hub:
-        return Hub(self.kubeconfig, self.context)
+    def hub(self) -> HubClient:
+        return HubClient(self.kubeconfig, self.context)
 
     @property
     def fleet(self) -> Fleet:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from dispatcher.api.base import Metadata
 from dispatcher.client.errors import ControllerUnavailable, DispatcherError
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
 from dispatcher.query.sealing import OneTimeKey
@@ -24,7 +24,7 @@ _QUERIES = resource_of(Query)
 
 
 def ask(
-    hub: Hub,
+    hub: HubClient,
     shape: type[T],
     question: str,
     arguments: Json | None = None,
@@ -58,7 +58,7 @@ def ask(
     return TypeAdapter(shape).validate_python(reply["answer"])
 
 
-def _sealed_answer(hub: Hub, name: str) -> str:
+def _sealed_answer(hub: HubClient, name: str) -> str:
     """Polls, because the right to watch one Query would be the right to see everybody's."""
     # Only the pauses count: when the hub or this machine is slow, so is the controller.
     waited, pause = 0.0, 0.01

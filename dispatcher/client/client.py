@@ -11,7 +11,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError, JobNotFound, WaitTimeout
-from dispatcher.client.hub import Hub, job_resource, readable, resource_of
+from dispatcher.client.hub import HubClient, job_resource, readable, resource_of
 from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
 from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.sizing import Source, manifests_in, size_jobs
@@ -36,7 +36,7 @@ class Client:
     def __init__(
         self, kubeconfig: str | Path | None = None, context: str | None = None, namespace: str | None = None
     ) -> None:
-        self._hub = Hub(kubeconfig, context)
+        self._hub = HubClient(kubeconfig, context)
         self._chosen_namespace = namespace
         self.namespace: str = namespace or self._hub.api.namespace
 
@@ -130,14 +130,14 @@ class Client:
         if dispatch is None:
             return explanation
         status = dispatch.status
-        explanation = explanation.but(obstacles=status.obstacles)
+        explanation = explanation.replace(obstacles=status.obstacles)
         wants_room = status.phase is Phase.QUEUED or (status.departure and not status.next)
         if not wants_room or status.phase.finished:
             return explanation
         try:
-            return explanation.but(outlook=self._outlook(located.job.namespace, dispatch.name))
+            return explanation.replace(outlook=self._outlook(located.job.namespace, dispatch.name))
         except (DispatcherError, Forbidden) as error:
-            return explanation.but(note=f"this is the last that was recorded: {error}")
+            return explanation.replace(note=f"this is the last that was recorded: {error}")
 
     def history(self, job: str | Job) -> list[Entry]:
         dispatch = self._locate(job).dispatch

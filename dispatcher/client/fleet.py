@@ -10,7 +10,7 @@ from dispatcher.api.member import Contact, MemberCluster, MemberClusterSpec, Sec
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError, WaitTimeout
-from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.hub import HubClient, job_resource, resource_of
 from dispatcher.client.jobs import Job, Located
 from dispatcher.kube.errors import NotFound
 from dispatcher.lifecycle.dispatch_object import kind_of
@@ -20,7 +20,7 @@ from jobkinds.kind import JobKind
 
 
 class Fleet:
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: HubClient) -> None:
         self._hub = hub
 
     def members(self) -> list[MemberCluster]:

@@ -47,7 +47,7 @@ def readable(model: type[T], item: Json) -> T | None:
         return None
 
 
-class Hub:
+class HubClient:
     """Found as kubectl finds a cluster."""
 
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:

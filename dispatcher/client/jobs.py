@@ -8,7 +8,7 @@ from dispatcher.api import names
 from dispatcher.api.base import Model, Time, epoch
 from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.client.errors import DispatcherError, JobNotFound
-from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.hub import HubClient, job_resource, resource_of
 from dispatcher.kube.errors import Forbidden
 from dispatcher.lifecycle.dispatch_object import belongs
 from dispatcher.lifecycle.resolve import HubJob
@@ -116,7 +116,7 @@ def kind_named(word: str) -> JobKind | None:
     )
 
 
-def locate(hub: Hub, job: str | Job, namespace: str) -> Located:
+def locate(hub: HubClient, job: str | Job, namespace: str) -> Located:
     """Finds `NAME` or `KIND/NAME`."""
     if isinstance(job, Job):
         namespace = job.namespace
@@ -138,7 +138,7 @@ def locate(hub: Hub, job: str | Job, namespace: str) -> Located:
     return candidates[0]
 
 
-def _look_up(hub: Hub, kind: JobKind, name: str, namespace: str) -> Located | None:
+def _look_up(hub: HubClient, kind: JobKind, name: str, namespace: str) -> Located | None:
     manifest = None
     with suppress(Forbidden):  # One may have rights to only some of the kinds.
         manifest = hub.api.find(job_resource(kind), name, namespace)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dispatcher.api.base import Model
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import ControllerUnavailable, DispatcherError
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.kube.errors import Unreachable
 from dispatcher.query.answers import LogPage
@@ -27,7 +27,7 @@ class LogLine(Model):
         return self.text
 
 
-def read_log(hub: Hub, job: Job, question: LogQuestion) -> Iterator[LogLine]:
+def read_log(hub: HubClient, job: Job, question: LogQuestion) -> Iterator[LogLine]:
     answered: float | None = None
     while True:
         asked = time.monotonic()
@@ -43,7 +43,7 @@ def read_log(hub: Hub, job: Job, question: LogQuestion) -> Iterator[LogLine]:
         if page.pod and page.cluster and page.attempt:
             for text in page.lines:
                 yield LogLine(text=text, pod=page.pod, cluster=page.cluster, attempt=page.attempt)
-        question = question.but(cursor=page.cursor or question.cursor)
+        question = question.replace(cursor=page.cursor or question.cursor)
         if page.more:
             continue
         if page.finished or not question.follow:

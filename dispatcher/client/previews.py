@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from dispatcher.api.base import Metadata
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.client.sizing import name_of, title_of
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid, NotFound
@@ -19,7 +19,7 @@ from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.manifests import for_submission
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import UNITED, Ref, labels_of
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, distributable, portable
@@ -35,7 +35,7 @@ def preview_offline(manifests: list[Json], namespace: str) -> list[Preview]:
     return preview(*_sorted_out([_addressed(each, namespace, None) for each in manifests]))
 
 
-def preview_live(hub: Hub, manifests: list[Json], namespace: str) -> list[Preview]:
+def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[Preview]:
     reader = _Reader(hub)
     subjects, own = _sorted_out([_addressed(each, namespace, reader.resource_of(each)) for each in manifests])
     policies = [
@@ -50,7 +50,7 @@ def preview_live(hub: Hub, manifests: list[Json], namespace: str) -> list[Previe
     previews = ask(
         hub, list[Preview], "preview", question, namespace=scopes.pop() if len(scopes) == 1 else ""
     )
-    return [each.but(warnings=(*each.warnings, *sorted(reader.gaps))) for each in previews]
+    return [each.replace(warnings=(*each.warnings, *sorted(reader.gaps))) for each in previews]
 
 
 def _addressed(manifest: Json, namespace: str, resource: Resource | None) -> Json:
@@ -90,7 +90,7 @@ def _shareable(obj: Json) -> Json | None:
 
 
 class _Reader:
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: HubClient) -> None:
         self.gaps: set[str] = set()
         """What the preview could not take into account."""
         self._api = hub.api
@@ -112,7 +112,7 @@ class _Reader:
             else [self._api.find(NAMESPACE, n) or {} for n in scopes]
         )
         known = [each for each in (*spaces, *own) if each.get("kind") == "Namespace"]
-        book = PolicyBook(policies, {each["metadata"]["name"]: labels_of(each) for each in known})
+        book = PolicyIndex(policies, {each["metadata"]["name"]: labels_of(each) for each in known})
         found = {
             Ref.of(obj): obj for p in policies for obj in self._candidates(p, book) if book.selects(p, obj)
         }
@@ -133,7 +133,7 @@ class _Reader:
         homes = [for_submission(each) for each in known if each["metadata"]["name"] in used]
         return [*homes, *rivals, *shared.values()]
 
-    def _candidates(self, policy: Policy, book: PolicyBook) -> Iterator[Json]:
+    def _candidates(self, policy: Policy, book: PolicyIndex) -> Iterator[Json]:
         scope = policy.ref.namespace
         if policy.selectors is None:
             yield from self._contents(scope)

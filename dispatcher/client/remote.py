@@ -1,7 +1,7 @@
 """Objects of any kind on the members, as the controller reads them for us."""
 
 from dispatcher.client.asking import ask
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.calls import Call, parse
 from dispatcher.kube.resource import Resource
 from dispatcher.query.answers import Listing
@@ -10,7 +10,7 @@ from dispatcher.query.questions import GetQuestion
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
-def list_on_members(hub: Hub, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
+def list_on_members(hub: HubClient, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
     """It takes the right to list that kind in that namespace on the hub. None means every namespace."""
     resource = _resource_called(hub, kind)
     scope = namespace if namespace and resource.namespaced else ""
@@ -25,7 +25,7 @@ def list_on_members(hub: Hub, kind: str, namespace: str | None, question: GetQue
     )
 
 
-def _resource_called(hub: Hub, word: str) -> Resource:
+def _resource_called(hub: HubClient, word: str) -> Resource:
     """By any name that kubectl takes. A kind that the hub lacks is given as `plural.group`."""
     name, _, wanted_group = word.lower().partition(".")
     for root in ("/api", "/apis"):

@@ -9,7 +9,7 @@ from dispatcher.api import names
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.client.sizing import size_jobs, title_of
 from dispatcher.kube.calls import Call
@@ -51,7 +51,7 @@ class _Object:
 class Submitter:
     """One submission. `namespace` is the one that the person asked for, if any."""
 
-    def __init__(self, hub: Hub, namespace: str | None, queue: str | None) -> None:
+    def __init__(self, hub: HubClient, namespace: str | None, queue: str | None) -> None:
         self._hub, self._namespace, self._queue = hub, namespace, queue
         self._discover = cache(hub.api.discover)
         self._warnings: list[str] = []

@@ -7,7 +7,7 @@ _CHANGES, _WITHIN_SECONDS = 20, 2
 LONGEST_SECONDS = 30
 
 
-class Rush:
+class BurstDetector:
     def __init__(self) -> None:
         self._changes: deque[tuple[float, str]] = deque(maxlen=_CHANGES)
         self._began = 0.0

@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from dispatcher.api.base import timestamp
-from dispatcher.controllers.bursts import Rush
+from dispatcher.controllers.bursts import BurstDetector
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import EVENT
@@ -20,8 +20,8 @@ _RUSH_SECONDS = 1.5
 _CLUSTER_WIDE = "default"
 
 
-class Events:
-    def __init__(self, api: Api, rush: Rush) -> None:
+class EventRecorder:
+    def __init__(self, api: Api, rush: BurstDetector) -> None:
         self._api, self._rush = api, rush
         self.waiting: dict[str, deque[Json]] = {}
         self._queue = WorkQueue[str](tenant=lambda namespace: namespace)

@@ -14,7 +14,7 @@ _LONG_SECONDS = 0.1
 _YOUNG_OBJECTS = 10_000
 
 
-class Collector:
+class GcTuner:
     def __init__(self, long_seconds: float = _LONG_SECONDS) -> None:
         self.longest = 0.0
         self._long_seconds, self._started = long_seconds, 0.0

@@ -12,14 +12,14 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.controllers.metrics import Tally
+from dispatcher.controllers.metrics import JobCounts
 from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
-from dispatcher.kube.informer import Cache, Key
-from dispatcher.kube.optional import Served
+from dispatcher.kube.informer import Informer, Key
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
-from dispatcher.kube.store import Shelf
+from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob
 from jobkinds import kind_of
@@ -28,7 +28,7 @@ from jobkinds.gang import Json
 T = TypeVar("T")
 
 
-class Changes(Generic[T]):
+class EventSource(Generic[T]):
     """Tells its listeners of each change, with the newest state that the object had."""
 
     def __init__(self) -> None:
@@ -77,37 +77,40 @@ class Configuration:
     """Only of the Secrets in our own namespace."""
 
 
-class Hub:
+class HubCache:
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
         self.health = Health("the hub")
-        self.jobs = Shelf[Key, HubJob](_pack_job, _unpack_job)
+        self.jobs = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
         """Of each Dispatch, by the UID that marks its objects on members."""
         self.finished_at: dict[str, float] = {}
         """By the same UID, for each finished Dispatch that isn't being deleted."""
-        self.tally = Tally()
+        self.tally = JobCounts()
         self._by_namespace: dict[str, set[Key]] = {}
         self._by_member: dict[str, set[Key]] = {}
-        self.job_edited, self.job_reported = Changes[HubJob](), Changes[HubJob]()
-        self.dispatch_changed, self.member_changed = Changes[Dispatch](), Changes[MemberCluster]()
-        self.queue_changed, self.namespace_changed = Changes[FleetQueue](), Changes[Namespace]()
-        self.priority_changed, self.configuration_changed = Changes[PriorityClass](), Changes[Configuration]()
+        self.job_edited, self.job_reported = EventSource[HubJob](), EventSource[HubJob]()
+        self.dispatch_changed, self.member_changed = EventSource[Dispatch](), EventSource[MemberCluster]()
+        self.queue_changed, self.namespace_changed = EventSource[FleetQueue](), EventSource[Namespace]()
+        self.priority_changed, self.configuration_changed = (
+            EventSource[PriorityClass](),
+            EventSource[Configuration](),
+        )
 
-        shelf = Shelf[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
-        self.dispatches = Cache(api, DISPATCH, _dispatch, self._on_dispatch, items=shelf)
+        shelf = CompressedStore[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
+        self.dispatches = Informer(api, DISPATCH, _dispatch, self._on_dispatch, items=shelf)
         self.unfinished = shelf.live
         """The Dispatches to scan. `dispatches.items` has the finished ones too, but packed."""
-        self.members = Cache(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
-        self.queues = Cache(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed)
-        self.namespaces = Cache(api, NAMESPACE, _namespace, self.namespace_changed, metadata_only=True)
-        self.priorities = Cache(api, PRIORITY_CLASS, _priority_class, self.priority_changed)
+        self.members = Informer(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
+        self.queues = Informer(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed)
+        self.namespaces = Informer(api, NAMESPACE, _namespace, self.namespace_changed, metadata_only=True)
+        self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed)
         self.configuration = {
-            kind: Cache(api, resource, _configuration, self.configuration_changed)
+            kind: Informer(api, resource, _configuration, self.configuration_changed)
             for kind, resource in CONFIGURATION.items()
         }
-        self.kinds = Served(api, JOB_KINDS, self._job_cache)
+        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_cache)
 
     async def run(self) -> None:
         await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
@@ -145,13 +148,13 @@ class Hub:
         return self._by_member.get(member, ())
 
     @property
-    def _caches(self) -> list[Cache[Any]]:
+    def _caches(self) -> list[Informer[Any]]:
         fixed = self.dispatches, self.members, self.queues, self.namespaces, self.priorities
         return [*fixed, *self.configuration.values()]
 
-    def _job_cache(self, resource: Resource) -> Cache[HubJob]:
-        shelf = Shelf[Key, HubJob](_pack_job, _unpack_job)
-        return Cache(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=shelf)
+    def _job_cache(self, resource: Resource) -> Informer[HubJob]:
+        shelf = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
+        return Informer(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=shelf)
 
     def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
         job = new or old

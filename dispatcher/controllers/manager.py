@@ -15,21 +15,21 @@ import uvloop
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import Hub as ClientHub
-from dispatcher.controllers.distribution.controller import Distribution
-from dispatcher.controllers.distribution.policy_cache import Library
-from dispatcher.controllers.gc_tuning import Collector
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.reconciler import Jobs
-from dispatcher.controllers.jobs.resolver import Intake
-from dispatcher.controllers.jobs.status import Reports
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.periodic import Sweeps
-from dispatcher.controllers.queries.context import Sources
-from dispatcher.controllers.queries.controller import Desk
-from dispatcher.controllers.queues.config import Quotas
-from dispatcher.controllers.queues.queueunits import Units
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.client.hub import HubClient as ClientHub
+from dispatcher.controllers.distribution.controller import DistributionController
+from dispatcher.controllers.distribution.policy_cache import PolicyCache
+from dispatcher.controllers.gc_tuning import GcTuner
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.reconciler import JobReconciler
+from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.jobs.status import StatusMirror
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.periodic import PeriodicResync
+from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.controller import QueryController
+from dispatcher.controllers.queues.config import QueueConfig
+from dispatcher.controllers.queues.queueunits import QueueUnitReconciler
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.controllers.server import serving
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.api import Api
@@ -45,23 +45,23 @@ log = logging.getLogger(__name__)
 LEASE_NAME = "controller"
 
 
-class Controller:
+class ControllerManager:
     def __init__(self, api: Api, identity: str, settings: Settings, election: Election | None) -> None:
         self.settings, self.telemetry, self._election = settings, Telemetry(), election
         self.ready = self.leading = False
-        self.hub = Hub(api, identity)
+        self.hub = HubCache(api, identity)
         self._prepare("hub", api)
         self._count_failures("hub", self.hub.health)
-        self.fleet = Fleet(self.hub, settings, self._prepare, self._count_failures)
-        self.quotas = Quotas(self.hub)
-        self.intake = Intake(self.hub, self.fleet, self.quotas)
-        self.scheduling = Scheduling(self.fleet, self.quotas, self.telemetry, settings)
-        self.units = Units(self.hub, self.quotas, self.scheduling)
-        self.reports = Reports(self.hub, self.fleet, self.telemetry)
-        self.jobs = Jobs(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
-        self.library = Library(api, self._on_policies)
+        self.fleet = MemberManager(self.hub, settings, self._prepare, self._count_failures)
+        self.quotas = QueueConfig(self.hub)
+        self.intake = JobResolver(self.hub, self.fleet, self.quotas)
+        self.scheduling = SchedulerLoop(self.fleet, self.quotas, self.telemetry, settings)
+        self.units = QueueUnitReconciler(self.hub, self.quotas, self.scheduling)
+        self.reports = StatusMirror(self.hub, self.fleet, self.telemetry)
+        self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
+        self.library = PolicyCache(api, self._on_policies)
         self.intake.book = self.library.book
-        self.distribution = Distribution(self.hub, self.fleet, self.library)
+        self.distribution = DistributionController(self.hub, self.fleet, self.library)
         self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
 
     async def run(self) -> None:
@@ -103,7 +103,7 @@ class Controller:
         await self.jobs.enter_all()
         self.ready = self.leading = True
         log.info("Dispatching for hub %s to %d members", self.hub.identity, len(self.fleet.members))
-        sources = Sources(
+        sources = QueryContext(
             self.hub,
             self.fleet,
             self.intake,
@@ -120,8 +120,8 @@ class Controller:
                 "the reports": self.reports.run,
                 "distribution": self.distribution.run,
                 "the statuses": self.statuses.run,
-                "the Queries": Desk(sources).run,
-                "the timed sweeps": Sweeps(self.hub, self.fleet, self.statuses, self.settings).run,
+                "the Queries": QueryController(sources).run,
+                "the timed sweeps": PeriodicResync(self.hub, self.fleet, self.statuses, self.settings).run,
             }
         )
 
@@ -149,7 +149,7 @@ def run(
 ) -> int:
     """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
-    with Collector():
+    with GcTuner():
         return uvloop.run(_main(kubeconfig, context, listen, leader_elect, settings))
 
 
@@ -168,7 +168,7 @@ async def _main(
         holder = f"{socket.gethostname()}_{uuid.uuid4()}"
         election = Election(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds)
         identity = await asyncio.to_thread(_identity, kubeconfig, context)
-        controller = Controller(api, identity, settings, election if leader_elect else None)
+        controller = ControllerManager(api, identity, settings, election if leader_elect else None)
         try:
             async with serving(*listen, lambda: controller.ready, controller.read_gauges):
                 await _until_one_ends(controller.run(), stop.wait())

@@ -4,7 +4,7 @@ from dispatcher.api.dispatch import Dispatch, Phase
 from dispatcher.kube.informer import Key
 
 
-class Tally:
+class JobCounts:
     def __init__(self) -> None:
         self.jobs: dict[tuple[str, Phase], dict[Key, float]] = {}
         """The unfinished ones, each with when it last began to wait."""

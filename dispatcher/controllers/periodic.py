@@ -11,16 +11,16 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import job_resource
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.supervision import Run, supervise
 from dispatcher.lifecycle.resolve import HubJob
 
 
-class Sweeps:
-    def __init__(self, hub: Hub, fleet: Fleet, statuses: Statuses, settings: Settings) -> None:
+class PeriodicResync:
+    def __init__(self, hub: HubCache, fleet: MemberManager, statuses: Statuses, settings: Settings) -> None:
         self._hub, self._fleet, self._statuses, self._settings = hub, fleet, statuses, settings
 
     async def run(self) -> None:

@@ -7,14 +7,14 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from dispatcher.controllers.hub import Changes, Hub
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import podsecurity
 from dispatcher.lifecycle.digests import digest
-from dispatcher.lifecycle.resolve import HubJob, Sizing
+from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
 from dispatcher.planning.snapshot.objects import Namespace
 from jobkinds.gang import InvalidJob, Json
@@ -36,11 +36,11 @@ class _Access(NamedTuple):
     secrets: frozenset[str]
 
 
-class Unconfined(InvalidJob):
+class PodSecurityViolation(InvalidJob):
     """The job asks for more than its namespace allows."""
 
 
-class Unjudged(InvalidJob):
+class PodSecurityPending(InvalidJob):
     """The hub has yet to say, so the job waits."""
 
 
@@ -63,14 +63,14 @@ async def violation(api: Api, namespace: str, template: Json) -> str | None:
     return None
 
 
-class Security:
-    def __init__(self, hub: Hub, fleet: Fleet) -> None:
-        self.changed = Changes[str]()
+class PodSecurityChecker:
+    def __init__(self, hub: HubCache, fleet: MemberManager) -> None:
+        self.changed = EventSource[str]()
         """This namespace's jobs should be reviewed again."""
         self._hub, self._fleet = hub, fleet
         self._verdicts: dict[_Question, str | None] = {}
         self._failures: dict[_Question, str] = {}
-        self._pods: WeakKeyDictionary[Sizing, list[tuple[str, str, Json]]] = WeakKeyDictionary()
+        self._pods: WeakKeyDictionary[ParsedSpec, list[tuple[str, str, Json]]] = WeakKeyDictionary()
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         """By namespace."""
 
@@ -91,13 +91,17 @@ class Security:
         try:
             podsecurity.check_spark_conf(source.kind, manifest, level)
         except InvalidJob as error:
-            raise Unconfined(error.field, error.problem, error.remedy) from None
+            raise PodSecurityViolation(error.field, error.problem, error.remedy) from None
         for field, question, _ in self._questions(source, manifest):
             if question not in self._verdicts:
                 why = self._failures.get(question, "it is being asked")
-                raise Unjudged(field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait")
+                raise PodSecurityPending(
+                    field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait"
+                )
             if verdict := self._verdicts[question]:
-                raise Unconfined(field, verdict, "change that, or ask for a namespace that allows it")
+                raise PodSecurityViolation(
+                    field, verdict, "change that, or ask for a namespace that allows it"
+                )
 
     async def admit(self, source: HubJob, manifest: Json, cluster: Cluster) -> None:
         """The last word before a copy is made, whatever has changed since its plan. Raises InvalidJob."""
@@ -107,7 +111,7 @@ class Security:
         if level and (
             obstacle := self._obstacle(source.namespace, level, _access(source, manifest), cluster)
         ):
-            raise Unconfined("metadata.namespace", obstacle.message, obstacle.remedy)
+            raise PodSecurityViolation("metadata.namespace", obstacle.message, obstacle.remedy)
 
     def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:
         """For the planner, which then follows changes on the members by itself."""

@@ -9,11 +9,11 @@ from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.member import DEGRADED, Contact, MemberClusterStatus
 from dispatcher.api.queue import FleetQueue, FleetQueueStatus
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.orphans import Strays
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.orphans import OrphanCollector
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.controllers.resources import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.cycle import QueueReport
 from dispatcher.kube.errors import ApiError
@@ -32,7 +32,9 @@ _CONNECTING_SECONDS = 10
 
 
 class Statuses:
-    def __init__(self, hub: Hub, fleet: Fleet, scheduling: Scheduling, strays: Strays) -> None:
+    def __init__(
+        self, hub: HubCache, fleet: MemberManager, scheduling: SchedulerLoop, strays: OrphanCollector
+    ) -> None:
         self._hub, self._fleet, self._scheduling, self._strays = hub, fleet, scheduling, strays
         self._members: WorkQueue[str] = WorkQueue()
         self._queues: WorkQueue[None] = WorkQueue()
@@ -112,10 +114,12 @@ class Statuses:
         if member is None or (member.record.ready and _is_just_connecting(member)):
             return
         if (status := self._member_status(member, time.time())).to_json() != member.record.status.to_json():
-            body = member.record.but(status=status).to_json()
-            self._hub.members.observe(await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status"))
+            body = member.record.replace(status=status).to_json()
+            self._hub.members.apply_write(
+                await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status")
+            )
 
-    def _member_status(self, member: Member, now: float) -> MemberClusterStatus:
+    def _member_status(self, member: MemberConnection, now: float) -> MemberClusterStatus:
         old, liveness, cluster = member.record.status, member.liveness, member.cluster
         ready = Condition(
             type="Ready",
@@ -129,7 +133,7 @@ class Statuses:
             and old.silent_since is None
             and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
         )
-        status = old.but(
+        status = old.replace(
             conditions=with_condition(self._with_degraded(member, now), ready),
             last_contact=old.last_contact if recent else liveness.last_contact,
             silent_since=_silent_since(member),
@@ -137,7 +141,7 @@ class Statuses:
         if not member.connected:
             return status
         unwanted = tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys)
-        return status.but(
+        return status.replace(
             version=member.version,
             kinds=tuple(sorted(cluster.kinds)),
             capacity=format_resources(cluster.capacity),
@@ -149,7 +153,7 @@ class Statuses:
             leftovers=tuple(each for each in old.leftovers if each.owner in unwanted),
         )
 
-    def _with_degraded(self, member: Member, now: float) -> tuple[Condition, ...]:
+    def _with_degraded(self, member: MemberConnection, now: float) -> tuple[Condition, ...]:
         """Whoever may read members may not see every namespace, so skipped objects aren't named."""
         conditions, hub = member.record.status.conditions, self._hub.health
         skipped = len(member.health.failing(Scope.OBJECT))
@@ -178,9 +182,11 @@ class Statuses:
 
     async def _write_queue(self, queue: FleetQueue, report: QueueReport, now: float) -> None:
         if (status := queue_status(queue, report, now)) != queue.status:
-            body = queue.but(status=status).to_json()
+            body = queue.replace(status=status).to_json()
             try:
-                self._hub.queues.observe(await self._hub.api.replace(FLEET_QUEUE, body, subresource="status"))
+                self._hub.queues.apply_write(
+                    await self._hub.api.replace(FLEET_QUEUE, body, subresource="status")
+                )
             except ApiError:
                 self._queues.add_after(None, _PACE_SECONDS)
 
@@ -208,7 +214,7 @@ def queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQue
     )
 
 
-def _is_just_connecting(member: Member) -> bool:
+def _is_just_connecting(member: MemberConnection) -> bool:
     """For that moment, what was last written is the best that anybody knows."""
     liveness = member.liveness
     recent = time.time() - liveness.since < _CONNECTING_SECONDS
@@ -229,7 +235,7 @@ def _failing(cluster: str, health: Health, unwatched: int) -> list[tuple[float, 
     return [(count, {"cluster": cluster, "scope": scope}) for scope, count in counts.items()]
 
 
-def _silent_since(member: Member) -> float | None:
+def _silent_since(member: MemberConnection) -> float | None:
     return member.liveness.since if member.liveness.contact is Contact.SILENT else None
 
 

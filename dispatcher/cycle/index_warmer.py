@@ -11,7 +11,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.nodefit.pools import label_keys
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import EMPTY, NOW
-from dispatcher.planning.snapshot.objects import Catalog
+from dispatcher.planning.snapshot.objects import ClusterObjects
 from dispatcher.planning.snapshot.roles import Refused, roles_on
 
 # A member keeps only a few sortings, so any more would push the first ones out before they are used.
@@ -19,7 +19,7 @@ _AT_ONCE = 5
 _MOST_REMEMBERED = 10_000
 
 
-class Groundwork:
+class IndexWarmer:
     def __init__(self, clusters: Mapping[str, Cluster]) -> None:
         self._clusters = clusters
         self._seen: set[str | frozenset[str]] = set()
@@ -33,7 +33,7 @@ class Groundwork:
             self._seen.clear()
         self._seen.add(demand.footprint)
         with suppress(Refused, ValueError):
-            keys = label_keys(demand, roles_on("", Catalog(), demand))
+            keys = label_keys(demand, roles_on("", ClusterObjects(), demand))
             if keys not in self._seen and len(self._due) < _AT_ONCE:
                 self._seen.add(keys)
                 self._due.append(keys)

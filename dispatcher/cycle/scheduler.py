@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from dispatcher.cycle.index_warmer import Groundwork
+from dispatcher.cycle.index_warmer import IndexWarmer
 from dispatcher.cycle.messages import (
     AnyTicket,
     Decision,
@@ -39,9 +39,9 @@ from queues.visibility import QueueReport
 
 class Scheduler:
     def __init__(self, clusters: dict[str, Cluster]) -> None:
-        self._fleet = Fleet(clusters)
+        self._fleet = PlannerAdapter(clusters)
         self._admission = Admission(self._fleet)
-        self._groundwork = Groundwork(clusters)
+        self._groundwork = IndexWarmer(clusters)
         self._failures: list[Failed] = []
 
     def set_queues(self, specs: Iterable[QueueSpec]) -> None:
@@ -161,7 +161,7 @@ class Scheduler:
         return visibility.report(self._admission)
 
 
-class Fleet:
+class PlannerAdapter:
     def __init__(self, clusters: dict[str, Cluster]) -> None:
         self._clusters = clusters
         self.now = 0.0

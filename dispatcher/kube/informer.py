@@ -34,7 +34,7 @@ _SHORT_PAGE = 2**16
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
-class Cache(Generic[T]):
+class Informer(Generic[T]):
     """Holds what `decode` makes of each object, unless that is None, and reports changes as (old, new).
 
     A `slim` TypedDict must keep the name, namespace, uid and resourceVersion. With `final`, a deleted
@@ -107,7 +107,7 @@ class Cache(Generic[T]):
         if self._interrupt and not self._interrupt.expired():
             self._interrupt.reschedule(0)
 
-    def observe(self, obj: Json) -> None:
+    def apply_write(self, obj: Json) -> None:
         """Applies the response to a write or read, unless the cache already knows something later."""
         key, version = _key(obj), int(obj["metadata"]["resourceVersion"])
         listed = self._listed_version if key in self._listed else 0

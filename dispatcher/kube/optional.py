@@ -7,7 +7,7 @@ from typing import Any
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import CRD, Resource
 from dispatcher.kube.supervision import Tasks
 from dispatcher.kube.workqueue import WorkQueue
@@ -16,7 +16,7 @@ from jobkinds.gang import Json
 _LOOK_SECONDS = 0.02
 
 
-class Served:
+class OptionalInformers:
     """Runs a cache for each kind while its CRD exists. Of a kind's versions, the first that is served wins.
 
     It reads the CRDs and not discovery, which can lack a kind while an API server starts. Taking that for
@@ -27,22 +27,22 @@ class Served:
         self,
         api: Api,
         resources: Iterable[Resource],
-        cache_for: Callable[[Resource], Cache[Any]],
+        cache_for: Callable[[Resource], Informer[Any]],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        self.caches: dict[Resource, Cache[Any]] = {}
+        self.caches: dict[Resource, Informer[Any]] = {}
         self._api, self._cache_for, self._on_change = api, cache_for, on_change
         self._versions: dict[str, list[Resource]] = {}
         for resource in resources:
             self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
-        self.definitions = Cache(api, CRD, self._decode, self._defined, metadata_only=True)
+        self.definitions = Informer(api, CRD, self._decode, self._defined, metadata_only=True)
         self._unsettled = set(self._versions)
         self._settled = asyncio.Event()
         self._queue: WorkQueue[str] = WorkQueue()
         self._tasks = Tasks()
 
     @property
-    def all_caches(self) -> list[Cache[Any]]:
+    def all_caches(self) -> list[Informer[Any]]:
         return [self.definitions, *self.caches.values()]
 
     @property
@@ -57,10 +57,10 @@ class Served:
             errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
         return errors
 
-    def observe(self, resource: Resource, written: Json) -> None:
+    def apply_write(self, resource: Resource, written: Json) -> None:
         """The kind's cache may have been stopped while the write was under way."""
         if cache := self.caches.get(resource):
-            cache.observe(written)
+            cache.apply_write(written)
 
     async def synced(self) -> None:
         await self._settled.wait()
@@ -105,7 +105,7 @@ class Served:
         if not self._unsettled:
             self._settled.set()
 
-    async def _watch(self, cache: Cache[Any]) -> None:
+    async def _watch(self, cache: Informer[Any]) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(cache.run())
             await cache.synced.wait()

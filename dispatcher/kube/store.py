@@ -15,7 +15,7 @@ _RECENT = 128
 _compress = lru_cache(1)(zlib.compress)
 
 
-class Shelf(MutableMapping[K, T]):
+class CompressedStore(MutableMapping[K, T]):
     """`pack` gives None for a value that is still live. To scan, use `live`: the rest is slow to read."""
 
     def __init__(self, pack: Callable[[T], bytes | None], unpack: Callable[[bytes], T]) -> None:

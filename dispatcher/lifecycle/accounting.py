@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
 from dispatcher.cycle import Grant, Holding
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.snapshot import Job, Site
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, ResolvedJob
 from dispatcher.lifecycle.phases.eviction import is_stranded, is_written_off
 from dispatcher.lifecycle.placements import plan_of
 from dispatcher.lifecycle.resolve import HubJob
@@ -45,13 +45,13 @@ class Payer:
     deleted: bool = False
 
     @classmethod
-    def of(cls, owner: str, namespace: str, job: Job) -> "Payer":
+    def of(cls, owner: str, namespace: str, job: ResolvedJob) -> "Payer":
         bounds = (job.options.expected_seconds, job.gang.deadline_seconds if job.gang else None)
         return cls(owner, namespace, min((bound for bound in bounds if bound), default=None))
 
 
 def holdings_of(
-    payer: Payer, status: DispatchStatus, sites: Mapping[str, Site], grants: Grants, clock: Clock
+    payer: Payer, status: DispatchStatus, sites: Mapping[str, JobOnMember], grants: Grants, clock: Deadlines
 ) -> list[Holding]:
     """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
     placement = status.placement
@@ -73,7 +73,7 @@ def holdings_of(
 
 
 def bookings_of(
-    owner: str, source: HubJob, job: Job, status: DispatchStatus
+    owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus
 ) -> dict[str, tuple[Demand | None, Plan]]:
     """A placement is booked until its pods run, and from then on they count for themselves."""
     stopping = status.departure and status.departure.stopping_since
@@ -89,7 +89,7 @@ def bookings_of(
 
 
 def seats_of(
-    placement: Placement, role: PlacedRole, site: Site, grants: Grants
+    placement: Placement, role: PlacedRole, site: JobOnMember, grants: Grants
 ) -> tuple[list[Seat], list[Seat]]:
     """Those of the role's pods, and its vacancies."""
     pods = [pod for pod in site.gang_of(placement) if pod.role == role.role]
@@ -129,7 +129,12 @@ def plan_for(cluster: str, seats: Iterable[Seat]) -> Plan:
 
 
 def _present(
-    payer: Payer, status: DispatchStatus, placement: Placement, site: Site, grants: Grants, clock: Clock
+    payer: Payer,
+    status: DispatchStatus,
+    placement: Placement,
+    site: JobOnMember,
+    grants: Grants,
+    clock: Deadlines,
 ) -> Holding | None:
     departure, finished = status.departure, status.phase.finished
     over = finished or payer.deleted
@@ -163,31 +168,31 @@ def _present(
     return holding
 
 
-def _roles(placement: Placement, site: Site) -> list[PlacedRole]:
+def _roles(placement: Placement, site: JobOnMember) -> list[PlacedRole]:
     """With those that only its pods show, as when the job was edited before its copy was adopted."""
     others = {pod.role for pod in site.gang_of(placement)} - {role.role for role in placement.roles}
     return [*placement.roles, *(PlacedRole(role=name, count=0, min_count=0) for name in sorted(others))]
 
 
-def _holds_room(pod: OwnPod, site: Site, *, granted: bool = False) -> bool:
-    through = granted or pod.stage is not Stage.GATED
+def _holds_room(pod: JobPod, site: JobOnMember, *, granted: bool = False) -> bool:
+    through = granted or pod.stage is not PodStage.GATED
     return through and pod.alive and not pod.placeholder and not is_stranded(pod, site)
 
 
-def _seat(pod: OwnPod, role: PlacedRole, grants: Grants) -> Seat:
+def _seat(pod: JobPod, role: PlacedRole, grants: Grants) -> Seat:
     if pod.node or pod.uid not in grants:
         return Seat(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
     [granted] = grants[pod.uid].plan.roles
     return Seat(pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms)
 
 
-def _expected(placement: Placement, role: PlacedRole, site: Site, pods: list[OwnPod]) -> int:
+def _expected(placement: Placement, role: PlacedRole, site: JobOnMember, pods: list[JobPod]) -> int:
     """How many pods of the role the job keeps its quota for, whether or not they exist."""
     if not (site.standing.connected or site.gang_of(placement)):
         # We have started since the member last answered, and know only what is stored.
         return placement.grown.get(role.role, role.count)
     count = role.min_count if role.elastic and placement.running_at else role.count
-    succeeded = sum(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in pods)
+    succeeded = sum(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in pods)
     if not placement.sequential:
         count -= succeeded
     copy = site.copy_of(placement)
@@ -195,11 +200,11 @@ def _expected(placement: Placement, role: PlacedRole, site: Site, pods: list[Own
         return min(count, copy.outcome.pods_left)
     if placement.winding_down and placement.running_at and not placement.sequential:
         # A pod that is missing may have succeeded, and its quota have gone to another job.
-        return min(count, sum(pod.stage is not Stage.GATED for pod in pods) - succeeded)
+        return min(count, sum(pod.stage is not PodStage.GATED for pod in pods) - succeeded)
     return count
 
 
-def _may_start_pods(placement: Placement, site: Site) -> bool:
+def _may_start_pods(placement: Placement, site: JobOnMember) -> bool:
     """For an attempt that is being stopped: whether its copy exists, or might."""
     if not placement.started_at:
         return False

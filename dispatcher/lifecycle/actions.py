@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dispatcher.api.dispatch import PlacedRole, Placement
-from dispatcher.lifecycle.observe.pods import OwnPod
-from dispatcher.lifecycle.observe.snapshot import Copy
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.model.selectors import Labels
 
 
@@ -35,7 +35,7 @@ class Resupply:
 
 @dataclass(frozen=True, slots=True)
 class Nominate:
-    pod: OwnPod
+    pod: JobPod
     node: str
 
 
@@ -43,7 +43,7 @@ class Nominate:
 class Release:
     """Lifts our gate, and pins the pod to its node if it has one."""
 
-    pod: OwnPod
+    pod: JobPod
     node: str | None
     """Without one, its queue must agree first."""
     near: str | None = None
@@ -54,7 +54,7 @@ class Release:
 
 @dataclass(frozen=True, slots=True)
 class DeletePod:
-    pod: OwnPod
+    pod: JobPod
     force: bool = False
 
 
@@ -62,7 +62,7 @@ class DeletePod:
 class DeleteCopy:
     """Only as we last saw it, so that a result written since then isn't thrown away."""
 
-    copy: Copy
+    copy: RemoteJob
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ class DropSupplies:
 
 @dataclass(frozen=True, slots=True)
 class ReadLastLines:
-    pod: OwnPod
+    pod: JobPod
 
 
 Action = (

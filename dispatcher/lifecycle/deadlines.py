@@ -1,7 +1,7 @@
 """The time, as the core is told it."""
 
 
-class Clock:
+class Deadlines:
     """Remembers the nearest deadline that it was asked about, so that the shell knows when to ask again."""
 
     def __init__(self, now: float) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
-from dispatcher.lifecycle.observe.snapshot import Job
+from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
@@ -14,7 +14,9 @@ from dispatcher.planning.model.tiers import Tier
 from jobkinds.resources import Resources
 
 
-def demand_of(owner: str, source: HubJob, job: Job, status: DispatchStatus, policy: ClusterRules) -> Demand:
+def demand_of(
+    owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus, policy: ClusterRules
+) -> Demand:
     assert job.gang
     options, departure, rules = job.options, status.departure, rules_of(job.options, policy)
     barred = {

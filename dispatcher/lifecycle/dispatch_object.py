@@ -43,7 +43,7 @@ def belongs(dispatch: Dispatch, job: HubJob) -> bool:
 def owned_by(dispatch: Dispatch, job: HubJob) -> Dispatch:
     if dispatch.metadata.owner_references:
         return dispatch
-    return dispatch.but(metadata=dispatch.metadata.but(owner_references=(_owner(job),)))
+    return dispatch.replace(metadata=dispatch.metadata.replace(owner_references=(_owner(job),)))
 
 
 def kind_of(dispatch: Dispatch) -> JobKind | None:

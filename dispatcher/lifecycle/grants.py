@@ -10,15 +10,15 @@ from dispatcher.api.dispatch import Placement
 from dispatcher.cycle import Grant, PodTicket, Scheduler
 from dispatcher.lifecycle.accounting import Seat, plan_for, seats_of
 from dispatcher.lifecycle.actions import Action, Release
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import GangMode, Plan
 from dispatcher.planning.model.podrules import PREFERRED
 from jobkinds.gang import Gang, PodSet
 
 
-class Consent:
+class PodGrants:
     """One job's. It lives in memory: after a restart a pod is either gated still, or counts for itself."""
 
     def __init__(self) -> None:
@@ -30,15 +30,15 @@ class Consent:
     def bookings(self) -> dict[str, tuple[Demand | None, Plan]]:
         return {g.booking.placement: (g.booking, g.plan) for g in self.grants.values() if g.booking}
 
-    def keep_only(self, pods: list[OwnPod]) -> None:
+    def keep_only(self, pods: list[JobPod]) -> None:
         """Of the present attempt. One that is bound or has ended needs its grant no longer."""
         waiting = [pod for pod in pods if pod.alive and not pod.node]
         self.grants = {pod.uid: self.grants[pod.uid] for pod in waiting if pod.uid in self.grants}
-        if not any(pod.stage is Stage.GATED and pod.uid not in self.grants for pod in waiting):
+        if not any(pod.stage is PodStage.GATED and pod.uid not in self.grants for pod in waiting):
             self.held_back = ""
 
     def filter(
-        self, scheduler: Scheduler, owner: str, placement: Placement, site: Site, actions: list[Action]
+        self, scheduler: Scheduler, owner: str, placement: Placement, site: JobOnMember, actions: list[Action]
     ) -> list[Action]:
         """The actions that may go now. Each pod that is let through is charged."""
         asking = [each.pod for each in actions if asks(each) and isinstance(each, Release)]
@@ -48,7 +48,7 @@ class Consent:
             vacancies = seats_of(placement, role, site, self.grants)[1] if pods else []
             if placement.mode is GangMode.RESERVE and not placement.running_at:
                 # The other gated pods are about to take theirs.
-                gated = (p for p in site.gang_of(placement) if p.alive and p.stage is Stage.GATED)
+                gated = (p for p in site.gang_of(placement) if p.alive and p.stage is PodStage.GATED)
                 seated = sum(p.role == role.role and p.uid not in self.grants for p in gated) - len(pods)
                 vacancies = vacancies[seated:]
             left = iter(vacancies)
@@ -72,7 +72,7 @@ def asks(action: Action) -> bool:
     return isinstance(action, Release) and action.node is None
 
 
-def _ticket(owner: str, placement: Placement, pod: OwnPod, vacancy: Seat | None) -> PodTicket:
+def _ticket(owner: str, placement: Placement, pod: JobPod, vacancy: Seat | None) -> PodTicket:
     affinity = pod.spec.get("affinity") or {}
     own = affinity.get("nodeAffinity") or {}
     # To weigh hints that name nodes, the planner would have to sort all the member's nodes by name.

@@ -20,7 +20,7 @@ def placement_of(
     """`limited` says that its queue has a limit."""
     podsets = {podset.role: podset for podset in gang.podsets}
     roles = tuple(
-        PlacedRole.of(podsets[role.role], role.requests).but(
+        PlacedRole.of(podsets[role.role], role.requests).replace(
             nodes=tuple(
                 NodeShare(node=s.node, count=s.count, virtual=s.virtual, zone=s.zone, shared=s.shared)
                 for s in role.slots
@@ -84,7 +84,7 @@ def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:
     )
 
 
-def marks(hub: str, owner: str, placement: Placement) -> dict[str, str]:
+def owner_labels(hub: str, owner: str, placement: Placement) -> dict[str, str]:
     return {
         names.HUB: hub,
         names.OWNER: owner,
@@ -93,9 +93,9 @@ def marks(hub: str, owner: str, placement: Placement) -> dict[str, str]:
     }
 
 
-def stamp(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str, str]) -> Stamp:
+def pod_overrides(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str, str]) -> Stamp:
     return Stamp(
-        labels={**extra_labels, **marks(hub, owner, placement)},
+        labels={**extra_labels, **owner_labels(hub, owner, placement)},
         env={
             "DISPATCHER_JOB_UID": owner,
             "DISPATCHER_ATTEMPT": str(placement.attempt),

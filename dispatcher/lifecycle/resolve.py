@@ -20,7 +20,7 @@ T = TypeVar("T")
 _VERSIONS = 2**21
 
 
-class Sizing:
+class ParsedSpec:
     """What is worked out from a job's spec and annotations, once for each edit of it."""
 
     def __init__(self, kind: JobKind, manifest: Json) -> None:
@@ -70,7 +70,7 @@ class HubJob:
         self.created = epoch(meta["creationTimestamp"])
         self.version = int(meta.get("resourceVersion", 0))
         self.deleting = "deletionTimestamp" in meta
-        self.sizing = Sizing(kind, manifest)
+        self.sizing = ParsedSpec(kind, manifest)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -81,9 +81,9 @@ class HubJob:
         """Creation times are in whole seconds. Within one, jobs rank by the version that we first saw."""
         return self.created + (status.arrival or self.version) % _VERSIONS / _VERSIONS
 
-    def sizing_of(self, manifest: Json) -> Sizing:
+    def sizing_of(self, manifest: Json) -> ParsedSpec:
         """Of its manifest as a member would get it, which is the very same object if no override applies."""
-        return self.sizing if manifest is self.manifest else Sizing(self.kind, manifest)
+        return self.sizing if manifest is self.manifest else ParsedSpec(self.kind, manifest)
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
         mine, theirs = (

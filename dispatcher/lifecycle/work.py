@@ -13,10 +13,10 @@ from dispatcher.lifecycle.actions import (
     ReadLastLines,
     Release,
 )
-from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
-from dispatcher.lifecycle.observe.pods import OwnPod
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.eviction import is_stranded
 from dispatcher.lifecycle.phases.reserving import placeholder_spots
 from dispatcher.lifecycle.reservation.handover import hand_over
@@ -26,7 +26,9 @@ from dispatcher.planning.model.plan import GangMode
 _OVERDUE_SECONDS = 30
 
 
-def work(owner: str, status: DispatchStatus | None, cluster: str, site: Site, clock: Clock) -> list[Action]:
+def actions_for(
+    owner: str, status: DispatchStatus | None, cluster: str, site: JobOnMember, clock: Deadlines
+) -> list[Action]:
     """`status` is None when nothing of the job is wanted any more."""
     if site.busy or not site.standing.connected:
         return []
@@ -45,7 +47,9 @@ def work(owner: str, status: DispatchStatus | None, cluster: str, site: Site, cl
     return actions
 
 
-def head_start(stored: DispatchStatus, new: DispatchStatus, sites: Mapping[str, Site]) -> CreateCopy | None:
+def early_create(
+    stored: DispatchStatus, new: DispatchStatus, sites: Mapping[str, JobOnMember]
+) -> CreateCopy | None:
     """The one write that needn't wait for the new status to be stored.
 
     Its placement already is, and a gated copy runs nothing until a stored status has it released.
@@ -62,11 +66,11 @@ def _here(placement: Placement | None, cluster: str) -> Placement | None:
     return placement if placement and placement.cluster == cluster else None
 
 
-def _holds_room(pod: OwnPod) -> bool:
+def _holds_room(pod: JobPod) -> bool:
     return pod.alive or pod.placeholder
 
 
-def _sweep(site: Site, wanted: set[int], clock: Clock) -> list[Action]:
+def _sweep(site: JobOnMember, wanted: set[int], clock: Deadlines) -> list[Action]:
     """The copy goes first, or its operator would replace the pods. The garbage collector is too slow."""
     stale = [pod for pod in site.pods if pod.serial not in wanted]
     if site.copy and site.copy.serial not in wanted and not site.copy.deleting:
@@ -74,10 +78,10 @@ def _sweep(site: Site, wanted: set[int], clock: Clock) -> list[Action]:
     return _remove(stale, site, clock)
 
 
-def _remove(pods: Iterable[OwnPod], site: Site, clock: Clock) -> list[Action]:
+def _remove(pods: Iterable[JobPod], site: JobOnMember, clock: Deadlines) -> list[Action]:
     """A job's pods get their grace period, unless no kubelet is there to end it."""
 
-    def abandoned(pod: OwnPod) -> bool:
+    def abandoned(pod: JobPod) -> bool:
         if (
             pod.grace_ends
             and site.health_under(pod).down
@@ -90,7 +94,7 @@ def _remove(pods: Iterable[OwnPod], site: Site, clock: Clock) -> list[Action]:
     return [each for each in deletions if each.force or not each.pod.leaving]
 
 
-def _hold(owner: str, placement: Placement, site: Site) -> list[Action]:
+def _hold(owner: str, placement: Placement, site: JobOnMember) -> list[Action]:
     # One that was preempted or expired isn't made again: the reservation has failed.
     made = {pod.name for pod in site.pods if pod.placeholder}
     spots = (
@@ -102,7 +106,7 @@ def _hold(owner: str, placement: Placement, site: Site) -> list[Action]:
     return [CreatePlaceholder(placement, *spot) for spot in spots if spot[0] not in made]
 
 
-def _run(placement: Placement, site: Site, clock: Clock) -> list[Action]:
+def _run(placement: Placement, site: JobOnMember, clock: Deadlines) -> list[Action]:
     attempt = Attempt(placement, site, clock)
     if site.copy_of(placement) is None:
         fresh = not (site.copy or placement.running_at or attempt.pods or placement.serial in site.refusals)

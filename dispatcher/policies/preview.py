@@ -8,10 +8,10 @@ from dispatcher.planning.members.pipeline import pick
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.model.binding import PassedOver, Target, new_binding
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
 from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, Policy
-from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import selector_findings
@@ -74,7 +74,7 @@ def preview(
     subjects: Sequence[Json],
     context: Sequence[Json] = (),
     clusters: Mapping[str, Cluster] | None = None,
-    sites: Callable[[Unit], Mapping[str, Site]] | None = None,
+    sites: Callable[[PlacementUnit], Mapping[str, MemberState]] | None = None,
     now: float = 0,
 ) -> list[Preview]:
     """`context` holds other policies, and objects to select from. Without a fleet, it only selects."""
@@ -88,7 +88,7 @@ def preview(
         for ref, each in everything.items()
         if (obj := each if ref.group_kind in JOB_KINDS else portable(each))
     }
-    trial = _Trial(PolicyBook(policies.values(), namespaces), objects, clusters, sites, now)
+    trial = _Trial(PolicyIndex(policies.values(), namespaces), objects, clusters, sites, now)
     excess = trial.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
         trial.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
@@ -116,16 +116,16 @@ def _of_united(manifest: Json, now: float) -> Preview:
             findings.append(
                 Finding("spec.topology.subsets", condition.message, defect=result.workloads is None)
             )
-    return _preview(Ref.of(manifest), findings).but(subsets=result.status.subset_replicas or None)
+    return _preview(Ref.of(manifest), findings).replace(subsets=result.status.subset_replicas or None)
 
 
 class _Trial:
     def __init__(
         self,
-        book: PolicyBook,
+        book: PolicyIndex,
         objects: dict[Ref, Json],
         clusters: Mapping[str, Cluster] | None,
-        sites: Callable[[Unit], Mapping[str, Site]] | None,
+        sites: Callable[[PlacementUnit], Mapping[str, MemberState]] | None,
         now: float,
     ) -> None:
         self._book, self._objects, self._clusters, self._sites, self._now = (
@@ -143,13 +143,13 @@ class _Trial:
         if policy.defect:
             return result
         if excess:
-            return result.but(
+            return result.replace(
                 warnings=(
                     *result.warnings,
                     f"where objects would go is left out, as {excess}; preview less at once",
                 )
             )
-        return result.but(outcomes=tuple(self._outcomes(policy)))
+        return result.replace(outcomes=tuple(self._outcomes(policy)))
 
     def excess(self, subjects: Sequence[Policy]) -> str | None:
         selectors = sum(len(each.selectors or ()) or 1 for each in self._book)
@@ -182,7 +182,9 @@ class _Trial:
                 else:
                     used = dependencies_of(obj) if each.placement.dependencies else ()
                     yield self._placed(
-                        Unit(book, each, [obj], [self._objects[r] for r in used if r in self._objects])
+                        PlacementUnit(
+                            book, each, [obj], [self._objects[r] for r in used if r in self._objects]
+                        )
                     )
         for each in bundles.values():
             chosen = [
@@ -190,23 +192,23 @@ class _Trial:
                 for ref, o in self._objects.items()
                 if ref.group_kind not in JOB_KINDS and book.selects(each, o)
             ]
-            yield self._placed(Unit(book, each, chosen))
+            yield self._placed(PlacementUnit(book, each, chosen))
 
-    def _placed(self, unit: Unit) -> Outcome:
+    def _placed(self, unit: PlacementUnit) -> Outcome:
         outcome = Outcome(
             objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
         )
         if self._sites is None:
-            return outcome.but(problem=unit.problem)
+            return outcome.replace(problem=unit.problem)
         sites = self._sites(unit)
         status = advance(new_binding(unit.source, unit.spec.bundled), unit, sites, self._now).status
         shares = tuple(_share(unit, sites[each.cluster].cluster, each) for each in status.targets)
         problem = self._book.hold(unit.policy) or unit.problem or status.shortfall
-        return outcome.but(members=shares, passed_over=status.passed_over, problem=problem)
+        return outcome.replace(members=shares, passed_over=status.passed_over, problem=problem)
 
     def _everywhere(self, obj: Json, override: Policy) -> Outcome:
         """No policy places it yet, so this shows what every member would get."""
-        unit = Unit(self._book, Policy(override.ref, None, PlacementSpec()), [obj])
+        unit = PlacementUnit(self._book, Policy(override.ref, None, PlacementSpec()), [obj])
         shares = (
             _share(unit, each, Target(cluster=name)) for name, each in sorted((self._clusters or {}).items())
         )
@@ -229,10 +231,12 @@ class _Trial:
         passed_over = tuple(
             PassedOver(cluster=name, reason=o.code, message=o.message) for name, o in sorted(refused)
         )
-        return outcome.but(members=tuple(shares), passed_over=passed_over, problem=steering and steering.held)
+        return outcome.replace(
+            members=tuple(shares), passed_over=passed_over, problem=steering and steering.held
+        )
 
 
-def _share(unit: Unit, cluster: Cluster, target: Target) -> Share:
+def _share(unit: PlacementUnit, cluster: Cluster, target: Target) -> Share:
     rendering = unit.render(cluster, target)
     changed = (each for ref, each in rendering.objects.items() if ref in rendering.changed)
     return Share(

@@ -41,7 +41,7 @@ async def list_on(api: Api, cluster: str, query: QuerySpec, question: GetQuestio
     else:
         listing = _table(cluster, found, question.wide, resource.namespaced and not query.namespace)
     if found["metadata"].get("continue"):
-        return listing.but(error=f"these are only the first {MOST_OBJECTS}; narrow them with -n or -l")
+        return listing.replace(error=f"these are only the first {MOST_OBJECTS}; narrow them with -n or -l")
     return listing
 
 

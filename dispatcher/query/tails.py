@@ -57,7 +57,7 @@ class Tail:
             self._to_skip -= 1
             return None
         self._to_skip = None
-        self.cursor = cursor.but(time=stamp, repeats=cursor.repeats + 1 if stamp == cursor.time else 1)
+        self.cursor = cursor.replace(time=stamp, repeats=cursor.repeats + 1 if stamp == cursor.time else 1)
         return text
 
     async def _read(self, chunks: AsyncIterator[bytes]) -> None:

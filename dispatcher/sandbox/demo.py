@@ -12,7 +12,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client import Client, Job, JobStatus
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.manifests import read_manifests
@@ -38,7 +38,7 @@ def play(say: Callable[[str], None]) -> None:
         "Starting a hub and two members. Their control planes are real; kubelets and operators are simulated."
     )
     with TemporaryDirectory(prefix="dispatcher-demo-") as folder, Sandbox.start(folder, _MEMBERS) as fleet:
-        hub = Hub(fleet.kubeconfig(), None)
+        hub = HubClient(fleet.kubeconfig(), None)
         install(hub)
         for member in fleet.members:
             join(hub, member, fleet.kubeconfig(member))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dispatcher.api import names
 from dispatcher.client.asking import ask
 from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
 from dispatcher.query.answers import Finding, findings_or_ok
@@ -19,7 +19,7 @@ from queues.quota.kubequeue import is_suspended
 _INSTALL = "run `dispatcher install`, or upgrade the chart"
 
 
-def examine(hub: Hub, probe: bool = True) -> list[Finding]:
+def examine(hub: HubClient, probe: bool = True) -> list[Finding]:
     with suppress(Forbidden):
         hub.identity()  # Refuses a cluster that is no hub.
     return [
@@ -30,7 +30,9 @@ def examine(hub: Hub, probe: bool = True) -> list[Finding]:
     ]
 
 
-def _check(hub: Hub, name: str, find: Callable[[Hub], dict[str, str]], all_well: str) -> list[Finding]:
+def _check(
+    hub: HubClient, name: str, find: Callable[[HubClient], dict[str, str]], all_well: str
+) -> list[Finding]:
     """`find` gives each problem with its remedy."""
     try:
         problems = find(hub)
@@ -43,7 +45,7 @@ def _check(hub: Hub, name: str, find: Callable[[Hub], dict[str, str]], all_well:
     return findings_or_ok(found, name, "hub", all_well)
 
 
-def _crds(hub: Hub) -> dict[str, str]:
+def _crds(hub: HubClient) -> dict[str, str]:
     problems, ours = {}, own_crds()
     for wanted in (*ours, *borrowed_crds()):
         name = wanted["metadata"]["name"]
@@ -58,13 +60,13 @@ def _schema(crd: Json) -> object:
     return crd["spec"]["versions"][0]["schema"]
 
 
-def _admission(hub: Hub) -> dict[str, str]:
+def _admission(hub: HubClient) -> dict[str, str]:
     return {
         f"it doesn't enforce the admission policy {name}": _INSTALL for name in unenforced_policies(hub.api)
     }
 
 
-def _local_work(hub: Hub) -> dict[str, str]:
+def _local_work(hub: HubClient) -> dict[str, str]:
     """What was there before the admission policies were, or before its namespace got a queue."""
     queued = {each["metadata"]["name"] for each in hub.api.list(NAMESPACE, labels=names.QUEUE)}
     problems = {}
@@ -84,9 +86,9 @@ def _local_work(hub: Hub) -> dict[str, str]:
     return problems
 
 
-def _from_controller(hub: Hub, probe: bool) -> list[Finding]:
+def _from_controller(hub: HubClient, probe: bool) -> list[Finding]:
     answers = Finding(check="controller", subject="hub", result="ok", message="it answers")
     try:
         return [answers, *ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe).to_json())]
     except (DispatcherError, Forbidden) as error:
-        return [answers.but(result="problem", message=f"the members weren't checked: {error}")]
+        return [answers.replace(result="problem", message=f"the members weren't checked: {error}")]

@@ -10,13 +10,13 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.kube.resource import CONFIGMAP
 from dispatcher.setup import objects
 from dispatcher.setup.applying import create_once
 
 
-def established_identity(hub: Hub) -> str:
+def established_identity(hub: HubClient) -> str:
     """A new hub also gets the queue `default`, this once, so that an admin can do away with it."""
     if hub.api.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE) is None:
         if hub.api.list(resource_of(Dispatch)):

@@ -6,7 +6,7 @@ from functools import partial
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.resource import ADMISSION_POLICY, CONFIGMAP, CRD
@@ -24,7 +24,7 @@ class Installation(Model):
     """Somebody else's, left as they are."""
 
 
-def install(hub: Hub) -> Installation:
+def install(hub: HubClient) -> Installation:
     """Safe to repeat. Returns once all of it is usable."""
     api = hub.api
     if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):

@@ -13,7 +13,7 @@ from dispatcher.api import names
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.client.errors import DispatcherError
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.client.jobs import Job
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
@@ -39,7 +39,9 @@ class JoinOptions:
     autoscaling: bool = False
 
 
-def join(hub: Hub, name: str, kubeconfig: str | Path, options: JoinOptions | None = None) -> MemberCluster:
+def join(
+    hub: HubClient, name: str, kubeconfig: str | Path, options: JoinOptions | None = None
+) -> MemberCluster:
     """A repeat sets the labels and rights to those now given, and keeps cordons, taints and holds."""
     options = options or JoinOptions()
     if not _NAME.fullmatch(name):
@@ -66,7 +68,11 @@ def join(hub: Hub, name: str, kubeconfig: str | Path, options: JoinOptions | Non
 
 
 def leave(
-    hub: Hub, name: str, kubeconfig: str | Path | None = None, context: str | None = None, force: bool = False
+    hub: HubClient,
+    name: str,
+    kubeconfig: str | Path | None = None,
+    context: str | None = None,
+    force: bool = False,
 ) -> list[Job]:
     """Returns the jobs still placed there. With the member's kubeconfig, removes what `join` made."""
     placed = Fleet(hub).jobs_on(name)
@@ -105,7 +111,7 @@ def _cluster_uid(api: BlockingApi) -> str:
     return str(api.get(NAMESPACE, "kube-system")["metadata"]["uid"])
 
 
-def _refuse_confusion(hub: Hub, name: str, uid: str, server: str) -> None:
+def _refuse_confusion(hub: HubClient, name: str, uid: str, server: str) -> None:
     if uid == _cluster_uid(hub.api):
         raise DispatcherError(
             f"{server} is the hub itself, which runs no jobs; "

@@ -9,7 +9,7 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.client import ApiError, Client, DispatcherError
 from dispatcher.client.errors import ControllerUnavailable
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.client.jobs import Job
 from dispatcher.kube.errors import Forbidden
 from dispatcher.ui.views import JobTable, member_views, queue_views
@@ -21,7 +21,7 @@ _FRESH_SECONDS = 1.5
 
 
 class Live:
-    def __init__(self, client: Client, hub: Hub, *, one_namespace: bool) -> None:
+    def __init__(self, client: Client, hub: HubClient, *, one_namespace: bool) -> None:
         """Raises DispatcherError or ApiError if there are no jobs that the caller may list."""
         self.jobs = JobTable()
         self._client, self._hub, self._fleet = client, hub, Fleet(hub)

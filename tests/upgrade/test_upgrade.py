@@ -3,7 +3,7 @@
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE
 from dispatcher.kube.resource import (
     CLUSTER_ROLE,
@@ -55,7 +55,12 @@ def uninstall(fleet):
 
 def rejoin(fleet, **options):
     for name in fleet.members:
-        join(Hub(fleet.kubeconfig()), name, fleet.kubeconfig(name), JoinOptions(copy_roles=True, **options))
+        join(
+            HubClient(fleet.kubeconfig()),
+            name,
+            fleet.kubeconfig(name),
+            JoinOptions(copy_roles=True, **options),
+        )
 
 
 @pytest.fixture(params=RELEASES)
@@ -77,7 +82,7 @@ def release(request, user, controller, tmp_path):
         yield release
     finally:
         release.controller.stop()
-        install(Hub(fleet.kubeconfig()))
+        install(HubClient(fleet.kubeconfig()))
         rejoin(fleet)
 
 
@@ -246,7 +251,7 @@ def test_todays_controller_takes_over(release, user, team, controller):
 
     def upgrade_the_rest():
         controller.stop()
-        install(Hub(fleet.kubeconfig()))
+        install(HubClient(fleet.kubeconfig()))
         rejoin(fleet, distribute=True)
 
     undisturbed_by(upgrade_the_rest, user, team, controller)

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from dispatcher.api import names
-from dispatcher.controllers.distribution.binding_store import Ledger
-from dispatcher.controllers.distribution.member_informers import Outpost
+from dispatcher.controllers.distribution.binding_store import BindingStore
+from dispatcher.controllers.distribution.member_informers import MemberInformers
 from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, Security
-from dispatcher.controllers.distribution.watches import without_history
+from dispatcher.controllers.distribution.watches import strip_managed_fields
 from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -23,7 +23,7 @@ from dispatcher.lifecycle import dependencies
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import Namespace
 from dispatcher.policies.apply.health import available, counted
-from dispatcher.policies.apply.work import Action, Order, judge, may_remove, stamped
+from dispatcher.policies.apply.work import Action, Work, judge, may_remove, stamped
 from dispatcher.policies.model.binding import Note
 from dispatcher.policies.model.objects import UNITED, Ref, annotations_of, labels_of, replicas_of
 from dispatcher.policies.model.spec import Writing
@@ -58,17 +58,17 @@ class Applier:
         api: Api,
         cluster: Cluster,
         hub: str,
-        ledger: Ledger,
+        ledger: BindingStore,
         security: Security,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
         has_jobs_in: Callable[[str], bool],
     ) -> None:
-        self.outpost = Outpost(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
+        self.outpost = MemberInformers(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
         self._api, self._cluster, self._hub, self._has_jobs_in = api, cluster, hub, has_jobs_in
         self._ledger, self._security, self._on_report = ledger, security, on_report
-        self._orders: dict[Ref, Order] = {}
-        self._reports: dict[Ref, tuple[Order, Report]] = {}
+        self._orders: dict[Ref, Work] = {}
+        self._reports: dict[Ref, tuple[Work, Report]] = {}
         self._concerned: dict[Ref, set[Ref]] = {}
         """The sources whose orders mention each object."""
         self._applied: dict[Ref, tuple[str, str]] = {}
@@ -81,7 +81,7 @@ class Applier:
         orders = partial(self._queue.run, self._carry_out, _WORKERS)
         await supervise_all({"distribution's watches": self.outpost.run, "distribution's writes": orders})
 
-    def assign(self, source: Ref, order: Order | None) -> None:
+    def assign(self, source: Ref, order: Work | None) -> None:
         if (old := self._orders.get(source)) == order:
             return
         for ref in old.refs if old else ():
@@ -156,7 +156,7 @@ class Applier:
         if crash:
             raise crash  # The order's other objects are done, and the queue reports this.
 
-    async def _keep(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+    async def _keep(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
         if ref.group_kind == UNITED and order.spec.writing is not Writing.NEVER:
             await self.outpost.serve_united()
         if (cache := await self.outpost.copies(ref)) is None:
@@ -179,7 +179,7 @@ class Applier:
         if live and not verdict.failure and order.spec.writing is not Writing.NEVER:
             self._assess(ref, live, found)
 
-    async def _write(self, cache: Cache[Json], order: Order, copy: Json, live: Json | None) -> Json:
+    async def _write(self, cache: Informer[Json], order: Work, copy: Json, live: Json | None) -> Json:
         await self._security.check(copy)
         namespace = copy["metadata"].get("namespace")
         if (
@@ -194,8 +194,8 @@ class Applier:
                 "managedFields": dependencies.fields_for_policy(live, FIELD_MANAGER)
             }
             live = await self._api.replace(cache.resource, live | {"metadata": metadata})
-        written = without_history(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
-        cache.observe(written)
+        written = strip_managed_fields(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
+        cache.apply_write(written)
         return written
 
     async def _make_namespace(self, name: str) -> None:
@@ -206,14 +206,14 @@ class Applier:
                 NAMESPACE, {"metadata": {"name": name, "labels": labels | {names.HUB: self._hub}}}
             )
 
-    async def _watch(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+    async def _watch(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
         cache = await self.outpost.copies(ref)
         if live := cache and cache.items.get((ref.namespace, ref.name)):
             self._assess(ref, live, found)
         else:
             found.failures.append(Note(resource=ref, reason="Missing", message="is not there"))
 
-    async def _remove(self, source: Ref, order: Order, ref: Ref, found: _Findings) -> None:
+    async def _remove(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
         cache = await self.outpost.copies(ref)
         live = cache.items.get((ref.namespace, ref.name)) if cache else None
         if cache is None or live is None or not may_remove(ref, live, self._hub, order.removals[ref]):

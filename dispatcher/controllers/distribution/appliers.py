@@ -5,27 +5,27 @@ from collections.abc import Callable
 from functools import partial
 
 from dispatcher.controllers.distribution.applier import Applier
-from dispatcher.controllers.distribution.binding_store import Ledger
+from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.podsecurity import Security
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.supervision import Tasks
 from dispatcher.policies.apply.work import basis_of
 from dispatcher.policies.model.binding import Note, ResourceBinding
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.unit import Report, Site, Unit
+from dispatcher.policies.model.unit import MemberState, PlacementUnit, Report
 from dispatcher.policies.placement.eligibility import lacking, without_rights
 
 # A decision waits this long for a member's first lists, rather than pass it over and move things later.
 _SETTLE_SECONDS = 3
 
 
-class Stations:
+class AppliersByMember:
     def __init__(
         self,
-        fleet: Fleet,
+        fleet: MemberManager,
         hub: str,
-        ledger: Ledger,
+        ledger: BindingStore,
         security: Security,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
@@ -69,10 +69,14 @@ class Stations:
         written = (self.appliers.get(each.cluster) for each in binding.status.targets if each.revision)
         return any(applier and applier.owes(binding.spec.source) for applier in written)
 
-    def sites(self, unit: Unit | None, binding: ResourceBinding | None = None) -> dict[str, Site]:
+    def sites(
+        self, unit: PlacementUnit | None, binding: ResourceBinding | None = None
+    ) -> dict[str, MemberState]:
         return {name: self._site(member, unit, binding) for name, member in self._fleet.members.items()}
 
-    def _site(self, member: Member, unit: Unit | None, binding: ResourceBinding | None) -> Site:
+    def _site(
+        self, member: MemberConnection, unit: PlacementUnit | None, binding: ResourceBinding | None
+    ) -> MemberState:
         applier, distributes = self.appliers.get(member.name), member.record.spec.distribute
         report, target = None, binding.target(member.name) if binding else None
         if binding and target and applier:
@@ -87,7 +91,7 @@ class Stations:
             report = Report(failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired)))
         serves = applier.outpost.may_serve(unit.source) if applier and unit and unit.main else True
         live = report.live if report and target and target.replicas else None
-        return Site(
+        return MemberState(
             member.cluster,
             lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
             silent_since=member.standing.lost_since,
@@ -97,6 +101,6 @@ class Stations:
         )
 
 
-def _has_jobs_in(member: Member, namespace: str) -> bool:
+def _has_jobs_in(member: MemberConnection, namespace: str) -> bool:
     copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
     return any(copy and copy.namespace == namespace for copy in copies)

@@ -7,7 +7,7 @@ from dispatcher.api import names
 from dispatcher.api.base import HubObject
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, NotFound
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.model.binding import (
@@ -28,13 +28,13 @@ def _resource(model: type[HubObject]) -> Resource:
     return Resource(names.GROUP, names.VERSION, model.plural, model.__name__, model.namespaced)
 
 
-class Ledger:
+class BindingStore:
     def __init__(self, api: Api, on_change: Listener) -> None:
         self.bindings: dict[Ref, ResourceBinding] = {}
         """By source."""
         self._api, self._on_change = api, on_change
-        self._caches: dict[type[ResourceBinding], Cache[ResourceBinding]] = {
-            model: Cache(api, _resource(model), model.model_validate, self._changed)
+        self._caches: dict[type[ResourceBinding], Informer[ResourceBinding]] = {
+            model: Informer(api, _resource(model), model.model_validate, self._changed)
             for model in (ResourceBinding, ClusterResourceBinding)
         }
         self._claims: dict[Ref, set[Ref]] = {}
@@ -82,10 +82,10 @@ class Ledger:
         cache, metadata = self._caches[type(binding)], binding.metadata
         # The API server adds no finalizer to an object that is being deleted.
         if names.FINALIZER not in metadata.finalizers and not metadata.deletion_timestamp:
-            metadata = metadata.but(finalizers=(*metadata.finalizers, names.FINALIZER))
-        body = binding.but(metadata=metadata).to_json()
+            metadata = metadata.replace(finalizers=(*metadata.finalizers, names.FINALIZER))
+        body = binding.replace(metadata=metadata).to_json()
         write = self._api.replace if binding.metadata.resource_version else self._api.create
-        cache.observe(await write(cache.resource, body))
+        cache.apply_write(await write(cache.resource, body))
 
     async def discard(self, binding: ResourceBinding) -> None:
         """Somebody else's finalizer may keep it on the hub for longer."""

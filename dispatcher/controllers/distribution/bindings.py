@@ -5,21 +5,21 @@ import time
 from collections.abc import Collection, Mapping
 
 from dispatcher.api import names
-from dispatcher.controllers.distribution.appliers import Stations
-from dispatcher.controllers.distribution.binding_store import Ledger
+from dispatcher.controllers.distribution.appliers import AppliersByMember
+from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.revisions import Objects, Revisions
-from dispatcher.controllers.distribution.sources import Sources
+from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.policies.apply.work import Order, order_for
+from dispatcher.policies.apply.work import Work, order_for
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.model.binding import ResourceBinding, State, Target, new_binding
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref, dig
 from dispatcher.policies.model.spec import PlacementSpec
-from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.overrides.copies import dependencies_of
 from dispatcher.policies.placement.decide import advance, dissolve, freeze, next_look
 
@@ -32,9 +32,14 @@ class _NotYet(Exception):
     """A cache that the decision rests on is still filling. Its sync brings us back."""
 
 
-class Binder:
+class BindingReconciler:
     def __init__(
-        self, api: Api, book: PolicyBook, sources: Sources, ledger: Ledger, stations: Stations
+        self,
+        api: Api,
+        book: PolicyIndex,
+        sources: SourceCache,
+        ledger: BindingStore,
+        stations: AppliersByMember,
     ) -> None:
         self.queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
         self._api, self._book, self._sources, self._ledger, self._stations = (
@@ -45,7 +50,7 @@ class Binder:
             stations,
         )
         self._revisions = Revisions(api)
-        self._units: dict[str, dict[Ref, Unit]] = {}
+        self._units: dict[str, dict[Ref, PlacementUnit]] = {}
         """By namespace and source."""
         self._uses: dict[Ref, set[Ref]] = {}
         """What each source depends on, whether the hub has it yet or not."""
@@ -111,7 +116,7 @@ class Binder:
     def _exists(self, ref: Ref) -> bool:
         return (self._book.get(ref) if ref.group_kind in DIALECTS else self._sources.get(ref)) is not None
 
-    def _unit(self, source: Ref, binding: ResourceBinding | None) -> Unit | None:
+    def _unit(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
         known = (*binding.placed, *binding.spec.retired) if binding else ()
         if not self._sources.knows({ref.group_kind for ref in known}):
             raise _NotYet
@@ -122,15 +127,17 @@ class Binder:
             self._units.setdefault(source.namespace, {})[source] = unit
         return unit
 
-    def _bundle(self, source: Ref) -> Unit | None:
+    def _bundle(self, source: Ref) -> PlacementUnit | None:
         if (policy := self._book.get(source)) is None:
             return None
         if (kinds := self._sources.kinds_of(policy)) is None or not self._sources.knows(kinds):
             raise _NotYet
         candidates = self._sources.all(source.namespace or None, kinds)
-        return Unit(self._book, policy, [each for each in candidates if self._book.selects(policy, each)])
+        return PlacementUnit(
+            self._book, policy, [each for each in candidates if self._book.selects(policy, each)]
+        )
 
-    def _single(self, source: Ref, binding: ResourceBinding | None) -> Unit | None:
+    def _single(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
         obj = self._sources.get(source)
         policy = self._book.claim(obj, binding.spec.policy if binding else None) if obj else None
         if obj is None or policy is None:
@@ -139,9 +146,11 @@ class Binder:
         self._depend(source, used)
         if not self._sources.knows({ref.group_kind for ref in used}):
             raise _NotYet
-        return Unit(self._book, policy, [obj], list(filter(None, map(self._sources.get, used))))
+        return PlacementUnit(self._book, policy, [obj], list(filter(None, map(self._sources.get, used))))
 
-    async def _ended(self, stored: ResourceBinding, binding: ResourceBinding, unit: Unit | None) -> bool:
+    async def _ended(
+        self, stored: ResourceBinding, binding: ResourceBinding, unit: PlacementUnit | None
+    ) -> bool:
         """A binding that a person deletes is forgotten if nothing claims it, and otherwise made again.
 
         While somebody else's finalizer holds it, its name is taken, so it goes on serving.
@@ -159,7 +168,9 @@ class Binder:
             await self._ledger.store(binding)  # What stays on the hub must claim nothing.
         await self._ledger.discard(stored)
         if unit:
-            await self._ledger.store(binding.but(metadata=new_binding(source, unit.spec.bundled).metadata))
+            await self._ledger.store(
+                binding.replace(metadata=new_binding(source, unit.spec.bundled).metadata)
+            )
         return True
 
     async def _closing(self, source: Ref) -> bool:
@@ -171,8 +182,8 @@ class Binder:
         self,
         stored: ResourceBinding | None,
         binding: ResourceBinding,
-        unit: Unit | None,
-        sites: Mapping[str, Site],
+        unit: PlacementUnit | None,
+        sites: Mapping[str, MemberState],
     ) -> None:
         """Intent before action: nothing is sent to a member that isn't on the hub first."""
         if stored and (stored.spec, stored.status) == (binding.spec, binding.status):
@@ -190,13 +201,17 @@ class Binder:
         if binding.status.clusters != (stored.status.clusters if stored else ""):
             log.info("%s is placed on %s", binding.spec.source, binding.status.clusters or "no member")
 
-    def _latest(self, unit: Unit, target: Target, sites: Mapping[str, Site]) -> Objects | None:
+    def _latest(
+        self, unit: PlacementUnit, target: Target, sites: Mapping[str, MemberState]
+    ) -> Objects | None:
         if target.state is not State.BOUND or unit.policy.defect:
             return None
         rendering = unit.render(sites[target.cluster].cluster, target)
         return rendering.objects if rendering.revision == target.revision else None
 
-    async def _hand_out(self, binding: ResourceBinding, unit: Unit | None, sites: Mapping[str, Site]) -> None:
+    async def _hand_out(
+        self, binding: ResourceBinding, unit: PlacementUnit | None, sites: Mapping[str, MemberState]
+    ) -> None:
         source, orders = binding.spec.source, {}
         for target in binding.status.targets:
             if target.revision is None:
@@ -214,6 +229,6 @@ class Binder:
                 source, {each.revision for each in binding.status.targets if each.revision}
             )
 
-    def _assign(self, source: Ref, orders: Mapping[str, Order]) -> None:
+    def _assign(self, source: Ref, orders: Mapping[str, Work]) -> None:
         for name, applier in self._stations.appliers.items():
             applier.assign(source, orders.get(name))

@@ -4,16 +4,16 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from dispatcher.controllers.distribution.appliers import Stations
-from dispatcher.controllers.distribution.binding_store import Ledger
-from dispatcher.controllers.distribution.bindings import Binder
-from dispatcher.controllers.distribution.hub_children import Leftovers
+from dispatcher.controllers.distribution.appliers import AppliersByMember
+from dispatcher.controllers.distribution.binding_store import BindingStore
+from dispatcher.controllers.distribution.bindings import BindingReconciler
+from dispatcher.controllers.distribution.hub_children import HubChildCleaner
 from dispatcher.controllers.distribution.podsecurity import Security
-from dispatcher.controllers.distribution.policy_cache import Library
-from dispatcher.controllers.distribution.policy_status import Reporter
-from dispatcher.controllers.distribution.sources import Sources
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.distribution.policy_cache import PolicyCache
+from dispatcher.controllers.distribution.policy_status import PolicyStatusWriter
+from dispatcher.controllers.distribution.sources import SourceCache
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.slices import in_slices
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -29,18 +29,20 @@ from jobkinds.gang import Json
 _GATHER_SECONDS = 0.2
 
 
-class Distribution:
-    def __init__(self, hub: Hub, fleet: Fleet, library: Library) -> None:
+class DistributionController:
+    def __init__(self, hub: HubCache, fleet: MemberManager, library: PolicyCache) -> None:
         api = hub.api
         self._fleet, self._library, self._book = fleet, library, library.book
         self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
-        self._ledger = Ledger(api, self._on_binding)
-        self._sources = Sources(api, self._wanted, self._on_source, self._touch)
+        self._ledger = BindingStore(api, self._on_binding)
+        self._sources = SourceCache(api, self._wanted, self._on_source, self._touch)
         security = Security(api, library.book)
-        self._stations = Stations(fleet, hub.identity, self._ledger, security, self._on_report, self._touch)
-        self._binder = Binder(api, library.book, self._sources, self._ledger, self._stations)
-        self._reporter = Reporter(api, library, self._sources, self._ledger)
-        self._leftovers = Leftovers(api)
+        self._stations = AppliersByMember(
+            fleet, hub.identity, self._ledger, security, self._on_report, self._touch
+        )
+        self._binder = BindingReconciler(api, library.book, self._sources, self._ledger, self._stations)
+        self._reporter = PolicyStatusWriter(api, library, self._sources, self._ledger)
+        self._leftovers = HubChildCleaner(api)
 
     async def run(self) -> None:
         """For the leader, once the library is full."""

@@ -9,7 +9,7 @@ from dispatcher.policies.model.objects import Ref, controller_of
 _WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 
 
-class Leftovers:
+class HubChildCleaner:
     """Once is enough, since admission refuses new ones. They stay until some member has the workload."""
 
     def __init__(self, api: Api) -> None:

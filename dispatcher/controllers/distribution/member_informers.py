@@ -5,11 +5,16 @@ from functools import partial
 
 from dispatcher.api import names
 from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
-from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, Subsets
+from dispatcher.controllers.distribution.watches import (
+    UnboundPods,
+    Watches,
+    strip_managed_fields,
+    wait_for_sync,
+)
+from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, NotFound
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
@@ -24,7 +29,7 @@ from dispatcher.policies.overrides.copies import defined_by_us
 from jobkinds.gang import Json
 
 
-class Outpost:
+class MemberInformers:
     def __init__(
         self,
         api: Api,
@@ -35,12 +40,12 @@ class Outpost:
         on_kinds: Callable[[], None],
     ) -> None:
         self.api, self.cluster, self.hub, self.tasks = api, cluster, hub, Tasks()
-        self.definitions = Cache(api, CRD, _definition, self._on_definition, metadata_only=True)
+        self.definitions = Informer(api, CRD, _definition, self._on_definition, metadata_only=True)
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds
         self._copies = Watches[GroupKind, Json](self.tasks)
-        self._autoscalers = Cache(api, AUTOSCALER, _scaled, self._on_autoscaler)
-        self._gated = Cache(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
+        self._autoscalers = Informer(api, AUTOSCALER, _scaled, self._on_autoscaler)
+        self._gated = Informer(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
         self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
         self._united_is_current = False
 
@@ -60,7 +65,7 @@ class Outpost:
         known = built_in(ref.group) or ref.group_kind == UNITED
         return known or any(name.endswith(suffix) for _, name in self.definitions.items)
 
-    async def copies(self, ref: Ref) -> Cache[Json] | None:
+    async def copies(self, ref: Ref) -> Informer[Json] | None:
         """Ours, of that object's kind. None if the member doesn't serve it."""
         if ref.group_kind not in self._copies.caches:
             resource = await find_kind(self.api, ref.api_version, ref.kind)
@@ -69,22 +74,23 @@ class Outpost:
             if ref.group_kind not in self._copies.caches:
                 labels = f"{names.HUB}={self.hub},{SOURCE}"
                 self._copies.start(
-                    ref.group_kind, Cache(self.api, resource, without_history, self._on_copy, labels=labels)
+                    ref.group_kind,
+                    Informer(self.api, resource, strip_managed_fields, self._on_copy, labels=labels),
                 )
-        return await filled(self._copies.caches[ref.group_kind])
+        return await wait_for_sync(self._copies.caches[ref.group_kind])
 
     async def autoscaled(self, ref: Ref) -> bool:
-        await filled(self.unbound.cache, self.tasks)
-        return ref in (await filled(self._autoscalers, self.tasks)).items.values()
+        await wait_for_sync(self.unbound.cache, self.tasks)
+        return ref in (await wait_for_sync(self._autoscalers, self.tasks)).items.values()
 
     async def serve_united(self) -> None:
         """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""
-        known = (await filled(self.definitions)).items.get(("", UNITED_CRD))
+        known = (await wait_for_sync(self.definitions)).items.get(("", UNITED_CRD))
         _, ours, version = known or (UNITED_CRD, True, ABSENT)
         if known is None or (ours and not self._united_is_current):
             definition = united_crd()
             definition["metadata"] |= {"labels": {names.HUB: self.hub}, "resourceVersion": version}
-            self.definitions.observe(await self.api.apply(CRD, definition))
+            self.definitions.apply_write(await self.api.apply(CRD, definition))
             self._united_is_current = True
 
     def _on_definition(self, old: tuple[str, bool, str] | None, new: tuple[str, bool, str] | None) -> None:
@@ -93,7 +99,9 @@ class Outpost:
             self.tasks.stop(UNITED_CRD)
         elif name == UNITED_CRD and UNITED_CRD not in self.tasks:
             self.tasks.start(
-                UNITED_CRD, "the UnitedDeployments", Subsets(self.api, f"{names.HUB}={self.hub}").run
+                UNITED_CRD,
+                "the UnitedDeployments",
+                UnitedDeploymentReconciler(self.api, f"{names.HUB}={self.hub}").run,
             )
         for kind, cache in list(self._copies.caches.items()):
             if new is None and name == _crd_name(cache.resource):
@@ -111,14 +119,14 @@ class Outpost:
         self._waves.add((new or old or {})["metadata"]["namespace"])
 
     async def _release(self, namespace: str) -> None:
-        await filled(self._gated)
+        await wait_for_sync(self._gated)
         if self.cluster.unavailable:
             self._waves.add_after(namespace, 1)  # Its nodes may not all be known.
             return
         pods = [pod for key, pod in self._gated.items.items() if key[0] == namespace]
         for pod, patch in releases(pods, self.cluster):
             try:
-                self._gated.observe(await self.api.patch(POD, pod["metadata"]["name"], namespace, patch))
+                self._gated.apply_write(await self.api.patch(POD, pod["metadata"]["name"], namespace, patch))
             except (Conflict, NotFound):
                 return  # The event that explains it brings us back.
 

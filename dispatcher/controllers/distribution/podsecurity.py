@@ -6,7 +6,7 @@ from dispatcher.controllers.podsecurity import violation
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Forbidden
 from dispatcher.lifecycle.podsecurity import level_of
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import UNITED, Ref, pod_templates
 from dispatcher.policies.uniteddeployment.workloads import plan
 from jobkinds.gang import Json
@@ -17,7 +17,7 @@ SECURITY_LABELS = "pod-security.kubernetes.io/"
 class Security:
     """The hub itself judges only pods, and none of these ever runs there. So it is asked in a dry run."""
 
-    def __init__(self, api: Api, book: PolicyBook) -> None:
+    def __init__(self, api: Api, book: PolicyIndex) -> None:
         self._api, self._book = api, book
 
     def labels(self, namespace: str) -> Mapping[str, str]:

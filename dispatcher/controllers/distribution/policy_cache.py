@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
-from dispatcher.kube.optional import Served
+from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.dialects import DIALECTS, compile_policy
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref, labels_of
 from dispatcher.policies.model.spec import Labels, Policy
 from jobkinds.gang import Json
@@ -24,9 +24,9 @@ class Entry(NamedTuple):
     version: str
 
 
-class Library:
+class PolicyCache:
     def __init__(self, api: Api, on_change: Listener) -> None:
-        self.book = PolicyBook()
+        self.book = PolicyIndex()
         self.entries: dict[Ref, Entry] = {}
         self.listeners = [on_change]
         resources = [
@@ -34,10 +34,10 @@ class Library:
             for each in DIALECTS.values()
             for version in each.versions
         ]
-        self._policies = Served(
-            api, resources, lambda resource: Cache(api, resource, _entry, self._on_policy)
+        self._policies = OptionalInformers(
+            api, resources, lambda resource: Informer(api, resource, _entry, self._on_policy)
         )
-        self._namespaces = Cache(api, NAMESPACE, _labelled, self._on_namespace, metadata_only=True)
+        self._namespaces = Informer(api, NAMESPACE, _labelled, self._on_namespace, metadata_only=True)
 
     async def run(self) -> None:
         await supervise_all(

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import partial
 
 from dispatcher.api.base import timestamp
-from dispatcher.controllers.distribution.binding_store import Ledger
-from dispatcher.controllers.distribution.policy_cache import Library
-from dispatcher.controllers.distribution.sources import Sources
+from dispatcher.controllers.distribution.binding_store import BindingStore
+from dispatcher.controllers.distribution.policy_cache import PolicyCache
+from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.resource import EVENT, Resource
@@ -24,8 +24,8 @@ from jobkinds.gang import Json
 _GATHER_SECONDS = 0.2
 
 
-class Reporter:
-    def __init__(self, api: Api, library: Library, sources: Sources, ledger: Ledger) -> None:
+class PolicyStatusWriter:
+    def __init__(self, api: Api, library: PolicyCache, sources: SourceCache, ledger: BindingStore) -> None:
         self._api, self._library, self._sources, self._ledger = api, library, sources, ledger
         self._queue: WorkQueue[Ref] = WorkQueue(tenant=lambda policy: policy.namespace)
 

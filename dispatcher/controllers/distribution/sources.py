@@ -8,10 +8,10 @@ from time import monotonic
 from typing import NamedTuple
 
 from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
-from dispatcher.controllers.distribution.watches import Watches, filled
+from dispatcher.controllers.distribution.watches import Watches, wait_for_sync
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Invalid
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import CRD, Resource
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -37,7 +37,7 @@ class _Wish(NamedTuple):
         return f"{self.kind[0]}/{self.version}".lstrip("/")
 
 
-class Sources:
+class SourceCache:
     def __init__(
         self,
         api: Api,
@@ -49,7 +49,7 @@ class Sources:
         self._api, self._wanted, self._on_change, self._on_kinds = api, wanted, on_change, on_kinds
         self._tasks = Tasks()
         self._watches = Watches[GroupKind, Json](self._tasks, lambda: on_kinds(None))
-        self._definitions = Cache(
+        self._definitions = Informer(
             api, CRD, _version, lambda *_: self._definitions_changed(), metadata_only=True
         )
         self._queue: WorkQueue[None] = WorkQueue()
@@ -126,7 +126,7 @@ class Sources:
         }
         if not (wishes or self._wishes or self._watches.caches):
             return
-        await filled(self._definitions, self._tasks)
+        await wait_for_sync(self._definitions, self._tasks)
         if (lag := self._unsettled_until - monotonic()) > 0:
             self._queue.add_after(None, lag)
         self._wishes = {}
@@ -210,10 +210,10 @@ class Sources:
         if kind not in self._watches.caches:
             self._absent.discard(kind)
             self._unmet = {wish: at for wish, at in self._unmet.items() if wish.kind != kind}
-            cache = self._watches.start(kind, Cache(self._api, resource, portable, self._on_change))
+            cache = self._watches.start(kind, Informer(self._api, resource, portable, self._on_change))
             cache.on_error = partial(self._failed, cache)
 
-    def _failed(self, cache: Cache[Json], _: ApiError) -> None:
+    def _failed(self, cache: Informer[Json], _: ApiError) -> None:
         if not cache.synced.is_set():
             self._on_kinds(None)
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Unreachable
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks
@@ -28,10 +28,10 @@ _LOOK_SECONDS = 0.1
 
 class Watches(Generic[K, T]):
     def __init__(self, tasks: Tasks, on_synced: Callable[[], None] = lambda: None) -> None:
-        self.caches: dict[K, Cache[T]] = {}
+        self.caches: dict[K, Informer[T]] = {}
         self._tasks, self._on_synced = tasks, on_synced
 
-    def start(self, key: K, cache: Cache[T]) -> Cache[T]:
+    def start(self, key: K, cache: Informer[T]) -> Informer[T]:
         self.caches[key] = cache
         self._tasks.start((self, key), _title(cache), partial(self._run, cache))
         return cache
@@ -40,14 +40,14 @@ class Watches(Generic[K, T]):
         del self.caches[key]
         self._tasks.stop((self, key))
 
-    async def _run(self, cache: Cache[T]) -> None:
+    async def _run(self, cache: Informer[T]) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(cache.run())
             await cache.synced.wait()
             self._on_synced()
 
 
-async def filled(cache: Cache[T], tasks: Tasks | None = None) -> Cache[T]:
+async def wait_for_sync(cache: Informer[T], tasks: Tasks | None = None) -> Informer[T]:
     """The cache once it is full, started first if `tasks` are given. Raises ApiError otherwise."""
     if tasks is not None and cache not in tasks:
         tasks.start(cache, _title(cache), cache.run)
@@ -63,11 +63,11 @@ async def filled(cache: Cache[T], tasks: Tasks | None = None) -> Cache[T]:
     return cache
 
 
-def _title(cache: Cache[Any]) -> str:
+def _title(cache: Informer[Any]) -> str:
     return f"distribution's watch of {cache.resource.plural}"
 
 
-def without_history(manifest: Json) -> Json:
+def strip_managed_fields(manifest: Json) -> Json:
     manifest["metadata"].pop("managedFields", None)
     return manifest
 
@@ -84,7 +84,7 @@ class UnboundPods:
     """A cluster's pods that have no node."""
 
     def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
-        self.cache = Cache(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
+        self.cache = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
         self._by_namespace: dict[str, dict[str, _Unbound]] = {}
         self._on_change = on_change
 

@@ -9,18 +9,18 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import job_resource
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, Supplier
-from dispatcher.controllers.jobs.resolver import Intake
-from dispatcher.controllers.members.cache import View
-from dispatcher.controllers.members.connection import Member
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
+from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.members.cache import MemberCache
+from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle.observe.pods import OwnPod
-from dispatcher.lifecycle.placements import marks, role_plan_of, stamp
-from dispatcher.lifecycle.resolve import HubJob, Sizing
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan_of
+from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.placeholders import placeholder, release_patch
 from jobkinds.gang import InvalidJob, Json
@@ -29,7 +29,7 @@ _LOG_LINES, _LOG_BYTES = 20, 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class JobContext:
     """The job that a batch of actions is for."""
 
     owner: str
@@ -38,21 +38,21 @@ class Subject:
     start_seconds: int = 0
 
 
-class Batch:
+class MemberActions:
     def __init__(
         self,
-        hub: Hub,
-        intake: Intake,
+        hub: HubCache,
+        intake: JobResolver,
         settings: Settings,
-        member: Member,
+        member: MemberConnection,
         api: Api,
-        view: View,
-        subject: Subject,
+        view: MemberCache,
+        subject: JobContext,
     ) -> None:
         self.owner = subject.owner
         self._hub, self._intake, self._settings, self._subject = hub, intake, settings, subject
         self._member, self._api, self._view = member, api, view
-        self._supplier = Supplier(hub, api, view, subject.owner, member.record.spec.copy_roles)
+        self._supplier = DependencySyncer(hub, api, view, subject.owner, member.record.spec.copy_roles)
         self._role_plans: dict[tuple[int, str], RolePlan] = {}
 
     async def perform(self, action: do.Action) -> None:
@@ -100,7 +100,7 @@ class Batch:
         return self._intake.manifest_for(self._source, self._view.cluster)
 
     @cached_property
-    def _sizing(self) -> Sizing:
+    def _sizing(self) -> ParsedSpec:
         return self._source.sizing_of(self._manifest)
 
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
@@ -115,7 +115,7 @@ class Batch:
             template,
             action.node,
             name=action.name,
-            labels=marks(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
+            labels=owner_labels(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
             priority_class=await self._supplier.priority_class(template, placement),
             image=self._settings.pause_image,
             deadline_seconds=int(waits + self._subject.start_seconds + self._settings.reserve_seconds),
@@ -123,14 +123,14 @@ class Batch:
             namespace=self._source.namespace,
             templates=templates,
         )
-        self._view.pods.observe(await self._api.create(POD, pod))
+        self._view.pods.apply_write(await self._api.create(POD, pod))
 
     async def _create_copy(self, placement: Placement) -> None:
         source = self._source
         await self._intake.security.admit(source, self._manifest, self._view.cluster)
         await self._supplier.namespace(source.namespace)
         await self._supply(placement)
-        marked = stamp(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
+        marked = pod_overrides(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
         resource = job_resource(source.kind)
         try:
             created = await self._api.create(resource, source.kind.member_copy(self._manifest, marked))
@@ -139,7 +139,7 @@ class Batch:
             created = await self._api.get(resource, source.name, source.namespace)
             if created["metadata"].get("labels", {}).get(names.OWNER) != self.owner:
                 raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
-        self._view.kinds.observe(resource, created)
+        self._view.kinds.apply_write(resource, created)
 
     async def _supply(self, placement: Placement) -> None:
         source, references = self._source, self._sizing.references
@@ -148,14 +148,14 @@ class Batch:
             {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt
         )
 
-    async def _patch(self, pod: OwnPod, patch: Json, subresource: str | None = None) -> None:
+    async def _patch(self, pod: JobPod, patch: Json, subresource: str | None = None) -> None:
         # A replacement has the same name, and the UID makes the API server refuse it.
         patch = patch | {"metadata": patch.get("metadata", {}) | {"uid": pod.uid}}
-        self._view.pods.observe(
+        self._view.pods.apply_write(
             await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
         )
 
-    async def _last_lines(self, pod: OwnPod) -> str:
+    async def _last_lines(self, pod: JobPod) -> str:
         assert pod.crash
         params = {"tailLines": str(_LOG_LINES), "previous": str(pod.crash.restarted).lower()}
         params |= {"container": pod.crash.container} if pod.crash.container else {}

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import Name
 from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
@@ -22,8 +22,8 @@ _HIGHEST_PRIORITY = 1_000_000_000
 _OUTLIVES_DELETION = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
 
 
-class Supplier:
-    def __init__(self, hub: Hub, api: Api, view: View, owner: str, copy_roles: bool) -> None:
+class DependencySyncer:
+    def __init__(self, hub: HubCache, api: Api, view: MemberCache, owner: str, copy_roles: bool) -> None:
         self._hub, self._api, self._view, self._owner, self._copy_roles = hub, api, view, owner, copy_roles
 
     async def namespace(self, name: str) -> None:
@@ -55,7 +55,7 @@ class Supplier:
             if existing is None or not dependencies.is_ours(existing, self._hub.identity):
                 continue
             if kept := dependencies.without_user(existing, self._owner):
-                self._view.inventory.observe(await self._api.replace(SUPPLIES[kind], kept))
+                self._view.inventory.apply_write(await self._api.replace(SUPPLIES[kind], kept))
             else:
                 await self._delete(existing)
         self._view.inventory.used_by.pop(self._owner, None)
@@ -92,7 +92,7 @@ class Supplier:
             existing = await self._api.create(resource, wanted)
         elif wanted["metadata"] != existing["metadata"]:
             existing = await self._replace(resource, existing, wanted)
-        self._view.inventory.observe(existing)
+        self._view.inventory.apply_write(existing)
         return True
 
     async def _replace(self, resource: Resource, existing: Json, wanted: Json) -> Json:
@@ -115,4 +115,4 @@ class Supplier:
             meta = {"name": name, "labels": labels | {names.HUB: self._hub.identity}}
             with suppress(AlreadyExists):
                 body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": meta, **fields}
-                cache.observe(await self._api.create(resource, body))
+                cache.apply_write(await self._api.create(resource, body))

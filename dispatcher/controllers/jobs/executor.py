@@ -6,20 +6,20 @@ from collections.abc import Callable, Hashable, Mapping
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.actions import Batch, Subject, deletion_in
-from dispatcher.controllers.jobs.resolver import Intake
-from dispatcher.controllers.members.cache import View
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.actions import JobContext, MemberActions, deletion_in
+from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.members.cache import MemberCache
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Scope
 from dispatcher.lifecycle.actions import Action, CreateCopy, Resupply
-from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.grants import asks
-from dispatcher.lifecycle.observe.snapshot import Site
-from dispatcher.lifecycle.work import work
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.work import actions_for
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +27,13 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.05, 5.0
 _GROWTH_RETRY_SECONDS = 2
 
 
-class Writes:
+class ActionExecutor:
     def __init__(
         self,
-        hub: Hub,
-        fleet: Fleet,
-        intake: Intake,
-        scheduling: Scheduling,
+        hub: HubCache,
+        fleet: MemberManager,
+        intake: JobResolver,
+        scheduling: SchedulerLoop,
         settings: Settings,
         done: Callable[[str], None],
     ) -> None:
@@ -43,7 +43,11 @@ class Writes:
         self._pauses: dict[tuple[str, str], float] = {}
 
     def carry_out(
-        self, subject: Subject, status: DispatchStatus | None, sites: Mapping[str, Site], clock: Clock
+        self,
+        subject: JobContext,
+        status: DispatchStatus | None,
+        sites: Mapping[str, JobOnMember],
+        clock: Deadlines,
     ) -> None:
         """`sites` must be those that the status was decided on: a newer copy may hold a result."""
         owner = subject.owner
@@ -55,7 +59,7 @@ class Writes:
             if member is None or (view := member.view) is None:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
-            actions = work(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
+            actions = actions_for(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
             actions = self._in_turn(member, owner, tenant, here, actions, site, clock)
             if status and status.placement and any(map(asks, actions)):
                 actions = self._scheduling.consented(owner, status.placement, site, actions)
@@ -71,7 +75,7 @@ class Writes:
             view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
             view.forget(owner, {placement.serial for placement in here}, clock.now)
 
-    def get_ahead(self, subject: Subject, action: CreateCopy) -> None:
+    def get_ahead(self, subject: JobContext, action: CreateCopy) -> None:
         member = self._fleet.members[action.placement.cluster]
         assert member.view
         self._start(member, member.view, subject, [action])
@@ -82,13 +86,13 @@ class Writes:
 
     def _in_turn(
         self,
-        member: Member,
+        member: MemberConnection,
         owner: str,
         tenant: Hashable,
         here: list[Placement],
         actions: list[Action],
-        site: Site,
-        clock: Clock,
+        site: JobOnMember,
+        clock: Deadlines,
     ) -> list[Action]:
         admitted = actions if member.window.admits(owner, tenant, here, site, clock) else []
         admitted = member.junctions.admitted(owner, admitted, site, clock)
@@ -97,7 +101,9 @@ class Writes:
                 self._done(called.pop(0))
         return admitted
 
-    def _resupply(self, owner: str, here: list[Placement], site: Site, view: View) -> list[Action]:
+    def _resupply(
+        self, owner: str, here: list[Placement], site: JobOnMember, view: MemberCache
+    ) -> list[Action]:
         if site.busy or not (here and here[0].running_at and site.standing.connected):
             return []
         outdated = tuple(
@@ -108,16 +114,18 @@ class Writes:
         )
         return [Resupply(here[0], outdated)] if outdated else []
 
-    def _start(self, member: Member, view: View, subject: Subject, actions: list[Action]) -> None:
+    def _start(
+        self, member: MemberConnection, view: MemberCache, subject: JobContext, actions: list[Action]
+    ) -> None:
         """The member counts as busy for the job until they have all ended. Then it gets another step."""
         assert member.api
         member.writing.add(subject.owner)
-        batch = Batch(self._hub, self._intake, self._settings, member, member.api, view, subject)
+        batch = MemberActions(self._hub, self._intake, self._settings, member, member.api, view, subject)
         task = asyncio.create_task(self._run(member, batch, actions))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _run(self, member: Member, batch: Batch, actions: list[Action]) -> None:
+    async def _run(self, member: MemberConnection, batch: MemberActions, actions: list[Action]) -> None:
         key = member.name, batch.owner
         try:
             results = await asyncio.gather(*map(batch.perform, actions), return_exceptions=True)
@@ -136,7 +144,7 @@ class Writes:
             member.resting.discard(batch.owner)
             self._done(batch.owner)
 
-    def _report(self, member: Member, owner: str, error: Exception) -> None:
+    def _report(self, member: MemberConnection, owner: str, error: Exception) -> None:
         if isinstance(error, ApiError):
             level = logging.DEBUG if isinstance(error, Conflict | NotFound) else logging.WARNING
             log.log(level, "A write to %s failed: %s", member.name, error)

@@ -8,26 +8,28 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import Dispatch, DispatchStatus
 from dispatcher.api.member import Leftover
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.accounting import Payer, holdings_of
-from dispatcher.lifecycle.deadlines import Clock
+from dispatcher.lifecycle.deadlines import Deadlines
 
 
 def leftover_of(dispatch: Dispatch) -> Leftover | None:
     status = dispatch.status
     if status.placement is None:
         return None
-    placement = status.placement.but(roles=tuple(r.but(tolerations=()) for r in status.placement.roles))
+    placement = status.placement.replace(
+        roles=tuple(r.replace(tolerations=()) for r in status.placement.roles)
+    )
     if status.phase.finished:
-        placement = placement.but(roles=())
+        placement = placement.replace(roles=())
     return Leftover(owner=dispatch.spec.job.uid, queue=status.queue, placement=placement)
 
 
 class DeletedJobs:
-    def __init__(self, hub: Hub, fleet: Fleet, scheduling: Scheduling) -> None:
+    def __init__(self, hub: HubCache, fleet: MemberManager, scheduling: SchedulerLoop) -> None:
         self._hub, self._fleet, self._scheduling = hub, fleet, scheduling
         self._known: dict[str, Leftover] = {}
         self._queue: WorkQueue[str] = WorkQueue()
@@ -67,7 +69,7 @@ class DeletedJobs:
             self._enter(owner)
 
     def _enter(self, owner: str) -> None:
-        leftover, clock = self._known[owner], Clock(time.time())
+        leftover, clock = self._known[owner], Deadlines(time.time())
         placement = leftover.placement
         sites = self._fleet.sites(owner, [placement.cluster])
         site = sites[placement.cluster]

@@ -9,23 +9,23 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from dispatcher.api.member import Leftover
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.actions import Subject
-from dispatcher.controllers.jobs.executor import Writes
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.actions import JobContext
+from dispatcher.controllers.jobs.executor import ActionExecutor
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import Stage
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 
 # Enough to outlast a deposed leader's last writes.
 _DELETIONS_REMEMBERED = 1000
 
 
-class Strays:
-    def __init__(self, hub: Hub, fleet: Fleet, writes: Writes) -> None:
+class OrphanCollector:
+    def __init__(self, hub: HubCache, fleet: MemberManager, writes: ActionExecutor) -> None:
         self._hub, self._fleet, self._writes = hub, fleet, writes
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._queue: WorkQueue[str] = WorkQueue()
@@ -46,15 +46,15 @@ class Strays:
         for name in members:
             record = self._fleet.members[name].record
             if owner not in record.status.unwanted:
-                status = record.status.but(unwanted=(*record.status.unwanted, owner))
+                status = record.status.replace(unwanted=(*record.status.unwanted, owner))
                 if leftover and leftover.placement.cluster == name:
-                    status = status.but(leftovers=(*status.leftovers, leftover))
-                updated = record.but(status=status)
-                self._hub.members.observe(
+                    status = status.replace(leftovers=(*status.leftovers, leftover))
+                updated = record.replace(status=status)
+                self._hub.members.apply_write(
                     await self._hub.api.replace(MEMBER_CLUSTER, updated.to_json(), subresource="status")
                 )
 
-    def orphans_on(self, member: Member) -> tuple[str, ...]:
+    def orphans_on(self, member: MemberConnection) -> tuple[str, ...]:
         copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
         unknown = (copy for copy in copies if copy and copy.owner not in self._hub.keys)
         return tuple(
@@ -65,7 +65,7 @@ class Strays:
             )
         )
 
-    def _unwanted(self, member: Member, owner: str) -> bool:
+    def _unwanted(self, member: MemberConnection, owner: str) -> bool:
         return (
             owner in self._deleted
             or owner in member.record.status.unwanted
@@ -75,16 +75,16 @@ class Strays:
     async def _reconcile(self, owner: str) -> None:
         if owner in self._hub.keys:
             return
-        clock = Clock(time.time())
+        clock = Deadlines(time.time())
         sites = self._fleet.sites(owner)
         unwanted = {
             name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
         }
-        self._writes.carry_out(Subject(owner), None, unwanted, clock)
+        self._writes.carry_out(JobContext(owner), None, unwanted, clock)
         if clock.wake_at:
             self._queue.add_after(owner, clock.wake_at - clock.now)
 
 
-def _has_run(site: Site) -> bool:
-    released = any(pod.stage is not Stage.GATED and not pod.placeholder for pod in site.pods)
+def _has_run(site: JobOnMember) -> bool:
+    released = any(pod.stage is not PodStage.GATED and not pod.placeholder for pod in site.pods)
     return site.copy is not None and (released or site.copy.outcome.state.terminal)

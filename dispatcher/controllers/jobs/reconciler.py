@@ -11,15 +11,15 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.client.hub import job_resource
-from dispatcher.controllers.hub import Configuration, Hub
-from dispatcher.controllers.jobs.actions import Subject
-from dispatcher.controllers.jobs.executor import Writes
+from dispatcher.controllers.hub import Configuration, HubCache
+from dispatcher.controllers.jobs.actions import JobContext
+from dispatcher.controllers.jobs.executor import ActionExecutor
 from dispatcher.controllers.jobs.leftovers import DeletedJobs, leftover_of
-from dispatcher.controllers.jobs.orphans import Strays
-from dispatcher.controllers.jobs.resolver import Intake
-from dispatcher.controllers.jobs.status import Reports
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.jobs.orphans import OrphanCollector
+from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.jobs.status import StatusMirror
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.controllers.resources import DISPATCH
 from dispatcher.cycle import AnyTicket, FailedTicket
 from dispatcher.kube.errors import Forbidden, Invalid, NotFound
@@ -27,12 +27,12 @@ from dispatcher.kube.informer import Key, namespace_of
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import accounting, dispatch_object
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Job, Site, Situation
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import advance, wants_room
 from dispatcher.lifecycle.phases.eviction import awaits_removed_member
 from dispatcher.lifecycle.resolve import HubJob
-from dispatcher.lifecycle.work import head_start
+from dispatcher.lifecycle.work import early_create
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32
@@ -40,21 +40,21 @@ _WORKERS = 32
 _FIRST_RULING_SECONDS = 0.5
 
 
-class Jobs:
+class JobReconciler:
     def __init__(
         self,
-        hub: Hub,
-        fleet: Fleet,
-        intake: Intake,
-        scheduling: Scheduling,
-        reports: Reports,
+        hub: HubCache,
+        fleet: MemberManager,
+        intake: JobResolver,
+        scheduling: SchedulerLoop,
+        reports: StatusMirror,
         settings: Settings,
     ) -> None:
         self._hub, self._fleet, self._intake, self._scheduling = hub, fleet, intake, scheduling
         self._reports, self._settings = reports, settings
         self._queue = WorkQueue[Key](tenant=namespace_of)
-        self._writes = Writes(hub, fleet, intake, scheduling, settings, self._touch_owner)
-        self.strays = Strays(hub, fleet, self._writes)
+        self._writes = ActionExecutor(hub, fleet, intake, scheduling, settings, self._touch_owner)
+        self.strays = OrphanCollector(hub, fleet, self._writes)
         self._deleted_jobs = DeletedJobs(hub, fleet, scheduling)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
         """Jobs in the books that have no Dispatch yet, with their UID and since when."""
@@ -94,13 +94,13 @@ class Jobs:
         # Its pods are charged even if its job is gone, or can't be read.
         if (stored := self._hub.dispatches.items.get(key)) and stored.status.visited:
             self._queue.add(key, urgent=True)
-            self._enter_without_job(stored, self._sites(stored), Clock(time.time()))
+            self._enter_without_job(stored, self._sites(stored), Deadlines(time.time()))
         await self._intake.review(self._hub.jobs.get(key))
         source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
         live = source and not source.deleting
         job = self._intake.read(source, dispatched=stored is not None) if source and live else None
         if source and job and (dispatch := self._dispatch_of(source, stored)):
-            self._enter(dispatch, source, job, self._sites(dispatch), Clock(time.time()))
+            self._enter(dispatch, source, job, self._sites(dispatch), Deadlines(time.time()))
 
     async def run(self) -> None:
         try:
@@ -133,30 +133,30 @@ class Jobs:
             elif key in self._unrecorded:
                 self._scheduling.forget(self._recorded(key))
             elif stored:
-                self._enter_without_job(stored, self._sites(stored), Clock(time.time()))
+                self._enter_without_job(stored, self._sites(stored), Deadlines(time.time()))
         elif stored:
             await self._clean_up(stored, replaced=source is not None and not source.deleting)
         else:
             self._queue.forget(key)
 
-    async def _step(self, dispatch: Dispatch, source: HubJob, job: Job) -> None:
-        owner, clock = dispatch.spec.job.uid, Clock(time.time())
+    async def _step(self, dispatch: Dispatch, source: HubJob, job: ResolvedJob) -> None:
+        owner, clock = dispatch.spec.job.uid, Deadlines(time.time())
         ruling = self._scheduling.ruling(owner)
         if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, clock):
             return
         offered = (ruling.offer.cluster,) if ruling.offer else ()
         sites, held_back = self._sites(dispatch, *offered), self._scheduling.held_back(owner)
-        seen = Situation(job, sites, ruling, self._settings, held_back)
+        seen = JobSnapshot(job, sites, ruling, self._settings, held_back)
         status, entries = advance(dispatch.status, seen, clock)
-        subject = Subject(owner, source, status.carried_labels, job.options.start_timeout_seconds)
-        if early := head_start(dispatch.status, status, seen.sites):
+        subject = JobContext(owner, source, status.carried_labels, job.options.start_timeout_seconds)
+        if early := early_create(dispatch.status, status, seen.sites):
             self._writes.get_ahead(subject, early)
         if status.departure and status.departure.failover and not dispatch.status.departure:
             # It gets in line at once, or new jobs would pass it while its Dispatch is being written.
-            self._enter(dispatch.but(status=status), source, job, seen.sites, clock)
+            self._enter(dispatch.replace(status=status), source, job, seen.sites, clock)
         if status is not dispatch.status or not self._is_stored(dispatch):
             try:
-                dispatch = await self._store(dispatch.but(status=status))
+                dispatch = await self._store(dispatch.replace(status=status))
             except (Forbidden, Invalid) as error:
                 self._withdraw(dispatch, source, job, seen, clock)
                 self._reports.refused(source, error)
@@ -169,13 +169,17 @@ class Jobs:
         self._reports.mirror_soon(dispatch)
         self._wake(dispatch.key, clock)
 
-    def _withdraw(self, dispatch: Dispatch, source: HubJob, job: Job, seen: Situation, clock: Clock) -> None:
+    def _withdraw(
+        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, seen: JobSnapshot, clock: Deadlines
+    ) -> None:
         """The hub refuses its Dispatch, so until the next try it must keep nobody from the room offered."""
         if seen.ruling.offer:
             self._scheduling.settle(dispatch.spec.job.uid, seen.ruling)
         self._enter(dispatch, source, replace(job, suspended=True), seen.sites, clock)
 
-    def _awaits_first_ruling(self, dispatch: Dispatch, source: HubJob, job: Job, clock: Clock) -> bool:
+    def _awaits_first_ruling(
+        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, clock: Deadlines
+    ) -> bool:
         key, owner = dispatch.key, source.uid
         if self._scheduling.ruling(owner).says_something or not wants_room(dispatch.status, job, clock):
             return False
@@ -192,7 +196,7 @@ class Jobs:
         """Against the version that was read, so that a deposed leader or a stale cache records nothing."""
         write = self._hub.api.replace if dispatch.metadata.uid else self._hub.api.create
         written = await write(DISPATCH, dispatch.to_store())
-        self._hub.dispatches.observe(written)
+        self._hub.dispatches.apply_write(written)
         if dispatch.key in self._unrecorded:
             self._recorded(dispatch.key)
         stored = self._hub.dispatches.items.get(dispatch.key)
@@ -201,7 +205,12 @@ class Jobs:
         return stored if stored and fresh else Dispatch.model_validate(written)
 
     def _enter(
-        self, dispatch: Dispatch, source: HubJob, job: Job, sites: Mapping[str, Site], clock: Clock
+        self,
+        dispatch: Dispatch,
+        source: HubJob,
+        job: ResolvedJob,
+        sites: Mapping[str, JobOnMember],
+        clock: Deadlines,
     ) -> None:
         owner, status = dispatch.spec.job.uid, dispatch.status
         if not dispatch.metadata.uid and dispatch.key not in self._unrecorded:
@@ -215,14 +224,16 @@ class Jobs:
             owner, holdings, ticket, accounting.bookings_of(owner, source, job, status), job.digest
         )
 
-    def _ticket(self, dispatch: Dispatch, source: HubJob, job: Job) -> AnyTicket:
+    def _ticket(self, dispatch: Dispatch, source: HubJob, job: ResolvedJob) -> AnyTicket:
         owner = dispatch.spec.job.uid
         try:
             return self._intake.ticket(owner, source, job, dispatch.status)
         except Exception as error:
             return FailedTicket(owner, job.queue, source.namespace, 0, source.created, error)
 
-    def _enter_without_job(self, dispatch: Dispatch, sites: Mapping[str, Site], clock: Clock) -> None:
+    def _enter_without_job(
+        self, dispatch: Dispatch, sites: Mapping[str, JobOnMember], clock: Deadlines
+    ) -> None:
         """It wants nothing, and is charged for its pods until they are gone."""
         owner, status = dispatch.spec.job.uid, dispatch.status
         payer = accounting.Payer(
@@ -238,7 +249,7 @@ class Jobs:
 
     async def _clean_up(self, dispatch: Dispatch, *, replaced: bool) -> None:
         """The job is gone. The finalizer keeps its Dispatch until every member that it visited is clean."""
-        owner, clock, api = dispatch.spec.job.uid, Clock(time.time()), self._hub.api
+        owner, clock, api = dispatch.spec.job.uid, Deadlines(time.time()), self._hub.api
         if not dispatch.metadata.deletion_timestamp:
             if await self._job_exists(dispatch):
                 self._enter_without_job(dispatch, self._sites(dispatch), clock)
@@ -247,7 +258,7 @@ class Jobs:
             return
         sites = self._sites(dispatch)
         self._enter_without_job(dispatch, sites, clock)
-        self._writes.carry_out(Subject(owner), None, sites, clock)
+        self._writes.carry_out(JobContext(owner), None, sites, clock)
         waits = awaits_removed_member(dispatch.status, sites, clock)
         self._wake(dispatch.key, clock)
         if waits:
@@ -288,7 +299,7 @@ class Jobs:
             return dispatch_object.new_dispatch(source, time.time())
         return dispatch_object.owned_by(stored, source) if dispatch_object.belongs(stored, source) else None
 
-    def _sites(self, dispatch: Dispatch, *others: str) -> dict[str, Site]:
+    def _sites(self, dispatch: Dispatch, *others: str) -> dict[str, JobOnMember]:
         status = dispatch.status
         placed = (status.placement.cluster,) if status.placement else ()
         return self._fleet.sites(dispatch.spec.job.uid, (*status.visited, *placed, *others))
@@ -298,7 +309,7 @@ class Jobs:
         del self._unrecorded_keys[owner]
         return owner
 
-    def _wake(self, key: Key, clock: Clock) -> None:
+    def _wake(self, key: Key, clock: Deadlines) -> None:
         if clock.wake_at is not None:
             self._queue.add_after(key, clock.wake_at - time.time())
 

@@ -8,17 +8,17 @@ from itertools import islice
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Reason
 from dispatcher.api.options import JobOptions, annotation
-from dispatcher.controllers.hub import Changes, Hub
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.podsecurity import Security, Unconfined, Unjudged
-from dispatcher.controllers.queues.config import Quotas
+from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.podsecurity import PodSecurityChecker, PodSecurityPending, PodSecurityViolation
+from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.cycle import Ticket
-from dispatcher.kube.informer import Cache
-from dispatcher.kube.optional import Served
+from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slices import in_slices
 from dispatcher.lifecycle.demands import demand_of, rules_of, tiers_of
-from dispatcher.lifecycle.observe.snapshot import Job
+from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob, check_namespace
 from dispatcher.planning.model.demand import Demand, Need
 from dispatcher.planning.model.plan import Obstacle
@@ -27,7 +27,7 @@ from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.model.tiers import Tier, tiers_from_resource_policy
 from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.model.index import PolicyBook, Steering
+from dispatcher.policies.model.index import JobPlacementRules, PolicyIndex
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import Reference
 
@@ -44,19 +44,19 @@ class _TierPolicy:
     tiers: tuple[Tier, ...]
 
 
-class Intake:
-    def __init__(self, hub: Hub, fleet: Fleet, quotas: Quotas) -> None:
-        self.book = PolicyBook()
+class JobResolver:
+    def __init__(self, hub: HubCache, fleet: MemberManager, quotas: QueueConfig) -> None:
+        self.book = PolicyIndex()
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
-        self.tiers_changed = Changes[_TierPolicy]()
+        self.tiers_changed = EventSource[_TierPolicy]()
         self._hub, self._fleet, self._quotas = hub, fleet, quotas
-        self.security = Security(hub, fleet)
+        self.security = PodSecurityChecker(hub, fleet)
         self._plugins = load_plugins()
-        self._tier_policies = Served(
+        self._tier_policies = OptionalInformers(
             hub.api,
             (RESOURCE_POLICY,),
-            lambda kind: Cache(hub.api, kind, _tier_policy, self.tiers_changed, keep_last=False),
+            lambda kind: Informer(hub.api, kind, _tier_policy, self.tiers_changed, keep_last=False),
         )
 
     async def run(self) -> None:
@@ -87,7 +87,7 @@ class Intake:
                     source, self.manifest_for(source, cluster) if cluster else source.manifest
                 )
 
-    def read(self, source: HubJob, *, dispatched: bool) -> Job | None:
+    def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
         steering = self.book.steer(source.manifest)
         queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
@@ -103,7 +103,7 @@ class Intake:
             problem = Reason(**_refusal(error, "InvalidJob"))
         if steering and steering.held and not problem:
             problem = Reason(code="HeldByPolicy", message=steering.held)
-        return Job(
+        return ResolvedJob(
             queue=queue,
             digest=source.sizing.digest,
             gang=gang if isinstance(gang, Gang) else None,
@@ -115,7 +115,7 @@ class Intake:
             confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
         )
 
-    def ticket(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Ticket:
+    def ticket(self, owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus) -> Ticket:
         """For a job with no problem."""
         assert job.gang
         priority_class = self._hub.priorities.items.get(("", job.gang.priority_class or ""))
@@ -128,7 +128,7 @@ class Intake:
             may_preempt=priority_class is None or priority_class.preempts,
         )
 
-    def demand(self, owner: str, source: HubJob, job: Job, status: DispatchStatus) -> Demand:
+    def demand(self, owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus) -> Demand:
         assert job.gang
         steering = self.book.steer(source.manifest)
         gangs, barred, manifests = self._after_overrides(source)
@@ -180,10 +180,10 @@ class Intake:
                 barred[name] = Obstacle(**_refusal(error, "InvalidOverride"), cluster=name)
         return gangs, barred, manifests
 
-    def _defaults(self, queue: str, steering: Steering | None) -> JobOptions:
+    def _defaults(self, queue: str, steering: JobPlacementRules | None) -> JobOptions:
         defaults = self._quotas.defaults(queue)
         if steering and steering.failover and steering.failover.toleration_seconds:
-            return defaults.but(start_timeout_seconds=steering.failover.toleration_seconds)
+            return defaults.replace(start_timeout_seconds=steering.failover.toleration_seconds)
         return defaults
 
     def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[Tier, ...]:
@@ -215,8 +215,10 @@ def _check(source: HubJob, options: JobOptions) -> None:
 
 
 def _refusal(error: InvalidJob, otherwise: str) -> Json:
-    code = {Unconfined: "PodSecurity", Unjudged: "PodSecurityPending"}.get(type(error), otherwise)
-    return {"code": code, "message": str(error), "permanent": not isinstance(error, Unjudged)}
+    code = {PodSecurityViolation: "PodSecurity", PodSecurityPending: "PodSecurityPending"}.get(
+        type(error), otherwise
+    )
+    return {"code": code, "message": str(error), "permanent": not isinstance(error, PodSecurityPending)}
 
 
 def _tier_policy(manifest: Json) -> _TierPolicy:

@@ -9,10 +9,10 @@ from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.client.hub import job_resource
-from dispatcher.controllers.bursts import Rush
-from dispatcher.controllers.events import Events
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.members.manager import Fleet
+from dispatcher.controllers.bursts import BurstDetector
+from dispatcher.controllers.events import EventRecorder
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.health import Failure
 from dispatcher.kube.informer import Key, namespace_of
@@ -34,12 +34,12 @@ _WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
 _NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
 
 
-class Reports:
-    def __init__(self, hub: Hub, fleet: Fleet, telemetry: Telemetry) -> None:
+class StatusMirror:
+    def __init__(self, hub: HubCache, fleet: MemberManager, telemetry: Telemetry) -> None:
         self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
         self._mirrors = WorkQueue[Key](tenant=namespace_of)
-        self._rush = Rush()
-        self.events = Events(hub.api, self._rush)
+        self._rush = BurstDetector()
+        self.events = EventRecorder(hub.api, self._rush)
         self._deferred: dict[str, dict[Key, None]] = {}
         """By namespace."""
         self._refused: dict[str, float] = {}
@@ -141,7 +141,7 @@ class Reports:
         except NotFound:
             return
         if cache := self._hub.kinds.caches.get(resource):
-            cache.observe(written)
+            cache.apply_write(written)
 
     def _warn_of(self, failure: Failure) -> None:
         if failure.reference:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dispatcher.api import names
-from dispatcher.controllers.members.config_cache import Inventory, Name
-from dispatcher.controllers.members.node_cache import Nodes
+from dispatcher.controllers.members.config_cache import ConfigCache, Name
+from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden
-from dispatcher.kube.informer import Cache
-from dispatcher.kube.optional import Served
+from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slim import SlimPod
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import Copy
+from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.snapshot.cluster import Cluster, Presence
 from dispatcher.planning.snapshot.records import Pod
 from jobkinds.gang import Json
@@ -39,22 +39,22 @@ _RULES = (
 _MEMORY_SECONDS = 600
 
 
-class _Sighting(NamedTuple):
+class _DecodedPod(NamedTuple):
     pod: Pod
-    own: OwnPod
+    own: JobPod
 
 
 class _Job(NamedTuple):
     key: tuple[str, str, str]
-    copy: Copy | None
+    copy: RemoteJob | None
 
 
 @dataclass(slots=True)
-class Traces:
+class JobObjects:
     """What a member has of one job, and what we remember of our dealings with it."""
 
-    copy: Copy | None = None
-    pods: dict[str, OwnPod] = field(default_factory=dict)
+    copy: RemoteJob | None = None
+    pods: dict[str, JobPod] = field(default_factory=dict)
     refusals: dict[int, str] = field(default_factory=dict)
     last_lines: dict[str, str] = field(default_factory=dict)
     deleted: set[tuple[str, bool]] = field(default_factory=set)
@@ -70,12 +70,12 @@ class Traces:
     def vacated(self) -> set[str]:
         """The nodes where gated pods have taken over from their placeholders, and are next to be released."""
         present = [pod for pod in self.pods.values() if not pod.gone]
-        gated = {(pod.role, pod.target) for pod in present if pod.stage is Stage.GATED}
+        gated = {(pod.role, pod.target) for pod in present if pod.stage is PodStage.GATED}
         held = {(pod.role, pod.node) for pod in present if pod.placeholder}
         return {node for _, node in gated - held if node}
 
 
-class View:
+class MemberCache:
     def __init__(
         self,
         api: Api,
@@ -85,20 +85,20 @@ class View:
         *,
         copy_roles: bool,
         compared: Container[Name],
-        showing: dict[str, set["View"]],
+        showing: dict[str, set["MemberCache"]],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
         self.cluster = cluster
-        self.traces: dict[str, Traces] = {}
+        self.traces: dict[str, JobObjects] = {}
         self._showing = showing
         """The whole fleet's index of the views that show each job."""
         self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
-        self.nodes = Nodes(api, cluster, signals, self._on_trouble, on_room)
-        self.inventory = Inventory(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
-        self.pods = Cache(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
-        self.rules = {resource: Cache(api, resource, _essentials, self._on_rule) for resource in _RULES}
-        self.kinds = Served(api, JOB_KINDS, self._job_cache, self._on_kinds)
+        self.nodes = NodeCache(api, cluster, signals, self._on_trouble, on_room)
+        self.inventory = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
+        self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
+        self.rules = {resource: Informer(api, resource, _essentials, self._on_rule) for resource in _RULES}
+        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_cache, self._on_kinds)
         self._owners_by_node: dict[str, dict[str, str]] = {}
 
     async def run(self) -> None:
@@ -108,7 +108,7 @@ class View:
         )
 
     @property
-    def caches(self) -> list[Cache[Any]]:
+    def caches(self) -> list[Informer[Any]]:
         return [
             self.pods,
             *self.rules.values(),
@@ -143,9 +143,9 @@ class View:
     def shows(self, owner: str) -> bool:
         return owner in self.traces or owner in self.inventory.used_by
 
-    def traces_of(self, owner: str) -> Traces:
+    def traces_of(self, owner: str) -> JobObjects:
         if owner not in self.traces:
-            self.traces[owner] = Traces()
+            self.traces[owner] = JobObjects()
             self._reindex(owner)
         return self.traces[owner]
 
@@ -177,27 +177,27 @@ class View:
         labels = manifest["metadata"].get("labels") or {}
         return labels.get(names.HUB) == self._hub and labels.get(names.PLACEMENT, "").isdecimal()
 
-    def _decode_pod(self, manifest: Json) -> Pod | _Sighting:
+    def _decode_pod(self, manifest: Json) -> Pod | _DecodedPod:
         pod = Pod.from_manifest(manifest)
         ours = pod.placement and self._is_ours(manifest)
-        return _Sighting(pod, OwnPod.from_manifest(manifest, self._signals)) if ours else pod
+        return _DecodedPod(pod, JobPod.from_manifest(manifest, self._signals)) if ours else pod
 
-    def _on_pod(self, old: Pod | _Sighting | None, new: Pod | _Sighting | None) -> None:
-        if isinstance(new, _Sighting):
+    def _on_pod(self, old: Pod | _DecodedPod | None, new: Pod | _DecodedPod | None) -> None:
+        if isinstance(new, _DecodedPod):
             self._witness(new.own)
             new = new.pod
-        elif isinstance(old, _Sighting):
+        elif isinstance(old, _DecodedPod):
             self._witness(old.own.vanished())
         if new is not None:
             helps = self.cluster.set_pod(new)
         else:
             helps = old is not None and self.cluster.remove_pod(
-                old.pod if isinstance(old, _Sighting) else old
+                old.pod if isinstance(old, _DecodedPod) else old
             )
         if helps:
             self._on_room()
 
-    def _witness(self, pod: OwnPod) -> None:
+    def _witness(self, pod: JobPod) -> None:
         pods = self.traces_of(pod.owner).pods
         pods[pod.uid] = pod.following(pods.get(pod.uid), time.time())
         if pod.node and not pod.gone:
@@ -225,14 +225,14 @@ class View:
         if helps:
             self._on_room()
 
-    def _job_cache(self, resource: Resource) -> Cache[_Job]:
-        return Cache(
+    def _job_cache(self, resource: Resource) -> Informer[_Job]:
+        return Informer(
             self._api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
         )
 
     def _decode_job(self, kind: JobKind, job: Json) -> _Job:
         key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
-        return _Job(key, Copy.from_manifest(kind, job) if self._is_ours(job) else None)
+        return _Job(key, RemoteJob.from_manifest(kind, job) if self._is_ours(job) else None)
 
     def _on_copy(self, old: _Job | None, new: _Job | None) -> None:
         if old and old.copy:

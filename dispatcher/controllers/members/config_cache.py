@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dispatcher.api import names
 from dispatcher.controllers.resources import CONFIGURATION, SUPPLIES
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
@@ -32,7 +32,7 @@ class _Item(NamedTuple):
     """A job or a policy put it there."""
 
 
-class Inventory:
+class ConfigCache:
     def __init__(
         self,
         api: Api,
@@ -46,7 +46,7 @@ class Inventory:
         self.used_by: dict[str, set[Name]] = {}
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
         self._caches = {
-            kind: Cache(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
+            kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
             for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
         }
         self.caches = list(self._caches.values())
@@ -73,8 +73,8 @@ class Inventory:
         item = self._caches["Secret"].items.get((namespace, secret))
         return item.token_of if item else None
 
-    def observe(self, manifest: Json) -> None:
-        self._caches[manifest["kind"]].observe(manifest)
+    def apply_write(self, manifest: Json) -> None:
+        self._caches[manifest["kind"]].apply_write(manifest)
 
     def is_members_own(self, name: Name) -> bool:
         item = self._caches[name[0]].items.get(name[1:])

@@ -11,9 +11,9 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.members.cache import Traces, View
+from dispatcher.controllers.members.cache import JobObjects, MemberCache
 from dispatcher.controllers.members.config_cache import Name
-from dispatcher.controllers.members.credentials import vetted
+from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.controllers.members.probe import probe
 from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube.api import Api
@@ -24,9 +24,9 @@ from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import Liveness
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import Site, Standing
-from dispatcher.lifecycle.reservation.limiter import Window
-from dispatcher.lifecycle.reservation.node_locks import Junctions
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
+from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
+from dispatcher.lifecycle.reservation.node_locks import NodeLocks
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import Taint
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -46,33 +46,33 @@ _JOB_KINDS = {resource.kind for resource in JOB_KINDS}
 
 
 @dataclass(frozen=True)
-class Wiring:
+class MemberDeps:
     """What every member's connection is given."""
 
     hub: str
     settings: Settings
     signals: Signals
     compared: Container[Name]
-    showing: dict[str, set[View]]
+    showing: dict[str, set[MemberCache]]
     prepare: Callable[[str, Api], None]
     kind_of: Callable[[str], str | None]
     """Of the job with this UID, if the hub knows it."""
-    original_of: Callable[["Member"], str | None]
+    original_of: Callable[["MemberConnection"], str | None]
     """The hub or the member of which this one is only a second name."""
     on_job: Callable[[str], None]
     on_room: Callable[[str], None]
-    on_probe: Callable[["Member", bool], None]
+    on_probe: Callable[["MemberConnection", bool], None]
     """Told whether its standing changed."""
 
 
-class Member:
-    def __init__(self, record: MemberCluster, wiring: Wiring) -> None:
+class MemberConnection:
+    def __init__(self, record: MemberCluster, wiring: MemberDeps) -> None:
         self.name, self.record, self._wiring = record.name, record, wiring
         self.liveness = Liveness(since=time.time(), inherited_silence=record.status.silent_since)
         self.liveness.last_contact = record.status.last_contact
         self.cluster = Cluster(record.name)
         self.api: Api | None = None
-        self.view: View | None = None
+        self.view: MemberCache | None = None
         self.version = record.status.version
         self.uid: str | None = None
         """Of the cluster that its credentials lead to, once that has answered."""
@@ -84,7 +84,7 @@ class Member:
         self.hub_suspect, self.trusted_since = False, 0.0
         self.writing: set[str] = set()
         """The jobs for which writes are under way. Each gets a step when they end."""
-        self.window, self.junctions = Window(), Junctions()
+        self.window, self.junctions = ReservationLimiter(), NodeLocks()
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
         self._connection: tuple[str | None, bool] | None = None
@@ -110,10 +110,10 @@ class Member:
         )
         self._tell_planner()
 
-    def attach(self, api: Api) -> View:
+    def attach(self, api: Api) -> MemberCache:
         wiring = self._wiring
         self.api = api
-        self.view = View(
+        self.view = MemberCache(
             api,
             self.cluster,
             wiring.hub,
@@ -136,10 +136,10 @@ class Member:
         return self.liveness.contact is Contact.CONNECTED
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> MemberHealth:
         liveness, spec = self.liveness, self.record.spec
         silent = liveness.contact is Contact.SILENT
-        return Standing(
+        return MemberHealth(
             contact=liveness.contact,
             since=max(liveness.since, self.trusted_since) if silent else liveness.since,
             hold_until=spec.hold_until or 0,
@@ -154,7 +154,7 @@ class Member:
             return False
         before, view, self.api, self.view = self.liveness.contact, self.view, None, None
         self.liveness.refused(time.time(), f"It is the same cluster as {original}", Contact.DUPLICATE)
-        self._watches.stop(View)
+        self._watches.stop(MemberCache)
         if view:
             view.clear()
         self._report(changed=before is not Contact.DUPLICATE)
@@ -163,12 +163,12 @@ class Member:
     def shows(self, owner: str) -> bool:
         return self.view is not None and self.view.shows(owner)
 
-    def site(self, owner: str) -> Site:
+    def site(self, owner: str) -> JobOnMember:
         if self.view is None:
-            return Site(self.standing)
-        traces, nodes = self.view.traces.get(owner) or Traces(), self.view.nodes
+            return JobOnMember(self.standing)
+        traces, nodes = self.view.traces.get(owner) or JobObjects(), self.view.nodes
         warned = nodes.pod_warnings
-        return Site(
+        return JobOnMember(
             standing=self._standing_for(owner, traces) if self.unwatched else self.standing,
             copy=traces.copy,
             pods=[
@@ -184,7 +184,7 @@ class Member:
             crowded={node for node in traces.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
 
-    def _standing_for(self, owner: str, traces: Traces) -> Standing:
+    def _standing_for(self, owner: str, traces: JobObjects) -> MemberHealth:
         """Where a job's kind can't be watched, its copy would seem deleted. So it is out of touch."""
         known = self._wiring.kind_of(owner)
         has_pods = any(not pod.placeholder for pod in traces.pods.values())
@@ -218,7 +218,7 @@ class Member:
         wiring = self._wiring
         while True:
             try:
-                config = vetted(kubeconfig, wiring.settings.exec_plugins)
+                config = validate_kubeconfig(kubeconfig, wiring.settings.exec_plugins)
                 api = await Api.connect(config, rate=self.record.spec.requests_per_second)
                 break
             except ApiError as error:
@@ -255,7 +255,7 @@ class Member:
         if self.uid is None or self.refuse_if_duplicate():
             return
         if (view := self.view) is None:
-            self._watches.start(View, "the watches", (view := self.attach(api)).run)
+            self._watches.start(MemberCache, "the watches", (view := self.attach(api)).run)
         elif liveness.failing_since is not None or liveness.contact is Contact.REFUSED:
             for cache in view.caches:
                 cache.wake()

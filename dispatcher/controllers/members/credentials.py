@@ -27,7 +27,7 @@ _DIVERSIONS = ("proxy-url", "insecure-skip-tls-verify")
 _WORD = r"\w[\w.-]*"
 
 
-def vetted(encoded: str | None, exec_plugins: Iterable[ExecPlugin]) -> Json:
+def validate_kubeconfig(encoded: str | None, exec_plugins: Iterable[ExecPlugin]) -> Json:
     """The Secret's current context alone. Raises BadKubeconfig, and never quotes a credential."""
     if encoded is None:
         raise BadKubeconfig("its Secret is missing or has no `kubeconfig`; run `dispatcher join` again")

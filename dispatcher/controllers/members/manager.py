@@ -8,10 +8,10 @@ from contextlib import suppress
 from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import Changes, Configuration, Hub
-from dispatcher.controllers.members.cache import View
+from dispatcher.controllers.hub import Configuration, EventSource, HubCache
+from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import Name
-from dispatcher.controllers.members.connection import Member, Wiring
+from dispatcher.controllers.members.connection import MemberConnection, MemberDeps
 from dispatcher.controllers.members.probe import probe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
@@ -19,38 +19,38 @@ from dispatcher.kube.health import Health
 from dispatcher.kube.supervision import isolated, supervise
 from dispatcher.lifecycle.observe.member_health import fell_silent_together
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import Site, Standing
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
 from dispatcher.planning.snapshot.cluster import Cluster
 
 # A member that answers but is slow to list doesn't hold the others up for longer.
 _FIRST_TRY_SECONDS = 20
 
 
-class Fleet:
+class MemberManager:
     def __init__(
         self,
-        hub: Hub,
+        hub: HubCache,
         settings: Settings,
         prepare: Callable[[str, Api], None],
         count_failures: Callable[[str, Health], None],
     ) -> None:
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, MemberConnection] = {}
         self.clusters: dict[str, Cluster] = {}
-        self.job_changed = Changes[str]()
+        self.job_changed = EventSource[str]()
         """A member shows something new of the job with this UID."""
-        self.job_revisited = Changes[str]()
+        self.job_revisited = EventSource[str]()
         """Nothing is new, but it is time for another look."""
-        self.room_changed = Changes[str]()
+        self.room_changed = EventSource[str]()
         """Something on this member could help a waiting job."""
-        self.member_changed = Changes[str]()
+        self.member_changed = EventSource[str]()
         """It joined or left, or its spec, labels or standing changed."""
         self._hub, self._settings, self._count_failures = hub, settings, count_failures
         self._hub_uid: str | None = None
         self._started_at = time.time()
         self._removed_at: dict[str, float] = {}
         self._compared: set[Name] = set()
-        self._showing: dict[str, set[View]] = {}
-        self._wiring = Wiring(
+        self._showing: dict[str, set[MemberCache]] = {}
+        self._wiring = MemberDeps(
             hub.identity,
             settings,
             Signals(settings),
@@ -88,7 +88,7 @@ class Fleet:
                 for member in list(self.members.values()):
                     await member.tried.wait()
 
-    def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, Site]:
+    def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, JobOnMember]:
         """What the named members show of a job, and any other that shows something."""
         wanted = {*named, *(view.cluster.name for view in self._showing.get(owner, ()))}
         return {
@@ -115,18 +115,18 @@ class Fleet:
                 if member.view:
                     member.view.inventory.compare(name)
 
-    def _removed(self, name: str) -> Site:
+    def _removed(self, name: str) -> JobOnMember:
         since = self._removed_at.get(name, self._started_at)
-        return Site(Standing(Contact.SILENT, since, removed=True))
+        return JobOnMember(MemberHealth(Contact.SILENT, since, removed=True))
 
     def _kind_of(self, owner: str) -> str | None:
         dispatch = self._hub.dispatches.items.get(self._hub.keys[owner]) if owner in self._hub.keys else None
         return dispatch.spec.job.kind if dispatch else None
 
-    def _original_of(self, member: Member) -> str | None:
+    def _original_of(self, member: MemberConnection) -> str | None:
         """Of the members that are one cluster the oldest counts, unless it was joined as another cluster."""
 
-        def rank(each: Member) -> tuple[bool, str, str]:
+        def rank(each: MemberConnection) -> tuple[bool, str, str]:
             strayed = _joined_as(each) not in (None, member.uid)
             return strayed, each.record.metadata.creation_timestamp or "", each.name
 
@@ -164,7 +164,7 @@ class Fleet:
 
     def _configure(self, record: MemberCluster) -> None:
         if record.name not in self.members:
-            self.members[record.name] = Member(record, self._wiring)
+            self.members[record.name] = MemberConnection(record, self._wiring)
             self._count_failures(record.name, self.members[record.name].health)
             self._removed_at.pop(record.name, None)
         member = self.members[record.name]
@@ -179,7 +179,7 @@ class Fleet:
         self.member_changed(None, name)
         self.room_changed(None, name)
 
-    def _on_probe(self, member: Member, changed: bool) -> None:
+    def _on_probe(self, member: MemberConnection, changed: bool) -> None:
         if changed or member.liveness.failing_since or self._suspect:
             self._weigh_suspicion()
         if changed:
@@ -216,5 +216,5 @@ class Fleet:
                     self._announce(member.name)
 
 
-def _joined_as(member: Member) -> str | None:
+def _joined_as(member: MemberConnection) -> str | None:
     return member.record.metadata.annotations.get(names.CLUSTER_UID)

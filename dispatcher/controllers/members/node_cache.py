@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import EVENT, LEASE, NODE
 from dispatcher.kube.slim import SlimNode
 from dispatcher.kube.supervision import Tasks
-from dispatcher.lifecycle.observe.signals import HEALTHY, NodeHealth, Sign, Signals
+from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth, Signals
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node
 from jobkinds.gang import Json
@@ -31,11 +31,11 @@ class _Notice(NamedTuple):
     about_node: bool
     subject: str
     """A node's name or a pod's UID."""
-    sign: Sign
+    sign: DisruptionSignal
     at: float
 
 
-class Nodes:
+class NodeCache:
     def __init__(
         self,
         api: Api,
@@ -45,16 +45,16 @@ class Nodes:
         on_room: Callable[[], None],
     ) -> None:
         self.health: dict[str, NodeHealth] = {}
-        self.pod_warnings: dict[str, Sign] = {}
+        self.pod_warnings: dict[str, DisruptionSignal] = {}
         self.heartbeats: dict[str, float] = {}
         self._api, self._cluster, self._signals = api, cluster, signals
         self._on_trouble, self._on_room = on_trouble, on_room
-        self._nodes = Cache(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
+        self._nodes = Informer(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
         self._notices: dict[str, _Notice] = {}
-        self.caches: list[Cache[Any]] = [self._nodes]
+        self.caches: list[Informer[Any]] = [self._nodes]
         for reason in sorted(signals.event_reasons):
             self.caches.append(
-                Cache(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
+                Informer(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
             )
         self._listeners: set[str] = set()
         self._tasks = Tasks()
@@ -66,7 +66,7 @@ class Nodes:
         """Nodes renew their Leases every few seconds, so we watch those only while a verdict needs them."""
         (self._listeners.add if wanted else self._listeners.discard)(owner)
         if self._listeners and LEASE not in self._tasks:
-            leases = Cache(self._api, LEASE, _renewal, self._on_renewal, namespace="kube-node-lease")
+            leases = Informer(self._api, LEASE, _renewal, self._on_renewal, namespace="kube-node-lease")
             self._tasks.start(LEASE, "the watch of leases", leases.run)
         elif LEASE in self._tasks and not self._listeners:
             self._tasks.stop(LEASE)

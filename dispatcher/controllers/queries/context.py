@@ -4,28 +4,28 @@ from dataclasses import dataclass
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.distribution.controller import Distribution
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.jobs.orphans import Strays
-from dispatcher.controllers.jobs.resolver import Intake
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.distribution.controller import DistributionController
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.orphans import OrphanCollector
+from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.lifecycle import dispatch_object
 from dispatcher.query.objects import Refused
 
 
 @dataclass(frozen=True)
-class Sources:
-    hub: Hub
-    fleet: Fleet
-    intake: Intake
-    scheduling: Scheduling
-    strays: Strays
+class QueryContext:
+    hub: HubCache
+    fleet: MemberManager
+    intake: JobResolver
+    scheduling: SchedulerLoop
+    strays: OrphanCollector
     settings: Settings
-    distribution: Distribution
+    distribution: DistributionController
 
-    def member(self, name: str) -> Member:
+    def member(self, name: str) -> MemberConnection:
         if name not in self.fleet.members:
             raise Refused(f"there is no member {name!r}")
         return self.fleet.members[name]

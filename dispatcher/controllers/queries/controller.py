@@ -12,12 +12,12 @@ from pydantic_core import to_json
 
 from dispatcher.client.hub import resource_of
 from dispatcher.controllers.queries import dryrun, listings
-from dispatcher.controllers.queries.context import Sources
-from dispatcher.controllers.queries.doctor import Checkup
+from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.doctor import MemberDoctor
 from dispatcher.controllers.queries.logs import Logs
 from dispatcher.kube import calls
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.limiter import current_tenant
 from dispatcher.kube.supervision import Tasks
 from dispatcher.query import questions
@@ -47,17 +47,17 @@ _LARGEST_ANSWER = 2**20
 """Sealed. etcd takes 1.5 MiB at most."""
 
 
-class Desk:
-    def __init__(self, sources: Sources) -> None:
+class QueryController:
+    def __init__(self, sources: QueryContext) -> None:
         self._sources, self._api = sources, sources.hub.api
-        self._logs, self._checkup = Logs(sources), Checkup(sources)
+        self._logs, self._checkup = Logs(sources), MemberDoctor(sources)
         self._tasks = Tasks()
         self._slots = FairSlots[str](_MOST_AT_ONCE)
         self._unanswered: Counter[Hashable] = Counter()
         """By tenant."""
 
     async def run(self) -> None:
-        queries = Cache(self._api, _QUERIES, Query.model_validate, self._on_query)
+        queries = Informer(self._api, _QUERIES, Query.model_validate, self._on_query)
         await asyncio.gather(self._tasks.run(), queries.run())
 
     def _on_query(self, old: Query | None, new: Query | None) -> None:

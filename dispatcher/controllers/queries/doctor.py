@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from dispatcher.api.dispatch import Dispatch, Phase
 from dispatcher.api.member import Contact
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.failures import failure_findings
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
@@ -26,8 +26,8 @@ _REMEDIES = {
 }
 
 
-class Checkup:
-    def __init__(self, sources: Sources) -> None:
+class MemberDoctor:
+    def __init__(self, sources: QueryContext) -> None:
         self._sources = sources
         self._probing = asyncio.Lock()
 
@@ -99,7 +99,7 @@ class Checkup:
                     check="quota", subject="fleet", result="problem", message=message, remedy=remedy
                 )
 
-    async def _member(self, member: Member, probe: bool) -> list[Finding]:
+    async def _member(self, member: MemberConnection, probe: bool) -> list[Finding]:
         name, liveness = member.name, member.liveness
         try:
             rights = (
@@ -129,7 +129,7 @@ class Checkup:
             *([await self._hand_over(member, member.api)] if probe else []),
         ]
 
-    def _operators(self, member: Member) -> list[Finding]:
+    def _operators(self, member: MemberConnection) -> list[Finding]:
         served = {kind.rpartition("/")[2] for kind in member.cluster.kinds}
         found = [
             Finding(
@@ -156,7 +156,7 @@ class Checkup:
         summary = f"it serves {', '.join(sorted(served))}" if unused else "it serves every kind"
         return findings_or_ok(found, "operators", member.name, summary)
 
-    def _ignored_kinds(self, member: Member) -> set[str]:
+    def _ignored_kinds(self, member: MemberConnection) -> set[str]:
         """A CRD can't show that its operator is missing, but a copy that gets no pods does."""
         ignored = set()
         for dispatch in self._sources.hub.unfinished.values():
@@ -168,7 +168,7 @@ class Checkup:
                     ignored.add(dispatch.spec.job.kind)
         return ignored
 
-    def _orphans(self, member: Member) -> Iterator[Finding]:
+    def _orphans(self, member: MemberConnection) -> Iterator[Finding]:
         for orphan in self._sources.strays.orphans_on(member):
             yield Finding(
                 check="orphans",
@@ -178,13 +178,13 @@ class Checkup:
                 remedy="let it finish, then delete it on the member",
             )
 
-    async def _hand_over(self, member: Member, api: Api) -> Finding:
+    async def _hand_over(self, member: MemberConnection, api: Api) -> Finding:
         finding = Finding(
             check="hand-over", subject=member.name, result="ok", message="a rival gets no held room"
         )
         uses = [use for use in member.cluster.usage() if use.node.usable and not use.node.virtual]
         if not uses:
-            return finding.but(result="skipped", message="it has no ordinary node to try it on")
+            return finding.replace(result="skipped", message="it has no ordinary node to try it on")
         emptiest = max(uses, key=lambda use: use.node.allocatable["pods"] - use.used["pods"]).node.name
         try:
             probe = HandOverProbe(
@@ -194,7 +194,7 @@ class Checkup:
         except ApiError as error:
             failure = str(error)
         remedy = "see that its scheduler runs; if it ignores nominations, send its jobs with gang-mode Check"
-        return finding.but(result="problem", message=failure, remedy=remedy) if failure else finding
+        return finding.replace(result="problem", message=failure, remedy=remedy) if failure else finding
 
     def _dispatch(self, owner: str) -> Dispatch | None:
         hub = self._sources.hub
@@ -206,7 +206,7 @@ class Checkup:
         return f"{job.kind} {dispatch.key[0]}/{job.name}" if dispatch and job else f"the deleted job {owner}"
 
 
-async def _rights(member: Member, api: Api) -> Finding:
+async def _rights(member: MemberConnection, api: Api) -> Finding:
     spec = member.record.spec
     missing = await missing_rights(api, member_rights(copy_roles=spec.copy_roles, distribute=spec.distribute))
     finding = Finding(
@@ -215,8 +215,8 @@ async def _rights(member: Member, api: Api) -> Finding:
     if not missing:
         return finding
     listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
-    return finding.but(result="problem", message=f"the hub may not {listed}", remedy=_rejoin(member))
+    return finding.replace(result="problem", message=f"the hub may not {listed}", remedy=_rejoin(member))
 
 
-def _rejoin(member: Member) -> str:
+def _rejoin(member: MemberConnection) -> str:
     return f"run `{join_command(member.record)}`"

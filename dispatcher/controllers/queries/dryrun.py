@@ -11,7 +11,7 @@ from dataclasses import replace
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
-from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.cycle import Standing
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _UNSUBMITTED = "unsubmitted"
 
 
-async def check(sources: Sources, scope: str, question: CheckQuestion) -> Outlook:
+async def check(sources: QueryContext, scope: str, question: CheckQuestion) -> Outlook:
     source = _as_if_submitted(sources, scope, question)
     await sources.intake.review(source)
     job = sources.intake.read(source, dispatched=True)
@@ -50,7 +50,7 @@ async def check(sources: Sources, scope: str, question: CheckQuestion) -> Outloo
     return _outlook(sources, scope, job.queue, ticket.demand, standing)
 
 
-def why(sources: Sources, scope: str, question: WhyQuestion) -> Outlook:
+def why(sources: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     if scope not in ("", question.namespace):
         raise Refused("the question is about another namespace than the one that it was authorised for")
     dispatch = sources.dispatch(question.namespace, question.dispatch)
@@ -63,7 +63,7 @@ def why(sources: Sources, scope: str, question: WhyQuestion) -> Outlook:
     return _outlook(sources, scope, dispatch.status.queue, demand, standing)
 
 
-def drain(sources: Sources, question: DrainQuestion) -> list[Relocation]:
+def drain(sources: QueryContext, question: DrainQuestion) -> list[Relocation]:
     """Each job takes its room from those after it, as it would in a real drain."""
     cluster, now = sources.member(question.cluster).name, time.time()
     here = [
@@ -77,27 +77,29 @@ def drain(sources: Sources, question: DrainQuestion) -> list[Relocation]:
 
 
 def _relocation(
-    sources: Sources, dispatch: Dispatch, cluster: str, now: float, undo: ExitStack
+    sources: QueryContext, dispatch: Dispatch, cluster: str, now: float, undo: ExitStack
 ) -> Relocation:
     staying = Relocation(namespace=dispatch.key[0], job=_title(dispatch))
     if dispatch.status.next and dispatch.status.next.cluster != cluster:
-        return staying.but(to=dispatch.status.next.cluster)
+        return staying.replace(to=dispatch.status.next.cluster)
     demand = _demand_of(sources, dispatch)
     if isinstance(demand, Reason):
-        return staying.but(obstacles=(demand,))
+        return staying.replace(obstacles=(demand,))
     leaving = Obstacle("Leaving", "the job is leaving it", cluster=cluster)
     answer = plan(
         replace(demand, barred={**demand.barred, cluster: leaving}), sources.fleet.clusters.values(), now
     )
     if not isinstance(answer, Plan):
-        return staying.but(obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster))
+        return staying.replace(
+            obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster)
+        )
     target, booking = sources.fleet.clusters[answer.cluster], f"{demand.key}/rehearsal"
     target.book(booking, demand, answer)
     undo.callback(target.unbook, booking)
-    return staying.but(to=answer.cluster)
+    return staying.replace(to=answer.cluster)
 
 
-def _as_if_submitted(sources: Sources, scope: str, question: CheckQuestion) -> HubJob:
+def _as_if_submitted(sources: QueryContext, scope: str, question: CheckQuestion) -> HubJob:
     manifest, kind = question.job, kind_of(question.job)
     if kind is None or not scope:
         raise Refused("`check` takes a job of a kind that the controller knows, in one namespace")
@@ -113,7 +115,7 @@ def _as_if_submitted(sources: Sources, scope: str, question: CheckQuestion) -> H
     return HubJob(kind, manifest)
 
 
-def _demand_of(sources: Sources, dispatch: Dispatch) -> Demand | Reason:
+def _demand_of(sources: QueryContext, dispatch: Dispatch) -> Demand | Reason:
     source = sources.hub.jobs.get(dispatch.key)
     job = source and sources.intake.read(source, dispatched=True)
     if not (source and job):
@@ -121,7 +123,9 @@ def _demand_of(sources: Sources, dispatch: Dispatch) -> Demand | Reason:
     return job.problem or sources.intake.demand(dispatch.spec.job.uid, source, job, dispatch.status)
 
 
-def _outlook(sources: Sources, scope: str, queue: str, demand: Demand, standing: Standing | None) -> Outlook:
+def _outlook(
+    sources: QueryContext, scope: str, queue: str, demand: Demand, standing: Standing | None
+) -> Outlook:
     obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
     # The queues know of room that is being kept for a job ahead, which looks free to the planner.
     kept = {each.cluster: each for each in obstacles}
@@ -141,7 +145,7 @@ def _outlook(sources: Sources, scope: str, queue: str, demand: Demand, standing:
     if standing is None:
         return outlook
     ahead = (sources.hub.dispatches.items.get(sources.hub.keys.get(key, ("", ""))) for key in standing.ahead)
-    return outlook.but(
+    return outlook.replace(
         position=standing.position,
         ahead=tuple(_title(each, not scope) for each in ahead if each and scope in ("", each.key[0])),
         estimated_start=standing.estimated_start,

@@ -35,19 +35,19 @@ def failure_findings(
 def _tasks(subject: str, health: Health) -> Iterator[Finding]:
     finding = Finding(check="tasks", subject=subject, result="problem", message="", remedy=_SEE_THE_LOG)
     for each in health.failing(Scope.TASK):
-        yield finding.but(message=f"{each.subject} crashed {_times(each)}, and is down: {each.message}")
+        yield finding.replace(message=f"{each.subject} crashed {_times(each)}, and is down: {each.message}")
     for each in health.restarted():
         message = f"{each.subject} crashed {_times(each)}, and runs again: {each.message}"
-        yield finding.but(result="warning", message=message)
+        yield finding.replace(result="warning", message=message)
 
 
 def _objects(subject: str, failures: list[Failure]) -> Iterator[Finding]:
     finding = Finding(check="objects", subject=subject, result="warning", message="")
     for each in failures[:_OBJECTS_NAMED]:
         remedy = "correct it or delete it" if each.reference else _SEE_THE_LOG
-        yield finding.but(message=f"skipped {each.subject}: {each.message}", remedy=remedy)
+        yield finding.replace(message=f"skipped {each.subject}: {each.message}", remedy=remedy)
     if (rest := len(failures) - _OBJECTS_NAMED) > 0:
-        yield finding.but(message=f"skipped {rest} more", remedy="the controller's log names each")
+        yield finding.replace(message=f"skipped {rest} more", remedy="the controller's log names each")
 
 
 def _times(failure: Failure) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from dispatcher.api.base import Metadata
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
-from dispatcher.controllers.members.connection import Member
-from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.statuses import queue_status
 from dispatcher.cycle import QueueReport
 from dispatcher.planning.snapshot.cluster import NodeUse
@@ -18,8 +18,8 @@ from dispatcher.query.questions import GetQuestion
 from jobkinds.quantity import format_quantity
 
 
-async def objects(sources: Sources, query: QuerySpec, question: GetQuestion) -> list[Listing]:
-    async def on(member: Member) -> Listing:
+async def objects(sources: QueryContext, query: QuerySpec, question: GetQuestion) -> list[Listing]:
+    async def on(member: MemberConnection) -> Listing:
         if not (member.api and member.connected):
             return Listing(cluster=member.name, error=f"{member.liveness.contact}; see `dispatcher clusters`")
         return await list_on(member.api, member.name, query, question)
@@ -28,7 +28,7 @@ async def objects(sources: Sources, query: QuerySpec, question: GetQuestion) -> 
     return await asyncio.gather(*map(on, members))
 
 
-async def nodes(sources: Sources) -> list[NodeGpus]:
+async def nodes(sources: QueryContext) -> list[NodeGpus]:
     found: list[NodeGpus] = []
     for name, cluster in sorted(sources.fleet.clusters.items()):
         found += (
@@ -40,7 +40,7 @@ async def nodes(sources: Sources) -> list[NodeGpus]:
     return found
 
 
-def queues(sources: Sources) -> list[FleetQueue]:
+def queues(sources: QueryContext) -> list[FleetQueue]:
     """As of now. One that comes from Kube-Queue's objects is shown as the FleetQueue that it amounts to."""
     sources.scheduling.prepare()
     stored, now = sources.hub.queues.items, time.time()
@@ -48,7 +48,7 @@ def queues(sources: Sources) -> list[FleetQueue]:
     found = (
         (stored.get(("", name)) or _as_fleet_queue(name, report), report) for name, report in reports.items()
     )
-    return [queue.but(status=queue_status(queue, report, now)) for queue, report in found]
+    return [queue.replace(status=queue_status(queue, report, now)) for queue, report in found]
 
 
 def _as_fleet_queue(name: str, report: QueueReport) -> FleetQueue:

@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass
 
 from dispatcher.api.dispatch import Dispatch, Placement
-from dispatcher.controllers.queries.context import Sources
+from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Params
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import dispatch_object
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.query.answers import LogCursor, LogPage
 from dispatcher.query.objects import Refused
 from dispatcher.query.questions import LogQuestion
@@ -33,7 +33,7 @@ class _NoLog(Exception):
 @dataclass(frozen=True)
 class _Target:
     api: Api
-    pod: OwnPod
+    pod: JobPod
     placement: Placement
 
 
@@ -46,7 +46,7 @@ class _Reading:
 
 
 class Logs:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: QueryContext) -> None:
         self._sources = sources
         self._parked: dict[tuple[str, LogQuestion], list[_Reading]] = {}
         """Open logs, by the question that continues them."""
@@ -77,7 +77,7 @@ class Logs:
             stays_open = not tail.ended
         finally:
             if stays_open:
-                self._park((namespace, question.but(cursor=tail.cursor)), reading)
+                self._park((namespace, question.replace(cursor=tail.cursor)), reading)
             else:
                 tail.close()
         if tail.error and not lines and question.cursor and not question.follow:
@@ -154,7 +154,7 @@ class Logs:
             reading.tail.close()
 
 
-def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], question: LogQuestion) -> OwnPod:
+def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], question: LogQuestion) -> JobPod:
     roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != "Worker"))
     role = next((each for each in roles if each.role.lower() == (question.role or each.role).lower()), None)
     if role is None:
@@ -168,7 +168,7 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], questi
     ranked = sorted(
         (pod for pod in pods if pod.role == role.role and not pod.gone),
         key=lambda pod: (
-            (True, -pod.created, pod.name) if pod.stage is Stage.FAILED else (False, pod.created, pod.name)
+            (True, -pod.created, pod.name) if pod.stage is PodStage.FAILED else (False, pod.created, pod.name)
         ),
     )
     numbered = {
@@ -179,7 +179,7 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[OwnPod], questi
     pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
     if pod is None:
         raise _NoLog(f"it has no pod {role.role} {question.index} on {placement.cluster}")
-    if not (pod.stage is Stage.RUNNING or pod.finished or (question.container and pod.node)):
+    if not (pod.stage is PodStage.RUNNING or pod.finished or (question.container and pod.node)):
         raise _NoLog(f"its pod {pod.name} hasn't started{pod.hindrance and ': '}{pod.hindrance}")
     return pod
 

@@ -3,9 +3,9 @@
 from dispatcher.api import names
 from dispatcher.api.options import JobOptions
 from dispatcher.api.queue import FleetQueue
-from dispatcher.controllers.hub import Changes, Hub
-from dispatcher.kube.informer import Cache
-from dispatcher.kube.optional import Served
+from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import RESOURCE_QUOTA, Resource
 from dispatcher.lifecycle.resolve import HubJob, labelled_queue
 from jobkinds.gang import Json
@@ -17,11 +17,11 @@ QUOTA_TREE = Resource("scheduling.sigs.k8s.io", "v1beta1", "elasticquotatrees", 
 _NO_DEFAULTS = JobOptions()
 
 
-class Quotas:
-    def __init__(self, hub: Hub) -> None:
-        self.changed = Changes["Quotas"]()
+class QueueConfig:
+    def __init__(self, hub: HubCache) -> None:
+        self.changed = EventSource["QueueConfig"]()
         self._hub = hub
-        self._dialects = Served(hub.api, (KUBE_QUEUE, QUOTA_TREE, RESOURCE_QUOTA), self._cache_for)
+        self._dialects = OptionalInformers(hub.api, (KUBE_QUEUE, QUOTA_TREE, RESOURCE_QUOTA), self._cache_for)
         self._compiled: _Compiled | None = None
         self._specs: dict[str, object] = {}
         hub.queue_changed.listen(self._on_queue)
@@ -73,8 +73,8 @@ class Quotas:
         cache = self._dialects.caches.get(resource)
         return list(cache.items.values()) if cache else []
 
-    def _cache_for(self, resource: Resource) -> Cache[Json]:
-        return Cache(self._hub.api, resource, _without_status, lambda old, new: self._invalidate())
+    def _cache_for(self, resource: Resource) -> Informer[Json]:
+        return Informer(self._hub.api, resource, _without_status, lambda old, new: self._invalidate())
 
     def _on_queue(self, queue: FleetQueue) -> None:
         # Our own status writes come back through the watch, and must not stir every waiting job.

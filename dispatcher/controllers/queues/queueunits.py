@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
-from dispatcher.controllers.hub import Hub
-from dispatcher.controllers.queues.config import Quotas
-from dispatcher.controllers.queues.scheduler_loop import Scheduling
+from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.queues.config import QueueConfig
+from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.cycle import Holding, QuotaTicket
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.informer import Cache, Key
-from dispatcher.kube.optional import Served
+from dispatcher.kube.informer import Informer, Key
+from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.phases.reasons import summarise
@@ -27,11 +27,11 @@ class _Seen(NamedTuple):
     manifest: Json
 
 
-class Units:
-    def __init__(self, hub: Hub, quotas: Quotas, scheduling: Scheduling) -> None:
+class QueueUnitReconciler:
+    def __init__(self, hub: HubCache, quotas: QueueConfig, scheduling: SchedulerLoop) -> None:
         self._hub, self._quotas, self._scheduling = hub, quotas, scheduling
-        self._served = Served(
-            hub.api, (QUEUE_UNIT,), lambda unit: Cache(hub.api, unit, _decode, self._on_unit)
+        self._served = OptionalInformers(
+            hub.api, (QUEUE_UNIT,), lambda unit: Informer(hub.api, unit, _decode, self._on_unit)
         )
         self._units: dict[str, _Seen] = {}
         self._asked: dict[str, object] = {}
@@ -119,7 +119,7 @@ class Units:
         except NotFound:
             # Kube-Queue's own CRD has no status subresource.
             result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch)
-        self._served.observe(QUEUE_UNIT, result)
+        self._served.apply_write(QUEUE_UNIT, result)
 
 
 def _decode(manifest: Json) -> _Seen:

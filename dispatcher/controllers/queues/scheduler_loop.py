@@ -14,9 +14,9 @@ from itertools import islice
 
 from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import Changes
-from dispatcher.controllers.members.manager import Fleet
-from dispatcher.controllers.queues.config import Quotas
+from dispatcher.controllers.hub import EventSource
+from dispatcher.controllers.members.manager import MemberManager
+from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.cycle import (
     Admit,
     AnyTicket,
@@ -32,8 +32,8 @@ from dispatcher.cycle import (
 from dispatcher.kube.health import Scope, current_health
 from dispatcher.lifecycle.accounting import Grants
 from dispatcher.lifecycle.actions import Action
-from dispatcher.lifecycle.grants import Consent
-from dispatcher.lifecycle.observe.snapshot import Preemption, Ruling, Site
+from dispatcher.lifecycle.grants import PodGrants
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, Preemption, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
@@ -42,7 +42,7 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.telemetry import Telemetry
 from queues.reasons import PLANNING_FAILED
 
-_NO_RULING = Ruling()
+_NO_RULING = SchedulingResult()
 # Short cycles let the watches and the Lease have the loop in between.
 _TURNS, _CYCLE_SECONDS, _MEMBERS_A_CYCLE = 1000, 0.02, 4
 _SLOW_CYCLE_SECONDS, _LONGEST_REST = 0.25, 2
@@ -55,19 +55,21 @@ class _Account:
     holdings: dict[str, Holding] = field(default_factory=dict)
     ticket: AnyTicket | None = None
     job_digest: str = ""
-    ruling: Ruling = _NO_RULING
+    ruling: SchedulingResult = _NO_RULING
     bookings: dict[str, tuple[Cluster, Plan]] = field(default_factory=dict)
-    consent: Consent | None = None
+    consent: PodGrants | None = None
     retry: asyncio.TimerHandle | None = None
     """Set while it is set aside after a failure."""
     retry_due: bool = False
 
 
-class Scheduling:
-    def __init__(self, fleet: Fleet, quotas: Quotas, telemetry: Telemetry, settings: Settings) -> None:
+class SchedulerLoop:
+    def __init__(
+        self, fleet: MemberManager, quotas: QueueConfig, telemetry: Telemetry, settings: Settings
+    ) -> None:
         self.scheduler = Scheduler(fleet.clusters)
-        self.ruled = Changes[str]()
-        self.charged = Changes[str]()
+        self.ruled = EventSource[str]()
+        self.charged = EventSource[str]()
         """What this job or QueueUnit holds has changed."""
         self._fleet, self._quotas, self._telemetry, self._settings = fleet, quotas, telemetry, settings
         self._accounts: dict[str, _Account] = {}
@@ -83,11 +85,11 @@ class Scheduling:
     def pending(self) -> bool:
         return bool(self._roomier) or self.scheduler.pending
 
-    def ruling(self, owner: str) -> Ruling:
+    def ruling(self, owner: str) -> SchedulingResult:
         account = self._accounts.get(owner)
         return account.ruling if account else _NO_RULING
 
-    def settle(self, owner: str, ruling: Ruling) -> None:
+    def settle(self, owner: str, ruling: SchedulingResult) -> None:
         """The ruling has been dealt with. One that came since then stays."""
         if (account := self._accounts.get(owner)) and account.ruling is ruling:
             account.ruling = _NO_RULING
@@ -100,7 +102,7 @@ class Scheduling:
         accounts = self._accounts.items()
         return [owner for owner, each in accounts if owner in each.holdings and each.holdings[owner].plan]
 
-    def grants(self, owner: str, placement: Placement | None, sites: Mapping[str, Site]) -> Grants:
+    def grants(self, owner: str, placement: Placement | None, sites: Mapping[str, JobOnMember]) -> Grants:
         """Those that the job's holdings must still count."""
         account = self._accounts.get(owner)
         if account is None or account.consent is None:
@@ -112,11 +114,13 @@ class Scheduling:
         account = self._accounts.get(owner)
         return account.consent.held_back if account and account.consent else ""
 
-    def consented(self, owner: str, placement: Placement, site: Site, actions: list[Action]) -> list[Action]:
+    def consented(
+        self, owner: str, placement: Placement, site: JobOnMember, actions: list[Action]
+    ) -> list[Action]:
         """For a job that was just entered: the actions, less the releases that its queue refuses."""
         self.prepare()
         account = self._accounts[owner]
-        consent = account.consent = account.consent or Consent()
+        consent = account.consent = account.consent or PodGrants()
         granted = len(consent.grants)
         allowed = consent.filter(self.scheduler, owner, placement, site, actions)
         if len(consent.grants) > granted:
@@ -208,7 +212,9 @@ class Scheduling:
                 current_health().recover((_PLANNING, owner))
             self.ruled(None, owner)
 
-    def _rule(self, account: _Account, decision: Wait | Preempt | Admit | Place, now: float) -> Ruling:
+    def _rule(
+        self, account: _Account, decision: Wait | Preempt | Admit | Place, now: float
+    ) -> SchedulingResult:
         """It changes the account only once nothing more can fail."""
         ticket = account.ticket
         match decision:
@@ -219,7 +225,7 @@ class Scheduling:
                 return replace(account.ruling, preemption=Preemption(by, message))
             case Admit(owner):
                 account.holdings[owner], account.ticket = _CHARGED, None
-                return Ruling(admitted=True)
+                return SchedulingResult(admitted=True)
             case Place(owner, plan):
                 assert isinstance(ticket, Ticket)
                 demand, cluster = ticket.demand, self._fleet.clusters[plan.cluster]

@@ -4,10 +4,15 @@ import time
 from contextlib import nullcontext, suppress
 
 from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import UnboundPods, Watches, filled, without_history
+from dispatcher.controllers.distribution.watches import (
+    UnboundPods,
+    Watches,
+    strip_managed_fields,
+    wait_for_sync,
+)
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
-from dispatcher.kube.informer import Cache, Key, namespace_of
+from dispatcher.kube.informer import Informer, Key, namespace_of
 from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -23,13 +28,13 @@ UNITED_CRD = f"{RESOURCE.plural}.{RESOURCE.group}"
 _RETRY_SECONDS = 3
 
 
-class Subsets:
+class UnitedDeploymentReconciler:
     def __init__(self, api: Api, labels: str, namespace: str | None = None) -> None:
         """It looks after the UnitedDeployments that the label selector matches."""
         self._api, self._namespace, self._tasks = api, namespace, Tasks()
         self._queue: WorkQueue[Key] = WorkQueue(tenant=namespace_of)
-        self._united = Cache(
-            api, RESOURCE, without_history, self._on_united, namespace=namespace, labels=labels
+        self._united = Informer(
+            api, RESOURCE, strip_managed_fields, self._on_united, namespace=namespace, labels=labels
         )
         self._children = Watches[GroupKind, Json](self._tasks)
         self._unbound = UnboundPods(api, self._on_pods)
@@ -53,12 +58,12 @@ class Subsets:
         await self._queue.run(self._reconcile, workers=4)
 
     def _watch(self, resource: Resource) -> None:
-        cache = Cache(
-            self._api, resource, without_history, self._on_child, namespace=self._namespace, labels=OWNER
+        cache = Informer(
+            self._api, resource, strip_managed_fields, self._on_child, namespace=self._namespace, labels=OWNER
         )
         self._children.start((resource.group, resource.kind), cache)
 
-    async def _cache_of(self, api_version: str, kind: str) -> Cache[Json] | None:
+    async def _cache_of(self, api_version: str, kind: str) -> Informer[Json] | None:
         key = api_version.rpartition("/")[0], kind
         resource = None if key in self._children.caches else await find_kind(self._api, api_version, kind)
         if resource and key not in self._children.caches:
@@ -90,7 +95,7 @@ class Subsets:
             labels_of(each).get(SUBSET, ""): each for kept, each in owned if kept is cache or united is None
         }
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
-            await filled(self._unbound.cache, self._tasks)
+            await wait_for_sync(self._unbound.cache, self._tasks)
         refused = {
             name: times
             for name, each in live.items()
@@ -116,22 +121,24 @@ class Subsets:
             failed = noted(
                 before, "SubsetProvisioned", False, error.reason or "Failed", str(error)[:1000], now
             )
-            status = status.but(conditions=noted(failed, "Available", False, "Counted", "", now).conditions)
+            status = status.replace(
+                conditions=noted(failed, "Available", False, "Counted", "", now).conditions
+            )
             self._queue.add_after(key, _RETRY_SECONDS)
         if result.next_look is not None:
             self._queue.add_after(key, result.next_look)
         if (written := status.to_json()) != manifest.get("status"):
             with suppress(NotFound):
-                self._united.observe(
+                self._united.apply_write(
                     await self._api.replace(RESOURCE, manifest | {"status": written}, subresource="status")
                 )
 
-    async def _owned(self, manifest: Json, own: Cache[Json] | None) -> list[tuple[Cache[Json], Json]]:
+    async def _owned(self, manifest: Json, own: Informer[Json] | None) -> list[tuple[Informer[Json], Json]]:
         """A kind that can't be listed holds up only the UnitedDeployments that use it."""
         caches = []
         for each in list(self._children.caches.values()):
             with nullcontext() if each is own else suppress(ApiError):
-                caches.append(await filled(each))
+                caches.append(await wait_for_sync(each))
         uid = manifest["metadata"]["uid"]
         return [
             (cache, each)
@@ -141,13 +148,13 @@ class Subsets:
         ]
 
     async def _provide(
-        self, cache: Cache[Json], workloads: dict[str, Json], owned: list[tuple[Cache[Json], Json]]
+        self, cache: Informer[Json], workloads: dict[str, Json], owned: list[tuple[Informer[Json], Json]]
     ) -> None:
         wanted = {Ref.of(each): each for each in workloads.values()}
         for ref, workload in wanted.items():
             live = cache.items.get((ref.namespace, ref.name))
             if live is None or any(differences(workload, live)):
-                cache.observe(await self._api.apply(cache.resource, workload))
+                cache.apply_write(await self._api.apply(cache.resource, workload))
         for kept, each in owned:
             if (ref := Ref.of(each)) not in wanted and not each["metadata"].get("deletionTimestamp"):
                 await self._api.delete(kept.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"])

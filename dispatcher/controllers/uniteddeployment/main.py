@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dispatcher.api import names
-from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, Subsets
+from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, Forbidden
 from dispatcher.kube.resource import CONFIGMAP, CRD
@@ -34,7 +34,7 @@ async def _main(kubeconfig: str | Path | None, context: str | None, namespace: s
         await _prepare(api)
         log.info("Running the UnitedDeployments of %s on %s", namespace or "every namespace", api.server)
         # Those that a hub put here are that hub's to run.
-        await Subsets(api, f"!{names.HUB}", namespace).run()
+        await UnitedDeploymentReconciler(api, f"!{names.HUB}", namespace).run()
 
 
 async def _prepare(api: Api) -> None:

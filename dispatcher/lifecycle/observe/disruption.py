@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dispatcher.api.dispatch import PlacedRole, Placement
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import DELETED, OwnPod, Stage
-from dispatcher.lifecycle.observe.signals import Sign
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import DELETED, JobPod, PodStage
+from dispatcher.lifecycle.observe.signals import DisruptionSignal
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from jobkinds.kind import Outcome, State
 
 # Pods, nodes and jobs come on separate watches. A bare absence gets this long for its explanation to arrive.
@@ -27,12 +27,12 @@ class Evidence:
 class Attempt:
     """One placement's pods, read against what the operator says."""
 
-    def __init__(self, placement: Placement, site: Site, clock: Clock) -> None:
+    def __init__(self, placement: Placement, site: JobOnMember, clock: Deadlines) -> None:
         copy = site.copy_of(placement)
         self.placement, self.site, self.clock = placement, site, clock
         self.outcome = copy.outcome if copy else Outcome(State.PENDING)
         self.pods = site.gang_of(placement)
-        self.roles: list[tuple[PlacedRole, list[OwnPod]]] = [
+        self.roles: list[tuple[PlacedRole, list[JobPod]]] = [
             (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
         ]
         crashed = (pod for pod in self.pods if pod.crash)
@@ -42,10 +42,10 @@ class Attempt:
     @property
     def leader_done(self) -> bool:
         leaders = (pod for role, pods in self.roles if role.leader for pod in pods)
-        return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for pod in leaders)
+        return any(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in leaders)
 
     @cached_property
-    def _deciding(self) -> list[tuple[PlacedRole, OwnPod]]:
+    def _deciding(self) -> list[tuple[PlacedRole, JobPod]]:
         """The pods whose clean exit an operator may take for the job's success."""
         roles = [each for each in self.roles if each[0].leader] or self.roles
         return [(role, pod) for role, pods in roles for pod in pods]
@@ -56,14 +56,14 @@ class Attempt:
 
     @cached_property
     def earned_success(self) -> bool:
-        return any(pod.stage is Stage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
+        return any(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
 
     def false_success(self) -> Evidence | None:
         """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
         for role, pod in self._deciding:
             # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
             spare = self.earned_success and (pod.loss is DELETED or not _rigid(role))
-            if pod.stage is Stage.SUCCEEDED and pod.loss and not spare:
+            if pod.stage is PodStage.SUCCEEDED and pod.loss and not spare:
                 return Evidence(pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, True)
         return None
 
@@ -77,7 +77,7 @@ class Attempt:
         """How long to let the pods catch up with an operator that says Failed."""
         return 0 if self.first_crash or self.outcome.expired else 2 * SETTLE_SECONDS
 
-    def is_lost(self, pod: OwnPod) -> bool:
+    def is_lost(self, pod: JobPod) -> bool:
         return self._loss_of(pod) is not None
 
     def breakage(self) -> Evidence | None:
@@ -127,7 +127,7 @@ class Attempt:
                 )
         return None
 
-    def unaccounted_for(self, since: float) -> list[OwnPod]:
+    def unaccounted_for(self, since: float) -> list[JobPod]:
         """Pods that may be on a dead node: they haven't ended, and their node has shown no life."""
         lively = {pod.node for pod in self.pods if pod.finished and pod.since >= since - CLEAN_UP_SECONDS}
         return [
@@ -139,7 +139,7 @@ class Attempt:
             and self.site.heartbeats.get(pod.node, 0) < since
         ]
 
-    def _loss_of(self, pod: OwnPod) -> Sign | None:
+    def _loss_of(self, pod: JobPod) -> DisruptionSignal | None:
         if pod.ended_by_itself:
             return None
         if pod.loss not in (None, DELETED):
@@ -151,16 +151,16 @@ class Attempt:
             return health.warning or DELETED
         return None
 
-    def _deletion_is_unexplained(self, pod: OwnPod) -> bool:
+    def _deletion_is_unexplained(self, pod: JobPod) -> bool:
         after_crash = pod.crash or (self._first_failure is not None and self._first_failure <= pod.since)
         if self.outcome.state is State.FAILED:
             return not (self.outcome.expired or (self.first_crash and self.outcome.cleans_up and after_crash))
         return self.clock.reached(pod.since + (CLEAN_UP_SECONDS if after_crash else SETTLE_SECONDS))
 
-    def _survivors(self, role: PlacedRole, pods: list[OwnPod]) -> int:
+    def _survivors(self, role: PlacedRole, pods: list[JobPod]) -> int:
         # While it starts, pods that don't exist yet aren't lost.
         kept = sum(
-            1 for pod in pods if not self._loss_of(pod) and (pod.alive or pod.stage is Stage.SUCCEEDED)
+            1 for pod in pods if not self._loss_of(pod) and (pod.alive or pod.stage is PodStage.SUCCEEDED)
         )
         return kept if self.placement.running_at else max(kept, role.count - (len(pods) - kept))
 
@@ -182,10 +182,10 @@ class Attempt:
         message = f"a {role.role} pod vanished while it wasn't being watched"
         return Evidence(DELETED.cause, message, self.clock.now)
 
-    def _is_late(self, pod: OwnPod) -> bool:
-        return pod.created > (self.placement.newest_pod or 0) or pod.stage is Stage.GATED
+    def _is_late(self, pod: JobPod) -> bool:
+        return pod.created > (self.placement.newest_pod or 0) or pod.stage is PodStage.GATED
 
-    def _evidence(self, pod: OwnPod, loss: Sign) -> Evidence:
+    def _evidence(self, pod: JobPod, loss: DisruptionSignal) -> Evidence:
         at = pod.since if pod.loss else self.clock.now
         return Evidence(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, self.leader_hit)
 
@@ -194,14 +194,14 @@ def _rigid(role: PlacedRole) -> bool:
     return role.min_count >= role.count and not role.elastic
 
 
-def _failed_by_itself(pod: OwnPod) -> bool:
-    return pod.stage is Stage.FAILED and pod.ended_by_itself
+def _failed_by_itself(pod: JobPod) -> bool:
+    return pod.stage is PodStage.FAILED and pod.ended_by_itself
 
 
-def _crash_order(pod: OwnPod) -> tuple[bool, float, float]:
+def _crash_order(pod: JobPod) -> tuple[bool, float, float]:
     assert pod.crash
     return pod.crash.restarted, pod.crash.finished, pod.since
 
 
-def _name(pod: OwnPod) -> str:
+def _name(pod: JobPod) -> str:
     return f"pod {pod.name} on node {pod.node}" if pod.node else f"pod {pod.name}"

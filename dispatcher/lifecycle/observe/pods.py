@@ -6,15 +6,15 @@ from typing import Self
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
-from dispatcher.lifecycle.observe.signals import Sign, Signals, pod_loss
+from dispatcher.lifecycle.observe.signals import DisruptionSignal, Signals, pod_loss
 from dispatcher.planning.snapshot.records import size_of
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 
-DELETED = Sign("PodDeleted", "no reason given")
+DELETED = DisruptionSignal("PodDeleted", "no reason given")
 
 
-class Stage(Enum):
+class PodStage(Enum):
     GATED = auto()
     UNBOUND = auto()
     BOUND = auto()
@@ -36,14 +36,14 @@ class Crash:
 
 
 @dataclass(frozen=True, slots=True)
-class OwnPod:
+class JobPod:
     name: str
     namespace: str
     uid: str
     owner: str
     serial: int
     role: str
-    stage: Stage
+    stage: PodStage
     placeholder: bool = False
     node: str | None = None
     target: str | None = None
@@ -54,8 +54,8 @@ class OwnPod:
     """Set once it is being deleted."""
     gone: bool = False
     crash: Crash | None = None
-    loss: Sign | None = None
-    warning: Sign | None = None
+    loss: DisruptionSignal | None = None
+    warning: DisruptionSignal | None = None
     hindrance: str = ""
     """What its scheduler or kubelet says is holding it up."""
     since: float = field(default=0, compare=False)
@@ -87,12 +87,12 @@ class OwnPod:
             warning=signals.pod_warning(pod),
             hindrance=_hindrance(status),
             labels=labels,
-            spec=spec if stage is Stage.GATED else {},
+            spec=spec if stage is PodStage.GATED else {},
         )
 
     @property
     def finished(self) -> bool:
-        return self.stage in (Stage.SUCCEEDED, Stage.FAILED)
+        return self.stage in (PodStage.SUCCEEDED, PodStage.FAILED)
 
     @property
     def alive(self) -> bool:
@@ -107,15 +107,15 @@ class OwnPod:
     def ended_by_itself(self) -> bool:
         return self.finished and self.loss is None
 
-    def vanished(self) -> "OwnPod":
+    def vanished(self) -> "JobPod":
         return replace(self, gone=True)
 
-    def following(self, before: "OwnPod | None", now: float) -> "OwnPod":
+    def following(self, before: "JobPod | None", now: float) -> "JobPod":
         """This sighting in the light of the last. What happened first decides whose doing its end was."""
         if before and before.ended_by_itself:
             return replace(before, grace_ends=self.grace_ends, gone=self.gone)
         # A pod that was marked for eviction may finish before anybody deletes it.
-        spared = self.stage is Stage.SUCCEEDED and not (self.loss or self.leaving)
+        spared = self.stage is PodStage.SUCCEEDED and not (self.loss or self.leaving)
         known = before.loss if before and not spared else None
         loss = self.loss or known
         # One that had ended by the time that we saw it being deleted was most likely cleaned up.
@@ -126,15 +126,15 @@ class OwnPod:
         return replace(self, loss=loss, crash=crash, since=before.since if before and same else now)
 
 
-def _stage(spec: Json, status: Json) -> Stage:
-    if stage := {"Running": Stage.RUNNING, "Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}.get(
+def _stage(spec: Json, status: Json) -> PodStage:
+    if stage := {"Running": PodStage.RUNNING, "Succeeded": PodStage.SUCCEEDED, "Failed": PodStage.FAILED}.get(
         status.get("phase", "")
     ):
         return stage
     if spec.get("nodeName"):
-        return Stage.BOUND
+        return PodStage.BOUND
     gated = any(gate["name"] == names.GATE for gate in spec.get("schedulingGates") or ())
-    return Stage.GATED if gated else Stage.UNBOUND
+    return PodStage.GATED if gated else PodStage.UNBOUND
 
 
 def _pin(spec: Json) -> str | None:

@@ -66,15 +66,15 @@ _OWN_LIMITS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Sign:
+class DisruptionSignal:
     cause: str
     detail: str
 
 
 @dataclass(frozen=True, slots=True)
 class NodeHealth:
-    warning: Sign | None = None
-    down: Sign | None = None
+    warning: DisruptionSignal | None = None
+    down: DisruptionSignal | None = None
     lost: bool = False
     """No kubelet is left to stop its pods, so nobody should wait for that."""
 
@@ -102,37 +102,37 @@ class Signals:
         down, lost = _outage(node, {taint["key"] for taint in taints})
         return NodeHealth(warnings[0] if warnings else None, down, lost) if warnings or down else HEALTHY
 
-    def pod_warning(self, pod: Json) -> Sign | None:
+    def pod_warning(self, pod: Json) -> DisruptionSignal | None:
         return next(self._conditions("PodCondition", pod), None)
 
-    def event_warning(self, event: Json) -> Sign | None:
+    def event_warning(self, event: Json) -> DisruptionSignal | None:
         source = f"{event['involvedObject'].get('kind')}Event"
         return next(self._match(source, event.get("reason", ""), event.get("message")), None)
 
-    def _conditions(self, source: str, manifest: Json) -> Iterator[Sign]:
+    def _conditions(self, source: str, manifest: Json) -> Iterator[DisruptionSignal]:
         for condition in _true_conditions(manifest):
             yield from self._match(source, condition["type"], condition.get("message"))
 
-    def _match(self, source: str, key: str, text: str | None) -> Iterator[Sign]:
+    def _match(self, source: str, key: str, text: str | None) -> Iterator[DisruptionSignal]:
         for signal in self._table.get((source, key), ()):
             if not signal.prefixes or (text or "").startswith(signal.prefixes):
-                yield Sign(signal.cause, key)
+                yield DisruptionSignal(signal.cause, key)
 
 
-def pod_loss(pod: Json) -> Sign | None:
+def pod_loss(pod: Json) -> DisruptionSignal | None:
     """What the pod itself says about being taken away."""
     status = pod.get("status", {})
     reason = status.get("reason", "") if status.get("phase") == "Failed" else ""
     if reason == "Evicted" and any(text in status.get("message", "") for text in _OWN_LIMITS):
         return None
     if reason in _KUBELET_REASONS or reason.startswith("OutOf"):
-        return Sign(_KUBELET_REASONS.get(reason, "NodeRejected"), reason)
+        return DisruptionSignal(_KUBELET_REASONS.get(reason, "NodeRejected"), reason)
     for condition in _true_conditions(pod):
         if condition["type"] == "DisruptionTarget":
             reason = condition.get("reason", "DisruptionTarget")
             if reason in _STOPS_BY_DELETION and _succeeded_before_deletion(pod):
                 return None
-            return Sign(_DISRUPTION_TARGETS.get(reason, "Evicted"), reason)
+            return DisruptionSignal(_DISRUPTION_TARGETS.get(reason, "Evicted"), reason)
     return None
 
 
@@ -149,15 +149,15 @@ def _succeeded_before_deletion(pod: Json) -> bool:
     return bool(ends) and all(end and epoch(end) < asked_at for end in ends)
 
 
-def _outage(node: Json, taints: set[str]) -> tuple[Sign | None, bool]:
+def _outage(node: Json, taints: set[str]) -> tuple[DisruptionSignal | None, bool]:
     conditions = node.get("status", {}).get("conditions") or ()
     ready = next((each["status"] for each in conditions if each["type"] == "Ready"), None)
     if "node.kubernetes.io/out-of-service" in taints:
-        return Sign("NodeLost", "out of service"), True
+        return DisruptionSignal("NodeLost", "out of service"), True
     if ready == "Unknown" or (ready != "True" and "node.kubernetes.io/unreachable" in taints):
-        return Sign("NodeLost", "unreachable"), True
+        return DisruptionSignal("NodeLost", "unreachable"), True
     if ready == "False":
-        return Sign("NodeLost", "not ready"), False
+        return DisruptionSignal("NodeLost", "not ready"), False
     return None, False
 
 

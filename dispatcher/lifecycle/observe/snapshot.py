@@ -10,16 +10,16 @@ from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.signals import HEALTHY, NodeHealth, Sign
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
 
-_DELETED_NODE = NodeHealth(down=Sign("NodeLost", "deleted"), lost=True)
+_DELETED_NODE = NodeHealth(down=DisruptionSignal("NodeLost", "deleted"), lost=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ResolvedJob:
     """The hub's job."""
 
     queue: str
@@ -39,7 +39,7 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Copy:
+class RemoteJob:
     """A job of ours on a member."""
 
     kind: JobKind
@@ -75,7 +75,7 @@ class Copy:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class MemberHealth:
     """How things are between us and a member."""
 
     contact: Contact = Contact.CONNECTED
@@ -113,12 +113,12 @@ class Standing:
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class JobOnMember:
     """What one member shows of the job."""
 
-    standing: Standing = Standing()
-    copy: Copy | None = None
-    pods: Sequence[OwnPod] = ()
+    standing: MemberHealth = MemberHealth()
+    copy: RemoteJob | None = None
+    pods: Sequence[JobPod] = ()
     """Placeholders too, and the pods that we saw go."""
     nodes: Mapping[str, NodeHealth] = field(default_factory=dict)
     heartbeats: Mapping[str, float] = field(default_factory=dict)
@@ -134,25 +134,25 @@ class Site:
     crowded: Collection[str] = ()
     """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
 
-    def gang_of(self, placement: Placement) -> list[OwnPod]:
+    def gang_of(self, placement: Placement) -> list[JobPod]:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
 
-    def placeholders_of(self, placement: Placement) -> list[OwnPod]:
+    def placeholders_of(self, placement: Placement) -> list[JobPod]:
         return [
             pod for pod in self.pods if pod.serial == placement.serial and pod.placeholder and not pod.gone
         ]
 
-    def copy_of(self, placement: Placement) -> Copy | None:
+    def copy_of(self, placement: Placement) -> RemoteJob | None:
         return self.copy if self.copy and self.copy.serial == placement.serial else None
 
-    def health_under(self, pod: OwnPod) -> NodeHealth:
+    def health_under(self, pod: JobPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
 
     @property
     def being_scheduled(self) -> frozenset[str]:
         """The nodes for which it has a pod that the scheduler has yet to try."""
         untried = (
-            pod for pod in self.pods if pod.stage is Stage.UNBOUND and not (pod.hindrance or pod.leaving)
+            pod for pod in self.pods if pod.stage is PodStage.UNBOUND and not (pod.hindrance or pod.leaving)
         )
         return frozenset(pod.target for pod in untried if pod.target)
 
@@ -169,7 +169,7 @@ class Preemption:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class SchedulingResult:
     """What the scheduling cycle has said about the job since its last step."""
 
     offer: Placement | None = None
@@ -186,12 +186,12 @@ class Ruling:
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
-    job: Job | None
+class JobSnapshot:
+    job: ResolvedJob | None
     """None once it is deleted."""
-    sites: Mapping[str, Site]
+    sites: Mapping[str, JobOnMember]
     """For each member of the fleet that the Dispatch names, or that shows something of the job."""
-    ruling: Ruling = Ruling()
+    ruling: SchedulingResult = SchedulingResult()
     settings: Settings = field(default_factory=Settings)
     held_back: str = ""
     """What its gated pods wait for, if its queue has refused one."""

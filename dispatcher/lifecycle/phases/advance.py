@@ -5,21 +5,23 @@ between any two writes, leaves nothing to recover from.
 """
 
 from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Placement
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Job, Situation
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.eviction import depart, give_way
 from dispatcher.lifecycle.phases.reasons import explain
 from dispatcher.lifecycle.phases.reserving import accept_offer, reserve
 from dispatcher.lifecycle.phases.running import supervise
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.planning.model.plan import GangMode
 
 
-def advance(status: DispatchStatus, seen: Situation, clock: Clock) -> tuple[DispatchStatus, list[Entry]]:
+def advance(
+    status: DispatchStatus, seen: JobSnapshot, clock: Deadlines
+) -> tuple[DispatchStatus, list[Entry]]:
     """The new status, which is the same object if nothing changed, and what its history gained."""
     if seen.job is None:
         return status, []
-    step = Step(status, seen.job, seen, clock)
+    step = StatusBuilder(status, seen.job, seen, clock)
     arriving = _arrive, _adopt, _follow_rename, _take_ruling, _copy_patience
     for rule in (*arriving, supervise, give_way, depart, reserve, _wait, explain):
         if not step.status.phase.finished:
@@ -29,7 +31,7 @@ def advance(status: DispatchStatus, seen: Situation, clock: Clock) -> tuple[Disp
     return status if step.status is status or step.status == status else step.status, step.entries
 
 
-def wants_room(status: DispatchStatus, job: Job | None, clock: Clock) -> bool:
+def wants_room(status: DispatchStatus, job: ResolvedJob | None, clock: Deadlines) -> bool:
     if job is None or job.suspended or job.problem or status.phase.finished or status.next:
         return False
     departure = status.departure
@@ -39,14 +41,14 @@ def wants_room(status: DispatchStatus, job: Job | None, clock: Clock) -> bool:
     return status.not_before is None or clock.reached(status.not_before)
 
 
-def _arrive(step: Step) -> None:
+def _arrive(step: StatusBuilder) -> None:
     if not step.status.history:
         step.note("Queued", f"Queued in {step.job.queue}")
     if step.status.placement is None:
         step.set(queue=step.job.queue)
 
 
-def _adopt(step: Step) -> None:
+def _adopt(step: StatusBuilder) -> None:
     """A copy newer than any placement on record proves that the hub was restored from a backup."""
     status, gang = step.status, step.job.gang
     for cluster, site in step.seen.sites.items():
@@ -71,7 +73,7 @@ def _adopt(step: Step) -> None:
             step.note("Adopted", f"Found attempt {copy.attempt} on {cluster}, which the hub had no record of")
 
 
-def _follow_rename(step: Step) -> None:
+def _follow_rename(step: StatusBuilder) -> None:
     """Its member was removed, and another shows this very attempt: one cluster, joined by a new name."""
     placement = step.status.placement
     if placement is None or not step.site(placement).standing.removed:
@@ -89,7 +91,7 @@ def _follow_rename(step: Step) -> None:
             )
 
 
-def _take_ruling(step: Step) -> None:
+def _take_ruling(step: StatusBuilder) -> None:
     ruling = step.seen.ruling
     if not wants_room(step.status, step.job, step.clock):
         step.set(obstacles=())
@@ -99,7 +101,7 @@ def _take_ruling(step: Step) -> None:
         step.set(obstacles=ruling.obstacles)
 
 
-def _copy_patience(step: Step) -> None:
+def _copy_patience(step: StatusBuilder) -> None:
     """Once the job is deleted, only its placement can say how long to wait for a silent member."""
     if step.status.placement:
         options = step.job.options
@@ -108,7 +110,7 @@ def _copy_patience(step: Step) -> None:
         )
 
 
-def _wait(step: Step) -> None:
+def _wait(step: StatusBuilder) -> None:
     if step.status.placement:
         return
     suspended = step.job.suspended
@@ -119,7 +121,7 @@ def _wait(step: Step) -> None:
     step.set(phase=Phase.SUSPENDED if suspended else Phase.QUEUED, cluster=None, queue=step.job.queue)
 
 
-def _forget_clean_members(step: Step) -> None:
+def _forget_clean_members(step: StatusBuilder) -> None:
     status, sites = step.status, step.seen.sites
     in_use = {placement.cluster for placement in (status.placement, status.next) if placement}
     step.set(

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import OwnPod
-from dispatcher.lifecycle.observe.snapshot import Site, Standing
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
 from dispatcher.lifecycle.phases.reserving import begin, is_held
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 CLUSTER_LOST = "ClusterLost"
 PREEMPTED = "QueuePreempted"
@@ -21,17 +21,17 @@ _LONGEST_BACKOFF = 300
 _NEVER_CREATED = ("Edited", "Refused")
 
 
-def leave(step: Step, departure: Departure) -> None:
+def leave(step: StatusBuilder, departure: Departure) -> None:
     """Records why the attempt must end."""
     earlier = step.status.departure
     final = departure.failover and step.status.failovers >= step.job.options.max_failovers
     if earlier and earlier.failover and departure.failover and not earlier.patient:
         # The loss that a warning foretold is the same disruption.
-        departure = earlier.but(stopping_since=departure.stopping_since, leader_hit=departure.leader_hit)
+        departure = earlier.replace(stopping_since=departure.stopping_since, leader_hit=departure.leader_hit)
     else:
         event = "Disrupted" if departure.failover else "Leaving"
         step.note(event, departure.message[:1].upper() + departure.message[1:], cause=departure.cause)
-    step.set(departure=departure.but(final=final, stopping_since=None))
+    step.set(departure=departure.replace(final=final, stopping_since=None))
     if final or departure.by or departure.to:
         step.set(next=None)
     if departure.failover and step.status.cluster:
@@ -42,15 +42,15 @@ def leave(step: Step, departure: Departure) -> None:
         _begin_stopping(step)
 
 
-def give_way(step: Step) -> None:
+def give_way(step: StatusBuilder) -> None:
     """A job that is preempted while it stops for another cause gets no replacement, and queues again."""
     departure, preemption = step.status.departure, step.seen.ruling.preemption
     if preemption and departure and departure.stopping_since and not departure.by:
         step.note("Leaving", preemption.message[:1].upper() + preemption.message[1:], cause=PREEMPTED)
-        step.set(departure=departure.but(by=preemption.by), next=None, recovering=False)
+        step.set(departure=departure.replace(by=preemption.by), next=None, recovering=False)
 
 
-def depart(step: Step) -> None:
+def depart(step: StatusBuilder) -> None:
     placement, departure = step.status.placement, step.status.departure
     if placement is None or departure is None:
         return
@@ -62,25 +62,25 @@ def depart(step: Step) -> None:
         _end_attempt(step)
 
 
-def is_declared_lost(step: Step, placement: Placement) -> bool:
+def is_declared_lost(step: StatusBuilder, placement: Placement) -> bool:
     standing = step.site(placement).standing
     if standing.removed:
         return step.job.confirmed_lost == f"{placement.attempt}/{placement.cluster}"
     return standing.declared_lost
 
 
-def is_lost(step: Step, placement: Placement) -> bool:
+def is_lost(step: StatusBuilder, placement: Placement) -> bool:
     """Whether the job may treat a member that doesn't answer as if nothing ran there."""
     standing = step.site(placement).standing
     return is_declared_lost(step, placement) or _is_overdue(placement, standing, step.clock)
 
 
-def is_written_off(placement: Placement, standing: Standing, clock: Clock) -> bool:
+def is_written_off(placement: Placement, standing: MemberHealth, clock: Deadlines) -> bool:
     """The same, for a job that has ended or was deleted."""
     return standing.declared_lost or _is_overdue(placement, standing, clock)
 
 
-def awaits_removed_member(status: DispatchStatus, sites: Mapping[str, Site], clock: Clock) -> bool:
+def awaits_removed_member(status: DispatchStatus, sites: Mapping[str, JobOnMember], clock: Deadlines) -> bool:
     """Whether a deleted job's pods may still run where a MemberCluster was deleted, and may be applied again.
 
     The wait ends by itself even under `Wait`, since nothing is left on which to confirm the loss.
@@ -91,18 +91,18 @@ def awaits_removed_member(status: DispatchStatus, sites: Mapping[str, Site], clo
     return standing.removed and not clock.reached(standing.since + placement.loss_seconds)
 
 
-def _is_overdue(placement: Placement, standing: Standing, clock: Clock) -> bool:
+def _is_overdue(placement: Placement, standing: MemberHealth, clock: Deadlines) -> bool:
     if standing.lost_since is None or placement.waits_for_member:
         return False
     return clock.reached(max(standing.since + placement.loss_seconds, standing.hold_until))
 
 
-def is_stranded(pod: OwnPod, site: Site) -> bool:
+def is_stranded(pod: JobPod, site: JobOnMember) -> bool:
     """No kubelet will ever finish its deletion."""
     return pod.node is not None and site.health_under(pod).lost
 
 
-def _may_stop(step: Step, departure: Departure) -> bool:
+def _may_stop(step: StatusBuilder, departure: Departure) -> bool:
     placement, replacement = step.status.placement, step.status.next
     # A job that has just failed by itself must not get another attempt out of a move.
     if placement and placement.failing_since and not departure.failover:
@@ -114,11 +114,11 @@ def _may_stop(step: Step, departure: Departure) -> bool:
     return bool(step.status.obstacles) or step.clock.reached(departure.at + _REPLACEMENT_SECONDS)
 
 
-def _begin_stopping(step: Step) -> None:
+def _begin_stopping(step: StatusBuilder) -> None:
     status = step.status
     assert status.departure and status.placement
     departure, ran_since = status.departure, status.placement.running_at
-    step.set(phase=Phase.RECOVERING, departure=departure.but(stopping_since=step.now))
+    step.set(phase=Phase.RECOVERING, departure=departure.replace(stopping_since=step.now))
     if ran_since and departure.cause != "Suspended":
         step.set(disrupted_at=step.now if departure.patient and not departure.failover else departure.at)
     step.set(recovering=departure.by is None and departure.cause != "Suspended")
@@ -132,13 +132,13 @@ def _begin_stopping(step: Step) -> None:
             step.set(not_before=step.now + min(2 ** min(streak - _FREE_FAILOVERS - 1, 16), _LONGEST_BACKOFF))
 
 
-def _is_gone(placement: Placement, site: Site) -> bool:
+def _is_gone(placement: Placement, site: JobOnMember) -> bool:
     if not site.standing.connected or site.busy or site.copy_of(placement):
         return False
     return not any(pod.alive and not is_stranded(pod, site) for pod in site.gang_of(placement))
 
 
-def _end_attempt(step: Step) -> None:
+def _end_attempt(step: StatusBuilder) -> None:
     status = step.status
     assert status.departure
     departure, attempt = status.departure, status.attempt

@@ -3,15 +3,15 @@
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.pods import Stage
-from dispatcher.lifecycle.observe.snapshot import Site
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.placements import MOST_OBSTACLES
 
 _MEMBERS_NAMED = 4
 
 
-def explain(step: Step) -> None:
+def explain(step: StatusBuilder) -> None:
     placement, before = step.status.placement, step.status.reason_code
     if step.job.problem and not placement:
         step.set(obstacles=(step.job.problem,))
@@ -38,7 +38,7 @@ def summarise(obstacles: tuple[Reason, ...]) -> str:
     return ". ".join(map(sentence, named)) + (f". And {count} more" if rest > 0 else "")
 
 
-def _unplaced(step: Step) -> tuple[str, str]:
+def _unplaced(step: StatusBuilder) -> tuple[str, str]:
     status = step.status
     if status.phase is Phase.SUSPENDED:
         return "Suspended", "Suspended by its owner"
@@ -52,7 +52,7 @@ def _unplaced(step: Step) -> tuple[str, str]:
     return "Queued", "Waiting for its turn"
 
 
-def _placed(step: Step, placement: Placement) -> tuple[str, str]:
+def _placed(step: StatusBuilder, placement: Placement) -> tuple[str, str]:
     status, site, cluster = step.status, step.site(placement), placement.cluster
     if not site.standing.answers and (status.departure is None or status.departure.stopping_since):
         return _out_of_touch(step, cluster, site)
@@ -68,7 +68,7 @@ def _placed(step: Step, placement: Placement) -> tuple[str, str]:
         more = f"; further pods wait {step.seen.held_back}" if step.seen.held_back else ""
         return "Running", f"Running on {cluster}{more}"
     pods = site.gang_of(placement)
-    stuck = next((pod for pod in pods if pod.stage is Stage.BOUND and "Image" in pod.hindrance), None)
+    stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.hindrance), None)
     return "Starting", f"Starting on {cluster}" + (
         f"; pod {stuck.name} can't pull its image" if stuck else ""
     )
@@ -83,7 +83,7 @@ def _leaving(status: DispatchStatus, cluster: str) -> str:
     return f"{reason}. No room elsewhere yet. {summarise(status.obstacles)}" if status.obstacles else reason
 
 
-def _out_of_touch(step: Step, cluster: str, site: Site) -> tuple[str, str]:
+def _out_of_touch(step: StatusBuilder, cluster: str, site: JobOnMember) -> tuple[str, str]:
     standing, options = site.standing, step.job.options
     if standing.contact is Contact.REFUSED:
         return (

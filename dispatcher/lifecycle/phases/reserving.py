@@ -3,9 +3,9 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
-from dispatcher.lifecycle.observe.pods import OwnPod
-from dispatcher.lifecycle.observe.snapshot import Site
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.planning.model.plan import GangMode
 
@@ -16,25 +16,25 @@ _PODS_A_SECOND = 20
 _EVICTION_SECONDS = 60
 
 
-def accept_offer(step: Step, offer: Placement) -> None:
+def accept_offer(step: StatusBuilder, offer: Placement) -> None:
     status = step.status
     if offer.serial != status.placements + 1 or offer.job_digest != step.job.digest:
         return
     visited = tuple(sorted({*status.visited, offer.cluster}))
     step.set(placements=offer.serial, visited=visited, obstacles=(), not_before=None)
     if status.placement:
-        step.set(next=offer.but(attempt=status.attempt + 1))
+        step.set(next=offer.replace(attempt=status.attempt + 1))
         step.note("Reserving", f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster)
     else:
         begin(step, offer)
 
 
-def begin(step: Step, placement: Placement) -> None:
-    placement = placement.but(attempt=step.status.attempt)
+def begin(step: StatusBuilder, placement: Placement) -> None:
+    placement = placement.replace(attempt=step.status.attempt)
     step.set(phase=Phase.RESERVING, placement=placement, cluster=placement.cluster, next=None)
 
 
-def reserve(step: Step) -> None:
+def reserve(step: StatusBuilder) -> None:
     if step.status.next and not _tenable(step, step.status.next):
         step.set(next=None)
     placement = step.status.placement
@@ -49,7 +49,7 @@ def reserve(step: Step) -> None:
         step.note("Dispatched", f"{how} room for {size_of(placement)} pods on {placement.cluster}")
 
 
-def is_held(placement: Placement, site: Site) -> bool:
+def is_held(placement: Placement, site: JobOnMember) -> bool:
     return site.standing.connected and len(_bound(placement, site)) >= len(placeholder_spots(placement))
 
 
@@ -76,7 +76,7 @@ def allowance(placement: Placement, seconds: float) -> float:
     return seconds + size_of(placement) / _PODS_A_SECOND + (_EVICTION_SECONDS if placement.preempts else 0)
 
 
-def _tenable(step: Step, placement: Placement) -> bool:
+def _tenable(step: StatusBuilder, placement: Placement) -> bool:
     """False, with a note of why, when the reservation must be given up."""
     site, cluster = step.site(placement), placement.cluster
     if step.job.suspended or step.job.problem or step.job.digest != placement.job_digest:
@@ -97,7 +97,7 @@ def _tenable(step: Step, placement: Placement) -> bool:
     return failure is None
 
 
-def _failure(step: Step, placement: Placement, site: Site) -> tuple[str, str, float] | None:
+def _failure(step: StatusBuilder, placement: Placement, site: JobOnMember) -> tuple[str, str, float] | None:
     if refusal := site.refusals.get(placement.serial):
         return "Refused", refusal, REFUSED_SECONDS
     for pod in site.placeholders_of(placement):
@@ -121,17 +121,17 @@ def _failure(step: Step, placement: Placement, site: Site) -> tuple[str, str, fl
     )
 
 
-def _name_is_free(placement: Placement, site: Site) -> bool:
+def _name_is_free(placement: Placement, site: JobOnMember) -> bool:
     """An attempt that was given up for lost may have come back with its member. It goes first."""
     others = (pod for pod in site.pods if pod.serial != placement.serial and not pod.placeholder)
     return site.copy is site.copy_of(placement) and not any(pod.alive for pod in others)
 
 
-def _bound(placement: Placement, site: Site) -> list[OwnPod]:
+def _bound(placement: Placement, site: JobOnMember) -> list[JobPod]:
     return [pod for pod in site.placeholders_of(placement) if pod.node and pod.alive and not pod.leaving]
 
 
-def _where_they_landed(placement: Placement, site: Site) -> tuple[PlacedRole, ...]:
+def _where_they_landed(placement: Placement, site: JobOnMember) -> tuple[PlacedRole, ...]:
     if not placement.autoscaled:
         return placement.roles
 
@@ -139,4 +139,4 @@ def _where_they_landed(placement: Placement, site: Site) -> tuple[PlacedRole, ..
         nodes = Counter(pod.node for pod in _bound(placement, site) if pod.role == role.role and pod.node)
         return tuple(NodeShare(node=node, count=count) for node, count in sorted(nodes.items()))
 
-    return tuple(role.but(nodes=shares(role)) for role in placement.roles)
+    return tuple(role.replace(nodes=shares(role)) for role in placement.roles)

@@ -6,17 +6,17 @@ from typing import Any
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.observe.disruption import Attempt, Evidence
-from dispatcher.lifecycle.observe.pods import DELETED, Stage
+from dispatcher.lifecycle.observe.pods import DELETED, PodStage
 from dispatcher.lifecycle.phases import starting
 from dispatcher.lifecycle.phases.eviction import CLUSTER_LOST, PREEMPTED, is_declared_lost, is_lost, leave
 from dispatcher.lifecycle.phases.reserving import REFUSED_SECONDS
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from jobkinds.kind import State
 
 _LOG_SECONDS = 5
 
 
-def supervise(step: Step) -> None:
+def supervise(step: StatusBuilder) -> None:
     placement, departure = step.status.placement, step.status.departure
     if placement is None or not placement.started_at:
         return
@@ -40,7 +40,7 @@ def supervise(step: Step) -> None:
         )
 
 
-def _settle_on(step: Step, wanted: Departure | None) -> None:
+def _settle_on(step: StatusBuilder, wanted: Departure | None) -> None:
     """Keeps a departure that is under way, or calls it off when its cause has passed."""
     current, placement = step.status.departure, step.status.placement
     assert placement
@@ -53,7 +53,7 @@ def _settle_on(step: Step, wanted: Departure | None) -> None:
         step.note("Stays", f"It stays on {placement.cluster} after all", cause=current.cause)
 
 
-def _accept_last_word(step: Step, attempt: Attempt, departure: Departure) -> None:
+def _accept_last_word(step: StatusBuilder, attempt: Attempt, departure: Departure) -> None:
     """A job that finished just before we stopped it must not run again."""
     outcome = attempt.outcome
     doubtful = attempt.false_success() or (departure.leader_hit and not attempt.earned_success)
@@ -63,7 +63,7 @@ def _accept_last_word(step: Step, attempt: Attempt, departure: Departure) -> Non
         step.finish(Phase.FAILED, "DeadlineExceeded", outcome.message)
 
 
-def _loss_before_failure(step: Step, attempt: Attempt) -> Evidence | None:
+def _loss_before_failure(step: StatusBuilder, attempt: Attempt) -> Evidence | None:
     """Disruption outranks exit codes, even a loss that the job should have survived."""
     if attempt.outcome.state is not State.FAILED or attempt.outcome.expired:
         return None
@@ -74,14 +74,14 @@ def _loss_before_failure(step: Step, attempt: Attempt) -> Evidence | None:
     return loss if loss and loss.at >= recent else attempt.warning()
 
 
-def _judge_success(step: Step, attempt: Attempt) -> None:
+def _judge_success(step: StatusBuilder, attempt: Attempt) -> None:
     if evidence := attempt.false_success():
         leave(step, _failover(step, evidence, now=True))
     else:
         step.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {attempt.placement.cluster}")
 
 
-def _judge_failure(step: Step, attempt: Attempt) -> None:
+def _judge_failure(step: StatusBuilder, attempt: Attempt) -> None:
     """Ranks often crash before a peer's loss shows, so the peers must be accounted for first."""
     since = attempt.placement.failing_since or step.now
     step.amend_placement(failing_since=since)
@@ -103,7 +103,7 @@ def _judge_failure(step: Step, attempt: Attempt) -> None:
         step.finish(Phase.FAILED, "JobFailed", message, pod=pod.name, exit_code=code, log=log)
 
 
-def _record_progress(step: Step, attempt: Attempt) -> None:
+def _record_progress(step: StatusBuilder, attempt: Attempt) -> None:
     placement = attempt.placement
     newest = max((pod.created for pod in attempt.pods), default=0)
     if not placement.running_at and starting.has_started(step, attempt):
@@ -113,7 +113,7 @@ def _record_progress(step: Step, attempt: Attempt) -> None:
         step.note("Running", f"Running on {placement.cluster}", lost_seconds=lost)
     elif placement.running_at and attempt.first_crash and not placement.sequential:
         step.amend_placement(newest_pod=max(newest, placement.newest_pod or 0))
-    if not attempt.leader_done and any(pod.stage is Stage.SUCCEEDED for pod in attempt.pods):
+    if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
         step.amend_placement(winding_down=True)
     # Stored times lose their last digits.
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
@@ -125,7 +125,7 @@ def _record_progress(step: Step, attempt: Attempt) -> None:
     step.amend_placement(failing_since=None, grown=grown)
 
 
-def _order(step: Step) -> Departure | None:
+def _order(step: StatusBuilder) -> Departure | None:
     if step.job.suspended:
         return _stop(step, "Suspended", "its owner suspended it")
     if preemption := step.seen.ruling.preemption:
@@ -133,7 +133,7 @@ def _order(step: Step) -> Departure | None:
     return None
 
 
-def _false_start(step: Step, attempt: Attempt) -> Departure | None:
+def _false_start(step: StatusBuilder, attempt: Attempt) -> Departure | None:
     placement, site = attempt.placement, attempt.site
     if site.copy_of(placement) is None and not site.busy:
         if placement.running_at or attempt.pods:
@@ -157,14 +157,14 @@ def _false_start(step: Step, attempt: Attempt) -> Departure | None:
     return None
 
 
-def _warning(step: Step, attempt: Attempt) -> Departure | None:
+def _warning(step: StatusBuilder, attempt: Attempt) -> Departure | None:
     # With no failover left, its best chance is to finish before the node goes.
     if step.status.failovers < step.job.options.max_failovers and (evidence := attempt.warning()):
         return _failover(step, evidence, now=False)
     return None
 
 
-def _request(step: Step) -> Departure | None:
+def _request(step: StatusBuilder) -> Departure | None:
     placement, move = step.status.placement, step.job.move
     assert placement
     if move and move[0] == placement.attempt and move[1] != placement.cluster:
@@ -178,7 +178,7 @@ def _request(step: Step) -> Departure | None:
     return None
 
 
-def _silence(step: Step) -> Departure | None:
+def _silence(step: StatusBuilder) -> Departure | None:
     placement = step.status.placement
     assert placement
     standing = step.site(placement).standing
@@ -197,7 +197,7 @@ def _silence(step: Step) -> Departure | None:
     return Departure(cause=CLUSTER_LOST, message=message, at=step.now, failover=True, patient=True)
 
 
-def _failover(step: Step, evidence: Evidence, *, now: bool) -> Departure:
+def _failover(step: StatusBuilder, evidence: Evidence, *, now: bool) -> Departure:
     return Departure(
         cause=evidence.cause,
         message=evidence.message,
@@ -208,5 +208,5 @@ def _failover(step: Step, evidence: Evidence, *, now: bool) -> Departure:
     )
 
 
-def _stop(step: Step, cause: str, message: str, **details: Any) -> Departure:
+def _stop(step: StatusBuilder, cause: str, message: str, **details: Any) -> Departure:
     return Departure(cause=cause, message=message, at=step.now, stopping_since=step.now, **details)

@@ -2,14 +2,14 @@
 
 from dispatcher.api.dispatch import PlacedRole
 from dispatcher.lifecycle.observe.disruption import Attempt
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.phases.reserving import allowance
-from dispatcher.lifecycle.phases.status_builder import Step
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.planning.model.plan import GangMode
 
 
-def has_started(step: Step, attempt: Attempt) -> bool:
+def has_started(step: StatusBuilder, attempt: Attempt) -> bool:
     short = [(role, pods) for role, pods in attempt.roles if _started(pods) < role.count]
     if not short:
         return True
@@ -27,7 +27,7 @@ def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
         role.role: dict(pod.requests | role.size)
         for role, pods in attempt.roles
         for pod in pods
-        if pod.stage is Stage.GATED and not pod.requests.fits_in(role.size)
+        if pod.stage is PodStage.GATED and not pod.requests.fits_in(role.size)
     }
 
 
@@ -37,7 +37,7 @@ def crowded(attempt: Attempt) -> str | None:
     return next((share.node for share in shares if share.node in attempt.site.crowded), None)
 
 
-def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
+def stall(step: StatusBuilder, attempt: Attempt) -> tuple[str, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
     placement, standing = attempt.placement, attempt.site.standing
     brisk = placement.mode is GangMode.RESERVE and not placement.running_at
@@ -45,19 +45,19 @@ def stall(step: Step, attempt: Attempt) -> tuple[str, str] | None:
     if placement.autoscaled and placement.mode is GangMode.CHECK:
         seconds = standing.autoscale_seconds
     # Once it runs, a pod stays gated only for want of room or quota.
-    waiting = (Stage.UNBOUND, Stage.GATED) if placement.running_at else (Stage.UNBOUND,)
+    waiting = (PodStage.UNBOUND, PodStage.GATED) if placement.running_at else (PodStage.UNBOUND,)
     for role, pods in attempt.roles:
         unbound = [pod for pod in pods if pod.stage in waiting and not pod.leaving]
         if unbound and _bound(pods, placement.running_at is not None) < _needed(attempt, role):
             first = min(unbound, key=lambda pod: pod.since)
             # A replacement may have been waiting for the quota of the pod that it replaces.
-            freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is Stage.GATED else 0
+            freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is PodStage.GATED else 0
             if step.clock.reached(max(first.since, standing.since, freed) + allowance(placement, seconds)):
                 return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_said(first)}"
     if placement.running_at or not _out_of_time(step, attempt):
         return None
     seconds = step.job.options.start_timeout_seconds
-    if stuck := next((pod for pod in attempt.pods if pod.stage is Stage.BOUND), None):
+    if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
         return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_said(stuck)}"
     counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
     return "StartTimeout", f"its operator created {counts} pods in {seconds} s"
@@ -71,7 +71,7 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
     return 0 if placement.sequential or placement.winding_down else max(role.min_count, 1)
 
 
-def _out_of_time(step: Step, attempt: Attempt) -> bool:
+def _out_of_time(step: StatusBuilder, attempt: Attempt) -> bool:
     placement, site = attempt.placement, attempt.site
     since = placement.started_at or 0
     if placement.mode is GangMode.CHECK and placement.attempt == 1:
@@ -81,13 +81,13 @@ def _out_of_time(step: Step, attempt: Attempt) -> bool:
     return step.clock.reached(max(since, site.standing.since) + step.job.options.start_timeout_seconds)
 
 
-def _started(pods: list[OwnPod]) -> int:
-    return sum(pod.stage is Stage.RUNNING or pod.finished for pod in pods)
+def _started(pods: list[JobPod]) -> int:
+    return sum(pod.stage is PodStage.RUNNING or pod.finished for pod in pods)
 
 
-def _bound(pods: list[OwnPod], alive_only: bool) -> int:
+def _bound(pods: list[JobPod], alive_only: bool) -> int:
     return sum(pod.node is not None and (pod.alive or not alive_only) for pod in pods)
 
 
-def _said(pod: OwnPod) -> str:
+def _said(pod: JobPod) -> str:
     return f": {pod.hindrance}" if pod.hindrance else ""

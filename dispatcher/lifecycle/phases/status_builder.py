@@ -3,28 +3,28 @@
 from typing import Any
 
 from dispatcher.api.dispatch import MAX_HISTORY, DispatchStatus, Entry, Phase, Placement, Setback
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Job, Site, Situation
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 
 _LONGEST_MESSAGE = 1000
 
 
-class Step:
-    def __init__(self, status: DispatchStatus, job: Job, seen: Situation, clock: Clock) -> None:
+class StatusBuilder:
+    def __init__(self, status: DispatchStatus, job: ResolvedJob, seen: JobSnapshot, clock: Deadlines) -> None:
         self.status, self.job, self.seen, self.clock = status, job, seen, clock
         self.now, self.settings = clock.now, seen.settings
         self.entries: list[Entry] = []
 
-    def site(self, placement: Placement) -> Site:
+    def site(self, placement: Placement) -> JobOnMember:
         return self.seen.sites[placement.cluster]
 
     def set(self, **changes: Any) -> None:
         if any(getattr(self.status, name) != value for name, value in changes.items()):
-            self.status = self.status.but(**changes)
+            self.status = self.status.replace(**changes)
 
     def amend_placement(self, **changes: Any) -> None:
         assert self.status.placement
-        self.set(placement=self.status.placement.but(**changes))
+        self.set(placement=self.status.placement.replace(**changes))
 
     def note(self, event: str, message: str, **details: Any) -> None:
         about = {"attempt": self.status.attempt, "cluster": self.status.cluster} | details

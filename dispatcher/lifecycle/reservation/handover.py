@@ -14,15 +14,15 @@ from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement
 from dispatcher.lifecycle.actions import Action, DeletePod, Nominate, Release
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.planning.model.plan import GangMode
 from dispatcher.planning.model.waves import releasable
 
-Seat = tuple[OwnPod, NodeShare | None]
+Seat = tuple[JobPod, NodeShare | None]
 
 
-def hand_over(placement: Placement, site: Site) -> list[Action]:
+def hand_over(placement: Placement, site: JobOnMember) -> list[Action]:
     by_role = {
         role.role: [pod for pod in site.gang_of(placement) if pod.role == role.role]
         for role in placement.roles
@@ -39,7 +39,7 @@ def hand_over(placement: Placement, site: Site) -> list[Action]:
     return _vacate(placement, site, seats) or _release(placement, site, seats)
 
 
-def _seat(role: PlacedRole, pods: list[OwnPod]) -> list[Seat]:
+def _seat(role: PlacedRole, pods: list[JobPod]) -> list[Seat]:
     """Pods keep the node that they have. The others take the remaining ones, in order of name."""
     shares = {share.node: share for share in role.nodes}
     free = Counter({share.node: share.count for share in role.nodes})
@@ -50,7 +50,7 @@ def _seat(role: PlacedRole, pods: list[OwnPod]) -> list[Seat]:
 
 
 def _gated(seats: list[Seat]) -> list[Seat]:
-    return [(pod, share) for pod, share in seats if pod.stage is Stage.GATED and not pod.leaving]
+    return [(pod, share) for pod, share in seats if pod.stage is PodStage.GATED and not pod.leaving]
 
 
 def _nominate(seats: dict[str, list[Seat]]) -> list[Nominate]:
@@ -60,7 +60,7 @@ def _nominate(seats: dict[str, list[Seat]]) -> list[Nominate]:
     ]
 
 
-def _taken(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> list[OwnPod]:
+def _taken(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[JobPod]:
     """The placeholders whose room a pod has claimed."""
     unclaimed = Counter(
         {(role.role, share.node): share.count for role in placement.roles for share in role.nodes}
@@ -74,11 +74,11 @@ def _taken(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> li
     return taken
 
 
-def _vacate(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> list[Action]:
+def _vacate(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
     return [DeletePod(pod, force=True) for pod in _taken(placement, site, seats)]
 
 
-def _release(placement: Placement, site: Site, seats: dict[str, list[Seat]]) -> list[Action]:
+def _release(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
     unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in seats[role.role])]
     return [
         Release(pod, share.node if share else None)
@@ -99,16 +99,20 @@ def _next_wave(role: PlacedRole, seats: list[Seat]) -> list[Seat]:
     zones = {share.zone: 0 for share in role.nodes if share.zone}
     assigned = zones | Counter(share.zone for _, share in released if share.zone)
     created = zones | Counter(
-        share.zone for pod, share in released if share.zone and (pod.stage is Stage.RUNNING or pod.finished)
+        share.zone
+        for pod, share in released
+        if share.zone and (pod.stage is PodStage.RUNNING or pod.finished)
     )
     wave = releasable([share.zone or "" for _, share in waiting], assigned, created, role.strict_skew)
     return [*ordinary, *(waiting[index] for index in wave)]
 
 
-def _after_the_start(placement: Placement, site: Site, by_role: dict[str, list[OwnPod]]) -> list[Action]:
+def _after_the_start(
+    placement: Placement, site: JobOnMember, by_role: dict[str, list[JobPod]]
+) -> list[Action]:
     """No room is held any more. Replacements and further executors go as their queue agrees."""
     actions: list[Action] = [DeletePod(pod, force=True) for pod in site.placeholders_of(placement)]
     for role in placement.roles:
-        gated = (pod for pod in by_role[role.role] if pod.stage is Stage.GATED and not pod.leaving)
+        gated = (pod for pod in by_role[role.role] if pod.stage is PodStage.GATED and not pod.leaving)
         actions += [Release(pod, None) for pod in sorted(gated, key=lambda pod: (pod.created, pod.name))]
     return actions

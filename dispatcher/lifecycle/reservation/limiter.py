@@ -6,8 +6,8 @@ A burst sent all at once makes every phase of every hand-over wait for all the o
 from collections.abc import Hashable, Iterable
 
 from dispatcher.api.dispatch import Placement
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.sharing import FairSlots
 
 GANGS = 16
@@ -17,7 +17,7 @@ LONGEST_TURN = 5
 LONGEST_WAIT = 120
 
 
-class Window:
+class ReservationLimiter:
     """A first start waits for its turn before anything is created for it, and keeps it until it is bound.
 
     The turns are shared out among tenants, so nobody waits for another's burst.
@@ -32,7 +32,12 @@ class Window:
         """The one waiting job that wakes when a turn runs out, or a thousand would."""
 
     def admits(
-        self, owner: str, tenant: Hashable, placements: Iterable[Placement], site: Site, clock: Clock
+        self,
+        owner: str,
+        tenant: Hashable,
+        placements: Iterable[Placement],
+        site: JobOnMember,
+        clock: Deadlines,
     ) -> bool:
         first = next((each for each in placements if each.attempt == 1), None)
         if first and not (first.running_at or site.copy or site.pods or site.busy):
@@ -64,6 +69,6 @@ class Window:
         self.called += [each for each in woken if each != asker]
 
 
-def _is_over(placement: Placement | None, site: Site) -> bool:
+def _is_over(placement: Placement | None, site: JobOnMember) -> bool:
     gang = site.gang_of(placement) if placement else []
     return placement is None or (bool(gang) and all(pod.node for pod in gang))

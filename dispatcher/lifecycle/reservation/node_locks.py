@@ -10,8 +10,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from dispatcher.lifecycle.actions import Action, CreatePlaceholder, DeletePod, Nominate, Release
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 
 # The wait only spares a retry, so a neighbour that is stuck doesn't hold a gang up for long.
 LONGEST_WAIT = 3
@@ -29,7 +29,7 @@ class _Claim(NamedTuple):
     since: float
 
 
-class Junctions:
+class NodeLocks:
     def __init__(self) -> None:
         self.called: list[str] = []
         """The jobs that need another step. The shell empties it."""
@@ -38,7 +38,9 @@ class Junctions:
         """By node, the jobs that have a claim on it, oldest first."""
         self._waiting: set[str] = set()
 
-    def admitted(self, owner: str, actions: list[Action], site: Site, clock: Clock) -> list[Action]:
+    def admitted(
+        self, owner: str, actions: list[Action], site: JobOnMember, clock: Deadlines
+    ) -> list[Action]:
         """Those of the job's actions that may go now."""
         if site.busy:
             return actions
@@ -81,7 +83,7 @@ class Junctions:
         self.called += sorted(filter(self._is_first, neighbours & self._waiting))
 
 
-def _use_of(actions: list[Action], site: Site) -> tuple[_Use, frozenset[str]]:
+def _use_of(actions: list[Action], site: JobOnMember) -> tuple[_Use, frozenset[str]]:
     if nominating := _nodes(action.node for action in actions if isinstance(action, Nominate)):
         return _Use.DOUBLING, nominating
     vacating = _nodes(

@@ -13,7 +13,7 @@ from functools import cached_property
 
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan
-from dispatcher.planning.snapshot.objects import Catalog
+from dispatcher.planning.snapshot.objects import ClusterObjects
 from dispatcher.planning.snapshot.quota import Charge
 from dispatcher.planning.snapshot.records import Pod, PodKey, job_of
 from dispatcher.planning.snapshot.roles import admitted_spec, priority_class
@@ -54,7 +54,9 @@ class Booking:
             for seat, is_held in _gaps(role, real[role.role.lower()], held[role.role.lower()])
         }
 
-    def ghosts(self, seats: Iterable[tuple[Seat, bool]], catalog: Catalog) -> Iterator[tuple[Seat, Pod]]:
+    def ghosts(
+        self, seats: Iterable[tuple[Seat, bool]], catalog: ClusterObjects
+    ) -> Iterator[tuple[Seat, Pod]]:
         models = {role.role: self._model(role, catalog) for role in self.plan.roles}
         for (role, node, index), held in seats:
             model = models[role]
@@ -73,7 +75,7 @@ class Booking:
             )
             yield (role, node, index), ghost
 
-    def unborn(self, pods: Iterable[Pod], catalog: Catalog) -> Iterator[tuple[Charge, int]]:
+    def unborn(self, pods: Iterable[Pod], catalog: ClusterObjects) -> Iterator[tuple[Charge, int]]:
         """The pods that the namespace's quota has not yet been charged for."""
         if self.demand is None:
             return
@@ -85,7 +87,7 @@ class Booking:
                 spec = admitted_spec(podsets[role.role], self.demand.namespace, catalog)
                 yield Charge.of(spec, role.requests), missing
 
-    def _model(self, role: RolePlan, catalog: Catalog) -> Pod:
+    def _model(self, role: RolePlan, catalog: ClusterObjects) -> Pod:
         model = Pod("", "", {}, role.requests)
         if self.demand is None:
             return model
@@ -136,7 +138,10 @@ class Ledger:
     """Our placements on one member. Events only mark a placement; `settle` then seats and unseats ghosts."""
 
     def __init__(
-        self, catalog: Catalog, seat: Callable[[PodKey, Pod], None], unseat: Callable[[PodKey, Pod], None]
+        self,
+        catalog: ClusterObjects,
+        seat: Callable[[PodKey, Pod], None],
+        unseat: Callable[[PodKey, Pod], None],
     ) -> None:
         self._catalog, self._seat, self._unseat = catalog, seat, unseat
         self.jobs: dict[str, dict[str, Placement]] = {}

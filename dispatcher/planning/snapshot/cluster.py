@@ -14,8 +14,8 @@ from dispatcher.planning.model.selectors import Labels, Selector, Taint
 from dispatcher.planning.snapshot.assumed import Booking, Ledger
 from dispatcher.planning.snapshot.hints import Want, is_missed
 from dispatcher.planning.snapshot.node_index import NOW, Host, NodeIndex, Outlook, View
-from dispatcher.planning.snapshot.objects import Catalog
-from dispatcher.planning.snapshot.pod_index import Anchor, Census, anchors_in, anchors_of
+from dispatcher.planning.snapshot.objects import ClusterObjects
+from dispatcher.planning.snapshot.pod_index import Anchor, PodIndex, anchors_in, anchors_of
 from dispatcher.planning.snapshot.quota import Charge, Quota
 from dispatcher.planning.snapshot.records import Node, Pod, PodKey
 from jobkinds.gang import Json
@@ -71,13 +71,13 @@ class Cluster:
 
     def __post_init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.catalog = Catalog()
+        self.catalog = ClusterObjects()
         self.memo: dict[Hashable, Any] = {}
         """Answers that hold until anything changes."""
         self.empty_memo: dict[Hashable, Any] = {}
         """Answers about the member when empty, which outlast the pods that come and go."""
         self._index = NodeIndex()
-        self._census = Census()
+        self._census = PodIndex()
         self._ledger = Ledger(self.catalog, self._seat, self._unseat)
         self._refunds: list[Pod] = []
         self._awaited: set[Anchor] = set()
@@ -230,7 +230,7 @@ class Cluster:
         return self._index.view(keys, outlook)
 
     @property
-    def census(self) -> Census:
+    def census(self) -> PodIndex:
         self._ledger.settle()
         return self._census
 

@@ -126,7 +126,7 @@ RECORDS: Mapping[str, Any] = {
 }
 
 
-class Catalog:
+class ClusterObjects:
     """Records by type, namespace and name. A cluster-wide object's namespace is empty."""
 
     def __init__(self) -> None:

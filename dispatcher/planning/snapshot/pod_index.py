@@ -24,7 +24,7 @@ def anchors_in(labels: Labels) -> list[Anchor]:
     return [None, *labels.items(), *((key, None) for key in labels)]
 
 
-class Census:
+class PodIndex:
     """The pods that take room on a member. A label is indexed once a gang selects by it."""
 
     def __init__(self) -> None:

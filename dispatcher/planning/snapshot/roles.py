@@ -12,8 +12,8 @@ from dispatcher.planning.model.podrules import PodRules
 from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Toleration
 from dispatcher.planning.snapshot.node_index import Level, level
 from dispatcher.planning.snapshot.objects import (
-    Catalog,
     Claim,
+    ClusterObjects,
     PriorityClass,
     RuntimeClass,
     StorageClass,
@@ -62,12 +62,12 @@ class Role:
         return self.podset.count
 
 
-def priority_class(podset: PodSet, catalog: Catalog) -> tuple[str | None, PriorityClass]:
+def priority_class(podset: PodSet, catalog: ClusterObjects) -> tuple[str | None, PriorityClass]:
     """The pods' own. A class that a job names for its PodGroup never reaches them."""
     return catalog.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
 
 
-def admitted_spec(podset: PodSet, namespace: str, catalog: Catalog) -> Json:
+def admitted_spec(podset: PodSet, namespace: str, catalog: ClusterObjects) -> Json:
     """The pod spec after the member's admission: its default sizes, runtime overhead and priority class."""
     spec: Json = podset.template.get("spec") or {}
     for limits in catalog.all(LimitRange, namespace).values():
@@ -78,7 +78,9 @@ def admitted_spec(podset: PodSet, namespace: str, catalog: Catalog) -> Json:
     return spec | {"priorityClassName": name} if name != spec.get("priorityClassName") else spec
 
 
-def roles_on(member: str, catalog: Catalog, demand: Demand, avoid: Sequence[Labels] = ()) -> list[Role]:
+def roles_on(
+    member: str, catalog: ClusterObjects, demand: Demand, avoid: Sequence[Labels] = ()
+) -> list[Role]:
     """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
     parsed = demand.pod_rules(member)
     gang, allowed = demand.gang_on(member), off(avoid)
@@ -89,7 +91,7 @@ def roles_on(member: str, catalog: Catalog, demand: Demand, avoid: Sequence[Labe
     return roles
 
 
-def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: Catalog, added: NodeRule) -> Role:
+def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: ClusterObjects, added: NodeRule) -> Role:
     spec = admitted_spec(podset, demand.namespace, catalog)
     if podset.count:
         _check_limits(podset, spec, demand.namespace, catalog)
@@ -139,7 +141,7 @@ def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> st
     return None
 
 
-def _claim_nodes(name: str, claim: Claim, catalog: Catalog) -> NodeRule:
+def _claim_nodes(name: str, claim: Claim, catalog: ClusterObjects) -> NodeRule:
     if claim.volume and not claim.pending:
         volume = catalog.all(Volume).get(claim.volume)
         return volume.nodes if volume else ANY_NODE
@@ -149,7 +151,7 @@ def _claim_nodes(name: str, claim: Claim, catalog: Catalog) -> NodeRule:
     return storage.nodes if storage else ANY_NODE
 
 
-def _check_limits(podset: PodSet, spec: Json, namespace: str, catalog: Catalog) -> None:
+def _check_limits(podset: PodSet, spec: Json, namespace: str, catalog: ClusterObjects) -> None:
     for name, limits in catalog.all(LimitRange, namespace).items():
         for problem in limits.violations(spec):
             message = f"the LimitRange {name} would refuse each {podset.role}: {problem}"
@@ -158,7 +160,7 @@ def _check_limits(podset: PodSet, spec: Json, namespace: str, catalog: Catalog) 
             )
 
 
-def _check_single_pod_claims(roles: list[Role], namespace: str, catalog: Catalog) -> None:
+def _check_single_pod_claims(roles: list[Role], namespace: str, catalog: ClusterObjects) -> None:
     claims = catalog.all(Claim, namespace)
     for name in dict.fromkeys(name for role in roles for name in role.rules.claims):
         users = sum(role.count for role in roles if name in role.rules.claims)

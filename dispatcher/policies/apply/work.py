@@ -17,7 +17,7 @@ ABSENT = "1"
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class Work:
     basis: object
     """What it was derived from. A report on an order of another basis says nothing of this one."""
     spec: PlacementSpec
@@ -46,19 +46,17 @@ def order_for(
     spec: PlacementSpec,
     objects: Mapping[Ref, Json] | None,
     exists: Callable[[Ref], bool],
-) -> Order:
+) -> Work:
     """`objects` is the target's revision, if it may be written. `exists` says what the hub still has."""
     basis, dependencies = basis_of(binding, target), frozenset(binding.spec.dependencies)
     known = (*binding.placed, *binding.spec.retired)
     if target.state is State.REMOVING:
         thorough = target.eviction is not None and target.eviction.purge is Purge.DIRECTLY
-        return Order(basis, spec, removals=_removals(binding, known, exists), thorough=thorough)
+        return Work(basis, spec, removals=_removals(binding, known, exists), thorough=thorough)
     if objects is None or target.state is State.UNSCHEDULED:
-        return Order(basis, spec, watched=binding.spec.resources)
+        return Work(basis, spec, watched=binding.spec.resources)
     surplus = () if target.waiting else tuple(ref for ref in known if ref not in objects)
-    return Order(
-        basis, spec, objects, dependencies=dependencies, removals=_removals(binding, surplus, exists)
-    )
+    return Work(basis, spec, objects, dependencies=dependencies, removals=_removals(binding, surplus, exists))
 
 
 def _removals(
@@ -115,7 +113,7 @@ def stamped(copy: Json, live: Json | None, hub: str) -> Json:
     return copy | {"metadata": metadata}
 
 
-def judge(order: Order, copy: Json, live: Json | None, hub: str, rival: str | None = None) -> Verdict:
+def judge(order: Work, copy: Json, live: Json | None, hub: str, rival: str | None = None) -> Verdict:
     """`rival` names another binding that has the first claim on the object there."""
     ref, spec = Ref.of(copy), order.spec
 

@@ -27,7 +27,7 @@ from jobkinds.limits import OBJECT, check_size
 
 
 @dataclass(frozen=True, slots=True)
-class Steering:
+class JobPlacementRules:
     """What a policy means for a job, which goes whole to one member whatever the policy says of replicas."""
 
     policy: Ref
@@ -41,7 +41,7 @@ class Steering:
         return preserved_labels(self.failover, status)
 
 
-class PolicyBook:
+class PolicyIndex:
     def __init__(
         self, policies: Iterable[Policy] = (), namespaces: Mapping[str, Labels] | None = None
     ) -> None:
@@ -97,7 +97,7 @@ class PolicyBook:
                 return f"{policy.ref} waits for the override policy {name}"
         return policy.defect or policy.placement.held
 
-    def steer(self, job: Json) -> Steering | None:
+    def steer(self, job: Json) -> JobPlacementRules | None:
         """None when no policy selects the job."""
         policy = next(iter(self._placing(job)), None) if self._by_namespace else None
         if policy is None:
@@ -115,7 +115,7 @@ class PolicyBook:
             failover = failover or Failover(0)
             failover = replace(failover, preserved=(*preserved, *failover.preserved))
         nowhere = f"{policy.ref} asks for no members" if spec.count == 0 else None
-        return Steering(policy.ref, rules, self.hold(policy) or nowhere, failover)
+        return JobPlacementRules(policy.ref, rules, self.hold(policy) or nowhere, failover)
 
     def overrides(self, obj: Json) -> bool:
         return bool(self._by_namespace and self._overriding(obj))

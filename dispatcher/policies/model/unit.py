@@ -10,7 +10,7 @@ from dispatcher.planning.nodefit.fit import replicas_that_fit
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.apply.waves import gated
 from dispatcher.policies.model.binding import Note, Target
-from dispatcher.policies.model.index import PolicyBook
+from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import (
     DEFINITION,
     NAMESPACE,
@@ -51,7 +51,7 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class MemberState:
     """A member, as it stands with one unit."""
 
     cluster: Cluster
@@ -75,11 +75,11 @@ class Rendering:
     revision: str = ""
 
 
-class Unit:
+class PlacementUnit:
     """It remembers its renderings, so make a new one when an object, a policy or a member changes."""
 
     def __init__(
-        self, book: PolicyBook, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
+        self, book: PolicyIndex, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
     ) -> None:
         self.book, self.policy = book, policy
         self.spec: PlacementSpec = policy.placement

@@ -17,27 +17,27 @@ from dispatcher.policies.model.binding import (
 )
 from dispatcher.policies.model.objects import Ref, dig
 from dispatcher.policies.model.spec import PlacementSpec, Purge
-from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.overrides.state_preservation import preserved_labels
 from dispatcher.policies.placement import failover
 from dispatcher.policies.placement.rollout import turns
 from dispatcher.policies.placement.scheduling import Choice, Scheduler
 from jobkinds.gang import clipped
 
-Sites = Mapping[str, Site]
+Sites = Mapping[str, MemberState]
 
 _MOST_NOTES = 20
 _RETRY_SECONDS = 5
 
 
-def advance(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> ResourceBinding:
+def advance(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: float) -> ResourceBinding:
     """For a unit that a policy places."""
     binding = _observed(binding, sites, unit.spec, now)
     if unit.problem:
-        return _summed_up(binding.but(spec=binding.spec.but(policy=unit.policy.ref)), unit.problem)
+        return _summed_up(binding.replace(spec=binding.spec.replace(policy=unit.policy.ref)), unit.problem)
     status = _rolled(_scheduled(binding.status, unit, sites, now), unit, sites, now)
     placed = unit.objects.keys() | unit.dependencies.keys()
-    spec = binding.spec.but(
+    spec = binding.spec.replace(
         policy=unit.policy.ref,
         resources=tuple(sorted(unit.objects)),
         dependencies=tuple(sorted(unit.dependencies)),
@@ -45,13 +45,13 @@ def advance(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> R
         on_policy_deletion=unit.spec.on_policy_deletion,
         on_source_deletion=unit.spec.on_source_deletion,
     )
-    return _summed_up(binding.but(spec=spec, status=status))
+    return _summed_up(binding.replace(spec=spec, status=status))
 
 
 def freeze(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBinding:
     """For an object that no policy selects any more."""
     binding = _observed(binding, sites, PlacementSpec(), now)
-    unclaimed = binding.but(spec=binding.spec.but(policy=None))
+    unclaimed = binding.replace(spec=binding.spec.replace(policy=None))
     return _summed_up(unclaimed, "no policy selects it, so its copies stay as they are")
 
 
@@ -61,17 +61,17 @@ def dissolve(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBind
     written = (each for each in binding.status.targets if each.revision)
     # One that is already being emptied keeps its progress, which says what is in the way.
     targets = tuple(
-        each.but(
+        each.replace(
             state=State.REMOVING,
             waiting=None,
             progress=each.progress if each.state is State.REMOVING else None,
         )
         for each in written
     )
-    return _summed_up(binding.but(status=binding.status.but(targets=targets)))
+    return _summed_up(binding.replace(status=binding.status.replace(targets=targets)))
 
 
-def next_look(binding: ResourceBinding, unit: Unit, sites: Sites, now: float) -> float | None:
+def next_look(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: float) -> float | None:
     """Seconds until time alone, or room that frees up unannounced, may change the decision."""
 
     def times() -> Iterator[float]:
@@ -105,22 +105,26 @@ def _observed(binding: ResourceBinding, sites: Sites, spec: PlacementSpec, now: 
         if target.revision:
             done = report and not target.waiting and target.state is not State.UNSCHEDULED
             cleared = cleared - report.lingering if report and done else set()
-        targets.append(target.but(progress=_progress(target, site, binding.spec.source, spec, now)))
+        targets.append(target.replace(progress=_progress(target, site, binding.spec.source, spec, now)))
     setbacks = tuple(each for each in binding.status.setbacks if each.until > now)
-    return binding.but(
-        spec=binding.spec.but(retired=tuple(each for each in binding.spec.retired if each not in cleared)),
-        status=binding.status.but(targets=tuple(targets), setbacks=setbacks),
+    return binding.replace(
+        spec=binding.spec.replace(
+            retired=tuple(each for each in binding.spec.retired if each not in cleared)
+        ),
+        status=binding.status.replace(targets=tuple(targets), setbacks=setbacks),
     )
 
 
-def _emptied(target: Target, site: Site) -> bool:
+def _emptied(target: Target, site: MemberState) -> bool:
     assert site.report
     if target.eviction and target.eviction.purge is Purge.NEVER and target.state is State.UNSCHEDULED:
         return site.report.live is None
     return target.state is State.REMOVING and not site.report.lingering
 
 
-def _progress(target: Target, site: Site, source: Ref, spec: PlacementSpec, now: float) -> Progress | None:
+def _progress(
+    target: Target, site: MemberState, source: Ref, spec: PlacementSpec, now: float
+) -> Progress | None:
     report = site.report
     if target.revision is None:
         return None
@@ -144,7 +148,7 @@ def _progress(target: Target, site: Site, source: Ref, spec: PlacementSpec, now:
     )
 
 
-def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> BindingStatus:
+def _scheduled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: float) -> BindingStatus:
     scheduler = Scheduler(unit, status, sites, now)
     threats = {
         each.cluster: threat
@@ -166,9 +170,10 @@ def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> B
         if cause in ("Unhealthy", failover.UNSCHEDULABLE)
     }
     troubled = (
-        each.but(trouble=t.trouble if (t := threats.get(each.cluster)) else None) for each in status.targets
+        each.replace(trouble=t.trouble if (t := threats.get(each.cluster)) else None)
+        for each in status.targets
     )
-    status = status.but(
+    status = status.replace(
         targets=tuple(troubled),
         policy_generation=unit.policy.generation,
         shortfall=choice.shortfall,
@@ -184,7 +189,7 @@ def _scheduled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> B
     )
     if choice.shares is None:
         return status
-    return status.but(
+    return status.replace(
         targets=tuple(
             sorted(_retargeted(status, choice, evicted, sites, now), key=lambda each: each.cluster)
         ),
@@ -205,20 +210,20 @@ def _retargeted(
     for name, replicas in shares.items():
         target = known.get(name) or Target(cluster=name, labels=preserved)
         if not target.chosen:
-            target = target.but(state=State.BOUND, eviction=None, progress=None, labels=preserved)
-        yield target.but(replicas=replicas)
+            target = target.replace(state=State.BOUND, eviction=None, progress=None, labels=preserved)
+        yield target.replace(replicas=replicas)
     for name, target in known.items():
         if name in shares or target.revision is None:
             continue
         if cause := evicted.get(name):
             until = round(now + cause.failover.grace_seconds, 3)
-            target = target.but(
+            target = target.replace(
                 eviction=Eviction(cause=cause.trouble.cause, purge=cause.failover.purge, until=until)
             )
-        yield target.but(state=State.UNSCHEDULED, trouble=None) if target.chosen else target
+        yield target.replace(state=State.UNSCHEDULED, trouble=None) if target.chosen else target
 
 
-def _rolled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> BindingStatus:
+def _rolled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: float) -> BindingStatus:
     held, waits, latest = unit.book.hold(unit.policy), {}, {}
     for target in status.targets:
         name, cluster = target.cluster, sites[target.cluster].cluster
@@ -236,20 +241,20 @@ def _rolled(status: BindingStatus, unit: Unit, sites: Sites, now: float) -> Bind
     def stepped(target: Target) -> Target:
         name = target.cluster
         failed = name in latest and latest[name].error is not None
-        target = target.but(
+        target = target.replace(
             waiting=None if target.state is State.REMOVING else waits.get(name), override_failed=failed
         )
         if target.waiting:
             return target
         if target.state is State.UNSCHEDULED:
-            return target.but(state=State.REMOVING, progress=None)
+            return target.replace(state=State.REMOVING, progress=None)
         if revisions.get(name, target.revision) != target.revision:
-            target = target.but(
+            target = target.replace(
                 state=State.BOUND, revision=latest[name].revision, bound_at=round(now, 3), progress=None
             )
-        return target.but(overrides=latest[name].overrides) if name in latest else target
+        return target.replace(overrides=latest[name].overrides) if name in latest else target
 
-    return status.but(targets=tuple(map(stepped, status.targets)))
+    return status.replace(targets=tuple(map(stepped, status.targets)))
 
 
 def _summed_up(binding: ResourceBinding, headline: str | None = None) -> ResourceBinding:
@@ -261,14 +266,14 @@ def _summed_up(binding: ResourceBinding, headline: str | None = None) -> Resourc
             " (" + "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3]) + ")"
         )
     stories = [f"{each.cluster}: {story}" for each in status.targets if (story := story_of(each))]
-    summed = status.but(
+    summed = status.replace(
         clusters=",".join(
             each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
         ),
         available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
         message=clipped(headline or shortfall or "; ".join(stories[:3]), 4000),
     )
-    return binding.but(status=summed)
+    return binding.replace(status=summed)
 
 
 def story_of(target: Target) -> str | None:

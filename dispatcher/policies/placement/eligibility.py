@@ -14,7 +14,7 @@ from dispatcher.policies.model.spec import (
     ResourceSelector,
     Takeover,
 )
-from dispatcher.policies.model.unit import Unit
+from dispatcher.policies.model.unit import PlacementUnit
 from dispatcher.policies.overrides.copies import JOB_KINDS, distributable
 
 
@@ -23,7 +23,7 @@ def without_rights(member: str) -> Obstacle:
     return Obstacle("NoDistributionRights", "it was joined without the rights to distribute", remedy, member)
 
 
-def lacking(unit: Unit, cluster: Cluster, distributes: bool, serves: bool = True) -> Obstacle | None:
+def lacking(unit: PlacementUnit, cluster: Cluster, distributes: bool, serves: bool = True) -> Obstacle | None:
     """`serves` says whether the member knows the kind of an object that is placed by itself."""
     namespace = unit.source.namespace
     if not distributes:

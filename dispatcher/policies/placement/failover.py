@@ -7,7 +7,7 @@ from dispatcher.policies.apply.health import counted
 from dispatcher.policies.model.binding import Target, Trouble
 from dispatcher.policies.model.objects import STATEFUL_SET, Ref, dig, replicas_of
 from dispatcher.policies.model.spec import Failover, PlacementSpec
-from dispatcher.policies.model.unit import Site
+from dispatcher.policies.model.unit import MemberState
 from dispatcher.policies.placement.eligibility import taint_seconds
 from dispatcher.policies.placement.scheduling import Choice, Scheduler
 
@@ -22,7 +22,9 @@ class Threat:
     failover: Failover
 
 
-def threat_to(target: Target, site: Site, spec: PlacementSpec, divides: bool, now: float) -> Threat | None:
+def threat_to(
+    target: Target, site: MemberState, spec: PlacementSpec, divides: bool, now: float
+) -> Threat | None:
     """The trouble that would move it soonest. Its clock runs only while it lasts without a break."""
 
     def threats() -> Iterator[tuple[str, float | None, Failover]]:
@@ -97,7 +99,7 @@ def deschedule(scheduler: Scheduler, choice: Choice) -> tuple[Choice, list[str]]
     return replace(choice, shares=scheduler.divide_by_room(choice.tiers, counts)), left
 
 
-def _movable(site: Site, share: int, refused_before: float) -> int:
+def _movable(site: MemberState, share: int, refused_before: float) -> int:
     """How far its count can drop without taking a pod that has a node."""
     live = site.report.live if site.report else None
     if live is None or site.cluster.unavailable or replicas_of(live) != share:

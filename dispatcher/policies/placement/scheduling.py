@@ -17,7 +17,7 @@ from dispatcher.policies.apply.health import counted
 from dispatcher.policies.model.binding import BindingStatus, snapshot_name
 from dispatcher.policies.model.objects import digest
 from dispatcher.policies.model.spec import Group, Span
-from dispatcher.policies.model.unit import Site, Unit
+from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.placement.division import Division, by_room, by_weight
 
 Shares = dict[str, int | None]
@@ -41,7 +41,9 @@ class Choice:
 class Scheduler:
     """One look at the fleet, for one unit."""
 
-    def __init__(self, unit: Unit, status: BindingStatus, sites: Mapping[str, Site], now: float) -> None:
+    def __init__(
+        self, unit: PlacementUnit, status: BindingStatus, sites: Mapping[str, MemberState], now: float
+    ) -> None:
         self.unit, self.spec, self.status, self.sites, self.now = unit, unit.spec, status, sites, now
         self.current: Shares = {each.cluster: each.replicas for each in status.targets if each.chosen}
         self.division = self._division()
@@ -210,7 +212,7 @@ class Scheduler:
 
 
 def _within_spans(
-    ranked: list[str], spans: tuple[Span, ...], sites: Mapping[str, Site]
+    ranked: list[str], spans: tuple[Span, ...], sites: Mapping[str, MemberState]
 ) -> tuple[list[str], str | None]:
     def value(name: str, span: Span) -> str | None:
         return name if span.label == names.CLUSTER else sites[name].cluster.labels.get(span.label)

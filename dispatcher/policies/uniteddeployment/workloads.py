@@ -108,7 +108,7 @@ def plan(
         ],
         adaptive=united.spec.topology.schedule_strategy.type == "Adaptive",
     )
-    status = status.but(label_selector=_selector_text(united))
+    status = status.replace(label_selector=_selector_text(united))
     status = noted(status, "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now)
     if (counts := allocation.counts) is None:
         return Plan(None, noted(status, "SubsetProvisioned", False, "Invalid", allocation.problem, now))
@@ -117,7 +117,7 @@ def plan(
         each.name: _workload(united, each, counts[each.name]) for each in united.spec.topology.subsets
     }
     ready = {name: counted(live.get(name, {}), "readyReplicas") for name in counts}
-    status = status.but(
+    status = status.replace(
         subset_replicas=counts,
         subset_statuses=tuple(
             SubsetStatus(
@@ -149,7 +149,7 @@ def noted(
         message=clipped(message, 2000),
         last_transition_time=round(now),
     )
-    return status.but(
+    return status.replace(
         conditions=tuple(sorted(with_condition(status.conditions, condition), key=lambda c: c.type))
     )
 
@@ -161,7 +161,7 @@ def _current(live: Json, wanted: Json) -> bool:
 
 
 def _counted(manifest: Json, live: Mapping[str, Json]) -> UnitedStatus:
-    return UnitedStatus.model_validate(manifest.get("status") or {}).but(
+    return UnitedStatus.model_validate(manifest.get("status") or {}).replace(
         observed_generation=manifest["metadata"].get("generation", 0),
         replicas=sum(counted(each, "replicas") for each in live.values()),
         ready_replicas=sum(counted(each, "readyReplicas") for each in live.values()),

@@ -81,7 +81,7 @@ class Kubelet:
                     POD, name, namespace, patch, strategy="strategic", subresource="status"
                 )
                 clock.changed = now
-                self._pods.observe(pod)
+                self._pods.apply_write(pod)
             elif step.delete:
                 await self._api.delete(POD, name, namespace, uid=metadata["uid"], grace=0)
             elif step.wait < math.inf:

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Json
-from dispatcher.kube.informer import Cache, Key
+from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.resource import Resource
 
 Listener = Callable[[Json | None, Json | None], None]
 
 
-class Objects(Cache[Json]):
+class Objects(Informer[Json]):
     """Whole objects, with any number of listeners."""
 
     def __init__(self, api: Api, resource: Resource) -> None:

@@ -51,7 +51,7 @@ class Operator(ABC):
     async def create_pod(self, pod: Json) -> bool:
         """False if the name is still taken. That pod's deletion brings another turn."""
         with suppress(AlreadyExists):
-            self._pods.observe(await self.api.create(POD, pod))
+            self._pods.apply_write(await self.api.create(POD, pod))
             return True
         return False
 
@@ -97,7 +97,7 @@ class Operator(ABC):
             {"op": "add", "path": "/status", "value": status},
         ]
         with suppress(NotFound):
-            self.jobs.observe(
+            self.jobs.apply_write(
                 await self.api.patch(
                     self.resource, name, namespace, patch, strategy="json", subresource="status"
                 )

@@ -10,7 +10,7 @@ NEW = Dispatch.model_validate(
 
 
 def test_the_stored_form_loses_nothing():
-    running = NEW.but(status=World(SPARK).settle())
+    running = NEW.replace(status=World(SPARK).settle())
 
     for dispatch in (NEW, running):
         assert Dispatch.model_validate(dispatch.to_store()) == dispatch

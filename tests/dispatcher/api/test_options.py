@@ -31,8 +31,8 @@ def test_an_option_past_a_limit_is_refused_by_its_annotation(field, value, words
 
 def test_annotations_leave_the_other_defaults_alone():
     """A policy's toleration becomes a default, and may be longer than an annotation can be."""
-    defaults = JobOptions(together="rack").but(start_timeout_seconds=2**31 - 1)
-    assert defaults.overridden_by({annotation("max_failovers"): "3"}) == defaults.but(max_failovers=3)
+    defaults = JobOptions(together="rack").replace(start_timeout_seconds=2**31 - 1)
+    assert defaults.overridden_by({annotation("max_failovers"): "3"}) == defaults.replace(max_failovers=3)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
-from dispatcher.controllers.bursts import LONGEST_SECONDS, Rush
+from dispatcher.controllers.bursts import LONGEST_SECONDS, BurstDetector
 
 
 def after(changes_a_second, seconds):
-    rush = Rush()
+    rush = BurstDetector()
     for number in range(changes_a_second * seconds):
         rush.note_change("llm", number / changes_a_second)
     return rush

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import Hub, job_resource, resource_of
+from dispatcher.client.hub import HubClient, job_resource, resource_of
 from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
 from dispatcher.kube.resource import EVENT, NAMESPACE, RESOURCE_QUOTA
 from dispatcher.query.objects import Query
@@ -49,7 +49,7 @@ def test_a_deeply_nested_job_query_or_members_job_stops_nothing(user, controller
     }
     create_nested(user.hub, resource_of(Query), query, depth)
 
-    answer = eventually(lambda: Hub(user.fleet.kubeconfig()).find(Query, user.namespace).status.answer)
+    answer = eventually(lambda: HubClient(user.fleet.kubeconfig()).find(Query, user.namespace).status.answer)
     user.hub.delete(resource_of(Query), user.namespace)
     assert "refusal" in json.loads(key.open(answer))
     for name in ("before", "after"):

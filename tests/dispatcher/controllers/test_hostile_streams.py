@@ -21,11 +21,11 @@ from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
 from dispatcher.client.hub import job_resource, resource_of
 from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
-from dispatcher.controllers.queries.context import Sources
-from dispatcher.controllers.queries.controller import Desk
+from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import KUBE_QUEUE, QUOTA_TREE
 from dispatcher.controllers.resources import JOB_KINDS
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.policies.model.objects import Ref
 from dispatcher.query.objects import Query, Refused
 from jobkinds import kind_of
@@ -175,11 +175,11 @@ class Scene:
         if self.chance.random() < 0.8:
             arguments = mutated(arguments, self.chance, stored=False)
         spec = {"question": question, "namespace": TEAM, "publicKey": "", "arguments": arguments}
-        queries = Cache(self.hub.api, resource_of(Query), Query.model_validate, lambda old, new: None)
+        queries = Informer(self.hub.api, resource_of(Query), Query.model_validate, lambda old, new: None)
         self.feed(queries, self.named({"spec": spec}, None))
         [query] = queries.items.values()
         parts = self.controller
-        sources = Sources(
+        sources = QueryContext(
             self.hub,
             parts.fleet,
             parts.intake,
@@ -189,7 +189,7 @@ class Scene:
             parts.distribution,
         )
         with suppress(Refused, ValidationError):
-            answer = Desk(sources)._answer(query.spec)
+            answer = QueryController(sources)._answer(query.spec)
             to_json(await answer if isawaitable(answer) else answer)
 
     def cache_of(self, served, resource):

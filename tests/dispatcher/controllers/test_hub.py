@@ -8,7 +8,7 @@ import pytest
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.client.hub import job_resource
-from dispatcher.controllers.hub import Hub
+from dispatcher.controllers.hub import HubCache
 from dispatcher.lifecycle.dispatch_object import new_dispatch
 from jobkinds import kind_of
 from tests.jobs import batch
@@ -33,7 +33,7 @@ def job():
 
 @pytest.fixture
 def hub(job):
-    hub = Hub(None, "hub")
+    hub = HubCache(None, "hub")
     hub.job_cache = hub._job_cache(job_resource(kind_of(job)))
     send(hub.job_cache, "ADDED", job)
     return hub
@@ -44,14 +44,14 @@ def dispatch(hub, phase, visited, **metadata):
         serial=1, attempt=1, cluster="east", mode="Check", roles=(), job_digest="", placed_at=THEN
     )
     record = new_dispatch(hub.jobs[KEY], 0)
-    status = record.status.but(
+    status = record.status.replace(
         phase=phase,
         placement=where,
         visited=visited,
         finished_at=where.placed_at if phase.finished else None,
         history=(Entry(at=THEN, event="Queued", message="é", attempt=1),),
     )
-    manifest = record.but(status=status).to_json()
+    manifest = record.replace(status=status).to_json()
     manifest["metadata"] |= {"uid": "2", "generation": 3, **metadata}
     return manifest
 

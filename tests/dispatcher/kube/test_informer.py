@@ -3,7 +3,7 @@ import asyncio
 from dispatcher.kube import calls
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import NotFound, Unreachable
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import CONFIGMAP, NODE, Resource
 from dispatcher.kube.slim import SlimNode
 from tests.dispatcher.kube.builders import config_map
@@ -12,7 +12,7 @@ from tests.waiting import soon
 
 def names(api, ns, changes=None, **options):
     report = lambda *change: changes is None or changes.append(change)  # noqa: E731
-    return Cache(
+    return Informer(
         api, CONFIGMAP, lambda obj: obj["metadata"]["name"], report, namespace=ns, labels="test", **options
     )
 
@@ -33,7 +33,7 @@ async def test_it_lists_in_pages_and_then_follows(connected, north, ns, monkeypa
 
 async def test_real_nodes_pass_the_slim_type(connected):
     async with connected() as (api, run):
-        run((cache := Cache(api, NODE, dict, lambda *_: None, slim=SlimNode)).run())
+        run((cache := Informer(api, NODE, dict, lambda *_: None, slim=SlimNode)).run())
         await cache.synced.wait()
         assert cache.items["", "north-1"]["status"].keys() == {"allocatable", "conditions"}
 
@@ -63,7 +63,7 @@ async def test_a_stalled_stream_is_noticed_and_replaced(connected, fleet, north,
 
 async def test_a_kind_that_is_not_served_is_an_error_to_read(connected):
     async with connected() as (api, run):
-        cache, errors = Cache(api, Resource("absent.example", "v1", "things", "Thing"), dict, print), []
+        cache, errors = Informer(api, Resource("absent.example", "v1", "things", "Thing"), dict, print), []
         cache.on_error = errors.append
         run(cache.run())
         await soon(lambda: len(errors) > 1)

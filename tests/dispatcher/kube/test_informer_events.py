@@ -9,7 +9,7 @@ import pytest
 from dispatcher.kube import slices
 from dispatcher.kube.errors import Expired
 from dispatcher.kube.health import Health, report_to
-from dispatcher.kube.informer import Cache
+from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 
@@ -31,7 +31,7 @@ def page(version, *pods, token=""):
 
 def following(*pods, decode=lambda obj: obj["spec"]["nodeName"] or None, **options):
     changes = []
-    cache = Cache(None, POD, decode, lambda *change: changes.append(change), slim=SlimPod, **options)
+    cache = Informer(None, POD, decode, lambda *change: changes.append(change), slim=SlimPod, **options)
     cache.feed_page(page(10, *pods))
     changes.clear()
     return cache, changes
@@ -41,7 +41,7 @@ def test_events_may_be_split_anywhere_and_are_pruned():
     cache, changes = following(decode=lambda obj: obj["spec"])
     for byte in event("ADDED", pod(11, "x")) + event("MODIFIED", pod(12, "x")):
         cache.feed(bytes([byte]))
-    cache.observe(pod(13, "y"))
+    cache.apply_write(pod(13, "y"))
     assert changes == [(None, {"nodeName": "x"}), ({"nodeName": "x"}, {"nodeName": "y"})]
 
 
@@ -67,7 +67,7 @@ def test_a_relist_finds_deletions_and_replacements():
 
 def test_older_events_do_not_undo_an_observed_write():
     cache, changes = following(pod(5, "x"))
-    cache.observe(pod(13, "z", uid="2"))
+    cache.apply_write(pod(13, "z", uid="2"))
     cache.feed(
         event("MODIFIED", pod(11, "y"))
         + event("DELETED", pod(12, "y"))
@@ -79,22 +79,22 @@ def test_older_events_do_not_undo_an_observed_write():
 def test_a_late_response_does_not_undo_a_deletion():
     cache, _ = following(pod(5, "x"))
     cache.feed(event("DELETED", pod(12, "y")))
-    cache.observe(pod(11, "y"))
+    cache.apply_write(pod(11, "y"))
     assert cache.items == {}
 
 
 def test_writes_during_a_relist_are_ordered_against_it():
     cache, _ = following()
     cache.feed_page(page(20, pod(19, "listed"), token="more"))
-    cache.observe(pod(18, "older"))
-    cache.observe(pod(21, "newer", "b"))
+    cache.apply_write(pod(18, "older"))
+    cache.apply_write(pod(21, "newer", "b"))
     cache.feed_page(page(20))
     assert list(cache.items.values()) == ["listed", "newer"]
 
 
 def test_an_observed_object_outside_the_selection_goes_at_a_bookmark():
     cache, changes = following()
-    cache.observe(pod(11, "x"))
+    cache.apply_write(pod(11, "x"))
     cache.feed(event("BOOKMARK", {"metadata": {"resourceVersion": "12"}, "spec": {"containers": None}}))
     assert changes == [(None, "x"), ("x", None)]
 
@@ -115,7 +115,7 @@ def test_an_error_event_raises():
 def test_the_echo_of_an_observed_write_is_not_decoded_again():
     decoded = []
     cache, _ = following(decode=lambda obj: decoded.append(obj) or obj["spec"]["nodeName"])
-    cache.observe(pod(11, "x"))
+    cache.apply_write(pod(11, "x"))
     cache.feed(event("ADDED", pod(11, "x")) + event("BOOKMARK", pod(12, "")))
     assert (len(decoded), cache.items) == (1, {("n", "a"): "x"})
 
@@ -128,7 +128,7 @@ async def test_long_lists_take_turns_and_let_other_work_in(monkeypatch):
     while len(caches[0].items) < 500:
         await asyncio.sleep(0)
     assert (len(caches[0].items), len(caches[1].items)) == (500, 0)
-    caches[0].observe(pod(21, "newer", "pod-999"))
+    caches[0].apply_write(pod(21, "newer", "pod-999"))
     await lists
     assert [len(cache.items) for cache in caches] == [1000, 1000]
     assert caches[0].items["n", "pod-999"] == "newer"
@@ -140,7 +140,7 @@ def test_an_object_of_any_depth_is_read_in_a_list_and_a_watch(depth, slim):
     def deepened(data):
         return data.replace(b'"volumes": []', b'"affinity": {"a":' + b"[" * depth + b"]" * depth + b"}", 1)
 
-    cache = Cache(None, POD, lambda obj: obj["spec"]["nodeName"], lambda *_: None, slim=slim)
+    cache = Informer(None, POD, lambda obj: obj["spec"]["nodeName"], lambda *_: None, slim=slim)
     cache.feed_page(deepened(page(10, pod(5, "x"), pod(6, "y", "b"))))
     cache.feed(deepened(event("ADDED", pod(11, "z", "c")) + event("ADDED", pod(12, "w", "d"))))
     assert list(cache.items.values()) == ["x", "y", "z", "w"]
@@ -167,7 +167,7 @@ def failing_on(refused):
             raise KeyError(new)
         handled.append((old, new))
 
-    cache = Cache(None, POD, lambda obj: obj["spec"]["nodeName"], handle)
+    cache = Informer(None, POD, lambda obj: obj["spec"]["nodeName"], handle)
     cache.feed_page(page(10, pod(5, "x")))
     cache.feed(event("MODIFIED", pod(11, "y")))
     return cache, handled

@@ -6,24 +6,24 @@ import pytest
 from dispatcher.api.dispatch import Departure, DispatchStatus, NodeShare, Phase, PlacedRole, Placement
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.accounting import Payer, holdings_of
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.signals import HEALTHY, NodeHealth, Sign
-from dispatcher.lifecycle.observe.snapshot import Copy, Site, Standing
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth, RemoteJob
 from jobkinds import KINDS
 from jobkinds.kind import Outcome, State
 from jobkinds.resources import Resources
 
 NODES = dict.fromkeys(("a", "b", "c", "d"), HEALTHY) | {
-    "dead": NodeHealth(down=Sign("NodeLost", ""), lost=True)
+    "dead": NodeHealth(down=DisruptionSignal("NodeLost", ""), lost=True)
 }
-SILENT = Standing(Contact.SILENT, since=1000)
+SILENT = MemberHealth(Contact.SILENT, since=1000)
 STOPPING = {"departure": Departure(cause="Suspended", message="", at=1, stopping_since=1)}
 
 
-def pod(node=None, stage=Stage.RUNNING, gpus=1, serial=1, **fields):
+def pod(node=None, stage=PodStage.RUNNING, gpus=1, serial=1, **fields):
     uid = f"{node}-{stage.name}-{serial}"
-    return OwnPod(
+    return JobPod(
         uid, "ns", uid, "job", serial, "w", stage, node=node, requests=Resources({"gpu": gpus}), **fields
     )
 
@@ -31,7 +31,9 @@ def pod(node=None, stage=Stage.RUNNING, gpus=1, serial=1, **fields):
 def placed(role=None, **fields):
     """Three pods of one GPU, on the nodes a, b and c."""
     nodes = tuple(NodeShare(node=node, count=1) for node in "abc")
-    workers = PlacedRole(role="w", count=3, min_count=3, requests={"gpu": 1}, nodes=nodes).but(**role or {})
+    workers = PlacedRole(role="w", count=3, min_count=3, requests={"gpu": 1}, nodes=nodes).replace(
+        **role or {}
+    )
     basics = {
         "serial": 1,
         "attempt": 1,
@@ -44,13 +46,13 @@ def placed(role=None, **fields):
 
 
 def site(*pods, copy=True, left=None, **fields):
-    made = Copy(KINDS[0], "ns", "job", "u", "1", "job", 1, 1, Outcome(State.RUNNING, pods_left=left))
-    return Site(copy=made if copy else None, pods=pods, nodes=NODES, **fields)
+    made = RemoteJob(KINDS[0], "ns", "job", "u", "1", "job", 1, 1, Outcome(State.RUNNING, pods_left=left))
+    return JobOnMember(copy=made if copy else None, pods=pods, nodes=NODES, **fields)
 
 
 def holdings(placement, east, *, deleted=False, now=1001, **status):
     status = DispatchStatus(placement=placement, **status)
-    return holdings_of(Payer("job", "ns", deleted=deleted), status, {"east": east}, {}, Clock(now))
+    return holdings_of(Payer("job", "ns", deleted=deleted), status, {"east": east}, {}, Deadlines(now))
 
 
 def charged(*args, **options):
@@ -63,42 +65,47 @@ def charged(*args, **options):
 
 
 ALL, ELASTIC = [pod(node) for node in "abc"], {"elastic": True, "min_count": 1}
-DONE = [pod(node, Stage.SUCCEEDED) for node in "ab"]
-EVICTED = pod("a", Stage.SUCCEEDED, loss=Sign("Evicted", ""))
+DONE = [pod(node, PodStage.SUCCEEDED) for node in "ab"]
+EVICTED = pod("a", PodStage.SUCCEEDED, loss=DisruptionSignal("Evicted", ""))
 
 CASES = {
     "only placed": (placed(started_at=None, running_at=None), site(copy=False), {}, "abc"),
     "waiting for new nodes": (placed({"nodes": ()}, running_at=None), site(), {}, "???"),
-    "some unbound": (placed(running_at=None), site(pod("b"), pod(None, Stage.UNBOUND)), {}, "abc"),
+    "some unbound": (placed(running_at=None), site(pod("b"), pod(None, PodStage.UNBOUND)), {}, "abc"),
     "off its plan": (placed(), site(pod("a"), pod("b"), pod("d")), {}, "abd"),
     "larger than planned": (placed(), site(pod("a", gpus=2), *ALL[1:]), {}, "aabc"),
     "two have succeeded": (placed(), site(*DONE, pod("c")), {}, "c"),
-    "and were deleted unseen": (placed(winding_down=True), site(pod("c"), pod(None, Stage.GATED)), {}, "c"),
-    "a failed pod may be replaced": (placed(), site(pod("a", Stage.FAILED), *ALL[1:]), {}, "abc"),
+    "and were deleted unseen": (
+        placed(winding_down=True),
+        site(pod("c"), pod(None, PodStage.GATED)),
+        {},
+        "c",
+    ),
+    "a failed pod may be replaced": (placed(), site(pod("a", PodStage.FAILED), *ALL[1:]), {}, "abc"),
     "so may one that checkpointed": (placed(), site(EVICTED, *ALL[1:]), {}, "abc"),
     "completions to run": (placed(sequential=True), site(*DONE, pod("c"), left=9), {}, "abc"),
     "its last completions": (placed(sequential=True), site(*DONE, pod("c"), left=2), {}, "ac"),
     "beside the pod it replaces": (placed(), site(pod("a", grace_ends=9), *ALL[1:], pod("d")), {}, "abcd"),
-    "grown": (placed(ELASTIC), site(*ALL, pod("d"), pod(None, Stage.GATED)), {}, "abcd"),
+    "grown": (placed(ELASTIC), site(*ALL, pod("d"), pod(None, PodStage.GATED)), {}, "abcd"),
     "shrunk": (placed(ELASTIC), site(pod("b")), {}, "b"),
     "shrunk and then silent": (placed(ELASTIC), site(pod("b"), standing=SILENT), {}, "b"),
-    "grown and never seen": (placed(ELASTIC, grown={"w": 4}), Site(SILENT), {}, "?abc"),
+    "grown and never seen": (placed(ELASTIC, grown={"w": 4}), JobOnMember(SILENT), {}, "?abc"),
     "stopping with its copy": (placed(), site(pod("a")), STOPPING, "abc"),
     "stopping without": (placed(), site(pod("a"), pod("dead"), copy=False), STOPPING, "a"),
     "finished": (placed(), site(*DONE, pod("c")), {"phase": Phase.SUCCEEDED}, "c"),
-    "finished and silent": (placed(), Site(SILENT), {"phase": Phase.SUCCEEDED}, ""),
+    "finished and silent": (placed(), JobOnMember(SILENT), {"phase": Phase.SUCCEEDED}, ""),
     "deleted": (placed(), site(pod("a", grace_ends=9), copy=False), {"deleted": True}, "a"),
-    "deleted and silent": (placed(), Site(SILENT), {"deleted": True, "now": 1119}, "abc"),
-    "deleted and lost": (placed(), Site(SILENT), {"deleted": True, "now": 1120}, ""),
+    "deleted and silent": (placed(), JobOnMember(SILENT), {"deleted": True, "now": 1119}, "abc"),
+    "deleted and lost": (placed(), JobOnMember(SILENT), {"deleted": True, "now": 1120}, ""),
     "deleted under Wait": (
         placed(waits_for_member=True),
-        Site(SILENT),
+        JobOnMember(SILENT),
         {"deleted": True, "now": 9999},
         "abc",
     ),
     "deleted and confirmed lost": (
         placed(waits_for_member=True),
-        Site(replace(SILENT, confirmed_lost=True)),
+        JobOnMember(replace(SILENT, confirmed_lost=True)),
         {"deleted": True},
         "",
     ),

@@ -3,9 +3,9 @@ from dataclasses import replace
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.accounting import Payer, holdings_of
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.grants import Consent
-from dispatcher.lifecycle.observe.pods import Stage
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.grants import PodGrants
+from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.reservation.handover import hand_over
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node
@@ -23,7 +23,7 @@ class Job:
             east.set_node(
                 Node(name, {"model": "rare" if name == "a" else "common"}, Resources({"gpu": 8, "pods": 9}))
             )
-        self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), Consent()
+        self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), PodGrants()
         self.scheduler.set_queues(
             [QueueSpec("", limit=limit, flavors=(Flavor("rare", "gpu", {"model": "rare"}),))]
         )
@@ -31,7 +31,7 @@ class Job:
     def releases(self, *pods):
         self.consent.keep_only(list(pods))
         seen, status = site(*pods), DispatchStatus(placement=self.placement)
-        [holding] = holdings_of(Payer("job", "ns"), status, {"east": seen}, self.consent.grants, Clock(0))
+        [holding] = holdings_of(Payer("job", "ns"), status, {"east": seen}, self.consent.grants, Deadlines(0))
         self.scheduler.hold(holding)
         return self.consent.filter(
             self.scheduler, "job", self.placement, seen, hand_over(self.placement, seen)
@@ -43,7 +43,7 @@ class Job:
 
 
 def gated(count, gpus=1):
-    return [replace(pod(None, Stage.GATED, gpus), uid=f"new-{n}", name=f"new-{n}") for n in range(count)]
+    return [replace(pod(None, PodStage.GATED, gpus), uid=f"new-{n}", name=f"new-{n}") for n in range(count)]
 
 
 def test_a_pod_stays_charged_from_its_grant_until_it_shows_and_is_not_charged_twice():
@@ -53,7 +53,7 @@ def test_a_pod_stays_charged_from_its_grant_until_it_shows_and_is_not_charged_tw
         assert (job.used, len(job.consent.bookings)) == (5, 2)
     assert job.consent.held_back == "for gpu within the limit of queue "
 
-    job.releases(*ALL, replace(gated(1)[0], stage=Stage.BOUND, node="d"))
+    job.releases(*ALL, replace(gated(1)[0], stage=PodStage.BOUND, node="d"))
 
     assert (job.used, job.consent.bookings, job.consent.held_back) == (4, {}, "")
 

@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle import accounting
-from dispatcher.lifecycle.observe.pods import Stage
-from dispatcher.lifecycle.observe.signals import NodeHealth, Sign
+from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.observe.snapshot import Preemption
 from dispatcher.planning.model.plan import GangMode
 from jobkinds.kind import State
@@ -48,7 +48,7 @@ class Chaos(RuleBasedStateMachine):
         pods = [
             pod
             for pod in member.pods.values()
-            if not running or (pod.stage is Stage.RUNNING and not pod.placeholder)
+            if not running or (pod.stage is PodStage.RUNNING and not pod.placeholder)
         ]
         pods = [pod for pod in pods if not pod.leaving and member.has_kubelet(pod)]
         return (member, pods[pick % len(pods)]) if pods else (member, None)
@@ -98,7 +98,10 @@ class Chaos(RuleBasedStateMachine):
         self.troubled |= seconds > 1
 
     @rule(
-        name=members, pick=picks, loss=st.sampled_from([None, Sign("Evicted", "test")]), force=st.booleans()
+        name=members,
+        pick=picks,
+        loss=st.sampled_from([None, DisruptionSignal("Evicted", "test")]),
+        force=st.booleans(),
     )
     def lose_pod(self, name, pick, loss, force):
         member, pod = self.pod(name, pick)
@@ -111,7 +114,7 @@ class Chaos(RuleBasedStateMachine):
     def node_trouble(self, name, pick, dies):
         member, pod = self.pod(name, pick, running=True)
         if pod:
-            self.troubled, sign = True, Sign("NodeLost" if dies else "SpotReclaim", "test")
+            self.troubled, sign = True, DisruptionSignal("NodeLost" if dies else "SpotReclaim", "test")
             member.put(
                 "nodes", pod.node, NodeHealth(down=sign, lost=True) if dies else NodeHealth(warning=sign)
             )
@@ -149,7 +152,7 @@ class Chaos(RuleBasedStateMachine):
         world, member = self.world, self.world.members[name]
         pods = member.gang(member.job.serial) if member.job else []
         if pods and all(
-            pod.stage is Stage.RUNNING and not pod.leaving and member.has_kubelet(pod) for pod in pods
+            pod.stage is PodStage.RUNNING and not pod.leaving and member.has_kubelet(pod) for pod in pods
         ):
             if as_it_is_stopped and world.job:
                 self.somebody_steers("preempt")
@@ -185,7 +188,7 @@ class Chaos(RuleBasedStateMachine):
             pod.serial
             for member in self.world.members.values()
             for pod in member.gang()
-            if pod.stage is Stage.RUNNING and member.has_kubelet(pod) and pod.serial not in self.excused
+            if pod.stage is PodStage.RUNNING and member.has_kubelet(pod) and pod.serial not in self.excused
         }
         assert len(live) <= 1
 
@@ -228,7 +231,7 @@ class Chaos(RuleBasedStateMachine):
             pod
             for member in self.world.members.values()
             for pod in member.gang()
-            if pod.alive and pod.stage is not Stage.GATED and member.has_kubelet(pod)
+            if pod.alive and pod.stage is not PodStage.GATED and member.has_kubelet(pod)
         ]
 
 
@@ -252,7 +255,12 @@ class QuotaChaos(Chaos):
             (3, lambda: self.rivals_come_or_go(greedy=chance.random() < 0.7)),
             (3, lambda: self.fairly(chance.randint(1, 40))),
             (2, lambda: self.pod_exits(home(), chance.randint(1, 5), pick([0, 0, 0, 1]))),
-            (2, lambda: self.lose_pod(home(), chance.randint(0, 5), Sign("Evicted", "test"), toss())),
+            (
+                2,
+                lambda: self.lose_pod(
+                    home(), chance.randint(0, 5), DisruptionSignal("Evicted", "test"), toss()
+                ),
+            ),
             (1, lambda: self.node_trouble(home(), chance.randint(0, 5), toss())),
             (2, lambda: world.job and self.somebody_steers(pick(["suspend", "resume", "resume", "edit"]))),
             (2, lambda: world.job and self.somebody_steers(pick(["move", "preempt"]))),
@@ -310,7 +318,7 @@ def _leaving(status):
 
 
 def _with(status, **changes):
-    return status.but(placement=status.placement and status.placement.but(**changes))
+    return status.replace(placement=status.placement and status.placement.replace(**changes))
 
 
 MISCOUNTS = {

@@ -58,7 +58,7 @@ def test_jobs_made_in_one_second_rank_as_they_arrived():
 
 def test_a_dispatch_follows_a_restored_job_but_not_a_namesake():
     dispatch, later = dispatch_object.new_dispatch(on_hub(pytorch()), 0), on_hub(pytorch(), uid="second")
-    restored = dispatch.but(metadata=dispatch.metadata.but(owner_references=()))
+    restored = dispatch.replace(metadata=dispatch.metadata.replace(owner_references=()))
 
     assert not dispatch_object.belongs(dispatch, later)
     assert dispatch_object.belongs(restored, later)

@@ -15,13 +15,20 @@ from dispatcher.api.options import JobOptions
 from dispatcher.cycle import Admit, Holding, QuotaTicket, Scheduler
 from dispatcher.lifecycle import accounting
 from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.grants import Consent, asks
-from dispatcher.lifecycle.observe.pods import Crash, OwnPod, Stage
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.grants import PodGrants, asks
+from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY
-from dispatcher.lifecycle.observe.snapshot import Copy, Job, Ruling, Site, Situation, Standing
+from dispatcher.lifecycle.observe.snapshot import (
+    JobOnMember,
+    JobSnapshot,
+    MemberHealth,
+    RemoteJob,
+    ResolvedJob,
+    SchedulingResult,
+)
 from dispatcher.lifecycle.phases.advance import advance, wants_room
-from dispatcher.lifecycle.work import head_start, work
+from dispatcher.lifecycle.work import actions_for, early_create
 from dispatcher.planning.model.plan import GangMode
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node
@@ -52,7 +59,7 @@ class Member:
     pods: dict = field(default_factory=dict)
     copy: dict = field(default_factory=dict)
     nodes: dict = field(default_factory=dict)
-    standing: Standing = field(default_factory=Standing)
+    standing: MemberHealth = field(default_factory=MemberHealth)
 
     def __post_init__(self):
         self.placement, self.schedules = None, True
@@ -91,7 +98,7 @@ class Quota:
         clusters = {name: Cluster(name) for name in MEMBERS}
         for cluster in clusters.values():
             cluster.set_node(Node("vast", {}, Resources({"gpu": 10**6, "pods": 10**6})))
-        self.scheduler, self.consent, self.keys = Scheduler(clusters), Consent(), set()
+        self.scheduler, self.consent, self.keys = Scheduler(clusters), PodGrants(), set()
         self.scheduler.set_queues([QueueSpec("default", limit={"gpu": limit} if limit else {})])
         for key in rivals:
             self.scheduler.hold(Holding(key, "default", "ns", 0, 0, 0, usage=ONE_GPU))
@@ -131,7 +138,7 @@ class World:
     ):
         self.now, self.mode, self.replaces_failed = 1000.0, mode, replaces_failed
         self.slow_to_stop = slow_to_stop
-        self.job = Job("default", "digest", gang, JobOptions(**options))
+        self.job = ResolvedJob("default", "digest", gang, JobOptions(**options))
         self.status = DispatchStatus()
         self.members = {name: Member(name) for name in MEMBERS}
         self.room = list(MEMBERS)
@@ -149,7 +156,7 @@ class World:
     def sites(self):
         busy = {name for name, _ in self.pending}
         return {
-            name: Site(
+            name: JobOnMember(
                 member.standing,
                 member.seen["copy"].get(OWNER),
                 list(member.seen["pods"].values()),
@@ -167,9 +174,9 @@ class World:
 
     def step(self, *, stored=True):
         """Returns whether anything was recorded or asked for."""
-        clock, before = Clock(self.now), self.status
-        status, _ = advance(before, Situation(self.job, self.sites(), self._ruling(clock)), clock)
-        if early := head_start(before, status, self.sites()):
+        clock, before = Deadlines(self.now), self.status
+        status, _ = advance(before, JobSnapshot(self.job, self.sites(), self._ruling(clock)), clock)
+        if early := early_create(before, status, self.sites()):
             self.pending.append((early.placement.cluster, early))
         if not stored:
             self._enter(clock)
@@ -197,7 +204,7 @@ class World:
         self.quota.enter(self.status, self.sites(), clock, deleted=self.job is None)
 
     def _work(self, name, site, clock):
-        actions = work(OWNER, self.status if self.job else None, name, site, clock)
+        actions = actions_for(OWNER, self.status if self.job else None, name, site, clock)
         if not any(map(asks, actions)):
             return actions
         return self.quota.consent.filter(self.quota.scheduler, OWNER, self.status.placement, site, actions)
@@ -212,7 +219,7 @@ class World:
                 member.standing = replace(member.standing, since=self.now)
                 self.relist(member)
         self.quota = Quota(self.limit, self.rivals)
-        self._enter(Clock(self.now))
+        self._enter(Deadlines(self.now))
 
     def deliver(self, member, watch):
         if not (member.standing.connected and member.events[watch]):
@@ -259,7 +266,7 @@ class World:
 
     def _ruling(self, clock):
         if not wants_room(self.status, self.job, clock):
-            return Ruling(preemption=self.preemption)
+            return SchedulingResult(preemption=self.preemption)
         departure, shunned = (
             self.status.departure,
             {each.cluster: each.barred for each in self.status.setbacks},
@@ -272,8 +279,12 @@ class World:
             if not self.members[name].standing.draining
         ]
         if not (usable and self.quota.admits(OWNER, self.job.gang.requests, self.now)):
-            return Ruling(obstacles=(Reason(code="NoRoom", message="no room"),), preemption=self.preemption)
-        return Ruling(self._offer(min(usable, key=shunned.__contains__)), preemption=self.preemption)
+            return SchedulingResult(
+                obstacles=(Reason(code="NoRoom", message="no room"),), preemption=self.preemption
+            )
+        return SchedulingResult(
+            self._offer(min(usable, key=shunned.__contains__)), preemption=self.preemption
+        )
 
     def _offer(self, name):
         member, serial = self.members[name], self.status.placements + 1
@@ -283,7 +294,7 @@ class World:
             for node in set(nodes) - member.nodes.keys():
                 member.put("nodes", node, HEALTHY)
             shares = tuple(NodeShare(node=node, count=1) for node in nodes)
-            roles.append(PlacedRole.of(each, ONE_GPU).but(nodes=shares, stage=int(each.follows)))
+            roles.append(PlacedRole.of(each, ONE_GPU).replace(nodes=shares, stage=int(each.follows)))
         self.relist(member, ["nodes"])
         return Placement(
             serial=serial,
@@ -307,7 +318,7 @@ class World:
                         name,
                         placement.serial,
                         role.role,
-                        Stage.UNBOUND,
+                        PodStage.UNBOUND,
                         placeholder=True,
                         target=node,
                     )
@@ -316,12 +327,12 @@ class World:
                 member.scaled_to = None
                 member.placement, version = placement, str(next(self.serial))
                 where = KINDS[0], "ns", "job", version, version, OWNER, placement.serial, placement.attempt
-                member.put("copy", OWNER, Copy(*where, Outcome(State.PENDING), created=int(self.now)))
+                member.put("copy", OWNER, RemoteJob(*where, Outcome(State.PENDING), created=int(self.now)))
             case do.Nominate(pod, node) if exists:
                 member.change(pod, target=node)
-            case do.Release(pod, node) if exists and member.pods[pod.uid].stage is Stage.GATED:
+            case do.Release(pod, node) if exists and member.pods[pod.uid].stage is PodStage.GATED:
                 self.released |= {pod.serial} if self.mode is GangMode.RESERVE else set()
-                member.change(pod, stage=Stage.UNBOUND, target=node)
+                member.change(pod, stage=PodStage.UNBOUND, target=node)
             case do.DeletePod(pod, force) if exists:
                 self.delete(member, member.pods[pod.uid], force=force)
             case do.DeleteCopy(copy) if member.job and member.job.version == copy.version:
@@ -339,7 +350,7 @@ class World:
 
     def exit(self, member, pod, code=0):
         crash = Crash("Error", code, "main", self.now) if code else None
-        member.change(pod, stage=Stage.FAILED if code else Stage.SUCCEEDED, crash=crash)
+        member.change(pod, stage=PodStage.FAILED if code else PodStage.SUCCEEDED, crash=crash)
 
     def move(self, member):
         """One move of its operator, scheduler or kubelets. Returns whether there was one to make."""
@@ -354,15 +365,15 @@ class World:
         roles, pods = member.placement.roles, member.gang(copy.serial)
         first = [pod for pod in pods if pod.role == roles[0].role]
         essential = {role.role for role in roles if role.min_count and not self.replaces_failed}
-        if any(pod.stage is Stage.SUCCEEDED for pod in first):
+        if any(pod.stage is PodStage.SUCCEEDED for pod in first):
             return self._conclude(member, State.SUCCEEDED)
-        if any(pod.role in essential and (pod.stage is Stage.FAILED or pod.leaving) for pod in pods):
+        if any(pod.role in essential and (pod.stage is PodStage.FAILED or pod.leaving) for pod in pods):
             return self._conclude(member, State.FAILED)
-        if failed := next((pod for pod in pods if pod.stage is Stage.FAILED), None):
+        if failed := next((pod for pod in pods if pod.stage is PodStage.FAILED), None):
             member.remove("pods", failed.uid)
             return True
         for role in roles:
-            due = not role.follows or any(pod.stage is Stage.RUNNING for pod in first)
+            due = not role.follows or any(pod.stage is PodStage.RUNNING for pod in first)
             own, wanted = [pod for pod in pods if pod.role == role.role], role.count
             if role.elastic and member.scaled_to:
                 wanted = member.scaled_to
@@ -370,7 +381,7 @@ class World:
                     self.delete(member, surplus[0])
                     return True
             if due and len(own) < wanted:
-                stage = Stage.GATED if member.placement.has_gate else Stage.UNBOUND
+                stage = PodStage.GATED if member.placement.has_gate else PodStage.UNBOUND
                 self._new_pod(member, f"{role.role}-{next(self.serial)}", copy.serial, role.role, stage)
                 return True
         return False
@@ -387,17 +398,17 @@ class World:
             if self.slow_to_stop and self.now < pod.grace_ends:
                 return False
             member.remove("pods", pod.uid)
-        elif pod.stage is Stage.UNBOUND:
+        elif pod.stage is PodStage.UNBOUND:
             node = pod.target or f"{member.name}-spare-{next(self.serial)}"
             if not member.schedules or (pod.target and node not in member.nodes):
                 return False
             if not pod.target:
                 member.put("nodes", node, HEALTHY)
                 self.relist(member, ["nodes"])
-            member.change(pod, stage=Stage.BOUND, node=node)
+            member.change(pod, stage=PodStage.BOUND, node=node)
             self._note_if_held(member, pod)
-        elif pod.stage is Stage.BOUND:
-            member.change(pod, stage=Stage.RUNNING)
+        elif pod.stage is PodStage.BOUND:
+            member.change(pod, stage=PodStage.RUNNING)
         else:
             return False
         return True
@@ -409,7 +420,7 @@ class World:
 
     def _new_pod(self, member, name, serial, role, stage, **fields):
         uid = f"pod-{next(self.serial)}"
-        pod = OwnPod(
+        pod = JobPod(
             name, "ns", uid, OWNER, serial, role, stage, requests=ONE_GPU, created=int(self.now), **fields
         )
         member.put("pods", uid, pod)

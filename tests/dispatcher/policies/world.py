@@ -4,8 +4,8 @@ from dispatcher.api import names
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.policies.dialects import compile_policy
 from dispatcher.policies.model.binding import Note, ResourceBinding, State, new_binding
-from dispatcher.policies.model.index import PolicyBook
-from dispatcher.policies.model.unit import Report, Site, Unit
+from dispatcher.policies.model.index import PolicyIndex
+from dispatcher.policies.model.unit import MemberState, PlacementUnit, Report
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import lacking
 from tests.dispatcher.planning.builders import cluster, node, thing
@@ -22,7 +22,7 @@ def member(name, gpus=8, *others, **labels):
 
 
 def book_of(*manifests, namespaces=None):
-    return PolicyBook(map(compile_policy, manifests), namespaces)
+    return PolicyIndex(map(compile_policy, manifests), namespaces)
 
 
 class World:
@@ -47,7 +47,7 @@ class World:
         raise AssertionError("it never settles")
 
     def step(self):
-        unit = Unit(book_of(self.policy, *self.others), compile_policy(self.policy), self.objects)
+        unit = PlacementUnit(book_of(self.policy, *self.others), compile_policy(self.policy), self.objects)
         self.binding = self.binding or new_binding(unit.source, unit.spec.bundled)
         sites = {name: self._site(unit, each) for name, each in self.clusters.items()}
         self.binding = ResourceBinding.model_validate(advance(self.binding, unit, sites, self.now).to_json())
@@ -69,9 +69,9 @@ class World:
         name, target = cluster.name, self.binding.target(cluster.name)
         extras = {"lacks": lacking(unit, cluster, distributes=True)} | self.extras.get(name, {})
         if target is None or target.revision is None or cluster.unavailable:
-            return Site(cluster, **extras)
+            return MemberState(cluster, **extras)
         if target.state is State.REMOVING:
-            return Site(
+            return MemberState(
                 cluster,
                 report=Report(lingering=frozenset(unit.objects if name in self.slow else ())),
                 **extras,
@@ -92,4 +92,4 @@ class World:
             live=live,
         )
         unbound = {f"{unit.source.name}-{count - 1 - index}": 1000.0 for index in range(refused)}
-        return Site(cluster, report=report, unbound=unbound, **extras)
+        return MemberState(cluster, report=report, unbound=unbound, **extras)

@@ -2,8 +2,8 @@ import asyncio
 from types import SimpleNamespace
 
 from dispatcher.api import names
-from dispatcher.client.hub import Hub
-from dispatcher.controllers.queries.doctor import Checkup
+from dispatcher.client.hub import HubClient
+from dispatcher.controllers.queries.doctor import MemberDoctor
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
 from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD
@@ -26,7 +26,7 @@ def problems(cli):
 
 def test_missing_rights_and_a_hub_that_runs_jobs_are_found(user):
     cli, west = commands_of(user), user.fleet.api("west")
-    role = west.get(CLUSTER_ROLE, f"fleet-dispatcher-hub-{Hub(user.fleet.kubeconfig()).identity()}")
+    role = west.get(CLUSTER_ROLE, f"fleet-dispatcher-hub-{HubClient(user.fleet.kubeconfig()).identity()}")
     name, rules = role["metadata"]["name"], role["rules"]
     local = jobs.batch("local", queue=None)
     del local["spec"]["managedBy"]
@@ -88,7 +88,7 @@ def test_quota_held_by_a_job_that_has_no_place_is_found():
         fleet=SimpleNamespace(members={}, sites=lambda owner: {}),
         scheduling=SimpleNamespace(holders=lambda: ["1234"]),
     )
-    findings = asyncio.run(Checkup(sources).findings(DoctorQuestion()))
+    findings = asyncio.run(MemberDoctor(sources).findings(DoctorQuestion()))
     assert [(each.check, each.result) for each in findings] == [
         ("tasks", "ok"),
         ("duplicates", "ok"),

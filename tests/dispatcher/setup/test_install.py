@@ -1,7 +1,7 @@
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import Invalid
@@ -14,7 +14,7 @@ POD_SPEC = {"containers": [{"name": "main", "image": "example.com/train"}]}
 
 
 def test_a_repeat_keeps_the_identity_an_edited_queue_and_anothers_crd(installed):
-    hub, theirs = Hub(installed.kubeconfig()), "resourcepolicies.scheduling.alibabacloud.com"
+    hub, theirs = HubClient(installed.kubeconfig()), "resourcepolicies.scheduling.alibabacloud.com"
     identity = hub.identity()
     hub.api.patch(FLEET_QUEUE, "default", None, {"spec": {"weight": 7}})
     edit = {"spec": {"names": {"shortNames": ["theirs"]}}}

@@ -41,8 +41,8 @@ class Recorded:
 
     def fleet(self):
         node = NodeGpus(cluster="east", name=MARKUP, total=8, used=3, reserved=4, state="Ready", zone=MARKUP)
-        nodes = [node, node.but(state="Reclaiming"), node.but(cluster=LONG, total=10**6)]
-        nodes += [node.but(cluster="large", name=f"node-{index}") for index in range(1000)]
+        nodes = [node, node.replace(state="Reclaiming"), node.replace(cluster=LONG, total=10**6)]
+        nodes += [node.replace(cluster="large", name=f"node-{index}") for index in range(1000)]
         members = member("east"), member("large"), member(LONG, "Unreachable")
         return {
             "hub": MARKUP,

@@ -6,7 +6,7 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CRD, NAMESPACE, POD, Resource
@@ -123,7 +123,9 @@ class Team:
         """Returns once the controller has seen them, which a last, unusable node shows."""
         self.fleet.set_nodes(member, [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in zones])
         self.fleet.add_node(member, Node("last", taints=({"key": "unusable", "effect": "NoSchedule"},)))
-        eventually(lambda: any(node.name == "last" for node in Fleet(Hub(self.fleet.kubeconfig())).nodes()))
+        eventually(
+            lambda: any(node.name == "last" for node in Fleet(HubClient(self.fleet.kubeconfig())).nodes())
+        )
 
     def install_openkruise(self, member):
         """Its CRD, as somebody else's, without its controller."""
@@ -147,7 +149,7 @@ def _distributing(installed):
     def rejoin(distribute):
         for name in installed.members:
             options = JoinOptions(copy_roles=True, distribute=distribute)
-            join(Hub(installed.kubeconfig()), name, installed.kubeconfig(name), options)
+            join(HubClient(installed.kubeconfig()), name, installed.kubeconfig(name), options)
 
     rejoin(distribute=True)
     yield

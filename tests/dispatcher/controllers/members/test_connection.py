@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import Hub
+from dispatcher.client.hub import HubClient
 from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, JOB, SECRET
 from dispatcher.setup.join import JoinOptions, join
@@ -19,13 +19,16 @@ ON_EAST = f"{names.CLUSTER}=east"
 
 
 def rejoin(user, name="east"):
-    join(Hub(user.fleet.kubeconfig()), name, user.fleet.kubeconfig(name), JoinOptions(copy_roles=True))
+    join(HubClient(user.fleet.kubeconfig()), name, user.fleet.kubeconfig(name), JoinOptions(copy_roles=True))
 
 
 @contextmanager
 def without_rights_to(user, controller, *resources):
     """As if east had been joined by a release that didn't need them."""
-    east, name = user.fleet.api("east"), f"fleet-dispatcher-hub-{Hub(user.fleet.kubeconfig()).identity()}"
+    east, name = (
+        user.fleet.api("east"),
+        f"fleet-dispatcher-hub-{HubClient(user.fleet.kubeconfig()).identity()}",
+    )
     rules = [
         rule | {"resources": kept}
         for rule in east.get(CLUSTER_ROLE, name)["rules"]

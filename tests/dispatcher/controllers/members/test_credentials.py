@@ -9,7 +9,7 @@ import yaml
 
 from dispatcher.api import names
 from dispatcher.api.settings import ExecPlugin
-from dispatcher.controllers.members.credentials import vetted
+from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.kube.errors import BadKubeconfig
 from dispatcher.kube.kubeconfig import Credentials, single_context
 from dispatcher.kube.resource import SECRET
@@ -49,7 +49,7 @@ def plugin(command="login", args=ARGS, **env):
     ],
 )
 def test_embedded_credentials_and_allowed_plugins_pass(secret):
-    credentials = Credentials(vetted(secret, ALLOWED))
+    credentials = Credentials(validate_kubeconfig(secret, ALLOWED))
     assert credentials.server == SERVER
     assert credentials.user.get("exec", {"interactiveMode": "Never"})["interactiveMode"] == "Never"
 
@@ -85,7 +85,7 @@ REFUSED = [
 @pytest.mark.parametrize(("words", "secret"), REFUSED, ids=[words for words, _ in REFUSED])
 def test_the_rest_is_refused_with_its_cause_and_without_its_secrets(words, secret):
     with pytest.raises(BadKubeconfig, match=words) as refusal:
-        vetted(secret, ALLOWED)
+        validate_kubeconfig(secret, ALLOWED)
     assert "hush" not in str(refusal.value)
 
 

@@ -10,7 +10,7 @@ from dispatcher import Client, DispatcherError
 from dispatcher.api import names
 from dispatcher.client.asking import ask
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import Hub, resource_of
+from dispatcher.client.hub import HubClient, resource_of
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import ADMISSION_BINDING, SECRET
 from dispatcher.query.answers import Outlook
@@ -62,7 +62,7 @@ def test_the_hubs_rbac_decides_who_learns_what(user, tmp_path, new_namespace):
     for job in (secretive, jobs.pytorch("mine", workers=3, clusters=ON_EAST)):
         user.reaches(user.submit(job), "Queued")
     viewer = kubeconfig_with(user, tmp_path, "viewer", *SEE_JOBS, rule("list", "pods nodes"))
-    cli, hub = commands_of(user, viewer), Hub(viewer)
+    cli, hub = commands_of(user, viewer), HubClient(viewer)
 
     assert "needs the right to get pods/log" in cli("logs", "train", code=1).err
     assert "behind 1 other job" in cli("why", "mine").out
@@ -107,7 +107,7 @@ def test_surveys_of_the_members(user):
         )
     (home,) = {job["cluster"] for job in cli("get", "-o", "json").json}
     other = ({"east", "west"} - {home}).pop()
-    nodes = Fleet(Hub(user.fleet.kubeconfig())).nodes()
+    nodes = Fleet(HubClient(user.fleet.kubeconfig())).nodes()
     assert [(node.used, node.free) for node in nodes if node.cluster == home] == [(8, 0)] * 4
 
     user.reaches(user.submit(jobs.batch(pods=1, clusters=f"{names.CLUSTER}={other}")), "Running")

@@ -3,7 +3,7 @@ import pytest
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.settings import Settings, Signal
-from dispatcher.lifecycle.observe.pods import OwnPod
+from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.signals import Signals, pod_loss
 
 SIGNALS = Signals(Settings())
@@ -163,5 +163,5 @@ def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, gr
 def test_an_evicted_pod_has_finished_only_if_it_succeeded_before_it_was_told_to_stop(sightings, finished):
     pod = None
     for each in sightings:
-        pod = OwnPod.from_manifest(each, SIGNALS).following(pod, 0)
+        pod = JobPod.from_manifest(each, SIGNALS).following(pod, 0)
     assert pod.ended_by_itself is finished

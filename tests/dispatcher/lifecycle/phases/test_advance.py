@@ -6,17 +6,17 @@ import pytest
 
 from dispatcher.api.dispatch import MAX_HISTORY, Phase
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import Stage
-from dispatcher.lifecycle.observe.signals import NodeHealth, Sign
-from dispatcher.lifecycle.observe.snapshot import Preemption, Ruling, Situation
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
+from dispatcher.lifecycle.observe.snapshot import JobSnapshot, Preemption, SchedulingResult
 from dispatcher.lifecycle.phases.advance import advance
 from dispatcher.planning.model.plan import GangMode, Obstacle
 from tests.dispatcher.lifecycle.world import ELASTIC, RIGID, SPARK, World
 
-EVICTED = Sign("Evicted", "EvictionByEvictionAPI")
-DEAD = NodeHealth(down=Sign("NodeLost", "unreachable"), lost=True)
-WARNED = NodeHealth(warning=Sign("SpotReclaim", "spot-itn"))
+EVICTED = DisruptionSignal("Evicted", "EvictionByEvictionAPI")
+DEAD = NodeHealth(down=DisruptionSignal("NodeLost", "unreachable"), lost=True)
+WARNED = NodeHealth(warning=DisruptionSignal("SpotReclaim", "spot-itn"))
 
 
 def running(*arguments, **options):
@@ -103,8 +103,8 @@ def test_a_job_that_failed_of_an_unseen_eviction_is_moved(besides):
     if "leader" in besides:
         world.exit(world.home, leader)
     else:
-        world.status = world.status.but(
-            phase=Phase.STARTING, placement=world.status.placement.but(running_at=None)
+        world.status = world.status.replace(
+            phase=Phase.STARTING, placement=world.status.placement.replace(running_at=None)
         )
     world.crash()
 
@@ -119,7 +119,7 @@ def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():
     world.crash()
 
     assert where(world.settle(2)) == ("Running", "east", 1)
-    assert [pod.stage for pod in world.home.gang()] == [Stage.RUNNING] * 3
+    assert [pod.stage for pod in world.home.gang()] == [PodStage.RUNNING] * 3
 
 
 def test_a_verdict_waits_at_most_a_minute_for_a_node_that_shows_no_life():
@@ -187,7 +187,7 @@ def test_a_warning_stops_the_job_only_once_its_replacement_is_held():
         assert world.turn()
 
     assert world.status.next.serial in world.held
-    assert [pod.stage for pod in world.home.gang()] == [Stage.RUNNING] * 3
+    assert [pod.stage for pod in world.home.gang()] == [PodStage.RUNNING] * 3
     assert where(world.settle()) == ("Running", "west", 2)
 
 
@@ -331,8 +331,8 @@ def test_a_job_that_is_preempted_while_it_fails_over_gives_up_its_replacement():
 @pytest.mark.parametrize(("queue", "phase"), [("default", "Reserving"), ("its last", "Queued")])
 def test_an_offer_is_taken_only_in_the_queue_that_made_it(queue, phase):
     world = World()
-    ruling = Ruling(world._offer("east"), queue=queue)
-    status, _ = advance(world.status, Situation(world.job, world.sites(), ruling), Clock(world.now))
+    ruling = SchedulingResult(world._offer("east"), queue=queue)
+    status, _ = advance(world.status, JobSnapshot(world.job, world.sites(), ruling), Deadlines(world.now))
     assert status.phase == phase
 
 
@@ -350,7 +350,7 @@ def test_under_check_gated_pods_that_are_larger_than_planned_never_start():
         "Outgrown",
         {"Master": {"gpu": 2}},
     )
-    assert world.home.pods[pod.uid].stage is Stage.GATED
+    assert world.home.pods[pod.uid].stage is PodStage.GATED
 
 
 def test_a_job_moves_when_a_pod_that_it_needs_stays_gated(monkeypatch):

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.snapshot import Site
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.reservation.handover import hand_over
 
 
@@ -15,19 +15,19 @@ def on(node, count=1, **traits):
     return NodeShare(node=node, count=count, **traits)
 
 
-def pod(name, stage=Stage.GATED, **fields):
-    return OwnPod(name, "ns", name, "job", 1, name.partition("-")[0], stage, **fields)
+def pod(name, stage=PodStage.GATED, **fields):
+    return JobPod(name, "ns", name, "job", 1, name.partition("-")[0], stage, **fields)
 
 
 def holder(name, node):
-    return pod(f"{name}-holder", Stage.RUNNING, placeholder=True, node=node)
+    return pod(f"{name}-holder", PodStage.RUNNING, placeholder=True, node=node)
 
 
 def told(roles, *pods):
     placement = Placement(
         serial=1, attempt=1, cluster="east", mode="Reserve", roles=roles, job_digest="", placed_at=0
     )
-    actions = hand_over(placement, Site(pods=pods))
+    actions = hand_over(placement, JobOnMember(pods=pods))
     return [(type(each).__name__, each.pod.name, getattr(each, "node", None)) for each in actions]
 
 
@@ -53,7 +53,7 @@ def test_a_pod_keeps_its_node_when_another_is_seated():
 def test_executors_take_their_placeholders_one_by_one_and_the_rest_stay():
     roles = [role("driver", on("n1")), role("exec", on("n2", 2), follows=True, stage=1)]
     holders = holder("exec-1", "n2"), holder("exec-2", "n2")
-    driver = pod("driver-0", Stage.RUNNING, node="n1")
+    driver = pod("driver-0", PodStage.RUNNING, node="n1")
 
     assert told(roles, *holders, pod("driver-0", target="n1")) == [("Release", "driver-0", "n1")]
     assert told(roles, *holders, driver, pod("exec-0", target="n2")) == [("DeletePod", "exec-2-holder", None)]
@@ -62,10 +62,10 @@ def test_executors_take_their_placeholders_one_by_one_and_the_rest_stay():
 
 def test_an_executor_is_not_nominated_while_a_peer_is_being_scheduled_on_its_node():
     roles = [role("exec", on("n1", 2), follows=True)]
-    rest, released = (holder("exec-1", "n1"), pod("exec-1")), pod("exec-0", Stage.UNBOUND, target="n1")
+    rest, released = (holder("exec-1", "n1"), pod("exec-1")), pod("exec-0", PodStage.UNBOUND, target="n1")
 
     assert told(roles, *rest, released) == []
-    assert told(roles, *rest, replace(released, stage=Stage.BOUND, node="n1")) == [
+    assert told(roles, *rest, replace(released, stage=PodStage.BOUND, node="n1")) == [
         ("Nominate", "exec-1", "n1")
     ]
 
@@ -83,8 +83,8 @@ def test_a_later_stage_waits_until_the_earlier_is_bound():
     roles = [role("a", on("n1")), role("b", on("n2"), stage=1)]
     later = pod("b-0", target="n2")
 
-    assert told(roles, pod("a-0", Stage.UNBOUND, target="n1"), later) == []
-    assert told(roles, pod("a-0", Stage.BOUND, node="n1"), later) == [("Release", "b-0", "n2")]
+    assert told(roles, pod("a-0", PodStage.UNBOUND, target="n1"), later) == []
+    assert told(roles, pod("a-0", PodStage.BOUND, node="n1"), later) == [("Release", "b-0", "n2")]
 
 
 def test_strict_spread_releases_a_wave_only_when_the_other_zones_have_provided():
@@ -99,6 +99,6 @@ def test_strict_spread_releases_a_wave_only_when_the_other_zones_have_provided()
         return [node for _, _, node in told(roles, *first, *rest)]
 
     assert [node for _, _, node in told(roles, *(pod(f"w-{index}") for index in range(6)))] == ["a", "b", "c"]
-    assert after(Stage.RUNNING, Stage.BOUND, Stage.BOUND) == []
-    assert after(Stage.RUNNING, Stage.RUNNING, Stage.BOUND) == ["c"]
-    assert after(Stage.RUNNING, Stage.RUNNING, Stage.RUNNING) == ["a", "b", "c"]
+    assert after(PodStage.RUNNING, PodStage.BOUND, PodStage.BOUND) == []
+    assert after(PodStage.RUNNING, PodStage.RUNNING, PodStage.BOUND) == ["c"]
+    assert after(PodStage.RUNNING, PodStage.RUNNING, PodStage.RUNNING) == ["a", "b", "c"]

@@ -1,23 +1,23 @@
 from dispatcher.api.dispatch import Placement
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.snapshot import Site
-from dispatcher.lifecycle.reservation.limiter import GANGS, LONGEST_TURN, Window
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.reservation.limiter import GANGS, LONGEST_TURN, ReservationLimiter
 
 FIRST = Placement(serial=1, attempt=1, cluster="east", mode="Reserve", roles=(), job_digest="", placed_at=0)
 
 
 def asks(window, job, now=0, placement=FIRST, tenant="llm"):
     """Whether it may go, and otherwise when it looks again."""
-    clock = Clock(now)
-    return window.admits(str(job), tenant, [placement], Site(), clock) or clock.wake_at
+    clock = Deadlines(now)
+    return window.admits(str(job), tenant, [placement], JobOnMember(), clock) or clock.wake_at
 
 
 def leaves(window, job):
-    window.admits(str(job), None, [], Site(), Clock(1))
+    window.admits(str(job), None, [], JobOnMember(), Deadlines(1))
 
 
 def full(waiting=2):
-    window = Window()
+    window = ReservationLimiter()
     assert [asks(window, job) is True for job in range(GANGS + waiting)] == [True] * GANGS + [False] * waiting
     return window
 
@@ -54,5 +54,5 @@ def test_another_tenant_gets_its_share_at_once_behind_a_flood():
 def test_first_starts_take_turns_in_either_mode_and_failovers_take_none():
     window = full()
 
-    assert asks(window, "moving", placement=FIRST.but(attempt=2)) is True
-    assert asks(window, "unheld", placement=FIRST.but(mode="Check", started_at=0.1)) is not True
+    assert asks(window, "moving", placement=FIRST.replace(attempt=2)) is True
+    assert asks(window, "unheld", placement=FIRST.replace(mode="Check", started_at=0.1)) is not True

@@ -4,19 +4,19 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.lifecycle.actions import CreatePlaceholder, DeletePod, Nominate, Release
-from dispatcher.lifecycle.deadlines import Clock
-from dispatcher.lifecycle.observe.pods import OwnPod, Stage
-from dispatcher.lifecycle.observe.snapshot import Site
-from dispatcher.lifecycle.reservation.node_locks import LONGEST_WAIT, Junctions
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.reservation.node_locks import LONGEST_WAIT, NodeLocks
 
-POD = OwnPod("pod", "ns", "uid", "job", 1, "role", Stage.GATED)
+POD = JobPod("pod", "ns", "uid", "job", 1, "role", PodStage.GATED)
 
 
 def phase(name, *nodes):
     """What a gang on these nodes shows, and asks for, at that point of its start."""
     nominated = [replace(POD, target=node) for node in nodes]
-    held = [replace(POD, stage=Stage.BOUND, placeholder=True, node=node) for node in nodes]
-    unbound = [replace(pod, stage=Stage.UNBOUND) for pod in nominated]
+    held = [replace(POD, stage=PodStage.BOUND, placeholder=True, node=node) for node in nodes]
+    unbound = [replace(pod, stage=PodStage.UNBOUND) for pod in nominated]
     pods, actions = {
         "hold": ([], [CreatePlaceholder(None, "hold", None, node) for node in nodes]),
         "held": (held, []),
@@ -27,12 +27,12 @@ def phase(name, *nodes):
         "refused": ([replace(pod, hindrance="no room") for pod in unbound], []),
         "bound": ([], []),
     }[name]
-    return actions, Site(pods=pods)
+    return actions, JobOnMember(pods=pods)
 
 
 def goes(junctions, job, name, *nodes, now=0):
     actions, site = phase(name, *nodes)
-    return junctions.admitted(job, actions, site, Clock(now)) == actions
+    return junctions.admitted(job, actions, site, Deadlines(now)) == actions
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def goes(junctions, job, name, *nodes, now=0):
 )
 @pytest.mark.parametrize("own", ["hold", "nominate", "vacate", "release"])
 def test_what_waits_for_a_neighbour(neighbour, waiting, own):
-    junctions = Junctions()
+    junctions = NodeLocks()
     assert goes(junctions, "a", neighbour, "n1")
 
     assert goes(junctions, "elsewhere", own, "n2")
@@ -57,7 +57,7 @@ def test_what_waits_for_a_neighbour(neighbour, waiting, own):
 
 
 def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
-    junctions = Junctions()
+    junctions = NodeLocks()
     goes(junctions, "a", "unbound", "n1")
 
     assert [goes(junctions, "b", "nominate", "n1", now=now) for now in (0, 1, LONGEST_WAIT)] == [
@@ -70,7 +70,7 @@ def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_gangs_that_step_only_when_called_all_start_and_never_collide(seed):
-    chance, junctions = random.Random(seed), Junctions()
+    chance, junctions = random.Random(seed), NodeLocks()
     nodes = {job: chance.sample(["n1", "n2", "n3"], chance.randint(1, 2)) for job in "abcdef"}
     ahead = {
         job: ["hold", "unbound", "held", "nominate", "vacate", "release", "unbound", "bound"] for job in nodes

@@ -3,11 +3,11 @@ from copy import deepcopy
 import pytest
 
 from dispatcher.api import names
-from dispatcher.policies.apply.work import Action, Order, judge, may_remove, order_for, stamped
+from dispatcher.policies.apply.work import Action, Work, judge, may_remove, order_for, stamped
 from dispatcher.policies.dialects import compile_policy
 from dispatcher.policies.model.binding import BindingSpec, State, Target, new_binding
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.unit import Unit
+from dispatcher.policies.model.unit import PlacementUnit
 from tests.dispatcher.policies.builders import claim, config_map, deployment, placement, propagation
 from tests.dispatcher.policies.world import book_of, member
 
@@ -15,7 +15,7 @@ SETTINGS, DATA, WEB = map(Ref.of, (config_map(), claim(), deployment()))
 
 
 def copy_of(obj):
-    unit = Unit(book_of(), compile_policy(propagation(obj)), [obj])
+    unit = PlacementUnit(book_of(), compile_policy(propagation(obj)), [obj])
     return unit.render(member("a", 0), Target(cluster="a")).objects[unit.source]
 
 
@@ -56,7 +56,7 @@ def applying(**strategy):
     ],
 )
 def test_what_is_done_about_an_object(policy, live, expected):
-    verdict = judge(Order(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
+    verdict = judge(Work(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
     note = verdict.failure or verdict.drift
     assert ("write" if verdict.action is Action.WRITE else note and note.reason) == expected
 
@@ -64,12 +64,12 @@ def test_what_is_done_about_an_object(policy, live, expected):
 def test_a_dependency_yields_to_the_members_own_and_a_rivals_object_is_shared_only_if_it_is_the_same():
     spec, copy = compile_policy(propagation(deployment())).placement, copy_of(config_map())
     needed = judge(
-        Order(None, spec, dependencies=frozenset([SETTINGS])), copy, theirs(config_map(mode="own")), "hub"
+        Work(None, spec, dependencies=frozenset([SETTINGS])), copy, theirs(config_map(mode="own")), "hub"
     )
     assert (needed.action, needed.failure) == (Action.LEAVE, None)
-    assert judge(Order(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
+    assert judge(Work(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
     assert (
-        judge(Order(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
+        judge(Work(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
         == "Conflict"
     )
 
@@ -95,7 +95,7 @@ def test_data_goes_only_when_somebody_asks(policy, gone, expected):
     spec, ref = compile_policy(policy).placement, Ref.of(policy)
     source, gone = ref if spec.bundled else WEB, [ref if each == "policy" else each for each in gone]
     removals = {"on_policy_deletion": spec.on_policy_deletion, "on_source_deletion": spec.on_source_deletion}
-    binding = new_binding(source, spec.bundled).but(
+    binding = new_binding(source, spec.bundled).replace(
         spec=BindingSpec(source=source, policy=ref, resources=(WEB, SETTINGS, DATA), **removals)
     )
     order = order_for(
