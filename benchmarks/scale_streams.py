@@ -11,10 +11,10 @@ from pydantic_core import to_json
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Entry, NodeShare, Phase, PlacedRole, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.dispatch_object import new_dispatch
 from dispatcher.lifecycle.placements import owner_labels
 from dispatcher.lifecycle.resolve import HubJob
-from dispatcher.planning.model.plan import GangMode
 from jobkinds import kind_of
 from jobkinds.gang import Gang, Json
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Self
 
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
-from dispatcher.planning.model.plan import GangMode
+from dispatcher.api.enums import GangMode
 from jobkinds.gang import Json, PodSet
 from jobkinds.resources import Resources
 

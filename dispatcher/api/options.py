@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from dispatcher.api import names
 from dispatcher.api.base import Model, Toleration
-from dispatcher.planning.model.plan import GangMode
+from dispatcher.api.enums import GangMode
 from jobkinds import limits
 from jobkinds.gang import InvalidJob
 from jobkinds.shapes import check_count

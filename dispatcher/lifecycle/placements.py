@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement, Reason
-from dispatcher.planning.model.plan import GangMode, Obstacle, Plan, RolePlan, Slot
+from dispatcher.api.enums import GangMode
+from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from jobkinds.gang import Gang, clipped
 from jobkinds.kind import RoleStamp, Stamp
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from dispatcher.api.base import Model, Time
 from dispatcher.api.dispatch import Reason
-from dispatcher.planning.model.plan import GangMode
+from dispatcher.api.enums import GangMode
 from jobkinds.gang import Json
 
 

@@ -13,9 +13,9 @@ from dispatcher.api import names
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import POD
+from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.podrules import REQUIRED
-from dispatcher.planning.placeholders import placeholder, release_patch
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Admit, Failed, Holding, Place, PodTicket, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node, Pod
 from jobkinds.gang import Gang, PodSet

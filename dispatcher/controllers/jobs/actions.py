@@ -20,9 +20,9 @@ from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan_of
+from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
-from dispatcher.planning.placeholders import placeholder, release_patch
 from jobkinds.gang import InvalidJob, Json
 
 _LOG_LINES, _LOG_BYTES = 20, 2000

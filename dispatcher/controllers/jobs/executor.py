@@ -17,9 +17,9 @@ from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Scope
 from dispatcher.lifecycle.actions import Action, CreateCopy, Resupply
 from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.grants import asks
+from dispatcher.lifecycle.member_sync import actions_for
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.work import actions_for
+from dispatcher.lifecycle.scheduling.grants import asks
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle.accounting import Payer, holdings_of
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
 
 
 def leftover_of(dispatch: Dispatch) -> Leftover | None:

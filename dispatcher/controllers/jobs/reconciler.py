@@ -26,13 +26,14 @@ from dispatcher.kube.errors import Forbidden, Invalid, NotFound
 from dispatcher.kube.informer import Key, namespace_of
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle import accounting, dispatch_object
+from dispatcher.lifecycle import dispatch_object
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.member_sync import early_create
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import advance, wants_room
 from dispatcher.lifecycle.phases.eviction import awaits_removed_member
 from dispatcher.lifecycle.resolve import HubJob
-from dispatcher.lifecycle.work import early_create
+from dispatcher.lifecycle.scheduling import accounting
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32

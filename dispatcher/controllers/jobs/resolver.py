@@ -17,9 +17,9 @@ from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slices import in_slices
-from dispatcher.lifecycle.demands import demand_of, rules_of, tiers_of
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob, check_namespace
+from dispatcher.lifecycle.scheduling.demands import demand_of, rules_of, tiers_of
 from dispatcher.planning.model.demand import Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules

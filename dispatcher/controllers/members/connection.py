@@ -22,9 +22,9 @@ from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthori
 from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
-from dispatcher.lifecycle.observe.member_health import Liveness
+from dispatcher.lifecycle.observe.member_health import Liveness, MemberHealth
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.reservation.node_locks import NodeLocks
 from dispatcher.planning.model.plan import Obstacle

@@ -17,9 +17,9 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health
 from dispatcher.kube.supervision import isolated, supervise
-from dispatcher.lifecycle.observe.member_health import fell_silent_together
+from dispatcher.lifecycle.observe.member_health import MemberHealth, fell_silent_together
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.planning.snapshot.cluster import Cluster
 
 # A member that answers but is slow to list doesn't hold the others up for longer.

@@ -30,14 +30,14 @@ from dispatcher.cycle import (
     Wait,
 )
 from dispatcher.kube.health import Scope, current_health
-from dispatcher.lifecycle.accounting import Grants
 from dispatcher.lifecycle.actions import Action
-from dispatcher.lifecycle.grants import PodGrants
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, Preemption, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
+from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
+from dispatcher.lifecycle.scheduling.accounting import Grants
+from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
-from dispatcher.planning.placeholders import sharing_placeholders
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.telemetry import Telemetry
 from queues.reasons import PLANNING_FAILED

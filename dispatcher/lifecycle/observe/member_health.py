@@ -9,6 +9,44 @@ from dispatcher.api.member import Contact
 _TOGETHER_SECONDS = 60
 
 
+@dataclass(frozen=True, slots=True)
+class MemberHealth:
+    """How things are between us and a member."""
+
+    contact: Contact = Contact.CONNECTED
+    since: float = 0
+    """When the contact became so. Nothing times out over a stretch that we couldn't see."""
+    hold_until: float = 0
+    hub_suspect: bool = False
+    confirmed_lost: bool = False
+    draining: bool = False
+    autoscale_seconds: float = 0
+    removed: bool = False
+    """Its MemberCluster is gone. That stops nothing there, so it counts as silent."""
+
+    @property
+    def connected(self) -> bool:
+        return self.contact is Contact.CONNECTED
+
+    @property
+    def answers(self) -> bool:
+        return self.contact in (Contact.CONNECTED, Contact.CONNECTING)
+
+    @property
+    def declared_lost(self) -> bool:
+        """A person's word holds even while the hub is suspect, or our credentials are refused."""
+        return self.confirmed_lost and not self.answers
+
+    @property
+    def lost_since(self) -> float | None:
+        """From when its silence counts towards moving work off it. None while nothing may move."""
+        if self.declared_lost:
+            return 0
+        if self.contact is not Contact.SILENT or self.hub_suspect:
+            return None
+        return max(self.since, self.hold_until)
+
+
 @dataclass(slots=True)
 class Liveness:
     """One member's record of probes. A single failed probe means nothing."""

@@ -7,9 +7,9 @@ from typing import Self
 from dispatcher.api import names
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Placement, Reason
-from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from jobkinds.gang import Gang, Json
@@ -72,44 +72,6 @@ class RemoteJob:
             deleting="deletionTimestamp" in meta,
             created=epoch(meta["creationTimestamp"]),
         )
-
-
-@dataclass(frozen=True, slots=True)
-class MemberHealth:
-    """How things are between us and a member."""
-
-    contact: Contact = Contact.CONNECTED
-    since: float = 0
-    """When the contact became so. Nothing times out over a stretch that we couldn't see."""
-    hold_until: float = 0
-    hub_suspect: bool = False
-    confirmed_lost: bool = False
-    draining: bool = False
-    autoscale_seconds: float = 0
-    removed: bool = False
-    """Its MemberCluster is gone. That stops nothing there, so it counts as silent."""
-
-    @property
-    def connected(self) -> bool:
-        return self.contact is Contact.CONNECTED
-
-    @property
-    def answers(self) -> bool:
-        return self.contact in (Contact.CONNECTED, Contact.CONNECTING)
-
-    @property
-    def declared_lost(self) -> bool:
-        """A person's word holds even while the hub is suspect, or our credentials are refused."""
-        return self.confirmed_lost and not self.answers
-
-    @property
-    def lost_since(self) -> float | None:
-        """From when its silence counts towards moving work off it. None while nothing may move."""
-        if self.declared_lost:
-            return 0
-        if self.contact is not Contact.SILENT or self.hub_suspect:
-            return None
-        return max(self.since, self.hold_until)
 
 
 @dataclass(frozen=True, slots=True)

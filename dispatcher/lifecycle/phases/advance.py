@@ -5,6 +5,7 @@ between any two writes, leaves nothing to recover from.
 """
 
 from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.eviction import depart, give_way
@@ -12,7 +13,6 @@ from dispatcher.lifecycle.phases.reasons import explain
 from dispatcher.lifecycle.phases.reserving import accept_offer, reserve
 from dispatcher.lifecycle.phases.running import supervise
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
-from dispatcher.planning.model.plan import GangMode
 
 
 def advance(

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.reserving import begin, is_held
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 

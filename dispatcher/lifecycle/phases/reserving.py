@@ -3,11 +3,11 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
-from dispatcher.planning.model.plan import GangMode
 
 BARRED_SECONDS = 15
 REFUSED_SECONDS = 60

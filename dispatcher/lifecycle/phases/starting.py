@@ -1,12 +1,12 @@
 """Whether a gang has started, and when to stop waiting for it."""
 
 from dispatcher.api.dispatch import PlacedRole
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.phases.reserving import allowance
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
-from dispatcher.planning.model.plan import GangMode
 
 
 def has_started(step: StatusBuilder, attempt: Attempt) -> bool:

@@ -13,10 +13,10 @@ Pods that follow, as Spark's executors do, go through the same phases as they ap
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.actions import Action, DeletePod, Nominate, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.planning.model.plan import GangMode
 from dispatcher.planning.model.waves import releasable
 
 Seat = tuple[JobPod, NodeShare | None]

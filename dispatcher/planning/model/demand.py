@@ -8,7 +8,8 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
-from dispatcher.planning.model.plan import GangMode, Obstacle
+from dispatcher.api.enums import GangMode
+from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules, sizes_of
 from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.tiers import Tier

@@ -1,16 +1,11 @@
 """The planner's answers: a plan, or an obstacle for each member."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
+from dispatcher.api.enums import GangMode
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 from queues.model import Obstacle as Obstacle
-
-
-class GangMode(StrEnum):
-    RESERVE = "Reserve"
-    CHECK = "Check"
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,10 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import is_satisfiable
-from dispatcher.planning.model.plan import GangMode, Obstacle, Plan
+from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.selectors import ANY_NODE, Labels
 from dispatcher.planning.nodefit.dependencies import over_quota, pods_within_quota
 from dispatcher.planning.nodefit.fitter import Fit, Site

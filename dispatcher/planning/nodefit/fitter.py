@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import GangMode, Obstacle, Plan, RolePlan, Slot
+from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, Selector, Toleration
 from dispatcher.planning.model.tiers import Tier

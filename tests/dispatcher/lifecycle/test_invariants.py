@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from dispatcher.api.dispatch import DispatchStatus
+from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle import accounting
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.observe.snapshot import Preemption
-from dispatcher.planning.model.plan import GangMode
+from dispatcher.lifecycle.scheduling import accounting
 from jobkinds.kind import State
 from tests.dispatcher.lifecycle.world import ELASTIC, MEMBERS, RIGID, SPARK, WATCHES, World
 

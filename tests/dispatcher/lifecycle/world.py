@@ -10,26 +10,26 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from dispatcher.api.dispatch import DispatchStatus, NodeShare, PlacedRole, Placement, Reason
+from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact
 from dispatcher.api.options import JobOptions
 from dispatcher.cycle import Admit, Holding, QuotaTicket, Scheduler
-from dispatcher.lifecycle import accounting
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.grants import PodGrants, asks
+from dispatcher.lifecycle.member_sync import actions_for, early_create
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY
 from dispatcher.lifecycle.observe.snapshot import (
     JobOnMember,
     JobSnapshot,
-    MemberHealth,
     RemoteJob,
     ResolvedJob,
     SchedulingResult,
 )
 from dispatcher.lifecycle.phases.advance import advance, wants_room
-from dispatcher.lifecycle.work import actions_for, early_create
-from dispatcher.planning.model.plan import GangMode
+from dispatcher.lifecycle.scheduling import accounting
+from dispatcher.lifecycle.scheduling.grants import PodGrants, asks
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node
 from jobkinds import KINDS

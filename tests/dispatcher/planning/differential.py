@@ -10,11 +10,12 @@ from contextlib import suppress
 from copy import deepcopy
 
 from dispatcher.api import names
+from dispatcher.api.enums import GangMode
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.errors import AlreadyExists, Forbidden
+from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.planning.members.planner import plan
-from dispatcher.planning.model.plan import GangMode, Plan
-from dispatcher.planning.placeholders import placeholder, release_patch
+from dispatcher.planning.model.plan import Plan
 from jobkinds.pods import add_node_terms
 from tests.dispatcher.planning.builders import cluster
 from tests.dispatcher.planning.cases import make_case

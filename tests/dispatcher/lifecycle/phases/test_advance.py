@@ -5,13 +5,14 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.api.dispatch import MAX_HISTORY, Phase
+from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, Preemption, SchedulingResult
 from dispatcher.lifecycle.phases.advance import advance
-from dispatcher.planning.model.plan import GangMode, Obstacle
+from dispatcher.planning.model.plan import Obstacle
 from tests.dispatcher.lifecycle.world import ELASTIC, RIGID, SPARK, World
 
 EVICTED = DisruptionSignal("Evicted", "EvictionByEvictionAPI")

@@ -1,8 +1,9 @@
 import pytest
 
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.demand import Need
-from dispatcher.planning.model.plan import GangMode, Plan
+from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
 from dispatcher.planning.plugins import Plugin
 from dispatcher.planning.snapshot.cluster import Presence

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.members.planner import plan_on
-from dispatcher.planning.model.plan import GangMode, Plan
+from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, PREFERRED, REQUIRED, ZONE
 from dispatcher.planning.model.selectors import Selector, Toleration
 from dispatcher.planning.model.tiers import Tier

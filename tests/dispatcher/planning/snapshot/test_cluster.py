@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.api.enums import GangMode
+from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
 from dispatcher.planning.members.planner import plan, plan_on
-from dispatcher.planning.model.plan import GangMode, Plan
+from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
-from dispatcher.planning.placeholders import sharing_placeholders
 from dispatcher.planning.snapshot.records import Node, Pod
 from tests.dispatcher.planning.builders import (
     GPU,

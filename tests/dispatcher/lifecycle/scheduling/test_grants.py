@@ -2,16 +2,16 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.cycle import Scheduler
-from dispatcher.lifecycle.accounting import Payer, holdings_of
 from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.grants import PodGrants
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.reservation.handover import hand_over
+from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
+from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import Node
 from jobkinds.resources import Resources
 from queues import Flavor, QueueSpec
-from tests.dispatcher.lifecycle.test_accounting import ALL, ELASTIC, placed, pod, site
+from tests.dispatcher.lifecycle.scheduling.test_accounting import ALL, ELASTIC, placed, pod, site
 
 
 class Job:

@@ -7,13 +7,14 @@ its role's vacancies if there is one, and otherwise needs quota and room of its 
 from dataclasses import replace
 
 from dispatcher.api.dispatch import Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Grant, PodTicket, Scheduler
-from dispatcher.lifecycle.accounting import Seat, plan_for, seats_of
 from dispatcher.lifecycle.actions import Action, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.scheduling.accounting import Seat, plan_for, seats_of
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import GangMode, Plan
+from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import PREFERRED
 from jobkinds.gang import Gang, PodSet
 

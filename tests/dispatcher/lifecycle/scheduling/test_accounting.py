@@ -5,11 +5,12 @@ import pytest
 
 from dispatcher.api.dispatch import Departure, DispatchStatus, NodeShare, Phase, PlacedRole, Placement
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.accounting import Payer, holdings_of
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, MemberHealth, RemoteJob
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, RemoteJob
+from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
 from jobkinds import KINDS
 from jobkinds.kind import Outcome, State
 from jobkinds.resources import Resources

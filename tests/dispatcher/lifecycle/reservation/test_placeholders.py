@@ -1,12 +1,12 @@
 import pytest
 
 from dispatcher.api import names
+from dispatcher.api.enums import GangMode
 from dispatcher.kube.resource import NAMESPACE, POD
+from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch, sharing_placeholders
 from dispatcher.planning.members.planner import plan
-from dispatcher.planning.model.plan import GangMode
 from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
 from dispatcher.planning.model.selectors import Selector
-from dispatcher.planning.placeholders import placeholder, release_patch, sharing_placeholders
 from dispatcher.planning.snapshot.records import Pod
 from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, near, node, role, spread
 

@@ -5,8 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 
 from dispatcher.api import names
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.flavors import off
-from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.model.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
 from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
 from dispatcher.planning.snapshot.cluster import Cluster

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Grant, Holding
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
@@ -19,7 +20,7 @@ from dispatcher.lifecycle.phases.eviction import is_stranded, is_written_off
 from dispatcher.lifecycle.placements import plan_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import GangMode, Plan, RolePlan, Slot
+from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 

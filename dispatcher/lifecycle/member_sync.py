@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
+from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.actions import (
     Action,
     CreateCopy,
@@ -20,7 +21,6 @@ from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.eviction import is_stranded
 from dispatcher.lifecycle.phases.reserving import placeholder_spots
 from dispatcher.lifecycle.reservation.handover import hand_over
-from dispatcher.planning.model.plan import GangMode
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
 _OVERDUE_SECONDS = 30
