@@ -78,7 +78,7 @@ class RemoteJob:
 class JobOnMember:
     """What one member shows of the job."""
 
-    standing: MemberHealth = MemberHealth()
+    standing: MemberHealth = field(default_factory=MemberHealth)
     copy: RemoteJob | None = None
     pods: Sequence[JobPod] = ()
     """Placeholders too, and the pods that we saw go."""
