@@ -26,7 +26,7 @@ class CreateCopy:
 
 
 @dataclass(frozen=True, slots=True)
-class Resupply:
+class UpdateDependencies:
     """Brings the copies of its configuration up to date, as edits would reach a pod on one cluster."""
 
     placement: Placement
@@ -66,7 +66,7 @@ class DeleteCopy:
 
 
 @dataclass(frozen=True, slots=True)
-class DropSupplies:
+class ReleaseDependencies:
     """Gives up the job's use of the configuration that we copied."""
 
 
@@ -78,11 +78,11 @@ class ReadLastLines:
 Action = (
     CreatePlaceholder
     | CreateCopy
-    | Resupply
+    | UpdateDependencies
     | Nominate
     | Release
     | DeletePod
     | DeleteCopy
-    | DropSupplies
+    | ReleaseDependencies
     | ReadLastLines
 )

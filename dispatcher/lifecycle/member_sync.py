@@ -10,16 +10,16 @@ from dispatcher.lifecycle.actions import (
     CreatePlaceholder,
     DeleteCopy,
     DeletePod,
-    DropSupplies,
     ReadLastLines,
     Release,
+    ReleaseDependencies,
 )
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.eviction import is_stranded
-from dispatcher.lifecycle.phases.reserving import placeholder_spots
+from dispatcher.lifecycle.phases.reserving import wanted_placeholders
 from dispatcher.lifecycle.reservation.handover import hand_over
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
@@ -27,28 +27,32 @@ _OVERDUE_SECONDS = 30
 
 
 def actions_for(
-    owner: str, status: DispatchStatus | None, cluster: str, site: JobOnMember, clock: Deadlines
+    owner: str, status: DispatchStatus | None, cluster: str, member: JobOnMember, deadlines: Deadlines
 ) -> list[Action]:
     """`status` is None when nothing of the job is wanted any more."""
-    if site.busy or not site.standing.connected:
+    if member.busy or not member.health.connected:
         return []
     stopping = status and status.departure and status.departure.stopping_since
     current = _here(status.placement, cluster) if status and not stopping else None
     replacement = _here(status.next, cluster) if status else None
     wanted = [each for each in (current, replacement) if each]
-    actions = _sweep(site, {placement.serial for placement in wanted}, clock)
+    actions = _remove_stale(member, {placement.serial for placement in wanted}, deadlines)
     if current and status and status.phase.finished:
-        survivors = (pod for pod in site.pods if pod.serial == current.serial and _holds_room(pod))
-        return actions + _remove(survivors, site, clock)
+        survivors = (pod for pod in member.pods if pod.serial == current.serial and _holds_room(pod))
+        return actions + _remove(survivors, member, deadlines)
     for placement in wanted:
-        actions += _run(placement, site, clock) if placement.started_at else _hold(owner, placement, site)
-    if site.supplied and not (actions or wanted or site.copy or any(pod.alive for pod in site.pods)):
-        return [DropSupplies()]
+        actions += (
+            _run_attempt(placement, member, deadlines)
+            if placement.started_at
+            else _create_placeholders(owner, placement, member)
+        )
+    if member.supplied and not (actions or wanted or member.copy or any(pod.alive for pod in member.pods)):
+        return [ReleaseDependencies()]
     return actions
 
 
 def early_create(
-    stored: DispatchStatus, new: DispatchStatus, sites: Mapping[str, JobOnMember]
+    stored: DispatchStatus, new: DispatchStatus, members: Mapping[str, JobOnMember]
 ) -> CreateCopy | None:
     """The one write that needn't wait for the new status to be stored.
 
@@ -57,9 +61,9 @@ def early_create(
     before, after = stored.placement, new.placement
     if not (before and after and before.serial == after.serial and after.mode is GangMode.RESERVE):
         return None
-    site = sites.get(after.cluster)
+    member = members.get(after.cluster)
     begins = after.started_at and not (before.started_at or new.departure)
-    return CreateCopy(after) if begins and site and not (site.busy or site.copy) else None
+    return CreateCopy(after) if begins and member and not (member.busy or member.copy) else None
 
 
 def _here(placement: Placement | None, cluster: str) -> Placement | None:
@@ -70,53 +74,60 @@ def _holds_room(pod: JobPod) -> bool:
     return pod.alive or pod.placeholder
 
 
-def _sweep(site: JobOnMember, wanted: set[int], clock: Deadlines) -> list[Action]:
+def _remove_stale(member: JobOnMember, wanted: set[int], deadlines: Deadlines) -> list[Action]:
     """The copy goes first, or its operator would replace the pods. The garbage collector is too slow."""
-    stale = [pod for pod in site.pods if pod.serial not in wanted]
-    if site.copy and site.copy.serial not in wanted and not site.copy.deleting:
-        return [DeleteCopy(site.copy), *_remove((pod for pod in stale if pod.placeholder), site, clock)]
-    return _remove(stale, site, clock)
+    stale = [pod for pod in member.pods if pod.serial not in wanted]
+    if member.copy and member.copy.serial not in wanted and not member.copy.deleting:
+        return [
+            DeleteCopy(member.copy),
+            *_remove((pod for pod in stale if pod.placeholder), member, deadlines),
+        ]
+    return _remove(stale, member, deadlines)
 
 
-def _remove(pods: Iterable[JobPod], site: JobOnMember, clock: Deadlines) -> list[Action]:
+def _remove(pods: Iterable[JobPod], member: JobOnMember, deadlines: Deadlines) -> list[Action]:
     """A job's pods get their grace period, unless no kubelet is there to end it."""
 
     def abandoned(pod: JobPod) -> bool:
         if (
             pod.grace_ends
-            and site.health_under(pod).down
-            and clock.reached(pod.grace_ends + _OVERDUE_SECONDS)
+            and member.health_of_node(pod).down
+            and deadlines.reached(pod.grace_ends + _OVERDUE_SECONDS)
         ):
             return True
-        return is_stranded(pod, site)
+        return is_stranded(pod, member)
 
     deletions = (DeletePod(pod, force=pod.placeholder or abandoned(pod)) for pod in pods if not pod.gone)
     return [each for each in deletions if each.force or not each.pod.leaving]
 
 
-def _hold(owner: str, placement: Placement, site: JobOnMember) -> list[Action]:
+def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) -> list[Action]:
     # One that was preempted or expired isn't made again: the reservation has failed.
-    made = {pod.name for pod in site.pods if pod.placeholder}
+    made = {pod.name for pod in member.pods if pod.placeholder}
     spots = (
         (f"{owner}-{placement.serial}-{index}", *spot)
-        for index, spot in enumerate(placeholder_spots(placement))
+        for index, spot in enumerate(wanted_placeholders(placement))
     )
-    if placement.serial in site.refusals:
+    if placement.serial in member.refusals:
         return []
     return [CreatePlaceholder(placement, *spot) for spot in spots if spot[0] not in made]
 
 
-def _run(placement: Placement, site: JobOnMember, clock: Deadlines) -> list[Action]:
-    attempt = Attempt(placement, site, clock)
-    if site.copy_of(placement) is None:
-        fresh = not (site.copy or placement.running_at or attempt.pods or placement.serial in site.refusals)
+def _run_attempt(placement: Placement, member: JobOnMember, deadlines: Deadlines) -> list[Action]:
+    attempt = Attempt(placement, member, deadlines)
+    if member.copy_of(placement) is None:
+        fresh = not (
+            member.copy or placement.running_at or attempt.pods or placement.serial in member.refusals
+        )
         return [CreateCopy(placement)] if fresh else []
     if placement.failing_since:
         crashed = attempt.first_crash
-        return [ReadLastLines(crashed)] if crashed and crashed.uid not in site.last_lines else []
-    actions = hand_over(placement, site)
+        return [ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []
+    actions = hand_over(placement, member)
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, Release)]
     # The operator replaces a pod on a dead node only once it is gone, which could take minutes.
-    stranded = (pod for pod in attempt.pods if pod.alive and is_stranded(pod, site) and attempt.is_lost(pod))
+    stranded = (
+        pod for pod in attempt.pods if pod.alive and is_stranded(pod, member) and attempt.is_lost(pod)
+    )
     return actions + [DeletePod(pod, force=True) for pod in stranded]

@@ -61,7 +61,7 @@ class MemberActions:
                 await self._unless_refused(placement, self._create_placeholder(action))
             case do.CreateCopy(placement):
                 await self._unless_refused(placement, self._create_copy(placement))
-            case do.Resupply(placement, outdated):
+            case do.UpdateDependencies(placement, outdated):
                 await self._supplier.supply(outdated, placement.attempt)
             case do.Nominate(pod, node):
                 await self._patch(pod, {"status": {"nominatedNodeName": node}}, "status")
@@ -72,7 +72,7 @@ class MemberActions:
             case do.DeleteCopy(copy):
                 where = job_resource(copy.kind), copy.name, copy.namespace
                 await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
-            case do.DropSupplies():
+            case do.ReleaseDependencies():
                 await self._supplier.drop()
             case do.ReadLastLines(pod):
                 self._view.traces_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)

@@ -15,7 +15,7 @@ from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Scope
-from dispatcher.lifecycle.actions import Action, CreateCopy, Resupply
+from dispatcher.lifecycle.actions import Action, CreateCopy, UpdateDependencies
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.member_sync import actions_for
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -47,7 +47,7 @@ class ActionExecutor:
         subject: JobContext,
         status: DispatchStatus | None,
         sites: Mapping[str, JobOnMember],
-        clock: Deadlines,
+        deadlines: Deadlines,
     ) -> None:
         """`sites` must be those that the status was decided on: a newer copy may hold a result."""
         owner = subject.owner
@@ -59,12 +59,14 @@ class ActionExecutor:
             if member is None or (view := member.view) is None:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
-            actions = actions_for(owner, status, name, site, clock) or self._resupply(owner, here, site, view)
-            actions = self._in_turn(member, owner, tenant, here, actions, site, clock)
+            actions = actions_for(owner, status, name, site, deadlines) or self._resupply(
+                owner, here, site, view
+            )
+            actions = self._in_turn(member, owner, tenant, here, actions, site, deadlines)
             if status and status.placement and any(map(asks, actions)):
                 actions = self._scheduling.consented(owner, status.placement, site, actions)
                 if self._scheduling.held_back(owner):
-                    clock.reached(clock.now + _GROWTH_RETRY_SECONDS)
+                    deadlines.reached(deadlines.now + _GROWTH_RETRY_SECONDS)
             if actions := [
                 each for each in actions if deletion_in(each) not in view.traces_of(owner).deleted
             ]:
@@ -73,7 +75,7 @@ class ActionExecutor:
                 del self._pauses[name, owner]
                 member.health.recover(owner)
             view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
-            view.forget(owner, {placement.serial for placement in here}, clock.now)
+            view.forget(owner, {placement.serial for placement in here}, deadlines.now)
 
     def get_ahead(self, subject: JobContext, action: CreateCopy) -> None:
         member = self._fleet.members[action.placement.cluster]
@@ -92,10 +94,10 @@ class ActionExecutor:
         here: list[Placement],
         actions: list[Action],
         site: JobOnMember,
-        clock: Deadlines,
+        deadlines: Deadlines,
     ) -> list[Action]:
-        admitted = actions if member.window.admits(owner, tenant, here, site, clock) else []
-        admitted = member.junctions.admitted(owner, admitted, site, clock)
+        admitted = actions if member.window.admits(owner, tenant, here, site, deadlines) else []
+        admitted = member.junctions.admitted(owner, admitted, site, deadlines)
         for called in (member.window.called, member.junctions.called):
             while called:
                 self._done(called.pop(0))
@@ -104,7 +106,7 @@ class ActionExecutor:
     def _resupply(
         self, owner: str, here: list[Placement], site: JobOnMember, view: MemberCache
     ) -> list[Action]:
-        if site.busy or not (here and here[0].running_at and site.standing.connected):
+        if site.busy or not (here and here[0].running_at and site.health.connected):
             return []
         outdated = tuple(
             name
@@ -112,7 +114,7 @@ class ActionExecutor:
             if (on_hub := self._hub.configured(*name))
             and on_hub.digest != view.cluster.inventory[name].digest
         )
-        return [Resupply(here[0], outdated)] if outdated else []
+        return [UpdateDependencies(here[0], outdated)] if outdated else []
 
     def _start(
         self, member: MemberConnection, view: MemberCache, subject: JobContext, actions: list[Action]

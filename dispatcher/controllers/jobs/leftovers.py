@@ -69,7 +69,7 @@ class DeletedJobs:
             self._enter(owner)
 
     def _enter(self, owner: str) -> None:
-        leftover, clock = self._known[owner], Deadlines(time.time())
+        leftover, deadlines = self._known[owner], Deadlines(time.time())
         placement = leftover.placement
         sites = self._fleet.sites(owner, [placement.cluster])
         site = sites[placement.cluster]
@@ -78,15 +78,15 @@ class DeletedJobs:
         member = self._fleet.members.get(placement.cluster)
         doomed = site.copy is None or (member is not None and owner in member.record.status.unwanted)
         # A MemberCluster that was deleted may be applied again.
-        awaited = member is not None or not clock.reached(site.standing.since + placement.loss_seconds)
+        awaited = member is not None or not deadlines.reached(site.health.since + placement.loss_seconds)
         holdings = [
             replace(each, key=f"{owner}/{each.serial}", out_of_reach=each.out_of_reach or not doomed)
-            for each in holdings_of(Payer(owner, "", deleted=True), status, sites, {}, clock)
+            for each in holdings_of(Payer(owner, "", deleted=True), status, sites, {}, deadlines)
             if each.key == owner and owner not in self._hub.keys and awaited
         ]
         self._scheduling.enter(f"{owner}/leftover", holdings, None)
-        if clock.wake_at is not None:
-            self._queue.add_after(owner, clock.wake_at - clock.now)
+        if deadlines.wake_at is not None:
+            self._queue.add_after(owner, deadlines.wake_at - deadlines.now)
         # A member that was written off may come back with the pods.
-        if not holdings and (site.standing.connected or not awaited or owner in self._hub.keys):
+        if not holdings and (site.health.connected or not awaited or owner in self._hub.keys):
             del self._known[owner]

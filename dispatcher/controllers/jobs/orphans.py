@@ -75,14 +75,14 @@ class OrphanCollector:
     async def _reconcile(self, owner: str) -> None:
         if owner in self._hub.keys:
             return
-        clock = Deadlines(time.time())
+        deadlines = Deadlines(time.time())
         sites = self._fleet.sites(owner)
         unwanted = {
             name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
         }
-        self._writes.carry_out(JobContext(owner), None, unwanted, clock)
-        if clock.wake_at:
-            self._queue.add_after(owner, clock.wake_at - clock.now)
+        self._writes.carry_out(JobContext(owner), None, unwanted, deadlines)
+        if deadlines.wake_at:
+            self._queue.add_after(owner, deadlines.wake_at - deadlines.now)
 
 
 def _has_run(site: JobOnMember) -> bool:

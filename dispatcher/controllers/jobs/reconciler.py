@@ -141,52 +141,52 @@ class JobReconciler:
             self._queue.forget(key)
 
     async def _step(self, dispatch: Dispatch, source: HubJob, job: ResolvedJob) -> None:
-        owner, clock = dispatch.spec.job.uid, Deadlines(time.time())
+        owner, deadlines = dispatch.spec.job.uid, Deadlines(time.time())
         ruling = self._scheduling.ruling(owner)
-        if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, clock):
+        if not dispatch.metadata.uid and self._awaits_first_ruling(dispatch, source, job, deadlines):
             return
         offered = (ruling.offer.cluster,) if ruling.offer else ()
-        sites, held_back = self._sites(dispatch, *offered), self._scheduling.held_back(owner)
-        seen = JobSnapshot(job, sites, ruling, self._settings, held_back)
-        status, entries = advance(dispatch.status, seen, clock)
+        sites, gated_reason = self._sites(dispatch, *offered), self._scheduling.held_back(owner)
+        seen = JobSnapshot(job, sites, ruling, self._settings, gated_reason)
+        status, entries = advance(dispatch.status, seen, deadlines)
         subject = JobContext(owner, source, status.carried_labels, job.options.start_timeout_seconds)
-        if early := early_create(dispatch.status, status, seen.sites):
+        if early := early_create(dispatch.status, status, seen.members):
             self._writes.get_ahead(subject, early)
         if status.departure and status.departure.failover and not dispatch.status.departure:
             # It gets in line at once, or new jobs would pass it while its Dispatch is being written.
-            self._enter(dispatch.replace(status=status), source, job, seen.sites, clock)
+            self._enter(dispatch.replace(status=status), source, job, seen.members, deadlines)
         if status is not dispatch.status or not self._is_stored(dispatch):
             try:
                 dispatch = await self._store(dispatch.replace(status=status))
             except (Forbidden, Invalid) as error:
-                self._withdraw(dispatch, source, job, seen, clock)
+                self._withdraw(dispatch, source, job, seen, deadlines)
                 self._reports.refused(source, error)
                 raise
             self._reports.recorded(dispatch, source, len(entries))
         self._scheduling.settle(owner, ruling)
-        self._enter(dispatch, source, job, seen.sites, clock)
+        self._enter(dispatch, source, job, seen.members, deadlines)
         if not early:
-            self._writes.carry_out(subject, dispatch.status, seen.sites, clock)
+            self._writes.carry_out(subject, dispatch.status, seen.members, deadlines)
         self._reports.mirror_soon(dispatch)
-        self._wake(dispatch.key, clock)
+        self._wake(dispatch.key, deadlines)
 
     def _withdraw(
-        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, seen: JobSnapshot, clock: Deadlines
+        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, seen: JobSnapshot, deadlines: Deadlines
     ) -> None:
         """The hub refuses its Dispatch, so until the next try it must keep nobody from the room offered."""
-        if seen.ruling.offer:
-            self._scheduling.settle(dispatch.spec.job.uid, seen.ruling)
-        self._enter(dispatch, source, replace(job, suspended=True), seen.sites, clock)
+        if seen.scheduling.offer:
+            self._scheduling.settle(dispatch.spec.job.uid, seen.scheduling)
+        self._enter(dispatch, source, replace(job, suspended=True), seen.members, deadlines)
 
     def _awaits_first_ruling(
-        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, clock: Deadlines
+        self, dispatch: Dispatch, source: HubJob, job: ResolvedJob, deadlines: Deadlines
     ) -> bool:
         key, owner = dispatch.key, source.uid
-        if self._scheduling.ruling(owner).says_something or not wants_room(dispatch.status, job, clock):
+        if self._scheduling.ruling(owner).decided or not wants_room(dispatch.status, job, deadlines):
             return False
-        self._enter(dispatch, source, job, {}, clock)
-        waits = not clock.reached(self._unrecorded[key][1] + _FIRST_RULING_SECONDS)
-        self._wake(key, clock)
+        self._enter(dispatch, source, job, {}, deadlines)
+        waits = not deadlines.reached(self._unrecorded[key][1] + _FIRST_RULING_SECONDS)
+        self._wake(key, deadlines)
         return waits
 
     def _is_stored(self, dispatch: Dispatch) -> bool:
@@ -211,15 +211,18 @@ class JobReconciler:
         source: HubJob,
         job: ResolvedJob,
         sites: Mapping[str, JobOnMember],
-        clock: Deadlines,
+        deadlines: Deadlines,
     ) -> None:
         owner, status = dispatch.spec.job.uid, dispatch.status
         if not dispatch.metadata.uid and dispatch.key not in self._unrecorded:
-            self._unrecorded[dispatch.key], self._unrecorded_keys[owner] = (owner, clock.now), dispatch.key
-        ticket = self._ticket(dispatch, source, job) if wants_room(status, job, clock) else None
+            self._unrecorded[dispatch.key], self._unrecorded_keys[owner] = (
+                (owner, deadlines.now),
+                dispatch.key,
+            )
+        ticket = self._ticket(dispatch, source, job) if wants_room(status, job, deadlines) else None
         grants = self._scheduling.grants(owner, status.placement, sites)
         holdings = accounting.holdings_of(
-            accounting.Payer.of(owner, source.namespace, job), status, sites, grants, clock
+            accounting.Payer.of(owner, source.namespace, job), status, sites, grants, deadlines
         )
         self._scheduling.enter(
             owner, holdings, ticket, accounting.bookings_of(owner, source, job, status), job.digest
@@ -233,7 +236,7 @@ class JobReconciler:
             return FailedTicket(owner, job.queue, source.namespace, 0, source.created, error)
 
     def _enter_without_job(
-        self, dispatch: Dispatch, sites: Mapping[str, JobOnMember], clock: Deadlines
+        self, dispatch: Dispatch, sites: Mapping[str, JobOnMember], deadlines: Deadlines
     ) -> None:
         """It wants nothing, and is charged for its pods until they are gone."""
         owner, status = dispatch.spec.job.uid, dispatch.status
@@ -241,7 +244,7 @@ class JobReconciler:
             owner, dispatch.key[0], deleted=dispatch.metadata.deletion_timestamp is not None
         )
         grants = self._scheduling.grants(owner, status.placement, sites)
-        holdings = accounting.holdings_of(payer, status, sites, grants, clock)
+        holdings = accounting.holdings_of(payer, status, sites, grants, deadlines)
         if not payer.deleted:
             # It takes no steps, so it can neither be preempted nor be counted on to go.
             holdings = [replace(each, stopping=True, out_of_reach=True) for each in holdings]
@@ -250,22 +253,22 @@ class JobReconciler:
 
     async def _clean_up(self, dispatch: Dispatch, *, replaced: bool) -> None:
         """The job is gone. The finalizer keeps its Dispatch until every member that it visited is clean."""
-        owner, clock, api = dispatch.spec.job.uid, Deadlines(time.time()), self._hub.api
+        owner, deadlines, api = dispatch.spec.job.uid, Deadlines(time.time()), self._hub.api
         if not dispatch.metadata.deletion_timestamp:
             if await self._job_exists(dispatch):
-                self._enter_without_job(dispatch, self._sites(dispatch), clock)
+                self._enter_without_job(dispatch, self._sites(dispatch), deadlines)
             else:
                 await api.delete(DISPATCH, dispatch.name, dispatch.key[0], uid=dispatch.metadata.uid)
             return
         sites = self._sites(dispatch)
-        self._enter_without_job(dispatch, sites, clock)
-        self._writes.carry_out(JobContext(owner), None, sites, clock)
-        waits = awaits_removed_member(dispatch.status, sites, clock)
-        self._wake(dispatch.key, clock)
+        self._enter_without_job(dispatch, sites, deadlines)
+        self._writes.carry_out(JobContext(owner), None, sites, deadlines)
+        waits = awaits_removed_member(dispatch.status, sites, deadlines)
+        self._wake(dispatch.key, deadlines)
         if waits:
             return
         unclean = {name for name, site in sites.items() if not site.clean}
-        if replaced and unclean and not any(sites[name].standing.connected for name in unclean):
+        if replaced and unclean and not any(sites[name].health.connected for name in unclean):
             # A new job of the same name needs this Dispatch's name, and must not wait for a silent member.
             await self.strays.bequeath(owner, unclean, leftover_of(dispatch))
         elif unclean:
@@ -310,9 +313,9 @@ class JobReconciler:
         del self._unrecorded_keys[owner]
         return owner
 
-    def _wake(self, key: Key, clock: Deadlines) -> None:
-        if clock.wake_at is not None:
-            self._queue.add_after(key, clock.wake_at - time.time())
+    def _wake(self, key: Key, deadlines: Deadlines) -> None:
+        if deadlines.wake_at is not None:
+            self._queue.add_after(key, deadlines.wake_at - time.time())
 
     def _touch_owner(self, owner: str) -> None:
         if key := self._hub.keys.get(owner):

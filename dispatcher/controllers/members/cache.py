@@ -199,7 +199,7 @@ class MemberCache:
 
     def _witness(self, pod: JobPod) -> None:
         pods = self.traces_of(pod.owner).pods
-        pods[pod.uid] = pod.following(pods.get(pod.uid), time.time())
+        pods[pod.uid] = pod.merged_with(pods.get(pod.uid), time.time())
         if pod.node and not pod.gone:
             self._owners_by_node.setdefault(pod.node, {})[pod.uid] = pod.owner
         elif pod.node and (owners := self._owners_by_node.get(pod.node)):

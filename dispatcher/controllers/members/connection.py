@@ -169,7 +169,7 @@ class MemberConnection:
         traces, nodes = self.view.traces.get(owner) or JobObjects(), self.view.nodes
         warned = nodes.pod_warnings
         return JobOnMember(
-            standing=self._standing_for(owner, traces) if self.unwatched else self.standing,
+            health=self._standing_for(owner, traces) if self.unwatched else self.standing,
             copy=traces.copy,
             pods=[
                 replace(pod, warning=warned[uid]) if uid in warned else pod

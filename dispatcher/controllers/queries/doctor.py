@@ -164,7 +164,7 @@ class MemberDoctor:
             if placement and placement.cluster == member.name and dispatch.status.phase is Phase.STARTING:
                 site, now = member.site(dispatch.spec.job.uid), time.time()
                 overdue = now - (placement.started_at or now) > _OPERATOR_SECONDS
-                if overdue and site.copy and not site.gang_of(placement):
+                if overdue and site.copy and not site.pods_of(placement):
                     ignored.add(dispatch.spec.job.kind)
         return ignored
 

@@ -118,7 +118,7 @@ class Logs:
         member = self._sources.fleet.members.get(placement.cluster)
         if not (member and member.api and member.connected):
             raise _NoLog(f"{placement.cluster} doesn't answer")
-        pods = member.site(dispatch.spec.job.uid).gang_of(placement)
+        pods = member.site(dispatch.spec.job.uid).pods_of(placement)
         # Anybody on a member can put our labels on a pod.
         pod = _chosen(dispatch, placement, [pod for pod in pods if pod.namespace == namespace], question)
         return _Target(member.api, pod, placement)
@@ -180,7 +180,7 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     if pod is None:
         raise _NoLog(f"it has no pod {role.role} {question.index} on {placement.cluster}")
     if not (pod.stage is PodStage.RUNNING or pod.finished or (question.container and pod.node)):
-        raise _NoLog(f"its pod {pod.name} hasn't started{pod.hindrance and ': '}{pod.hindrance}")
+        raise _NoLog(f"its pod {pod.name} hasn't started{pod.pending_reason and ': '}{pod.pending_reason}")
     return pod
 
 

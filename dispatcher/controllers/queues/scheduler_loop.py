@@ -107,12 +107,12 @@ class SchedulerLoop:
         account = self._accounts.get(owner)
         if account is None or account.consent is None:
             return {}
-        account.consent.keep_only(sites[placement.cluster].gang_of(placement) if placement else [])
+        account.consent.keep_only(sites[placement.cluster].pods_of(placement) if placement else [])
         return account.consent.grants
 
     def held_back(self, owner: str) -> str:
         account = self._accounts.get(owner)
-        return account.consent.held_back if account and account.consent else ""
+        return account.consent.gated_reason if account and account.consent else ""
 
     def consented(
         self, owner: str, placement: Placement, site: JobOnMember, actions: list[Action]

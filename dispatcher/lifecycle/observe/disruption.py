@@ -27,11 +27,11 @@ class Evidence:
 class Attempt:
     """One placement's pods, read against what the operator says."""
 
-    def __init__(self, placement: Placement, site: JobOnMember, clock: Deadlines) -> None:
-        copy = site.copy_of(placement)
-        self.placement, self.site, self.clock = placement, site, clock
+    def __init__(self, placement: Placement, member: JobOnMember, deadlines: Deadlines) -> None:
+        copy = member.copy_of(placement)
+        self.placement, self.member, self.deadlines = placement, member, deadlines
         self.outcome = copy.outcome if copy else Outcome(State.PENDING)
-        self.pods = site.gang_of(placement)
+        self.pods = member.pods_of(placement)
         self.roles: list[tuple[PlacedRole, list[JobPod]]] = [
             (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
         ]
@@ -55,14 +55,14 @@ class Attempt:
         return any(pod.loss not in (None, DELETED) for _, pod in self._deciding)
 
     @cached_property
-    def earned_success(self) -> bool:
+    def really_succeeded(self) -> bool:
         return any(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
 
     def false_success(self) -> Evidence | None:
         """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
         for role, pod in self._deciding:
             # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
-            spare = self.earned_success and (pod.loss is DELETED or not _rigid(role))
+            spare = self.really_succeeded and (pod.loss is DELETED or not _rigid(role))
             if pod.stage is PodStage.SUCCEEDED and pod.loss and not spare:
                 return Evidence(pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, True)
         return None
@@ -80,7 +80,7 @@ class Attempt:
     def is_lost(self, pod: JobPod) -> bool:
         return self._loss_of(pod) is not None
 
-    def breakage(self) -> Evidence | None:
+    def fatal_loss(self) -> Evidence | None:
         """A loss that the job can't survive in place."""
         if self.leader_done:
             return None
@@ -89,7 +89,7 @@ class Attempt:
             if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):
                 pod, loss = min(lost, key=lambda each: (each[1] is DELETED, each[0].since))
                 return self._evidence(pod, loss)
-        return self._unwitnessed_loss()
+        return self._unseen_loss()
 
     def latest_loss(self) -> Evidence | None:
         """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
@@ -103,7 +103,7 @@ class Attempt:
         )
         return max(losses, key=lambda evidence: evidence.at, default=None)
 
-    def vanished_culprit(self) -> Evidence | None:
+    def unseen_failed_pod(self) -> Evidence | None:
         """The operator failed the job for a pod that we never saw end, at whatever stage the job was."""
         outcome = self.outcome
         if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.first_crash:
@@ -118,12 +118,14 @@ class Attempt:
         for role, pods in self.roles:
             alive = [pod for pod in pods if pod.alive and not pod.loss]
             warned = [
-                (pod, sign) for pod in alive if (sign := pod.warning or self.site.health_under(pod).warning)
+                (pod, signal)
+                for pod in alive
+                if (signal := pod.warning or self.member.health_of_node(pod).warning)
             ]
             if warned and (_rigid(role) or len(alive) - len(warned) < role.min_count):
-                pod, sign = warned[0]
+                pod, signal = warned[0]
                 return Evidence(
-                    sign.cause, f"{_name(pod)} is about to be lost ({sign.detail})", self.clock.now
+                    signal.cause, f"{_name(pod)} is about to be lost ({signal.detail})", self.deadlines.now
                 )
         return None
 
@@ -136,7 +138,7 @@ class Attempt:
             if pod.alive
             and pod.node
             and pod.node not in lively
-            and self.site.heartbeats.get(pod.node, 0) < since
+            and self.member.heartbeats.get(pod.node, 0) < since
         ]
 
     def _loss_of(self, pod: JobPod) -> DisruptionSignal | None:
@@ -144,18 +146,20 @@ class Attempt:
             return None
         if pod.loss not in (None, DELETED):
             return pod.loss
-        health = self.site.health_under(pod)
-        if health.down and (pod.node in self.site.nodes or self.clock.reached(pod.since + SETTLE_SECONDS)):
-            return health.down
+        node_health = self.member.health_of_node(pod)
+        if node_health.down and (
+            pod.node in self.member.nodes or self.deadlines.reached(pod.since + SETTLE_SECONDS)
+        ):
+            return node_health.down
         if pod.loss is DELETED and self._deletion_is_unexplained(pod):
-            return health.warning or DELETED
+            return node_health.warning or DELETED
         return None
 
     def _deletion_is_unexplained(self, pod: JobPod) -> bool:
         after_crash = pod.crash or (self._first_failure is not None and self._first_failure <= pod.since)
         if self.outcome.state is State.FAILED:
             return not (self.outcome.expired or (self.first_crash and self.outcome.cleans_up and after_crash))
-        return self.clock.reached(pod.since + (CLEAN_UP_SECONDS if after_crash else SETTLE_SECONDS))
+        return self.deadlines.reached(pod.since + (CLEAN_UP_SECONDS if after_crash else SETTLE_SECONDS))
 
     def _survivors(self, role: PlacedRole, pods: list[JobPod]) -> int:
         # While it starts, pods that don't exist yet aren't lost.
@@ -164,7 +168,7 @@ class Attempt:
         )
         return kept if self.placement.running_at else max(kept, role.count - (len(pods) - kept))
 
-    def _unwitnessed_loss(self) -> Evidence | None:
+    def _unseen_loss(self) -> Evidence | None:
         """A pod that went while we weren't watching leaves a gap, or a replacement that nothing explains."""
         placement, outcome = self.placement, self.outcome
         if not placement.running_at or placement.sequential or placement.winding_down:
@@ -180,13 +184,13 @@ class Attempt:
 
     def _vanished(self, role: PlacedRole) -> Evidence:
         message = f"a {role.role} pod vanished while it wasn't being watched"
-        return Evidence(DELETED.cause, message, self.clock.now)
+        return Evidence(DELETED.cause, message, self.deadlines.now)
 
     def _is_late(self, pod: JobPod) -> bool:
         return pod.created > (self.placement.newest_pod or 0) or pod.stage is PodStage.GATED
 
     def _evidence(self, pod: JobPod, loss: DisruptionSignal) -> Evidence:
-        at = pod.since if pod.loss else self.clock.now
+        at = pod.since if pod.loss else self.deadlines.now
         return Evidence(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, self.leader_hit)
 
 

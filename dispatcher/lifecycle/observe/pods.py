@@ -56,7 +56,7 @@ class JobPod:
     crash: Crash | None = None
     loss: DisruptionSignal | None = None
     warning: DisruptionSignal | None = None
-    hindrance: str = ""
+    pending_reason: str = ""
     """What its scheduler or kubelet says is holding it up."""
     since: float = field(default=0, compare=False)
     """When we first saw it at this stage, or lost."""
@@ -85,7 +85,7 @@ class JobPod:
             crash=_crash(status),
             loss=pod_loss(pod),
             warning=signals.pod_warning(pod),
-            hindrance=_hindrance(status),
+            pending_reason=_pending_reason(status),
             labels=labels,
             spec=spec if stage is PodStage.GATED else {},
         )
@@ -110,7 +110,7 @@ class JobPod:
     def vanished(self) -> "JobPod":
         return replace(self, gone=True)
 
-    def following(self, before: "JobPod | None", now: float) -> "JobPod":
+    def merged_with(self, before: "JobPod | None", now: float) -> "JobPod":
         """This sighting in the light of the last. What happened first decides whose doing its end was."""
         if before and before.ended_by_itself:
             return replace(before, grace_ends=self.grace_ends, gone=self.gone)
@@ -159,7 +159,7 @@ def _crash(status: Json) -> Crash | None:
     return Crash(status.get("reason") or "Failed") if status.get("phase") == "Failed" else None
 
 
-def _hindrance(status: Json) -> str:
+def _pending_reason(status: Json) -> str:
     for condition in status.get("conditions") or ():
         if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable":
             return str(condition.get("message", "unschedulable"))

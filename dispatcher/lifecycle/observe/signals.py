@@ -96,7 +96,11 @@ class Signals:
     def node_health(self, node: Json) -> NodeHealth:
         taints = node.get("spec", {}).get("taints") or ()
         warnings = (
-            *(sign for each in taints for sign in self._match("NodeTaint", each["key"], each.get("value"))),
+            *(
+                signal
+                for each in taints
+                for signal in self._match("NodeTaint", each["key"], each.get("value"))
+            ),
             *self._conditions("NodeCondition", node),
         )
         down, lost = _outage(node, {taint["key"] for taint in taints})

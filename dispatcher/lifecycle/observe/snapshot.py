@@ -78,7 +78,7 @@ class RemoteJob:
 class JobOnMember:
     """What one member shows of the job."""
 
-    standing: MemberHealth = field(default_factory=MemberHealth)
+    health: MemberHealth = field(default_factory=MemberHealth)
     copy: RemoteJob | None = None
     pods: Sequence[JobPod] = ()
     """Placeholders too, and the pods that we saw go."""
@@ -96,7 +96,7 @@ class JobOnMember:
     crowded: Collection[str] = ()
     """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
 
-    def gang_of(self, placement: Placement) -> list[JobPod]:
+    def pods_of(self, placement: Placement) -> list[JobPod]:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
 
     def placeholders_of(self, placement: Placement) -> list[JobPod]:
@@ -107,21 +107,23 @@ class JobOnMember:
     def copy_of(self, placement: Placement) -> RemoteJob | None:
         return self.copy if self.copy and self.copy.serial == placement.serial else None
 
-    def health_under(self, pod: JobPod) -> NodeHealth:
+    def health_of_node(self, pod: JobPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
 
     @property
     def being_scheduled(self) -> frozenset[str]:
         """The nodes for which it has a pod that the scheduler has yet to try."""
         untried = (
-            pod for pod in self.pods if pod.stage is PodStage.UNBOUND and not (pod.hindrance or pod.leaving)
+            pod
+            for pod in self.pods
+            if pod.stage is PodStage.UNBOUND and not (pod.pending_reason or pod.leaving)
         )
         return frozenset(pod.target for pod in untried if pod.target)
 
     @property
     def clean(self) -> bool:
         remains = self.copy or self.supplied or self.busy or any(not pod.gone for pod in self.pods)
-        return self.standing.removed or (self.standing.connected and not remains)
+        return self.health.removed or (self.health.connected and not remains)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +145,7 @@ class SchedulingResult:
     """For work that wants quota and no nodes."""
 
     @property
-    def says_something(self) -> bool:
+    def decided(self) -> bool:
         return bool(self.offer or self.obstacles)
 
 
@@ -151,9 +153,9 @@ class SchedulingResult:
 class JobSnapshot:
     job: ResolvedJob | None
     """None once it is deleted."""
-    sites: Mapping[str, JobOnMember]
+    members: Mapping[str, JobOnMember]
     """For each member of the fleet that the Dispatch names, or that shows something of the job."""
-    ruling: SchedulingResult = SchedulingResult()
+    scheduling: SchedulingResult = SchedulingResult()
     settings: Settings = field(default_factory=Settings)
-    held_back: str = ""
+    gated_reason: str = ""
     """What its gated pods wait for, if its queue has refused one."""

@@ -11,21 +11,21 @@ from dispatcher.lifecycle.placements import MOST_OBSTACLES
 _MEMBERS_NAMED = 4
 
 
-def explain(step: StatusBuilder) -> None:
-    placement, before = step.status.placement, step.status.reason_code
-    if step.job.problem and not placement:
-        step.set(obstacles=(step.job.problem,))
-    edited = placement is not None and placement.job_digest != step.job.digest
-    code, reason = _placed(step, placement) if placement else _unplaced(step)
+def set_reason(builder: StatusBuilder) -> None:
+    placement, before = builder.status.placement, builder.status.reason_code
+    if builder.job.problem and not placement:
+        builder.set(obstacles=(builder.job.problem,))
+    edited = placement is not None and placement.job_digest != builder.job.digest
+    code, reason = _placed(builder, placement) if placement else _unplaced(builder)
     if placement and placement.fallback:
         reason += f". Its room is not held: {placement.fallback}"
     if edited:
         reason += ". The job was edited, and the edit waits for the next attempt"
-    changed = code != before or (step.job.problem is not None and reason != step.status.reason)
-    step.set(reason_code=code, reason=reason, edit_pending=edited)
-    if changed and step.status.phase is Phase.QUEUED and step.status.obstacles:
-        stuck = all(each.permanent for each in step.status.obstacles)
-        step.note("Blocked" if stuck else "Waiting", reason, cause=code)
+    changed = code != before or (builder.job.problem is not None and reason != builder.status.reason)
+    builder.set(reason_code=code, reason=reason, edit_pending=edited)
+    if changed and builder.status.phase is Phase.QUEUED and builder.status.obstacles:
+        stuck = all(each.permanent for each in builder.status.obstacles)
+        builder.record_event("Blocked" if stuck else "Waiting", reason, cause=code)
 
 
 def summarise(obstacles: tuple[Reason, ...]) -> str:
@@ -38,13 +38,13 @@ def summarise(obstacles: tuple[Reason, ...]) -> str:
     return ". ".join(map(sentence, named)) + (f". And {count} more" if rest > 0 else "")
 
 
-def _unplaced(step: StatusBuilder) -> tuple[str, str]:
-    status = step.status
+def _unplaced(builder: StatusBuilder) -> tuple[str, str]:
+    status = builder.status
     if status.phase is Phase.SUSPENDED:
         return "Suspended", "Suspended by its owner"
     if status.obstacles:
         return status.obstacles[0].code, summarise(status.obstacles)
-    if status.not_before and not step.clock.reached(status.not_before):
+    if status.not_before and not builder.deadlines.reached(status.not_before):
         return (
             "BackingOff",
             f"Backing off until {timestamp(status.not_before)} after {status.streak} failovers in a row",
@@ -52,10 +52,10 @@ def _unplaced(step: StatusBuilder) -> tuple[str, str]:
     return "Queued", "Waiting for its turn"
 
 
-def _placed(step: StatusBuilder, placement: Placement) -> tuple[str, str]:
-    status, site, cluster = step.status, step.site(placement), placement.cluster
-    if not site.standing.answers and (status.departure is None or status.departure.stopping_since):
-        return _out_of_touch(step, cluster, site)
+def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
+    status, member, cluster = builder.status, builder.member_of(placement), placement.cluster
+    if not member.health.answers and (status.departure is None or status.departure.stopping_since):
+        return _unreachable(builder, cluster, member)
     if status.departure:
         return status.departure.cause, _leaving(status, cluster)
     if status.phase is Phase.RESERVING:
@@ -65,10 +65,10 @@ def _placed(step: StatusBuilder, placement: Placement) -> tuple[str, str]:
     if placement.failing_since:
         return "Failing", f"It failed on {cluster}; making sure that no lost node is the cause"
     if status.phase is Phase.RUNNING:
-        more = f"; further pods wait {step.seen.held_back}" if step.seen.held_back else ""
+        more = f"; further pods wait {builder.snapshot.gated_reason}" if builder.snapshot.gated_reason else ""
         return "Running", f"Running on {cluster}{more}"
-    pods = site.gang_of(placement)
-    stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.hindrance), None)
+    pods = member.pods_of(placement)
+    stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.pending_reason), None)
     return "Starting", f"Starting on {cluster}" + (
         f"; pod {stuck.name} can't pull its image" if stuck else ""
     )
@@ -83,24 +83,24 @@ def _leaving(status: DispatchStatus, cluster: str) -> str:
     return f"{reason}. No room elsewhere yet. {summarise(status.obstacles)}" if status.obstacles else reason
 
 
-def _out_of_touch(step: StatusBuilder, cluster: str, site: JobOnMember) -> tuple[str, str]:
-    standing, options = site.standing, step.job.options
-    if standing.contact is Contact.REFUSED:
+def _unreachable(builder: StatusBuilder, cluster: str, member: JobOnMember) -> tuple[str, str]:
+    health, options = member.health, builder.job.options
+    if health.contact is Contact.REFUSED:
         return (
             "BadCredentials",
             f"{cluster} refuses our credentials, so nothing moves; run `dispatcher join` again",
         )
-    if standing.contact is Contact.DUPLICATE:
+    if health.contact is Contact.DUPLICATE:
         return "Duplicate", f"{cluster} is a second name of another member; see `dispatcher clusters`"
-    if standing.hub_suspect:
+    if health.hub_suspect:
         return (
             "HubSuspect",
             f"{cluster} fell silent with most of the fleet, so the hub is suspect and nothing moves",
         )
     code, state, back = "MemberSilent", "is silent", "it answers"
-    if standing.removed:
+    if health.removed:
         code, state, back = "MemberRemoved", "has no MemberCluster, and may still run it", "that is restored"
     if options.on_cluster_loss == "Wait":
         return code, f"{cluster} {state}; the job moves only on `dispatcher confirm-lost {cluster}`"
-    deadline = max(standing.since + options.cluster_loss_seconds, standing.hold_until)
+    deadline = max(health.since + options.cluster_loss_seconds, health.hold_until)
     return code, f"{cluster} {state}; the job moves at {timestamp(deadline)} unless {back}"

@@ -16,44 +16,46 @@ _PODS_A_SECOND = 20
 _EVICTION_SECONDS = 60
 
 
-def accept_offer(step: StatusBuilder, offer: Placement) -> None:
-    status = step.status
-    if offer.serial != status.placements + 1 or offer.job_digest != step.job.digest:
+def accept_offer(builder: StatusBuilder, offer: Placement) -> None:
+    status = builder.status
+    if offer.serial != status.placements + 1 or offer.job_digest != builder.job.digest:
         return
     visited = tuple(sorted({*status.visited, offer.cluster}))
-    step.set(placements=offer.serial, visited=visited, obstacles=(), not_before=None)
+    builder.set(placements=offer.serial, visited=visited, obstacles=(), not_before=None)
     if status.placement:
-        step.set(next=offer.replace(attempt=status.attempt + 1))
-        step.note("Reserving", f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster)
+        builder.set(next=offer.replace(attempt=status.attempt + 1))
+        builder.record_event(
+            "Reserving", f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster
+        )
     else:
-        begin(step, offer)
+        begin(builder, offer)
 
 
-def begin(step: StatusBuilder, placement: Placement) -> None:
-    placement = placement.replace(attempt=step.status.attempt)
-    step.set(phase=Phase.RESERVING, placement=placement, cluster=placement.cluster, next=None)
+def begin(builder: StatusBuilder, placement: Placement) -> None:
+    placement = placement.replace(attempt=builder.status.attempt)
+    builder.set(phase=Phase.RESERVING, placement=placement, cluster=placement.cluster, next=None)
 
 
-def reserve(step: StatusBuilder) -> None:
-    if step.status.next and not _tenable(step, step.status.next):
-        step.set(next=None)
-    placement = step.status.placement
+def reserve(builder: StatusBuilder) -> None:
+    if builder.status.next and not _still_valid(builder, builder.status.next):
+        builder.set(next=None)
+    placement = builder.status.placement
     if placement is None or placement.started_at:
         return
-    if not _tenable(step, placement):
-        step.set(placement=None)
-    elif is_held(placement, site := step.site(placement)) and _name_is_free(placement, site):
-        step.set(phase=Phase.STARTING)
-        step.amend_placement(started_at=step.now, roles=_where_they_landed(placement, site))
+    if not _still_valid(builder, placement):
+        builder.set(placement=None)
+    elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
+        builder.set(phase=Phase.STARTING)
+        builder.amend_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
         how = "Reserved" if placement.mode is GangMode.RESERVE else "Booked"
-        step.note("Dispatched", f"{how} room for {size_of(placement)} pods on {placement.cluster}")
+        builder.record_event("Dispatched", f"{how} room for {size_of(placement)} pods on {placement.cluster}")
 
 
-def is_held(placement: Placement, site: JobOnMember) -> bool:
-    return site.standing.connected and len(_bound(placement, site)) >= len(placeholder_spots(placement))
+def is_held(placement: Placement, member: JobOnMember) -> bool:
+    return member.health.connected and len(_bound(placement, member)) >= len(wanted_placeholders(placement))
 
 
-def placeholder_spots(placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
+def wanted_placeholders(placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
     """Each placeholder's role, node and pods. The node is open where the member has yet to add it."""
     if placement.mode is GangMode.CHECK:
         return []
@@ -71,49 +73,53 @@ def size_of(placement: Placement) -> int:
     return sum(role.count for role in placement.roles)
 
 
-def allowance(placement: Placement, seconds: float) -> float:
+def scaled_timeout(placement: Placement, seconds: float) -> float:
     """A timeout, stretched for a big gang and for the other tenants' pods that must go first."""
     return seconds + size_of(placement) / _PODS_A_SECOND + (_EVICTION_SECONDS if placement.preempts else 0)
 
 
-def _tenable(step: StatusBuilder, placement: Placement) -> bool:
+def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
     """False, with a note of why, when the reservation must be given up."""
-    site, cluster = step.site(placement), placement.cluster
-    if step.job.suspended or step.job.problem or step.job.digest != placement.job_digest:
+    member, cluster = builder.member_of(placement), placement.cluster
+    if builder.job.suspended or builder.job.problem or builder.job.digest != placement.job_digest:
         return False
-    if step.seen.ruling.preemption:
+    if builder.snapshot.scheduling.preemption:
         return False
-    if site.standing.draining or not site.standing.answers:
-        step.note(
+    if member.health.draining or not member.health.answers:
+        builder.record_event(
             "ReservationFailed", f"{cluster} stopped taking work", cluster=cluster, cause="MemberUnavailable"
         )
         return False
-    if not site.standing.connected:
+    if not member.health.connected:
         return True
-    if failure := _failure(step, placement, site):
+    if failure := _failure(builder, placement, member):
         code, message, seconds = failure
-        step.note("ReservationFailed", f"On {cluster}, {message}", cluster=cluster, cause=code)
-        step.shun(cluster, code, message, seconds, barred=True)
+        builder.record_event("ReservationFailed", f"On {cluster}, {message}", cluster=cluster, cause=code)
+        builder.back_off_member(cluster, code, message, seconds, barred=True)
     return failure is None
 
 
-def _failure(step: StatusBuilder, placement: Placement, site: JobOnMember) -> tuple[str, str, float] | None:
-    if refusal := site.refusals.get(placement.serial):
+def _failure(
+    builder: StatusBuilder, placement: Placement, member: JobOnMember
+) -> tuple[str, str, float] | None:
+    if refusal := member.refusals.get(placement.serial):
         return "Refused", refusal, REFUSED_SECONDS
-    for pod in site.placeholders_of(placement):
-        health = site.nodes.get(pod.node or "")
-        if health and (sign := health.warning or health.down):
-            return sign.cause, f"the reserved node {pod.node} is going away ({sign.detail})", 0
-    if is_held(placement, site):
+    for pod in member.placeholders_of(placement):
+        node_health = member.nodes.get(pod.node or "")
+        if node_health and (signal := node_health.warning or node_health.down):
+            return signal.cause, f"the reserved node {pod.node} is going away ({signal.detail})", 0
+    if is_held(placement, member):
         return None
-    seconds = site.standing.autoscale_seconds if placement.autoscaled else step.settings.reserve_seconds
+    seconds = member.health.autoscale_seconds if placement.autoscaled else builder.settings.reserve_seconds
     # The time runs from when the member was asked, which in a burst comes a while after the placement.
-    made = (pod.since for pod in site.pods if pod.placeholder and pod.serial == placement.serial)
+    made = (pod.since for pod in member.pods if pod.placeholder and pod.serial == placement.serial)
     asked_at = max(made, default=placement.placed_at + LONGEST_WAIT)
-    if not step.clock.reached(max(asked_at, site.standing.since) + allowance(placement, seconds)):
+    if not builder.deadlines.reached(max(asked_at, member.health.since) + scaled_timeout(placement, seconds)):
         return None
-    said = next((f": {pod.hindrance}" for pod in site.placeholders_of(placement) if pod.hindrance), "")
-    counts = f"{len(_bound(placement, site))} of {len(placeholder_spots(placement))}"
+    said = next(
+        (f": {pod.pending_reason}" for pod in member.placeholders_of(placement) if pod.pending_reason), ""
+    )
+    counts = f"{len(_bound(placement, member))} of {len(wanted_placeholders(placement))}"
     return (
         "ReservationTimeout",
         f"only {counts} placeholders were bound in {seconds:g} s{said}",
@@ -121,22 +127,22 @@ def _failure(step: StatusBuilder, placement: Placement, site: JobOnMember) -> tu
     )
 
 
-def _name_is_free(placement: Placement, site: JobOnMember) -> bool:
+def _name_is_free(placement: Placement, member: JobOnMember) -> bool:
     """An attempt that was given up for lost may have come back with its member. It goes first."""
-    others = (pod for pod in site.pods if pod.serial != placement.serial and not pod.placeholder)
-    return site.copy is site.copy_of(placement) and not any(pod.alive for pod in others)
+    others = (pod for pod in member.pods if pod.serial != placement.serial and not pod.placeholder)
+    return member.copy is member.copy_of(placement) and not any(pod.alive for pod in others)
 
 
-def _bound(placement: Placement, site: JobOnMember) -> list[JobPod]:
-    return [pod for pod in site.placeholders_of(placement) if pod.node and pod.alive and not pod.leaving]
+def _bound(placement: Placement, member: JobOnMember) -> list[JobPod]:
+    return [pod for pod in member.placeholders_of(placement) if pod.node and pod.alive and not pod.leaving]
 
 
-def _where_they_landed(placement: Placement, site: JobOnMember) -> tuple[PlacedRole, ...]:
+def _roles_as_bound(placement: Placement, member: JobOnMember) -> tuple[PlacedRole, ...]:
     if not placement.autoscaled:
         return placement.roles
 
     def shares(role: PlacedRole) -> tuple[NodeShare, ...]:
-        nodes = Counter(pod.node for pod in _bound(placement, site) if pod.role == role.role and pod.node)
+        nodes = Counter(pod.node for pod in _bound(placement, member) if pod.role == role.role and pod.node)
         return tuple(NodeShare(node=node, count=count) for node, count in sorted(nodes.items()))
 
     return tuple(role.replace(nodes=shares(role)) for role in placement.roles)

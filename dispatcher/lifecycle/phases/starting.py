@@ -4,19 +4,19 @@ from dispatcher.api.dispatch import PlacedRole
 from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
-from dispatcher.lifecycle.phases.reserving import allowance
+from dispatcher.lifecycle.phases.reserving import scaled_timeout
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 
 
-def has_started(step: StatusBuilder, attempt: Attempt) -> bool:
+def has_started(builder: StatusBuilder, attempt: Attempt) -> bool:
     short = [(role, pods) for role, pods in attempt.roles if _started(pods) < role.count]
     if not short:
         return True
     # Spark may never ask for all the executors that it was sized for.
     unwanted = all((role.follows or role.elastic) and _started(pods) == len(pods) for role, pods in short)
     enough = all(len(pods) >= role.min_count for role, pods in short)
-    return unwanted and enough and _out_of_time(step, attempt)
+    return unwanted and enough and _out_of_time(builder, attempt)
 
 
 def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
@@ -34,16 +34,16 @@ def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
 def crowded(attempt: Attempt) -> str | None:
     """A node that lacks the pod slots which a shared placeholder couldn't hold."""
     shares = (share for role in attempt.placement.roles for share in role.nodes if share.shared)
-    return next((share.node for share in shares if share.node in attempt.site.crowded), None)
+    return next((share.node for share in shares if share.node in attempt.member.crowded), None)
 
 
-def stall(step: StatusBuilder, attempt: Attempt) -> tuple[str, str] | None:
+def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[str, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
-    placement, standing = attempt.placement, attempt.site.standing
-    brisk = placement.mode is GangMode.RESERVE and not placement.running_at
-    seconds = step.settings.bind_seconds if brisk else step.settings.check_bind_seconds
+    placement, health = attempt.placement, attempt.member.health
+    reserved = placement.mode is GangMode.RESERVE and not placement.running_at
+    seconds = builder.settings.bind_seconds if reserved else builder.settings.check_bind_seconds
     if placement.autoscaled and placement.mode is GangMode.CHECK:
-        seconds = standing.autoscale_seconds
+        seconds = health.autoscale_seconds
     # Once it runs, a pod stays gated only for want of room or quota.
     waiting = (PodStage.UNBOUND, PodStage.GATED) if placement.running_at else (PodStage.UNBOUND,)
     for role, pods in attempt.roles:
@@ -52,13 +52,15 @@ def stall(step: StatusBuilder, attempt: Attempt) -> tuple[str, str] | None:
             first = min(unbound, key=lambda pod: pod.since)
             # A replacement may have been waiting for the quota of the pod that it replaces.
             freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is PodStage.GATED else 0
-            if step.clock.reached(max(first.since, standing.since, freed) + allowance(placement, seconds)):
-                return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_said(first)}"
-    if placement.running_at or not _out_of_time(step, attempt):
+            if builder.deadlines.reached(
+                max(first.since, health.since, freed) + scaled_timeout(placement, seconds)
+            ):
+                return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_with_reason(first)}"
+    if placement.running_at or not _out_of_time(builder, attempt):
         return None
-    seconds = step.job.options.start_timeout_seconds
+    seconds = builder.job.options.start_timeout_seconds
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
-        return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_said(stuck)}"
+        return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_with_reason(stuck)}"
     counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
     return "StartTimeout", f"its operator created {counts} pods in {seconds} s"
 
@@ -71,14 +73,16 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
     return 0 if placement.sequential or placement.winding_down else max(role.min_count, 1)
 
 
-def _out_of_time(step: StatusBuilder, attempt: Attempt) -> bool:
-    placement, site = attempt.placement, attempt.site
+def _out_of_time(builder: StatusBuilder, attempt: Attempt) -> bool:
+    placement, member = attempt.placement, attempt.member
     since = placement.started_at or 0
     if placement.mode is GangMode.CHECK and placement.attempt == 1:
         # In a burst its copy waits for a turn.
-        copy, latest = site.copy_of(placement), since + LONGEST_WAIT
+        copy, latest = member.copy_of(placement), since + LONGEST_WAIT
         since = min(max(since, copy.created), latest) if copy else latest
-    return step.clock.reached(max(since, site.standing.since) + step.job.options.start_timeout_seconds)
+    return builder.deadlines.reached(
+        max(since, member.health.since) + builder.job.options.start_timeout_seconds
+    )
 
 
 def _started(pods: list[JobPod]) -> int:
@@ -89,5 +93,5 @@ def _bound(pods: list[JobPod], alive_only: bool) -> int:
     return sum(pod.node is not None and (pod.alive or not alive_only) for pod in pods)
 
 
-def _said(pod: JobPod) -> str:
-    return f": {pod.hindrance}" if pod.hindrance else ""
+def _with_reason(pod: JobPod) -> str:
+    return f": {pod.pending_reason}" if pod.pending_reason else ""

@@ -10,13 +10,15 @@ _LONGEST_MESSAGE = 1000
 
 
 class StatusBuilder:
-    def __init__(self, status: DispatchStatus, job: ResolvedJob, seen: JobSnapshot, clock: Deadlines) -> None:
-        self.status, self.job, self.seen, self.clock = status, job, seen, clock
-        self.now, self.settings = clock.now, seen.settings
+    def __init__(
+        self, status: DispatchStatus, job: ResolvedJob, snapshot: JobSnapshot, deadlines: Deadlines
+    ) -> None:
+        self.status, self.job, self.snapshot, self.deadlines = status, job, snapshot, deadlines
+        self.now, self.settings = deadlines.now, snapshot.settings
         self.entries: list[Entry] = []
 
-    def site(self, placement: Placement) -> JobOnMember:
-        return self.seen.sites[placement.cluster]
+    def member_of(self, placement: Placement) -> JobOnMember:
+        return self.snapshot.members[placement.cluster]
 
     def set(self, **changes: Any) -> None:
         if any(getattr(self.status, name) != value for name, value in changes.items()):
@@ -26,7 +28,7 @@ class StatusBuilder:
         assert self.status.placement
         self.set(placement=self.status.placement.replace(**changes))
 
-    def note(self, event: str, message: str, **details: Any) -> None:
+    def record_event(self, event: str, message: str, **details: Any) -> None:
         about = {"attempt": self.status.attempt, "cluster": self.status.cluster} | details
         entry = Entry(at=self.now, event=event, message=message[:_LONGEST_MESSAGE], **about)
         history = (*self.status.history, entry)
@@ -34,7 +36,9 @@ class StatusBuilder:
         self.set(history=history if len(history) <= MAX_HISTORY else (history[0], *history[2:]))
         self.entries.append(entry)
 
-    def shun(self, cluster: str, code: str, message: str, seconds: float, *, barred: bool = False) -> None:
+    def back_off_member(
+        self, cluster: str, code: str, message: str, seconds: float, *, barred: bool = False
+    ) -> None:
         until, message = self.now + seconds, message[:_LONGEST_MESSAGE]
         others = (each for each in self.status.setbacks if each.cluster != cluster)
         self.set(
@@ -45,7 +49,7 @@ class StatusBuilder:
         )
 
     def finish(self, phase: Phase, code: str, message: str, **details: Any) -> None:
-        self.note(phase.value, message, cause=code, **details)
+        self.record_event(phase.value, message, cause=code, **details)
         self.set(
             phase=phase,
             reason_code=code,

@@ -22,24 +22,24 @@ from dispatcher.planning.model.waves import releasable
 Seat = tuple[JobPod, NodeShare | None]
 
 
-def hand_over(placement: Placement, site: JobOnMember) -> list[Action]:
+def hand_over(placement: Placement, member: JobOnMember) -> list[Action]:
     by_role = {
-        role.role: [pod for pod in site.gang_of(placement) if pod.role == role.role]
+        role.role: [pod for pod in member.pods_of(placement) if pod.role == role.role]
         for role in placement.roles
     }
     if placement.running_at or placement.mode is GangMode.CHECK:
-        return _after_the_start(placement, site, by_role)
+        return release_gated(placement, member, by_role)
     if any(len(by_role[role.role]) < role.count for role in placement.roles if not role.follows):
         return []
-    seats = {role.role: _seat(role, by_role[role.role]) for role in placement.roles}
+    seats = {role.role: _assign(role, by_role[role.role]) for role in placement.roles}
     if nominations := _nominate(seats):
         # Beside its placeholder a nominated pod counts twice, which would fail a peer's turn on that node.
-        in_use = site.being_scheduled
+        in_use = member.being_scheduled
         return [each for each in nominations if each.node not in in_use]
-    return _vacate(placement, site, seats) or _release(placement, site, seats)
+    return _delete_placeholders(placement, member, seats) or _release(placement, member, seats)
 
 
-def _seat(role: PlacedRole, pods: list[JobPod]) -> list[Seat]:
+def _assign(role: PlacedRole, pods: list[JobPod]) -> list[Seat]:
     """Pods keep the node that they have. The others take the remaining ones, in order of name."""
     shares = {share.node: share for share in role.nodes}
     free = Counter({share.node: share.count for share in role.nodes})
@@ -60,25 +60,29 @@ def _nominate(seats: dict[str, list[Seat]]) -> list[Nominate]:
     ]
 
 
-def _taken(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[JobPod]:
+def _replaced_placeholders(
+    placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]
+) -> list[JobPod]:
     """The placeholders whose room a pod has claimed."""
     unclaimed = Counter(
         {(role.role, share.node): share.count for role in placement.roles for share in role.nodes}
     )
     unclaimed.subtract((role, share.node) for role, of_role in seats.items() for _, share in of_role if share)
     taken = []
-    for pod in sorted(site.placeholders_of(placement), key=lambda pod: (pod.leaving, pod.name)):
+    for pod in sorted(member.placeholders_of(placement), key=lambda pod: (pod.leaving, pod.name)):
         unclaimed[pod.role, pod.node or ""] -= 1
         if unclaimed[pod.role, pod.node or ""] < 0:
             taken.append(pod)
     return taken
 
 
-def _vacate(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
-    return [DeletePod(pod, force=True) for pod in _taken(placement, site, seats)]
+def _delete_placeholders(
+    placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]
+) -> list[Action]:
+    return [DeletePod(pod, force=True) for pod in _replaced_placeholders(placement, member, seats)]
 
 
-def _release(placement: Placement, site: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
+def _release(placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
     unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in seats[role.role])]
     return [
         Release(pod, share.node if share else None)
@@ -107,11 +111,11 @@ def _next_wave(role: PlacedRole, seats: list[Seat]) -> list[Seat]:
     return [*ordinary, *(waiting[index] for index in wave)]
 
 
-def _after_the_start(
-    placement: Placement, site: JobOnMember, by_role: dict[str, list[JobPod]]
+def release_gated(
+    placement: Placement, member: JobOnMember, by_role: dict[str, list[JobPod]]
 ) -> list[Action]:
     """No room is held any more. Replacements and further executors go as their queue agrees."""
-    actions: list[Action] = [DeletePod(pod, force=True) for pod in site.placeholders_of(placement)]
+    actions: list[Action] = [DeletePod(pod, force=True) for pod in member.placeholders_of(placement)]
     for role in placement.roles:
         gated = (pod for pod in by_role[role.role] if pod.stage is PodStage.GATED and not pod.leaving)
         actions += [Release(pod, None) for pod in sorted(gated, key=lambda pod: (pod.created, pod.name))]

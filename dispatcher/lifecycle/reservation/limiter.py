@@ -36,22 +36,24 @@ class ReservationLimiter:
         owner: str,
         tenant: Hashable,
         placements: Iterable[Placement],
-        site: JobOnMember,
-        clock: Deadlines,
+        member: JobOnMember,
+        deadlines: Deadlines,
     ) -> bool:
         first = next((each for each in placements if each.attempt == 1), None)
-        if first and not (first.running_at or site.copy or site.pods or site.busy):
+        if first and not (first.running_at or member.copy or member.pods or member.busy):
             self._slots.request(owner, tenant)
-        elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, site)):
+        elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, member)):
             self._end_turn(owner)
         else:
             return True
-        self._give_turns(owner, clock.now)
+        self._give_turns(owner, deadlines.now)
         if owner not in self._slots.waiting:
             return True
         # The others look again now and then, in case the timekeeper's own step is failing.
-        return clock.reached(
-            min(self._turn_ends.values()) if owner == self._timekeeper else clock.now + GANGS * LONGEST_TURN
+        return deadlines.reached(
+            min(self._turn_ends.values())
+            if owner == self._timekeeper
+            else deadlines.now + GANGS * LONGEST_TURN
         )
 
     def _end_turn(self, owner: str) -> None:
@@ -69,6 +71,6 @@ class ReservationLimiter:
         self.called += [each for each in woken if each != asker]
 
 
-def _is_over(placement: Placement | None, site: JobOnMember) -> bool:
-    gang = site.gang_of(placement) if placement else []
+def _is_over(placement: Placement | None, member: JobOnMember) -> bool:
+    gang = member.pods_of(placement) if placement else []
     return placement is None or (bool(gang) and all(pod.node for pod in gang))

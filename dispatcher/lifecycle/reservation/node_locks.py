@@ -39,22 +39,26 @@ class NodeLocks:
         self._waiting: set[str] = set()
 
     def admitted(
-        self, owner: str, actions: list[Action], site: JobOnMember, clock: Deadlines
+        self, owner: str, actions: list[Action], member: JobOnMember, deadlines: Deadlines
     ) -> list[Action]:
         """Those of the job's actions that may go now."""
-        if site.busy:
+        if member.busy:
             return actions
-        use, nodes = _use_of(actions, site)
+        use, nodes = _use_of(actions, member)
         claim = self._claims.get(owner)
         if claim and not (nodes and use is claim.use and nodes <= claim.nodes):
             self._give_up(owner)
         if not nodes:
             return actions
-        claim = self._claims.get(owner) or self._make(owner, _Claim(use, nodes, clock.now))
+        claim = self._claims.get(owner) or self._make(owner, _Claim(use, nodes, deadlines.now))
         rest: list[Action] = [
             action for action in actions if not isinstance(action, CreatePlaceholder | Nominate | Release)
         ]
-        if len(rest) == len(actions) or self._is_first(owner) or clock.reached(claim.since + LONGEST_WAIT):
+        if (
+            len(rest) == len(actions)
+            or self._is_first(owner)
+            or deadlines.reached(claim.since + LONGEST_WAIT)
+        ):
             self._waiting.discard(owner)
             return actions
         self._waiting.add(owner)
@@ -83,16 +87,16 @@ class NodeLocks:
         self.called += sorted(filter(self._is_first, neighbours & self._waiting))
 
 
-def _use_of(actions: list[Action], site: JobOnMember) -> tuple[_Use, frozenset[str]]:
+def _use_of(actions: list[Action], member: JobOnMember) -> tuple[_Use, frozenset[str]]:
     if nominating := _nodes(action.node for action in actions if isinstance(action, Nominate)):
         return _Use.DOUBLING, nominating
     vacating = _nodes(
         action.pod.node for action in actions if isinstance(action, DeletePod) and action.pod.placeholder
     )
-    if doubled := vacating & _nodes(pod.target for pod in site.pods if pod.alive and not pod.node):
+    if doubled := vacating & _nodes(pod.target for pod in member.pods if pod.alive and not pod.node):
         return _Use.DOUBLING, doubled
     sent = _nodes(action.node for action in actions if isinstance(action, CreatePlaceholder | Release))
-    return _Use.SCHEDULING, sent | site.being_scheduled
+    return _Use.SCHEDULING, sent | member.being_scheduled
 
 
 def _nodes(names: Iterable[str | None]) -> frozenset[str]:

@@ -52,16 +52,20 @@ class Payer:
 
 
 def holdings_of(
-    payer: Payer, status: DispatchStatus, sites: Mapping[str, JobOnMember], grants: Grants, clock: Deadlines
+    payer: Payer,
+    status: DispatchStatus,
+    members: Mapping[str, JobOnMember],
+    grants: Grants,
+    deadlines: Deadlines,
 ) -> list[Holding]:
     """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
     placement = status.placement
-    present = placement and _present(payer, status, placement, sites[placement.cluster], grants, clock)
+    present = placement and _present(payer, status, placement, members[placement.cluster], grants, deadlines)
     earlier: dict[tuple[str, int], list[Seat]] = {}
-    for cluster, site in sites.items():
+    for cluster, member in members.items():
         # They are what a member or a node that was given up for lost has brought back.
-        for pod in site.pods if site.standing.connected else ():
-            if not (placement and pod.serial == placement.serial) and _holds_room(pod, site):
+        for pod in member.pods if member.health.connected else ():
+            if not (placement and pod.serial == placement.serial) and _holds_room(pod, member):
                 earlier.setdefault((cluster, pod.serial), []).append(Seat(pod.role, pod.requests, pod.node))
     who = status.queue, payer.namespace
     return [
@@ -90,11 +94,11 @@ def bookings_of(
 
 
 def seats_of(
-    placement: Placement, role: PlacedRole, site: JobOnMember, grants: Grants
+    placement: Placement, role: PlacedRole, member: JobOnMember, grants: Grants
 ) -> tuple[list[Seat], list[Seat]]:
     """Those of the role's pods, and its vacancies."""
-    pods = [pod for pod in site.gang_of(placement) if pod.role == role.role]
-    held = [_seat(pod, role, grants) for pod in pods if _holds_room(pod, site, granted=pod.uid in grants)]
+    pods = [pod for pod in member.pods_of(placement) if pod.role == role.role]
+    held = [_assign(pod, role, grants) for pod in pods if _holds_room(pod, member, granted=pod.uid in grants)]
     planned = Counter({share.node: share.count for share in role.nodes})
     free: list[str | None] = list((planned - Counter(seat.node or "" for seat in held)).elements())
     free += [None] * (role.count - planned.total())
@@ -103,7 +107,7 @@ def seats_of(
     used, free = iter(free[:strays]), free[strays:]
     if not placement.running_at:
         held = [seat if seat.node else seat._replace(node=next(used, None)) for seat in held]
-    missing = max(0, _expected(placement, role, site, pods) - len(held))
+    missing = max(0, _expected(placement, role, member, pods) - len(held))
     free += [None] * (missing - len(free))
     return held, [Seat(role.role, role.size, node, role.node_terms) for node in free[:missing]]
 
@@ -133,19 +137,19 @@ def _present(
     payer: Payer,
     status: DispatchStatus,
     placement: Placement,
-    site: JobOnMember,
+    member: JobOnMember,
     grants: Grants,
-    clock: Deadlines,
+    deadlines: Deadlines,
 ) -> Holding | None:
     departure, finished = status.departure, status.phase.finished
     over = finished or payer.deleted
-    if over and is_written_off(placement, site.standing, clock):
+    if over and is_written_off(placement, member.health, deadlines):
         return None
     stopped = over or bool(departure and departure.stopping_since)
-    closed = finished or (stopped and not _may_start_pods(placement, site))
+    closed = finished or (stopped and not _may_start_pods(placement, member))
     seats: list[Seat] = []
-    for role in _roles(placement, site):
-        held, vacancies = seats_of(placement, role, site, grants)
+    for role in _roles(placement, member):
+        held, vacancies = seats_of(placement, role, member, grants)
         seats += held if closed else held + vacancies
     if over and not seats:
         return None
@@ -161,7 +165,7 @@ def _present(
         serial=placement.serial,
         stopping=stopped or placement.failing_since is not None,
         preempted_by=departure.by if departure else None,
-        out_of_reach=not site.standing.answers,
+        out_of_reach=not member.health.answers,
     )
     # A job that has its next place keeps its quota, however soon its old pods go.
     if status.next and not over:
@@ -169,34 +173,34 @@ def _present(
     return holding
 
 
-def _roles(placement: Placement, site: JobOnMember) -> list[PlacedRole]:
+def _roles(placement: Placement, member: JobOnMember) -> list[PlacedRole]:
     """With those that only its pods show, as when the job was edited before its copy was adopted."""
-    others = {pod.role for pod in site.gang_of(placement)} - {role.role for role in placement.roles}
+    others = {pod.role for pod in member.pods_of(placement)} - {role.role for role in placement.roles}
     return [*placement.roles, *(PlacedRole(role=name, count=0, min_count=0) for name in sorted(others))]
 
 
-def _holds_room(pod: JobPod, site: JobOnMember, *, granted: bool = False) -> bool:
+def _holds_room(pod: JobPod, member: JobOnMember, *, granted: bool = False) -> bool:
     through = granted or pod.stage is not PodStage.GATED
-    return through and pod.alive and not pod.placeholder and not is_stranded(pod, site)
+    return through and pod.alive and not pod.placeholder and not is_stranded(pod, member)
 
 
-def _seat(pod: JobPod, role: PlacedRole, grants: Grants) -> Seat:
+def _assign(pod: JobPod, role: PlacedRole, grants: Grants) -> Seat:
     if pod.node or pod.uid not in grants:
         return Seat(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
     [granted] = grants[pod.uid].plan.roles
     return Seat(pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms)
 
 
-def _expected(placement: Placement, role: PlacedRole, site: JobOnMember, pods: list[JobPod]) -> int:
+def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods: list[JobPod]) -> int:
     """How many pods of the role the job keeps its quota for, whether or not they exist."""
-    if not (site.standing.connected or site.gang_of(placement)):
+    if not (member.health.connected or member.pods_of(placement)):
         # We have started since the member last answered, and know only what is stored.
         return placement.grown.get(role.role, role.count)
     count = role.min_count if role.elastic and placement.running_at else role.count
     succeeded = sum(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in pods)
     if not placement.sequential:
         count -= succeeded
-    copy = site.copy_of(placement)
+    copy = member.copy_of(placement)
     if copy and copy.outcome.pods_left is not None:
         return min(count, copy.outcome.pods_left)
     if placement.winding_down and placement.running_at and not placement.sequential:
@@ -205,11 +209,11 @@ def _expected(placement: Placement, role: PlacedRole, site: JobOnMember, pods: l
     return count
 
 
-def _may_start_pods(placement: Placement, site: JobOnMember) -> bool:
+def _may_start_pods(placement: Placement, member: JobOnMember) -> bool:
     """For an attempt that is being stopped: whether its copy exists, or might."""
     if not placement.started_at:
         return False
-    if copy := site.copy_of(placement):
+    if copy := member.copy_of(placement):
         return not copy.deleting
-    being_created = site.busy and not (placement.has_gate or placement.running_at)
-    return being_created or not (site.standing.connected or site.gang_of(placement))
+    being_created = member.busy and not (placement.has_gate or placement.running_at)
+    return being_created or not (member.health.connected or member.pods_of(placement))

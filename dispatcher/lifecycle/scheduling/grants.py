@@ -24,7 +24,7 @@ class PodGrants:
 
     def __init__(self) -> None:
         self.grants: dict[str, Grant] = {}
-        self.held_back = ""
+        self.gated_reason = ""
         """What its gated pods wait for, if they were refused."""
 
     @property
@@ -36,27 +36,32 @@ class PodGrants:
         waiting = [pod for pod in pods if pod.alive and not pod.node]
         self.grants = {pod.uid: self.grants[pod.uid] for pod in waiting if pod.uid in self.grants}
         if not any(pod.stage is PodStage.GATED and pod.uid not in self.grants for pod in waiting):
-            self.held_back = ""
+            self.gated_reason = ""
 
     def filter(
-        self, scheduler: Scheduler, owner: str, placement: Placement, site: JobOnMember, actions: list[Action]
+        self,
+        scheduler: Scheduler,
+        owner: str,
+        placement: Placement,
+        member: JobOnMember,
+        actions: list[Action],
     ) -> list[Action]:
         """The actions that may go now. Each pod that is let through is charged."""
         asking = [each.pod for each in actions if asks(each) and isinstance(each, Release)]
-        self.held_back = ""
+        self.gated_reason = ""
         for role in placement.roles:
             pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.grants]
-            vacancies = seats_of(placement, role, site, self.grants)[1] if pods else []
+            vacancies = seats_of(placement, role, member, self.grants)[1] if pods else []
             if placement.mode is GangMode.RESERVE and not placement.running_at:
                 # The other gated pods are about to take theirs.
-                gated = (p for p in site.gang_of(placement) if p.alive and p.stage is PodStage.GATED)
+                gated = (p for p in member.pods_of(placement) if p.alive and p.stage is PodStage.GATED)
                 seated = sum(p.role == role.role and p.uid not in self.grants for p in gated) - len(pods)
                 vacancies = vacancies[seated:]
             left = iter(vacancies)
             for pod in pods:
                 answer = scheduler.grant(_ticket(owner, placement, pod, next(left, None)))
                 if not isinstance(answer, Grant):
-                    self.held_back = answer.message
+                    self.gated_reason = answer.message
                     break
                 self.grants[pod.uid] = answer
         return [allowed for each in actions if (allowed := self._as_granted(each))]

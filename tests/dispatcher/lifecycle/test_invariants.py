@@ -83,7 +83,7 @@ class Chaos(RuleBasedStateMachine):
         member = self.world.members[name]
         if how != "lose":
             getattr(self.world, how)(member, watch)
-        elif member.standing.connected:
+        elif member.health.connected:
             self.world.relist(member, [watch])
 
     @rule(deposed=st.booleans())
@@ -172,7 +172,7 @@ class Chaos(RuleBasedStateMachine):
     def holds(self):
         world, status = self.world, self.world.status
         for name, member in world.members.items():
-            if member.standing.contact is Contact.SILENT and world.now - member.standing.since >= 120:
+            if member.health.contact is Contact.SILENT and world.now - member.health.since >= 120:
                 self.excused |= {serial for serial, each in world.placements.items() if each.cluster == name}
         self.whole_or_nothing()
         self.one_live_attempt()
@@ -294,7 +294,7 @@ class QuotaChaos(Chaos):
             world.rival_arrives()
         super().holds()
         status = world.status
-        if status.phase.finished and status.placement and not world.home.standing.connected:
+        if status.phase.finished and status.placement and not world.home.health.connected:
             # After a restart, nothing tells that a job which has ended still had pods there.
             self.excused |= set() if world.home.seen["pods"] else {status.placement.serial}
         pods = [pod for pod in self.holding_room() if pod.serial not in self.excused]
@@ -331,9 +331,9 @@ MISCOUNTS = {
 
 @pytest.mark.parametrize("pods", MISCOUNTS)
 def test_books_that_miscount_some_pods_are_found_out(monkeypatch, pods):
-    def miscounted(payer, status, sites, grants, clock, right=accounting.holdings_of):
+    def miscounted(payer, status, sites, grants, deadlines, right=accounting.holdings_of):
         told = MISCOUNTS[pods](payer, status)
-        return right(payer, told, sites if told.placement else {}, grants, clock)
+        return right(payer, told, sites if told.placement else {}, grants, deadlines)
 
     monkeypatch.setattr(accounting, "holdings_of", miscounted)
     with pytest.raises(AssertionError, match=r"quota is exact|charged just what"):

@@ -59,7 +59,7 @@ class Member:
     pods: dict = field(default_factory=dict)
     copy: dict = field(default_factory=dict)
     nodes: dict = field(default_factory=dict)
-    standing: MemberHealth = field(default_factory=MemberHealth)
+    health: MemberHealth = field(default_factory=MemberHealth)
 
     def __post_init__(self):
         self.placement, self.schedules = None, True
@@ -103,11 +103,11 @@ class Quota:
         for key in rivals:
             self.scheduler.hold(Holding(key, "default", "ns", 0, 0, 0, usage=ONE_GPU))
 
-    def enter(self, status, sites, clock, *, deleted):
+    def enter(self, status, sites, deadlines, *, deleted):
         placement = status.placement
-        self.consent.keep_only(sites[placement.cluster].gang_of(placement) if placement else [])
+        self.consent.keep_only(sites[placement.cluster].pods_of(placement) if placement else [])
         payer = accounting.Payer(OWNER, "ns", deleted=deleted)
-        holdings = accounting.holdings_of(payer, status, sites, self.consent.grants, clock)
+        holdings = accounting.holdings_of(payer, status, sites, self.consent.grants, deadlines)
         for key in self.keys - {each.key for each in holdings}:
             self.scheduler.release(key)
         for each in holdings:
@@ -157,7 +157,7 @@ class World:
         busy = {name for name, _ in self.pending}
         return {
             name: JobOnMember(
-                member.standing,
+                member.health,
                 member.seen["copy"].get(OWNER),
                 list(member.seen["pods"].values()),
                 member.seen["nodes"],
@@ -174,20 +174,20 @@ class World:
 
     def step(self, *, stored=True):
         """Returns whether anything was recorded or asked for."""
-        clock, before = Deadlines(self.now), self.status
-        status, _ = advance(before, JobSnapshot(self.job, self.sites(), self._ruling(clock)), clock)
+        deadlines, before = Deadlines(self.now), self.status
+        status, _ = advance(before, JobSnapshot(self.job, self.sites(), self._ruling(deadlines)), deadlines)
         if early := early_create(before, status, self.sites()):
             self.pending.append((early.placement.cluster, early))
         if not stored:
-            self._enter(clock)
+            self._enter(deadlines)
             return False
         # Through JSON, as on the hub.
         self.status = status if status is before else DispatchStatus.model_validate(status.to_json())
         self.preemption = None
         self.placements |= {each.serial: each for each in (status.placement, status.next) if each}
-        self._enter(clock)
+        self._enter(deadlines)
         asked = [
-            (name, each) for name, site in self.sites().items() for each in self._work(name, site, clock)
+            (name, each) for name, site in self.sites().items() for each in self._work(name, site, deadlines)
         ]
         self.pending += asked
         return status is not before or bool(asked)
@@ -200,11 +200,11 @@ class World:
         while self.rivals:
             self.quota.scheduler.release(self.rivals.pop())
 
-    def _enter(self, clock):
-        self.quota.enter(self.status, self.sites(), clock, deleted=self.job is None)
+    def _enter(self, deadlines):
+        self.quota.enter(self.status, self.sites(), deadlines, deleted=self.job is None)
 
-    def _work(self, name, site, clock):
-        actions = actions_for(OWNER, self.status if self.job else None, name, site, clock)
+    def _work(self, name, site, deadlines):
+        actions = actions_for(OWNER, self.status if self.job else None, name, site, deadlines)
         if not any(map(asks, actions)):
             return actions
         return self.quota.consent.filter(self.quota.scheduler, OWNER, self.status.placement, site, actions)
@@ -215,21 +215,21 @@ class World:
         self.pending.clear()
         for member in self.members.values():
             member.seen = {watch: {} for watch in WATCHES}
-            if member.standing.connected:
-                member.standing = replace(member.standing, since=self.now)
+            if member.health.connected:
+                member.health = replace(member.health, since=self.now)
                 self.relist(member)
         self.quota = Quota(self.limit, self.rivals)
         self._enter(Deadlines(self.now))
 
     def deliver(self, member, watch):
-        if not (member.standing.connected and member.events[watch]):
+        if not (member.health.connected and member.events[watch]):
             return False
         member.repeatable[watch] = member.events[watch].popleft()
         self._see(member, watch, *member.repeatable[watch])
         return True
 
     def repeat(self, member, watch):
-        if member.standing.connected and watch in member.repeatable:
+        if member.health.connected and watch in member.repeatable:
             self._see(member, watch, *member.repeatable[watch])
 
     def relist(self, member, watches=WATCHES):
@@ -249,7 +249,7 @@ class World:
             return False
         name, action = writes.popleft()
         member = self.members[name]
-        if member.standing.connected:
+        if member.health.connected:
             self._perform(member, action)
             if writes is self.pending and isinstance(action, do.CreateCopy):
                 self.relist(member, ["copy"])  # The response is written through to the cache.
@@ -262,10 +262,10 @@ class World:
         if value is None:
             seen.pop(key, None)
         else:
-            seen[key] = value.following(seen.get(key), self.now) if watch == "pods" else value
+            seen[key] = value.merged_with(seen.get(key), self.now) if watch == "pods" else value
 
-    def _ruling(self, clock):
-        if not wants_room(self.status, self.job, clock):
+    def _ruling(self, deadlines):
+        if not wants_room(self.status, self.job, deadlines):
             return SchedulingResult(preemption=self.preemption)
         departure, shunned = (
             self.status.departure,
@@ -275,8 +275,8 @@ class World:
         usable = [
             name
             for name in self.room
-            if self.members[name].standing.connected and not shunned.get(name) and name != leaving
-            if not self.members[name].standing.draining
+            if self.members[name].health.connected and not shunned.get(name) and name != leaving
+            if not self.members[name].health.draining
         ]
         if not (usable and self.quota.admits(OWNER, self.job.gang.requests, self.now)):
             return SchedulingResult(
@@ -426,9 +426,9 @@ class World:
         member.put("pods", uid, pod)
 
     def set_contact(self, member, contact, **changes):
-        if contact is not member.standing.contact:
+        if contact is not member.health.contact:
             changes["since"] = self.now
-        member.standing = replace(member.standing, contact=contact, **changes)
+        member.health = replace(member.health, contact=contact, **changes)
         if contact is Contact.CONNECTED:
             self.relist(member)
 

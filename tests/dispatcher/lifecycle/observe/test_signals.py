@@ -163,5 +163,5 @@ def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, gr
 def test_an_evicted_pod_has_finished_only_if_it_succeeded_before_it_was_told_to_stop(sightings, finished):
     pod = None
     for each in sightings:
-        pod = JobPod.from_manifest(each, SIGNALS).following(pod, 0)
+        pod = JobPod.from_manifest(each, SIGNALS).merged_with(pod, 0)
     assert pod.ended_by_itself is finished

@@ -248,9 +248,9 @@ def test_repeated_failovers_back_off_and_end_at_the_limit():
         (Contact.CONNECTING, {}, {}, None),
     ],
 )
-def test_when_a_job_leaves_a_member_that_does_not_answer(contact, standing, options, moves_after):
+def test_when_a_job_leaves_a_member_that_does_not_answer(contact, health, options, moves_after):
     world = running(**options)
-    world.set_contact(world.home, contact, **standing)
+    world.set_contact(world.home, contact, **health)
 
     moved = next((second for second in range(300) if world.settle(second > 0).cluster == "west"), None)
 
@@ -332,8 +332,8 @@ def test_a_job_that_is_preempted_while_it_fails_over_gives_up_its_replacement():
 @pytest.mark.parametrize(("queue", "phase"), [("default", "Reserving"), ("its last", "Queued")])
 def test_an_offer_is_taken_only_in_the_queue_that_made_it(queue, phase):
     world = World()
-    ruling = SchedulingResult(world._offer("east"), queue=queue)
-    status, _ = advance(world.status, JobSnapshot(world.job, world.sites(), ruling), Deadlines(world.now))
+    scheduling = SchedulingResult(world._offer("east"), queue=queue)
+    status, _ = advance(world.status, JobSnapshot(world.job, world.sites(), scheduling), Deadlines(world.now))
     assert status.phase == phase
 
 

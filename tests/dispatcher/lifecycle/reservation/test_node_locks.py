@@ -24,15 +24,15 @@ def phase(name, *nodes):
         "vacate": (held + nominated, [DeletePod(pod, force=True) for pod in held]),
         "release": (nominated, [Release(pod, pod.target) for pod in nominated]),
         "unbound": (unbound, []),
-        "refused": ([replace(pod, hindrance="no room") for pod in unbound], []),
+        "refused": ([replace(pod, pending_reason="no room") for pod in unbound], []),
         "bound": ([], []),
     }[name]
     return actions, JobOnMember(pods=pods)
 
 
-def goes(junctions, job, name, *nodes, now=0):
+def goes(locks, job, name, *nodes, now=0):
     actions, site = phase(name, *nodes)
-    return junctions.admitted(job, actions, site, Deadlines(now)) == actions
+    return locks.admitted(job, actions, site, Deadlines(now)) == actions
 
 
 @pytest.mark.parametrize(
@@ -49,28 +49,28 @@ def goes(junctions, job, name, *nodes, now=0):
 )
 @pytest.mark.parametrize("own", ["hold", "nominate", "vacate", "release"])
 def test_what_waits_for_a_neighbour(neighbour, waiting, own):
-    junctions = NodeLocks()
-    assert goes(junctions, "a", neighbour, "n1")
+    locks = NodeLocks()
+    assert goes(locks, "a", neighbour, "n1")
 
-    assert goes(junctions, "elsewhere", own, "n2")
-    assert goes(junctions, "b", own, "n1", "n3") == (own not in waiting)
+    assert goes(locks, "elsewhere", own, "n2")
+    assert goes(locks, "b", own, "n1", "n3") == (own not in waiting)
 
 
 def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
-    junctions = NodeLocks()
-    goes(junctions, "a", "unbound", "n1")
+    locks = NodeLocks()
+    goes(locks, "a", "unbound", "n1")
 
-    assert [goes(junctions, "b", "nominate", "n1", now=now) for now in (0, 1, LONGEST_WAIT)] == [
+    assert [goes(locks, "b", "nominate", "n1", now=now) for now in (0, 1, LONGEST_WAIT)] == [
         False,
         False,
         True,
     ]
-    assert goes(junctions, "c", "nominate", "n1", now=60)
+    assert goes(locks, "c", "nominate", "n1", now=60)
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_gangs_that_step_only_when_called_all_start_and_never_collide(seed):
-    chance, junctions = random.Random(seed), NodeLocks()
+    chance, locks = random.Random(seed), NodeLocks()
     nodes = {job: chance.sample(["n1", "n2", "n3"], chance.randint(1, 2)) for job in "abcdef"}
     ahead = {
         job: ["hold", "unbound", "held", "nominate", "vacate", "release", "unbound", "bound"] for job in nodes
@@ -82,10 +82,10 @@ def test_gangs_that_step_only_when_called_all_start_and_never_collide(seed):
 
     while due:
         due.remove(job := chance.choice(sorted(due)))
-        passed = goes(junctions, job, ahead[job][0], *nodes[job])
+        passed = goes(locks, job, ahead[job][0], *nodes[job])
         done[job] = ahead[job].pop(0) if passed else "waiting"
-        due |= {*junctions.called, *([job] if passed and ahead[job] else [])}
-        junctions.called.clear()
+        due |= {*locks.called, *([job] if passed and ahead[job] else [])}
+        locks.called.clear()
         assert not occupied("nominate", "vacate") & occupied("hold", "release", "unbound")
 
     assert not any(ahead.values())

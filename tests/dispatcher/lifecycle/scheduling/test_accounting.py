@@ -89,7 +89,7 @@ CASES = {
     "beside the pod it replaces": (placed(), site(pod("a", grace_ends=9), *ALL[1:], pod("d")), {}, "abcd"),
     "grown": (placed(ELASTIC), site(*ALL, pod("d"), pod(None, PodStage.GATED)), {}, "abcd"),
     "shrunk": (placed(ELASTIC), site(pod("b")), {}, "b"),
-    "shrunk and then silent": (placed(ELASTIC), site(pod("b"), standing=SILENT), {}, "b"),
+    "shrunk and then silent": (placed(ELASTIC), site(pod("b"), health=SILENT), {}, "b"),
     "grown and never seen": (placed(ELASTIC, grown={"w": 4}), JobOnMember(SILENT), {}, "?abc"),
     "stopping with its copy": (placed(), site(pod("a")), STOPPING, "abc"),
     "stopping without": (placed(), site(pod("a"), pod("dead"), copy=False), STOPPING, "a"),

@@ -51,11 +51,11 @@ def test_a_pod_stays_charged_from_its_grant_until_it_shows_and_is_not_charged_tw
     for _ in range(2):
         assert [each.pod.name for each in job.releases(*ALL, *gated(3))] == ["new-0", "new-1"]
         assert (job.used, len(job.consent.bookings)) == (5, 2)
-    assert job.consent.held_back == "for gpu within the limit of queue "
+    assert job.consent.gated_reason == "for gpu within the limit of queue "
 
     job.releases(*ALL, replace(gated(1)[0], stage=PodStage.BOUND, node="d"))
 
-    assert (job.used, job.consent.bookings, job.consent.held_back) == (4, {}, "")
+    assert (job.used, job.consent.bookings, job.consent.gated_reason) == (4, {}, "")
 
 
 def test_at_the_limit_a_replacement_waits_until_the_pod_that_it_replaces_has_gone():
