@@ -9,10 +9,10 @@ from typing import TypedDict
 import psutil
 
 from benchmarks.stage import DEFAULT_TIMES, joined_fleet, writes
-from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import JOB
+from dispatcher.kube.scheme import DISPATCH
 from dispatcher.kube.slim import Metadata
 from dispatcher.sandbox import Member, Node, Sandbox
 from tests.dispatching import ControllerProcess

@@ -23,9 +23,8 @@ from benchmarks.chaos_witness import Witness, gpus, holders
 from benchmarks.stage import DEFAULT_TIMES, joined_fleet, watching
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, DispatchStatus
-from dispatcher.client.hub import resource_of
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, JOB_KINDS
 from dispatcher.kube.resource import CONFIGMAP, POD
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, JOB_KINDS, resource_of
 from dispatcher.query.objects import Query
 from dispatcher.sandbox import Sandbox
 from tests.dispatching import ControllerProcess

@@ -14,9 +14,9 @@ from benchmarks.chaos_jobs import LOCAL, NODE_GPUS, address, insist, nested, sub
 from benchmarks.chaos_witness import Witness
 from benchmarks.stage import DEFAULT_TIMES
 from dispatcher.client.hub import HubClient
-from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import CLUSTER_ROLE, NODE, POD
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.sandbox import Node, Sandbox
 from tests.dispatching import ControllerProcess
 from tests.jobs import pytorch, template

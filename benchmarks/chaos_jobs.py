@@ -6,11 +6,10 @@ from contextlib import suppress
 from typing import TypeVar
 
 from dispatcher.api import names
-from dispatcher.client.hub import job_resource
-from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, ApiError
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, PRIORITY_CLASS
+from dispatcher.kube.scheme import FLEET_QUEUE, job_resource
 from dispatcher.sandbox import Member, Node, Sandbox
 from jobkinds import kind_of
 from tests.jobs import GPU, batch, pytorch, tensorflow

@@ -20,9 +20,9 @@ from benchmarks.chaos_jobs import (
 )
 from benchmarks.chaos_witness import Pod, Witness
 from dispatcher.api.options import annotation
-from dispatcher.client.hub import resource_of
 from dispatcher.kube.errors import ApiError, Invalid
 from dispatcher.kube.resource import Resource
+from dispatcher.kube.scheme import resource_of
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey
 from dispatcher.sandbox import Sandbox, SandboxError

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from benchmarks.stage import Pods, cpu_seconds, writes
-from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import JOB, POD, Resource
+from dispatcher.kube.scheme import DISPATCH
 from dispatcher.sandbox import Sandbox
 
 SINGLES, APART_SECONDS, CLIENTS = 20, 0.3, 16

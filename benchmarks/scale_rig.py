@@ -16,11 +16,11 @@ from dispatcher.api.member import MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.manager import ControllerManager
 from dispatcher.controllers.members.connection import MemberConnection
-from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE
+from dispatcher.kube.scheme import JOB_KINDS
 from dispatcher.lifecycle.observe.pods import _pin
 from jobkinds.gang import Json
 

@@ -11,9 +11,9 @@ import sys
 import time
 
 from benchmarks.stage import DEFAULT_TIMES, Pods, joined_fleet
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import JOB, NAMESPACE
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.sandbox import Member, Node, Sandbox
 from tests.dispatching import ControllerProcess
 from tests.jobs import GPU, batch

@@ -11,10 +11,10 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.client.hub import HubClient, job_resource
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_resource
 from dispatcher.sandbox import SandboxError
 from dispatcher.setup.install import install
 from dispatcher.setup.join import JoinOptions, join

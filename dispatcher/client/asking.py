@@ -9,9 +9,10 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from dispatcher.api.base import Metadata
-from dispatcher.client.errors import ControllerUnavailable, DispatcherError
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
+from dispatcher.errors import ControllerUnavailable, DispatcherError
 from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.kube.scheme import resource_of
 from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
 from dispatcher.query.sealing import OneTimeKey
 from jobkinds.gang import Json

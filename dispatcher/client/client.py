@@ -10,13 +10,14 @@ from typing import Self
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
 from dispatcher.client.asking import ask
-from dispatcher.client.errors import DispatcherError, JobNotFound, WaitTimeout
-from dispatcher.client.hub import HubClient, job_resource, readable, resource_of
+from dispatcher.client.hub import HubClient, readable
 from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
 from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.sizing import Source, manifests_in, size_jobs
 from dispatcher.client.submission import Submission, Submitter
+from dispatcher.errors import DispatcherError, JobNotFound, WaitTimeout
 from dispatcher.kube.errors import Forbidden, NotFound, Unreachable
+from dispatcher.kube.scheme import job_resource, resource_of
 from dispatcher.query.answers import Outlook
 from dispatcher.query.questions import CheckQuestion, LogQuestion, WhyQuestion
 from jobkinds import KINDS

@@ -9,10 +9,11 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import Contact, MemberCluster, MemberClusterSpec, SecretRef
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.asking import ask
-from dispatcher.client.errors import DispatcherError, WaitTimeout
-from dispatcher.client.hub import HubClient, job_resource, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job, Located
+from dispatcher.errors import DispatcherError, WaitTimeout
 from dispatcher.kube.errors import NotFound
+from dispatcher.kube.scheme import job_resource, resource_of
 from dispatcher.lifecycle.dispatch_object import kind_of
 from dispatcher.query.answers import NodeGpus, Relocation
 from jobkinds.gang import Json

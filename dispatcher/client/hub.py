@@ -10,26 +10,17 @@ from pydantic import ValidationError
 
 from dispatcher.api import names
 from dispatcher.api.base import HubObject
-from dispatcher.client.errors import DispatcherError
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.decoding import describe
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.resource import CONFIGMAP, Resource
+from dispatcher.kube.resource import CONFIGMAP
+from dispatcher.kube.scheme import resource_of
 from jobkinds.gang import Json
-from jobkinds.kind import JobKind
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=HubObject)
-
-
-def resource_of(model: type[HubObject]) -> Resource:
-    kind = model.model_fields["kind"].default
-    return Resource(names.GROUP, names.VERSION, model.plural, kind, model.namespaced)
-
-
-def job_resource(kind: JobKind) -> Resource:
-    return Resource(kind.group, kind.version, kind.plural, kind.kind)
 
 
 def readable(model: type[T], item: Json) -> T | None:

@@ -7,9 +7,10 @@ from typing import Self
 from dispatcher.api import names
 from dispatcher.api.base import Model, Time, epoch
 from dispatcher.api.dispatch import Dispatch, Phase, Reason
-from dispatcher.client.errors import DispatcherError, JobNotFound
-from dispatcher.client.hub import HubClient, job_resource, resource_of
+from dispatcher.client.hub import HubClient
+from dispatcher.errors import DispatcherError, JobNotFound
 from dispatcher.kube.errors import Forbidden
+from dispatcher.kube.scheme import job_resource, resource_of
 from dispatcher.lifecycle.dispatch_object import belongs
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Outlook

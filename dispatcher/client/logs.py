@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from dispatcher.api.base import Model
 from dispatcher.client.asking import ask
-from dispatcher.client.errors import ControllerUnavailable, DispatcherError
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.errors import ControllerUnavailable, DispatcherError
 from dispatcher.kube.errors import Unreachable
 from dispatcher.query.answers import LogPage
 from dispatcher.query.questions import LogQuestion

@@ -10,9 +10,9 @@ from pydantic_core import to_json
 
 from dispatcher.api.base import Metadata
 from dispatcher.client.asking import ask
-from dispatcher.client.errors import DispatcherError
 from dispatcher.client.hub import HubClient
 from dispatcher.client.sizing import name_of, title_of
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource

@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from pydantic_core import PydanticSerializationError, to_json
 
 from dispatcher.api.options import JobOptions, annotation
-from dispatcher.client.errors import DispatcherError
+from dispatcher.errors import DispatcherError
 from dispatcher.manifests import BadManifest, load_manifests, read_manifests
 from dispatcher.planning.model.selectors import Selector
 from jobkinds import KINDS, kind_of

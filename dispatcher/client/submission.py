@@ -8,10 +8,10 @@ from functools import cache
 from dispatcher.api import names
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.errors import DispatcherError
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.client.sizing import size_jobs, title_of
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import JOB, NAMESPACE, Resource

@@ -13,12 +13,12 @@ from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.metrics import JobCounts
-from dispatcher.controllers.resources import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
+from dispatcher.kube.scheme import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob

@@ -15,7 +15,6 @@ import uvloop
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import HubClient as ClientHub
 from dispatcher.controllers.distribution.controller import DistributionController
 from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.gc_tuning import GcTuner
@@ -33,6 +32,7 @@ from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.controllers.server import serving
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.api import Api
+from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.election import Election
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, log_loop_error, report_to
@@ -182,8 +182,7 @@ async def _main(
 
 
 def _identity(kubeconfig: str | Path | None, context: str | None) -> str:
-    hub = ClientHub(kubeconfig, context)
-    with hub.api:
+    with BlockingApi.from_environment(kubeconfig, context) as hub:
         return established_identity(hub)
 
 

@@ -10,11 +10,11 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.scheme import job_resource
 from dispatcher.kube.supervision import Run, supervise
 from dispatcher.lifecycle.resolve import HubJob
 

@@ -14,10 +14,10 @@ from dispatcher.controllers.jobs.orphans import OrphanCollector
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
-from dispatcher.controllers.resources import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.cycle import QueueReport
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, Scope
+from dispatcher.kube.scheme import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.supervision import isolated, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.telemetry import Readings

@@ -12,9 +12,10 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client import Client, Job, JobStatus
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import POD
+from dispatcher.kube.scheme import resource_of
 from dispatcher.manifests import read_manifests
 from dispatcher.sandbox.description import GPU, PAUSE_IMAGE, Member, Node, SandboxError
 from dispatcher.sandbox.fleet import Sandbox

@@ -3,10 +3,10 @@
 import json
 
 from dispatcher.api import names
-from dispatcher.client.hub import resource_of
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD, Resource
+from dispatcher.kube.scheme import resource_of
 from dispatcher.policies.admission import guards
 from dispatcher.query import objects as query
 from dispatcher.setup.manifest import manifest

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay, wait_exponential
 
-from dispatcher.client.errors import DispatcherError
+from dispatcher.errors import DispatcherError
 from dispatcher.kube import resource as resources
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists

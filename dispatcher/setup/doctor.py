@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from dispatcher.api import names
 from dispatcher.client.asking import ask
-from dispatcher.client.errors import DispatcherError
 from dispatcher.client.hub import HubClient
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
 from dispatcher.query.answers import Finding, findings_or_ok

@@ -5,11 +5,12 @@ from functools import partial
 
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.errors import DispatcherError
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.resource import ADMISSION_POLICY, CONFIGMAP, CRD
+from dispatcher.kube.scheme import resource_of
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all, create_once, wait_for

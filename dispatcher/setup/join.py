@@ -11,14 +11,15 @@ import yaml
 
 from dispatcher.api import names
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
-from dispatcher.client.errors import DispatcherError
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
+from dispatcher.kube.scheme import resource_of
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
 from dispatcher.setup.identity import established_identity
 from dispatcher.setup.manifest import grant, manifest
@@ -48,7 +49,7 @@ def join(
         raise DispatcherError(
             f"{name!r} can't name a member: use at most 63 lower-case letters, digits, '-' and '.'"
         )
-    account = _ACCOUNT_PREFIX + established_identity(hub)
+    account = _ACCOUNT_PREFIX + established_identity(hub.api)
     admin = Credentials(read_kubeconfig(kubeconfig), options.context)
     with BlockingApi(admin) as member:
         uid = _cluster_uid(member)

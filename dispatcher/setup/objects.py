@@ -5,8 +5,8 @@ from dispatcher.api.crd import crd, schemaless_crd
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.hub import resource_of
 from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, JOB, NAMESPACE
+from dispatcher.kube.scheme import resource_of
 from dispatcher.policies import crds as policies
 from dispatcher.query.objects import Query
 from dispatcher.setup.manifest import READ, grant, job_rules, manifest, rule

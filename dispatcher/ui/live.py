@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.client import ApiError, Client, DispatcherError
-from dispatcher.client.errors import ControllerUnavailable
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.errors import ControllerUnavailable
 from dispatcher.kube.errors import Forbidden
+from dispatcher.kube.scheme import resource_of
 from dispatcher.ui.views import JobTable, member_views, queue_views
 from jobkinds.gang import Json
 

@@ -11,8 +11,8 @@ from typing import Protocol
 from urllib.parse import parse_qsl
 
 from dispatcher.client import ApiError, DispatcherError
-from dispatcher.client.errors import JobNotFound
 from dispatcher.client.jobs import Job
+from dispatcher.errors import JobNotFound
 from dispatcher.ui.views import JobTable
 from jobkinds.gang import Json
 

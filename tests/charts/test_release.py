@@ -13,7 +13,6 @@ import yaml
 from dispatcher import Client
 from dispatcher.api import names
 from dispatcher.api.crd import schemaless_crd
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import (
@@ -29,6 +28,7 @@ from dispatcher.kube.resource import (
     SERVICE_ACCOUNT,
     Resource,
 )
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE
 from dispatcher.lifecycle.podsecurity import ENFORCE
 from dispatcher.sandbox import Sandbox, member
 from tests.accounts import account_kubeconfig

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from dispatcher.api import names
-from dispatcher.controllers.resources import DISPATCH, MEMBER_CLUSTER
 from dispatcher.kube.resource import NAMESPACE, POD
+from dispatcher.kube.scheme import DISPATCH, MEMBER_CLUSTER
 from tests import jobs
 from tests.commands import dispatcher, kubeconfig_with
 from tests.waiting import eventually

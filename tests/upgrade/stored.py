@@ -4,9 +4,8 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.hub import resource_of
-from dispatcher.controllers.resources import JOB_KINDS, SUPPLIES
 from dispatcher.kube.resource import DEPLOYMENT, POD
+from dispatcher.kube.scheme import JOB_KINDS, SUPPLIES, resource_of
 from dispatcher.policies.crds import RECORDS
 
 MODELS = {model.__name__: model for model in (Dispatch, FleetQueue, MemberCluster, *RECORDS)}

@@ -4,7 +4,6 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE
 from dispatcher.kube.resource import (
     CLUSTER_ROLE,
     CLUSTER_ROLE_BINDING,
@@ -15,6 +14,7 @@ from dispatcher.kube.resource import (
     SECRET,
     SERVICE_ACCOUNT,
 )
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies
 from dispatcher.setup.applying import delete_all

@@ -10,13 +10,13 @@ from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
 from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, Security
 from dispatcher.controllers.distribution.watches import strip_managed_fields
-from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE, Resource
+from dispatcher.kube.scheme import SUPPLIES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies

@@ -8,7 +8,6 @@ from functools import cached_property
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
@@ -17,6 +16,7 @@ from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
+from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan_of

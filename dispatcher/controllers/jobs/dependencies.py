@@ -9,10 +9,10 @@ from dispatcher.api.dispatch import Placement
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import Name
-from dispatcher.controllers.resources import SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Invalid
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
+from dispatcher.kube.scheme import SUPPLIES
 from dispatcher.lifecycle import dependencies
 from jobkinds.gang import Json
 

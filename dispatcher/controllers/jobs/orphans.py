@@ -14,7 +14,7 @@ from dispatcher.controllers.jobs.actions import JobContext
 from dispatcher.controllers.jobs.executor import ActionExecutor
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.controllers.resources import MEMBER_CLUSTER
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage

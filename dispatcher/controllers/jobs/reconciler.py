@@ -10,7 +10,6 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import Configuration, HubCache
 from dispatcher.controllers.jobs.actions import JobContext
 from dispatcher.controllers.jobs.executor import ActionExecutor
@@ -20,10 +19,10 @@ from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.jobs.status import StatusMirror
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
-from dispatcher.controllers.resources import DISPATCH
 from dispatcher.cycle import AnyTicket, FailedTicket
 from dispatcher.kube.errors import Forbidden, Invalid, NotFound
 from dispatcher.kube.informer import Key, namespace_of
+from dispatcher.kube.scheme import DISPATCH, job_resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dispatch_object

@@ -8,7 +8,6 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.bursts import BurstDetector
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
@@ -16,6 +15,7 @@ from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.health import Failure
 from dispatcher.kube.informer import Key, namespace_of
+from dispatcher.kube.scheme import job_resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dispatch_object

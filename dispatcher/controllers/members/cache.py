@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from dispatcher.api import names
 from dispatcher.controllers.members.config_cache import ConfigCache, Name
 from dispatcher.controllers.members.node_cache import NodeCache
-from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
+from dispatcher.kube.scheme import JOB_KINDS
 from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals

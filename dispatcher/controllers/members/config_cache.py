@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from dispatcher.api import names
-from dispatcher.controllers.resources import CONFIGURATION, SUPPLIES
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
+from dispatcher.kube.scheme import CONFIGURATION, SUPPLIES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies

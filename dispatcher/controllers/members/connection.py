@@ -15,12 +15,12 @@ from dispatcher.controllers.members.cache import JobObjects, MemberCache
 from dispatcher.controllers.members.config_cache import Name
 from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.controllers.members.probe import probe
-from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
+from dispatcher.kube.scheme import JOB_KINDS
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import Liveness, MemberHealth
 from dispatcher.lifecycle.observe.signals import Signals

@@ -10,7 +10,6 @@ from functools import partial
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from dispatcher.client.hub import resource_of
 from dispatcher.controllers.queries import dryrun, listings
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.doctor import MemberDoctor
@@ -19,6 +18,7 @@ from dispatcher.kube import calls
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.limiter import current_tenant
+from dispatcher.kube.scheme import resource_of
 from dispatcher.kube.supervision import Tasks
 from dispatcher.query import questions
 from dispatcher.query.objects import (

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from dispatcher.api import names
-from dispatcher.controllers.resources import MEMBER_CLUSTER
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from tests import jobs
 from tests.commands import commands_of, saved
 

@@ -7,8 +7,8 @@ import pytest
 
 from dispatcher import Client, DispatcherError, JobNotFound, Phase, WaitTimeout
 from dispatcher.api import names
-from dispatcher.client.hub import job_resource
 from dispatcher.kube.resource import CONFIGMAP, JOB, NAMESPACE
+from dispatcher.kube.scheme import job_resource
 from jobkinds import kind_of
 from tests import jobs
 

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import HubClient, job_resource, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
 from dispatcher.kube.resource import EVENT, NAMESPACE, RESOURCE_QUOTA
+from dispatcher.kube.scheme import job_resource, resource_of
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey
 from jobkinds import kind_of

@@ -4,8 +4,8 @@ import json
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
-from dispatcher.controllers.resources import DISPATCH, MEMBER_CLUSTER
 from dispatcher.kube.resource import SERVICE_ACCOUNT
+from dispatcher.kube.scheme import DISPATCH, MEMBER_CLUSTER
 from dispatcher.manifests import for_submission
 from jobkinds import kind_of
 from tests import jobs

@@ -19,13 +19,12 @@ from benchmarks.scale_rig import PYTORCH, Rig
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
-from dispatcher.client.hub import job_resource, resource_of
 from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import KUBE_QUEUE, QUOTA_TREE
-from dispatcher.controllers.resources import JOB_KINDS
 from dispatcher.kube.informer import Informer
+from dispatcher.kube.scheme import JOB_KINDS, job_resource, resource_of
 from dispatcher.policies.model.objects import Ref
 from dispatcher.query.objects import Query, Refused
 from jobkinds import kind_of

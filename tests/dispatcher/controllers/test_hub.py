@@ -7,8 +7,8 @@ import pytest
 
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.hub import HubCache
+from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle.dispatch_object import new_dispatch
 from jobkinds import kind_of
 from tests.jobs import batch

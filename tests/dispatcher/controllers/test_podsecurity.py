@@ -7,8 +7,6 @@ import pytest
 
 from dispatcher import Client
 from dispatcher.api import names
-from dispatcher.client.hub import job_resource
-from dispatcher.controllers.resources import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import (
@@ -20,6 +18,7 @@ from dispatcher.kube.resource import (
     SERVICE_ACCOUNT,
     Resource,
 )
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_resource
 from dispatcher.lifecycle.podsecurity import ENFORCE
 from jobkinds import kind_of
 from tests.accounts import account_kubeconfig

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import resource_of
-from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.resource import JOB, NAMESPACE
+from dispatcher.kube.scheme import DISPATCH, resource_of
 from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey

@@ -2,10 +2,10 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
-from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
+from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.setup.install import install
 from tests import jobs
 from tests.waiting import eventually

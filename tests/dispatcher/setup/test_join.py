@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from dispatcher.api import names
-from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CLUSTER_ROLE, ROLE, SECRET, SELF_ACCESS_REVIEW, SERVICE_ACCOUNT
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.manifest import rule
 from tests import jobs
 from tests.commands import commands_of, dispatcher

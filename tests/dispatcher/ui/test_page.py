@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from dispatcher.api.dispatch import Entry, Reason
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.errors import JobNotFound
 from dispatcher.client.jobs import Explanation, JobStatus
+from dispatcher.errors import JobNotFound
 from dispatcher.query.answers import NodeGpus
 from dispatcher.ui.server import Server
 from dispatcher.ui.views import JobTable, member_views, queue_views

@@ -3,10 +3,9 @@
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.hub import job_resource
 from dispatcher.controllers.queues.queueunits import QUEUE_UNIT
-from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.kube.resource import POD, PRIORITY_CLASS, RESOURCE_QUOTA
+from dispatcher.kube.scheme import FLEET_QUEUE, job_resource
 from dispatcher.planning.model.podrules import PodRules
 from dispatcher.sandbox import Node
 from jobkinds import kind_of

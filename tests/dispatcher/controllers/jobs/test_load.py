@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from benchmarks.stage import writes
-from dispatcher.controllers.resources import DISPATCH
 from dispatcher.kube.resource import JOB, LEASE
+from dispatcher.kube.scheme import DISPATCH
 from tests.jobs import GPU, batch
 from tests.waiting import eventually
 

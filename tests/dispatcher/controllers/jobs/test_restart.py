@@ -3,8 +3,8 @@
 import signal
 
 from dispatcher.api import names
-from dispatcher.controllers.resources import DISPATCH, MEMBER_CLUSTER
 from dispatcher.kube.resource import POD
+from dispatcher.kube.scheme import DISPATCH, MEMBER_CLUSTER
 from tests.dispatching import ControllerProcess
 from tests.jobs import GPU, batch, pytorch
 from tests.waiting import eventually

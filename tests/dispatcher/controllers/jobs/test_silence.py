@@ -7,8 +7,8 @@ import yaml
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
-from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.resource import SECRET
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from tests.jobs import batch, pytorch
 from tests.waiting import eventually
 

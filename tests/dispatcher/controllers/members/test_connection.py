@@ -8,8 +8,8 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
-from dispatcher.controllers.resources import MEMBER_CLUSTER
 from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, JOB, SECRET
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.join import JoinOptions, join
 from tests import jobs
 from tests.commands import commands_of, findings

@@ -10,9 +10,10 @@ from dispatcher import Client, DispatcherError
 from dispatcher.api import names
 from dispatcher.client.asking import ask
 from dispatcher.client.fleet import Fleet
-from dispatcher.client.hub import HubClient, resource_of
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import ADMISSION_BINDING, SECRET
+from dispatcher.kube.scheme import resource_of
 from dispatcher.query.answers import Outlook
 from dispatcher.query.objects import POLICY, Query
 from dispatcher.setup.admission import admission_policies, unenforced_policies

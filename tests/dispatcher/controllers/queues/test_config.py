@@ -3,8 +3,8 @@
 from dispatcher.api import names
 from dispatcher.controllers.queues.config import KUBE_QUEUE
 from dispatcher.controllers.queues.queueunits import QUEUE_UNIT
-from dispatcher.controllers.resources import FLEET_QUEUE
 from dispatcher.kube.resource import POD, PRIORITY_CLASS, RESOURCE_QUOTA
+from dispatcher.kube.scheme import FLEET_QUEUE
 from queues.quota.kubequeue import SUSPEND
 from tests.jobs import GPU, batch, pytorch, spark
 from tests.waiting import eventually

@@ -1,0 +1,27 @@
+"""Maps our own models, the job kinds and the jobs' dependencies to the API resources that serve them."""
+
+from dispatcher.api import names
+from dispatcher.api.base import HubObject
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.api.member import MemberCluster
+from dispatcher.api.queue import FleetQueue
+from dispatcher.kube.resource import CONFIGMAP, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT, Resource
+from jobkinds import KINDS
+from jobkinds.kind import JobKind
+
+
+def resource_of(model: type[HubObject]) -> Resource:
+    kind = model.model_fields["kind"].default
+    return Resource(names.GROUP, names.VERSION, model.plural, kind, model.namespaced)
+
+
+def job_resource(kind: JobKind) -> Resource:
+    return Resource(kind.group, kind.version, kind.plural, kind.kind)
+
+
+DISPATCH = resource_of(Dispatch)
+MEMBER_CLUSTER = resource_of(MemberCluster)
+FLEET_QUEUE = resource_of(FleetQueue)
+JOB_KINDS = {job_resource(kind): kind for kind in KINDS}
+CONFIGURATION = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT)}
+SUPPLIES = CONFIGURATION | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}
