@@ -74,7 +74,7 @@ class Rig:
         # Giving up the reservations that never bind is not what we measure.
         self.controller = ControllerManager(api, streams.HUB, Settings(reserve_seconds=10**6), None)
         self.hub, self.fleet = self.controller.hub, self.controller.fleet
-        self.jobs = self.hub.kinds.caches[PYTORCH] = self.hub._job_cache(PYTORCH)
+        self.jobs = self.hub.kinds.informers[PYTORCH] = self.hub._job_informer(PYTORCH)
         _connect(api, self.jobs, self.hub.dispatches, self.hub.members, self.hub.queues)
         self.tasks: list[asyncio.Task[None]] = []
         self.placed: list[str] = []
@@ -107,17 +107,17 @@ class Rig:
     def join(self, data: MemberData) -> None:
         """With its nodes, and nothing on them."""
         record: MemberCluster = self.hub.members.items["", data.name]
-        member = self.fleet.members[data.name] = MemberConnection(record, self.fleet._wiring)
+        member = self.fleet.members[data.name] = MemberConnection(record, self.fleet._deps)
         self.fleet.clusters[data.name] = member.cluster
         member.cluster.labels = {names.CLUSTER: data.name}
         view = member.attach(api := Unplugged())
-        copies = view.kinds.caches[PYTORCH] = view._job_cache(PYTORCH)
+        copies = view.kinds.informers[PYTORCH] = view._job_informer(PYTORCH)
         _connect(api, copies, view.pods, *view.rules.values())
-        self.fill("nodes", view.nodes.caches[0], map(streams.node, data.nodes))
+        self.fill("nodes", view.nodes.informers[0], map(streams.node, data.nodes))
         self.fill("nodes", view.rules[NAMESPACE], ({"metadata": meta(team)} for team in data.teams))
         self.fill("nodes", copies, ())
         view._on_kinds()
-        member.liveness.answered(time.time(), caught_up=True)
+        member.probe_state.answered(time.time(), caught_up=True)
 
     async def lead(self) -> None:
         """The parts that take jobs through their lives. The timed sweeps are left out."""

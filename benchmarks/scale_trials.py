@@ -35,7 +35,7 @@ def resident() -> int:
 
 
 def view_of(rig: Rig, member: str) -> MemberCache:
-    view = rig.fleet.members[member].view
+    view = rig.fleet.members[member].cache
     assert view
     return view
 
@@ -68,7 +68,7 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
     pod_bytes = (resident() - before) / sum(len(view_of(rig, data.name).pods.items) for data in members)
     for data in members:
         view = view_of(rig, data.name)
-        rig.fill("pods", view.kinds.caches[PYTORCH], data.copies())
+        rig.fill("pods", view.kinds.informers[PYTORCH], data.copies())
         for line in [event("ADDED", pod) for pod in data.own_pods()]:
             with rig.timed("pods"):
                 view.pods.feed(line)
@@ -193,7 +193,7 @@ async def spot_wave(rig: Rig, members: list[MemberData]) -> Figures:
         for line in arrivals:
             rig.jobs.feed(line)
         for view, line in warnings:
-            view.nodes.caches[0].feed(line)
+            view.nodes.informers[0].feed(line)
         await rig.settle()
         seconds, victims = time.process_time() - start, {job["metadata"]["uid"] for job, _ in hit}
         statuses = [rig.hub.unfinished[key_of(job)].status for job, _ in hit]

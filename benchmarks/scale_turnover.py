@@ -45,7 +45,7 @@ class _Visit:
             assert placement
             view, pods = view_of(rig, placement.cluster), list(streams.gang_pods(job, placement))
             copy = streams.copy_of(job, placement)
-            copy["metadata"]["uid"] = view.traces[job["metadata"]["uid"]].copy.uid
+            copy["metadata"]["uid"] = view.jobs[job["metadata"]["uid"]].copy.uid
             self._on_members.append((view, copy, pods))
         await self._report("MODIFIED", "Running", Phase.RUNNING)
 
@@ -73,7 +73,7 @@ class _Visit:
         for view, copy, pods in self._on_members:
             for pod in pods:
                 view.pods.feed(event(change, pod | {"status": pod["status"] | {"phase": state}}))
-            view.kinds.caches[PYTORCH].feed(event(change, copy | {"status": streams.job_status(state)}))
+            view.kinds.informers[PYTORCH].feed(event(change, copy | {"status": streams.job_status(state)}))
         await self._rig.settle()
         assert all(self._rig.hub.dispatches.items[key_of(job)].status.phase is expected for job in self._jobs)
 

@@ -20,7 +20,7 @@ FAULTS = {
         "_watch",
         lambda cache: (cache._health.cluster, cache.resource) == ("east", POD),
     ),
-    "east-handler": (MemberCache, "_witness", lambda view: view.cluster.name == "east"),
+    "east-handler": (MemberCache, "_record_pod", lambda view: view.cluster.name == "east"),
     "hub-probe": (MemberManager, "_probe_hub", lambda fleet: bool(fleet.members)),
 }
 

@@ -1,10 +1,10 @@
 """The hub, as its watches show it."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -12,6 +12,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
+from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.metrics import JobCounts
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
@@ -25,39 +26,15 @@ from dispatcher.lifecycle.resolve import HubJob
 from jobkinds import kind_of
 from jobkinds.gang import Json
 
-T = TypeVar("T")
-
-
-class EventSource(Generic[T]):
-    """Tells its listeners of each change, with the newest state that the object had."""
-
-    def __init__(self) -> None:
-        self._listeners: list[Callable[[T], None]] = []
-
-    def listen(self, listener: Callable[[T], None]) -> None:
-        self._listeners.append(listener)
-
-    def __call__(self, old: T | None, new: T | None) -> None:
-        if (either := old if new is None else new) is not None:
-            failures = []
-            for listener in self._listeners:
-                try:
-                    listener(either)
-                except Exception as error:
-                    failures.append(error)
-            # The others have heard, and whoever told of the change tells of it again.
-            if failures:
-                raise failures[0]
-
 
 @dataclass(frozen=True, slots=True)
-class Namespace:
+class HubNamespace:
     name: str
     labels: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class PriorityClass:
+class HubPriorityClass:
     name: str
     value: int
     default: bool
@@ -65,7 +42,7 @@ class PriorityClass:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Configuration:
+class ConfigObject:
     """A ConfigMap, Secret or ServiceAccount, without its content."""
 
     kind: str
@@ -80,37 +57,41 @@ class Configuration:
 class HubCache:
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
-        self.health = Health("the hub")
+        self.task_health = Health("the hub")
         self.jobs = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
         """Of each Dispatch, by the UID that marks its objects on members."""
         self.finished_at: dict[str, float] = {}
         """By the same UID, for each finished Dispatch that isn't being deleted."""
-        self.tally = JobCounts()
+        self.job_counts = JobCounts()
         self._by_namespace: dict[str, set[Key]] = {}
         self._by_member: dict[str, set[Key]] = {}
-        self.job_edited, self.job_reported = EventSource[HubJob](), EventSource[HubJob]()
+        self.job_edited, self.job_status_changed = EventSource[HubJob](), EventSource[HubJob]()
         self.dispatch_changed, self.member_changed = EventSource[Dispatch](), EventSource[MemberCluster]()
-        self.queue_changed, self.namespace_changed = EventSource[FleetQueue](), EventSource[Namespace]()
-        self.priority_changed, self.configuration_changed = (
-            EventSource[PriorityClass](),
-            EventSource[Configuration](),
+        self.queue_changed, self.namespace_changed = EventSource[FleetQueue](), EventSource[HubNamespace]()
+        self.priority_changed, self.config_changed = (
+            EventSource[HubPriorityClass](),
+            EventSource[ConfigObject](),
         )
 
-        shelf = CompressedStore[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
-        self.dispatches = Informer(api, DISPATCH, _dispatch, self._on_dispatch, items=shelf)
-        self.unfinished = shelf.live
+        store = CompressedStore[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
+        self.dispatches = Informer(api, DISPATCH, _dispatch, self._on_dispatch, items=store)
+        self.unfinished = store.live
         """The Dispatches to scan. `dispatches.items` has the finished ones too, but packed."""
-        self.members = Informer(api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed)
-        self.queues = Informer(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed)
-        self.namespaces = Informer(api, NAMESPACE, _namespace, self.namespace_changed, metadata_only=True)
-        self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed)
+        self.members = Informer(
+            api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed.on_change
+        )
+        self.queues = Informer(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed.on_change)
+        self.namespaces = Informer(
+            api, NAMESPACE, _namespace, self.namespace_changed.on_change, metadata_only=True
+        )
+        self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed.on_change)
         self.configuration = {
-            kind: Informer(api, resource, _configuration, self.configuration_changed)
+            kind: Informer(api, resource, _configuration, self.config_changed.on_change)
             for kind, resource in CONFIGURATION.items()
         }
-        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_cache)
+        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_informer)
 
     async def run(self) -> None:
         await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
@@ -132,18 +113,18 @@ class HubCache:
         found = self.priorities.items.get(("", class_name))
         return found.value if found else 0
 
-    def configured(self, kind: str, namespace: str, name: str) -> Configuration | None:
+    def config_object(self, kind: str, namespace: str, name: str) -> ConfigObject | None:
         return self.configuration[kind].items.get((namespace, name)) if kind in self.configuration else None
 
     def credentials(self, member: MemberCluster) -> str | None:
-        secret = self.configured("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
+        secret = self.config_object("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
         return secret.kubeconfig if secret else None
 
     def jobs_in(self, namespace: str | None) -> Collection[Key]:
         """Those that haven't ended."""
         return self.jobs.live.keys() if namespace is None else self._by_namespace.get(namespace, ())
 
-    def visitors_of(self, member: str) -> Collection[Key]:
+    def dispatches_on(self, member: str) -> Collection[Key]:
         """The Dispatches that have business there."""
         return self._by_member.get(member, ())
 
@@ -152,9 +133,9 @@ class HubCache:
         fixed = self.dispatches, self.members, self.queues, self.namespaces, self.priorities
         return [*fixed, *self.configuration.values()]
 
-    def _job_cache(self, resource: Resource) -> Informer[HubJob]:
-        shelf = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
-        return Informer(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=shelf)
+    def _job_informer(self, resource: Resource) -> Informer[HubJob]:
+        store = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
+        return Informer(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=store)
 
     def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
         job = new or old
@@ -168,9 +149,9 @@ class HubCache:
         if old and new and new.asks_the_same_as(old):
             # The sizing keeps the manifest that it was made from, so the two share their bulk.
             new.sizing, new.manifest["spec"] = old.sizing, old.manifest.get("spec")
-            self.job_reported(old, new)
+            self.job_status_changed.on_change(old, new)
         else:
-            self.job_edited(old, new)
+            self.job_edited.on_change(old, new)
 
     def _on_dispatch(self, old: Dispatch | None, new: Dispatch | None) -> None:
         dispatch = new or old
@@ -184,9 +165,9 @@ class HubCache:
             self.finished_at[owner] = status.finished_at
         else:
             self.finished_at.pop(owner, None)
-        _refile(self._by_member, key, old.status.visited if old else (), _business(new) if new else ())
-        self.tally.update(old, new)
-        self.dispatch_changed(old, new)
+        _refile(self._by_member, key, old.status.visited if old else (), _members_in_use(new) if new else ())
+        self.job_counts.update(old, new)
+        self.dispatch_changed.on_change(old, new)
 
 
 def _refile(index: dict[str, set[Key]], key: Key, before: Iterable[str], after: Collection[str]) -> None:
@@ -199,7 +180,7 @@ def _refile(index: dict[str, set[Key]], key: Key, before: Iterable[str], after: 
         index.setdefault(name, set()).add(key)
 
 
-def _business(dispatch: Dispatch) -> Collection[str]:
+def _members_in_use(dispatch: Dispatch) -> Collection[str]:
     """Where a job has finished, its copy just stays until the job is deleted."""
     status = dispatch.status
     if status.phase.finished and status.placement and not dispatch.metadata.deletion_timestamp:
@@ -234,20 +215,20 @@ def _unpack_job(data: bytes) -> HubJob:
     return HubJob(kind, manifest)
 
 
-def _namespace(manifest: Json) -> Namespace:
-    return Namespace(manifest["metadata"]["name"], manifest["metadata"].get("labels", {}))
+def _namespace(manifest: Json) -> HubNamespace:
+    return HubNamespace(manifest["metadata"]["name"], manifest["metadata"].get("labels", {}))
 
 
-def _priority_class(manifest: Json) -> PriorityClass:
+def _priority_class(manifest: Json) -> HubPriorityClass:
     default, preempts = manifest.get("globalDefault", False), manifest.get("preemptionPolicy") != "Never"
-    return PriorityClass(manifest["metadata"]["name"], manifest["value"], default, preempts)
+    return HubPriorityClass(manifest["metadata"]["name"], manifest["value"], default, preempts)
 
 
-def _configuration(manifest: Json) -> Configuration | None:
+def _configuration(manifest: Json) -> ConfigObject | None:
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not dependencies.travels(manifest):
         return None
-    return Configuration(
+    return ConfigObject(
         manifest["kind"],
         namespace,
         name,

@@ -51,7 +51,7 @@ class ControllerManager:
         self.ready = self.leading = False
         self.hub = HubCache(api, identity)
         self._prepare("hub", api)
-        self._count_failures("hub", self.hub.health)
+        self._count_failures("hub", self.hub.task_health)
         self.fleet = MemberManager(self.hub, settings, self._prepare, self._count_failures)
         self.quotas = QueueConfig(self.hub)
         self.intake = JobResolver(self.hub, self.fleet, self.quotas)
@@ -66,7 +66,7 @@ class ControllerManager:
 
     async def run(self) -> None:
         """Returns only if the lease is lost."""
-        report_to(self.hub.health)
+        report_to(self.hub.task_health)
         watches = {
             "the hub's watches": self.hub.run,
             "the members' connections": self.fleet.run,

@@ -47,12 +47,12 @@ class PeriodicResync:
     async def _revisit_members(self) -> None:
         """Gives all that we own on a member another step, which removes what is no longer wanted."""
         for member in list(self._fleet.members.values()):
-            if view := member.view:
+            if view := member.cache:
                 view.nodes.expire_notices(time.time())
-            for owner in self._fleet.owners_on(member.name):
-                self._fleet.job_revisited(None, owner)
+            for owner in self._fleet.jobs_on(member.name):
+                self._fleet.job_revisited.emit(owner)
             # A pod that frees too little wakes no job, though it may change a claim or a choice of victims.
-            self._fleet.room_changed(None, member.name)
+            self._fleet.room_changed.emit(member.name)
             await asyncio.sleep(0)
 
     async def _retire(self, retention: float) -> None:

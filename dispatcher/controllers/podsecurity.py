@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
@@ -123,9 +124,9 @@ class PodSecurityChecker:
 
     def _obstacle(self, namespace: str, level: str, access: _Access, cluster: Cluster) -> Obstacle | None:
         member = self._fleet.members.get(cluster.name)
-        if not (member and member.view):
+        if not (member and member.cache):
             return None
-        inventory = member.view.inventory
+        inventory = member.cache.config
         tokens = filter(None, (inventory.token_of(namespace, secret) for secret in access.secrets))
         if not (accounts := access.accounts.union(tokens)):
             return None
@@ -164,7 +165,7 @@ class PodSecurityChecker:
 
     def _retry(self, question: _Question, namespace: str) -> None:
         del self._failures[question]
-        self.changed(None, namespace)
+        self.changed.emit(namespace)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Statuses:
         )
 
     def _on_queue(self, queue: FleetQueue) -> None:
-        self._hub.health.recover((self, queue.name))
+        self._hub.task_health.recover((self, queue.name))
         self._queues.add_after(None, 0.1)
 
     def refresh(self) -> None:
@@ -66,7 +66,7 @@ class Statuses:
     def readings(self, now: float) -> Readings:
         members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
         jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
-        oldest, tally = dict.fromkeys(reports, 0.0), self._hub.tally
+        oldest, tally = dict.fromkeys(reports, 0.0), self._hub.job_counts
         for (named, phase), since in tally.jobs.items():
             # Anybody can name a queue that doesn't exist, and labels must stay bounded.
             queue = named if named in reports else "unknown"
@@ -82,13 +82,13 @@ class Statuses:
                 row for name, each in reports.items() for row in _by_resource(each.usage, queue=name)
             ],
             "member_ready": [
-                (m.connected, {"cluster": m.name, "reason": m.liveness.contact.value}) for m in members
+                (m.connected, {"cluster": m.name, "reason": m.probe_state.contact.value}) for m in members
             ],
             "member_silent_seconds": [
                 (now - (_silent_since(m) or now), {"cluster": m.name}) for m in members
             ],
             "member_maintenance": [
-                (m.cluster.unschedulable or m.standing.hold_until > now, {"cluster": m.name}) for m in members
+                (m.cluster.unschedulable or m.health.hold_until > now, {"cluster": m.name}) for m in members
             ],
             "member_capacity": [
                 row for m in members for row in _by_resource(m.cluster.capacity, cluster=m.name)
@@ -103,8 +103,8 @@ class Statuses:
             "member_orphans": [(len(m.record.status.orphans), {"cluster": m.name}) for m in members],
             "hub_suspect": [(any(m.hub_suspect for m in members), {})],
             "failing": [
-                *_failing("hub", self._hub.health, len(self._hub.kinds.errors)),
-                *(row for m in members for row in _failing(m.name, m.health, len(m.unwatched))),
+                *_failing("hub", self._hub.task_health, len(self._hub.kinds.errors)),
+                *(row for m in members for row in _failing(m.name, m.task_health, len(m.unwatched))),
             ],
             "leader": [(1, {})],
         }
@@ -120,12 +120,12 @@ class Statuses:
             )
 
     def _member_status(self, member: MemberConnection, now: float) -> MemberClusterStatus:
-        old, liveness, cluster = member.record.status, member.liveness, member.cluster
+        old, probe_state, cluster = member.record.status, member.probe_state, member.cluster
         ready = Condition(
             type="Ready",
             status="True" if member.connected else "False",
-            reason=liveness.contact.value,
-            message=liveness.message,
+            reason=probe_state.contact.value,
+            message=probe_state.message,
             last_transition_time=now,
         )
         recent = (
@@ -135,12 +135,14 @@ class Statuses:
         )
         status = old.replace(
             conditions=with_condition(self._with_degraded(member, now), ready),
-            last_contact=old.last_contact if recent else liveness.last_contact,
+            last_contact=old.last_contact if recent else probe_state.last_contact,
             silent_since=_silent_since(member),
         )
         if not member.connected:
             return status
-        unwanted = tuple(owner for owner in old.unwanted if member.shows(owner) or owner in self._hub.keys)
+        unwanted = tuple(
+            owner for owner in old.unwanted if member.has_objects_of(owner) or owner in self._hub.keys
+        )
         return status.replace(
             version=member.version,
             kinds=tuple(sorted(cluster.kinds)),
@@ -155,10 +157,10 @@ class Statuses:
 
     def _with_degraded(self, member: MemberConnection, now: float) -> tuple[Condition, ...]:
         """Whoever may read members may not see every namespace, so skipped objects aren't named."""
-        conditions, hub = member.record.status.conditions, self._hub.health
-        skipped = len(member.health.failing(Scope.OBJECT))
+        conditions, hub = member.record.status.conditions, self._hub.task_health
+        skipped = len(member.task_health.failing(Scope.OBJECT))
         troubles = {
-            "TaskFailing": [*_crashes(member.health, ""), *_crashes(hub, "on the hub, ")],
+            "TaskFailing": [*_crashes(member.task_health, ""), *_crashes(hub, "on the hub, ")],
             "KindUnwatched": [f"can't watch {each}" for each in sorted({r.plural for r in member.unwatched})],
             "ObjectSkipped": [f"{skipped} of its objects skipped"] if skipped else [],
         }
@@ -216,9 +218,9 @@ def queue_status(queue: FleetQueue, report: QueueReport, now: float) -> FleetQue
 
 def _is_just_connecting(member: MemberConnection) -> bool:
     """For that moment, what was last written is the best that anybody knows."""
-    liveness = member.liveness
-    recent = time.time() - liveness.since < _CONNECTING_SECONDS
-    return liveness.contact is Contact.CONNECTING and recent and not member.health.failing(Scope.TASK)
+    probe_state = member.probe_state
+    recent = time.time() - probe_state.since < _CONNECTING_SECONDS
+    return probe_state.contact is Contact.CONNECTING and recent and not member.task_health.failing(Scope.TASK)
 
 
 def _crashes(health: Health, where: str) -> list[str]:
@@ -236,7 +238,7 @@ def _failing(cluster: str, health: Health, unwatched: int) -> list[tuple[float, 
 
 
 def _silent_since(member: MemberConnection) -> float | None:
-    return member.liveness.since if member.liveness.contact is Contact.SILENT else None
+    return member.probe_state.since if member.probe_state.contact is Contact.SILENT else None
 
 
 def _by_resource(amounts: Mapping[str, int], **labels: str) -> list[tuple[float, dict[str, str]]]:

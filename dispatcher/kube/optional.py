@@ -30,8 +30,8 @@ class OptionalInformers:
         cache_for: Callable[[Resource], Informer[Any]],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        self.caches: dict[Resource, Informer[Any]] = {}
-        self._api, self._cache_for, self._on_change = api, cache_for, on_change
+        self.informers: dict[Resource, Informer[Any]] = {}
+        self._api, self._informer_for, self._on_change = api, cache_for, on_change
         self._versions: dict[str, list[Resource]] = {}
         for resource in resources:
             self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
@@ -42,8 +42,8 @@ class OptionalInformers:
         self._tasks = Tasks()
 
     @property
-    def all_caches(self) -> list[Informer[Any]]:
-        return [self.definitions, *self.caches.values()]
+    def all_informers(self) -> list[Informer[Any]]:
+        return [self.definitions, *self.informers.values()]
 
     @property
     def settled(self) -> bool:
@@ -52,26 +52,26 @@ class OptionalInformers:
     @property
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that may be served can't be watched."""
-        errors = {resource: cache.error for resource, cache in self.caches.items() if cache.error}
+        errors = {resource: cache.error for resource, cache in self.informers.items() if cache.error}
         if self.definitions.error:
             errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
         return errors
 
     def apply_write(self, resource: Resource, written: Json) -> None:
         """The kind's cache may have been stopped while the write was under way."""
-        if cache := self.caches.get(resource):
+        if cache := self.informers.get(resource):
             cache.apply_write(written)
 
     async def synced(self) -> None:
         await self._settled.wait()
-        for cache in self.all_caches:
+        for cache in self.all_informers:
             await cache.synced.wait()
 
     async def tried(self) -> None:
         """As `synced`, but it doesn't wait for a kind that the cluster refuses or fails to list."""
         await self._settled.wait()
         while not all(
-            cache.synced.is_set() or (cache.error and cache.error.status) for cache in self.all_caches
+            cache.synced.is_set() or (cache.error and cache.error.status) for cache in self.all_informers
         ):
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -92,12 +92,12 @@ class OptionalInformers:
     async def _follow(self, name: str) -> None:
         wanted = await self._served_version(name)
         for resource in self._versions[name]:
-            if resource is wanted and resource not in self.caches:
-                cache = self.caches[resource] = self._cache_for(resource)
+            if resource is wanted and resource not in self.informers:
+                cache = self.informers[resource] = self._informer_for(resource)
                 self._tasks.start(resource, f"the watch of {resource.plural}", partial(self._watch, cache))
-            elif resource is not wanted and resource in self.caches:
+            elif resource is not wanted and resource in self.informers:
                 self._tasks.stop(resource)
-                cache = self.caches.pop(resource)
+                cache = self.informers.pop(resource)
                 cache.clear()
                 cache.synced.set()  # Nobody should wait for it any longer.
                 self._on_change()

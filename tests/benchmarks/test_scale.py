@@ -21,10 +21,10 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
             hub.dispatches.items,
             hub.keys,
             hub.finished_at,
-            view.traces,
+            view.jobs,
             view.cluster.census.pods,
         )
-        kept += (rig.fleet._showing,)
+        kept += (rig.fleet._members_by_job,)
         sizes = [len(each) for each in kept]
         await scale_turnover.come_and_go(rig, 10)
         assert [len(each) for each in kept] == sizes
@@ -33,6 +33,6 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
         assert (await scale_trials.spot_wave(rig, members))["overtaken"] == 0
 
         view.clear()
-        assert not (view.traces or view.cluster.nodes or view.pods.items or rig.fleet._showing)
+        assert not (view.jobs or view.cluster.nodes or view.pods.items or rig.fleet._members_by_job)
 
     uvloop.run(run())

@@ -60,7 +60,7 @@ class AppliersByMember:
             wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
             self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
             self._tasks.start(
-                name, f"distribution to {name}", partial(self.appliers[name].run, member.health)
+                name, f"distribution to {name}", partial(self.appliers[name].run, member.task_health)
             )
             self._started = time.monotonic()
 
@@ -94,7 +94,7 @@ class AppliersByMember:
         return MemberState(
             member.cluster,
             lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
-            silent_since=member.standing.lost_since,
+            silent_since=member.health.lost_since,
             draining=member.record.spec.drain,
             report=report,
             unbound=applier.outpost.unbound.of(live) if applier and live else {},
@@ -102,5 +102,5 @@ class AppliersByMember:
 
 
 def _has_jobs_in(member: MemberConnection, namespace: str) -> bool:
-    copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+    copies = (traces.copy for traces in member.cache.jobs.values()) if member.cache else ()
     return any(copy and copy.namespace == namespace for copy in copies)

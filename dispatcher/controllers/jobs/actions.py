@@ -75,9 +75,9 @@ class MemberActions:
             case do.ReleaseDependencies():
                 await self._supplier.drop()
             case do.ReadLastLines(pod):
-                self._view.traces_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
+                self._view.objects_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
         if deletion := deletion_in(action):
-            self._view.traces_of(self.owner).deleted.add(deletion)
+            self._view.objects_of(self.owner).deleted.add(deletion)
 
     async def _unless_refused(self, placement: Placement, creation: Awaitable[None]) -> None:
         """A member that says no is something for the core to decide about, and not to try again."""
@@ -87,7 +87,7 @@ class MemberActions:
             # Admission reads a cache, which can lack the class that we made a moment ago.
             if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
                 raise
-            self._view.traces_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
+            self._view.objects_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
 
     @property
     def _source(self) -> HubJob:
@@ -109,7 +109,7 @@ class MemberActions:
         if (key := (placement.serial, role.role)) not in self._role_plans:
             self._role_plans[key] = role_plan_of(role)
         template = templates[role.role]
-        waits = self._member.standing.autoscale_seconds if placement.autoscaled else 0
+        waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
         pod = placeholder(
             self._role_plans[key],
             template,

@@ -50,19 +50,19 @@ class DependencySyncer:
         await asyncio.gather(*(self._supply_one(name, attempt) for name in wanted))
 
     async def drop(self) -> None:
-        for kind, namespace, name in sorted(self._view.inventory.used_by.get(self._owner, ())):
+        for kind, namespace, name in sorted(self._view.config.used_by.get(self._owner, ())):
             existing = await self._api.find(SUPPLIES[kind], name, namespace)
             if existing is None or not dependencies.is_ours(existing, self._hub.identity):
                 continue
             if kept := dependencies.without_user(existing, self._owner):
-                self._view.inventory.apply_write(await self._api.replace(SUPPLIES[kind], kept))
+                self._view.config.apply_write(await self._api.replace(SUPPLIES[kind], kept))
             else:
                 await self._delete(existing)
-        self._view.inventory.used_by.pop(self._owner, None)
+        self._view.config.used_by.pop(self._owner, None)
 
     async def _supply_one(self, name: Name, attempt: int) -> None:
         kind, namespace, object_name = name
-        if self._view.inventory.is_members_own(name):
+        if self._view.config.is_members_own(name):
             return
         source = await self._hub.api.find(SUPPLIES[kind], object_name, namespace)
         if (
@@ -92,7 +92,7 @@ class DependencySyncer:
             existing = await self._api.create(resource, wanted)
         elif wanted["metadata"] != existing["metadata"]:
             existing = await self._replace(resource, existing, wanted)
-        self._view.inventory.apply_write(existing)
+        self._view.config.apply_write(existing)
         return True
 
     async def _replace(self, resource: Resource, existing: Json, wanted: Json) -> Json:

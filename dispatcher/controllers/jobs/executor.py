@@ -56,7 +56,7 @@ class ActionExecutor:
         placements = [placement for placement in live if placement]
         for name, site in sites.items():
             member = self._fleet.members.get(name)
-            if member is None or (view := member.view) is None:
+            if member is None or (view := member.cache) is None:
                 continue
             here = [placement for placement in placements if placement.cluster == name]
             actions = actions_for(owner, status, name, site, deadlines) or self._resupply(
@@ -68,19 +68,19 @@ class ActionExecutor:
                 if self._scheduling.held_back(owner):
                     deadlines.reached(deadlines.now + _GROWTH_RETRY_SECONDS)
             if actions := [
-                each for each in actions if deletion_in(each) not in view.traces_of(owner).deleted
+                each for each in actions if deletion_in(each) not in view.objects_of(owner).deleted
             ]:
                 self._start(member, view, subject, actions)
             elif not site.busy and (name, owner) in self._pauses:
                 del self._pauses[name, owner]
-                member.health.recover(owner)
-            view.nodes.listen_for_life(owner, any(placement.failing_since for placement in here))
-            view.forget(owner, {placement.serial for placement in here}, deadlines.now)
+                member.task_health.recover(owner)
+            view.nodes.watch_node_leases(owner, any(placement.failing_since for placement in here))
+            view.prune(owner, {placement.serial for placement in here}, deadlines.now)
 
     def get_ahead(self, subject: JobContext, action: CreateCopy) -> None:
         member = self._fleet.members[action.placement.cluster]
-        assert member.view
-        self._start(member, member.view, subject, [action])
+        assert member.cache
+        self._start(member, member.cache, subject, [action])
 
     def cancel(self) -> None:
         for task in self._tasks:
@@ -110,8 +110,8 @@ class ActionExecutor:
             return []
         outdated = tuple(
             name
-            for name in view.inventory.used_by.get(owner, ())
-            if (on_hub := self._hub.configured(*name))
+            for name in view.config.used_by.get(owner, ())
+            if (on_hub := self._hub.config_object(*name))
             and on_hub.digest != view.cluster.inventory[name].digest
         )
         return [UpdateDependencies(here[0], outdated)] if outdated else []
@@ -140,7 +140,7 @@ class ActionExecutor:
                 self._done(batch.owner)
                 await asyncio.sleep(pause)
             else:
-                member.health.recover(batch.owner)
+                member.task_health.recover(batch.owner)
         finally:
             member.writing.discard(batch.owner)
             member.resting.discard(batch.owner)
@@ -152,4 +152,4 @@ class ActionExecutor:
             log.log(level, "A write to %s failed: %s", member.name, error)
         else:
             job = "/".join(self._hub.keys.get(owner, (owner,)))
-            member.health.fail(owner, Scope.OBJECT, f"the writes for {job}", error)
+            member.task_health.fail(owner, Scope.OBJECT, f"the writes for {job}", error)

@@ -71,7 +71,7 @@ class DeletedJobs:
     def _enter(self, owner: str) -> None:
         leftover, deadlines = self._known[owner], Deadlines(time.time())
         placement = leftover.placement
-        sites = self._fleet.sites(owner, [placement.cluster])
+        sites = self._fleet.job_on_members(owner, [placement.cluster])
         site = sites[placement.cluster]
         status = DispatchStatus(queue=leftover.queue, placement=placement)
         # Only a copy that we are to delete will give its room back.

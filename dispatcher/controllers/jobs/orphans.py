@@ -55,7 +55,7 @@ class OrphanCollector:
                 )
 
     def orphans_on(self, member: MemberConnection) -> tuple[str, ...]:
-        copies = (traces.copy for traces in member.view.traces.values()) if member.view else ()
+        copies = (traces.copy for traces in member.cache.jobs.values()) if member.cache else ()
         unknown = (copy for copy in copies if copy and copy.owner not in self._hub.keys)
         return tuple(
             sorted(
@@ -69,14 +69,14 @@ class OrphanCollector:
         return (
             owner in self._deleted
             or owner in member.record.status.unwanted
-            or not _has_run(member.site(owner))
+            or not _has_run(member.job_on_member(owner))
         )
 
     async def _reconcile(self, owner: str) -> None:
         if owner in self._hub.keys:
             return
         deadlines = Deadlines(time.time())
-        sites = self._fleet.sites(owner)
+        sites = self._fleet.job_on_members(owner)
         unwanted = {
             name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
         }

@@ -10,7 +10,7 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import Configuration, HubCache
+from dispatcher.controllers.hub import ConfigObject, HubCache
 from dispatcher.controllers.jobs.actions import JobContext
 from dispatcher.controllers.jobs.executor import ActionExecutor
 from dispatcher.controllers.jobs.leftovers import DeletedJobs, leftover_of
@@ -66,7 +66,7 @@ class JobReconciler:
         hub.dispatch_changed.listen(lambda dispatch: self._queue.add(dispatch.key))
         hub.namespace_changed.listen(lambda namespace: self.touch_namespace(namespace.name))
         hub.priority_changed.listen(lambda _: self.touch_namespace(None))
-        hub.configuration_changed.listen(self._on_configuration)
+        hub.config_changed.listen(self._on_configuration)
         fleet.job_changed.listen(self._touch_owner)
         fleet.job_revisited.listen(self._revisit_owner)
         fleet.member_changed.listen(self._on_member)
@@ -79,9 +79,7 @@ class JobReconciler:
         """Rebuilds the books, so that the first cycle knows every holding and the order of all that wait."""
         hub = self._hub
         self._deleted_jobs.enter_all()
-        showing = {
-            hub.keys.get(owner) for name in self._fleet.members for owner in self._fleet.owners_on(name)
-        }
+        showing = {hub.keys.get(owner) for name in self._fleet.members for owner in self._fleet.jobs_on(name)}
         for count, key in enumerate(hub.jobs.keys() | hub.dispatches.items.keys()):
             self._queue.revisit(key)
             if key in hub.jobs.live or key in hub.unfinished or key in showing:
@@ -305,7 +303,7 @@ class JobReconciler:
     def _sites(self, dispatch: Dispatch, *others: str) -> dict[str, JobOnMember]:
         status = dispatch.status
         placed = (status.placement.cluster,) if status.placement else ()
-        return self._fleet.sites(dispatch.spec.job.uid, (*status.visited, *placed, *others))
+        return self._fleet.job_on_members(dispatch.spec.job.uid, (*status.visited, *placed, *others))
 
     def _recorded(self, key: Key) -> str:
         owner, _ = self._unrecorded.pop(key)
@@ -347,14 +345,14 @@ class JobReconciler:
                 self._queue.revisit(key)
 
     def _on_member(self, name: str) -> None:
-        for key in self._hub.visitors_of(name):
+        for key in self._hub.dispatches_on(name):
             self._hasten(key)
-        for owner in self._fleet.owners_on(name):
+        for owner in self._fleet.jobs_on(name):
             self._touch_owner(owner)
         for namespace in self._intake.overridden_in:
             self.touch_namespace(namespace)
 
-    def _on_configuration(self, changed: Configuration) -> None:
+    def _on_configuration(self, changed: ConfigObject) -> None:
         for key in self._hub.jobs_in(changed.namespace):
             references = self._hub.jobs[key].sizing.references
             if any(each.name == changed.name or each.kind == "ServiceAccount" for each in references):

@@ -8,7 +8,8 @@ from itertools import islice
 from dispatcher.api import names
 from dispatcher.api.dispatch import DispatchStatus, Reason
 from dispatcher.api.options import JobOptions, annotation
-from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.podsecurity import PodSecurityChecker, PodSecurityPending, PodSecurityViolation
 from dispatcher.controllers.queues.config import QueueConfig
@@ -56,7 +57,7 @@ class JobResolver:
         self._tier_policies = OptionalInformers(
             hub.api,
             (RESOURCE_POLICY,),
-            lambda kind: Informer(hub.api, kind, _tier_policy, self.tiers_changed, keep_last=False),
+            lambda kind: Informer(hub.api, kind, _tier_policy, self.tiers_changed.on_change, keep_last=False),
         )
 
     async def run(self) -> None:
@@ -135,7 +136,7 @@ class JobResolver:
         demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
         needs = self.needs(source.namespace, source.sizing.references)
         on_hub = (need.reference for need in needs if need.digest)
-        self._fleet.compare((each.kind, source.namespace, each.name) for each in on_hub)
+        self._fleet.track_digests((each.kind, source.namespace, each.name) for each in on_hub)
         return replace(
             demand,
             priority=self._hub.priority(job.gang.priority_class),
@@ -148,7 +149,7 @@ class JobResolver:
 
     def needs(self, namespace: str, references: frozenset[Reference]) -> tuple[Need, ...]:
         """With the pull secrets of its ServiceAccount, which a pod gets without naming them."""
-        accounts = (self._hub.configured(each.kind, namespace, each.name) for each in references)
+        accounts = (self._hub.config_object(each.kind, namespace, each.name) for each in references)
         pulls = {
             Reference("Secret", name, optional=True, pull_secret=True)
             for account in accounts
@@ -156,7 +157,7 @@ class JobResolver:
             for name in account.pull_secrets
         }
         found = (
-            (each, self._hub.configured(each.kind, namespace, each.name))
+            (each, self._hub.config_object(each.kind, namespace, each.name))
             for each in sorted(references | pulls)
         )
         return tuple(Need(reference, on_hub.digest if on_hub else None) for reference, on_hub in found)
@@ -187,7 +188,7 @@ class JobResolver:
         return defaults
 
     def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[Tier, ...]:
-        cache = self._tier_policies.caches.get(RESOURCE_POLICY)
+        cache = self._tier_policies.informers.get(RESOURCE_POLICY)
         labels = [podset.template.get("metadata", {}).get("labels", {}) for podset in gang.podsets]
         for _, policy in sorted(cache.items.items()) if cache else ():
             if policy.namespace == namespace and any(map(policy.pods.matches, labels)):

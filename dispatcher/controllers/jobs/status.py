@@ -45,9 +45,9 @@ class StatusMirror:
         self._refused: dict[str, float] = {}
 
     async def run(self) -> None:
-        self._hub.job_reported.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
-        self._hub.health.on_failure.append(self._warn_of)
-        for failure in self._hub.health.failures.values():
+        self._hub.job_status_changed.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
+        self._hub.task_health.on_failure.append(self._warn_of)
+        for failure in self._hub.task_health.failures.values():
             self._warn_of(failure)
         await supervise_all(
             {
@@ -125,7 +125,9 @@ class StatusMirror:
         member = placement and self._fleet.members.get(placement.cluster)
         if member and not member.connected and not dispatch.status.phase.finished:
             return
-        copy = member.site(dispatch.spec.job.uid).copy_of(placement) if member and placement else None
+        copy = (
+            member.job_on_member(dispatch.spec.job.uid).copy_of(placement) if member and placement else None
+        )
         verdict = dispatch_object.verdict_of(dispatch.status)
         status = job.kind.mirror(job.manifest, copy.status if copy else None, verdict, timestamp(time.time()))
         if status != (job.manifest.get("status") or {}):
@@ -140,7 +142,7 @@ class StatusMirror:
                 written = await api.replace(resource, job.manifest | {"status": status}, subresource="status")
         except NotFound:
             return
-        if cache := self._hub.kinds.caches.get(resource):
+        if cache := self._hub.kinds.informers.get(resource):
             cache.apply_write(written)
 
     def _warn_of(self, failure: Failure) -> None:

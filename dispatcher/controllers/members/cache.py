@@ -44,7 +44,7 @@ class _DecodedPod(NamedTuple):
     own: JobPod
 
 
-class _Job(NamedTuple):
+class _DecodedJob(NamedTuple):
     key: tuple[str, str, str]
     copy: RemoteJob | None
 
@@ -61,7 +61,7 @@ class JobObjects:
     """The UIDs that we have deleted, and whether by force, since the watch takes a moment to show it."""
 
     @property
-    def at_rest(self) -> bool:
+    def idle(self) -> bool:
         """Nothing of it runs, or may yet."""
         ended = self.copy is None or self.copy.outcome.state.terminal
         return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
@@ -85,48 +85,46 @@ class MemberCache:
         *,
         copy_roles: bool,
         compared: Container[Name],
-        showing: dict[str, set["MemberCache"]],
+        members_by_job: dict[str, set["MemberCache"]],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
         self.cluster = cluster
-        self.traces: dict[str, JobObjects] = {}
-        self._showing = showing
+        self.jobs: dict[str, JobObjects] = {}
+        self._members_by_job = members_by_job
         """The whole fleet's index of the views that show each job."""
         self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = NodeCache(api, cluster, signals, self._on_trouble, on_room)
-        self.inventory = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
+        self.config = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {resource: Informer(api, resource, _essentials, self._on_rule) for resource in _RULES}
-        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_cache, self._on_kinds)
+        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_informer, self._on_kinds)
         self._owners_by_node: dict[str, dict[str, str]] = {}
 
     async def run(self) -> None:
         rules = (cache.run() for cache in self.rules.values())
-        await asyncio.gather(
-            self.kinds.run(), self.nodes.run(), self.inventory.run(), self.pods.run(), *rules
-        )
+        await asyncio.gather(self.kinds.run(), self.nodes.run(), self.config.run(), self.pods.run(), *rules)
 
     @property
-    def caches(self) -> list[Informer[Any]]:
+    def informers(self) -> list[Informer[Any]]:
         return [
             self.pods,
             *self.rules.values(),
-            *self.nodes.caches,
-            *self.inventory.caches,
-            *self.kinds.all_caches,
+            *self.nodes.informers,
+            *self.config.informers,
+            *self.kinds.all_informers,
         ]
 
     @property
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that we want to watch there can't be."""
-        return {cache.resource: cache.error for cache in self.caches if cache.error} | self.kinds.errors
+        return {cache.resource: cache.error for cache in self.informers if cache.error} | self.kinds.errors
 
     @property
     def tried(self) -> bool:
         """Every kind has either been listed, or has failed to be."""
         settled = self.kinds.settled or self.kinds.definitions.error is not None
-        return settled and all(cache.synced.is_set() or cache.error for cache in self.caches)
+        return settled and all(cache.synced.is_set() or cache.error for cache in self.informers)
 
     @property
     def caught_up(self) -> bool:
@@ -135,39 +133,41 @@ class MemberCache:
 
     def clear(self) -> None:
         """Frees the records of a view that was closed, without waiting for the garbage collector."""
-        for cache in self.caches:
+        for cache in self.informers:
             cache.clear()
-        while self.traces:
-            self._reindex(self.traces.popitem()[0])
+        while self.jobs:
+            self._reindex(self.jobs.popitem()[0])
 
-    def shows(self, owner: str) -> bool:
-        return owner in self.traces or owner in self.inventory.used_by
+    def has_objects_of(self, owner: str) -> bool:
+        return owner in self.jobs or owner in self.config.used_by
 
-    def traces_of(self, owner: str) -> JobObjects:
-        if owner not in self.traces:
-            self.traces[owner] = JobObjects()
+    def objects_of(self, owner: str) -> JobObjects:
+        if owner not in self.jobs:
+            self.jobs[owner] = JobObjects()
             self._reindex(owner)
-        return self.traces[owner]
+        return self.jobs[owner]
 
-    def forget(self, owner: str, live_serials: set[int], now: float) -> None:
+    def prune(self, owner: str, live_serials: set[int], now: float) -> None:
         """Drops what is remembered of pods and placements that no longer matter."""
-        if (traces := self.traces.get(owner)) is None:
+        if (objects := self.jobs.get(owner)) is None:
             return
-        for pod in [pod for pod in traces.pods.values() if pod.gone]:
+        for pod in [pod for pod in objects.pods.values() if pod.gone]:
             if pod.serial not in live_serials or now - pod.since > _MEMORY_SECONDS:
-                del traces.pods[pod.uid]
-                traces.last_lines.pop(pod.uid, None)
-        traces.deleted = {(uid, force) for uid, force in traces.deleted if uid in traces.pods or traces.copy}
-        traces.refusals = {serial: why for serial, why in traces.refusals.items() if serial in live_serials}
-        if not (traces.copy or traces.pods or traces.refusals):
-            del self.traces[owner]
+                del objects.pods[pod.uid]
+                objects.last_lines.pop(pod.uid, None)
+        objects.deleted = {
+            (uid, force) for uid, force in objects.deleted if uid in objects.pods or objects.copy
+        }
+        objects.refusals = {serial: why for serial, why in objects.refusals.items() if serial in live_serials}
+        if not (objects.copy or objects.pods or objects.refusals):
+            del self.jobs[owner]
             self._reindex(owner)
 
     def _reindex(self, owner: str) -> None:
-        views = self._showing.setdefault(owner, set())
-        (views.add if self.shows(owner) else views.discard)(self)
-        if not views:
-            del self._showing[owner]
+        caches = self._members_by_job.setdefault(owner, set())
+        (caches.add if self.has_objects_of(owner) else caches.discard)(self)
+        if not caches:
+            del self._members_by_job[owner]
 
     def _on_supply(self, owner: str) -> None:
         self._reindex(owner)
@@ -184,10 +184,10 @@ class MemberCache:
 
     def _on_pod(self, old: Pod | _DecodedPod | None, new: Pod | _DecodedPod | None) -> None:
         if isinstance(new, _DecodedPod):
-            self._witness(new.own)
+            self._record_pod(new.own)
             new = new.pod
         elif isinstance(old, _DecodedPod):
-            self._witness(old.own.vanished())
+            self._record_pod(old.own.vanished())
         if new is not None:
             helps = self.cluster.set_pod(new)
         else:
@@ -197,8 +197,8 @@ class MemberCache:
         if helps:
             self._on_room()
 
-    def _witness(self, pod: JobPod) -> None:
-        pods = self.traces_of(pod.owner).pods
+    def _record_pod(self, pod: JobPod) -> None:
+        pods = self.objects_of(pod.owner).pods
         pods[pod.uid] = pod.merged_with(pods.get(pod.uid), time.time())
         if pod.node and not pod.gone:
             self._owners_by_node.setdefault(pod.node, {})[pod.uid] = pod.owner
@@ -210,7 +210,7 @@ class MemberCache:
 
     def _on_trouble(self, node: str | None, pod_uid: str | None) -> None:
         on_node = self._owners_by_node.get(node or "", {}).values()
-        of_pod = (owner for owner, traces in self.traces.items() if pod_uid in traces.pods) if pod_uid else ()
+        of_pod = (owner for owner, objects in self.jobs.items() if pod_uid in objects.pods) if pod_uid else ()
         for owner in {*on_node, *of_pod}:
             self._on_job(owner)
 
@@ -225,18 +225,18 @@ class MemberCache:
         if helps:
             self._on_room()
 
-    def _job_cache(self, resource: Resource) -> Informer[_Job]:
+    def _job_informer(self, resource: Resource) -> Informer[_DecodedJob]:
         return Informer(
             self._api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
         )
 
-    def _decode_job(self, kind: JobKind, job: Json) -> _Job:
+    def _decode_job(self, kind: JobKind, job: Json) -> _DecodedJob:
         key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
-        return _Job(key, RemoteJob.from_manifest(kind, job) if self._is_ours(job) else None)
+        return _DecodedJob(key, RemoteJob.from_manifest(kind, job) if self._is_ours(job) else None)
 
-    def _on_copy(self, old: _Job | None, new: _Job | None) -> None:
+    def _on_copy(self, old: _DecodedJob | None, new: _DecodedJob | None) -> None:
         if old and old.copy:
-            self.traces_of(old.copy.owner).copy = None
+            self.objects_of(old.copy.owner).copy = None
             self._on_job(old.copy.owner)
         if new:
             self.cluster.inventory[new.key] = Presence(
@@ -246,11 +246,11 @@ class MemberCache:
             self.cluster.inventory.pop(old.key, None)
             self._on_room()
         if new and new.copy:
-            self.traces_of(new.copy.owner).copy = new.copy
+            self.objects_of(new.copy.owner).copy = new.copy
             self._on_job(new.copy.owner)
 
     def _on_kinds(self) -> None:
-        served = (resource for resource, cache in self.kinds.caches.items() if cache.synced.is_set())
+        served = (resource for resource, cache in self.kinds.informers.items() if cache.synced.is_set())
         self.cluster.kinds = {f"{resource.api_version}/{resource.kind}" for resource in served}
         self._on_room()
 

@@ -49,7 +49,7 @@ class ConfigCache:
             kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
             for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
         }
-        self.caches = list(self._caches.values())
+        self.informers = list(self._caches.values())
         self._compared = compared
         """If the member has its own object of such a name, the planner learns its digest."""
         self._unread: WorkQueue[Name] = WorkQueue(tenant=lambda name: name[1])

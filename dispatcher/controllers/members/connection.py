@@ -22,7 +22,7 @@ from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
 from dispatcher.kube.scheme import JOB_KINDS
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
-from dispatcher.lifecycle.observe.member_health import Liveness, MemberHealth
+from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
@@ -53,7 +53,7 @@ class MemberDeps:
     settings: Settings
     signals: Signals
     compared: Container[Name]
-    showing: dict[str, set[MemberCache]]
+    members_by_job: dict[str, set[MemberCache]]
     prepare: Callable[[str, Api], None]
     kind_of: Callable[[str], str | None]
     """Of the job with this UID, if the hub knows it."""
@@ -66,18 +66,18 @@ class MemberDeps:
 
 
 class MemberConnection:
-    def __init__(self, record: MemberCluster, wiring: MemberDeps) -> None:
-        self.name, self.record, self._wiring = record.name, record, wiring
-        self.liveness = Liveness(since=time.time(), inherited_silence=record.status.silent_since)
-        self.liveness.last_contact = record.status.last_contact
+    def __init__(self, record: MemberCluster, deps: MemberDeps) -> None:
+        self.name, self.record, self._deps = record.name, record, deps
+        self.probe_state = ProbeState(since=time.time(), inherited_silence=record.status.silent_since)
+        self.probe_state.last_contact = record.status.last_contact
         self.cluster = Cluster(record.name)
         self.api: Api | None = None
-        self.view: MemberCache | None = None
+        self.cache: MemberCache | None = None
         self.version = record.status.version
         self.uid: str | None = None
         """Of the cluster that its credentials lead to, once that has answered."""
-        self.health = Health(record.name)
-        self.health.on_change = self._on_health
+        self.task_health = Health(record.name)
+        self.task_health.on_change = self._on_health
         self.unwatched: dict[Resource, ApiError] = {}
         """The kinds that we can't watch there, although it answers."""
         self.tried = asyncio.Event()
@@ -95,9 +95,9 @@ class MemberConnection:
         self.record = record
         if self._connection != (connection := (kubeconfig, record.spec.copy_roles)):
             self.close()
-            self._connection, self.api, self.view, self.cluster = connection, None, None, Cluster(self.name)
+            self._connection, self.api, self.cache, self.cluster = connection, None, None, Cluster(self.name)
             self.uid, self.unwatched, self._watches = None, {}, Tasks()
-            self.liveness.reconnect(time.time())
+            self.probe_state.reconnect(time.time())
             self._task = asyncio.create_task(self._run(kubeconfig))
         if self.api:
             self.api.limiter.rate = record.spec.requests_per_second
@@ -111,20 +111,20 @@ class MemberConnection:
         self._tell_planner()
 
     def attach(self, api: Api) -> MemberCache:
-        wiring = self._wiring
+        deps = self._deps
         self.api = api
-        self.view = MemberCache(
+        self.cache = MemberCache(
             api,
             self.cluster,
-            wiring.hub,
-            wiring.signals,
+            deps.hub,
+            deps.signals,
             copy_roles=self.record.spec.copy_roles,
-            compared=wiring.compared,
-            showing=wiring.showing,
+            compared=deps.compared,
+            members_by_job=deps.members_by_job,
             on_job=self._on_job,
-            on_room=lambda: wiring.on_room(self.name),
+            on_room=lambda: deps.on_room(self.name),
         )
-        return self.view
+        return self.cache
 
     def close(self) -> asyncio.Task[None] | None:
         if self._task:
@@ -133,137 +133,137 @@ class MemberConnection:
 
     @property
     def connected(self) -> bool:
-        return self.liveness.contact is Contact.CONNECTED
+        return self.probe_state.contact is Contact.CONNECTED
 
     @property
-    def standing(self) -> MemberHealth:
-        liveness, spec = self.liveness, self.record.spec
-        silent = liveness.contact is Contact.SILENT
+    def health(self) -> MemberHealth:
+        state, spec = self.probe_state, self.record.spec
+        silent = state.contact is Contact.SILENT
         return MemberHealth(
-            contact=liveness.contact,
-            since=max(liveness.since, self.trusted_since) if silent else liveness.since,
+            contact=state.contact,
+            since=max(state.since, self.trusted_since) if silent else state.since,
             hold_until=spec.hold_until or 0,
             hub_suspect=self.hub_suspect,
-            confirmed_lost=(spec.confirmed_lost_at or 0) > (liveness.last_contact or 0),
+            confirmed_lost=(spec.confirmed_lost_at or 0) > (state.last_contact or 0),
             draining=spec.drain,
             autoscale_seconds=spec.autoscaling.timeout_seconds if spec.autoscaling else 0,
         )
 
     def refuse_if_duplicate(self) -> bool:
-        if (original := self._wiring.original_of(self)) is None:
+        if (original := self._deps.original_of(self)) is None:
             return False
-        before, view, self.api, self.view = self.liveness.contact, self.view, None, None
-        self.liveness.refused(time.time(), f"It is the same cluster as {original}", Contact.DUPLICATE)
+        before, cache, self.api, self.cache = self.probe_state.contact, self.cache, None, None
+        self.probe_state.refused(time.time(), f"It is the same cluster as {original}", Contact.DUPLICATE)
         self._watches.stop(MemberCache)
-        if view:
-            view.clear()
+        if cache:
+            cache.clear()
         self._report(changed=before is not Contact.DUPLICATE)
         return True
 
-    def shows(self, owner: str) -> bool:
-        return self.view is not None and self.view.shows(owner)
+    def has_objects_of(self, owner: str) -> bool:
+        return self.cache is not None and self.cache.has_objects_of(owner)
 
-    def site(self, owner: str) -> JobOnMember:
-        if self.view is None:
-            return JobOnMember(self.standing)
-        traces, nodes = self.view.traces.get(owner) or JobObjects(), self.view.nodes
+    def job_on_member(self, owner: str) -> JobOnMember:
+        if self.cache is None:
+            return JobOnMember(self.health)
+        objects, nodes = self.cache.jobs.get(owner) or JobObjects(), self.cache.nodes
         warned = nodes.pod_warnings
         return JobOnMember(
-            health=self._standing_for(owner, traces) if self.unwatched else self.standing,
-            copy=traces.copy,
+            health=self._health_for(owner, objects) if self.unwatched else self.health,
+            copy=objects.copy,
             pods=[
                 replace(pod, warning=warned[uid]) if uid in warned else pod
-                for uid, pod in traces.pods.items()
+                for uid, pod in objects.pods.items()
             ],
             nodes=nodes.health,
             heartbeats=nodes.heartbeats,
-            refusals=traces.refusals,
-            last_lines=traces.last_lines,
-            supplied=owner in self.view.inventory.used_by,
+            refusals=objects.refusals,
+            last_lines=objects.last_lines,
+            supplied=owner in self.cache.config.used_by,
             busy=owner in self.writing or owner in self.resting,
-            crowded={node for node in traces.vacated if self.cluster.spare_pod_slots(node) < 0},
+            crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
 
-    def _standing_for(self, owner: str, traces: JobObjects) -> MemberHealth:
+    def _health_for(self, owner: str, objects: JobObjects) -> MemberHealth:
         """Where a job's kind can't be watched, its copy would seem deleted. So it is out of touch."""
-        known = self._wiring.kind_of(owner)
-        has_pods = any(not pod.placeholder for pod in traces.pods.values())
-        kinds = {known} if known else _JOB_KINDS if has_pods and not traces.copy else set()
+        known = self._deps.kind_of(owner)
+        has_pods = any(not pod.placeholder for pod in objects.pods.values())
+        kinds = {known} if known else _JOB_KINDS if has_pods and not objects.copy else set()
         error = next((error for resource, error in self.unwatched.items() if resource.kind in kinds), None)
         if error is None or not self.connected:
-            return self.standing
+            return self.health
         return replace(
-            self.standing, contact=Contact.REFUSED if isinstance(error, Forbidden) else Contact.CONNECTING
+            self.health, contact=Contact.REFUSED if isinstance(error, Forbidden) else Contact.CONNECTING
         )
 
     def _on_job(self, owner: str) -> None:
         # Most events are the echoes of our own writes, and one step after the last of those will do.
         if owner not in self.writing:
-            self._wiring.on_job(owner)
+            self._deps.on_job(owner)
 
     def _on_health(self) -> None:
         """While a task is down, what we know of the member may be stale."""
-        if self.connected and self.health.failing(Scope.TASK):
-            self.liveness.interrupted(time.time(), self._crashes())
+        if self.connected and self.task_health.failing(Scope.TASK):
+            self.probe_state.interrupted(time.time(), self._crashes())
             self._report(changed=True)
 
     def _crashes(self) -> str:
-        return "; ".join(f"{each.subject} crashed" for each in self.health.failing(Scope.TASK))
+        return "; ".join(f"{each.subject} crashed" for each in self.task_health.failing(Scope.TASK))
 
     async def _run(self, kubeconfig: str | None) -> None:
-        report_to(self.health)
+        report_to(self.task_health)
         await supervise("the connection", partial(self._connect, kubeconfig))
 
     async def _connect(self, kubeconfig: str | None) -> None:
-        wiring = self._wiring
+        deps = self._deps
         while True:
             try:
-                config = validate_kubeconfig(kubeconfig, wiring.settings.exec_plugins)
+                config = validate_kubeconfig(kubeconfig, deps.settings.exec_plugins)
                 api = await Api.connect(config, rate=self.record.spec.requests_per_second)
                 break
             except ApiError as error:
-                before = self.liveness.contact
-                self.liveness.refused(time.time(), str(error))
-                self._report(self.liveness.contact is not before)
-                await asyncio.sleep(5 * wiring.settings.probe_seconds)
-        wiring.prepare(self.name, api)
+                before = self.probe_state.contact
+                self.probe_state.refused(time.time(), str(error))
+                self._report(self.probe_state.contact is not before)
+                await asyncio.sleep(5 * deps.settings.probe_seconds)
+        deps.prepare(self.name, api)
         async with api:
             await supervise_all(
                 {"the watches": self._watches.run, "the probe": partial(self._keep_probing, api)}
             )
 
     async def _keep_probing(self, api: Api) -> None:
-        """A watch can hang unnoticed, so liveness has its own request, through authentication and storage."""
-        settings, liveness = self._wiring.settings, self.liveness
+        """A watch can hang unnoticed, so state has its own request, through authentication and storage."""
+        settings, state = self._deps.settings, self.probe_state
         while True:
-            asked_at, before = time.time(), (liveness.contact, self.cluster.unreadable)
+            asked_at, before = time.time(), (state.contact, self.cluster.unreadable)
             try:
                 self.uid = await probe(api, settings) or self.uid
                 await self._answered(api, asked_at + settings.probe_seconds)
             except (Unauthorized, Forbidden, BadKubeconfig) as error:
-                liveness.refused(time.time(), str(error))
+                state.refused(time.time(), str(error))
             except ApiError as error:
                 # If this process was itself frozen, the wait says nothing about the member.
                 started = max(asked_at, time.time() - settings.silence_seconds)
-                liveness.failed(started, time.time(), str(error), settings.silence_seconds)
-            self._report((liveness.contact, self.cluster.unreadable) != before)
+                state.failed(started, time.time(), str(error), settings.silence_seconds)
+            self._report((state.contact, self.cluster.unreadable) != before)
             await asyncio.sleep(asked_at + settings.probe_seconds - time.time())
 
     async def _answered(self, api: Api, deadline: float) -> None:
         """Raises Forbidden if we may not watch what every job depends on."""
-        liveness = self.liveness
+        state = self.probe_state
         if self.uid is None or self.refuse_if_duplicate():
             return
-        if (view := self.view) is None:
-            self._watches.start(MemberCache, "the watches", (view := self.attach(api)).run)
-        elif liveness.failing_since is not None or liveness.contact is Contact.REFUSED:
-            for cache in view.caches:
-                cache.wake()
-        while time.time() < deadline and not view.caught_up:
+        if (cache := self.cache) is None:
+            self._watches.start(MemberCache, "the watches", (cache := self.attach(api)).run)
+        elif state.failing_since is not None or state.contact is Contact.REFUSED:
+            for informer in cache.informers:
+                informer.wake()
+        while time.time() < deadline and not cache.caught_up:
             await asyncio.sleep(_CATCH_UP_SECONDS)
-        if self.refuse_if_duplicate() or self.view is not view:
+        if self.refuse_if_duplicate() or self.cache is not cache:
             return
-        errors, was_connected = view.errors, self.connected
+        errors, was_connected = cache.errors, self.connected
         essential = [errors[resource] for resource in _ESSENTIAL if resource in errors]
         if refusal := next((error for error in essential if isinstance(error, Forbidden)), None):
             raise refusal
@@ -271,7 +271,7 @@ class MemberConnection:
         self.cluster.unreadable = {
             each.kind: _unreadable(each, error) for each, error in self.unwatched.items()
         }
-        liveness.answered(time.time(), caught_up=view.tried and not essential, trouble=self._crashes())
+        state.answered(time.time(), caught_up=cache.tried and not essential, trouble=self._crashes())
         if self.connected and not was_connected:
             await self._read_version(api)
 
@@ -280,17 +280,17 @@ class MemberConnection:
             self.version = parse(await api.request("GET", "/version", timeout=1))["gitVersion"]
 
     def _report(self, changed: bool) -> None:
-        liveness = self.liveness
+        state = self.probe_state
         if changed:
             level = logging.INFO if self.connected else logging.WARNING
-            log.log(level, "Member %s: %s. %s", self.name, liveness.contact, liveness.message)
+            log.log(level, "Member %s: %s. %s", self.name, state.contact, state.message)
             self._tell_planner()
-        if liveness.contact is not Contact.CONNECTING:
+        if state.contact is not Contact.CONNECTING:
             self.tried.set()
-        self._wiring.on_probe(self, changed)
+        self._deps.on_probe(self, changed)
 
     def _tell_planner(self) -> None:
-        contact = self.liveness.contact
+        contact = self.probe_state.contact
         self.cluster.unavailable = (
             None if self.connected else Obstacle(contact.value, *_UNAVAILABLE[contact], self.name)
         )

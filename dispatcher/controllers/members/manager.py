@@ -8,7 +8,8 @@ from contextlib import suppress
 from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import Configuration, EventSource, HubCache
+from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.hub import ConfigObject, HubCache
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import Name
 from dispatcher.controllers.members.connection import MemberConnection, MemberDeps
@@ -49,18 +50,18 @@ class MemberManager:
         self._started_at = time.time()
         self._removed_at: dict[str, float] = {}
         self._compared: set[Name] = set()
-        self._showing: dict[str, set[MemberCache]] = {}
-        self._wiring = MemberDeps(
+        self._members_by_job: dict[str, set[MemberCache]] = {}
+        self._deps = MemberDeps(
             hub.identity,
             settings,
             Signals(settings),
             self._compared,
-            self._showing,
+            self._members_by_job,
             prepare,
             kind_of=self._kind_of,
             original_of=self._original_of,
-            on_job=lambda owner: self.job_changed(None, owner),
-            on_room=lambda name: self.room_changed(None, name),
+            on_job=lambda owner: self.job_changed.emit(owner),
+            on_room=lambda name: self.room_changed.emit(name),
             on_probe=self._on_probe,
         )
         self._hub_answers, self._suspect = True, False
@@ -69,7 +70,7 @@ class MemberManager:
     async def run(self) -> None:
         await self._hub.synced()
         self._hub.member_changed.listen(self._on_record)
-        self._hub.configuration_changed.listen(self._on_configuration)
+        self._hub.config_changed.listen(self._on_configuration)
         await self._probe_hub()
         for record in list(self._hub.members.items.values()):
             with isolated(record.name, f"MemberCluster {record.name}"):
@@ -88,32 +89,32 @@ class MemberManager:
                 for member in list(self.members.values()):
                     await member.tried.wait()
 
-    def sites(self, owner: str, named: Iterable[str] = ()) -> dict[str, JobOnMember]:
+    def job_on_members(self, owner: str, named: Iterable[str] = ()) -> dict[str, JobOnMember]:
         """What the named members show of a job, and any other that shows something."""
-        wanted = {*named, *(view.cluster.name for view in self._showing.get(owner, ()))}
+        wanted = {*named, *(cache.cluster.name for cache in self._members_by_job.get(owner, ()))}
         return {
-            name: self.members[name].site(owner) if name in self.members else self._removed(name)
+            name: self.members[name].job_on_member(owner) if name in self.members else self._removed(name)
             for name in sorted(wanted)
         }
 
-    def owners_on(self, name: str) -> list[str]:
+    def jobs_on(self, name: str) -> list[str]:
         """The jobs that a member shows, but for those that have finished and come to rest there."""
-        view = self.members[name].view if name in self.members else None
-        if view is None:
+        cache = self.members[name].cache if name in self.members else None
+        if cache is None:
             return []
         return [
             owner
-            for owner in view.traces.keys() | view.inventory.used_by.keys()
-            if owner not in self._hub.finished_at or not (owner in view.traces and view.traces[owner].at_rest)
+            for owner in cache.jobs.keys() | cache.config.used_by.keys()
+            if owner not in self._hub.finished_at or not (owner in cache.jobs and cache.jobs[owner].idle)
         ]
 
-    def compare(self, wanted: Iterable[Name]) -> None:
+    def track_digests(self, wanted: Iterable[Name]) -> None:
         """From now on, where a member has its own object of such a name, the planner learns its digest."""
         for name in set(wanted) - self._compared:
             self._compared.add(name)
             for member in self.members.values():
-                if member.view:
-                    member.view.inventory.compare(name)
+                if member.cache:
+                    member.cache.config.compare(name)
 
     def _removed(self, name: str) -> JobOnMember:
         since = self._removed_at.get(name, self._started_at)
@@ -143,8 +144,8 @@ class MemberManager:
                 self.members.pop(record.name).close()
                 del self.clusters[record.name]
                 self._removed_at[record.name] = time.time()
-                if member.view:
-                    member.view.clear()
+                if member.cache:
+                    member.cache.clear()
                 self._announce(record.name)
         elif member and (member.record.spec, member.record.metadata.labels) == (
             record.spec,
@@ -154,9 +155,9 @@ class MemberManager:
         else:
             self._configure(record)
 
-    def _on_configuration(self, changed: Configuration) -> None:
+    def _on_configuration(self, changed: ConfigObject) -> None:
         name = changed.kind, changed.namespace, changed.name
-        if not self._hub.configured(*name):
+        if not self._hub.config_object(*name):
             self._compared.discard(name)
         for member in self.members.values():
             if name == ("Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name):
@@ -164,23 +165,23 @@ class MemberManager:
 
     def _configure(self, record: MemberCluster) -> None:
         if record.name not in self.members:
-            self.members[record.name] = MemberConnection(record, self._wiring)
-            self._count_failures(record.name, self.members[record.name].health)
+            self.members[record.name] = MemberConnection(record, self._deps)
+            self._count_failures(record.name, self.members[record.name].task_health)
             self._removed_at.pop(record.name, None)
         member = self.members[record.name]
-        view = member.view
+        cache = member.cache
         member.configure(record, self._hub.credentials(record))
-        if view and view is not member.view:
-            view.clear()
+        if cache and cache is not member.cache:
+            cache.clear()
         self.clusters[record.name] = member.cluster
         self._announce(record.name)
 
     def _announce(self, name: str) -> None:
-        self.member_changed(None, name)
-        self.room_changed(None, name)
+        self.member_changed.emit(name)
+        self.room_changed.emit(name)
 
     def _on_probe(self, member: MemberConnection, changed: bool) -> None:
-        if changed or member.liveness.failing_since or self._suspect:
+        if changed or member.probe_state.failing_since or self._suspect:
             self._weigh_suspicion()
         if changed:
             # The two must never be connected at once, or each would sweep the other's copies.
@@ -205,7 +206,7 @@ class MemberManager:
 
     def _weigh_suspicion(self) -> None:
         suspect = not self._hub_answers or fell_silent_together(
-            [each.liveness for each in self.members.values()]
+            [each.probe_state for each in self.members.values()]
         )
         self._suspect = suspect
         for member in self.members.values():

@@ -21,7 +21,7 @@ from jobkinds.gang import Json
 _NOTICE_SECONDS = 15 * 60
 
 
-class _Seen(NamedTuple):
+class _DecodedNode(NamedTuple):
     node: Node
     health: NodeHealth
     created: float
@@ -51,18 +51,18 @@ class NodeCache:
         self._on_trouble, self._on_room = on_trouble, on_room
         self._nodes = Informer(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
         self._notices: dict[str, _Notice] = {}
-        self.caches: list[Informer[Any]] = [self._nodes]
+        self.informers: list[Informer[Any]] = [self._nodes]
         for reason in sorted(signals.event_reasons):
-            self.caches.append(
+            self.informers.append(
                 Informer(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
             )
         self._listeners: set[str] = set()
         self._tasks = Tasks()
 
     async def run(self) -> None:
-        await asyncio.gather(self._tasks.run(), *(cache.run() for cache in self.caches))
+        await asyncio.gather(self._tasks.run(), *(cache.run() for cache in self.informers))
 
-    def listen_for_life(self, owner: str, wanted: bool) -> None:
+    def watch_node_leases(self, owner: str, wanted: bool) -> None:
         """Nodes renew their Leases every few seconds, so we watch those only while a verdict needs them."""
         (self._listeners.add if wanted else self._listeners.discard)(owner)
         if self._listeners and LEASE not in self._tasks:
@@ -76,11 +76,11 @@ class NodeCache:
         for notice in [each for each in self._notices.values() if now - each.at > _NOTICE_SECONDS]:
             self._on_notice(notice, None)
 
-    def _decode_node(self, node: Json) -> _Seen:
+    def _decode_node(self, node: Json) -> _DecodedNode:
         created = epoch(node["metadata"]["creationTimestamp"])
-        return _Seen(Node.from_manifest(node), self._signals.node_health(node), created)
+        return _DecodedNode(Node.from_manifest(node), self._signals.node_health(node), created)
 
-    def _on_node(self, old: _Seen | None, new: _Seen | None) -> None:
+    def _on_node(self, old: _DecodedNode | None, new: _DecodedNode | None) -> None:
         if new:
             self._update(new)
         elif old:
@@ -89,7 +89,7 @@ class NodeCache:
             self._on_trouble(old.node.name, None)
             self._on_room()
 
-    def _update(self, seen: _Seen) -> None:
+    def _update(self, seen: _DecodedNode) -> None:
         node, health, notice = seen.node, seen.health, self._notices.get(seen.node.name)
         if notice and notice.at >= seen.created and not health.warning:
             health = replace(health, warning=notice.sign)

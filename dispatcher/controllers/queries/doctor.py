@@ -39,7 +39,7 @@ class MemberDoctor:
             )
         hub = self._sources.hub
         of_hub = failure_findings(
-            "hub", hub.health, hub.kinds.errors, "upgrade the chart, or the controller's role"
+            "hub", hub.task_health, hub.kinds.errors, "upgrade the chart, or the controller's role"
         )
         return [
             *of_hub,
@@ -73,7 +73,7 @@ class MemberDoctor:
     def _duplicates(self) -> Iterator[Finding]:
         running: dict[str, set[tuple[str, int]]] = {}
         for member in self._sources.fleet.members.values():
-            for owner, traces in member.view.traces.items() if member.view and member.connected else ():
+            for owner, traces in member.cache.jobs.items() if member.cache and member.connected else ():
                 live = (pod for pod in traces.pods.values() if pod.alive and pod.node and not pod.placeholder)
                 running.setdefault(owner, set()).update((member.name, pod.serial) for pod in live)
         for owner, attempts in running.items():
@@ -91,7 +91,7 @@ class MemberDoctor:
         for owner in self._sources.scheduling.holders():
             dispatch = self._dispatch(owner)
             placed = dispatch and dispatch.status.placement and not dispatch.status.phase.finished
-            pods = (pod for site in self._sources.fleet.sites(owner).values() for pod in site.pods)
+            pods = (pod for site in self._sources.fleet.job_on_members(owner).values() for pod in site.pods)
             if not placed and not any(pod.alive for pod in pods):
                 message = f"{self._title(owner)} holds quota, although it has neither a place nor pods"
                 remedy = "restart the controller, which rebuilds its books from the hub"
@@ -100,20 +100,20 @@ class MemberDoctor:
                 )
 
     async def _member(self, member: MemberConnection, probe: bool) -> list[Finding]:
-        name, liveness = member.name, member.liveness
+        name, probe_state = member.name, member.probe_state
         try:
             rights = (
                 [await _rights(member, member.api)]
-                if member.api and not member.liveness.failing_since
+                if member.api and not member.probe_state.failing_since
                 else []
             )
         except ApiError:
             rights = []  # Its contact says why.
-        failures = failure_findings(name, member.health, member.unwatched, _rejoin(member))
+        failures = failure_findings(name, member.task_health, member.unwatched, _rejoin(member))
         if not (member.api and member.connected):
-            message = f"{liveness.contact}: {liveness.message}".removesuffix(": ")
+            message = f"{probe_state.contact}: {probe_state.message}".removesuffix(": ")
             remedy = _REMEDIES.get(
-                liveness.contact, "mend its network, or its credentials with `dispatcher join`"
+                probe_state.contact, "mend its network, or its credentials with `dispatcher join`"
             )
             return [
                 Finding(check="contact", subject=name, result="problem", message=message, remedy=remedy),
@@ -162,7 +162,7 @@ class MemberDoctor:
         for dispatch in self._sources.hub.unfinished.values():
             placement = dispatch.status.placement
             if placement and placement.cluster == member.name and dispatch.status.phase is Phase.STARTING:
-                site, now = member.site(dispatch.spec.job.uid), time.time()
+                site, now = member.job_on_member(dispatch.spec.job.uid), time.time()
                 overdue = now - (placement.started_at or now) > _OPERATOR_SECONDS
                 if overdue and site.copy and not site.pods_of(placement):
                     ignored.add(dispatch.spec.job.kind)

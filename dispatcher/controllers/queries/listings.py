@@ -21,7 +21,9 @@ from jobkinds.quantity import format_quantity
 async def objects(sources: QueryContext, query: QuerySpec, question: GetQuestion) -> list[Listing]:
     async def on(member: MemberConnection) -> Listing:
         if not (member.api and member.connected):
-            return Listing(cluster=member.name, error=f"{member.liveness.contact}; see `dispatcher clusters`")
+            return Listing(
+                cluster=member.name, error=f"{member.probe_state.contact}; see `dispatcher clusters`"
+            )
         return await list_on(member.api, member.name, query, question)
 
     members = [sources.member(name) for name in sorted(set(question.members or sources.fleet.members))]

@@ -118,7 +118,7 @@ class Logs:
         member = self._sources.fleet.members.get(placement.cluster)
         if not (member and member.api and member.connected):
             raise _NoLog(f"{placement.cluster} doesn't answer")
-        pods = member.site(dispatch.spec.job.uid).pods_of(placement)
+        pods = member.job_on_member(dispatch.spec.job.uid).pods_of(placement)
         # Anybody on a member can put our labels on a pod.
         pod = _chosen(dispatch, placement, [pod for pod in pods if pod.namespace == namespace], question)
         return _Target(member.api, pod, placement)

@@ -3,7 +3,8 @@
 from dispatcher.api import names
 from dispatcher.api.options import JobOptions
 from dispatcher.api.queue import FleetQueue
-from dispatcher.controllers.hub import EventSource, HubCache
+from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.hub import HubCache
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import RESOURCE_QUOTA, Resource
@@ -21,7 +22,9 @@ class QueueConfig:
     def __init__(self, hub: HubCache) -> None:
         self.changed = EventSource["QueueConfig"]()
         self._hub = hub
-        self._dialects = OptionalInformers(hub.api, (KUBE_QUEUE, QUOTA_TREE, RESOURCE_QUOTA), self._cache_for)
+        self._dialects = OptionalInformers(
+            hub.api, (KUBE_QUEUE, QUOTA_TREE, RESOURCE_QUOTA), self._informer_for
+        )
         self._compiled: _Compiled | None = None
         self._specs: dict[str, object] = {}
         hub.queue_changed.listen(self._on_queue)
@@ -70,10 +73,10 @@ class QueueConfig:
         return self._compiled
 
     def _manifests(self, resource: Resource) -> list[Json]:
-        cache = self._dialects.caches.get(resource)
+        cache = self._dialects.informers.get(resource)
         return list(cache.items.values()) if cache else []
 
-    def _cache_for(self, resource: Resource) -> Informer[Json]:
+    def _informer_for(self, resource: Resource) -> Informer[Json]:
         return Informer(self._hub.api, resource, _without_status, lambda old, new: self._invalidate())
 
     def _on_queue(self, queue: FleetQueue) -> None:
@@ -86,7 +89,7 @@ class QueueConfig:
 
     def _invalidate(self, *_: object) -> None:
         self._compiled = None
-        self.changed(None, self)
+        self.changed.emit(self)
 
 
 class _Compiled:

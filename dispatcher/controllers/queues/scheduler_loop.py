@@ -14,7 +14,7 @@ from itertools import islice
 
 from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import EventSource
+from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.cycle import (
@@ -210,7 +210,7 @@ class SchedulerLoop:
         else:
             if all(each.code != PLANNING_FAILED for each in account.ruling.obstacles):
                 current_health().recover((_PLANNING, owner))
-            self.ruled(None, owner)
+            self.ruled.emit(owner)
 
     def _rule(
         self, account: _Account, decision: Wait | Preempt | Admit | Place, now: float
@@ -267,7 +267,7 @@ class SchedulerLoop:
 
     def _retry(self, owner: str, account: _Account) -> None:
         account.retry, account.retry_due = None, True
-        self.ruled(None, owner)
+        self.ruled.emit(owner)
 
     def _hold(self, owner: str, account: _Account, held: dict[str, Holding]) -> None:
         if held == account.holdings:
@@ -279,7 +279,7 @@ class SchedulerLoop:
                 self.scheduler.hold(holding)
         account.holdings = held
         self._due.set()
-        self.charged(None, owner)
+        self.charged.emit(owner)
 
     def _unbook(self, account: _Account, key: str) -> None:
         cluster, _ = account.bookings.pop(key)

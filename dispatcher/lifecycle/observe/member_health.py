@@ -48,7 +48,7 @@ class MemberHealth:
 
 
 @dataclass(slots=True)
-class Liveness:
+class ProbeState:
     """One member's record of probes. A single failed probe means nothing."""
 
     contact: Contact = Contact.CONNECTING
@@ -92,7 +92,7 @@ class Liveness:
         self.message = message
 
 
-def fell_silent_together(members: Collection[Liveness]) -> bool:
+def fell_silent_together(members: Collection[ProbeState]) -> bool:
     """Most of a fleet of three or more. A member whose probes have only begun to fail counts already."""
     starts = sorted(
         start

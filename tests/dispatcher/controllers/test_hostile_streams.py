@@ -51,16 +51,16 @@ class Scene:
         self.controller, self.hub, self.jobs = self.rig.controller, self.rig.hub, []
         self.rig.fill_hub([Member])
         self.rig.join(Member)
-        self.view = self.rig.fleet.members[Member.name].view
+        self.member_cache = self.rig.fleet.members[Member.name].cache
         for resource in JOB_KINDS.keys() - {PYTORCH}:
-            self.hub.kinds.caches[resource] = self.hub._job_cache(resource)
-            self.view.kinds.caches[resource] = self.view._job_cache(resource)
-            self.rig.fill("", self.view.kinds.caches[resource], ())
-        self.view._on_kinds()
+            self.hub.kinds.informers[resource] = self.hub._job_informer(resource)
+            self.member_cache.kinds.informers[resource] = self.member_cache._job_informer(resource)
+            self.rig.fill("", self.member_cache.kinds.informers[resource], ())
+        self.member_cache._on_kinds()
         for name in OWN_NODES:
             node = streams.node(name, taints=(CAREFUL,))
             node["metadata"]["labels"][hostile.ZONE] = CAREFUL
-            self.feed(self.view.nodes.caches[0], node)
+            self.feed(self.member_cache.nodes.informers[0], node)
 
     def feed(self, cache, obj):
         cache.feed(hostile.encoded({"type": "ADDED", "object": streams.stamped(obj)}) + b"\n")
@@ -72,7 +72,7 @@ class Scene:
         return obj | {"metadata": streams.meta(f"object-{next(self.numbers)}", namespace, **own)}
 
     def submit(self, job):
-        self.feed(self.hub.kinds.caches[job_resource(kind_of(job))], job)
+        self.feed(self.hub.kinds.informers[job_resource(kind_of(job))], job)
         spec = job.get("spec")
         if job["kind"] != "Job" or (isinstance(spec, dict) and spec.get("managedBy") == names.MANAGED_BY):
             self.jobs.append(job)  # Any other Job is the hub's own.
@@ -152,11 +152,11 @@ class Scene:
                 names.OWNER: owner,
                 names.ROLE: "Worker",
             }
-        self.feed(self.view.pods, mutated(pod, self.chance))
+        self.feed(self.member_cache.pods, mutated(pod, self.chance))
 
     def hostile_node(self):
         node = streams.node(self.chance.choice(Member.nodes), taints=("spot",))
-        self.feed(self.view.nodes.caches[0], mutated(node, self.chance))
+        self.feed(self.member_cache.nodes.informers[0], mutated(node, self.chance))
 
     async def hostile_query(self):
         widget, united = hostile.valid_workloads()
@@ -192,9 +192,9 @@ class Scene:
             to_json(await answer if isawaitable(answer) else answer)
 
     def cache_of(self, served, resource):
-        if resource not in served.caches:
-            served.caches[resource] = served._cache_for(resource)
-        return served.caches[resource]
+        if resource not in served.informers:
+            served.informers[resource] = served._informer_for(resource)
+        return served.informers[resource]
 
     def misbehave(self, times):
         kinds = [self.hostile_job] * 4 + [self.hostile_policy, self.hostile_pod] * 2
@@ -216,10 +216,10 @@ class Scene:
         await self.rig.settle()
         status = self.dispatch(job).status
         assert status.phase is Phase.STARTING, status.reason
-        copies = self.view.kinds.caches[PYTORCH]
+        copies = self.member_cache.kinds.informers[PYTORCH]
         assert (CAREFUL, "healthy") in copies.items
         for pod in streams.gang_pods(job, status.placement):
-            self.feed(self.view.pods, pod)
+            self.feed(self.member_cache.pods, pod)
         self.feed(copies, streams.copy_of(job, status.placement) | {"status": streams.job_status("Running")})
         await self.rig.settle()
         return self.dispatch(job).status

@@ -34,7 +34,7 @@ def job():
 @pytest.fixture
 def hub(job):
     hub = HubCache(None, "hub")
-    hub.job_cache = hub._job_cache(job_resource(kind_of(job)))
+    hub.job_cache = hub._job_informer(job_resource(kind_of(job)))
     send(hub.job_cache, "ADDED", job)
     return hub
 
@@ -88,7 +88,7 @@ def test_a_member_concerns_a_finished_job_only_while_something_must_go_there(hub
     ]
     for change, manifest, members, rests in steps:
         send(hub.dispatches, change, manifest)
-        assert [name for name in ("east", "west") if KEY in hub.visitors_of(name)] == members
+        assert [name for name in ("east", "west") if KEY in hub.dispatches_on(name)] == members
         assert ("1" in hub.finished_at) == rests
         running = manifest["status"]["phase"] == "Running"
-        assert hub.tally.jobs == ({("", Phase.RUNNING): {KEY: epoch(THEN)}} if running else {})
+        assert hub.job_counts.jobs == ({("", Phase.RUNNING): {KEY: epoch(THEN)}} if running else {})

@@ -24,6 +24,6 @@ def test_a_write_is_applied_only_to_a_kind_that_is_watched(fleet, resource, kept
             kinds.apply_write(resource, written)
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
-            return any(("team", "job") in cache.items for cache in kinds.caches.values())
+            return any(("team", "job") in cache.items for cache in kinds.informers.values())
 
     assert asyncio.run(shown()) is kept

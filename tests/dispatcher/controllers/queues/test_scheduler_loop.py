@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.hub import EventSource
+from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.queues import scheduler_loop as module
 from dispatcher.cycle import FailedTicket, Ticket
 from dispatcher.kube.health import Health, report_to

@@ -1,34 +1,34 @@
 import pytest
 
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.member_health import Liveness, fell_silent_together
+from dispatcher.lifecycle.observe.member_health import ProbeState, fell_silent_together
 
 
-def failing(liveness, *times):
+def failing(state, *times):
     for time in times:
-        liveness.failed(time, time + 2, "no answer", patience=5)
-    return liveness
+        state.failed(time, time + 2, "no answer", patience=5)
+    return state
 
 
 def connected():
-    liveness = Liveness()
-    liveness.answered(1, caught_up=True)
-    return liveness
+    state = ProbeState()
+    state.answered(1, caught_up=True)
+    return state
 
 
 def test_a_blip_is_not_silence_and_silence_dates_from_its_first_probe():
-    liveness = failing(connected(), 10, 12)
-    assert liveness.contact is Contact.CONNECTED
+    state = failing(connected(), 10, 12)
+    assert state.contact is Contact.CONNECTED
 
-    liveness.answered(15, caught_up=True)
-    failing(liveness, 20, 22, 24, 26)
-    assert (liveness.contact, liveness.since) == (Contact.SILENT, 20)
+    state.answered(15, caught_up=True)
+    failing(state, 20, 22, 24, 26)
+    assert (state.contact, state.since) == (Contact.SILENT, 20)
 
 
 def test_an_earlier_controllers_deadline_counts_only_if_the_silence_goes_on():
-    assert failing(Liveness(inherited_silence=3), 100, 104).since == 3
+    assert failing(ProbeState(inherited_silence=3), 100, 104).since == 3
 
-    interrupted = Liveness(inherited_silence=3)
+    interrupted = ProbeState(inherited_silence=3)
     interrupted.answered(99, caught_up=True)
     assert failing(interrupted, 100, 104).since == 100
 
