@@ -24,6 +24,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry, Placement
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Failure
 
@@ -116,21 +117,21 @@ class Telemetry:
         status, placement = dispatch.status, dispatch.status.placement
         on_member = {"cluster": entry.cluster or "", "cause": entry.cause or ""}
         match entry.event:
-            case "Dispatched" if placement and entry.attempt == 1:
+            case HistoryEvent.DISPATCHED if placement and entry.attempt == 1:
                 self._waited(max(0, placement.placed_at - status.waiting_since), {"queue": status.queue})
-            case "Running" if placement:
+            case HistoryEvent.RUNNING if placement:
                 self._record_start(dispatch, placement, entry)
-            case "Disrupted":
+            case HistoryEvent.DISRUPTED:
                 self._disrupted(1, on_member)
-            case "Leaving" if entry.cause == "QueuePreempted":
+            case HistoryEvent.LEAVING if entry.cause == Cause.QUEUE_PREEMPTED:
                 self._preempted(1, {"queue": status.queue})
-            case "ReservationFailed":
+            case HistoryEvent.RESERVATION_FAILED:
                 self._unreserved(1, on_member)
-            case "Succeeded" | "Failed":
+            case HistoryEvent.SUCCEEDED | HistoryEvent.FAILED:
                 self._finished(1, {"queue": status.queue, "result": entry.event})
         if self._traces and previous:
             self._traces.stretch(dispatch, previous, entry.at)
-        if entry.event in ("Succeeded", "Failed"):
+        if entry.event in (HistoryEvent.SUCCEEDED, HistoryEvent.FAILED):
             self.close_trace(dispatch, entry.at)
 
     def close_trace(self, dispatch: Dispatch, at: float) -> None:
@@ -148,7 +149,9 @@ class Telemetry:
         self._started(max(0, entry.at - placement.placed_at), {"cluster": placement.cluster})
         if entry.lost_seconds is not None:
             departures = (
-                each for each in reversed(dispatch.status.history) if each.event in ("Disrupted", "Leaving")
+                each
+                for each in reversed(dispatch.status.history)
+                if each.event in (HistoryEvent.DISRUPTED, HistoryEvent.LEAVING)
             )
             cause = {"cause": next((each.cause or "" for each in departures), "")}
             gpus = sum(
@@ -200,7 +203,7 @@ class _Traces(RandomIdGenerator):
         )
         self._root = None
         span.set_attributes({"phase": status.phase.value, "attempts": status.attempt})
-        if status.phase == "Failed":
+        if status.phase == HistoryEvent.FAILED:
             span.set_status(trace.StatusCode.ERROR, status.reason_code)
         span.end(int(until * 1e9))
 

@@ -4,11 +4,12 @@ from enum import StrEnum
 from typing import Self
 
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
-from dispatcher.api.enums import GangMode
+from dispatcher.api.enums import GangMode, HistoryEvent
 from jobkinds.gang import Json, PodSet
 from jobkinds.resources import Resources
 
 MAX_HISTORY = 60
+_BEGINS_A_WAIT = (HistoryEvent.QUEUED, HistoryEvent.STOPPED, HistoryEvent.RESUMED)
 
 
 class Phase(StrEnum):
@@ -128,8 +129,8 @@ class Placement(Model):
     """Likewise its `cluster-loss-seconds`."""
 
     @property
-    def has_gate(self) -> bool:
-        return self.gated or self.mode is GangMode.RESERVE
+    def pod_count(self) -> int:
+        return sum(role.count for role in self.roles)
 
 
 class Departure(Model):
@@ -228,8 +229,7 @@ class DispatchStatus(Model):
 
     @property
     def waiting_since(self) -> float:
-        turns = (each.at for each in reversed(self.history) if each.event in ("Queued", "Stopped", "Resumed"))
-        return next(turns, 0)
+        return next((each.at for each in reversed(self.history) if each.event in _BEGINS_A_WAIT), 0)
 
 
 class Dispatch(HubObject):

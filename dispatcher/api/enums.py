@@ -1,4 +1,7 @@
-"""The fixed words that hub objects hold. Their values are released, and never change."""
+"""The fixed words that hub objects hold. Their values are released, and never change.
+
+The fields that hold an event, a cause or a code are plain strings, so clients can read new ones.
+"""
 
 from enum import StrEnum
 
@@ -6,3 +9,80 @@ from enum import StrEnum
 class GangMode(StrEnum):
     RESERVE = "Reserve"
     CHECK = "Check"
+
+
+class HistoryEvent(StrEnum):
+    """What an entry of a Dispatch's history records."""
+
+    QUEUED = "Queued"
+    WAITING = "Waiting"
+    BLOCKED = "Blocked"
+    RESERVING = "Reserving"
+    RESERVATION_FAILED = "ReservationFailed"
+    DISPATCHED = "Dispatched"
+    RUNNING = "Running"
+    POD_LOST = "PodLost"
+    DISRUPTED = "Disrupted"
+    LEAVING = "Leaving"
+    STAYS = "Stays"
+    STOPPED = "Stopped"
+    SUSPENDED = "Suspended"
+    RESUMED = "Resumed"
+    ADOPTED = "Adopted"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class Cause(StrEnum):
+    """Why a reservation, an attempt or a job ended. A signal that an admin configures may name any other."""
+
+    # A pod or its node was taken away.
+    SPOT_RECLAIM = "SpotReclaim"
+    NODE_REMOVAL = "NodeRemoval"
+    NODE_MAINTENANCE = "NodeMaintenance"
+    NODE_SHUTDOWN = "NodeShutdown"
+    NODE_LOST = "NodeLost"
+    NODE_REJECTED = "NodeRejected"
+    PREEMPTED = "Preempted"
+    EVICTED = "Evicted"
+    POD_DELETED = "PodDeleted"
+    POD_LOST = "PodLost"
+    # Its member failed it.
+    CLUSTER_LOST = "ClusterLost"
+    MEMBER_LEFT = "MemberLeft"
+    MEMBER_UNAVAILABLE = "MemberUnavailable"
+    REFUSED = "Refused"
+    COPY_DELETED = "CopyDeleted"
+    # It couldn't start.
+    RESERVATION_TIMEOUT = "ReservationTimeout"
+    START_TIMEOUT = "StartTimeout"
+    UNSCHEDULABLE = "Unschedulable"
+    OUTGROWN = "Outgrown"
+    CROWDED = "Crowded"
+    # A person or a queue stopped it.
+    SUSPENDED = "Suspended"
+    EDITED = "Edited"
+    MOVED = "Moved"
+    DRAINED = "Drained"
+    QUEUE_PREEMPTED = "QueuePreempted"
+    # It ended.
+    SUCCEEDED = "Succeeded"
+    JOB_FAILED = "JobFailed"
+    DEADLINE_EXCEEDED = "DeadlineExceeded"
+    TOO_MANY_FAILOVERS = "TooManyFailovers"
+
+
+class ReasonCode(StrEnum):
+    """A status's `reasonCode`, unless that is a Cause or the code of an obstacle."""
+
+    QUEUED = "Queued"
+    RESERVING = "Reserving"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    FAILING = "Failing"
+    BACKING_OFF = "BackingOff"
+    BAD_CREDENTIALS = "BadCredentials"
+    DUPLICATE = "Duplicate"
+    HUB_SUSPECT = "HubSuspect"
+    MEMBER_SILENT = "MemberSilent"
+    MEMBER_REMOVED = "MemberRemoved"

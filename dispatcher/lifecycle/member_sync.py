@@ -18,7 +18,6 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.phases.eviction import is_stranded
 from dispatcher.lifecycle.phases.reserving import wanted_placeholders
 from dispatcher.lifecycle.reservation.handover import hand_over
 
@@ -95,7 +94,7 @@ def _remove(pods: Iterable[JobPod], member: JobOnMember, deadlines: Deadlines) -
             and deadlines.reached(pod.grace_ends + _OVERDUE_SECONDS)
         ):
             return True
-        return is_stranded(pod, member)
+        return member.is_stranded(pod)
 
     deletions = (DeletePod(pod, force=pod.placeholder or abandoned(pod)) for pod in pods if not pod.gone)
     return [each for each in deletions if each.force or not each.pod.leaving]
@@ -127,7 +126,5 @@ def _run_attempt(placement: Placement, member: JobOnMember, deadlines: Deadlines
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, Release)]
     # The operator replaces a pod on a dead node only once it is gone, which could take minutes.
-    stranded = (
-        pod for pod in attempt.pods if pod.alive and is_stranded(pod, member) and attempt.is_lost(pod)
-    )
+    stranded = (pod for pod in attempt.pods if pod.alive and member.is_stranded(pod) and attempt.is_lost(pod))
     return actions + [DeletePod(pod, force=True) for pod in stranded]

@@ -8,6 +8,7 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
+from dispatcher.api.enums import HistoryEvent
 from dispatcher.controllers.bursts import BurstDetector
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
@@ -30,8 +31,14 @@ log = logging.getLogger(__name__)
 # One write can carry them all.
 _MIRROR_SECONDS = 1.5
 _REMINDER_SECONDS = 600
-_WARNINGS = {"Blocked", "Disrupted", "ReservationFailed", "PodLost", "Failed"}
-_NO_EVENT = {"Queued", "Reserving", "Stopped", "Running"}
+_WARNINGS = {
+    HistoryEvent.BLOCKED,
+    HistoryEvent.DISRUPTED,
+    HistoryEvent.RESERVATION_FAILED,
+    HistoryEvent.POD_LOST,
+    HistoryEvent.FAILED,
+}
+_NO_EVENT = {HistoryEvent.QUEUED, HistoryEvent.RESERVING, HistoryEvent.STOPPED, HistoryEvent.RUNNING}
 
 
 class StatusMirror:
@@ -62,7 +69,9 @@ class StatusMirror:
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
-            if entry.event == "Disrupted" and (cluster := self._fleet.clusters.get(entry.cluster or "")):
+            if entry.event == HistoryEvent.DISRUPTED and (
+                cluster := self._fleet.clusters.get(entry.cluster or "")
+            ):
                 cluster.disrupted_at = entry.at
             log.info("%s: %s", entry.event, entry.message)
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
@@ -151,7 +160,7 @@ class StatusMirror:
             self.events.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
 
     def _tell(self, job: HubJob, entry: Entry) -> None:
-        reason = (entry.event == "Blocked" and entry.cause) or entry.event
+        reason = (entry.event == HistoryEvent.BLOCKED and entry.cause) or entry.event
         self.events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
 
 

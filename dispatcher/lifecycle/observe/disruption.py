@@ -1,9 +1,8 @@
 """Whether a gang is broken, and whose doing that is."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
-from dispatcher.api.dispatch import PlacedRole, Placement
+from dispatcher.api.dispatch import Departure, PlacedRole, Placement
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import DELETED, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal
@@ -16,12 +15,8 @@ SETTLE_SECONDS = 0.5
 CLEAN_UP_SECONDS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    cause: str
-    message: str
-    at: float
-    leader_hit: bool = False
+def failover(cause: str, message: str, at: float, *, leader_hit: bool = False) -> Departure:
+    return Departure(cause=cause, message=message, at=at, failover=True, leader_hit=leader_hit)
 
 
 class Attempt:
@@ -58,13 +53,15 @@ class Attempt:
     def really_succeeded(self) -> bool:
         return any(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for _, pod in self._deciding)
 
-    def false_success(self) -> Evidence | None:
+    def false_success(self) -> Departure | None:
         """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
         for role, pod in self._deciding:
             # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
             spare = self.really_succeeded and (pod.loss is DELETED or not _rigid(role))
             if pod.stage is PodStage.SUCCEEDED and pod.loss and not spare:
-                return Evidence(pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, True)
+                return failover(
+                    pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, leader_hit=True
+                )
         return None
 
     @property
@@ -80,7 +77,7 @@ class Attempt:
     def is_lost(self, pod: JobPod) -> bool:
         return self._loss_of(pod) is not None
 
-    def fatal_loss(self) -> Evidence | None:
+    def fatal_loss(self) -> Departure | None:
         """A loss that the job can't survive in place."""
         if self.leader_done:
             return None
@@ -88,22 +85,22 @@ class Attempt:
             lost = [(pod, loss) for pod in pods if (loss := self._loss_of(pod))]
             if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):
                 pod, loss = min(lost, key=lambda each: (each[1] is DELETED, each[0].since))
-                return self._evidence(pod, loss)
+                return self._failover_for(pod, loss)
         return self._unseen_loss()
 
-    def latest_loss(self) -> Evidence | None:
+    def latest_loss(self) -> Departure | None:
         """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
         inexplicable = self.outcome.state is State.FAILED and not (
             self.first_crash or self.outcome.hides_crash
         )
         losses = (
-            self._evidence(pod, loss)
+            self._failover_for(pod, loss)
             for pod in self.pods
             if pod.loss and (loss := self._loss_of(pod)) and (loss is not DELETED or inexplicable)
         )
-        return max(losses, key=lambda evidence: evidence.at, default=None)
+        return max(losses, key=lambda each: each.at, default=None)
 
-    def unseen_failed_pod(self) -> Evidence | None:
+    def unseen_failed_pod(self) -> Departure | None:
         """The operator failed the job for a pod that we never saw end, at whatever stage the job was."""
         outcome = self.outcome
         if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.first_crash:
@@ -111,7 +108,7 @@ class Attempt:
         short = (role for role, pods in self.roles if len(pods) < role.min_count and not role.follows)
         return next(map(self._vanished, short), None)
 
-    def warning(self) -> Evidence | None:
+    def warning(self) -> Departure | None:
         """Notice of a loss that the job would not survive."""
         if self.leader_done:
             return None
@@ -124,7 +121,7 @@ class Attempt:
             ]
             if warned and (_rigid(role) or len(alive) - len(warned) < role.min_count):
                 pod, signal = warned[0]
-                return Evidence(
+                return failover(
                     signal.cause, f"{_name(pod)} is about to be lost ({signal.detail})", self.deadlines.now
                 )
         return None
@@ -168,7 +165,7 @@ class Attempt:
         )
         return kept if self.placement.running_at else max(kept, role.count - (len(pods) - kept))
 
-    def _unseen_loss(self) -> Evidence | None:
+    def _unseen_loss(self) -> Departure | None:
         """A pod that went while we weren't watching leaves a gap, or a replacement that nothing explains."""
         placement, outcome = self.placement, self.outcome
         if not placement.running_at or placement.sequential or placement.winding_down:
@@ -182,16 +179,16 @@ class Attempt:
                 return self._vanished(role)
         return None
 
-    def _vanished(self, role: PlacedRole) -> Evidence:
+    def _vanished(self, role: PlacedRole) -> Departure:
         message = f"a {role.role} pod vanished while it wasn't being watched"
-        return Evidence(DELETED.cause, message, self.deadlines.now)
+        return failover(DELETED.cause, message, self.deadlines.now)
 
     def _is_late(self, pod: JobPod) -> bool:
         return pod.created > (self.placement.newest_pod or 0) or pod.stage is PodStage.GATED
 
-    def _evidence(self, pod: JobPod, loss: DisruptionSignal) -> Evidence:
+    def _failover_for(self, pod: JobPod, loss: DisruptionSignal) -> Departure:
         at = pod.since if pod.loss else self.deadlines.now
-        return Evidence(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, self.leader_hit)
+        return failover(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, leader_hit=self.leader_hit)
 
 
 def _rigid(role: PlacedRole) -> bool:

@@ -6,12 +6,13 @@ from typing import Self
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
+from dispatcher.api.enums import Cause
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, Signals, pod_loss
 from dispatcher.planning.snapshot.records import size_of
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 
-DELETED = DisruptionSignal("PodDeleted", "no reason given")
+DELETED = DisruptionSignal(Cause.POD_DELETED, "no reason given")
 
 
 class PodStage(Enum):

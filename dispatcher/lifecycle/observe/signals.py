@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dispatcher.api.base import epoch
+from dispatcher.api.enums import Cause
 from dispatcher.api.settings import Settings, Signal
 from jobkinds.gang import Json
 
@@ -13,15 +14,19 @@ _AWS = "aws-node-termination-handler/"
 # carry are absent on purpose: nothing is about to be taken away.
 BUILT_IN = (
     Signal(source="NodeTaint", key=f"{_AWS}spot-itn"),
-    Signal(source="NodeTaint", key=f"{_AWS}asg-lifecycle-termination", cause="NodeRemoval"),
-    Signal(source="NodeTaint", key=f"{_AWS}scheduled-maintenance", cause="NodeMaintenance"),
+    Signal(source="NodeTaint", key=f"{_AWS}asg-lifecycle-termination", cause=Cause.NODE_REMOVAL),
+    Signal(source="NodeTaint", key=f"{_AWS}scheduled-maintenance", cause=Cause.NODE_MAINTENANCE),
     Signal(source="NodeEvent", key="SpotInterruption"),
     Signal(source="NodeEvent", key="SQSTermination"),
-    Signal(source="NodeTaint", key="karpenter.sh/disrupted", cause="NodeRemoval"),
-    Signal(source="NodeTaint", key="karpenter.sh/disruption", prefixes=("disrupting",), cause="NodeRemoval"),
+    Signal(source="NodeTaint", key="karpenter.sh/disrupted", cause=Cause.NODE_REMOVAL),
+    Signal(
+        source="NodeTaint", key="karpenter.sh/disruption", prefixes=("disrupting",), cause=Cause.NODE_REMOVAL
+    ),
     Signal(source="NodeEvent", key="SpotInterrupted"),
     Signal(source="NodeTaint", key="cloud.google.com/impending-node-termination"),
-    Signal(source="NodeTaint", key="remediator.kubernetes.azure.com/unschedulable", cause="NodeMaintenance"),
+    Signal(
+        source="NodeTaint", key="remediator.kubernetes.azure.com/unschedulable", cause=Cause.NODE_MAINTENANCE
+    ),
     Signal(
         source="NodeCondition", key="PreemptionScheduled", prefixes=("Preempt Scheduled", "Preempt Started")
     ),
@@ -30,32 +35,32 @@ BUILT_IN = (
         source="NodeCondition",
         key="VMEventScheduled",
         prefixes=("Terminate", "Redeploy", "Reboot"),
-        cause="NodeMaintenance",
+        cause=Cause.NODE_MAINTENANCE,
     ),
     Signal(source="NodeCondition", key="InstanceExpired"),
     Signal(source="PodCondition", key="ContainerInstanceExpired"),
     Signal(source="PodEvent", key="SpotToBeReleased"),
-    Signal(source="NodeTaint", key="ToBeDeletedByClusterAutoscaler", cause="NodeRemoval"),
+    Signal(source="NodeTaint", key="ToBeDeletedByClusterAutoscaler", cause=Cause.NODE_REMOVAL),
 )
 
 _DISRUPTION_TARGETS = {
-    "PreemptionByScheduler": "Preempted",
-    "EvictionByEvictionAPI": "Evicted",
-    "TerminationByKubelet": "Evicted",
-    "DeletionByTaintManager": "NodeLost",
-    "DeletionByPodGC": "NodeLost",
+    "PreemptionByScheduler": Cause.PREEMPTED,
+    "EvictionByEvictionAPI": Cause.EVICTED,
+    "TerminationByKubelet": Cause.EVICTED,
+    "DeletionByTaintManager": Cause.NODE_LOST,
+    "DeletionByPodGC": Cause.NODE_LOST,
 }
 _STOPS_BY_DELETION = _DISRUPTION_TARGETS.keys() - {"TerminationByKubelet"}
 _KUBELET_REASONS = {
-    "Evicted": "Evicted",
-    "Preempting": "Preempted",
-    "Terminated": "NodeShutdown",
-    "Shutdown": "NodeShutdown",
-    "NodeShutdown": "NodeShutdown",
-    "NodeLost": "NodeLost",
-    "BidFailed": "SpotReclaim",
-    "NodeAffinity": "NodeRejected",
-    "UnexpectedAdmissionError": "NodeRejected",
+    "Evicted": Cause.EVICTED,
+    "Preempting": Cause.PREEMPTED,
+    "Terminated": Cause.NODE_SHUTDOWN,
+    "Shutdown": Cause.NODE_SHUTDOWN,
+    "NodeShutdown": Cause.NODE_SHUTDOWN,
+    "NodeLost": Cause.NODE_LOST,
+    "BidFailed": Cause.SPOT_RECLAIM,
+    "NodeAffinity": Cause.NODE_REJECTED,
+    "UnexpectedAdmissionError": Cause.NODE_REJECTED,
 }
 # The kubelet also says Evicted of a pod that passes its own storage limits.
 _OWN_LIMITS = (
@@ -130,13 +135,13 @@ def pod_loss(pod: Json) -> DisruptionSignal | None:
     if reason == "Evicted" and any(text in status.get("message", "") for text in _OWN_LIMITS):
         return None
     if reason in _KUBELET_REASONS or reason.startswith("OutOf"):
-        return DisruptionSignal(_KUBELET_REASONS.get(reason, "NodeRejected"), reason)
+        return DisruptionSignal(_KUBELET_REASONS.get(reason, Cause.NODE_REJECTED), reason)
     for condition in _true_conditions(pod):
         if condition["type"] == "DisruptionTarget":
             reason = condition.get("reason", "DisruptionTarget")
             if reason in _STOPS_BY_DELETION and _succeeded_before_deletion(pod):
                 return None
-            return DisruptionSignal(_DISRUPTION_TARGETS.get(reason, "Evicted"), reason)
+            return DisruptionSignal(_DISRUPTION_TARGETS.get(reason, Cause.EVICTED), reason)
     return None
 
 
@@ -157,11 +162,11 @@ def _outage(node: Json, taints: set[str]) -> tuple[DisruptionSignal | None, bool
     conditions = node.get("status", {}).get("conditions") or ()
     ready = next((each["status"] for each in conditions if each["type"] == "Ready"), None)
     if "node.kubernetes.io/out-of-service" in taints:
-        return DisruptionSignal("NodeLost", "out of service"), True
+        return DisruptionSignal(Cause.NODE_LOST, "out of service"), True
     if ready == "Unknown" or (ready != "True" and "node.kubernetes.io/unreachable" in taints):
-        return DisruptionSignal("NodeLost", "unreachable"), True
+        return DisruptionSignal(Cause.NODE_LOST, "unreachable"), True
     if ready == "False":
-        return DisruptionSignal("NodeLost", "not ready"), False
+        return DisruptionSignal(Cause.NODE_LOST, "not ready"), False
     return None, False
 
 

@@ -110,6 +110,10 @@ class JobOnMember:
     def health_of_node(self, pod: JobPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
 
+    def is_stranded(self, pod: JobPod) -> bool:
+        """Whether the pod's node is lost, so that no kubelet will ever finish deleting it."""
+        return self.health_of_node(pod).lost
+
     @property
     def being_scheduled(self) -> frozenset[str]:
         """The nodes for which it has a pod that the scheduler has yet to try."""

@@ -5,7 +5,7 @@ between any two writes, leaves nothing to recover from.
 """
 
 from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Placement
-from dispatcher.api.enums import GangMode
+from dispatcher.api.enums import GangMode, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.eviction import evict, preempt_while_stopping
@@ -57,7 +57,7 @@ def wants_room(status: DispatchStatus, job: ResolvedJob | None, deadlines: Deadl
 
 def _record_arrival(builder: StatusBuilder) -> None:
     if not builder.status.history:
-        builder.record_event("Queued", f"Queued in {builder.job.queue}")
+        builder.record_event(HistoryEvent.QUEUED, f"Queued in {builder.job.queue}")
     if builder.status.placement is None:
         builder.set(queue=builder.job.queue)
 
@@ -85,7 +85,8 @@ def _adopt_unrecorded_copy(builder: StatusBuilder) -> None:
                 visited=tuple(sorted({*status.visited, cluster})),
             )
             builder.record_event(
-                "Adopted", f"Found attempt {copy.attempt} on {cluster}, which the hub had no record of"
+                HistoryEvent.ADOPTED,
+                f"Found attempt {copy.attempt} on {cluster}, which the hub had no record of",
             )
 
 
@@ -103,7 +104,8 @@ def _follow_member_rename(builder: StatusBuilder) -> None:
                 data_cluster=cluster if status.data_cluster == placement.cluster else status.data_cluster
             )
             builder.record_event(
-                "Adopted", f"Found attempt {placement.attempt} on {cluster}, which was {placement.cluster}"
+                HistoryEvent.ADOPTED,
+                f"Found attempt {placement.attempt} on {cluster}, which was {placement.cluster}",
             )
 
 
@@ -131,9 +133,8 @@ def _queue_or_suspend(builder: StatusBuilder) -> None:
         return
     suspended = builder.job.suspended
     if suspended != (builder.status.phase is Phase.SUSPENDED):
-        builder.record_event(
-            *(("Suspended", "Suspended by its owner") if suspended else ("Resumed", "Resumed by its owner"))
-        )
+        event = HistoryEvent.SUSPENDED if suspended else HistoryEvent.RESUMED
+        builder.record_event(event, f"{event} by its owner")
     builder.set(phase=Phase.SUSPENDED if suspended else Phase.QUEUED, cluster=None, queue=builder.job.queue)
 
 

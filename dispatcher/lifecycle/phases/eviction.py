@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 
 from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.member_health import MemberHealth
-from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.reserving import begin, is_held
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
-
-CLUSTER_LOST = "ClusterLost"
-PREEMPTED = "QueuePreempted"
 
 # A spot notice can be as short as 30 s, and most of that is for the checkpoint.
 _REPLACEMENT_SECONDS = 5
@@ -19,7 +16,7 @@ _AVOID_SECONDS = 600
 _STEADY_SECONDS = 600
 _FREE_FAILOVERS = 2
 _LONGEST_BACKOFF = 300
-_NEVER_CREATED = ("Edited", "Refused")
+_NEVER_CREATED = (Cause.EDITED, Cause.REFUSED)
 
 
 def record_departure(builder: StatusBuilder, departure: Departure) -> None:
@@ -30,7 +27,7 @@ def record_departure(builder: StatusBuilder, departure: Departure) -> None:
         # The loss that a warning foretold is the same disruption.
         departure = earlier.replace(stopping_since=departure.stopping_since, leader_hit=departure.leader_hit)
     else:
-        event = "Disrupted" if departure.failover else "Leaving"
+        event = HistoryEvent.DISRUPTED if departure.failover else HistoryEvent.LEAVING
         builder.record_event(
             event, departure.message[:1].upper() + departure.message[1:], cause=departure.cause
         )
@@ -54,7 +51,9 @@ def preempt_while_stopping(builder: StatusBuilder) -> None:
     departure, preemption = builder.status.departure, builder.snapshot.scheduling.preemption
     if preemption and departure and departure.stopping_since and not departure.by:
         builder.record_event(
-            "Leaving", preemption.message[:1].upper() + preemption.message[1:], cause=PREEMPTED
+            HistoryEvent.LEAVING,
+            preemption.message[:1].upper() + preemption.message[1:],
+            cause=Cause.QUEUE_PREEMPTED,
         )
         builder.set(departure=departure.replace(by=preemption.by), next=None, recovering=False)
 
@@ -108,11 +107,6 @@ def _is_overdue(placement: Placement, health: MemberHealth, deadlines: Deadlines
     return deadlines.reached(max(health.since + placement.loss_seconds, health.hold_until))
 
 
-def is_stranded(pod: JobPod, member: JobOnMember) -> bool:
-    """No kubelet will ever finish its deletion."""
-    return pod.node is not None and member.health_of_node(pod).lost
-
-
 def _may_stop(builder: StatusBuilder, departure: Departure) -> bool:
     placement, replacement = builder.status.placement, builder.status.next
     # A job that has just failed by itself must not get another attempt out of a move.
@@ -130,11 +124,11 @@ def _begin_stopping(builder: StatusBuilder) -> None:
     assert status.departure and status.placement
     departure, ran_since = status.departure, status.placement.running_at
     builder.set(phase=Phase.RECOVERING, departure=departure.replace(stopping_since=builder.now))
-    if ran_since and departure.cause != "Suspended":
+    if ran_since and departure.cause != Cause.SUSPENDED:
         builder.set(
             disrupted_at=builder.now if departure.patient and not departure.failover else departure.at
         )
-    builder.set(recovering=departure.by is None and departure.cause != "Suspended")
+    builder.set(recovering=departure.by is None and departure.cause != Cause.SUSPENDED)
     member = builder.member_of(status.placement)
     if builder.job.carry and departure.failover and (copy := member.copy_of(status.placement)):
         builder.set(carried_labels=builder.job.carry(copy.status))
@@ -150,7 +144,7 @@ def _begin_stopping(builder: StatusBuilder) -> None:
 def _is_gone(placement: Placement, member: JobOnMember) -> bool:
     if not member.health.connected or member.busy or member.copy_of(placement):
         return False
-    return not any(pod.alive and not is_stranded(pod, member) for pod in member.pods_of(placement))
+    return not any(pod.alive and not member.is_stranded(pod) for pod in member.pods_of(placement))
 
 
 def _end_attempt(builder: StatusBuilder) -> None:
@@ -160,10 +154,10 @@ def _end_attempt(builder: StatusBuilder) -> None:
     builder.set(placement=None, departure=None)
     if departure.final:
         limit = f"max-failovers ({builder.job.options.max_failovers})"
-        builder.finish(Phase.FAILED, "TooManyFailovers", f"Gave up at {limit}: {departure.message}")
+        builder.finish(Phase.FAILED, Cause.TOO_MANY_FAILOVERS, f"Gave up at {limit}: {departure.message}")
         return
     if departure.cause not in _NEVER_CREATED:
-        builder.record_event("Stopped", f"Attempt {attempt} is over", cause=departure.cause)
+        builder.record_event(HistoryEvent.STOPPED, f"Attempt {attempt} is over", cause=departure.cause)
         builder.set(attempt=attempt + 1)
     if status.next:
         begin(builder, status.next)

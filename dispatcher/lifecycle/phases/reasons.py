@@ -2,6 +2,7 @@
 
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
+from dispatcher.api.enums import Cause, HistoryEvent, ReasonCode
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -25,7 +26,7 @@ def set_reason(builder: StatusBuilder) -> None:
     builder.set(reason_code=code, reason=reason, edit_pending=edited)
     if changed and builder.status.phase is Phase.QUEUED and builder.status.obstacles:
         stuck = all(each.permanent for each in builder.status.obstacles)
-        builder.record_event("Blocked" if stuck else "Waiting", reason, cause=code)
+        builder.record_event(HistoryEvent.BLOCKED if stuck else HistoryEvent.WAITING, reason, cause=code)
 
 
 def summarise(obstacles: tuple[Reason, ...]) -> str:
@@ -41,15 +42,15 @@ def summarise(obstacles: tuple[Reason, ...]) -> str:
 def _unplaced(builder: StatusBuilder) -> tuple[str, str]:
     status = builder.status
     if status.phase is Phase.SUSPENDED:
-        return "Suspended", "Suspended by its owner"
+        return Cause.SUSPENDED, "Suspended by its owner"
     if status.obstacles:
         return status.obstacles[0].code, summarise(status.obstacles)
     if status.not_before and not builder.deadlines.reached(status.not_before):
         return (
-            "BackingOff",
+            ReasonCode.BACKING_OFF,
             f"Backing off until {timestamp(status.not_before)} after {status.streak} failovers in a row",
         )
-    return "Queued", "Waiting for its turn"
+    return ReasonCode.QUEUED, "Waiting for its turn"
 
 
 def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
@@ -59,17 +60,17 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
     if status.departure:
         return status.departure.cause, _leaving(status, cluster)
     if status.phase is Phase.RESERVING:
-        return "Reserving", f"Reserving room on {cluster}" + (
+        return ReasonCode.RESERVING, f"Reserving room on {cluster}" + (
             ", which must add nodes" if placement.autoscaled else ""
         )
     if placement.failing_since:
-        return "Failing", f"It failed on {cluster}; making sure that no lost node is the cause"
+        return ReasonCode.FAILING, f"It failed on {cluster}; making sure that no lost node is the cause"
     if status.phase is Phase.RUNNING:
         more = f"; further pods wait {builder.snapshot.gated_reason}" if builder.snapshot.gated_reason else ""
-        return "Running", f"Running on {cluster}{more}"
+        return ReasonCode.RUNNING, f"Running on {cluster}{more}"
     pods = member.pods_of(placement)
     stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.pending_reason), None)
-    return "Starting", f"Starting on {cluster}" + (
+    return ReasonCode.STARTING, f"Starting on {cluster}" + (
         f"; pod {stuck.name} can't pull its image" if stuck else ""
     )
 
@@ -87,19 +88,26 @@ def _unreachable(builder: StatusBuilder, cluster: str, member: JobOnMember) -> t
     health, options = member.health, builder.job.options
     if health.contact is Contact.REFUSED:
         return (
-            "BadCredentials",
+            ReasonCode.BAD_CREDENTIALS,
             f"{cluster} refuses our credentials, so nothing moves; run `dispatcher join` again",
         )
     if health.contact is Contact.DUPLICATE:
-        return "Duplicate", f"{cluster} is a second name of another member; see `dispatcher clusters`"
+        return (
+            ReasonCode.DUPLICATE,
+            f"{cluster} is a second name of another member; see `dispatcher clusters`",
+        )
     if health.hub_suspect:
         return (
-            "HubSuspect",
+            ReasonCode.HUB_SUSPECT,
             f"{cluster} fell silent with most of the fleet, so the hub is suspect and nothing moves",
         )
-    code, state, back = "MemberSilent", "is silent", "it answers"
+    code, state, back = ReasonCode.MEMBER_SILENT, "is silent", "it answers"
     if health.removed:
-        code, state, back = "MemberRemoved", "has no MemberCluster, and may still run it", "that is restored"
+        code, state, back = (
+            ReasonCode.MEMBER_REMOVED,
+            "has no MemberCluster, and may still run it",
+            "that is restored",
+        )
     if options.on_cluster_loss == "Wait":
         return code, f"{cluster} {state}; the job moves only on `dispatcher confirm-lost {cluster}`"
     deadline = max(health.since + options.cluster_loss_seconds, health.hold_until)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
-from dispatcher.api.enums import GangMode
+from dispatcher.api.enums import Cause, GangMode, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
@@ -25,7 +25,7 @@ def accept_offer(builder: StatusBuilder, offer: Placement) -> None:
     if status.placement:
         builder.set(next=offer.replace(attempt=status.attempt + 1))
         builder.record_event(
-            "Reserving", f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster
+            HistoryEvent.RESERVING, f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster
         )
     else:
         begin(builder, offer)
@@ -48,7 +48,9 @@ def reserve(builder: StatusBuilder) -> None:
         builder.set(phase=Phase.STARTING)
         builder.amend_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
         how = "Reserved" if placement.mode is GangMode.RESERVE else "Booked"
-        builder.record_event("Dispatched", f"{how} room for {size_of(placement)} pods on {placement.cluster}")
+        builder.record_event(
+            HistoryEvent.DISPATCHED, f"{how} room for {size_of(placement)} pods on {placement.cluster}"
+        )
 
 
 def is_held(placement: Placement, member: JobOnMember) -> bool:
@@ -87,14 +89,19 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
         return False
     if member.health.draining or not member.health.answers:
         builder.record_event(
-            "ReservationFailed", f"{cluster} stopped taking work", cluster=cluster, cause="MemberUnavailable"
+            HistoryEvent.RESERVATION_FAILED,
+            f"{cluster} stopped taking work",
+            cluster=cluster,
+            cause=Cause.MEMBER_UNAVAILABLE,
         )
         return False
     if not member.health.connected:
         return True
     if failure := _failure(builder, placement, member):
         code, message, seconds = failure
-        builder.record_event("ReservationFailed", f"On {cluster}, {message}", cluster=cluster, cause=code)
+        builder.record_event(
+            HistoryEvent.RESERVATION_FAILED, f"On {cluster}, {message}", cluster=cluster, cause=code
+        )
         builder.back_off_member(cluster, code, message, seconds, barred=True)
     return failure is None
 
@@ -103,7 +110,7 @@ def _failure(
     builder: StatusBuilder, placement: Placement, member: JobOnMember
 ) -> tuple[str, str, float] | None:
     if refusal := member.refusals.get(placement.serial):
-        return "Refused", refusal, REFUSED_SECONDS
+        return Cause.REFUSED, refusal, REFUSED_SECONDS
     for pod in member.placeholders_of(placement):
         node_health = member.nodes.get(pod.node or "")
         if node_health and (signal := node_health.warning or node_health.down):
@@ -121,7 +128,7 @@ def _failure(
     )
     counts = f"{len(_bound(placement, member))} of {len(wanted_placeholders(placement))}"
     return (
-        "ReservationTimeout",
+        Cause.RESERVATION_TIMEOUT,
         f"only {counts} placeholders were bound in {seconds:g} s{said}",
         BARRED_SECONDS,
     )

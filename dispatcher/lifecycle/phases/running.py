@@ -4,13 +4,12 @@ from collections import Counter
 from typing import Any
 
 from dispatcher.api.dispatch import Departure, Phase
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.disruption import Attempt, Evidence
+from dispatcher.lifecycle.observe.disruption import Attempt, failover
 from dispatcher.lifecycle.observe.pods import DELETED, PodStage
 from dispatcher.lifecycle.phases import starting
 from dispatcher.lifecycle.phases.eviction import (
-    CLUSTER_LOST,
-    PREEMPTED,
     is_declared_lost,
     is_lost,
     record_departure,
@@ -35,8 +34,8 @@ def check_attempt(builder: StatusBuilder) -> None:
         _update_departure(builder, _suspend_or_preempt(builder) or _member_loss(builder))
     elif attempt.outcome.state is State.SUCCEEDED:
         _judge_success(builder, attempt)
-    elif evidence := attempt.fatal_loss() or _loss_before_failure(builder, attempt):
-        record_departure(builder, _failover(builder, evidence, now=True))
+    elif loss := attempt.fatal_loss() or _loss_before_failure(builder, attempt):
+        _fail_over_now(builder, loss)
     elif attempt.outcome.state is State.FAILED:
         _judge_failure(builder, attempt)
     else:
@@ -62,7 +61,9 @@ def _update_departure(builder: StatusBuilder, wanted: Departure | None) -> None:
         builder.set(
             departure=None, next=None, phase=Phase.RUNNING if placement.running_at else Phase.STARTING
         )
-        builder.record_event("Stays", f"It stays on {placement.cluster} after all", cause=current.cause)
+        builder.record_event(
+            HistoryEvent.STAYS, f"It stays on {placement.cluster} after all", cause=current.cause
+        )
 
 
 def _finish_if_completed(builder: StatusBuilder, attempt: Attempt, departure: Departure) -> None:
@@ -70,27 +71,27 @@ def _finish_if_completed(builder: StatusBuilder, attempt: Attempt, departure: De
     outcome = attempt.outcome
     doubtful = attempt.false_success() or (departure.leader_hit and not attempt.really_succeeded)
     if outcome.state is State.SUCCEEDED and not doubtful:
-        builder.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {attempt.placement.cluster}")
+        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {attempt.placement.cluster}")
     elif outcome.expired and departure.cause == DELETED.cause:
-        builder.finish(Phase.FAILED, "DeadlineExceeded", outcome.message)
+        builder.finish(Phase.FAILED, Cause.DEADLINE_EXCEEDED, outcome.message)
 
 
-def _loss_before_failure(builder: StatusBuilder, attempt: Attempt) -> Evidence | None:
+def _loss_before_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     """Disruption outranks exit codes, even a loss that the job should have survived."""
     if attempt.outcome.state is not State.FAILED or attempt.outcome.expired:
         return None
     loss, recorded = attempt.latest_loss(), attempt.placement.last_loss
     if loss is None and recorded:
-        loss = Evidence("PodLost", "it failed soon after losing a pod", recorded)
+        loss = failover(Cause.POD_LOST, "it failed soon after losing a pod", recorded)
     recent = (attempt.placement.failing_since or builder.now) - builder.settings.verdict_seconds
     return loss if loss and loss.at >= recent else attempt.warning()
 
 
 def _judge_success(builder: StatusBuilder, attempt: Attempt) -> None:
-    if evidence := attempt.false_success():
-        record_departure(builder, _failover(builder, evidence, now=True))
+    if loss := attempt.false_success():
+        _fail_over_now(builder, loss)
     else:
-        builder.finish(Phase.SUCCEEDED, "Succeeded", f"Succeeded on {attempt.placement.cluster}")
+        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {attempt.placement.cluster}")
 
 
 def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
@@ -104,17 +105,19 @@ def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
         since + (builder.settings.verdict_seconds if in_doubt else attempt.lag_seconds)
     ):
         return
-    if evidence := attempt.unseen_failed_pod():
-        record_departure(builder, _failover(builder, evidence, now=True))
+    if loss := attempt.unseen_failed_pod():
+        _fail_over_now(builder, loss)
     elif pod is None or pod.crash is None:
         builder.finish(
-            Phase.FAILED, "DeadlineExceeded" if outcome.expired else "JobFailed", outcome.message or "Failed"
+            Phase.FAILED,
+            Cause.DEADLINE_EXCEEDED if outcome.expired else Cause.JOB_FAILED,
+            outcome.message or "Failed",
         )
     elif pod.uid in attempt.member.last_lines or builder.deadlines.reached(since + _LOG_SECONDS):
         code, log = pod.crash.exit_code, attempt.member.last_lines.get(pod.uid) or None
         ending = f"exited with code {code} ({pod.crash.reason})" if code else f"failed ({pod.crash.reason})"
         message = f"Pod {pod.name} {ending} on {attempt.placement.cluster}"
-        builder.finish(Phase.FAILED, "JobFailed", message, pod=pod.name, exit_code=code, log=log)
+        builder.finish(Phase.FAILED, Cause.JOB_FAILED, message, pod=pod.name, exit_code=code, log=log)
 
 
 def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
@@ -124,7 +127,7 @@ def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
         lost = builder.status.disrupted_at and round(builder.now - builder.status.disrupted_at, 3)
         builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
         builder.amend_placement(running_at=builder.now, newest_pod=newest)
-        builder.record_event("Running", f"Running on {placement.cluster}", lost_seconds=lost)
+        builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
     elif placement.running_at and attempt.first_crash and not placement.sequential:
         builder.amend_placement(newest_pod=max(newest, placement.newest_pod or 0))
     if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
@@ -132,7 +135,9 @@ def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
     # Stored times lose their last digits.
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
         builder.amend_placement(last_loss=loss.at)
-        builder.record_event("PodLost", f"It {loss.message}, which is replaced in place", cause=loss.cause)
+        builder.record_event(
+            HistoryEvent.POD_LOST, f"It {loss.message}, which is replaced in place", cause=loss.cause
+        )
     # Gated pods count too, so that this is stored before they are let through.
     alive = Counter(pod.role for pod in attempt.pods if pod.alive)
     grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
@@ -141,9 +146,9 @@ def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
 
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:
     if builder.job.suspended:
-        return _stop(builder, "Suspended", "its owner suspended it")
+        return _stop(builder, Cause.SUSPENDED, "its owner suspended it")
     if preemption := builder.snapshot.scheduling.preemption:
-        return _stop(builder, PREEMPTED, preemption.message, by=preemption.by)
+        return _stop(builder, Cause.QUEUE_PREEMPTED, preemption.message, by=preemption.by)
     return None
 
 
@@ -151,31 +156,29 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
     placement, member = attempt.placement, attempt.member
     if member.copy_of(placement) is None and not member.busy:
         if placement.running_at or attempt.pods:
-            return _stop(builder, "CopyDeleted", "its copy was deleted on the member", failover=True)
+            return _stop(builder, Cause.COPY_DELETED, "its copy was deleted on the member", failover=True)
         if builder.job.digest != placement.job_digest:
-            return _stop(builder, "Edited", "it was edited before it was created")
+            return _stop(builder, Cause.EDITED, "it was edited before it was created")
         if refusal := member.refusals.get(placement.serial):
-            builder.back_off_member(placement.cluster, "Refused", refusal, REFUSED_SECONDS, barred=True)
-            return _stop(builder, "Refused", refusal)
+            builder.back_off_member(placement.cluster, Cause.REFUSED, refusal, REFUSED_SECONDS, barred=True)
+            return _stop(builder, Cause.REFUSED, refusal)
     if sizes := starting.outgrown(attempt):
         builder.set(
             observed_requests=builder.status.observed_requests | sizes, observed_digest=placement.job_digest
         )
         return _stop(
-            builder, "Outgrown", f"its {' and '.join(sizes)} pods are larger than the room held for them"
+            builder, Cause.OUTGROWN, f"its {' and '.join(sizes)} pods are larger than the room held for them"
         )
     if node := starting.crowded(attempt):
-        return _stop(builder, "Crowded", f"other pods took its pod slots on {node}")
-    if not attempt.leader_done and (start_timeout := starting.start_timeout(builder, attempt)):
-        return _stop(builder, *start_timeout, failover=True)
+        return _stop(builder, Cause.CROWDED, f"other pods took its pod slots on {node}")
+    if not attempt.leader_done and (timeout := starting.start_timeout(builder, attempt)):
+        return _stop(builder, *timeout, failover=True)
     return None
 
 
 def _advance_notice(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     # With no failover left, its best chance is to finish before the node goes.
-    if builder.status.failovers < builder.job.options.max_failovers and (evidence := attempt.warning()):
-        return _failover(builder, evidence, now=False)
-    return None
+    return attempt.warning() if builder.status.failovers < builder.job.options.max_failovers else None
 
 
 def _requested_move(builder: StatusBuilder) -> Departure | None:
@@ -183,11 +186,11 @@ def _requested_move(builder: StatusBuilder) -> Departure | None:
     assert placement
     if move and move[0] == placement.attempt and move[1] != placement.cluster:
         return Departure(
-            cause="Moved", message="a person asked for a move", at=builder.now, patient=True, to=move[1]
+            cause=Cause.MOVED, message="a person asked for a move", at=builder.now, patient=True, to=move[1]
         )
     if builder.member_of(placement).health.draining:
         return Departure(
-            cause="Drained", message=f"{placement.cluster} is being drained", at=builder.now, patient=True
+            cause=Cause.DRAINED, message=f"{placement.cluster} is being drained", at=builder.now, patient=True
         )
     return None
 
@@ -202,25 +205,18 @@ def _member_loss(builder: StatusBuilder) -> Departure | None:
         return None
     if is_declared_lost(builder, placement):
         if health.removed:
-            return _stop(builder, "MemberLeft", f"{placement.cluster} left the fleet")
+            return _stop(builder, Cause.MEMBER_LEFT, f"{placement.cluster} left the fleet")
         return _stop(
-            builder, CLUSTER_LOST, f"a person confirmed that {placement.cluster} is lost", failover=True
+            builder, Cause.CLUSTER_LOST, f"a person confirmed that {placement.cluster} is lost", failover=True
         )
     # The attempt may well be healthy, so it is given up only for room elsewhere.
     message = f"{placement.cluster} has been silent for over {builder.job.options.cluster_loss_seconds} s"
-    return Departure(cause=CLUSTER_LOST, message=message, at=builder.now, failover=True, patient=True)
+    return Departure(cause=Cause.CLUSTER_LOST, message=message, at=builder.now, failover=True, patient=True)
 
 
-def _failover(builder: StatusBuilder, evidence: Evidence, *, now: bool) -> Departure:
-    return Departure(
-        cause=evidence.cause,
-        message=evidence.message,
-        at=evidence.at,
-        failover=True,
-        leader_hit=evidence.leader_hit,
-        stopping_since=builder.now if now else None,
-    )
+def _fail_over_now(builder: StatusBuilder, departure: Departure) -> None:
+    record_departure(builder, departure.replace(stopping_since=builder.now))
 
 
-def _stop(builder: StatusBuilder, cause: str, message: str, **details: Any) -> Departure:
+def _stop(builder: StatusBuilder, cause: Cause, message: str, **details: Any) -> Departure:
     return Departure(cause=cause, message=message, at=builder.now, stopping_since=builder.now, **details)

@@ -1,7 +1,7 @@
 """Whether a gang has started, and when to stop waiting for it."""
 
 from dispatcher.api.dispatch import PlacedRole
-from dispatcher.api.enums import GangMode
+from dispatcher.api.enums import Cause, GangMode
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.phases.reserving import scaled_timeout
@@ -55,14 +55,17 @@ def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[str, str] |
             if builder.deadlines.reached(
                 max(first.since, health.since, freed) + scaled_timeout(placement, seconds)
             ):
-                return "Unschedulable", f"pod {first.name} got no node in {seconds:g} s{_with_reason(first)}"
+                return (
+                    Cause.UNSCHEDULABLE,
+                    f"pod {first.name} got no node in {seconds:g} s{_with_reason(first)}",
+                )
     if placement.running_at or not _out_of_time(builder, attempt):
         return None
     seconds = builder.job.options.start_timeout_seconds
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
-        return "StartTimeout", f"pod {stuck.name} didn't start in {seconds} s{_with_reason(stuck)}"
+        return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_with_reason(stuck)}"
     counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
-    return "StartTimeout", f"its operator created {counts} pods in {seconds} s"
+    return Cause.START_TIMEOUT, f"its operator created {counts} pods in {seconds} s"
 
 
 def _needed(attempt: Attempt, role: PlacedRole) -> int:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dispatcher.api.dispatch import MAX_HISTORY, DispatchStatus, Entry, Phase, Placement, Setback
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 
@@ -28,7 +29,7 @@ class StatusBuilder:
         assert self.status.placement
         self.set(placement=self.status.placement.replace(**changes))
 
-    def record_event(self, event: str, message: str, **details: Any) -> None:
+    def record_event(self, event: HistoryEvent, message: str, **details: Any) -> None:
         about = {"attempt": self.status.attempt, "cluster": self.status.cluster} | details
         entry = Entry(at=self.now, event=event, message=message[:_LONGEST_MESSAGE], **about)
         history = (*self.status.history, entry)
@@ -48,8 +49,8 @@ class StatusBuilder:
             )
         )
 
-    def finish(self, phase: Phase, code: str, message: str, **details: Any) -> None:
-        self.record_event(phase.value, message, cause=code, **details)
+    def finish(self, phase: Phase, code: Cause, message: str, **details: Any) -> None:
+        self.record_event(HistoryEvent(phase), message, cause=code, **details)
         self.set(
             phase=phase,
             reason_code=code,

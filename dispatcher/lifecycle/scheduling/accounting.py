@@ -16,7 +16,7 @@ from dispatcher.cycle import Grant, Holding
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, ResolvedJob
-from dispatcher.lifecycle.phases.eviction import is_stranded, is_written_off
+from dispatcher.lifecycle.phases.eviction import is_written_off
 from dispatcher.lifecycle.placements import plan_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
@@ -181,7 +181,7 @@ def _roles(placement: Placement, member: JobOnMember) -> list[PlacedRole]:
 
 def _holds_room(pod: JobPod, member: JobOnMember, *, granted: bool = False) -> bool:
     through = granted or pod.stage is not PodStage.GATED
-    return through and pod.alive and not pod.placeholder and not is_stranded(pod, member)
+    return through and pod.alive and not pod.placeholder and not member.is_stranded(pod)
 
 
 def _assign(pod: JobPod, role: PlacedRole, grants: Grants) -> Seat:

@@ -1,3 +1,5 @@
+import pytest
+
 from dispatcher.api.dispatch import Dispatch
 from tests.dispatcher.lifecycle.world import SPARK, World
 
@@ -21,3 +23,8 @@ def test_scripts_find_the_plain_fields_even_at_their_defaults():
     status = NEW.to_store()["status"]
 
     assert (status["phase"], status["attempt"], status["failovers"], status["reason"]) == ("Queued", 1, 0, "")
+
+
+def test_a_misspelt_field_in_a_copy_with_changes_is_an_error():
+    with pytest.raises(TypeError, match="DispatchStatus has no field phaes"):
+        NEW.status.replace(phaes="Running")

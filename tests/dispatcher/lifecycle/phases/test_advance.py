@@ -236,7 +236,7 @@ def test_repeated_failovers_back_off_and_end_at_the_limit():
 
 
 @pytest.mark.parametrize(
-    ("contact", "standing", "options", "moves_after"),
+    ("contact", "health", "options", "moves_after"),
     [
         (Contact.SILENT, {}, {}, 120),
         (Contact.SILENT, {}, {"cluster_loss_seconds": 30}, 30),
