@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from dispatcher.api.base import timestamp
-from dispatcher.api.dispatch import Dispatch, Entry, Placement
+from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Failure
@@ -203,7 +203,7 @@ class _Traces(RandomIdGenerator):
         )
         self._root = None
         span.set_attributes({"phase": status.phase.value, "attempts": status.attempt})
-        if status.phase == HistoryEvent.FAILED:
+        if status.phase is Phase.FAILED:
             span.set_status(trace.StatusCode.ERROR, status.reason_code)
         span.end(int(until * 1e9))
 

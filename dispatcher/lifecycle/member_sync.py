@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
-from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.actions import (
     Action,
     CreateCopy,
@@ -18,8 +17,8 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.phases.reserving import wanted_placeholders
-from dispatcher.lifecycle.reservation.handover import hand_over
+from dispatcher.lifecycle.reservation.handover import release_unpinned
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
 _OVERDUE_SECONDS = 30
@@ -58,7 +57,7 @@ def early_create(
     Its placement already is, and a gated copy runs nothing until a stored status has it released.
     """
     before, after = stored.placement, new.placement
-    if not (before and after and before.serial == after.serial and after.mode is GangMode.RESERVE):
+    if not (before and after and before.serial == after.serial and strategy_of(after.mode).pins_pods):
         return None
     member = members.get(after.cluster)
     begins = after.started_at and not (before.started_at or new.departure)
@@ -105,7 +104,7 @@ def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) 
     made = {pod.name for pod in member.pods if pod.placeholder}
     spots = (
         (f"{owner}-{placement.serial}-{index}", *spot)
-        for index, spot in enumerate(wanted_placeholders(placement))
+        for index, spot in enumerate(strategy_of(placement.mode).placeholders(placement))
     )
     if placement.serial in member.refusals:
         return []
@@ -122,7 +121,8 @@ def _run_attempt(placement: Placement, member: JobOnMember, deadlines: Deadlines
     if placement.failing_since:
         crashed = attempt.first_crash
         return [ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []
-    actions = hand_over(placement, member)
+    start_pods = release_unpinned if placement.running_at else strategy_of(placement.mode).start_pods
+    actions = start_pods(placement, member)
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, Release)]
     # The operator replaces a pod on a dead node only once it is gone, which could take minutes.

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Mapping
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement, Reason
-from dispatcher.api.enums import GangMode
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from jobkinds.gang import Gang, clipped
 from jobkinds.kind import RoleStamp, Stamp
 
 # Enough for a person to act on. `dispatcher why` asks for all of them.
 MOST_OBSTACLES = 10
-# Every pod of a role carries all of its hints, so their total grows with the square of its size.
-_MOST_HINTS = 64
 
 
 def placement_of(
@@ -33,13 +31,14 @@ def placement_of(
         )
         for role in plan.roles
     )
+    may_refuse_pods = limited or any(each.elastic for each in gang.podsets)
     return Placement(
         serial=serial,
         attempt=0,
         cluster=plan.cluster,
         mode=plan.mode,
         fallback=plan.fallback and clipped(plan.fallback),
-        gated=plan.mode is GangMode.CHECK and (limited or any(each.elastic for each in gang.podsets)),
+        gated=may_refuse_pods and not strategy_of(plan.mode).pins_pods,
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
         sequential=gang.sequential,
@@ -95,6 +94,7 @@ def owner_labels(hub: str, owner: str, placement: Placement) -> dict[str, str]:
 
 
 def pod_overrides(hub: str, owner: str, placement: Placement, extra_labels: Mapping[str, str]) -> Stamp:
+    strategy = strategy_of(placement.mode)
     return Stamp(
         labels={**extra_labels, **owner_labels(hub, owner, placement)},
         env={
@@ -102,12 +102,11 @@ def pod_overrides(hub: str, owner: str, placement: Placement, extra_labels: Mapp
             "DISPATCHER_ATTEMPT": str(placement.attempt),
             "DISPATCHER_CLUSTER": placement.cluster,
         },
-        gate=names.GATE if placement.has_gate else None,
-        roles={role.role: _role_stamp(role, placement.mode) for role in placement.roles},
+        gate=names.GATE if strategy.has_gate(placement) else None,
+        roles={
+            role.role: RoleStamp(
+                {names.ROLE: role.role}, role.tolerations, role.node_terms, strategy.preferred_nodes(role)
+            )
+            for role in placement.roles
+        },
     )
-
-
-def _role_stamp(role: PlacedRole, mode: GangMode) -> RoleStamp:
-    hinted = mode is GangMode.CHECK and len(role.nodes) <= _MOST_HINTS
-    preferred = tuple(share.node for share in role.nodes) if hinted else ()
-    return RoleStamp({names.ROLE: role.role}, role.tolerations, role.node_terms, preferred)

@@ -3,11 +3,12 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
-from dispatcher.api.enums import Cause, GangMode, HistoryEvent
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 
 BARRED_SECONDS = 15
 REFUSED_SECONDS = 60
@@ -47,37 +48,23 @@ def reserve(builder: StatusBuilder) -> None:
     elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
         builder.set(phase=Phase.STARTING)
         builder.amend_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
-        how = "Reserved" if placement.mode is GangMode.RESERVE else "Booked"
+        how = strategy_of(placement.mode).verb
         builder.record_event(
-            HistoryEvent.DISPATCHED, f"{how} room for {size_of(placement)} pods on {placement.cluster}"
+            HistoryEvent.DISPATCHED, f"{how} room for {placement.pod_count} pods on {placement.cluster}"
         )
 
 
 def is_held(placement: Placement, member: JobOnMember) -> bool:
-    return member.health.connected and len(_bound(placement, member)) >= len(wanted_placeholders(placement))
+    return member.health.connected and len(_bound(placement, member)) >= _wanted(placement)
 
 
-def wanted_placeholders(placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
-    """Each placeholder's role, node and pods. The node is open where the member has yet to add it."""
-    if placement.mode is GangMode.CHECK:
-        return []
-    if placement.autoscaled:
-        return [(role, None, 1) for role in placement.roles for _ in range(role.count)]
-    shares = ((role, share) for role in placement.roles for share in role.nodes if not share.virtual)
-    return [
-        (role, share.node, pods)
-        for role, share in shares
-        for pods in ([share.count] if share.shared else [1] * share.count)
-    ]
-
-
-def size_of(placement: Placement) -> int:
-    return sum(role.count for role in placement.roles)
+def _wanted(placement: Placement) -> int:
+    return len(strategy_of(placement.mode).placeholders(placement))
 
 
 def scaled_timeout(placement: Placement, seconds: float) -> float:
     """A timeout, stretched for a big gang and for the other tenants' pods that must go first."""
-    return seconds + size_of(placement) / _PODS_A_SECOND + (_EVICTION_SECONDS if placement.preempts else 0)
+    return seconds + placement.pod_count / _PODS_A_SECOND + (_EVICTION_SECONDS if placement.preempts else 0)
 
 
 def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
@@ -126,7 +113,7 @@ def _failure(
     said = next(
         (f": {pod.pending_reason}" for pod in member.placeholders_of(placement) if pod.pending_reason), ""
     )
-    counts = f"{len(_bound(placement, member))} of {len(wanted_placeholders(placement))}"
+    counts = f"{len(_bound(placement, member))} of {_wanted(placement)}"
     return (
         Cause.RESERVATION_TIMEOUT,
         f"only {counts} placeholders were bound in {seconds:g} s{said}",

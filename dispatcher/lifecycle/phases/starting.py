@@ -1,12 +1,12 @@
 """Whether a gang has started, and when to stop waiting for it."""
 
 from dispatcher.api.dispatch import PlacedRole
-from dispatcher.api.enums import Cause, GangMode
+from dispatcher.api.enums import Cause
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.phases.reserving import scaled_timeout
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
-from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 
 
 def has_started(builder: StatusBuilder, attempt: Attempt) -> bool:
@@ -37,13 +37,10 @@ def crowded(attempt: Attempt) -> str | None:
     return next((share.node for share in shares if share.node in attempt.member.crowded), None)
 
 
-def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[str, str] | None:
+def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
     placement, health = attempt.placement, attempt.member.health
-    reserved = placement.mode is GangMode.RESERVE and not placement.running_at
-    seconds = builder.settings.bind_seconds if reserved else builder.settings.check_bind_seconds
-    if placement.autoscaled and placement.mode is GangMode.CHECK:
-        seconds = health.autoscale_seconds
+    seconds = strategy_of(placement.mode).bind_seconds(placement, attempt.member, builder.settings)
     # Once it runs, a pod stays gated only for want of room or quota.
     waiting = (PodStage.UNBOUND, PodStage.GATED) if placement.running_at else (PodStage.UNBOUND,)
     for role, pods in attempt.roles:
@@ -64,7 +61,7 @@ def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[str, str] |
     seconds = builder.job.options.start_timeout_seconds
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
         return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_with_reason(stuck)}"
-    counts = f"{len(attempt.pods)} of {sum(role.count for role in placement.roles)}"
+    counts = f"{len(attempt.pods)} of {placement.pod_count}"
     return Cause.START_TIMEOUT, f"its operator created {counts} pods in {seconds} s"
 
 
@@ -78,14 +75,8 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
 
 def _out_of_time(builder: StatusBuilder, attempt: Attempt) -> bool:
     placement, member = attempt.placement, attempt.member
-    since = placement.started_at or 0
-    if placement.mode is GangMode.CHECK and placement.attempt == 1:
-        # In a burst its copy waits for a turn.
-        copy, latest = member.copy_of(placement), since + LONGEST_WAIT
-        since = min(max(since, copy.created), latest) if copy else latest
-    return builder.deadlines.reached(
-        max(since, member.health.since) + builder.job.options.start_timeout_seconds
-    )
+    since = max(strategy_of(placement.mode).copy_created_at(placement, member), member.health.since)
+    return builder.deadlines.reached(since + builder.job.options.start_timeout_seconds)
 
 
 def _started(pods: list[JobPod]) -> int:

@@ -13,7 +13,6 @@ Pods that follow, as Spark's executors do, go through the same phases as they ap
 from collections import Counter
 
 from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement
-from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.actions import Action, DeletePod, Nominate, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -27,8 +26,6 @@ def hand_over(placement: Placement, member: JobOnMember) -> list[Action]:
         role.role: [pod for pod in member.pods_of(placement) if pod.role == role.role]
         for role in placement.roles
     }
-    if placement.running_at or placement.mode is GangMode.CHECK:
-        return release_gated(placement, member, by_role)
     if any(len(by_role[role.role]) < role.count for role in placement.roles if not role.follows):
         return []
     seats = {role.role: _assign(role, by_role[role.role]) for role in placement.roles}
@@ -111,12 +108,11 @@ def _next_wave(role: PlacedRole, seats: list[Seat]) -> list[Seat]:
     return [*ordinary, *(waiting[index] for index in wave)]
 
 
-def release_gated(
-    placement: Placement, member: JobOnMember, by_role: dict[str, list[JobPod]]
-) -> list[Action]:
-    """No room is held any more. Replacements and further executors go as their queue agrees."""
+def release_unpinned(placement: Placement, member: JobOnMember) -> list[Action]:
+    """Releases the pods that have no reserved node, such as replacements. Their queue may refuse each."""
     actions: list[Action] = [DeletePod(pod, force=True) for pod in member.placeholders_of(placement)]
-    for role in placement.roles:
-        gated = (pod for pod in by_role[role.role] if pod.stage is PodStage.GATED and not pod.leaving)
-        actions += [Release(pod, None) for pod in sorted(gated, key=lambda pod: (pod.created, pod.name))]
-    return actions
+    gated = [pod for pod in member.pods_of(placement) if pod.stage is PodStage.GATED and not pod.leaving]
+    gated.sort(key=lambda pod: (pod.created, pod.name))
+    return actions + [
+        Release(pod, None) for role in placement.roles for pod in gated if pod.role == role.role
+    ]

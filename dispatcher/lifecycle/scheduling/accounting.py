@@ -18,6 +18,7 @@ from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, ResolvedJob
 from dispatcher.lifecycle.phases.eviction import is_written_off
 from dispatcher.lifecycle.placements import plan_of
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
@@ -215,5 +216,7 @@ def _may_start_pods(placement: Placement, member: JobOnMember) -> bool:
         return False
     if copy := member.copy_of(placement):
         return not copy.deleting
-    being_created = member.busy and not (placement.has_gate or placement.running_at)
+    being_created = member.busy and not (
+        strategy_of(placement.mode).has_gate(placement) or placement.running_at
+    )
     return being_created or not (member.health.connected or member.pods_of(placement))

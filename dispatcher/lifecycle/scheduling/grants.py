@@ -12,6 +12,7 @@ from dispatcher.cycle import Grant, PodTicket, Scheduler
 from dispatcher.lifecycle.actions import Action, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.scheduling.accounting import Seat, plan_for, seats_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
@@ -52,7 +53,7 @@ class PodGrants:
         for role in placement.roles:
             pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.grants]
             vacancies = seats_of(placement, role, member, self.grants)[1] if pods else []
-            if placement.mode is GangMode.RESERVE and not placement.running_at:
+            if strategy_of(placement.mode).pins_pods and not placement.running_at:
                 # The other gated pods are about to take theirs.
                 gated = (p for p in member.pods_of(placement) if p.alive and p.stage is PodStage.GATED)
                 seated = sum(p.role == role.role and p.uid not in self.grants for p in gated) - len(pods)

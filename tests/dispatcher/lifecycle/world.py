@@ -381,7 +381,11 @@ class World:
                     self.delete(member, surplus[0])
                     return True
             if due and len(own) < wanted:
-                stage = PodStage.GATED if member.placement.has_gate else PodStage.UNBOUND
+                stage = (
+                    PodStage.GATED
+                    if member.placement.gated or member.placement.mode is GangMode.RESERVE
+                    else PodStage.UNBOUND
+                )
                 self._new_pod(member, f"{role.role}-{next(self.serial)}", copy.serial, role.role, stage)
                 return True
         return False

@@ -4,7 +4,7 @@ from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage
-from dispatcher.lifecycle.reservation.handover import hand_over
+from dispatcher.lifecycle.reservation.handover import release_unpinned
 from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -34,7 +34,7 @@ class Job:
         [holding] = holdings_of(Payer("job", "ns"), status, {"east": seen}, self.consent.grants, Deadlines(0))
         self.scheduler.hold(holding)
         return self.consent.filter(
-            self.scheduler, "job", self.placement, seen, hand_over(self.placement, seen)
+            self.scheduler, "job", self.placement, seen, release_unpinned(self.placement, seen)
         )
 
     @property
