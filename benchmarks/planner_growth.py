@@ -12,7 +12,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, ZONE
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node, Pod
+from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from tests.dispatcher.planning.builders import apart, demand, near, node, pod, role, spread
 
 DECISIONS = 30
@@ -57,14 +57,16 @@ class Fleet:
                 rack = index // RACK
                 labels = {"rack": f"r{rack}", "pool": "busy" if index % 5 else "idle"}
                 made = node(f"n{index}", zone="abc"[rack % 3], labels=labels)
-                cluster.set_node(Node.from_manifest(made))
+                cluster.set_node(NodeRecord.from_manifest(made))
             for name in self.busy:
                 for slot in range(3):
                     self.replace_tenant(cluster, name, slot)
 
     def replace_tenant(self, cluster: Cluster, name: str, slot: int) -> None:
         size = self.random.randint(0, 2), f"{self.random.randint(1, 160)}00m"
-        cluster.set_pod(Pod.from_manifest(pod(f"{name}-{slot}", name, *size, labels={"app": f"web-{slot}"})))
+        cluster.set_pod(
+            PodRecord.from_manifest(pod(f"{name}-{slot}", name, *size, labels={"app": f"web-{slot}"}))
+        )
 
     def decide(self, kind: str, pods: int) -> float:
         """Milliseconds to plan and book one gang. Each has a size of its own, so that no answer is reused."""
@@ -76,13 +78,13 @@ class Fleet:
         found = plan(job, self.clusters, now=0)
         if isinstance(found, Plan):
             [chosen] = [cluster for cluster in self.clusters if cluster.name == found.cluster]
-            chosen.book(job.placement, job, found)
+            chosen.assume(job.placement, job, found)
             _ = chosen.free  # A booking takes effect when the member is next looked at.
         elapsed = time.process_time() - start
         if isinstance(found, Plan) == (kind in REFUSED):
             raise SystemExit(f"{kind}: unexpected answer {found}")
         if isinstance(found, Plan):
-            chosen.unbook(job.placement)
+            chosen.forget(job.placement)
         return elapsed * 1000
 
 

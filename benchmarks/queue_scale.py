@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from dispatcher.cycle import Holding, Place, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.model.demand import Demand
-from dispatcher.simulator.fleet import GPU, Fleet, Member, NodePool
+from dispatcher.simulator.fleet import GPU, NodeGroup, SimulatedFleet, SimulatedMember
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from queues import QueueSpec
@@ -28,8 +28,10 @@ GANGS = {
 
 class Load:
     def __init__(self, members: int, nodes: int, queues: int, waiting: int) -> None:
-        pools = (NodePool(count=nodes),)
-        self.clusters = Fleet(tuple(Member(name=f"m{n}", nodes=pools) for n in range(members))).clusters()
+        pools = (NodeGroup(count=nodes),)
+        self.clusters = SimulatedFleet(
+            tuple(SimulatedMember(name=f"m{n}", nodes=pools) for n in range(members))
+        ).clusters()
         self.scheduler = Scheduler(self.clusters)
         teams = [QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues)]
         self.scheduler.set_queues([*teams, QueueSpec("owner", guaranteed={GPU: members * nodes})])
@@ -71,7 +73,7 @@ class Load:
             self.now += 1
             holding = self.running.pop(self.chance.choice(list(self.running)))
             assert holding.plan
-            self.clusters[holding.plan.cluster].unbook(f"{holding.key}/{holding.serial}")
+            self.clusters[holding.plan.cluster].forget(f"{holding.key}/{holding.serial}")
             self.scheduler.release(holding.key)
             self.scheduler.room_changed(holding.plan.cluster)
             now_started = len(self.settle())
@@ -88,7 +90,7 @@ class Load:
             cluster, [name] = self.clusters[holding.plan.cluster], holding.plan.nodes
             cluster.set_node(replace(cluster.nodes[name], name=f"node-{next(self.numbers)}"))
             cluster.remove_node(name)
-            cluster.unbook(f"{holding.key}/{holding.serial}")
+            cluster.forget(f"{holding.key}/{holding.serial}")
         began = time.process_time()
         for holding in hit:
             assert holding.plan

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from dispatcher.simulator.fleet import Fleet, sized_for
+from dispatcher.simulator.fleet import SimulatedFleet, sized_for
 from dispatcher.simulator.replay import HOUR, PolicyName, Replay
 from dispatcher.simulator.results import Figures, summarise
 from dispatcher.simulator.trace import TraceJob, load_trace, with_estimates
@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "simulate" / "trace.csv"
 ESTIMATES = {"true": 1.0, "absent": None, "overstated": 3.0}
 
 
-def replay(label: str, jobs: Sequence[TraceJob], fleet: Fleet, policy: PolicyName) -> Figures:
+def replay(label: str, jobs: Sequence[TraceJob], fleet: SimulatedFleet, policy: PolicyName) -> Figures:
     began = time.process_time()
     figures = summarise(label, Replay(jobs, fleet, policy).run(), fleet.gpus)
     print(
@@ -48,7 +48,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for path in arguments.traces or [EXAMPLE]:
         jobs = load_trace(path)
-        fleet = Fleet(sized_for(jobs, arguments.load))
+        fleet = SimulatedFleet(sized_for(jobs, arguments.load))
         nodes = "+".join(str(member.nodes[0].count) for member in fleet.members)
         print(f"{path.name}: {len(jobs)} jobs on {nodes} nodes of 8 GPUs")
         fifo = replay("strict FIFO", jobs, fleet, PolicyName.FIFO)

@@ -87,7 +87,7 @@ async def come_and_go(rig: Rig, jobs: int) -> tuple[int, int]:
         rig.placed.clear()
     await rig.drain()
     # These are bounded, but made for a million pods, so a small fleet would still be filling them.
-    records._text.cache_clear()
+    records._intern.cache_clear()
     records._labels.cache_clear()
     gc.collect()
     return sys.getallocatedblocks(), resident()

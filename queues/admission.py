@@ -211,7 +211,7 @@ class Admission:
 
     def _start(self, job: Request, offer: Offer, now: float) -> None:
         if offer.spot:
-            self.planner.book(job, offer.spot)
+            self.planner.assume(job, offer.spot)
         usage = offer.spot.requests if offer.spot else job.requests
         tenant = Tenant(
             job.key, job.queue, job.namespace, job.priority, now, usage, offer.spot, job.expected_seconds

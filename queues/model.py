@@ -164,7 +164,7 @@ class Planner(Protocol):
     ) -> Spot | None:
         """Where the pod could go without evicting any job of ours. Changes nothing."""
 
-    def book(self, job: Request, spot: Spot) -> None: ...
+    def assume(self, job: Request, spot: Spot) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from dispatcher.cli.text import Table, counted, duration, parse_duration, say
 from dispatcher.client import DispatcherError
 
 if TYPE_CHECKING:
-    from dispatcher.simulator.fleet import Fleet
+    from dispatcher.simulator.fleet import SimulatedFleet
     from dispatcher.simulator.results import Figures, Waits
     from dispatcher.simulator.trace import TraceJob
 
@@ -128,14 +128,14 @@ def simulate(
         draw(plot, results, described.gpus)
 
 
-def _warn(fleet: "Fleet", *, reclaims: bool) -> None:
+def _warn(fleet: "SimulatedFleet", *, reclaims: bool) -> None:
     for problem in fleet.problems():
         say(f"warning: {problem}", err=True)
     if reclaims and not any(pool.spot for member in fleet.members for pool in member.nodes):
         say("warning: no nodes have `spot: true`, so none is reclaimed", err=True)
 
 
-def _print(jobs: "list[TraceJob]", fleet: "Fleet", every: "list[Figures]") -> None:
+def _print(jobs: "list[TraceJob]", fleet: "SimulatedFleet", every: "list[Figures]") -> None:
     members = ", ".join(f"{m.name} {sum(pool.count * pool.gpus for pool in m.nodes)}" for m in fleet.members)
     span = duration(jobs[-1].submitted - jobs[0].submitted)
     say(f"{counted(len(jobs), 'job')} over {span}, on {fleet.gpus} GPUs ({members})\n")

@@ -130,7 +130,7 @@ class PodSecurityChecker:
         tokens = filter(None, (inventory.token_of(namespace, secret) for secret in access.secrets))
         if not (accounts := access.accounts.union(tokens)):
             return None
-        there = cluster.catalog.all(Namespace).get(namespace)
+        there = cluster.objects.all(Namespace).get(namespace)
         withheld = partial(inventory.withholds_account, namespace)
         return podsecurity.unsafe_on_member(
             namespace, level, accounts, there.labels if there else None, withheld

@@ -12,7 +12,7 @@ from dispatcher.planning.nodefit.pools import label_keys
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import EMPTY, NOW
 from dispatcher.planning.snapshot.objects import ClusterObjects
-from dispatcher.planning.snapshot.roles import Refused, roles_on
+from dispatcher.planning.snapshot.roles import ObstacleError, roles_on
 
 # A member keeps only a few sortings, so any more would push the first ones out before they are used.
 _AT_ONCE = 5
@@ -26,13 +26,13 @@ class IndexWarmer:
         # The members' totals are read from the sorting by no label.
         self._due: list[frozenset[str]] = [frozenset()]
 
-    def note(self, demand: Demand) -> None:
-        if demand.footprint in self._seen:
+    def add(self, demand: Demand) -> None:
+        if demand.fit_key in self._seen:
             return
         if len(self._seen) > _MOST_REMEMBERED:
             self._seen.clear()
-        self._seen.add(demand.footprint)
-        with suppress(Refused, ValueError):
+        self._seen.add(demand.fit_key)
+        with suppress(ObstacleError, ValueError):
             keys = label_keys(demand, roles_on("", ClusterObjects(), demand))
             if keys not in self._seen and len(self._due) < _AT_ONCE:
                 self._seen.add(keys)
@@ -45,6 +45,6 @@ class IndexWarmer:
                 # The job that needs this sorting meets the error again in its turn, and alone.
                 with suppress(Exception):
                     for outlook in (NOW, EMPTY):
-                        cluster.view(self._due[0], outlook)
+                        cluster.pool_index(self._due[0], outlook)
                 yield
             del self._due[0]

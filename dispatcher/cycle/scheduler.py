@@ -25,7 +25,7 @@ from dispatcher.cycle.translate import (
     as_tenant,
 )
 from dispatcher.planning.members.planner import plan
-from dispatcher.planning.model.flavors import off, rule_of
+from dispatcher.planning.model.flavors import excluding, rule_of
 from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan
 from dispatcher.planning.model.selectors import Labels
 from dispatcher.planning.nodefit.fit import fit_pod
@@ -54,7 +54,7 @@ class Scheduler:
         try:
             request = as_request(ticket)
             if isinstance(ticket, Ticket):
-                self._groundwork.note(ticket.demand)
+                self._groundwork.add(ticket.demand)
         except Exception as error:
             self.set_aside(ticket, error)
         else:
@@ -97,7 +97,11 @@ class Scheduler:
                 for flavor in flavors
                 if nodes and flavor.resource in role.requests and not any(map(flavor.is_on, nodes))
             ]
-            return replace(role, node_terms=(rule_of(role) & off(unused)).to_manifest()) if unused else role
+            return (
+                replace(role, node_terms=(rule_of(role) & excluding(unused)).to_manifest())
+                if unused
+                else role
+            )
 
         return replace(planned, roles=tuple(map(confine, planned.roles)))
 
@@ -116,7 +120,7 @@ class Scheduler:
         avoid = tuple(_telling_label(flavor, labels) for flavor in answer.avoid if flavor.node_labels)
         if ticket.booked or not spot.nodes:
             return Grant(spot.plan, avoid)
-        self._fleet.book(pod, spot)
+        self._fleet.assume(pod, spot)
         return Grant(spot.plan, avoid, ticket.demand)
 
     def groundwork(self) -> Iterator[None]:
@@ -223,15 +227,15 @@ class PlannerAdapter:
             found = fit_pod(pod.demand, cluster, labels, replaces=pod.vacancy is not None)
         return as_spot(found) if found else None
 
-    def book(self, job: Request | FurtherPod, spot: Spot) -> None:
-        self._clusters[spot.member].book(job.demand.placement, job.demand, spot.plan)
+    def assume(self, job: Request | FurtherPod, spot: Spot) -> None:
+        self._clusters[spot.member].assume(job.demand.placement, job.demand, spot.plan)
 
 
 def _take(spots: Iterable[Spot], clusters: Mapping[str, Cluster], undo: ExitStack) -> None:
     for number, spot in enumerate(spots):
         if cluster := clusters.get(spot.member):
-            cluster.book(f"claim/{number}", None, spot.plan)
-            undo.callback(cluster.unbook, f"claim/{number}")
+            cluster.assume(f"claim/{number}", None, spot.plan)
+            undo.callback(cluster.forget, f"claim/{number}")
 
 
 def _telling_label(flavor: Flavor, node: Labels) -> Labels:

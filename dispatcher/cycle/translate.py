@@ -30,7 +30,7 @@ def as_request(ticket: Ticket | QuotaTicket) -> Request:
         return Request(*about, ticket.requests, shape=None, name=f"a QueueUnit in {ticket.namespace}")
     demand = ticket.demand
     bounds = (ticket.expected_seconds, demand.gang.deadline_seconds)
-    requests, hardware, outline = _traits(_OfShape(demand.shape, demand))
+    requests, hardware, outline = _traits(_OfShape(demand.scheduling_key, demand))
     return Request(
         key=demand.key,
         queue=ticket.queue,
@@ -38,7 +38,7 @@ def as_request(ticket: Ticket | QuotaTicket) -> Request:
         priority=demand.priority,
         created=ticket.created,
         requests=requests,
-        shape=demand.shape,
+        shape=demand.scheduling_key,
         name=f"{demand.namespace}/{demand.name}",
         hardware=hardware,
         expected_seconds=min((bound for bound in bounds if bound is not None), default=None),
@@ -75,7 +75,7 @@ def _outline(demand: Demand, requests: Resources) -> Request | None:
     if about_pods or demand.plugins or demand.gangs:
         return None
     bare = replace(demand, key="", name="", namespace="", needs=(), avoid={})
-    return Request("", "", "", demand.priority, 0, requests, bare.shape, demand=bare)
+    return Request("", "", "", demand.priority, 0, requests, bare.scheduling_key, demand=bare)
 
 
 def _hardware(demand: Demand, requests: Resources) -> Hashable:

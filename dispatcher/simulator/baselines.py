@@ -8,10 +8,10 @@ from dispatcher.cycle import Decision, Holding, Place, Ticket, Wait
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.simulator.fleet import GPU, Fleet
+from dispatcher.simulator.fleet import GPU, SimulatedFleet
 
 
-class Policy(Protocol):
+class QueuePolicy(Protocol):
     """The part of the Scheduler that a replay drives."""
 
     def want(self, ticket: Ticket) -> None: ...
@@ -33,7 +33,7 @@ class _Baseline:
     pending = False
     wake_at = None
 
-    def __init__(self, fleet: Fleet, clusters: dict[str, Cluster]) -> None:
+    def __init__(self, fleet: SimulatedFleet, clusters: dict[str, Cluster]) -> None:
         self._clusters, self._empty = clusters, fleet.clusters()
         self._homes: dict[str, list[str]] = {}
         self._decisions: list[Decision] = []
@@ -47,19 +47,19 @@ class _Baseline:
     def _can_ever_run(self, ticket: Ticket) -> bool:
         """A job that no member could hold is turned away, so that it blocks nobody."""
         demand = ticket.demand
-        if not self._homes.get(demand.shape):
+        if not self._homes.get(demand.scheduling_key):
             fits = (name for name, empty in self._empty.items() if isinstance(plan(demand, [empty], 0), Plan))
-            self._homes[demand.shape] = list(fits)
-        if not self._homes[demand.shape] and not isinstance(
+            self._homes[demand.scheduling_key] = list(fits)
+        if not self._homes[demand.scheduling_key] and not isinstance(
             answer := plan(demand, self._empty.values(), 0), Plan
         ):
             self._decisions.append(Wait(demand.key, answer.obstacles))
-        return bool(self._homes[demand.shape])
+        return bool(self._homes[demand.scheduling_key])
 
     def _place(self, ticket: Ticket, clusters: Iterable[Cluster], now: float) -> bool:
         answer = plan(ticket.demand, clusters, now)
         if isinstance(answer, Plan):
-            self._clusters[answer.cluster].book(ticket.demand.placement, ticket.demand, answer)
+            self._clusters[answer.cluster].assume(ticket.demand.placement, ticket.demand, answer)
             self._decisions.append(Place(ticket.demand.key, answer))
         return isinstance(answer, Plan)
 
@@ -67,7 +67,7 @@ class _Baseline:
 class StrictFifo(_Baseline):
     """The oldest job starts where the planner finds nodes for it. Until then, nothing else does."""
 
-    def __init__(self, fleet: Fleet, clusters: dict[str, Cluster]) -> None:
+    def __init__(self, fleet: SimulatedFleet, clusters: dict[str, Cluster]) -> None:
         super().__init__(fleet, clusters)
         self._waiting: list[Ticket] = []
 
@@ -91,7 +91,7 @@ class SkipAhead(_Baseline):
     It counts against that member's total from then on, and starts there once the nodes can hold its pods.
     """
 
-    def __init__(self, fleet: Fleet, clusters: dict[str, Cluster]) -> None:
+    def __init__(self, fleet: SimulatedFleet, clusters: dict[str, Cluster]) -> None:
         super().__init__(fleet, clusters)
         self._waiting: dict[str, list[Ticket]] = {}
         self._sent: dict[str, list[Ticket]] = {name: [] for name in clusters}
@@ -100,7 +100,7 @@ class SkipAhead(_Baseline):
 
     def want(self, ticket: Ticket) -> None:
         if self._can_ever_run(ticket):
-            insort(self._waiting.setdefault(ticket.demand.shape, []), ticket, key=_age)
+            insort(self._waiting.setdefault(ticket.demand.scheduling_key, []), ticket, key=_age)
 
     def release(self, key: str) -> None:
         member, gpus = self._charges.pop(key)
@@ -124,7 +124,7 @@ class SkipAhead(_Baseline):
         gpus = ticket.demand.gang.requests[GPU]
         free = {
             name: self._clusters[name].capacity[GPU] - self._used[name]
-            for name in self._homes[ticket.demand.shape]
+            for name in self._homes[ticket.demand.scheduling_key]
         }
         member = min((name for name in free if free[name] >= gpus), key=free.__getitem__, default=None)
         if member:

@@ -11,7 +11,7 @@ from dispatcher.api.names import DEFAULT_QUEUE
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.manifests import BadManifest, load_manifests
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.simulator.trace import TraceJob
 from jobkinds.gang import Json
 from queues import QueueSpec
@@ -25,23 +25,23 @@ class _Described(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-class NodePool(_Described):
+class NodeGroup(_Described):
     count: int = Field(ge=1, le=MAX_NODES)
     gpus: int = Field(8, ge=1, le=1024)
     spot: bool = False
     labels: dict[str, str] = {}
 
 
-class Member(_Described):
+class SimulatedMember(_Described):
     name: str = Field(min_length=1)
-    nodes: tuple[NodePool, ...] = Field(min_length=1)
+    nodes: tuple[NodeGroup, ...] = Field(min_length=1)
 
 
 class _FleetSpec(_Described):
-    members: tuple[Member, ...] = Field(min_length=1)
+    members: tuple[SimulatedMember, ...] = Field(min_length=1)
 
 
-class _SimulatedFleet(Model):
+class _FleetManifest(Model):
     spec: _FleetSpec
 
 
@@ -55,15 +55,15 @@ class _StrictQueue(FleetQueue):
 
 
 @dataclass(frozen=True, slots=True)
-class Fleet:
-    members: tuple[Member, ...]
+class SimulatedFleet:
+    members: tuple[SimulatedMember, ...]
     queues: tuple[QueueSpec, ...] = ()
 
     @property
     def gpus(self) -> int:
         return sum(pool.count * pool.gpus for member in self.members for pool in member.nodes)
 
-    def nodes(self) -> list[tuple[str, Node, bool]]:
+    def nodes(self) -> list[tuple[str, NodeRecord, bool]]:
         """Each with its member, and whether it can be reclaimed."""
         return [
             (member.name, _node(f"{member.name}-{index}-{number}", pool), pool.spot)
@@ -88,18 +88,20 @@ class Fleet:
         return list(dict.fromkeys(queue.problem.message for queue in queues if queue.problem))
 
 
-def _node(name: str, pool: NodePool) -> Node:
+def _node(name: str, pool: NodeGroup) -> NodeRecord:
     labels = pool.labels | ({"karpenter.sh/capacity-type": "spot"} if pool.spot else {})
     status = {
         "allocatable": {GPU: pool.gpus, "pods": max(110, pool.gpus)},
         "conditions": [{"type": "Ready", "status": "True"}],
     }
-    return Node.from_manifest({"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status})
+    return NodeRecord.from_manifest(
+        {"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status}
+    )
 
 
-def load_fleet(paths: Iterable[Path]) -> Fleet:
+def load_fleet(paths: Iterable[Path]) -> SimulatedFleet:
     """From SimulatedFleet and FleetQueue manifests. A later one replaces an earlier of the same name."""
-    members: dict[str, Member] = {}
+    members: dict[str, SimulatedMember] = {}
     queues: dict[str, QueueSpec] = {}
     for path in paths:
         for manifest in load_manifests(path):
@@ -113,15 +115,15 @@ def load_fleet(paths: Iterable[Path]) -> Fleet:
                 raise BadManifest(f"{path}: {error}") from None
         if sum(pool.count for member in members.values() for pool in member.nodes) > MAX_NODES:
             raise BadManifest(f"{path}: a simulated fleet has at most {MAX_NODES} nodes")
-    return Fleet(tuple(members.values()), tuple(queues.values()))
+    return SimulatedFleet(tuple(members.values()), tuple(queues.values()))
 
 
-def _read(manifest: Json, members: dict[str, Member], queues: dict[str, QueueSpec]) -> None:
+def _read(manifest: Json, members: dict[str, SimulatedMember], queues: dict[str, QueueSpec]) -> None:
     if manifest["kind"] == "FleetQueue":
         spec = _StrictQueue.model_validate(manifest).to_spec()
         queues[spec.name] = spec
     elif manifest["kind"] == "SimulatedFleet":
-        described = _SimulatedFleet.model_validate(manifest).spec.members
+        described = _FleetManifest.model_validate(manifest).spec.members
         if len({member.name for member in described}) < len(described):
             raise ValueError("two members have the same name; rename one")
         members.update({member.name: member for member in described})
@@ -131,7 +133,7 @@ def _read(manifest: Json, members: dict[str, Member], queues: dict[str, QueueSpe
 
 def sized_for(
     jobs: Sequence[TraceJob], load: float, gpus_per_node: int = 8, spot: bool = False
-) -> tuple[Member, ...]:
+) -> tuple[SimulatedMember, ...]:
     """Four members, about 4:3:2:1, that the trace keeps this busy. The largest holds the largest job."""
     span = jobs[-1].submitted - jobs[0].submitted or max(job.duration for job in jobs) or 1
     nodes = min(MAX_NODES, round(sum(job.gpus * job.duration for job in jobs) / span / load / gpus_per_node))
@@ -140,7 +142,9 @@ def sized_for(
     second, third = round(rest / 2), round(rest / 3)
     counts = largest, second, third, rest - second - third
     return tuple(
-        Member(name=name, nodes=(NodePool(count=min(count, MAX_NODES), gpus=gpus_per_node, spot=spot),))
+        SimulatedMember(
+            name=name, nodes=(NodeGroup(count=min(count, MAX_NODES), gpus=gpus_per_node, spot=spot),)
+        )
         for name, count in zip(("east", "west", "north", "south"), counts, strict=True)
         if count > 0
     )

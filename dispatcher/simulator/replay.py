@@ -11,9 +11,9 @@ from functools import cache, partial
 from dispatcher.cycle import Decision, Failed, Holding, Place, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
-from dispatcher.planning.snapshot.records import Node
-from dispatcher.simulator.baselines import Policy, SkipAhead, StrictFifo
-from dispatcher.simulator.fleet import GPU, Fleet
+from dispatcher.planning.snapshot.records import NodeRecord
+from dispatcher.simulator.baselines import QueuePolicy, SkipAhead, StrictFifo
+from dispatcher.simulator.fleet import GPU, SimulatedFleet
 from dispatcher.simulator.trace import TraceJob
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
@@ -81,7 +81,11 @@ def _gang(gpus: int, pods: int) -> Gang:
 
 class Replay:
     def __init__(
-        self, jobs: Sequence[TraceJob], fleet: Fleet, policy: PolicyName, conditions: Conditions | None = None
+        self,
+        jobs: Sequence[TraceJob],
+        fleet: SimulatedFleet,
+        policy: PolicyName,
+        conditions: Conditions | None = None,
     ) -> None:
         self._conditions = conditions or Conditions()
         self._fleet, self._clusters = fleet, fleet.clusters()
@@ -94,7 +98,7 @@ class Replay:
         self._on_end: Callable[[], object] = lambda: None
         specs = fleet.queues_for(jobs)
         self._namespaces = {spec.name: min(spec.namespaces) for spec in specs if spec.namespaces}
-        self._policy: Policy
+        self._policy: QueuePolicy
         if policy is PolicyName.DISPATCHER:
             self._policy = scheduler = Scheduler(self._clusters)
             scheduler.set_queues(specs)
@@ -191,7 +195,7 @@ class Replay:
         """Returns how long it ran."""
         holding = self._holdings.pop(run.key)
         assert holding.plan
-        self._clusters[holding.plan.cluster].unbook(f"{run.key}/{holding.serial}")
+        self._clusters[holding.plan.cluster].forget(f"{run.key}/{holding.serial}")
         self._policy.release(run.key)
         run.spells.append((holding.started, self._now))
         return self._now - holding.started
@@ -213,11 +217,11 @@ class Replay:
             run.preemptions += 1
             self._want(run, recovering=False)
 
-    def _doom(self, member: str, node: Node, chance: random.Random) -> None:
+    def _doom(self, member: str, node: NodeRecord, chance: random.Random) -> None:
         life = chance.expovariate(1) * (self._conditions.node_life_seconds or 0)
         self._at(self._now + life, partial(self._reclaim, member, node, chance))
 
-    def _reclaim(self, member: str, node: Node, chance: random.Random) -> None:
+    def _reclaim(self, member: str, node: NodeRecord, chance: random.Random) -> None:
         hit = [
             key for key, holding in self._holdings.items() if holding.plan and node.name in holding.plan.nodes
         ]
@@ -236,7 +240,7 @@ class Replay:
         self._nodes_away += 1
         self._at(self._now + self._conditions.outage_seconds, partial(self._restore, member, node, chance))
 
-    def _restore(self, member: str, node: Node, chance: random.Random) -> None:
+    def _restore(self, member: str, node: NodeRecord, chance: random.Random) -> None:
         self._clusters[member].set_node(node)
         self._policy.room_changed(member)
         self._nodes_away -= 1

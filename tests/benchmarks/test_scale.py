@@ -22,7 +22,7 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
             hub.keys,
             hub.finished_at,
             view.jobs,
-            view.cluster.census.pods,
+            view.cluster.pods.pods,
         )
         kept += (rig.fleet._members_by_job,)
         sizes = [len(each) for each in kept]

@@ -7,7 +7,7 @@ from dispatcher.cycle import Admit, Failed, Holding, Place, PodTicket, Preempt, 
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node, Pod
+from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from queues import Flavor, QueueSpec
@@ -31,7 +31,9 @@ def node(name, model=None):
         "conditions": [{"type": "Ready", "status": "True"}],
     }
     labels = {"model": model} if model else {}
-    return Node.from_manifest({"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status})
+    return NodeRecord.from_manifest(
+        {"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status}
+    )
 
 
 def ours(key, on, gpus, priority=0):
@@ -44,7 +46,9 @@ def stranger(on, gpus):
     """Another tenant's pod."""
     container = {"name": "main", "resources": {"requests": {GPU: gpus}}}
     metadata = {"name": f"stranger-{on}", "namespace": "other", "uid": f"stranger-{on}"}
-    return Pod.from_manifest({"metadata": metadata, "spec": {"nodeName": on, "containers": [container]}})
+    return PodRecord.from_manifest(
+        {"metadata": metadata, "spec": {"nodeName": on, "containers": [container]}}
+    )
 
 
 class Scenario:
@@ -108,7 +112,7 @@ class Scenario:
     def vacate(self, key):
         holding = self.running.pop(key)
         if holding.plan:
-            self.clusters[holding.plan.cluster].unbook(f"{key}/{holding.serial}")
+            self.clusters[holding.plan.cluster].forget(f"{key}/{holding.serial}")
         self.scheduler.release(key)
 
     def finish(self, *keys):

@@ -268,7 +268,7 @@ def test_like_jobs_of_many_namespaces_share_one_answer_but_keep_their_own_reason
     fleet = Scenario(east=1)
     quota = {"kind": "ResourceQuota", "metadata": {"name": "none", "namespace": "ns1"}}
     hard = {"hard": {f"requests.{GPU}": "0"}}
-    fleet.clusters["east"].note(quota | {"spec": hard, "status": hard})
+    fleet.clusters["east"].set_object(quota | {"spec": hard, "status": hard})
     for number in range(30):
         fleet.submit(f"j{number}", 8, namespace=f"ns{number}")
     assert "quota" in fleet.reasons["j1"][0].message.lower()

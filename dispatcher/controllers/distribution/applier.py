@@ -185,7 +185,7 @@ class Applier:
         if (
             namespace
             and not order.spec.needs_namespace
-            and namespace not in self._cluster.catalog.all(Namespace)
+            and namespace not in self._cluster.objects.all(Namespace)
         ):
             await self._make_namespace(namespace)
         if live and dependencies.users_of(labels_of(live)) and SOURCE not in labels_of(live):

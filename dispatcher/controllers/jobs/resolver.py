@@ -25,7 +25,7 @@ from dispatcher.planning.model.demand import Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.selectors import Selector
-from dispatcher.planning.model.tiers import Tier, tiers_from_resource_policy
+from dispatcher.planning.model.tiers import CapacityTier, tiers_from_resource_policy
 from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.index import JobPlacementRules, PolicyIndex
@@ -42,7 +42,7 @@ class _TierPolicy:
     namespace: str
     name: str
     pods: Selector
-    tiers: tuple[Tier, ...]
+    tiers: tuple[CapacityTier, ...]
 
 
 class JobResolver:
@@ -187,7 +187,7 @@ class JobResolver:
             return defaults.replace(start_timeout_seconds=steering.failover.toleration_seconds)
         return defaults
 
-    def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[Tier, ...]:
+    def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[CapacityTier, ...]:
         cache = self._tier_policies.informers.get(RESOURCE_POLICY)
         labels = [podset.template.get("metadata", {}).get("labels", {}) for podset in gang.podsets]
         for _, policy in sorted(cache.items.items()) if cache else ():

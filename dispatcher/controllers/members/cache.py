@@ -20,8 +20,8 @@ from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
-from dispatcher.planning.snapshot.cluster import Cluster, Presence
-from dispatcher.planning.snapshot.records import Pod
+from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
+from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
@@ -40,7 +40,7 @@ _MEMORY_SECONDS = 600
 
 
 class _DecodedPod(NamedTuple):
-    pod: Pod
+    pod: PodRecord
     own: JobPod
 
 
@@ -177,12 +177,12 @@ class MemberCache:
         labels = manifest["metadata"].get("labels") or {}
         return labels.get(names.HUB) == self._hub and labels.get(names.PLACEMENT, "").isdecimal()
 
-    def _decode_pod(self, manifest: Json) -> Pod | _DecodedPod:
-        pod = Pod.from_manifest(manifest)
+    def _decode_pod(self, manifest: Json) -> PodRecord | _DecodedPod:
+        pod = PodRecord.from_manifest(manifest)
         ours = pod.placement and self._is_ours(manifest)
         return _DecodedPod(pod, JobPod.from_manifest(manifest, self._signals)) if ours else pod
 
-    def _on_pod(self, old: Pod | _DecodedPod | None, new: Pod | _DecodedPod | None) -> None:
+    def _on_pod(self, old: PodRecord | _DecodedPod | None, new: PodRecord | _DecodedPod | None) -> None:
         if isinstance(new, _DecodedPod):
             self._record_pod(new.own)
             new = new.pod
@@ -216,10 +216,10 @@ class MemberCache:
 
     def _on_rule(self, old: Json | None, new: Json | None) -> None:
         if new:
-            helps = self.cluster.note(new)
+            helps = self.cluster.set_object(new)
         else:
             assert old
-            helps = self.cluster.forget(
+            helps = self.cluster.remove_object(
                 old["kind"], old["metadata"].get("namespace", ""), old["metadata"]["name"]
             )
         if helps:
@@ -239,7 +239,7 @@ class MemberCache:
             self.objects_of(old.copy.owner).copy = None
             self._on_job(old.copy.owner)
         if new:
-            self.cluster.inventory[new.key] = Presence(
+            self.cluster.inventory[new.key] = ExistingObject(
                 new.copy is not None, None, new.copy.owner if new.copy else None
             )
         elif old:

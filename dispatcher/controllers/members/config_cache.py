@@ -11,7 +11,7 @@ from dispatcher.kube.scheme import CONFIGURATION, SUPPLIES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
-from dispatcher.planning.snapshot.cluster import Cluster, Presence
+from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from jobkinds.gang import Json
 
 Name = tuple[str, str, str]
@@ -101,7 +101,7 @@ class ConfigCache:
             if used := self.used_by.pop(owner, set()) - {item.name}:
                 self.used_by[owner] = used
         if new:
-            self._cluster.inventory[item.name] = Presence(new.digest is not None, new.digest, None)
+            self._cluster.inventory[item.name] = ExistingObject(new.digest is not None, new.digest, None)
         else:
             self._cluster.inventory.pop(item.name, None)
         if item.name in self._compared:
@@ -120,5 +120,5 @@ class ConfigCache:
             return
         manifest = await self._api.find(SUPPLIES[kind], object_name, namespace)
         if manifest and self._caches[kind].items.get((namespace, object_name)) is item:
-            self._cluster.inventory[name] = Presence(False, dependencies.content_digest(manifest), None)
+            self._cluster.inventory[name] = ExistingObject(False, dependencies.content_digest(manifest), None)
             self._on_room()

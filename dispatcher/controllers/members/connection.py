@@ -28,7 +28,7 @@ from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.reservation.node_locks import NodeLocks
 from dispatcher.planning.model.plan import Obstacle
-from dispatcher.planning.model.selectors import Taint
+from dispatcher.planning.model.selectors import ParsedTaint
 from dispatcher.planning.snapshot.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class MemberConnection:
             self.api.limiter.rate = record.spec.requests_per_second
         cluster, spec = self.cluster, record.spec
         cluster.labels = record.metadata.labels | {names.CLUSTER: self.name}
-        cluster.taints = tuple(Taint.from_manifest(taint.to_json()) for taint in spec.taints)
+        cluster.taints = tuple(ParsedTaint.from_manifest(taint.to_json()) for taint in spec.taints)
         cluster.unschedulable, cluster.autoscaling = (
             spec.unschedulable or spec.drain,
             spec.autoscaling is not None,

@@ -14,7 +14,7 @@ from dispatcher.kube.slim import SlimNode
 from dispatcher.kube.supervision import Tasks
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth, Signals
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.gang import Json
 
 # No provider's notice is longer. An older Event is about a node that outlived it, or a namesake.
@@ -22,7 +22,7 @@ _NOTICE_SECONDS = 15 * 60
 
 
 class _DecodedNode(NamedTuple):
-    node: Node
+    node: NodeRecord
     health: NodeHealth
     created: float
 
@@ -78,7 +78,7 @@ class NodeCache:
 
     def _decode_node(self, node: Json) -> _DecodedNode:
         created = epoch(node["metadata"]["creationTimestamp"])
-        return _DecodedNode(Node.from_manifest(node), self._signals.node_health(node), created)
+        return _DecodedNode(NodeRecord.from_manifest(node), self._signals.node_health(node), created)
 
     def _on_node(self, old: _DecodedNode | None, new: _DecodedNode | None) -> None:
         if new:
@@ -94,7 +94,7 @@ class NodeCache:
         if notice and notice.at >= seen.created and not health.warning:
             health = replace(health, warning=notice.sign)
         before, self.health[node.name] = self.health.get(node.name, HEALTHY), health
-        if self._cluster.set_node(replace(node, doomed=True) if health.warning else node):
+        if self._cluster.set_node(replace(node, reclaim_pending=True) if health.warning else node):
             self._on_room()
         if health != before:
             self._on_trouble(node.name, None)

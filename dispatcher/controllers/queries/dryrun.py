@@ -94,8 +94,8 @@ def _relocation(
             obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster)
         )
     target, booking = sources.fleet.clusters[answer.cluster], f"{demand.key}/rehearsal"
-    target.book(booking, demand, answer)
-    undo.callback(target.unbook, booking)
+    target.assume(booking, demand, answer)
+    undo.callback(target.forget, booking)
     return staying.replace(to=answer.cluster)
 
 

@@ -10,7 +10,7 @@ from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.statuses import queue_status
 from dispatcher.cycle import QueueReport
-from dispatcher.planning.snapshot.cluster import NodeUse
+from dispatcher.planning.snapshot.cluster import NodeUsage
 from dispatcher.query.answers import Listing, NodeGpus
 from dispatcher.query.listing import list_on
 from dispatcher.query.objects import QuerySpec
@@ -62,7 +62,7 @@ def _as_fleet_queue(name: str, report: QueueReport) -> FleetQueue:
     return FleetQueue(metadata=Metadata(name=name), spec=spec)
 
 
-def _node(cluster: str, use: NodeUse) -> NodeGpus:
+def _node(cluster: str, use: NodeUsage) -> NodeGpus:
     node = use.node
     return NodeGpus(
         cluster=cluster,
@@ -71,7 +71,7 @@ def _node(cluster: str, use: NodeUse) -> NodeGpus:
         used=_gpus(use.used),
         reserved=_gpus(use.reserved),
         state="Reclaiming"
-        if node.doomed
+        if node.reclaim_pending
         else "NotReady"
         if not node.ready
         else "Cordoned"

@@ -283,7 +283,7 @@ class SchedulerLoop:
 
     def _unbook(self, account: _Account, key: str) -> None:
         cluster, _ = account.bookings.pop(key)
-        if cluster.unbook(key):
+        if cluster.forget(key):
             self._on_room(cluster.name)
 
     def _reasons_of(self, obstacles: tuple[Obstacle, ...]) -> tuple[Reason, ...]:
@@ -299,7 +299,7 @@ class SchedulerLoop:
             # A Cluster is made anew when credentials change, and an autoscaled plan learns its nodes late.
             current = self._fleet.clusters.get(plan.cluster)
             if current and account.bookings.get(key) != (current, plan):
-                current.book(key, demand, plan)
+                current.assume(key, demand, plan)
                 account.bookings[key] = current, plan
 
     def _on_room(self, cluster: str) -> None:

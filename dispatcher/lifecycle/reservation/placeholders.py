@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dispatcher.api import names
 from dispatcher.api.enums import GangMode
-from dispatcher.planning.model.flavors import off
+from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.model.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
 from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
@@ -116,7 +116,7 @@ def release_patch(
     if node:
         changed[REQUIRED] = _pinned(affinity, node)["nodeAffinity"][REQUIRED]
     elif avoid:
-        changed[REQUIRED] = add_node_terms(affinity, off(avoid).to_manifest())["nodeAffinity"][REQUIRED]
+        changed[REQUIRED] = add_node_terms(affinity, excluding(avoid).to_manifest())["nodeAffinity"][REQUIRED]
     if near:
         hint = {"weight": 100, "preference": _named(near)}
         changed[PREFERRED] = [*(own.get(PREFERRED) or ()), hint]

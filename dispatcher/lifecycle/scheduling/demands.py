@@ -9,8 +9,8 @@ from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
-from dispatcher.planning.model.selectors import Selector, Toleration
-from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.model.selectors import ParsedToleration, Selector
+from dispatcher.planning.model.tiers import CapacityTier
 from jobkinds.resources import Resources
 
 
@@ -54,7 +54,7 @@ def rules_of(options: JobOptions, policy: ClusterRules) -> ClusterRules:
     """Both the policy and the job's own wishes must hold. Raises ValueError for a bad selector."""
     if not (options.clusters or options.cluster_tolerations):
         return policy
-    tolerations = (Toleration.from_manifest(each.to_json()) for each in options.cluster_tolerations)
+    tolerations = (ParsedToleration.from_manifest(each.to_json()) for each in options.cluster_tolerations)
     return replace(
         policy,
         selector=policy.selector & Selector.parse(options.clusters),
@@ -62,12 +62,12 @@ def rules_of(options: JobOptions, policy: ClusterRules) -> ClusterRules:
     )
 
 
-def tiers_of(options: JobOptions) -> tuple[Tier, ...]:
+def tiers_of(options: JobOptions) -> tuple[CapacityTier, ...]:
     return tuple(
-        Tier(
+        CapacityTier(
             tier.name,
             Selector.of(tier.node_selector),
-            tuple(Toleration.from_manifest(each.to_json()) for each in tier.tolerations),
+            tuple(ParsedToleration.from_manifest(each.to_json()) for each in tier.tolerations),
             tier.max_pods,
         )
         for tier in options.tiers

@@ -33,7 +33,7 @@ def tolerated(choice: Choice, cluster: Cluster) -> Obstacle | None:
     return None
 
 
-def affine(choice: Choice, cluster: Cluster) -> Obstacle | None:
+def matches_affinity(choice: Choice, cluster: Cluster) -> Obstacle | None:
     rules = choice.rules
     if obstacle := rules.common.mismatch(cluster):
         return obstacle
@@ -44,7 +44,7 @@ def affine(choice: Choice, cluster: Cluster) -> Obstacle | None:
     return None
 
 
-def affinity(choice: Choice, cluster: Cluster) -> float:
+def affinity_score(choice: Choice, cluster: Cluster) -> float:
     matching = (each for each in choice.rules.preferred if each.selector.matches(cluster.labels))
     return sum(_share(each, choice, cluster) if each.sort_by else each.weight for each in matching)
 
@@ -97,7 +97,7 @@ def keeps_spread(choice: Choice, cluster: Cluster) -> Obstacle | None:
     return None
 
 
-def evenness(choice: Choice, cluster: Cluster) -> float:
+def spread_score(choice: Choice, cluster: Cluster) -> float:
     score = 0
     for spread in choice.rules.spread:
         if spread.key in cluster.labels:
@@ -108,13 +108,16 @@ def evenness(choice: Choice, cluster: Cluster) -> float:
 
 # Affinity comes first, so that a member that would never be chosen isn't reported as merely unavailable.
 FILTERS = (
-    Plugin("cluster-affinity", affine),
+    Plugin("cluster-affinity", matches_affinity),
     Plugin("eligibility", eligible),
     Plugin("taints", tolerated),
     Plugin("same-placement", not_chosen),
     Plugin("topology-spread", keeps_spread),
 )
-WISHES = (Plugin("topology-spread", score=evenness), Plugin("cluster-affinity", score=affinity))
+PREFERENCE_SCORERS = (
+    Plugin("topology-spread", score=spread_score),
+    Plugin("cluster-affinity", score=affinity_score),
+)
 SAME_PLACEMENT = Plugin("same-placement", score=lambda choice, cluster: cluster.name in choice.previous)
 
 
@@ -130,7 +133,7 @@ def scores(plugins: Iterable[Plugin], choice: Choice, cluster: Cluster) -> dict[
 
 
 @dataclass(frozen=True, slots=True)
-class Picked:
+class Selection:
     chosen: tuple[str, ...]
     """Best first."""
     obstacles: Mapping[str, Obstacle]
@@ -148,7 +151,7 @@ def pick(
     keep: Iterable[str] = (),
     previous: Iterable[str] = (),
     plugins: Sequence[Plugin] = (),
-) -> Picked:
+) -> Selection:
     """The best `count` members, or all that pass. With too few, it gives the most that any group has.
 
     Those in `keep` are chosen already, whatever has become of them. Those in `previous` win a tie.
@@ -165,8 +168,8 @@ def pick(
     return max(tries, key=lambda each: len(each.chosen)) if tries else _pick(choice, count, plugins)
 
 
-def _pick(choice: Choice, count: int | None, plugins: Sequence[Plugin]) -> Picked:
-    filters, scorers = (*FILTERS, *plugins), (*WISHES, *plugins, SAME_PLACEMENT)
+def _pick(choice: Choice, count: int | None, plugins: Sequence[Plugin]) -> Selection:
+    filters, scorers = (*FILTERS, *plugins), (*PREFERENCE_SCORERS, *plugins, SAME_PLACEMENT)
     wanted = len(choice.fleet) if count is None else count
     parts: dict[str, dict[str, float]] = {}
     while True:
@@ -182,4 +185,4 @@ def _pick(choice: Choice, count: int | None, plugins: Sequence[Plugin]) -> Picke
         choice = replace(choice, chosen=(*choice.chosen, *batch))
     message = f"{wanted} wanted, and others rank higher"
     obstacles |= {name: Obstacle("Outranked", message, cluster=name) for name in passing}
-    return Picked(choice.chosen, obstacles, parts)
+    return Selection(choice.chosen, obstacles, parts)

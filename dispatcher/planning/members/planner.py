@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from dispatcher.planning.members.pipeline import FILTERS, SAME_PLACEMENT, WISHES, first_obstacle
+from dispatcher.planning.members.dependencies import missing_dependency, unreadable_dependency
+from dispatcher.planning.members.pipeline import FILTERS, PREFERENCE_SCORERS, SAME_PLACEMENT, first_obstacle
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan, Refusal
 from dispatcher.planning.model.selectors import Labels
-from dispatcher.planning.nodefit.dependencies import missing_dependency, unreadable_dependency
-from dispatcher.planning.nodefit.fit import Way, fit
-from dispatcher.planning.nodefit.fitter import Fit
-from dispatcher.planning.nodefit.pools import Grade
+from dispatcher.planning.nodefit.fit import FitMode, fit
+from dispatcher.planning.nodefit.fitter import GangFit
+from dispatcher.planning.nodefit.pools import PoolRank
 from dispatcher.planning.plugins import Choice, Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import accelerators
 from jobkinds.resources import CPU
 
-CALM_SECONDS = 300
+DISRUPTION_MEMORY_SECONDS = 300
 """For how long after a disruption a member ranks below the calm ones."""
 
 Rank = tuple[object, ...]
@@ -48,8 +48,8 @@ def not_avoided(choice: Choice, cluster: Cluster) -> float:
     return min(0.0, choice.now - choice.demand.avoid.get(cluster.name, choice.now)) if choice.demand else 0.0
 
 
-def calm(choice: Choice, cluster: Cluster) -> float:
-    return cluster.disrupted_at is None or choice.now - cluster.disrupted_at >= CALM_SECONDS
+def not_recently_disrupted(choice: Choice, cluster: Cluster) -> float:
+    return cluster.disrupted_at is None or choice.now - cluster.disrupted_at >= DISRUPTION_MEMORY_SECONDS
 
 
 _GANG_FILTERS = (
@@ -60,10 +60,10 @@ _GANG_FILTERS = (
     Plugin("dependencies", has_dependencies),
 )
 _AVOIDED = Plugin("just-failed", score=not_avoided)
-_HABITS = (Plugin("recent-disruption", score=calm), SAME_PLACEMENT)
+HISTORY_SCORERS = (Plugin("recent-disruption", score=not_recently_disrupted), SAME_PLACEMENT)
 
 
-class _Decision:
+class _MemberChooser:
     def __init__(
         self,
         demand: Demand,
@@ -86,27 +86,29 @@ class _Decision:
                 self.obstacles[cluster.name] = obstacle
             else:
                 passing.append(cluster)
-        standings = [(self._standing(cluster), cluster) for cluster in passing]
-        ranked = sorted(standings, key=lambda each: _rank(each[0], None))
-        for way in Way if last_resorts else (Way.FREE,):
-            if found := self._best_fit(ranked, way):
+        preranks = [(self._prerank(cluster), cluster) for cluster in passing]
+        ranked = sorted(preranks, key=lambda each: _rank(each[0], None))
+        for mode in FitMode if last_resorts else (FitMode.FREE,):
+            if found := self._best_fit(ranked, mode):
                 return found.plan
         return None
 
-    def _best_fit(self, ranked: Sequence[tuple[tuple[Rank, Rank, Rank], Cluster]], way: Way) -> Fit | None:
+    def _best_fit(
+        self, ranked: Sequence[tuple[tuple[Rank, Rank, Rank], Cluster]], mode: FitMode
+    ) -> GangFit | None:
         """Members are ranked as if the gang fitted each perfectly, so the first good fit spares the rest."""
-        best: tuple[Rank, Fit] | None = None
-        for standing, cluster in ranked:
-            if best and best[0] <= _rank(standing, None):
+        best: tuple[Rank, GangFit] | None = None
+        for prerank, cluster in ranked:
+            if best and best[0] <= _rank(prerank, None):
                 break
-            answer = fit(self.demand, cluster, way, self.keep_off.get(cluster.name, ()), self.avoid)
+            answer = fit(self.demand, cluster, mode, self.keep_off.get(cluster.name, ()), self.avoid)
             if isinstance(answer, Obstacle):
                 self.obstacles.setdefault(cluster.name, answer)
-            elif answer and (best is None or _rank(standing, answer) < best[0]):
-                best = _rank(standing, answer), answer
+            elif answer and (best is None or _rank(prerank, answer) < best[0]):
+                best = _rank(prerank, answer), answer
         return best[1] if best else None
 
-    def _standing(self, cluster: Cluster) -> tuple[Rank, Rank, Rank]:
+    def _prerank(self, cluster: Cluster) -> tuple[Rank, Rank, Rank]:
         """What is known before fitting, lowest first: wishes, the member's history, and its free room."""
 
         def parts(plugins: Iterable[Plugin]) -> Rank:
@@ -114,13 +116,23 @@ class _Decision:
 
         groups = self.demand.rules.groups
         group = next((index for index, each in enumerate(groups) if each.term.matches(cluster)), 0)
-        wishes = (*parts([_AVOIDED]), group, *parts((*WISHES, *self.demand.plugins)))
-        return wishes, parts(_HABITS), (accelerators(cluster.free), cluster.free[CPU], cluster.name)
+        preferences = (*parts([_AVOIDED]), group, *parts((*PREFERENCE_SCORERS, *self.demand.plugins)))
+        return (
+            preferences,
+            parts(HISTORY_SCORERS),
+            (accelerators(cluster.free), cluster.free[CPU], cluster.name),
+        )
 
 
-def _rank(standing: tuple[Rank, Rank, Rank], found: Fit | None) -> Rank:
-    wishes, habits, tightness = standing
-    return wishes, found.grade if found else Grade(), habits, found.stranded if found else 0, tightness
+def _rank(prerank: tuple[Rank, Rank, Rank], found: GangFit | None) -> Rank:
+    preferences, history, tightness = prerank
+    return (
+        preferences,
+        found.rank if found else PoolRank(),
+        history,
+        found.stranded if found else 0,
+        tightness,
+    )
 
 
 def plan(
@@ -140,7 +152,7 @@ def plan(
     When only some members are asked, `fleet` has them all, for rules that compare, such as shared claims.
     """
     asked = {cluster.name: cluster for cluster in clusters}
-    decision = _Decision(demand, fleet or asked, now, keep_off, avoid)
+    decision = _MemberChooser(demand, fleet or asked, now, keep_off, avoid)
     found = decision.best(asked.values(), last_resorts)
     return found or Refusal(tuple(decision.obstacles[name] for name in sorted(decision.obstacles)))
 
@@ -157,14 +169,14 @@ def plan_on(
     fleet: Mapping[str, Cluster] | None = None,
 ) -> Plan | Obstacle:
     """Where the gang would fit on this member if the placements or jobs in `ending` had ended."""
-    decision = _Decision(demand, fleet or {cluster.name: cluster}, now, {cluster.name: keep_off}, avoid)
+    decision = _MemberChooser(demand, fleet or {cluster.name: cluster}, now, {cluster.name: keep_off}, avoid)
     with cluster.without(ending):
         return decision.best([cluster], last_resorts) or decision.obstacles[cluster.name]
 
 
 def explain(demand: Demand, clusters: Iterable[Cluster], now: float) -> dict[str, Plan | Obstacle]:
     """For each member by name, the plan that it could take now, or its first obstacle."""
-    decision = _Decision(demand, {cluster.name: cluster for cluster in clusters}, now)
+    decision = _MemberChooser(demand, {cluster.name: cluster for cluster in clusters}, now)
     return {
         name: decision.best([cluster], last_resorts=True) or decision.obstacles[name]
         for name, cluster in sorted(decision.choice.fleet.items())

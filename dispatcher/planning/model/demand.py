@@ -12,7 +12,7 @@ from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules, sizes_of
 from dispatcher.planning.model.rules import ClusterRules
-from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.model.waves import strict_skew
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Reference
@@ -21,9 +21,9 @@ from jobkinds.resources import Resources
 if TYPE_CHECKING:
     from dispatcher.planning.plugins import Plugin
 
-KUEUE = "kueue.x-k8s.io/queue-name"
-TRAVELLING = ("ConfigMap", "Secret", "ServiceAccount")
-_SCHEDULING = (
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
+_SCHEDULING_FIELDS = (
     "activeDeadlineSeconds",
     "priorityClassName",
     "resourceClaims",
@@ -54,7 +54,7 @@ class Demand:
     priority: int = 0
     mode: GangMode = GangMode.RESERVE
     rules: ClusterRules = field(default_factory=ClusterRules)
-    tiers: tuple[Tier, ...] = ()
+    tiers: tuple[CapacityTier, ...] = ()
     leader_off_spot: bool = False
     together: str | None = None
     """A topology key, in one domain of which the whole gang stays."""
@@ -91,37 +91,40 @@ class Demand:
         return {}
 
     @cached_property
-    def shape(self) -> str:
+    def scheduling_key(self) -> str:
         """Equal for jobs that get the same verdict, apart from obstacles that are marked as personal."""
         read = sorted({key for plugin in self.plugins for key in plugin.labels})
         # What the hub can send along is never missing. It can only clash, and that obstacle is personal.
         needs = [
-            need.reference for need in self.needs if not (need.digest and need.reference.kind in TRAVELLING)
+            need.reference for need in self.needs if not (need.digest and need.reference.kind in COPIED_KINDS)
         ]
         return _digest(
-            (self.footprint, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
+            (self.fit_key, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
             [sorted(each.items()) for each in (self.avoid, self.barred)],
             [plugin.name for plugin in self.plugins],
             [self.labels.get(key) for key in read],
         )
 
     @cached_property
-    def footprint(self) -> str:
+    def fit_key(self) -> str:
         """The part of its shape that the fit on one member reads, apart from its namespace."""
         return _digest(
             (self.priority, self.mode, self.tiers, self.leader_off_spot, self.together),
-            (sorted(self.observed.items()), self.labels.get(KUEUE)),
-            self._outline(self.gang),
-            [(name, self._outline(self.gangs[name])) for name in sorted(self.gangs)],
+            (sorted(self.observed.items()), self.labels.get(KUEUE_LABEL)),
+            self._describe(self.gang),
+            [(name, self._describe(self.gangs[name])) for name in sorted(self.gangs)],
         )
 
-    def _outline(self, gang: Gang) -> object:
+    def _describe(self, gang: Gang) -> object:
         try:
             rules = [PodRules.from_template(podset.template, self.namespace) for podset in gang.podsets]
             sizes = [_sizes(podset) for podset in gang.podsets]
         except ValueError as error:
             return str(error)
-        read = {KUEUE, *(key for each in rules for rule in each.about_pods for key in rule.selector.keys)}
+        read = {
+            KUEUE_LABEL,
+            *(key for each in rules for rule in each.about_pods for key in rule.selector.keys),
+        }
         labels = [{key: each.labels[key] for key in sorted(read & each.labels.keys())} for each in rules]
         among_pods = repr([labels, [each.about_pods for each in rules]])
         if any(self.name in each.values() for each in labels):
@@ -143,4 +146,4 @@ def _digest(*parts: object) -> str:
 def _sizes(podset: PodSet) -> object:
     spec = podset.template.get("spec") or {}
     role = podset.role, podset.count, podset.leader, podset.follows, sorted(podset.requests.items())
-    return role, sizes_of(spec), [spec.get(name) for name in _SCHEDULING], strict_skew(podset.template)
+    return role, sizes_of(spec), [spec.get(name) for name in _SCHEDULING_FIELDS], strict_skew(podset.template)

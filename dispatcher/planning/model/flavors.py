@@ -6,7 +6,7 @@ from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector
 
 
-def off(flavors: Iterable[Labels]) -> NodeRule:
+def excluding(flavors: Iterable[Labels]) -> NodeRule:
     """The nodes that are of none of these flavors."""
     allowed = ANY_NODE
     for labels in flavors:

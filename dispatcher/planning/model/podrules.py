@@ -12,9 +12,9 @@ from dispatcher.planning.model.selectors import (
     Labels,
     NodeRule,
     NodeTerm,
+    ParsedToleration,
     Requirement,
     Selector,
-    Toleration,
 )
 from jobkinds.gang import Json
 from jobkinds.pods import containers_of
@@ -110,7 +110,7 @@ class Spread:
         )
 
     @property
-    def minds_pinning(self) -> bool:
+    def breaks_if_pinned(self) -> bool:
         """A pinned pod sees its own node as the only domain, which passes unless the rule says otherwise."""
         return self.hard and (self.min_domains > 1 or not self.honours_affinity)
 
@@ -120,7 +120,7 @@ class PodRules:
     labels: Labels
     nodes: NodeRule
     preferred_nodes: tuple[tuple[int, NodeTerm], ...]
-    tolerations: tuple[Toleration, ...]
+    tolerations: tuple[ParsedToleration, ...]
     ports: tuple[Port, ...]
     affinity: tuple[PodTerm, ...]
     anti_affinity: tuple[PodTerm, ...]
@@ -160,7 +160,7 @@ class PodRules:
                 (int(each["weight"]), NodeTerm.from_manifest(each["preference"]))
                 for each in node.get(PREFERRED) or ()
             ),
-            tuple(map(Toleration.from_manifest, spec.get("tolerations") or ())),
+            tuple(map(ParsedToleration.from_manifest, spec.get("tolerations") or ())),
             host_ports(spec),
             tuple(map(term, near.get(REQUIRED) or ())),
             tuple(map(term, far.get(REQUIRED) or ())),

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dispatcher.planning.model.plan import Obstacle
-from dispatcher.planning.model.selectors import EVERYTHING, Selector, Toleration
+from dispatcher.planning.model.selectors import EVERYTHING, ParsedToleration, Selector
 
 if TYPE_CHECKING:
     from dispatcher.planning.snapshot.cluster import Cluster
@@ -106,7 +106,7 @@ class ClusterRules:
     preferred: tuple[Preference, ...] = ()
     groups: tuple[ClusterGroup, ...] = ()
     """Alternatives: the first that can take everything wins."""
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[ParsedToleration, ...] = ()
     spread: tuple[ClusterSpread, ...] = ()
 
     @cached_property

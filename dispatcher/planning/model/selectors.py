@@ -240,13 +240,13 @@ ANY_NODE = NodeRule()
 
 
 @dataclass(frozen=True, slots=True)
-class Taint:
+class ParsedTaint:
     key: str
     value: str = ""
     effect: str = "NoSchedule"
 
     @classmethod
-    def from_manifest(cls, taint: Json) -> Taint:
+    def from_manifest(cls, taint: Json) -> ParsedTaint:
         parts = taint.get("key"), taint.get("value") or "", taint.get("effect") or "NoSchedule"
         return cls(*(shapes.text(part, "a taint's key, value or effect") for part in parts))
 
@@ -255,14 +255,14 @@ class Taint:
 
 
 @dataclass(frozen=True, slots=True)
-class Toleration:
+class ParsedToleration:
     key: str = ""
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
 
     @classmethod
-    def from_manifest(cls, toleration: Json) -> Toleration:
+    def from_manifest(cls, toleration: Json) -> ParsedToleration:
         key, value, effect = (str(toleration.get(name) or "") for name in ("key", "value", "effect"))
         return cls(key, toleration.get("operator") or "Equal", value, effect)
 
@@ -270,17 +270,17 @@ class Toleration:
         fields = {"key": self.key, "operator": self.operator, "value": self.value, "effect": self.effect}
         return {name: value for name, value in fields.items() if value}
 
-    def tolerates(self, taint: Taint) -> bool:
+    def tolerates(self, taint: ParsedTaint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
         return self.operator == "Exists" or self.value == taint.value
 
 
 def untolerated(
-    taints: Iterable[Taint],
-    tolerations: tuple[Toleration, ...],
+    taints: Iterable[ParsedTaint],
+    tolerations: tuple[ParsedToleration, ...],
     effects: tuple[str, ...] = ("NoSchedule", "NoExecute"),
-) -> Taint | None:
+) -> ParsedTaint | None:
     """The first taint with one of these effects that nothing tolerates."""
     for taint in taints:
         if taint.effect in effects and not any(each.tolerates(taint) for each in tolerations):

@@ -2,29 +2,29 @@
 
 from dataclasses import dataclass
 
-from dispatcher.planning.model.selectors import EVERYTHING, Requirement, Selector, Toleration
+from dispatcher.planning.model.selectors import EVERYTHING, ParsedToleration, Requirement, Selector
 from jobkinds import limits
 from jobkinds.gang import Json
 from jobkinds.shapes import check_count
 
 _VIRTUAL = Selector.of({"type": "virtual-kubelet"})
 _ORDINARY = Selector((Requirement("type", "NotIn", ("virtual-kubelet",)),))
-_ON_VIRTUAL = Toleration("virtual-kubelet.io/provider", "Exists")
+_ON_VIRTUAL = ParsedToleration("virtual-kubelet.io/provider", "Exists")
 _UNITS = {"ecs": _ORDINARY, "elastic": _ORDINARY, "eci": _VIRTUAL, "acs": _VIRTUAL}
 
 
 @dataclass(frozen=True, slots=True)
-class Tier:
+class CapacityTier:
     """A node belongs to the first tier that selects it. A gang with tiers uses no other node."""
 
     name: str
     selector: Selector = EVERYTHING
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[ParsedToleration, ...] = ()
     cap: int | None = None
     """The most pods of one gang."""
 
 
-def tiers_from_resource_policy(manifest: Json) -> tuple[Selector, tuple[Tier, ...]]:
+def tiers_from_resource_policy(manifest: Json) -> tuple[Selector, tuple[CapacityTier, ...]]:
     """The pods that an ACK ResourcePolicy selects, and its units as tiers. Raises ValueError."""
     spec = manifest.get("spec") or {}
     if not isinstance(spec, dict):
@@ -55,7 +55,7 @@ def _selector(labels: object, field: str) -> Selector:
     return Selector.of(labels)
 
 
-def _tier(index: int, unit: object) -> Tier:
+def _tier(index: int, unit: object) -> CapacityTier:
     field = f"spec.units[{index}]"
     if not isinstance(unit, dict) or str(unit.get("resource")) not in _UNITS:
         raise ValueError(f"{field}.resource must be one of {', '.join(_UNITS)}")
@@ -64,4 +64,4 @@ def _tier(index: int, unit: object) -> Tier:
         raise ValueError(f"{field}.max must be a whole number of pods")
     nodes = _selector(unit.get("nodeSelector"), f"{field}.nodeSelector")
     tolerations = (_ON_VIRTUAL,) if kind is _VIRTUAL else ()
-    return Tier(f"{unit['resource']}-{index + 1}", kind & nodes, tolerations, cap)
+    return CapacityTier(f"{unit['resource']}-{index + 1}", kind & nodes, tolerations, cap)

@@ -10,30 +10,30 @@ from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from dispatcher.planning.model.podrules import ZONE
-from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, Selector, Toleration
-from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Selector
+from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.model.waves import strict_skew
-from dispatcher.planning.nodefit.packing import Packing, Shortfall, Step
-from dispatcher.planning.nodefit.pools import Grade, Offers, label_keys, offers_for, total_free
+from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfall
+from dispatcher.planning.nodefit.pools import PoolRank, PoolsByRole, candidate_pools, label_keys, total_free
 from dispatcher.planning.nodefit.reasons import why_not
 from dispatcher.planning.nodefit.search import has_totals, search
-from dispatcher.planning.nodefit.topology import Reach, Topology
+from dispatcher.planning.nodefit.topology import EffectiveNodeRules, Topology
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.node_index import Outlook, accelerators, level
+from dispatcher.planning.snapshot.node_index import WhatIf, accelerators, level
 from dispatcher.planning.snapshot.roles import Role
 
 UNPINNABLE = "its topology spread, with minDomains or nodeAffinityPolicy Ignore, would refuse pinned pods"
 
 
 @dataclass(frozen=True, slots=True)
-class Fit:
+class GangFit:
     plan: Plan
-    grade: Grade = Grade()  # noqa: RUF009 - a tuple
+    rank: PoolRank = PoolRank()  # noqa: RUF009 - a tuple
     stranded: int = 0
     """Accelerators left over on the whole nodes that it breaks into."""
 
 
-class Site:
+class GangFitter:
     def __init__(
         self, demand: Demand, cluster: Cluster, roles: list[Role], keep_off: Collection[str] = ()
     ) -> None:
@@ -43,107 +43,115 @@ class Site:
         self.shortfall: Shortfall | None = None
         reasons = (demand.gang_on(cluster.name).unholdable, *(role.unholdable for role in roles))
         self.fallback = next(filter(None, reasons), None)
-        self.minds_pinning = any(each.minds_pinning for role in roles for each in role.rules.spreads)
+        self.breaks_if_pinned = any(each.breaks_if_pinned for role in roles for each in role.rules.spreads)
 
-    def offers(self, *outlooks: Outlook) -> Offers:
-        views = [self.cluster.view(self.keys, outlook) for outlook in outlooks]
+    def options(self, *what_ifs: WhatIf) -> PoolsByRole:
+        indexes = [self.cluster.pool_index(self.keys, what_if) for what_if in what_ifs]
         return {
-            role: [offer for view in views for offer in offers_for(role, view, self.demand)]
+            role: [option for index in indexes for option in candidate_pools(role, index, self.demand)]
             for role in self.roles
         }
 
-    def obstacle(self, outlook: Outlook) -> Obstacle:
-        view = self.cluster.view(self.keys, outlook)
-        return why_not(self.demand, view, self.offers(outlook), self.keep_off, self.shortfall)
+    def obstacle(self, what_if: WhatIf) -> Obstacle:
+        index = self.cluster.pool_index(self.keys, what_if)
+        return why_not(self.demand, index, self.options(what_if), self.keep_off, self.shortfall)
 
-    def autoscaled(self) -> Fit:
-        fallback = self.fallback or (UNPINNABLE if self.minds_pinning else None)
+    def autoscaled(self) -> GangFit:
+        fallback = self.fallback or (UNPINNABLE if self.breaks_if_pinned else None)
         # Where the pods go is not known, so whatever has affinity follows what has none.
         stages = {role: 2 * role.podset.follows + bool(role.rules.affinity) for role in self.roles}
         # The plan repeats the nodeSelector, which tells the queues what flavors the new nodes can't be.
         roles = [self._role_plan(role, [], _selected(role), stages.get(role, 0)) for role in self.all_roles]
-        return Fit(replace(self._plan(roles, fallback), autoscaled=True))
+        return GangFit(replace(self._plan(roles, fallback), autoscaled=True))
 
-    def attempt(self, *outlooks: Outlook) -> Fit | None:
+    def attempt(self, *what_ifs: WhatIf) -> GangFit | None:
         if not self.roles:
-            return Fit(
+            return GangFit(
                 self._plan([self._role_plan(role, [], ANY_NODE, 0) for role in self.all_roles], self.fallback)
             )
-        offers = self.offers(*outlooks)
+        options = self.options(*what_ifs)
         pinned = self.demand.mode is GangMode.RESERVE and not self.fallback
-        found = self._best(offers, outlooks, pinned, self.fallback)
-        if found is None and pinned and self.minds_pinning:
-            return self._best(offers, outlooks, False, UNPINNABLE)
+        found = self._best(options, what_ifs, pinned, self.fallback)
+        if found is None and pinned and self.breaks_if_pinned:
+            return self._best(options, what_ifs, False, UNPINNABLE)
         return found
 
     def _best(
-        self, offers: Offers, outlooks: Sequence[Outlook], pinned: bool, fallback: str | None
-    ) -> Fit | None:
-        grades = sorted({offer.grade for own in offers.values() for offer in own})
-        for grade in (each for each in grades if each.preempts == (len(outlooks) > 1)):
-            within = {role: [offer for offer in own if offer.grade <= grade] for role, own in offers.items()}
+        self, options: PoolsByRole, what_ifs: Sequence[WhatIf], pinned: bool, fallback: str | None
+    ) -> GangFit | None:
+        ranks = sorted({option.rank for own in options.values() for option in own})
+        for rank in (each for each in ranks if each.preempts == (len(what_ifs) > 1)):
+            within = {
+                role: [option for option in own if option.rank <= rank] for role, own in options.items()
+            }
             for confined, scope in self._scopes(within):
-                packing = self.packing(confined, outlooks[-1], pinned)
+                packing = self.packing(confined, what_ifs[-1], pinned)
                 self.shortfall = search(packing, scope)
                 if self.shortfall is None:
-                    return self._found(packing.steps, confined, fallback)
+                    return self._found(packing.assignments, confined, fallback)
         return None
 
-    def _scopes(self, offers: Offers) -> Iterator[tuple[NodeRule, Offers]]:
+    def _scopes(self, options: PoolsByRole) -> Iterator[tuple[NodeRule, PoolsByRole]]:
         """All the offers or, for a gang that stays together, each domain's, the fullest domain first."""
-        scopes = [(ANY_NODE, offers)]
+        scopes = [(ANY_NODE, options)]
         if key := self.demand.together:
-            domains: dict[str, Offers] = defaultdict(lambda: {role: [] for role in offers})
-            for role, own in offers.items():
-                for offer in own:
-                    domains[offer.pool.sample.labels[key]][role].append(offer)
+            domains: dict[str, PoolsByRole] = defaultdict(lambda: {role: [] for role in options})
+            for role, own in options.items():
+                for option in own:
+                    domains[option.pool.sample.labels[key]][role].append(option)
 
-            def rank(domain: str) -> tuple[object, ...]:
-                every = [offer for own in domains[domain].values() for offer in own]
-                return -max(offer.weight for offer in every), level(total_free(every)), domain
+            def fullness(domain: str) -> tuple[object, ...]:
+                every = [option for own in domains[domain].values() for option in own]
+                return -max(option.weight for option in every), level(total_free(every)), domain
 
             scopes = [
-                (NodeRule.of(Selector.of({key: each})), domains[each]) for each in sorted(domains, key=rank)
+                (NodeRule.of(Selector.of({key: each})), domains[each])
+                for each in sorted(domains, key=fullness)
             ]
         return (scope for scope in scopes if all(scope[1].values()) and has_totals(scope[1]))
 
-    def packing(self, confined: NodeRule, outlook: Outlook, pinned: bool) -> Packing:
+    def packing(self, confined: NodeRule, what_if: WhatIf, pinned: bool) -> Packing:
         nodes, tolerations = _any_of(self.demand.tiers)
-        reach = {
-            role: Reach(role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles
+        node_rules = {
+            role: EffectiveNodeRules(role.nodes & nodes & confined, role.tolerations + tolerations)
+            for role in self.roles
         }
-        view = self.cluster.view(self.keys, outlook)
-        topology = Topology(self.cluster, self.demand, reach, view, outlook, pinned)
+        index = self.cluster.pool_index(self.keys, what_if)
+        topology = Topology(self.cluster, self.demand, node_rules, index, what_if, pinned)
         return Packing(self.cluster, topology.of, self.demand.tiers, self.keep_off)
 
-    def _found(self, steps: list[Step], confined: NodeRule, fallback: str | None) -> Fit:
-        by_role: dict[Role, list[Step]] = defaultdict(list)
-        for step in steps:
-            by_role[step.role].append(step)
+    def _found(self, assignments: list[PodAssignment], confined: NodeRule, fallback: str | None) -> GangFit:
+        by_role: dict[Role, list[PodAssignment]] = defaultdict(list)
+        for assignment in assignments:
+            by_role[assignment.role].append(assignment)
         stages = _stages(list(by_role))
         roles = [
             self._role_plan(role, by_role[role], confined, stages.get(role, 0)) for role in self.all_roles
         ]
-        grade = max(step.spot.offer.grade for step in steps)
-        return Fit(replace(self._plan(roles, fallback), preempts=grade.preempts), grade, _stranded(steps))
+        rank = max(assignment.candidate.option.rank for assignment in assignments)
+        return GangFit(
+            replace(self._plan(roles, fallback), preempts=rank.preempts), rank, _stranded(assignments)
+        )
 
     def _plan(self, roles: list[RolePlan], fallback: str | None) -> Plan:
         if fallback and self.demand.mode is GangMode.RESERVE:
             return Plan(self.cluster.name, GangMode.CHECK, tuple(roles), fallback)
         return Plan(self.cluster.name, self.demand.mode, tuple(roles))
 
-    def _role_plan(self, role: Role, steps: list[Step], confined: NodeRule, stage: int) -> RolePlan:
+    def _role_plan(
+        self, role: Role, assignments: list[PodAssignment], confined: NodeRule, stage: int
+    ) -> RolePlan:
         counts: Counter[str] = Counter()
-        for step in steps:
-            counts[step.spot.node.name] += step.pods
+        for assignment in assignments:
+            counts[assignment.candidate.node.name] += assignment.pods
         nodes = self.cluster.nodes
         slots = tuple(
             Slot(name, n, nodes[name].virtual, nodes[name].labels.get(ZONE)) for name, n in counts.items()
         )
         tiers = self.demand.tiers
-        if tiers and steps and not role.rules.spreads:
+        if tiers and assignments and not role.rules.spreads:
             # Worse tiers stay closed to it, unless that would change the domains of a spread.
-            tiers = tiers[: 1 + max(step.spot.offer.grade.tier for step in steps)]
+            tiers = tiers[: 1 + max(assignment.candidate.option.rank.tier for assignment in assignments)]
         in_tiers, tolerations = _any_of(tiers)
         added = dict.fromkeys(role.added_tolerations + tolerations)
         return RolePlan(
@@ -162,7 +170,7 @@ def _selected(role: Role) -> NodeRule:
     return NodeRule.of(Selector.of(role.spec.get("nodeSelector")))
 
 
-def _any_of(tiers: Sequence[Tier]) -> tuple[NodeRule, tuple[Toleration, ...]]:
+def _any_of(tiers: Sequence[CapacityTier]) -> tuple[NodeRule, tuple[ParsedToleration, ...]]:
     nodes = NodeRule.of(*(tier.selector for tier in tiers)) if tiers else ANY_NODE
     return nodes, tuple(each for tier in tiers for each in tier.tolerations)
 
@@ -179,9 +187,11 @@ def _stages(order: list[Role]) -> dict[Role, int]:
     return {role: index for index, role in enumerate(order)}
 
 
-def _stranded(steps: list[Step]) -> int:
+def _stranded(assignments: list[PodAssignment]) -> int:
     left: dict[str, int] = {}
-    for role, spot, pods in steps:
-        if spot.offer.view.entries[spot.host].whole and not spot.node.virtual:
-            left[spot.node.name] = left.get(spot.node.name, accelerators(spot.room)) - role.level[0] * pods
+    for role, candidate, pods in assignments:
+        if candidate.option.index.entries[candidate.info].whole and not candidate.node.virtual:
+            left[candidate.node.name] = (
+                left.get(candidate.node.name, accelerators(candidate.room)) - role.level[0] * pods
+            )
     return sum(left.values())

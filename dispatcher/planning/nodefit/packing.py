@@ -10,30 +10,37 @@ from itertools import chain, takewhile
 from typing import NamedTuple
 
 from dispatcher.planning.model.podrules import Port
-from dispatcher.planning.model.tiers import Tier
-from dispatcher.planning.nodefit.pools import Offer
-from dispatcher.planning.nodefit.topology import PER_NODE, Even, Near, RoleRules, Rule, Tally
+from dispatcher.planning.model.tiers import CapacityTier
+from dispatcher.planning.nodefit.pools import CandidatePool
+from dispatcher.planning.nodefit.topology import (
+    PER_NODE,
+    DomainCounts,
+    DomainRule,
+    PodAffinity,
+    RoleRules,
+    TopologySpread,
+)
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.node_index import Host, Level, Room, domain_of, level
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.node_index import Level, NodeInfo, Room, domain_of, level
+from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.resources import Resources
 
 _UNLIMITED = 1 << 62
 
 
-class Spot(NamedTuple):
+class CandidateNode(NamedTuple):
     """A node, as one offer has it."""
 
-    offer: Offer
-    host: Host
-    node: Node
+    option: CandidatePool
+    info: NodeInfo
+    node: NodeRecord
     room: Room
 
 
-class Step(NamedTuple):
+class PodAssignment(NamedTuple):
     role: Role
-    spot: Spot
+    candidate: CandidateNode
     pods: int
 
 
@@ -46,7 +53,7 @@ class Shortfall:
     rule: str | None = None
 
 
-def times(needs: Resources, room: Room, taken: Room | None = None) -> int:
+def pods_that_fit(needs: Resources, room: Room, taken: Room | None = None) -> int:
     """How many of these pods the room holds."""
     most = _UNLIMITED
     for name, amount in needs.items():
@@ -58,104 +65,110 @@ def times(needs: Resources, room: Room, taken: Room | None = None) -> int:
     return most
 
 
-def spots(offer: Offer, least: Level, keep_off: Collection[str]) -> Iterator[Spot]:
-    for host, room in offer.pool.hosts(least):
-        if host.node and host.name not in keep_off:
-            yield Spot(offer, host, host.node, room)
+def candidate_nodes(
+    option: CandidatePool, least: Level, keep_off: Collection[str]
+) -> Iterator[CandidateNode]:
+    for info, room in option.pool.infos(least):
+        if info.node and info.name not in keep_off:
+            yield CandidateNode(option, info, info.node, room)
 
 
 class Packing:
     def __init__(
-        self, cluster: Cluster, rules: dict[Role, RoleRules], tiers: Sequence[Tier], keep_off: Collection[str]
+        self,
+        cluster: Cluster,
+        rules: dict[Role, RoleRules],
+        tiers: Sequence[CapacityTier],
+        keep_off: Collection[str],
     ) -> None:
         self.cluster, self.rules, self.tiers, self.keep_off = cluster, rules, tiers, keep_off
-        self.steps: list[Step] = []
-        self.taken: dict[Host, Counter[str]] = {}
+        self.assignments: list[PodAssignment] = []
+        self.taken: dict[NodeInfo, Counter[str]] = {}
         self.blocked_by: str | None = None
-        self.seed: Tally | None = None
+        self.first_domain: DomainCounts | None = None
         """The tally of a group that stays with its first pod, which must not go to a `barren` domain."""
-        self.barren: set[str | None] = set()
-        self._ports: dict[Host, list[Port]] = {}
+        self.failed_domains: set[str | None] = set()
+        self._ports: dict[NodeInfo, list[Port]] = {}
         self._in_tier: Counter[int] = Counter()
 
-    def put(self, role: Role, spot: Spot, pods: int) -> None:
-        self.steps.append(Step(role, spot, pods))
-        self._count(role, spot, pods)
+    def put(self, role: Role, candidate: CandidateNode, pods: int) -> None:
+        self.assignments.append(PodAssignment(role, candidate, pods))
+        self._count(role, candidate, pods)
         if role.rules.ports:
-            self._ports.setdefault(spot.host, []).extend(role.rules.ports)
+            self._ports.setdefault(candidate.info, []).extend(role.rules.ports)
 
     def undo(self) -> None:
-        role, spot, pods = self.steps.pop()
-        self._count(role, spot, -pods)
+        role, candidate, pods = self.assignments.pop()
+        self._count(role, candidate, -pods)
         if role.rules.ports:
-            del self._ports[spot.host][-len(role.rules.ports) :]
+            del self._ports[candidate.info][-len(role.rules.ports) :]
 
     def clear(self) -> None:
-        while self.steps:
+        while self.assignments:
             self.undo()
 
-    def _count(self, role: Role, spot: Spot, pods: int) -> None:
-        if spot.host not in self.taken:
-            self.taken[spot.host] = Counter()
-        taken = self.taken[spot.host]
+    def _count(self, role: Role, candidate: CandidateNode, pods: int) -> None:
+        if candidate.info not in self.taken:
+            self.taken[candidate.info] = Counter()
+        taken = self.taken[candidate.info]
         for name, amount in role.needs.items():
             taken[name] += amount * pods
-        self._in_tier[spot.offer.grade.tier] += pods
-        for tally in self.rules[role].feeds:
-            tally.add(spot.node, pods)
+        self._in_tier[candidate.option.rank.tier] += pods
+        for counter in self.rules[role].updates:
+            counter.add(candidate.node, pods)
 
-    def room_for(self, role: Role, spot: Spot) -> int:
+    def room_for(self, role: Role, candidate: CandidateNode) -> int:
         """How many more of the role's pods the node's resources and ports allow."""
-        count = times(role.needs, spot.room, self.taken.get(spot.host))
+        count = pods_that_fit(role.needs, candidate.room, self.taken.get(candidate.info))
         if count and role.rules.ports:
-            bound = () if spot.offer.view.outlook.empty else spot.host.ports
+            bound = () if candidate.option.index.what_if.empty else candidate.info.ports
             for port in role.rules.ports:
-                if any(map(port.clashes, (*bound, *self._ports.get(spot.host, ())))):
+                if any(map(port.clashes, (*bound, *self._ports.get(candidate.info, ())))):
                     self.blocked_by = f"{role.name}'s host port {port.number}"
                     return 0
             return 1
         return count
 
-    def left_in_tier(self, offer: Offer) -> int:
-        tier = self.tiers[offer.grade.tier] if self.tiers else None
+    def left_in_tier(self, option: CandidatePool) -> int:
+        tier = self.tiers[option.rank.tier] if self.tiers else None
         if tier is None or tier.cap is None:
             return _UNLIMITED
-        if not (left := tier.cap - self._in_tier[offer.grade.tier]):
+        if not (left := tier.cap - self._in_tier[option.rank.tier]):
             self.blocked_by = f"the cap of {tier.cap} on the tier {tier.name}"
         return left
 
-    def objection(self, rules: Sequence[Rule], node: Node) -> Rule | None:
+    def failing_rule(self, rules: Sequence[DomainRule], node: NodeRecord) -> DomainRule | None:
         for rule in rules:
             if not rule.allows(node):
                 self.blocked_by = rule.text
                 return rule
         return None
 
-    def sows_in_vain(self, role: Role, node: Node) -> bool:
-        seed = self.seed
-        if seed is None or seed.counts or seed not in self.rules[role].feeds:
+    def starts_in_failed_domain(self, role: Role, node: NodeRecord) -> bool:
+        first_domain = self.first_domain
+        if first_domain is None or first_domain.counts or first_domain not in self.rules[role].updates:
             return False
-        return domain_of(node, seed.key) in self.barren
+        return domain_of(node, first_domain.key) in self.failed_domains
 
-    def fill(self, role: Role, offers: Sequence[Offer]) -> int:
+    def fill(self, role: Role, options: Sequence[CandidatePool]) -> int:
         """Places as many of the role's pods as it can, each on the best node left. Returns how many."""
         rules = self.rules[role]
-        if rules.hard or rules.soft or self.seed:
-            return self._fill_by_rules(role, [_Source(self, role, offer) for offer in offers])
-        return self._fill_by_room(role, offers)
+        if rules.hard or rules.soft or self.first_domain:
+            return self._fill_by_rules(role, [_PoolCursor(self, role, option) for option in options])
+        return self._fill_by_room(role, options)
 
-    def _fill_by_room(self, role: Role, offers: Sequence[Offer]) -> int:
+    def _fill_by_room(self, role: Role, options: Sequence[CandidatePool]) -> int:
         """With no rules between pods, a node's rank never changes, so the pools are simply merged."""
-        streams = [spots(offer, role.level, self.keep_off) for offer in offers]
+        streams = [candidate_nodes(option, role.level, self.keep_off) for option in options]
         firsts = ((index, next(stream, None)) for index, stream in enumerate(streams))
-        heap = [(_rank(spot, 0), index, spot) for index, spot in firsts if spot]
+        heap = [(_rank(candidate, 0), index, candidate) for index, candidate in firsts if candidate]
         heapify(heap)
         left = role.count
         while left and heap:
-            _, index, spot = heap[0]
-            allowed = self.left_in_tier(spot.offer)
-            if pods := min(left, allowed, self.room_for(role, spot)):
-                self.put(role, spot, pods)
+            _, index, candidate = heap[0]
+            allowed = self.left_in_tier(candidate.option)
+            if pods := min(left, allowed, self.room_for(role, candidate)):
+                self.put(role, candidate, pods)
                 left -= pods
             if allowed and (following := next(streams[index], None)):
                 heapreplace(heap, (_rank(following, 0), index, following))
@@ -163,103 +176,111 @@ class Packing:
                 heappop(heap)
         return role.count - left
 
-    def _fill_by_rules(self, role: Role, sources: list[_Source]) -> int:
+    def _fill_by_rules(self, role: Role, sources: list[_PoolCursor]) -> int:
         for placed in range(role.count):
             heads = [(head, source) for source in sources if (head := source.head())]
             if not heads:
                 return placed
-            spot, source = min(heads, key=lambda each: _rank(each[0], self.cost(role, each[0].node)))
-            self.put(role, spot, 1)
+            candidate, source = min(heads, key=lambda each: _rank(each[0], self.cost(role, each[0].node)))
+            self.put(role, candidate, 1)
             source.used()
             sources = [each for each in sources if not each.spent]
         return role.count
 
-    def cost(self, role: Role, node: Node) -> int:
-        return sum(weight * tally.at(node) for weight, tally in self.rules[role].soft)
+    def cost(self, role: Role, node: NodeRecord) -> int:
+        return sum(weight * counter.at(node) for weight, counter in self.rules[role].soft)
 
 
-def _rank(spot: Spot, cost: int) -> tuple[object, ...]:
-    offer = spot.offer
-    return offer.grade, -offer.weight, cost, offer.drawbacks, offer.view.entries[spot.host].level
+def _rank(candidate: CandidateNode, cost: int) -> tuple[object, ...]:
+    option = candidate.option
+    return option.rank, -option.weight, cost, option.drawbacks, option.index.entries[candidate.info].level
 
 
-class _Source:
+class _PoolCursor:
     """One offer's nodes, for a role with rules between pods. Each node is taken from the pool only once."""
 
-    def __init__(self, packing: Packing, role: Role, offer: Offer) -> None:
-        self._packing, self._role, self._offer = packing, role, offer
+    def __init__(self, packing: Packing, role: Role, option: CandidatePool) -> None:
+        self._packing, self._role, self._option = packing, role, option
         rules = packing.rules[role]
         # Another pod's term may use a label that the view doesn't sort by.
-        alike = [rule for rule in rules.hard if rule.tally.key in offer.view.keys]
+        alike = [rule for rule in rules.hard if rule.counter.key in option.index.keys]
         self._pool_rules = alike
         self._node_rules = [rule for rule in rules.hard if not any(rule is each for each in alike)]
-        self._evens = [rule for rule in self._node_rules if isinstance(rule, Even)]
-        self._crowding = [tally for weight, tally in rules.soft if weight > 0 and tally.key in PER_NODE]
+        self._spreads = [rule for rule in self._node_rules if isinstance(rule, TopologySpread)]
+        self._crowding = [counter for weight, counter in rules.soft if weight > 0 and counter.key in PER_NODE]
         self._fresh = self._candidates()
-        self._current: Spot | None = None
-        self._later: deque[Spot] = deque()
+        self._current: CandidateNode | None = None
+        self._later: deque[CandidateNode] = deque()
         """Nodes that a spread wants left alone for now."""
         self._stuck_at: list[int] | None = None
         self.spent = False
 
-    def _candidates(self) -> Iterator[Spot]:
-        packing, offer, role = self._packing, self._offer, self._role
-        beside = next((rule.tally for rule in self._node_rules if isinstance(rule, Near)), None)
+    def _candidates(self) -> Iterator[CandidateNode]:
+        packing, option, role = self._packing, self._option, self._role
+        beside = next((rule.counter for rule in self._node_rules if isinstance(rule, PodAffinity)), None)
         if beside is None:
-            return spots(offer, role.level, packing.keep_off)
+            return candidate_nodes(option, role.level, packing.keep_off)
         if beside.counts:
             return self._among(list(beside.nodes))
         # The first pod of a group that shares one node should leave room for the rest of its role.
         whole_role = role.needs * role.count
         roomy = (
-            each for each in spots(offer, level(whole_role), packing.keep_off) if times(whole_role, each.room)
+            each
+            for each in candidate_nodes(option, level(whole_role), packing.keep_off)
+            if pods_that_fit(whole_role, each.room)
         )
         return takewhile(
-            lambda _: not beside.counts, chain(roomy, spots(offer, role.level, packing.keep_off))
+            lambda _: not beside.counts, chain(roomy, candidate_nodes(option, role.level, packing.keep_off))
         )
 
-    def _among(self, names: list[str]) -> Iterator[Spot]:
-        offer = self._offer
-        for host in map(self._packing.cluster.host, names):
-            entry = offer.view.entries[host]
-            if offer.view.pools[entry.likeness] is offer.pool and host.name not in self._packing.keep_off:
-                yield Spot(offer, host, entry.node, entry.room)
+    def _among(self, names: list[str]) -> Iterator[CandidateNode]:
+        option = self._option
+        for info in map(self._packing.cluster.node_info, names):
+            entry = option.index.entries[info]
+            if option.index.pools[entry.pool_key] is option.pool and info.name not in self._packing.keep_off:
+                yield CandidateNode(option, info, entry.node, entry.room)
 
-    def head(self) -> Spot | None:
+    def head(self) -> CandidateNode | None:
         """The best node that can take a pod now."""
-        packing, role, sample = self._packing, self._role, self._offer.pool.sample
-        if packing.seed and packing.seed.key not in PER_NODE and packing.sows_in_vain(role, sample):
+        packing, role, sample = self._packing, self._role, self._option.pool.sample
+        if (
+            packing.first_domain
+            and packing.first_domain.key not in PER_NODE
+            and packing.starts_in_failed_domain(role, sample)
+        ):
             return None
-        if not packing.left_in_tier(self._offer):
+        if not packing.left_in_tier(self._option):
             return None
-        if objection := packing.objection(self._pool_rules, sample):
-            self.spent = not isinstance(objection, Even)  # Only a spread relents as more pods are placed.
+        if failing_rule := packing.failing_rule(self._pool_rules, sample):
+            self.spent = not isinstance(
+                failing_rule, TopologySpread
+            )  # Only a spread relents as more pods are placed.
             return None
-        while spot := self._current or next(self._fresh, None):
+        while candidate := self._current or next(self._fresh, None):
             self._current = None
-            if not packing.room_for(role, spot) or packing.sows_in_vain(role, spot.node):
+            if not packing.room_for(role, candidate) or packing.starts_in_failed_domain(role, candidate.node):
                 continue
-            objection = packing.objection(self._node_rules, spot.node)
-            if objection is None and not any(tally.at(spot.node) for tally in self._crowding):
-                self._current = spot
-                return spot
-            if objection is None or isinstance(objection, Even):
-                self._later.append(spot)
+            failing_rule = packing.failing_rule(self._node_rules, candidate.node)
+            if failing_rule is None and not any(counter.at(candidate.node) for counter in self._crowding):
+                self._current = candidate
+                return candidate
+            if failing_rule is None or isinstance(failing_rule, TopologySpread):
+                self._later.append(candidate)
                 self._stuck_at = None
         return self._revisit()
 
-    def _revisit(self) -> Spot | None:
-        floors = [rule.floor for rule in self._evens]
+    def _revisit(self) -> CandidateNode | None:
+        floors = [rule.floor for rule in self._spreads]
         if floors == self._stuck_at:
             return None
         for _ in range(len(self._later)):
-            spot = self._later.popleft()
-            if not self._packing.room_for(self._role, spot):
+            candidate = self._later.popleft()
+            if not self._packing.room_for(self._role, candidate):
                 continue
-            if not self._packing.objection(self._node_rules, spot.node):
-                self._later.appendleft(spot)
-                return spot
-            self._later.append(spot)
+            if not self._packing.failing_rule(self._node_rules, candidate.node):
+                self._later.appendleft(candidate)
+                return candidate
+            self._later.append(candidate)
         self._stuck_at, self.spent = floors, not self._later
         return None
 

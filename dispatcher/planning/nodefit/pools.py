@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.podrules import HOSTNAME
-from dispatcher.planning.model.selectors import Taint, untolerated
-from dispatcher.planning.model.tiers import Tier
-from dispatcher.planning.snapshot.node_index import Pool, View, accelerators
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.model.selectors import ParsedTaint, untolerated
+from dispatcher.planning.model.tiers import CapacityTier
+from dispatcher.planning.snapshot.node_index import NodePool, PoolIndex, accelerators
+from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.planning.snapshot.roles import Role
 
 # Kubernetes puts these on and takes them off again, so they say nothing about "never".
-_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
-class Grade(NamedTuple):
+class PoolRank(NamedTuple):
     """What a gang gives up by using some nodes. A worse grade is used only when the better can't do."""
 
     preempts: bool = False
@@ -28,17 +28,17 @@ class Grade(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Offer:
-    view: View
-    pool: Pool
-    grade: Grade
+class CandidatePool:
+    index: PoolIndex
+    pool: NodePool
+    rank: PoolRank
     weight: int
     """Of the role's preferred node affinity."""
     drawbacks: tuple[bool, bool]
     """A PreferNoSchedule taint, and accelerators that the role would only be in the way of."""
 
 
-Offers = dict[Role, list[Offer]]
+PoolsByRole = dict[Role, list[CandidatePool]]
 
 
 def label_keys(demand: Demand, roles: Iterable[Role]) -> frozenset[str]:
@@ -50,29 +50,31 @@ def label_keys(demand: Demand, roles: Iterable[Role]) -> frozenset[str]:
     return frozenset(keys | {demand.together} if demand.together else keys)
 
 
-def tier_of(node: Node, tiers: Sequence[Tier]) -> int | None:
+def tier_of(node: NodeRecord, tiers: Sequence[CapacityTier]) -> int | None:
     matching = (index for index, tier in enumerate(tiers) if tier.selector.matches(node.labels))
     return next(matching, None) if tiers else 0
 
 
-def missing_key(role: Role, node: Node, demand: Demand) -> str | None:
+def missing_key(role: Role, node: NodeRecord, demand: Demand) -> str | None:
     """A topology key that the role needs and the node has no label for."""
     keys = [term.key for term in role.rules.affinity] + [each.key for each in role.rules.spreads if each.hard]
     return next((key for key in (*keys, demand.together) if key and key not in node.labels), None)
 
 
-def taint_against(role: Role, node: Node, tiers: Sequence[Tier], *, lasting: bool) -> Taint | None:
+def taint_against(
+    role: Role, node: NodeRecord, tiers: Sequence[CapacityTier], *, lasting: bool
+) -> ParsedTaint | None:
     tolerations = role.tolerations + (tiers[tier_of(node, tiers) or 0].tolerations if tiers else ())
-    if lasting and node.doomed:
+    if lasting and node.reclaim_pending:
         return None  # Its warning may be a taint, and a node like it may take its place.
-    taints = (each for each in node.taints if not (lasting and each.key.startswith(_PASSING_TAINTS)))
+    taints = (each for each in node.taints if not (lasting and each.key.startswith(_TRANSIENT_TAINTS)))
     return untolerated(taints, tolerations)
 
 
-def offers_for(role: Role, view: View, demand: Demand) -> list[Offer]:
+def candidate_pools(role: Role, index: PoolIndex, demand: Demand) -> list[CandidatePool]:
     found = []
-    for pool in view.pools.values():
-        node, empty = pool.sample, view.outlook.empty
+    for pool in index.pools.values():
+        node, empty = pool.sample, index.what_if.empty
         if (
             (node.usable or empty)
             and role.nodes.matches(node.name, node.labels)
@@ -87,10 +89,10 @@ def offers_for(role: Role, view: View, demand: Demand) -> list[Offer]:
     # A virtual node is no concession to a role that prefers it to every ordinary one.
     ordinary = max((weight for pool, _, weight in found if not pool.sample.virtual), default=0)
     return [
-        Offer(
-            view,
+        CandidatePool(
+            index,
             pool,
-            Grade(view.outlook.below is not None, tier, pool.sample.virtual and weight <= ordinary),
+            PoolRank(index.what_if.below is not None, tier, pool.sample.virtual and weight <= ordinary),
             weight,
             (
                 bool(untolerated(pool.sample.taints, role.tolerations, ("PreferNoSchedule",))),
@@ -101,9 +103,9 @@ def offers_for(role: Role, view: View, demand: Demand) -> list[Offer]:
     ]
 
 
-def total_free(offers: Iterable[Offer]) -> Counter[str]:
+def total_free(options: Iterable[CandidatePool]) -> Counter[str]:
     """An upper bound on the room."""
     total: Counter[str] = Counter()
-    for pool in {offer.pool for offer in offers}:
+    for pool in {option.pool for option in options}:
         total.update(pool.free)
     return total

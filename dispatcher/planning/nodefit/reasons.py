@@ -6,9 +6,16 @@ from collections.abc import Collection, Sequence
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.nodefit.packing import Shortfall
-from dispatcher.planning.nodefit.pools import Offer, Offers, missing_key, taint_against, tier_of, total_free
+from dispatcher.planning.nodefit.pools import (
+    CandidatePool,
+    PoolsByRole,
+    missing_key,
+    taint_against,
+    tier_of,
+    total_free,
+)
 from dispatcher.planning.nodefit.search import count_room
-from dispatcher.planning.snapshot.node_index import Pool, View, is_accelerator
+from dispatcher.planning.snapshot.node_index import NodePool, PoolIndex, is_accelerator
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
@@ -37,18 +44,22 @@ def _scarce_first(needs: Resources) -> list[str]:
 
 
 def why_not(
-    demand: Demand, view: View, offers: Offers, keep_off: Collection[str], shortfall: Shortfall | None
+    demand: Demand,
+    index: PoolIndex,
+    options: PoolsByRole,
+    keep_off: Collection[str],
+    shortfall: Shortfall | None,
 ) -> Obstacle:
     """The first obstacle, from the plainest to the subtlest."""
-    for role, own in offers.items():
+    for role, own in options.items():
         if not own:
-            return _no_nodes(role, view, demand)
-    empty = view.outlook.empty
-    for role, own in offers.items():
+            return _no_nodes(role, index, demand)
+    empty = index.what_if.empty
+    for role, own in options.items():
         if obstacle := _no_room(role, own, keep_off, empty):
             return obstacle
-    free = total_free(offer for own in offers.values() for offer in own)
-    needs = sum((role.needs * role.count for role in offers), Resources())
+    free = total_free(option for own in options.values() for option in own)
+    needs = sum((role.needs * role.count for role in options), Resources())
     if obstacle := _too_little(needs, free, "the gang needs", empty):
         return obstacle
     if shortfall and shortfall.rule:
@@ -59,7 +70,7 @@ def why_not(
             "PodRules", message, "relax that rule, or add nodes where it allows them", numbers=numbers
         )
     if demand.together:
-        return _no_domain(demand.together, offers, needs)
+        return _no_domain(demand.together, options, needs)
     message, numbers = "each role fits alone, but not all together", {}
     if shortfall:
         role = shortfall.role
@@ -72,8 +83,8 @@ def _more_room(what: str, empty: bool) -> str:
     return f"add {what}, or ask for less" if empty else f"wait for {what} to come free"
 
 
-def _no_nodes(role: Role, view: View, demand: Demand) -> Obstacle:
-    pools = list(view.pools.values())
+def _no_nodes(role: Role, index: PoolIndex, demand: Demand) -> Obstacle:
+    pools = list(index.pools.values())
     if not pools:
         return Obstacle("NoNodes", "it has no nodes", "add nodes")
     numbers = {"nodes": _size(pools)}
@@ -93,10 +104,10 @@ def _no_nodes(role: Role, view: View, demand: Demand) -> Obstacle:
         return Obstacle(
             "TopologyKey", message, "label the nodes, or use another topology key", numbers=numbers
         )
-    return _closed(role, labelled, demand, view.outlook.empty)
+    return _closed(role, labelled, demand, index.what_if.empty)
 
 
-def _closed(role: Role, pools: list[Pool], demand: Demand, empty: bool) -> Obstacle:
+def _closed(role: Role, pools: list[NodePool], demand: Demand, empty: bool) -> Obstacle:
     causes: Counter[str] = Counter()
     tainted = 0
     for pool in pools:
@@ -105,9 +116,9 @@ def _closed(role: Role, pools: list[Pool], demand: Demand, empty: bool) -> Obsta
             causes[f"tainted {taint_against(role, node, demand.tiers, lasting=empty)}"] += pool.size
             tainted += pool.size
         else:
-            causes["being reclaimed" if node.doomed else "cordoned" if node.ready else "not ready"] += (
-                pool.size
-            )
+            causes[
+                "being reclaimed" if node.reclaim_pending else "cordoned" if node.ready else "not ready"
+            ] += pool.size
     listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common(4))
     message = f"no node for {role.name} is open: {listed}"
     numbers = {"nodes": _size(pools), "tainted": tainted}
@@ -116,7 +127,7 @@ def _closed(role: Role, pools: list[Pool], demand: Demand, empty: bool) -> Obsta
     return Obstacle("NodesUnavailable", message, "wait for the nodes, or uncordon them", numbers=numbers)
 
 
-def _size(pools: Sequence[Pool]) -> int:
+def _size(pools: Sequence[NodePool]) -> int:
     return sum(pool.size for pool in pools)
 
 
@@ -130,13 +141,15 @@ def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool)
     return None
 
 
-def _no_room(role: Role, offers: list[Offer], keep_off: Collection[str], empty: bool) -> Obstacle | None:
-    fit = count_room(role.needs, offers, keep_off, role.count)
+def _no_room(
+    role: Role, options: list[CandidatePool], keep_off: Collection[str], empty: bool
+) -> Obstacle | None:
+    fit = count_room(role.needs, options, keep_off, role.count)
     if fit >= role.count:
         return None
-    free, state = total_free(offers), "in all" if empty else "free"
+    free, state = total_free(options), "in all" if empty else "free"
     for name in _scarce_first(role.needs) if not fit else ():
-        if free[name] >= role.needs[name] > (most := max(offer.pool.most(name) for offer in offers)):
+        if free[name] >= role.needs[name] > (most := max(option.pool.most(name) for option in options)):
             message = (
                 f"{words(name, free[name])} {state}, but no node has more than {figure(name, most)}; "
                 f"each {role.name} needs {figure(name, role.needs[name])}"
@@ -148,7 +161,7 @@ def _no_room(role: Role, offers: list[Offer], keep_off: Collection[str], empty: 
     if obstacle := _too_little(role.needs * role.count, free, subject, empty):
         return obstacle
     numbers = {"fit": fit, "needed": role.count}
-    if keep_off and count_room(role.needs, offers, (), role.count) >= role.count:
+    if keep_off and count_room(role.needs, options, (), role.count) >= role.count:
         message = f"room for {fit} of {role.count} {role.name} pods, off the nodes kept for a job ahead of it"
         return Obstacle("Claimed", message, "wait for that job to start", numbers=numbers)
     size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
@@ -158,10 +171,10 @@ def _no_room(role: Role, offers: list[Offer], keep_off: Collection[str], empty: 
     )
 
 
-def _no_domain(key: str, offers: Offers, needs: Resources) -> Obstacle:
+def _no_domain(key: str, options: PoolsByRole, needs: Resources) -> Obstacle:
     name = _scarce_first(needs)[0]
     free: Counter[str] = Counter()
-    for pool in dict.fromkeys(offer.pool for own in offers.values() for offer in own):
+    for pool in dict.fromkeys(option.pool for own in options.values() for option in own):
         free[pool.sample.labels[key]] += pool.free[name]
     [(domain, most)] = free.most_common(1)
     message = (

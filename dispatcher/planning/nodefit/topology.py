@@ -14,25 +14,32 @@ from typing import Protocol
 from dispatcher.api import names
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.podrules import HOSTNAME, PodRules, PodTerm, Spread
-from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeRule, Selector, Toleration, untolerated
+from dispatcher.planning.model.selectors import (
+    NODE_NAME,
+    Labels,
+    NodeRule,
+    ParsedToleration,
+    Selector,
+    untolerated,
+)
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.node_index import Outlook, View, domain_of
-from dispatcher.planning.snapshot.records import Node, Pod, job_of
+from dispatcher.planning.snapshot.node_index import PoolIndex, WhatIf, domain_of
+from dispatcher.planning.snapshot.records import NodeRecord, PodRecord, job_of
 from dispatcher.planning.snapshot.roles import Role
 
 PER_NODE = (HOSTNAME, NODE_NAME)
 _SOFT_SPREAD_WEIGHT = 200  # Above any one preferred term, as in the scheduler's default profile.
 
 
-class Tally:
-    def __init__(self, key: str, counted: Callable[[Node], bool] = lambda node: True) -> None:
+class DomainCounts:
+    def __init__(self, key: str, counted: Callable[[NodeRecord], bool] = lambda node: True) -> None:
         self.key, self.counted = key, counted
         self.counts: dict[str, int] = {}
         self.nodes: dict[str, None] = {}
         """Every node that it has counted a pod on."""
         self._sizes: Counter[int] = Counter()
 
-    def add(self, node: Node, count: int) -> None:
+    def add(self, node: NodeRecord, count: int) -> None:
         if (domain := domain_of(node, self.key)) is None or not self.counted(node):
             return
         self.nodes[node.name] = None
@@ -44,80 +51,80 @@ class Tally:
             self.counts[domain] = after
             self._sizes[after] += 1
 
-    def at(self, node: Node) -> int:
+    def at(self, node: NodeRecord) -> int:
         return self.counts.get(domain_of(node, self.key), 0)  # type: ignore[arg-type]
 
     def least(self, domains: int) -> int:
         return min(self._sizes, default=0) if len(self.counts) >= domains else 0
 
 
-class Rule(Protocol):
-    tally: Tally
+class DomainRule(Protocol):
+    counter: DomainCounts
     text: str
 
-    def allows(self, node: Node) -> bool: ...
+    def allows(self, node: NodeRecord) -> bool: ...
 
 
 @dataclass(slots=True)
-class Cap:
+class MaxPerDomain:
     """No more than so many in the domain already. Anti-affinity is a cap of none."""
 
-    tally: Tally
+    counter: DomainCounts
     text: str
     most: int = 0
 
-    def allows(self, node: Node) -> bool:
-        return self.tally.at(node) <= self.most
+    def allows(self, node: NodeRecord) -> bool:
+        return self.counter.at(node) <= self.most
 
 
 @dataclass(slots=True)
-class Near:
-    tally: Tally
+class PodAffinity:
+    counter: DomainCounts
     text: str
     may_be_first: bool
     """A pod that matches its own terms may go anywhere while no other pod does."""
-    siblings: Sequence[Tally]
+    siblings: Sequence[DomainCounts]
     unsure: Collection[str | None]
     """The domains of matching pods that are yet to come or go. Beside them all it is safe either way."""
 
-    def allows(self, node: Node) -> bool:
-        if self.tally.at(node):
+    def allows(self, node: NodeRecord) -> bool:
+        if self.counter.at(node):
             return True
         first = self.may_be_first and not any(each.counts for each in self.siblings)
-        return first and all(each == domain_of(node, self.tally.key) for each in self.unsure)
+        return first and all(each == domain_of(node, self.counter.key) for each in self.unsure)
 
 
 @dataclass(slots=True)
-class Even:
-    tally: Tally
+class TopologySpread:
+    counter: DomainCounts
     text: str
     slack: int
     domains: int
-    sure: Tally
+    sure: DomainCounts
     """Without other tenants' nominated pods, which may crowd a domain but can't be relied on to fill one."""
 
     @property
     def floor(self) -> int:
         return self.sure.least(self.domains)
 
-    def allows(self, node: Node) -> bool:
-        return self.tally.at(node) - self.floor <= self.slack
+    def allows(self, node: NodeRecord) -> bool:
+        return self.counter.at(node) - self.floor <= self.slack
 
 
 @dataclass(slots=True)
 class RoleRules:
-    hard: list[Rule] = field(default_factory=list)
-    soft: list[tuple[int, Tally]] = field(default_factory=list)
+    hard: list[DomainRule] = field(default_factory=list)
+    soft: list[tuple[int, DomainCounts]] = field(default_factory=list)
     """The cost of each pod that is already in the domain."""
-    feeds: list[Tally] = field(default_factory=list)
+    updates: list[DomainCounts] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class EffectiveNodeRules:
     """A role's node rules and tolerations as its pods will carry them, which decide what a spread counts."""
 
     nodes: NodeRule
-    tolerations: tuple[Toleration, ...]
+    tolerations: tuple[ParsedToleration, ...]
 
 
 class Topology:
@@ -127,102 +134,112 @@ class Topology:
         self,
         cluster: Cluster,
         demand: Demand,
-        reach: dict[Role, Reach],
-        view: View,
-        outlook: Outlook,
+        node_rules: dict[Role, EffectiveNodeRules],
+        index: PoolIndex,
+        what_if: WhatIf,
         pinned: bool,
     ) -> None:
-        self._cluster, self._demand, self._view, self._outlook = cluster, demand, view, outlook
-        self._namespace_labels = cluster.catalog.namespace_labels(demand.namespace)
-        self.of = {role: RoleRules() for role in reach}
-        for role in reach:
-            self._repelled(role, pinned)
+        self._cluster, self._demand, self._index, self._what_if = cluster, demand, index, what_if
+        self._namespace_labels = cluster.objects.namespace_labels(demand.namespace)
+        self.of = {role: RoleRules() for role in node_rules}
+        for role in node_rules:
+            self._add_existing_anti_affinity(role, pinned)
             for term in role.rules.anti_affinity:
-                self._apart(role, term)
+                self._add_anti_affinity(role, term)
             if role.rules.affinity:
-                self._near(role)
+                self._add_affinity(role)
             for spread in role.rules.spreads:
-                self._spread(role, spread, reach[role], pinned)
+                self._add_spread(role, spread, node_rules[role], pinned)
             for weight, term in role.rules.preferred_pods:
                 self.of[role].soft.append(
-                    (-weight, self._tally(term.key, self._pods(term), self._roles(term)))
+                    (-weight, self._counter(term.key, self._pods(term), self._roles(term)))
                 )
 
-    def _apart(self, role: Role, term: PodTerm) -> None:
-        text = f"{role.name}'s anti-affinity to {self._spell(term)} by {term.key}"
+    def _add_anti_affinity(self, role: Role, term: PodTerm) -> None:
+        text = f"{role.name}'s anti-affinity to {self._describe_term(term)} by {term.key}"
         selected = self._roles(term)
-        self.of[role].hard.append(Cap(self._tally(term.key, self._pods(term), selected), text))
+        self.of[role].hard.append(MaxPerDomain(self._counter(term.key, self._pods(term), selected), text))
         if others := [other for other in selected if other is not role]:
-            carriers = self._tally(term.key, (), [role])
+            carriers = self._counter(term.key, (), [role])
             for other in others:
-                self.of[other].hard.append(Cap(carriers, text))
+                self.of[other].hard.append(MaxPerDomain(carriers, text))
 
-    def _repelled(self, role: Role, pinned: bool) -> None:
-        if self._outlook.empty:
+    def _add_existing_anti_affinity(self, role: Role, pinned: bool) -> None:
+        if self._what_if.empty:
             return
-        census, namespace = self._cluster.census, self._demand.namespace
-        repelling = census.repelling(namespace, self._namespace_labels, role.rules.labels)
+        pod_index, namespace = self._cluster.pods, self._demand.namespace
+        anti_affinity_against = pod_index.anti_affinity_against(
+            namespace, self._namespace_labels, role.rules.labels
+        )
         if pinned:
-            system = self._cluster.catalog.namespace_labels(names.SYSTEM_NAMESPACE)
-            repelling += census.repelling(
+            system = self._cluster.objects.namespace_labels(names.SYSTEM_NAMESPACE)
+            anti_affinity_against += pod_index.anti_affinity_against(
                 names.SYSTEM_NAMESPACE, system, _placeholder_labels(self._demand, role)
             )
-        for term, pods in repelling:
+        for term, pods in anti_affinity_against:
             # The values in another tenant's selector may be the names of its jobs.
             text = f"other pods' anti-affinity by {term.key} to its {','.join(sorted(term.selector.keys))}"
-            self.of[role].hard.append(Cap(self._tally(term.key, self._others(pods.values()), ()), text))
+            self.of[role].hard.append(
+                MaxPerDomain(self._counter(term.key, self._others(pods.values()), ()), text)
+            )
 
-    def _near(self, role: Role) -> None:
+    def _add_affinity(self, role: Role) -> None:
         """Only a pod that matches all of the terms counts for any of them."""
         terms = role.rules.affinity
         selected = self._roles(*terms)
-        if self._outlook.empty and not selected:
+        if self._what_if.empty and not selected:
             return  # The pods that it wants may yet come.
         pods = self._pods(*terms)
-        firm = list(filter(self._firm, pods))
-        tallies = [self._tally(term.key, firm, selected) for term in terms]
+        settled = list(filter(self._is_settled, pods))
+        counters = [self._counter(term.key, settled, selected) for term in terms]
         unsure = [
-            node for pod in pods if not self._firm(pod) and (node := self._cluster.nodes.get(pod.seat or ""))
+            node
+            for pod in pods
+            if not self._is_settled(pod) and (node := self._cluster.nodes.get(pod.effective_node or ""))
         ]
-        for term, tally in zip(terms, tallies, strict=True):
-            text = f"{role.name}'s affinity to {self._spell(term)} by {term.key}"
+        for term, counter in zip(terms, counters, strict=True):
+            text = f"{role.name}'s affinity to {self._describe_term(term)} by {term.key}"
             domains = {domain_of(node, term.key) for node in unsure}
-            self.of[role].hard.append(Near(tally, text, role in selected, tallies, domains))
+            self.of[role].hard.append(PodAffinity(counter, text, role in selected, counters, domains))
 
-    def _spread(self, role: Role, spread: Spread, reach: Reach, pinned: bool) -> None:
+    def _add_spread(self, role: Role, spread: Spread, node_rules: EffectiveNodeRules, pinned: bool) -> None:
         keys = [each.key for each in role.rules.spreads if each.hard == spread.hard]
 
-        def counted(node: Node) -> bool:
+        def counted(node: NodeRecord) -> bool:
             return (
                 all(key in node.labels for key in keys)
-                and (not spread.honours_affinity or reach.nodes.matches(node.name, node.labels))
-                and not (spread.honours_taints and untolerated(node.taints, reach.tolerations))
+                and (not spread.honours_affinity or node_rules.nodes.matches(node.name, node.labels))
+                and not (spread.honours_taints and untolerated(node.taints, node_rules.tolerations))
             )
 
         term = PodTerm(spread.selector, spread.key, (self._demand.namespace,))
         pods, selected = [pod for pod in self._pods(term) if not pod.terminating], self._roles(term)
-        tally = self._tally(spread.key, pods, selected, counted)
+        counter = self._counter(spread.key, pods, selected, counted)
         if not spread.hard:
-            self.of[role].soft.append((_SOFT_SPREAD_WEIGHT, tally))
+            self.of[role].soft.append((_SOFT_SPREAD_WEIGHT, counter))
             return
         domains = self._domains(spread.key, counted)
         if domains < spread.min_domains:
             domains += 1  # With too few domains, the least count is taken to be zero.
         text = f"{role.name}'s spread over {spread.key} with maxSkew {spread.max_skew}"
         certain = [pod for pod in pods if pod.node or pod.placement]
-        sure = tally if len(certain) == len(pods) else self._tally(spread.key, certain, selected, counted)
-        self.of[role].hard.append(Even(tally, text, spread.max_skew - (role in selected), domains, sure))
-        if pinned and spread.minds_pinning:
+        sure = counter if len(certain) == len(pods) else self._counter(spread.key, certain, selected, counted)
+        self.of[role].hard.append(
+            TopologySpread(counter, text, spread.max_skew - (role in selected), domains, sure)
+        )
+        if pinned and spread.breaks_if_pinned:
             if spread.honours_affinity:
                 # Pinned, it sees one domain of one node, and minDomains makes the least count zero.
-                tally, floor = self._tally(NODE_NAME, pods, selected), 0
+                counter, floor = self._counter(NODE_NAME, pods, selected), 0
             else:
                 # It may be the last of its domain to bind and yet come before every other domain's pods.
-                floor = self._tally(spread.key, filter(self._firm, pods), (), counted).least(domains)
+                floor = self._counter(spread.key, filter(self._is_settled, pods), (), counted).least(domains)
             for each in {role, *selected}:
-                self.of[each].hard.append(Cap(tally, text, spread.max_skew + floor - (each in selected)))
+                self.of[each].hard.append(
+                    MaxPerDomain(counter, text, spread.max_skew + floor - (each in selected))
+                )
 
-    def _spell(self, term: PodTerm) -> str:
+    def _describe_term(self, term: PodTerm) -> str:
         """An answer serves every job of its shape, so it must not name this one."""
         own = f"={self._demand.name}"
         return ",".join(
@@ -230,14 +247,14 @@ class Topology:
             for text in map(str, term.selector.requirements)
         )
 
-    def _domains(self, key: str, counted: Callable[[Node], bool]) -> int:
-        pools = [pool for pool in self._view.pools.values() if counted(pool.sample)]
+    def _domains(self, key: str, counted: Callable[[NodeRecord], bool]) -> int:
+        pools = [pool for pool in self._index.pools.values() if counted(pool.sample)]
         if key == HOSTNAME:
             return sum(pool.size for pool in pools)
         return len({pool.sample.labels[key] for pool in pools})
 
-    def _firm(self, pod: Pod) -> bool:
-        below = self._outlook.below
+    def _is_settled(self, pod: PodRecord) -> bool:
+        below = self._what_if.below
         return bool(pod.node) and not pod.terminating and (below is None or pod.priority >= below)
 
     def _roles(self, *terms: PodTerm) -> list[Role]:
@@ -246,34 +263,34 @@ class Topology:
             role for role in self.of if all(t.selects(namespace, labels, role.rules.labels) for t in terms)
         ]
 
-    def _pods(self, *terms: PodTerm) -> list[Pod]:
-        if self._outlook.empty:
+    def _pods(self, *terms: PodTerm) -> list[PodRecord]:
+        if self._what_if.empty:
             return []
-        labels_of = self._cluster.catalog.namespace_labels
+        labels_of = self._cluster.objects.namespace_labels
         return [
             pod
-            for pod in self._others(self._cluster.census.matching(terms[0].selector))
+            for pod in self._others(self._cluster.pods.matching(terms[0].selector))
             if all(term.selects(pod.namespace, labels_of(pod.namespace), pod.labels) for term in terms)
         ]
 
-    def _others(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+    def _others(self, pods: Iterable[PodRecord]) -> Iterator[PodRecord]:
         """The job's own earlier pods are gone before a new attempt starts."""
         return (pod for pod in pods if not pod.placement or job_of(pod.placement) != self._demand.key)
 
-    def _tally(
+    def _counter(
         self,
         key: str,
-        pods: Iterable[Pod],
+        pods: Iterable[PodRecord],
         roles: Iterable[Role],
-        counted: Callable[[Node], bool] = lambda node: True,
-    ) -> Tally:
-        tally = Tally(key, counted)
+        counted: Callable[[NodeRecord], bool] = lambda node: True,
+    ) -> DomainCounts:
+        counter = DomainCounts(key, counted)
         for pod in pods:
-            if node := self._cluster.nodes.get(pod.seat or ""):
-                tally.add(node, 1)
+            if node := self._cluster.nodes.get(pod.effective_node or ""):
+                counter.add(node, 1)
         for role in roles:
-            self.of[role].feeds.append(tally)
-        return tally
+            self.of[role].updates.append(counter)
+        return counter
 
 
 def _placeholder_labels(demand: Demand, role: Role) -> Labels:
@@ -285,21 +302,21 @@ def _placeholder_labels(demand: Demand, role: Role) -> Labels:
     }
 
 
-def is_personal(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:
+def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:
     """Whether pods here tell this job from others of its shape, by its name or its other labels."""
-    if cluster.has(demand.key):
+    if cluster.has_job(demand.key):
         return True
-    census, selectors = cluster.census, [rule.selector for role in roles for rule in role.about_pods]
+    pod_index, selectors = cluster.pods, [rule.selector for role in roles for rule in role.about_pods]
 
     def named(selector: Selector) -> bool:
         return any(demand.name in each.values for each in selector.requirements)
 
-    if any(named(selector) and next(census.matching(selector), None) for selector in selectors):
+    if any(named(selector) and next(pod_index.matching(selector), None) for selector in selectors):
         return True
     read = {key for selector in selectors for key in selector.keys}
-    namespace_labels = cluster.catalog.namespace_labels(demand.namespace)
+    namespace_labels = cluster.objects.namespace_labels(demand.namespace)
     return any(
         named(term.selector) or not term.selector.keys <= read
         for role in roles
-        for term, _ in census.repelling(demand.namespace, namespace_labels, role.labels)
+        for term, _ in pod_index.anti_affinity_against(demand.namespace, namespace_labels, role.labels)
     )

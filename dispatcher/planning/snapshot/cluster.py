@@ -10,14 +10,14 @@ from typing import Any
 
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
-from dispatcher.planning.model.selectors import Labels, Selector, Taint
-from dispatcher.planning.snapshot.assumed import Booking, Ledger
-from dispatcher.planning.snapshot.hints import Want, is_missed
-from dispatcher.planning.snapshot.node_index import NOW, Host, NodeIndex, Outlook, View
+from dispatcher.planning.model.selectors import Labels, ParsedTaint, Selector
+from dispatcher.planning.snapshot.assumed import AssumedPlan, AssumedPods
+from dispatcher.planning.snapshot.hints import QueueingHint, frees_wanted_room
+from dispatcher.planning.snapshot.node_index import NOW, NodeIndex, NodeInfo, PoolIndex, WhatIf
 from dispatcher.planning.snapshot.objects import ClusterObjects
 from dispatcher.planning.snapshot.pod_index import Anchor, PodIndex, anchors_in, anchors_of
-from dispatcher.planning.snapshot.quota import Charge, Quota
-from dispatcher.planning.snapshot.records import Node, Pod, PodKey
+from dispatcher.planning.snapshot.quota import PodCharge, Quota
+from dispatcher.planning.snapshot.records import NodeRecord, PodKey, PodRecord
 from jobkinds.gang import Json
 from jobkinds.resources import CPU, PODS, Resources
 
@@ -27,7 +27,7 @@ RESOURCE_PROPERTY = "resources.kubernetes-fleet.io/"
 
 
 @dataclass(frozen=True, slots=True)
-class Presence:
+class ExistingObject:
     """An object that exists on a member."""
 
     ours: bool
@@ -37,15 +37,15 @@ class Presence:
 
 
 @dataclass(frozen=True, slots=True)
-class NodeUse:
-    node: Node
+class NodeUsage:
+    node: NodeRecord
     used: Resources
     reserved: Resources
     """By placeholders and bookings, and for nominated pods."""
 
 
 @dataclass(frozen=True, slots=True)
-class Totals:
+class _Totals:
     capacity: Resources
     free: Resources
     whole_nodes: int
@@ -57,7 +57,7 @@ class Cluster:
 
     name: str
     labels: Labels = field(default_factory=dict)
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[ParsedTaint, ...] = ()
     unschedulable: bool = False
     unavailable: Obstacle | None = None
     autoscaling: bool = False
@@ -66,72 +66,80 @@ class Cluster:
     unreadable: dict[str, Obstacle] = field(default_factory=dict)
     """By the name of each kind that we can't watch there, what a job that depends on it is told."""
     disrupted_at: float | None = None
-    inventory: dict[tuple[str, str, str], Presence] = field(default_factory=dict)
+    inventory: dict[tuple[str, str, str], ExistingObject] = field(default_factory=dict)
     """By kind, namespace and name."""
 
     def __post_init__(self) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.catalog = ClusterObjects()
-        self.memo: dict[Hashable, Any] = {}
+        self.nodes: dict[str, NodeRecord] = {}
+        self.objects = ClusterObjects()
+        self.fit_cache: dict[Hashable, Any] = {}
         """Answers that hold until anything changes."""
-        self.empty_memo: dict[Hashable, Any] = {}
+        self.empty_fit_cache: dict[Hashable, Any] = {}
         """Answers about the member when empty, which outlast the pods that come and go."""
-        self._index = NodeIndex()
-        self._census = PodIndex()
-        self._ledger = Ledger(self.catalog, self._seat, self._unseat)
-        self._refunds: list[Pod] = []
-        self._awaited: set[Anchor] = set()
-        self._wants: set[Want] = set()
+        self._node_index = NodeIndex()
+        self._pod_index = PodIndex()
+        self._assumed = AssumedPods(self.objects, self._add_pod, self._remove_pod)
+        self._ignored: list[PodRecord] = []
+        self._awaited_labels: set[Anchor] = set()
+        self._hints: set[QueueingHint] = set()
 
-    def set_node(self, node: Node) -> bool:
+    def set_node(self, node: NodeRecord) -> bool:
         old = self.nodes.get(node.name)
         if old == node:
             return False
-        self.nodes[node.name] = self._index.touch(node.name).node = node
+        self.nodes[node.name] = self._node_index.touch(node.name).node = node
         self._changed(layout=True)
         return self._helps(node.usable or old is None or old.labels != node.labels)
 
     def remove_node(self, name: str) -> bool:
         if self.nodes.pop(name, None) is None:
             return False
-        host = self._index.touch(name)
-        host.node = None
-        self._index.prune(host)
+        info = self._node_index.touch(name)
+        info.node = None
+        self._node_index.prune(info)
         self._changed(layout=True)
-        return self._helps(bool(self._awaited))  # An empty domain may have held a spread back.
+        return self._helps(bool(self._awaited_labels))  # An empty domain may have held a spread back.
 
-    def set_pod(self, pod: Pod) -> bool:
+    def set_pod(self, pod: PodRecord) -> bool:
         key = pod.namespace, pod.name
-        old = self._census.pods.get(key)
+        old = self._pod_index.pods.get(key)
         if old == pod:
             return False
         if old:
-            self._unseat(key, old)
+            self._remove_pod(key, old)
         # A booking covers our own pods until they are bound.
-        seated = not pod.finished and bool(pod.node or (pod.nominated and not pod.placement))
-        if seated:
-            self._seat(key, pod)
-        if pod.placement or key in self._ledger.pods:
-            self._ledger.track(key, None if pod.finished else pod)
+        takes_room = not pod.finished and bool(pod.node or (pod.nominated and not pod.placement))
+        if takes_room:
+            self._add_pod(key, pod)
+        if pod.placement or key in self._assumed.pods:
+            self._assumed.track(key, None if pod.finished else pod)
             self._changed()
-        left = old is not None and not (seated and _as_heavy(pod, old)) and self._misses(old)
-        return self._helps(left or (seated and self._awaits(pod)))
+        left = (
+            old is not None
+            and not (takes_room and _takes_as_much_room(pod, old))
+            and self._removal_helps(old)
+        )
+        return self._helps(left or (takes_room and self._awaits(pod)))
 
-    def remove_pod(self, pod: Pod) -> bool:
+    def remove_pod(self, pod: PodRecord) -> bool:
         key = pod.key
-        seated, tracked = self._census.pods.get(key), self._ledger.pods.get(key)
-        if (old := seated or tracked) is None or old.uid != pod.uid:
+        takes_room, tracked = self._pod_index.pods.get(key), self._assumed.pods.get(key)
+        if (old := takes_room or tracked) is None or old.uid != pod.uid:
             return False  # It took no room, or a namesake has already taken its place.
-        if seated:
-            self._unseat(key, seated)
+        if takes_room:
+            self._remove_pod(key, takes_room)
         if tracked:
-            self._ledger.track(key, None)
+            self._assumed.track(key, None)
             self._changed()
-        return self._helps(seated is not None and not self._ledger.covers(seated) and self._misses(seated))
+        return self._helps(
+            takes_room is not None
+            and not self._assumed.covers(takes_room)
+            and self._removal_helps(takes_room)
+        )
 
-    def note(self, manifest: Json) -> bool:
+    def set_object(self, manifest: Json) -> bool:
         """Takes an object of one of the kinds in `catalog.RECORDS`."""
-        old, new = self.catalog.put(manifest)
+        old, new = self.objects.put(manifest)
         if old == new:
             return False
         if isinstance(old, Quota) and isinstance(new, Quota) and old == replace(new, used=old.used):
@@ -140,41 +148,41 @@ class Cluster:
         self._changed(layout=True)
         return self._helps(True)
 
-    def forget(self, kind: str, namespace: str | None, name: str) -> bool:
+    def remove_object(self, kind: str, namespace: str | None, name: str) -> bool:
         self._changed(layout=True)
-        return self._helps(self.catalog.drop(kind, namespace, name))
+        return self._helps(self.objects.drop(kind, namespace, name))
 
-    def book(self, key: str, demand: Demand | None, plan: Plan) -> None:
+    def assume(self, key: str, demand: Demand | None, plan: Plan) -> None:
         """Keeps the plan's room for this placement, in place of any earlier booking. It may overbook."""
-        self._ledger.book(Booking(key, demand, plan))
+        self._assumed.assume(AssumedPlan(key, demand, plan))
         self._changed()
 
-    def unbook(self, key: str) -> bool:
+    def forget(self, key: str) -> bool:
         self._changed()
-        return self._ledger.unbook(key) > 0
+        return self._assumed.forget(key) > 0
 
     @contextmanager
     def without(self, keys: Iterable[str]) -> Iterator[None]:
         """What if these placements or jobs of ours had ended? Nothing else may change them meanwhile."""
-        placements = {name: each for key in keys for name, each in self._ledger.of(key).items()}
+        placements = {name: each for key in keys for name, each in self._assumed.of(key).items()}
         pods = [pod for each in placements.values() for pod in each.pods.values()]
-        bookings = [each.booking for each in placements.values() if each.booking]
-        awaited, wants, refunds = set(self._awaited), set(self._wants), len(self._refunds)
-        for booking in bookings:
-            self.unbook(booking.key)
+        plans = [each.assumed for each in placements.values() if each.assumed]
+        awaited, hints, ignored = set(self._awaited_labels), set(self._hints), len(self._ignored)
+        for assumed in plans:
+            self.forget(assumed.key)
         for pod in pods:
             self.remove_pod(pod)
-        self._refunds += pods
+        self._ignored += pods
         try:
             yield
         finally:
-            del self._refunds[refunds:]
+            del self._ignored[ignored:]
             for pod in pods:
                 self.set_pod(pod)
-            for booking in bookings:
-                self.book(booking.key, booking.demand, booking.plan)
-            self._awaited |= awaited
-            self._wants |= wants
+            for assumed in plans:
+                self.assume(assumed.key, assumed.demand, assumed.plan)
+            self._awaited_labels |= awaited
+            self._hints |= hints
 
     @property
     def capacity(self) -> Resources:
@@ -190,28 +198,28 @@ class Cluster:
         """Nodes with all their accelerators free or, if they have none, with only resident pods."""
         return self._totals().whole_nodes
 
-    def usage(self) -> list[NodeUse]:
-        self._ledger.settle()
+    def usage(self) -> list[NodeUsage]:
+        self._assumed.sync()
         uses = []
         for name, node in sorted(self.nodes.items()):
-            host = self._index.hosts[name]
-            running = [pod for pod in host.pods.values() if pod.node and not pod.placeholder]
+            info = self._node_index.infos[name]
+            running = [pod for pod in info.pods.values() if pod.node and not pod.placeholder]
             used = sum((pod.requests for pod in running), Resources({PODS: len(running)}))
-            uses.append(NodeUse(node, used, Resources(host.used) - used))
+            uses.append(NodeUsage(node, used, Resources(info.used) - used))
         return uses
 
     def spare_pod_slots(self, node: str) -> int:
         """After all that is booked there, so it can be negative."""
-        self._ledger.settle()
+        self._assumed.sync()
         if node not in self.nodes:
             return 0
-        return self.nodes[node].allocatable[PODS] - self._index.hosts[node].used.get(PODS, 0)
+        return self.nodes[node].allocatable[PODS] - self._node_index.infos[node].used.get(PODS, 0)
 
     def nodes_of(self, key: str) -> set[str]:
         """Where a placement or job of ours has pods or booked room."""
-        placements = self._ledger.of(key).values()
+        placements = self._assumed.of(key).values()
         nodes = {pod.node for each in placements for pod in each.pods.values() if pod.node}
-        return nodes.union(*(each.booking.nodes for each in placements if each.booking))
+        return nodes.union(*(each.assumed.nodes for each in placements if each.assumed))
 
     def measure(self, name: str) -> float | None:
         """A property that a placement can select or sort members by. A label with a number is one too."""
@@ -225,76 +233,78 @@ class Cluster:
 
     # What the fit reads.
 
-    def view(self, keys: frozenset[str], outlook: Outlook) -> View:
-        self._ledger.settle()
-        return self._index.view(keys, outlook)
+    def pool_index(self, keys: frozenset[str], what_if: WhatIf) -> PoolIndex:
+        self._assumed.sync()
+        return self._node_index.pool_index(keys, what_if)
 
     @property
-    def census(self) -> PodIndex:
-        self._ledger.settle()
-        return self._census
+    def pods(self) -> PodIndex:
+        self._assumed.sync()
+        return self._pod_index
 
-    def host(self, name: str) -> Host:
-        return self._index.hosts[name]
+    def node_info(self, name: str) -> NodeInfo:
+        return self._node_index.infos[name]
 
-    def has(self, job: str) -> bool:
-        return job in self._ledger.jobs
+    def has_job(self, job: str) -> bool:
+        return job in self._assumed.jobs
 
     def has_ours_below(self, priority: int) -> bool:
-        return any(count and each < priority for each, count in self._ledger.priorities.items())
+        return any(count and each < priority for each, count in self._assumed.priorities.items())
 
     def await_pods(self, selector: Selector) -> None:
         """A gang was refused that the arrival of such a pod could help."""
-        self._awaited.update(anchors_of(selector))
+        self._awaited_labels.update(anchors_of(selector))
 
-    def await_room(self, want: Want) -> None:
+    def await_room(self, hint: QueueingHint) -> None:
         """A gang was refused that such room could help."""
-        self._wants.add(want)
+        self._hints.add(hint)
 
-    def pending_charges(self, namespace: str) -> list[tuple[Charge, int]]:
+    def pending_charges(self, namespace: str) -> list[tuple[PodCharge, int]]:
         """What a quota's status doesn't show: booked pods that don't exist yet, less those thought away."""
-        charges = [(pod.charge, -1) for pod in self._refunds if pod.charge and pod.namespace == namespace]
-        return [*charges, *self._ledger.unborn(namespace)]
+        charges = [(pod.charge, -1) for pod in self._ignored if pod.charge and pod.namespace == namespace]
+        return [*charges, *self._assumed.not_yet_created(namespace)]
 
-    def _totals(self) -> Totals:
-        if Totals not in self.memo:
-            pools = self.view(frozenset(), NOW).pools.values()
+    def _totals(self) -> _Totals:
+        if _Totals not in self.fit_cache:
+            pools = self.pool_index(frozenset(), NOW).pools.values()
             real = [pool for pool in pools if pool.sample.usable and not pool.sample.virtual]
             capacity = sum((Resources(pool.capacity) for pool in real), Resources())
             free = sum((Resources(pool.free) for pool in real), Resources())
-            self.memo[Totals] = Totals(capacity, free, sum(pool.whole for pool in real))
-        totals: Totals = self.memo[Totals]
+            self.fit_cache[_Totals] = _Totals(capacity, free, sum(pool.whole for pool in real))
+        totals: _Totals = self.fit_cache[_Totals]
         return totals
 
     def _changed(self, *, layout: bool = False) -> None:
-        self.memo.clear()
+        self.fit_cache.clear()
         if layout:
-            self.empty_memo.clear()
+            self.empty_fit_cache.clear()
 
-    def _awaits(self, pod: Pod) -> bool:
-        return bool(self._awaited) and not self._awaited.isdisjoint(anchors_in(pod.labels))
+    def _awaits(self, pod: PodRecord) -> bool:
+        return bool(self._awaited_labels) and not self._awaited_labels.isdisjoint(anchors_in(pod.labels))
 
-    def _misses(self, pod: Pod) -> bool:
-        return self._awaits(pod) or is_missed(pod, self._index.hosts.get(pod.seat or ""), self._wants)
+    def _removal_helps(self, pod: PodRecord) -> bool:
+        return self._awaits(pod) or frees_wanted_room(
+            pod, self._node_index.infos.get(pod.effective_node or ""), self._hints
+        )
 
     def _helps(self, helps: bool) -> bool:
-        if helps and (self._awaited or self._wants):
+        if helps and (self._awaited_labels or self._hints):
             # Every waiting gang is planned again, and says again what it waits for.
-            self._awaited.clear()
-            self._wants.clear()
-            self.memo.clear()
+            self._awaited_labels.clear()
+            self._hints.clear()
+            self.fit_cache.clear()
         return helps
 
-    def _seat(self, key: PodKey, pod: Pod) -> None:
-        self._index.touch(pod.seat or "").add(key, pod)
-        self._census.add(key, pod)
+    def _add_pod(self, key: PodKey, pod: PodRecord) -> None:
+        self._node_index.touch(pod.effective_node or "").add(key, pod)
+        self._pod_index.add(key, pod)
         self._changed(layout=pod.resident)
 
-    def _unseat(self, key: PodKey, pod: Pod) -> None:
-        host = self._index.touch(pod.seat or "")
-        host.remove(key)
-        self._index.prune(host)
-        self._census.remove(key)
+    def _remove_pod(self, key: PodKey, pod: PodRecord) -> None:
+        info = self._node_index.touch(pod.effective_node or "")
+        info.remove(key)
+        self._node_index.prune(info)
+        self._pod_index.remove(key)
         self._changed(layout=pod.resident)
 
 
@@ -302,7 +312,7 @@ def _number(text: str) -> float | None:
     return float(text) if _DECIMAL.fullmatch(text) else None
 
 
-def _as_heavy(new: Pod, old: Pod) -> bool:
+def _takes_as_much_room(new: PodRecord, old: PodRecord) -> bool:
     """The new record is in every gang's way as much as the old one was."""
-    same = new.seat == old.seat and new.labels == old.labels and new.uid == old.uid
+    same = new.effective_node == old.effective_node and new.labels == old.labels and new.uid == old.uid
     return same and old.requests.fits_in(new.requests)

@@ -16,14 +16,14 @@ from functools import lru_cache
 
 from dispatcher.planning.model.podrules import HOSTNAME, Port
 from dispatcher.planning.model.selectors import NODE_NAME
-from dispatcher.planning.snapshot.records import Node, Pod, PodKey
+from dispatcher.planning.snapshot.records import NodeRecord, PodKey, PodRecord
 from jobkinds.resources import CPU, MEMORY, PODS
 
 Room = Mapping[str, int]
 Level = tuple[int, int, int]
 
 _ACCELERATOR = re.compile(r"/(v?gpu|mig-|tpu|npu|neuron|gaudi|ascend|i915)", re.IGNORECASE)
-_MOST_VIEWS = 12
+_MAX_POOL_INDEXES = 12
 
 
 @lru_cache(maxsize=1024)
@@ -46,7 +46,7 @@ def level(room: Room) -> Level:
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class WhatIf:
     """Which pods are thought away."""
 
     empty: bool = False
@@ -54,41 +54,41 @@ class Outlook:
     """Other tenants' pods under this priority."""
 
 
-NOW, EMPTY = Outlook(), Outlook(empty=True)
+NOW, EMPTY = WhatIf(), WhatIf(empty=True)
 
 
-class Host:
+class NodeInfo:
     """A node's name and what takes room there. Its pods may be seen before the node is."""
 
-    __slots__ = ("name", "node", "pods", "ports", "tenants", "used")
+    __slots__ = ("name", "node", "pods", "ports", "used", "workload_pods")
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.node: Node | None = None
-        self.pods: dict[PodKey, Pod] = {}
+        self.node: NodeRecord | None = None
+        self.pods: dict[PodKey, PodRecord] = {}
         self.used: dict[str, int] = {}
         self.ports: tuple[Port, ...] = ()
-        self.tenants = 0
+        self.workload_pods = 0
 
-    def add(self, key: PodKey, pod: Pod) -> None:
+    def add(self, key: PodKey, pod: PodRecord) -> None:
         self.pods[key] = pod
         self._count(pod, 1)
 
     def remove(self, key: PodKey) -> None:
         self._count(self.pods.pop(key), -1)
 
-    def _count(self, pod: Pod, sign: int) -> None:
+    def _count(self, pod: PodRecord, sign: int) -> None:
         used = self.used
         for name, amount in pod.requests.items():
             used[name] = used.get(name, 0) + sign * amount
         used[PODS] = used.get(PODS, 0) + sign
-        self.tenants += 0 if pod.resident else sign
+        self.workload_pods += 0 if pod.resident else sign
         if pod.ports:
             self.ports = tuple(port for each in self.pods.values() for port in each.ports)
 
-    def room(self, node: Node, outlook: Outlook) -> Room:
+    def room(self, node: NodeRecord, what_if: WhatIf) -> Room:
         used = self.used
-        if gone := self._thought_away(outlook):
+        if gone := self._ignored_pods(what_if):
             used = dict(used)
             used[PODS] -= len(gone)
             for pod in gone:
@@ -96,56 +96,56 @@ class Host:
                     used[name] -= amount
         return {name: max(0, amount - used.get(name, 0)) for name, amount in node.allocatable.items()}
 
-    def _thought_away(self, outlook: Outlook) -> list[Pod]:
-        if outlook.empty:
+    def _ignored_pods(self, what_if: WhatIf) -> list[PodRecord]:
+        if what_if.empty:
             return [pod for pod in self.pods.values() if not pod.resident]
-        if outlook.below is None:
+        if what_if.below is None:
             return []
-        lower = [pod for pod in self.pods.values() if pod.priority < outlook.below and not pod.resident]
+        lower = [pod for pod in self.pods.values() if pod.priority < what_if.below and not pod.resident]
         # The scheduler picks its own victims, so it must not be let loose where it could pick one of ours.
         return [] if any(pod.placement for pod in lower) else lower
 
 
-class Pool:
+class NodePool:
     """Nodes that look alike. `sample` stands for them all in the labels of the view."""
 
     __slots__ = ("buckets", "capacity", "free", "levels", "sample", "size", "whole")
 
-    def __init__(self, sample: Node) -> None:
+    def __init__(self, sample: NodeRecord) -> None:
         self.sample = sample
-        self.buckets: dict[Level, dict[Host, Room]] = {}
+        self.buckets: dict[Level, dict[NodeInfo, Room]] = {}
         self.levels: list[Level] = []
         self.free: Counter[str] = Counter()
         self.capacity: Counter[str] = Counter()
         self.size = self.whole = 0
 
-    def add(self, host: Host, entry: Entry) -> None:
+    def add(self, info: NodeInfo, entry: NodeEntry) -> None:
         if entry.level not in self.buckets:
             self.buckets[entry.level] = {}
             insort(self.levels, entry.level)
-        self.buckets[entry.level][host] = entry.room
+        self.buckets[entry.level][info] = entry.room
         self._count(entry, 1)
 
-    def remove(self, host: Host, entry: Entry) -> None:
+    def remove(self, info: NodeInfo, entry: NodeEntry) -> None:
         bucket = self.buckets[entry.level]
-        del bucket[host]
+        del bucket[info]
         if not bucket:
             del self.buckets[entry.level]
             del self.levels[bisect_left(self.levels, entry.level)]
         self._count(entry, -1)
 
-    def _count(self, entry: Entry, sign: int) -> None:
+    def _count(self, entry: NodeEntry, sign: int) -> None:
         self.size += sign
         self.whole += sign * entry.whole
         for name, amount in entry.node.allocatable.items():
             self.capacity[name] += sign * amount
             self.free[name] += sign * entry.room[name]
 
-    def hosts(self, least: Level) -> Iterator[tuple[Host, Room]]:
+    def infos(self, least: Level) -> Iterator[tuple[NodeInfo, Room]]:
         """Tightest first, every node that might have this much room."""
         _, cpu, memory = least
-        for index in range(bisect_left(self.levels, least), len(self.levels)):
-            each = self.levels[index]
+        for position in range(bisect_left(self.levels, least), len(self.levels)):
+            each = self.levels[position]
             if each[1] >= cpu and each[2] >= memory:
                 yield from self.buckets[each].items()
 
@@ -161,86 +161,93 @@ class Pool:
 
 
 @dataclass(slots=True)
-class Entry:
-    node: Node
-    likeness: tuple[object, ...]
+class NodeEntry:
+    node: NodeRecord
+    pool_key: tuple[object, ...]
     room: Room
     level: Level
     whole: bool
 
 
-class View:
-    def __init__(self, keys: frozenset[str], outlook: Outlook) -> None:
-        self.keys, self.outlook = sorted(keys), outlook
-        self.pools: dict[tuple[object, ...], Pool] = {}
-        self.entries: dict[Host, Entry] = {}
-        self.stale: dict[Host, None] = {}
+class PoolIndex:
+    def __init__(self, keys: frozenset[str], what_if: WhatIf) -> None:
+        self.keys, self.what_if = sorted(keys), what_if
+        self.pools: dict[tuple[object, ...], NodePool] = {}
+        self.entries: dict[NodeInfo, NodeEntry] = {}
+        self.stale: dict[NodeInfo, None] = {}
 
-    def catch_up(self) -> None:
-        for host in self.stale:
-            old, new = self.entries.get(host), self._entry(host)
+    def refresh(self) -> None:
+        for info in self.stale:
+            old, new = self.entries.get(info), self._entry(info)
             if old == new:
                 continue
             if old:
-                self.pools[old.likeness].remove(host, self.entries.pop(host))
+                self.pools[old.pool_key].remove(info, self.entries.pop(info))
             if new:
-                if new.likeness not in self.pools:
-                    self.pools[new.likeness] = Pool(new.node)
-                self.pools[new.likeness].add(host, new)
-                self.entries[host] = new
-            if old and not self.pools[old.likeness].size:
-                del self.pools[old.likeness]
+                if new.pool_key not in self.pools:
+                    self.pools[new.pool_key] = NodePool(new.node)
+                self.pools[new.pool_key].add(info, new)
+                self.entries[info] = new
+            if old and not self.pools[old.pool_key].size:
+                del self.pools[old.pool_key]
         self.stale = {}
 
-    def _entry(self, host: Host) -> Entry | None:
-        if (node := host.node) is None:
+    def _entry(self, info: NodeInfo) -> NodeEntry | None:
+        if (node := info.node) is None:
             return None
-        room, old = host.room(node, self.outlook), self.entries.get(host)
+        room, old = info.room(node, self.what_if), self.entries.get(info)
         installed, at = accelerators(node.allocatable), level(room)
-        likeness = old.likeness if old and old.node is node else self._likeness(node, installed)
-        whole = at[0] == installed if installed else self.outlook.empty or not host.tenants
-        return Entry(node, likeness, room, at, whole)
+        pool_key = old.pool_key if old and old.node is node else self._pool_key(node, installed)
+        whole = at[0] == installed if installed else self.what_if.empty or not info.workload_pods
+        return NodeEntry(node, pool_key, room, at, whole)
 
-    def _likeness(self, node: Node, installed: int) -> tuple[object, ...]:
-        state = node.ready, node.unschedulable, node.doomed, node.virtual, installed, HOSTNAME in node.labels
+    def _pool_key(self, node: NodeRecord, installed: int) -> tuple[object, ...]:
+        state = (
+            node.ready,
+            node.unschedulable,
+            node.reclaim_pending,
+            node.virtual,
+            installed,
+            HOSTNAME in node.labels,
+        )
         return node.taints, *state, *(domain_of(node, key) for key in self.keys)
 
 
-def domain_of(node: Node, key: str) -> str | None:
+def domain_of(node: NodeRecord, key: str) -> str | None:
     return node.name if key == NODE_NAME else node.labels.get(key)
 
 
 class NodeIndex:
     def __init__(self) -> None:
-        self.hosts: dict[str, Host] = {}
-        self._changed: dict[Host, None] = {}
-        self._views: dict[tuple[frozenset[str], Outlook], View] = {}
+        self.infos: dict[str, NodeInfo] = {}
+        self._changed: dict[NodeInfo, None] = {}
+        self._indexes: dict[tuple[frozenset[str], WhatIf], PoolIndex] = {}
 
-    def touch(self, name: str) -> Host:
+    def touch(self, name: str) -> NodeInfo:
         """The host of this name, which the caller is about to change."""
-        host = self.hosts.get(name)
-        if host is None:
-            host = self.hosts[name] = Host(name)
-        self._changed[host] = None
-        return host
+        info = self.infos.get(name)
+        if info is None:
+            info = self.infos[name] = NodeInfo(name)
+        self._changed[info] = None
+        return info
 
-    def prune(self, host: Host) -> None:
-        if host.node is None and not host.pods:
-            del self.hosts[host.name]
+    def prune(self, info: NodeInfo) -> None:
+        if info.node is None and not info.pods:
+            del self.infos[info.name]
 
-    def view(self, keys: frozenset[str], outlook: Outlook) -> View:
+    def pool_index(self, keys: frozenset[str], what_if: WhatIf) -> PoolIndex:
         if self._changed:
-            for key, each in list(self._views.items()):
+            for key, each in list(self._indexes.items()):
                 each.stale |= self._changed
-                if len(each.stale) > 2 * len(self.hosts):
-                    del self._views[key]  # Unused for so long that it mostly remembers nodes that are gone.
+                if len(each.stale) > 2 * len(self.infos):
+                    del self._indexes[key]  # Unused for so long that it mostly remembers nodes that are gone.
             self._changed.clear()
-        view = self._views.pop((keys, outlook), None)
-        if view is None:
-            view = View(keys, outlook)
-            view.stale = dict.fromkeys(self.hosts.values())
-            if len(self._views) >= _MOST_VIEWS:
-                del self._views[next(iter(self._views))]
-        self._views[keys, outlook] = view
-        view.catch_up()
-        return view
+        index = self._indexes.pop((keys, what_if), None)
+        if index is None:
+            index = PoolIndex(keys, what_if)
+            index.stale = dict.fromkeys(self.infos.values())
+            if len(self._indexes) >= _MAX_POOL_INDEXES:
+                del self._indexes[next(iter(self._indexes))]
+        self._indexes[keys, what_if] = index
+        index.refresh()
+        return index

@@ -8,7 +8,14 @@ from typing import Any, TypeVar
 
 from dispatcher.api import names
 from dispatcher.planning.model.podrules import ZONE
-from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector, Toleration
+from dispatcher.planning.model.selectors import (
+    ANY_NODE,
+    Labels,
+    NodeRule,
+    ParsedToleration,
+    Requirement,
+    Selector,
+)
 from dispatcher.planning.snapshot.quota import LimitRange, Quota
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_resources
@@ -18,17 +25,17 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class VolumeClaim:
     volume: str | None
     storage_class: str | None
     shared: bool
     single_pod: bool
-    going: bool
+    terminating: bool
     pending: bool
     """Naming a volume doesn't bind it."""
 
     @classmethod
-    def from_manifest(cls, manifest: Json) -> Claim:
+    def from_manifest(cls, manifest: Json) -> VolumeClaim:
         metadata, spec = manifest["metadata"], manifest.get("spec") or {}
         phase = (manifest.get("status") or {}).get("phase")
         return cls(
@@ -36,7 +43,7 @@ class Claim:
             spec.get("storageClassName") or None,
             shared=(metadata.get("labels") or {}).get(names.SHARED) == "true",
             single_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
-            going=bool(metadata.get("deletionTimestamp")) or phase == "Lost",
+            terminating=bool(metadata.get("deletionTimestamp")) or phase == "Lost",
             pending=phase == "Pending",
         )
 
@@ -91,7 +98,7 @@ class PriorityClass:
 class RuntimeClass:
     overhead: Resources
     nodes: NodeRule
-    tolerations: tuple[Toleration, ...]
+    tolerations: tuple[ParsedToleration, ...]
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> RuntimeClass:
@@ -99,14 +106,14 @@ class RuntimeClass:
         return cls(
             parse_resources((manifest.get("overhead") or {}).get("podFixed")),
             NodeRule.of(Selector.of(scheduling.get("nodeSelector"))),
-            tuple(map(Toleration.from_manifest, scheduling.get("tolerations") or ())),
+            tuple(map(ParsedToleration.from_manifest, scheduling.get("tolerations") or ())),
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Namespace:
     labels: Labels
-    going: bool
+    terminating: bool
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> Namespace:
@@ -118,7 +125,7 @@ RECORDS: Mapping[str, Any] = {
     "LimitRange": LimitRange,
     "Namespace": Namespace,
     "PersistentVolume": Volume,
-    "PersistentVolumeClaim": Claim,
+    "PersistentVolumeClaim": VolumeClaim,
     "PriorityClass": PriorityClass,
     "ResourceQuota": Quota,
     "RuntimeClass": RuntimeClass,
@@ -130,24 +137,24 @@ class ClusterObjects:
     """Records by type, namespace and name. A cluster-wide object's namespace is empty."""
 
     def __init__(self) -> None:
-        self._shelves: dict[tuple[object, str], dict[str, Any]] = {}
+        self._records: dict[tuple[object, str], dict[str, Any]] = {}
 
     def all(self, record: Callable[..., _T], namespace: str = "") -> Mapping[str, _T]:
-        return self._shelves.get((record, namespace), {})
+        return self._records.get((record, namespace), {})
 
     def put(self, manifest: Json) -> tuple[object, object]:
         """Returns the old record, if any, and the new one."""
         record, metadata = RECORDS[manifest["kind"]], manifest["metadata"]
         new = record.from_manifest(manifest)
-        shelf = self._shelves.setdefault((record, metadata.get("namespace") or ""), {})
-        old, shelf[metadata["name"]] = shelf.get(metadata["name"]), new
+        by_name = self._records.setdefault((record, metadata.get("namespace") or ""), {})
+        old, by_name[metadata["name"]] = by_name.get(metadata["name"]), new
         return old, new
 
     def drop(self, kind: str, namespace: str | None, name: str) -> bool:
         place = RECORDS[kind], namespace or ""
-        dropped = self._shelves.get(place, {}).pop(name, None)
-        if not self._shelves.get(place, True):
-            del self._shelves[place]
+        dropped = self._records.get(place, {}).pop(name, None)
+        if not self._records.get(place, True):
+            del self._records[place]
         return dropped is not None
 
     def namespace_labels(self, name: str) -> Labels:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from dispatcher.planning.model.podrules import PodTerm
 from dispatcher.planning.model.selectors import Labels, Selector
-from dispatcher.planning.snapshot.records import Pod, PodKey
+from dispatcher.planning.snapshot.records import PodKey, PodRecord
 
 Anchor = tuple[str, str | None] | None
 """A label that every match of a selector has, with its value if that is known. None when there is no such."""
 
-Pods = dict[PodKey, Pod]
+Pods = dict[PodKey, PodRecord]
 
 
 def anchors_of(selector: Selector) -> list[Anchor]:
@@ -32,9 +32,9 @@ class PodIndex:
         self.priorities: Counter[int] = Counter()
         """Of the pods that the member's scheduler might preempt for us."""
         self._by_label: dict[str, dict[str, Pods]] = {}
-        self._repellers: dict[Anchor, dict[PodTerm, Pods]] = {}
+        self._anti_affinity: dict[Anchor, dict[PodTerm, Pods]] = {}
 
-    def add(self, key: PodKey, pod: Pod) -> None:
+    def add(self, key: PodKey, pod: PodRecord) -> None:
         self.pods[key] = pod
         if not pod.placement and not pod.resident:
             self.priorities[pod.priority] += 1
@@ -43,7 +43,7 @@ class PodIndex:
                 by_value.setdefault(pod.labels[label], {})[key] = pod
         for term in pod.anti_affinity:
             for anchor in anchors_of(term.selector):
-                self._repellers.setdefault(anchor, {}).setdefault(term, {})[key] = pod
+                self._anti_affinity.setdefault(anchor, {}).setdefault(term, {})[key] = pod
 
     def remove(self, key: PodKey) -> None:
         pod = self.pods.pop(key)
@@ -56,14 +56,14 @@ class PodIndex:
                     del by_value[value]
         for term in set(pod.anti_affinity):
             for anchor in set(anchors_of(term.selector)):
-                terms = self._repellers[anchor]
+                terms = self._anti_affinity[anchor]
                 del terms[term][key]
                 if not terms[term]:
                     del terms[term]
                 if not terms:
-                    del self._repellers[anchor]
+                    del self._anti_affinity[anchor]
 
-    def matching(self, selector: Selector) -> Iterator[Pod]:
+    def matching(self, selector: Selector) -> Iterator[PodRecord]:
         anchor = selector.anchor
         if anchor is None:
             groups = [self.pods]
@@ -74,16 +74,16 @@ class PodIndex:
             ]
         return (pod for group in groups for pod in group.values() if selector.matches(pod.labels))
 
-    def repelling(
+    def anti_affinity_against(
         self, namespace: str, namespace_labels: Labels, labels: Labels
     ) -> list[tuple[PodTerm, Pods]]:
         """The terms that keep such a pod away, each with the pods that carry it."""
-        if not self._repellers:
+        if not self._anti_affinity:
             return []
         return [
             (term, pods)
             for anchor in anchors_in(labels)
-            for term, pods in self._repellers.get(anchor, {}).items()
+            for term, pods in self._anti_affinity.get(anchor, {}).items()
             if term.selects(namespace, namespace_labels, labels)
         ]
 

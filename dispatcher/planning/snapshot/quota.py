@@ -24,14 +24,14 @@ def resource_of(entry: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Charge:
+class PodCharge:
     """What one pod costs, by the names that a quota uses, and the quota scopes that it is in."""
 
     amounts: Resources
     scopes: Mapping[str, str]
 
     @classmethod
-    def of(cls, spec: Json, requests: Resources) -> Charge:
+    def of(cls, spec: Json, requests: Resources) -> PodCharge:
         limits = effective_limits(spec)
         amounts = {PODS: 1, "count/pods": 1}
         amounts |= {name: amount for name, amount in requests.items() if "/" not in name}
@@ -66,7 +66,7 @@ class Quota:
         scopes += [Requirement.from_manifest({**each, "key": each["scopeName"]}) for each in expressions]
         return cls(amounts(spec.get("hard")), amounts(status.get("used")), Selector.all_of(scopes))
 
-    def total(self, pods: Iterable[tuple[Charge, int]]) -> Resources:
+    def total(self, pods: Iterable[tuple[PodCharge, int]]) -> Resources:
         covered = (charge.amounts * count for charge, count in pods if self.scope.matches(charge.scopes))
         return sum(covered, Resources())
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from dispatcher.api import names
 from dispatcher.planning.model.podrules import REQUIRED, PodTerm, Port, host_ports
-from dispatcher.planning.model.selectors import Labels, Requirement, Selector, Taint
-from dispatcher.planning.snapshot.quota import Charge
+from dispatcher.planning.model.selectors import Labels, ParsedTaint, Requirement, Selector
+from dispatcher.planning.snapshot.quota import PodCharge
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_AMOUNT
 from jobkinds.pods import effective_requests
@@ -39,13 +39,13 @@ PodKey = tuple[str, str]
 
 
 @lru_cache(maxsize=1 << 17)
-def _text(text: str) -> str:
+def _intern(text: str) -> str:
     return text
 
 
 @lru_cache(maxsize=1 << 13)
 def _labels(items: tuple[tuple[str, str], ...]) -> Labels:
-    return {_text(key): _text(value) for key, value in items}
+    return {_intern(key): _intern(value) for key, value in items}
 
 
 @lru_cache(maxsize=1 << 10)
@@ -59,13 +59,13 @@ def _frozen(value: Any) -> bytes:
     return marshal.dumps(value, 2)
 
 
-class Size(NamedTuple):
+class PodSize(NamedTuple):
     requests: Resources
     ports: tuple[Port, ...]
-    charge: Charge
+    charge: PodCharge
 
 
-def size_of(spec: Json) -> Size:
+def size_of(spec: Json) -> PodSize:
     """Of a pod. Equal ones are worked out and held once."""
     return _size(
         _frozen((_rows(spec.get("containers")), _rows(spec.get("initContainers")), [*map(spec.get, _SIZING)]))
@@ -73,13 +73,13 @@ def size_of(spec: Json) -> Size:
 
 
 @lru_cache(maxsize=1 << 13)
-def _size(frozen: bytes) -> Size:
+def _size(frozen: bytes) -> PodSize:
     containers, init_containers, rest = marshal.loads(frozen)
     spec = dict(zip(_SIZING, rest, strict=True))
     for part, rows in (("containers", containers), ("initContainers", init_containers)):
         spec[part] = [dict(zip(("resources", "ports", "restartPolicy"), row, strict=True)) for row in rows]
     requests = effective_requests(spec)
-    return Size(requests, host_ports(spec), Charge.of(spec, requests))
+    return PodSize(requests, host_ports(spec), PodCharge.of(spec, requests))
 
 
 def _rows(containers: list[Json] | None) -> list[tuple[Any, ...]]:
@@ -95,30 +95,30 @@ def _anti_affinity(namespace: str, frozen: bytes) -> tuple[PodTerm, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class NodeRecord:
     name: str
     labels: Labels
     allocatable: Resources
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[ParsedTaint, ...] = ()
     ready: bool = True
     unschedulable: bool = False
     virtual: bool = False
     spot: bool = False
-    doomed: bool = False
+    reclaim_pending: bool = False
     """A warning says that it is about to go."""
 
     @classmethod
-    def from_manifest(cls, manifest: Json) -> Node:
+    def from_manifest(cls, manifest: Json) -> NodeRecord:
         metadata, spec, status = (
             manifest["metadata"],
             manifest.get("spec") or {},
             manifest.get("status") or {},
         )
-        labels = {_text(key): _text(value) for key, value in (metadata.get("labels") or {}).items()}
-        taints = tuple(map(Taint.from_manifest, spec.get("taints") or ()))
+        labels = {_intern(key): _intern(value) for key, value in (metadata.get("labels") or {}).items()}
+        taints = tuple(map(ParsedTaint.from_manifest, spec.get("taints") or ()))
         conditions = status.get("conditions") or ()
         return cls(
-            _text(metadata["name"]),
+            _intern(metadata["name"]),
             labels,
             _allocatable(tuple((status.get("allocatable") or {}).items())),
             taints,
@@ -131,11 +131,11 @@ class Node:
 
     @property
     def usable(self) -> bool:
-        return self.ready and not self.unschedulable and not self.doomed
+        return self.ready and not self.unschedulable and not self.reclaim_pending
 
 
 @dataclass(frozen=True, slots=True)
-class Pod:
+class PodRecord:
     namespace: str
     name: str
     labels: Labels
@@ -154,13 +154,13 @@ class Pod:
     """`OWNER/PLACEMENT`, when it is ours."""
     role: str | None = None
     placeholder: bool = False
-    charge: Charge | None = None
+    charge: PodCharge | None = None
 
     @classmethod
-    def from_manifest(cls, manifest: Json) -> Pod:
+    def from_manifest(cls, manifest: Json) -> PodRecord:
         metadata, spec = manifest["metadata"], manifest.get("spec") or _EMPTY
         status = manifest.get("status") or _EMPTY
-        namespace = _text(metadata.get("namespace") or "default")
+        namespace = _intern(metadata.get("namespace") or "default")
         labels = _labels(tuple((metadata.get("labels") or _EMPTY).items()))
         requests, ports, charge = size_of(spec)
         repels = ((spec.get("affinity") or _EMPTY).get("podAntiAffinity") or _EMPTY).get(REQUIRED)
@@ -171,7 +171,7 @@ class Pod:
             metadata["name"],
             labels,
             requests,
-            _text(node) if node else None,
+            _intern(node) if node else None,
             metadata.get("uid") or "",
             None if node else status.get("nominatedNodeName") or None,
             spec.get("priority") or 0,
@@ -180,7 +180,7 @@ class Pod:
             owners[0].get("kind") in ("DaemonSet", "Node") if owners else False,
             ports,
             _anti_affinity(namespace, _frozen(repels)) if repels else (),
-            _text(f"{labels[names.OWNER]}/{labels[names.PLACEMENT]}") if ours else None,
+            _intern(f"{labels[names.OWNER]}/{labels[names.PLACEMENT]}") if ours else None,
             labels.get(names.ROLE) if ours else None,
             ours and names.PLACEHOLDER in labels,
             charge,
@@ -191,7 +191,7 @@ class Pod:
         return self.namespace, self.name
 
     @property
-    def seat(self) -> str | None:
+    def effective_node(self) -> str | None:
         """The node whose room it takes. The scheduler keeps a nominated pod's room for it."""
         return self.node or self.nominated
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatcher.planning.model.demand import KUEUE, Demand
-from dispatcher.planning.model.flavors import off
+from dispatcher.planning.model.demand import KUEUE_LABEL, Demand
+from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules
-from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Toleration
+from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, ParsedToleration
 from dispatcher.planning.snapshot.node_index import Level, level
 from dispatcher.planning.snapshot.objects import (
-    Claim,
     ClusterObjects,
     PriorityClass,
     RuntimeClass,
     StorageClass,
     Volume,
+    VolumeClaim,
 )
 from dispatcher.planning.snapshot.quota import LimitRange
 from dispatcher.planning.snapshot.records import NOT_SPOT
@@ -29,7 +29,7 @@ from jobkinds.resources import PODS, Resources
 _WHOLE_POD = Resources({PODS: 1})
 
 
-class Refused(Exception):
+class ObstacleError(Exception):
     """Carries an obstacle out of the steps that prepare a fit."""
 
     def __init__(self, obstacle: Obstacle) -> None:
@@ -46,9 +46,9 @@ class Role:
     """The requests and a pod slot."""
     level: Level
     nodes: NodeRule
-    tolerations: tuple[Toleration, ...]
+    tolerations: tuple[ParsedToleration, ...]
     added_nodes: NodeRule
-    added_tolerations: tuple[Toleration, ...]
+    added_tolerations: tuple[ParsedToleration, ...]
     """With `added_nodes`, the part of its rules that the template doesn't state."""
     priority: PriorityClass
     unholdable: str | None
@@ -62,52 +62,52 @@ class Role:
         return self.podset.count
 
 
-def priority_class(podset: PodSet, catalog: ClusterObjects) -> tuple[str | None, PriorityClass]:
+def priority_class(podset: PodSet, objects: ClusterObjects) -> tuple[str | None, PriorityClass]:
     """The pods' own. A class that a job names for its PodGroup never reaches them."""
-    return catalog.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
+    return objects.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
 
 
-def admitted_spec(podset: PodSet, namespace: str, catalog: ClusterObjects) -> Json:
+def admitted_spec(podset: PodSet, namespace: str, objects: ClusterObjects) -> Json:
     """The pod spec after the member's admission: its default sizes, runtime overhead and priority class."""
     spec: Json = podset.template.get("spec") or {}
-    for limits in catalog.all(LimitRange, namespace).values():
+    for limits in objects.all(LimitRange, namespace).values():
         spec = limits.defaulted(spec)
-    if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
+    if runtime := objects.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
         spec = spec | {"overhead": format_resources(runtime.overhead)}
-    name, _ = priority_class(podset, catalog)
+    name, _ = priority_class(podset, objects)
     return spec | {"priorityClassName": name} if name != spec.get("priorityClassName") else spec
 
 
 def roles_on(
-    member: str, catalog: ClusterObjects, demand: Demand, avoid: Sequence[Labels] = ()
+    member: str, objects: ClusterObjects, demand: Demand, avoid: Sequence[Labels] = ()
 ) -> list[Role]:
     """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
     parsed = demand.pod_rules(member)
-    gang, allowed = demand.gang_on(member), off(avoid)
+    gang, allowed = demand.gang_on(member), excluding(avoid)
     roles = [
-        _role(each, rules, demand, catalog, allowed) for each, rules in zip(gang.podsets, parsed, strict=True)
+        _role(each, rules, demand, objects, allowed) for each, rules in zip(gang.podsets, parsed, strict=True)
     ]
-    _check_single_pod_claims(roles, demand.namespace, catalog)
+    _check_single_pod_claims(roles, demand.namespace, objects)
     return roles
 
 
-def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: ClusterObjects, added: NodeRule) -> Role:
-    spec = admitted_spec(podset, demand.namespace, catalog)
+def _role(podset: PodSet, rules: PodRules, demand: Demand, objects: ClusterObjects, added: NodeRule) -> Role:
+    spec = admitted_spec(podset, demand.namespace, objects)
     if podset.count:
-        _check_limits(podset, spec, demand.namespace, catalog)
+        _check_limits(podset, spec, demand.namespace, objects)
     requests = podset.requests
     if spec is not podset.template.get("spec"):
         requests += effective_requests(spec) - effective_requests(podset.template.get("spec") or {})
     requests |= demand.observed.get(podset.role, Resources())
-    tolerations: tuple[Toleration, ...] = ()
-    if runtime := catalog.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
+    tolerations: tuple[ParsedToleration, ...] = ()
+    if runtime := objects.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
         added, tolerations = added & runtime.nodes, runtime.tolerations
     if podset.leader and demand.leader_off_spot:
         added &= NodeRule.of(NOT_SPOT)
-    claims = catalog.all(Claim, demand.namespace)
+    claims = objects.all(VolumeClaim, demand.namespace)
     for name in rules.claims:
         if name in claims:
-            added &= _claim_nodes(name, claims[name], catalog)
+            added &= _claim_nodes(name, claims[name], objects)
     unbound = [name for name in rules.claims if name in claims and not claims[name].volume]
     return Role(
         podset,
@@ -120,14 +120,14 @@ def _role(podset: PodSet, rules: PodRules, demand: Demand, catalog: ClusterObjec
         rules.tolerations + tolerations,
         added,
         tolerations,
-        catalog.priority_class(spec.get("priorityClassName"))[1],
+        objects.priority_class(spec.get("priorityClassName"))[1],
         _unholdable(podset.role, spec, {**demand.labels, **rules.labels}, unbound),
     )
 
 
 def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> str | None:
-    if KUEUE in labels:
-        return f"the member's own Kueue admits it, through the queue {labels[KUEUE]}"
+    if KUEUE_LABEL in labels:
+        return f"the member's own Kueue admits it, through the queue {labels[KUEUE_LABEL]}"
     if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
         return f"{role} pods use the scheduler {scheduler}"
     if spec.get("resourceClaims"):
@@ -141,29 +141,31 @@ def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> st
     return None
 
 
-def _claim_nodes(name: str, claim: Claim, catalog: ClusterObjects) -> NodeRule:
+def _claim_nodes(name: str, claim: VolumeClaim, objects: ClusterObjects) -> NodeRule:
     if claim.volume and not claim.pending:
-        volume = catalog.all(Volume).get(claim.volume)
+        volume = objects.all(Volume).get(claim.volume)
         return volume.nodes if volume else ANY_NODE
-    storage = catalog.all(StorageClass).get(claim.storage_class or "")
+    storage = objects.all(StorageClass).get(claim.storage_class or "")
     if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
-        raise Refused(Obstacle("ClaimUnbound", f"the claim {name} is not bound to a volume", "provide one"))
+        raise ObstacleError(
+            Obstacle("ClaimUnbound", f"the claim {name} is not bound to a volume", "provide one")
+        )
     return storage.nodes if storage else ANY_NODE
 
 
-def _check_limits(podset: PodSet, spec: Json, namespace: str, catalog: ClusterObjects) -> None:
-    for name, limits in catalog.all(LimitRange, namespace).items():
+def _check_limits(podset: PodSet, spec: Json, namespace: str, objects: ClusterObjects) -> None:
+    for name, limits in objects.all(LimitRange, namespace).items():
         for problem in limits.violations(spec):
             message = f"the LimitRange {name} would refuse each {podset.role}: {problem}"
-            raise Refused(
+            raise ObstacleError(
                 Obstacle("LimitRange", message, "resize the pod, or widen the range", permanent=True)
             )
 
 
-def _check_single_pod_claims(roles: list[Role], namespace: str, catalog: ClusterObjects) -> None:
-    claims = catalog.all(Claim, namespace)
+def _check_single_pod_claims(roles: list[Role], namespace: str, objects: ClusterObjects) -> None:
+    claims = objects.all(VolumeClaim, namespace)
     for name in dict.fromkeys(name for role in roles for name in role.rules.claims):
         users = sum(role.count for role in roles if name in role.rules.claims)
         if users > 1 and name in claims and claims[name].single_pod:
             message = f"the claim {name} is ReadWriteOncePod, and {users} pods mount it"
-            raise Refused(Obstacle("ClaimMode", message, "use a ReadWriteMany claim", permanent=True))
+            raise ObstacleError(Obstacle("ClaimMode", message, "use a ReadWriteMany claim", permanent=True))

@@ -9,7 +9,7 @@ from dispatcher.planning.model.podrules import ZONE, PodRules
 from dispatcher.planning.model.selectors import untolerated
 from dispatcher.planning.model.waves import releasable, strict_skew
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.policies.model.objects import Ref, annotations_of, dig, labels_of, replicas_of
 from dispatcher.policies.overrides.copies import valid_templates
 from jobkinds.gang import Json
@@ -87,7 +87,7 @@ def _release(pod: Json, zone: str | None) -> Json:
     return {"metadata": metadata, "spec": spec}
 
 
-def _nodes(rules: PodRules, cluster: Cluster) -> list[Node]:
+def _nodes(rules: PodRules, cluster: Cluster) -> list[NodeRecord]:
     return [
         node
         for node in cluster.nodes.values()

@@ -82,10 +82,10 @@ class Toleration(Part):
     value: str = ""
     effect: base.Effect | None = None
 
-    def compile(self) -> selectors.Toleration:
+    def compile(self) -> selectors.ParsedToleration:
         """With neither key nor operator, it can only mean every taint of its effect."""
         operator = self.operator or ("Equal" if self.key else "Exists")
-        return selectors.Toleration.from_manifest(self.to_json() | {"operator": operator})
+        return selectors.ParsedToleration.from_manifest(self.to_json() | {"operator": operator})
 
 
 class Document(HubObject):

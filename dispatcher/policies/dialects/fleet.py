@@ -165,7 +165,7 @@ class SchedulingPolicy(Part):
 
     def compile(self) -> ClusterRules:
         if self.placement_type == "PickFixed":
-            every_taint = selectors.Toleration.from_manifest({"operator": "Exists"})
+            every_taint = selectors.ParsedToleration.from_manifest({"operator": "Exists"})
             return ClusterRules(names=self.cluster_names, tolerations=(every_taint,))
         affinity = self.affinity.cluster_affinity
         return ClusterRules(

@@ -28,7 +28,7 @@ def lacking(unit: PlacementUnit, cluster: Cluster, distributes: bool, serves: bo
     namespace = unit.source.namespace
     if not distributes:
         return without_rights(cluster.name)
-    if unit.spec.needs_namespace and namespace not in cluster.catalog.all(Namespace):
+    if unit.spec.needs_namespace and namespace not in cluster.objects.all(Namespace):
         remedy = "place the namespace there with a ClusterResourcePlacement"
         return Obstacle("NoNamespace", f"it has no namespace {namespace}", remedy, cluster.name)
     if taint_seconds(cluster, unit.spec):

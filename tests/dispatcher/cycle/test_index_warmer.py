@@ -9,8 +9,8 @@ def test_a_new_label_is_sorted_by_one_member_at_a_time_and_not_in_the_cycle(monk
     scheduler, sortings = Scheduler(members), []
     scheduler.set_queues([QueueSpec("q")])
     list(scheduler.groundwork())
-    sort = node_index.View
-    monkeypatch.setattr(node_index, "View", lambda *by: sortings.append(by) or sort(*by))
+    sort = node_index.PoolIndex
+    monkeypatch.setattr(node_index, "PoolIndex", lambda *by: sortings.append(by) or sort(*by))
 
     for age, (name, gpus) in enumerate({"fits": 8, "never": 16}.items()):
         scheduler.want(Ticket(demand(role(1, gpus, nodeSelector={"pool": "a"}), key=name), "q", age, None))

@@ -31,7 +31,7 @@ from dispatcher.lifecycle.phases.advance import advance, wants_room
 from dispatcher.lifecycle.scheduling import accounting
 from dispatcher.lifecycle.scheduling.grants import PodGrants, asks
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds import KINDS
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Outcome, State
@@ -97,7 +97,7 @@ class Quota:
     def __init__(self, limit, rivals):
         clusters = {name: Cluster(name) for name in MEMBERS}
         for cluster in clusters.values():
-            cluster.set_node(Node("vast", {}, Resources({"gpu": 10**6, "pods": 10**6})))
+            cluster.set_node(NodeRecord("vast", {}, Resources({"gpu": 10**6, "pods": 10**6})))
         self.scheduler, self.consent, self.keys = Scheduler(clusters), PodGrants(), set()
         self.scheduler.set_queues([QueueSpec("default", limit={"gpu": limit} if limit else {})])
         for key in rivals:

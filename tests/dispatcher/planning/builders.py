@@ -6,7 +6,7 @@ from dispatcher.api import names
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node, Pod
+from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.gang import Gang, PodSet
 from jobkinds.pods import effective_requests
 
@@ -51,7 +51,7 @@ def ours(name, on, gpu, *, job="job", role="Worker", placeholder=False, **rest):
     if placeholder:
         labels[names.PLACEHOLDER] = "true"
         rest["namespace"] = names.SYSTEM_NAMESPACE
-    return Pod.from_manifest(pod(name, on, gpu, labels=labels, **rest))
+    return PodRecord.from_manifest(pod(name, on, gpu, labels=labels, **rest))
 
 
 def thing(kind, name, namespace=None, labels=None, **body):
@@ -62,11 +62,11 @@ def cluster(*manifests, name="east", **attributes):
     made = Cluster(name, **attributes)
     for manifest in manifests:
         if manifest["kind"] == "Node":
-            made.set_node(Node.from_manifest(manifest))
+            made.set_node(NodeRecord.from_manifest(manifest))
         elif manifest["kind"] == "Pod":
-            made.set_pod(Pod.from_manifest(manifest))
+            made.set_pod(PodRecord.from_manifest(manifest))
         else:
-            made.note(manifest)
+            made.set_object(manifest)
     return made
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.simulator.fleet import GPU, Fleet, Member, NodePool, sized_for
+from dispatcher.simulator.fleet import GPU, NodeGroup, SimulatedFleet, SimulatedMember, sized_for
 from dispatcher.simulator.replay import Conditions, PolicyName, Replay
 from dispatcher.simulator.results import gpus_in_use, summarise
 from dispatcher.simulator.trace import TraceJob
@@ -8,7 +8,7 @@ from queues import QueueSpec
 
 
 def fleet_of(nodes, *queues, spot=False):
-    return Fleet((Member(name="east", nodes=(NodePool(count=nodes, spot=spot),)),), queues)
+    return SimulatedFleet((SimulatedMember(name="east", nodes=(NodeGroup(count=nodes, spot=spot),)),), queues)
 
 
 def job(submitted, duration, gpus, **rest):

@@ -7,7 +7,7 @@ from dispatcher.lifecycle.reservation.placeholders import placeholder, release_p
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
 from dispatcher.planning.model.selectors import Selector
-from dispatcher.planning.snapshot.records import Pod
+from dispatcher.planning.snapshot.records import PodRecord
 from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, near, node, role, spread
 
 A = {"app": "a"}
@@ -24,7 +24,7 @@ def held(podset, on, **more):
 def test_a_pinned_placeholder_has_the_size_and_ports_and_nothing_else_of_the_job():
     podset = role(1, 4, labels=A, port=80, volumes=[{"name": "scratch"}], **RULES)
     made = held(podset, "n1")
-    record, rules = Pod.from_manifest(made), PodRules.from_template(made, names.SYSTEM_NAMESPACE)
+    record, rules = PodRecord.from_manifest(made), PodRules.from_template(made, names.SYSTEM_NAMESPACE)
     assert (record.requests, record.placeholder, record.ports[0].number) == (podset.requests, True, 80)
     assert rules.nodes.matches("n1", {}) and not rules.nodes.matches("n2", {})
     assert not rules.about_pods and "app" not in record.labels and "volumes" not in made["spec"]
@@ -82,7 +82,7 @@ def test_a_restricted_namespace_admits_both_kinds(fleet, new_namespace):
 )
 def test_pods_share_a_placeholder_only_where_it_holds_as_well(podset, machine, mode, shared):
     east, job = cluster(machine), demand(podset, mode=mode)
-    east.book(job.placement, job, found := plan(job, [east], 0))
+    east.assume(job.placement, job, found := plan(job, [east], 0))
 
     assert sharing_placeholders(found, job.gang, east).roles[0].slots[0].shared == shared
 
@@ -91,5 +91,5 @@ def test_a_shared_placeholder_has_a_container_for_each_pod():
     podset = role(3, 2)
     made = held(podset, "n1", pods=3)
 
-    assert Pod.from_manifest(made).requests == podset.requests * 3
+    assert PodRecord.from_manifest(made).requests == podset.requests * 3
     assert [each["resources"]["limits"] for each in made["spec"]["containers"]] == [{GPU: "2"}] * 3

@@ -8,7 +8,7 @@ from dispatcher.lifecycle.reservation.handover import release_unpinned
 from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.records import Node
+from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.resources import Resources
 from queues import Flavor, QueueSpec
 from tests.dispatcher.lifecycle.scheduling.test_accounting import ALL, ELASTIC, placed, pod, site
@@ -21,7 +21,9 @@ class Job:
         east = Cluster("east")
         for name in "abcd":
             east.set_node(
-                Node(name, {"model": "rare" if name == "a" else "common"}, Resources({"gpu": 8, "pods": 9}))
+                NodeRecord(
+                    name, {"model": "rare" if name == "a" else "common"}, Resources({"gpu": 8, "pods": 9})
+                )
             )
         self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), PodGrants()
         self.scheduler.set_queues(

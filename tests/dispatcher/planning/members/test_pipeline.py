@@ -9,7 +9,7 @@ from dispatcher.planning.model.rules import (
     Preference,
     PropertyRule,
 )
-from dispatcher.planning.model.selectors import Selector, Taint, Toleration
+from dispatcher.planning.model.selectors import ParsedTaint, ParsedToleration, Selector
 from dispatcher.planning.snapshot.cluster import NODE_COUNT
 from tests.dispatcher.planning.builders import cluster, node
 
@@ -28,7 +28,7 @@ def fleet():
         member("b", "eu", 2),
         member("c", "eu", 5),
         member("d", "us", 3),
-        member("t", "us", 1, taints=(Taint("new"),)),
+        member("t", "us", 1, taints=(ParsedTaint("new"),)),
     ]
 
 
@@ -38,7 +38,7 @@ def fleet():
         ({}, {}, "abcd"),
         ({}, {"count": 0}, ""),
         ({}, {"count": 9}, "abcd"),
-        ({"tolerations": (Toleration("new", "Exists"),)}, {}, "abcdt"),
+        ({"tolerations": (ParsedToleration("new", "Exists"),)}, {}, "abcdt"),
         ({}, {"previous": "t"}, "tabcd"),
         ({}, {"count": 1, "previous": "c"}, "c"),
         ({"names": ("a", "b"), "exclude": ("a",)}, {}, "b"),

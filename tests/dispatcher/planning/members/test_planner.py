@@ -3,7 +3,7 @@ import pytest
 from dispatcher.planning.members.planner import explain, plan
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.rules import ClusterGroup, ClusterRules, ClusterTerm, Preference
-from dispatcher.planning.model.selectors import Selector, Taint
+from dispatcher.planning.model.selectors import ParsedTaint, Selector
 from tests.dispatcher.planning.builders import (
     ON_VIRTUAL,
     cluster,
@@ -81,7 +81,7 @@ def test_every_member_gives_its_first_obstacle():
     fleet = [
         member("silent", 1, unavailable=Obstacle("Silent", "no answer for 9 s"), **served),
         member("cordoned", 1, unschedulable=True, **served),
-        member("tainted", 1, taints=(Taint("maintenance"),), **served),
+        member("tainted", 1, taints=(ParsedTaint("maintenance"),), **served),
         member("excluded", 1, **served),
         member("barred", 1, **served),
         member("bare", 1),

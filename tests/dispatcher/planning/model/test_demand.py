@@ -6,8 +6,8 @@ from dispatcher.planning.model.demand import Need
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
 from dispatcher.planning.plugins import Plugin
-from dispatcher.planning.snapshot.cluster import Presence
-from dispatcher.planning.snapshot.records import Pod
+from dispatcher.planning.snapshot.cluster import ExistingObject
+from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.kind import Reference
 from tests.dispatcher.planning.builders import apart, cluster, demand, near, node, pod, role
 
@@ -20,7 +20,7 @@ def job(name, count=2, gpu=1, rules=apart, **rest):
 
 
 def test_a_shape_ignores_names_and_labels_that_only_tell_jobs_apart():
-    assert job("one").shape == job("two").shape
+    assert job("one").scheduling_key == job("two").scheduling_key
 
 
 @pytest.mark.parametrize(
@@ -37,12 +37,12 @@ def test_a_shape_ignores_names_and_labels_that_only_tell_jobs_apart():
     ],
 )
 def test_a_shape_keeps_whatever_matters(change):
-    assert job("one", **change).shape != job("one").shape
+    assert job("one", **change).scheduling_key != job("one").scheduling_key
 
 
 def test_a_shape_keeps_the_labels_that_a_plug_in_reads():
     plugins = (Plugin("by-run", labels=("run",)),)
-    assert job("one", plugins=plugins).shape != job("two", plugins=plugins).shape
+    assert job("one", plugins=plugins).scheduling_key != job("two", plugins=plugins).scheduling_key
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,9 @@ def test_a_refusal_that_hangs_on_one_job_is_not_held_against_its_shape(rival):
 
 
 def test_a_name_clash_is_personal_and_a_lack_of_room_is_not():
-    east = cluster(node("n1"), kinds={"batch/v1/Job"}, inventory={("Job", "default", "one"): Presence(False)})
+    east = cluster(
+        node("n1"), kinds={"batch/v1/Job"}, inventory={("Job", "default", "one"): ExistingObject(False)}
+    )
     assert plan(job("one", kind="batch/v1/Job"), [east], 0).personal
     assert not plan(job("two", kind="batch/v1/Job"), [east], 0).personal
 
@@ -63,11 +65,11 @@ def test_a_name_clash_is_personal_and_a_lack_of_room_is_not():
 def test_a_shared_answer_names_no_other_job():
     east = cluster(node("n1"))
     plan(job("alpha"), [east], 0)
-    east.set_pod(Pod.from_manifest(pod("tenant", "n1")))
+    east.set_pod(PodRecord.from_manifest(pod("tenant", "n1")))
     assert "alpha" not in plan(job("beta"), [east], 0).obstacles[0].message
 
 
 def test_a_broken_rule_is_an_obstacle():
     broken = demand(role(affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{}]}}))
     [obstacle] = plan(broken, [cluster(node("n1"))], 0).obstacles
-    assert broken.shape and obstacle.permanent and "topologyKey" in obstacle.message
+    assert broken.scheduling_key and obstacle.permanent and "topologyKey" in obstacle.message

@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.planning.model.flavors import is_satisfiable, may_use, off
+from dispatcher.planning.model.flavors import excluding, is_satisfiable, may_use
 from dispatcher.planning.model.selectors import NodeRule, Selector
 
 H100 = {"model": "h100"}
@@ -19,5 +19,5 @@ H100 = {"model": "h100"}
 )
 def test_a_rule_against_a_flavor(selector, may, can_avoid):
     rule = NodeRule.of(Selector.parse(selector))
-    assert (may_use(rule, H100), is_satisfiable(rule & off([H100]))) == (may, can_avoid)
-    assert not may_use(rule & off([H100]), H100)
+    assert (may_use(rule, H100), is_satisfiable(rule & excluding([H100]))) == (may, can_avoid)
+    assert not may_use(rule & excluding([H100]), H100)

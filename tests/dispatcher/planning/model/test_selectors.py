@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.planning.model.selectors import NodeRule, Selector, Taint, Toleration, untolerated
+from dispatcher.planning.model.selectors import NodeRule, ParsedTaint, ParsedToleration, Selector, untolerated
 
 LABELS = {"env": "prod", "example.com/tier": "3", "empty": ""}
 
@@ -83,5 +83,5 @@ def test_node_terms_are_alternatives_and_may_name_the_node():
     ],
 )
 def test_tolerations(toleration, tolerates):
-    taints = [Taint("hint", effect="PreferNoSchedule"), Taint("gpu", "yes")]
-    assert (untolerated(taints, (Toleration.from_manifest(toleration),)) is None) is tolerates
+    taints = [ParsedTaint("hint", effect="PreferNoSchedule"), ParsedTaint("gpu", "yes")]
+    assert (untolerated(taints, (ParsedToleration.from_manifest(toleration),)) is None) is tolerates

@@ -8,8 +8,8 @@ from dispatcher.api.enums import GangMode
 from dispatcher.planning.members.planner import plan_on
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, PREFERRED, REQUIRED, ZONE
-from dispatcher.planning.model.selectors import Selector, Toleration
-from dispatcher.planning.model.tiers import Tier
+from dispatcher.planning.model.selectors import ParsedToleration, Selector
+from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.nodefit.fit import replicas_that_fit
 from jobkinds.resources import Resources
 from tests.dispatcher.planning.builders import (
@@ -207,9 +207,11 @@ def test_a_spread_on_virtual_nodes_is_strict():
 
 
 TIERS = (
-    Tier("paid", Selector.of({"pool": "paid"}), cap=2),
-    Tier("spot", Selector.of(SPOT)),
-    Tier("virtual", Selector.of({"type": "virtual-kubelet"}), (Toleration.from_manifest(ON_VIRTUAL),)),
+    CapacityTier("paid", Selector.of({"pool": "paid"}), cap=2),
+    CapacityTier("spot", Selector.of(SPOT)),
+    CapacityTier(
+        "virtual", Selector.of({"type": "virtual-kubelet"}), (ParsedToleration.from_manifest(ON_VIRTUAL),)
+    ),
 )
 
 
@@ -274,7 +276,9 @@ def test_a_claim_that_names_a_volume_is_waited_for_until_it_is_bound():
     )
     assert plan_on(demand(role(**mounting("data"))), east, 0).code == "ClaimUnbound"
 
-    assert east.note(thing("PersistentVolumeClaim", "data", "default", spec=spec, status={"phase": "Bound"}))
+    assert east.set_object(
+        thing("PersistentVolumeClaim", "data", "default", spec=spec, status={"phase": "Bound"})
+    )
     assert fitted(east, role(**mounting("data"))).mode is GangMode.RESERVE
 
 
@@ -312,7 +316,7 @@ def test_preemption_is_a_last_resort_and_spares_our_own():
 
 def test_a_doomed_node_takes_nothing_but_is_no_reason_for_never():
     east = cluster(node("n1"))
-    east.set_node(replace(east.nodes["n1"], doomed=True))
+    east.set_node(replace(east.nodes["n1"], reclaim_pending=True))
     obstacle = fitted(east, role())
     assert "1 being reclaimed" in obstacle.message and not obstacle.permanent
 
@@ -325,7 +329,7 @@ def test_replicas_that_fit():
         replicas_that_fit(east, "default", template(2, labels=A, topologySpreadConstraints=[spread()])) == 3
     )
     assert replicas_that_fit(east, "default", template(4, labels=A, affinity=near(ZONE, **A))) == 4
-    east.note(thing("ResourceQuota", "q", "default", spec={"hard": {f"requests.{GPU}": "5"}}))
+    east.set_object(thing("ResourceQuota", "q", "default", spec={"hard": {f"requests.{GPU}": "5"}}))
     assert replicas_that_fit(east, "default", template(2)) == 2
 
 
@@ -336,7 +340,7 @@ def test_tiers_domains_and_claimed_nodes_hold_beside_any_other_rules(first):
         case, chance = make_case(seed), random.Random(seed)
         east, zone = cluster(*case.nodes, *case.pods), f"{case.name}.test/zone"
         cap, claimed = chance.randint(0, 4), f"{case.name}-{chance.randrange(9)}"
-        tiers = (Tier("best", Selector.parse("model=h100"), cap=cap), Tier("rest"))
+        tiers = (CapacityTier("best", Selector.parse("model=h100"), cap=cap), CapacityTier("rest"))
         job = replace(case.demand, tiers=tiers, together=chance.choice([None, zone]))
         found = plan_on(job, east, 0, keep_off={claimed})
         if not isinstance(found, Plan):
@@ -347,7 +351,7 @@ def test_tiers_domains_and_claimed_nodes_hold_beside_any_other_rules(first):
         assert len(used) == job.gang.size and claimed not in found.nodes
         assert sum(each.labels["model"] == "h100" for each in used) <= cap
         assert not job.together or len({each.labels[zone] for each in used}) == 1
-        east.book(job.placement, job, found)
+        east.assume(job.placement, job, found)
         assert all((use.used + use.reserved).fits_in(use.node.allocatable) for use in east.usage())
     assert plans > 10
 

@@ -8,7 +8,7 @@ from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
 from dispatcher.planning.members.planner import plan, plan_on
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
-from dispatcher.planning.snapshot.records import Node, Pod
+from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from tests.dispatcher.planning.builders import (
     GPU,
     apart,
@@ -27,7 +27,7 @@ from tests.dispatcher.planning.builders import (
 
 def booked(member, job):
     found = plan(job, [member], 0)
-    member.book(job.placement, job, found)
+    member.assume(job.placement, job, found)
     return found
 
 
@@ -44,11 +44,11 @@ def test_a_booking_is_counted_once_at_every_step_of_the_hand_over(shared):
     [where] = layout(found := booked(east, job))
     holders = [ours(f"hold-{index}", where, 3, placeholder=True) for index in range(2)]
     if shared:
-        east.book(job.placement, job, sharing_placeholders(found, job.gang, east))
+        east.assume(job.placement, job, sharing_placeholders(found, job.gang, east))
         holders = [ours("hold", where, 6, placeholder=True)]
     gated = [replace(ours(f"pod-{index}", None, 3), nominated=where) for index in range(2)]
     steps = [(east.set_pod, each) for each in holders + gated] + [(east.remove_pod, each) for each in holders]
-    steps += [(east.set_pod, ours(f"pod-{index}", where, 3)) for index in range(2)] + [(east.unbook, "job/0")]
+    steps += [(east.set_pod, ours(f"pod-{index}", where, 3)) for index in range(2)] + [(east.forget, "job/0")]
     for action, argument in steps:
         assert not action(argument), "nothing came free"
         assert (east.free[GPU], east.free["pods"]) == (10, 218)
@@ -75,7 +75,7 @@ def test_a_booking_counts_against_the_quota_until_its_pods_exist():
     second = demand(role(1, 3), key="second")
     assert plan_on(second, east, 0).numbers["free"] == 2
     east.set_pod(ours("gated", None, 3))
-    east.note(gpu_quota(8, used=3))
+    east.set_object(gpu_quota(8, used=3))
     assert plan_on(second, east, 0).numbers["free"] == 2
     assert isinstance(plan_on(demand(role(1, 8), key="third"), east, 0, ending=["job"]), Plan)
 
@@ -95,32 +95,32 @@ def test_without_is_undone_even_after_an_error(key):
 
 def test_an_overbooked_node_still_takes_pods_that_want_something_else():
     east = cluster(node("n1"))
-    east.book("claim/0", None, booked(east, demand(role(1, 8))))
+    east.assume("claim/0", None, booked(east, demand(role(1, 8))))
     assert east.free[GPU] == 0
     assert layout(plan(demand(role(cpu=4), key="other"), [east], 0)) == {"n1": 1}
 
 
 def test_only_events_that_could_help_say_so():
     east = cluster(node("n1"), gpu_quota(8, 4))
-    tenant = Pod.from_manifest(pod("a", "n1", 1))
-    assert not east.set_node(Node.from_manifest(node("n1")))
+    tenant = PodRecord.from_manifest(pod("a", "n1", 1))
+    assert not east.set_node(NodeRecord.from_manifest(node("n1")))
     assert not east.set_pod(tenant)
     assert not east.set_pod(replace(tenant, terminating=True))
     assert east.set_pod(replace(tenant, finished=True))
     assert not east.remove_pod(tenant)
-    assert not east.set_node(replace(east.nodes["n1"], doomed=True))
-    assert east.set_node(Node.from_manifest(node("n2")))
-    assert not east.note(gpu_quota(8, 6))
-    assert east.note(gpu_quota(8, 5))
-    assert east.forget("ResourceQuota", "default", "q")
+    assert not east.set_node(replace(east.nodes["n1"], reclaim_pending=True))
+    assert east.set_node(NodeRecord.from_manifest(node("n2")))
+    assert not east.set_object(gpu_quota(8, 6))
+    assert east.set_object(gpu_quota(8, 5))
+    assert east.remove_object("ResourceQuota", "default", "q")
 
 
 def test_a_pod_that_a_refused_gang_wants_to_be_near_helps():
     east = cluster(node("n1"))
     job = demand(role(affinity=near(HOSTNAME, app="cache")))
     assert not plan(job, [east], 0).permanent
-    assert not east.set_pod(Pod.from_manifest(pod("web", "n1", labels={"app": "web"})))
-    assert east.set_pod(Pod.from_manifest(pod("cache", "n1", labels={"app": "cache"})))
+    assert not east.set_pod(PodRecord.from_manifest(pod("web", "n1", labels={"app": "web"})))
+    assert east.set_pod(PodRecord.from_manifest(pod("cache", "n1", labels={"app": "cache"})))
     assert layout(plan(job, [east], 0)) == {"n1": 1}
 
 
@@ -141,7 +141,7 @@ def test_any_history_ends_like_a_fresh_start(seed):
         match chance.randrange(6):
             case 0:
                 nodes[host] = node(host, chance.choice([4, 8]), ready=chance.random() < 0.9)
-                east.set_node(Node.from_manifest(nodes[host]))
+                east.set_node(NodeRecord.from_manifest(nodes[host]))
             case 1 if chance.random() < 0.3:
                 nodes.pop(host, None)
                 east.remove_node(host)
@@ -150,25 +150,25 @@ def test_any_history_ends_like_a_fresh_start(seed):
                 pods[name] = pod(
                     name, host, chance.randrange(4), labels={"app": chance.choice("abc")}, affinity=rules
                 )
-                east.set_pod(Pod.from_manifest(pods[name]))
+                east.set_pod(PodRecord.from_manifest(pods[name]))
             case 4 if name in pods:
-                east.remove_pod(Pod.from_manifest(pods.pop(name)))
+                east.remove_pod(PodRecord.from_manifest(pods.pop(name)))
             case 5:
                 fresh = cluster(*nodes.values(), *pods.values())
                 found = plan(job, [east], 0)
                 assert type(found) is type(plan(job, [fresh], 0))
                 if isinstance(found, Plan):
-                    east.book(job.placement, job, found)
+                    east.assume(job.placement, job, found)
                     assert east.free[GPU] == fresh.free[GPU] - 6
-                    east.unbook(job.placement)
+                    east.forget(job.placement)
                 assert (east.free, east.free_whole_nodes) == (fresh.free, fresh.free_whole_nodes)
 
 
 def test_a_job_is_forgotten_when_a_namesake_replaces_its_last_pod():
     east = cluster(node("n1"))
     east.set_pod(ours("a", None, 1))
-    east.set_pod(Pod.from_manifest(pod("a", "n1")))
-    assert not east.has("job")
+    east.set_pod(PodRecord.from_manifest(pod("a", "n1")))
+    assert not east.has_job("job")
 
 
 def test_a_label_with_a_number_is_a_property():

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.planning.members.planner import plan, plan_on
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, ZONE
-from dispatcher.planning.snapshot.records import Pod
+from dispatcher.planning.snapshot.records import PodRecord
 from tests.dispatcher.planning.builders import apart, cluster, demand, node, pod, role, thing
 
 HIGH = thing("PriorityClass", "high", value=10)
@@ -31,16 +31,16 @@ def test_a_pod_that_leaves_wakes_only_gangs_that_it_could_help(waiting, helps):
     east = cluster(*nodes, leaving, pod("a", "n1", 8, 10), pod("b", "n2", 8, 60))
     if waiting:
         assert not plan(demand(waiting), [east], 0).permanent
-    assert east.remove_pod(Pod.from_manifest(leaving)) == helps
+    assert east.remove_pod(PodRecord.from_manifest(leaving)) == helps
 
 
 def test_a_what_if_forgets_nothing_that_is_awaited():
     east = cluster(node("n1"), leaving := pod("leaving", "n1", cpu=30))
     first = demand(role(cpu=10), key="first")
-    east.book(first.placement, first, plan(first, [east], 0))
+    east.assume(first.placement, first, plan(first, [east], 0))
     assert not isinstance(plan(demand(role(cpu=50)), [east], 0), Plan)
     assert isinstance(plan_on(demand(role(cpu=30), key="other"), east, 0, ending=["first"]), Plan)
-    assert east.remove_pod(Pod.from_manifest(leaving))
+    assert east.remove_pod(PodRecord.from_manifest(leaving))
 
 
 def test_no_gang_comes_to_fit_unannounced():
@@ -57,7 +57,7 @@ def test_no_gang_comes_to_fit_unannounced():
         for leaving in chance.sample(pods, len(pods)):
             if isinstance(plan(job, [east], 0), Plan):
                 break
-            if not east.remove_pod(Pod.from_manifest(leaving)):
+            if not east.remove_pod(PodRecord.from_manifest(leaving)):
                 unannounced += 1
                 assert not isinstance(plan(job, [east], 0), Plan)
     assert unannounced > 20

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dispatcher.planning.model.selectors import Taint
+from dispatcher.planning.model.selectors import ParsedTaint
 from tests.dispatcher.policies.builders import AGGREGATED, DYNAMIC, GANG, deployment, propagation, weights
 from tests.dispatcher.policies.world import SILENT, World, member
 
@@ -147,6 +147,6 @@ def test_a_member_that_left_the_fleet_is_forgotten():
 )
 def test_a_no_execute_taint_drives_copies_out_when_its_toleration_ends(tolerations, stays):
     world = running(placement={"clusterTolerations": tolerations})
-    world.clusters["a"].taints = (Taint("gone", "", "NoExecute"),)
+    world.clusters["a"].taints = (ParsedTaint("gone", "", "NoExecute"),)
     assert ("a" in world.settle().settle(stays).states) == bool(stays)
     assert world.settle(1).states.keys() == {"b", "c"}

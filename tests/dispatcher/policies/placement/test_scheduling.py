@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.planning.model.selectors import Taint
+from dispatcher.planning.model.selectors import ParsedTaint
 from tests.dispatcher.planning.builders import cluster, node
 from tests.dispatcher.policies.builders import (
     ACK,
@@ -137,7 +137,7 @@ def test_only_workloads_are_divided_and_an_unknown_job_is_never_duplicated():
 def test_taints_cordons_and_silence_keep_new_work_off_but_move_nothing():
     world = placed(1)
     a, b, c = world.clusters.values()
-    a.taints, b.unschedulable, c.unavailable = (Taint("busy", "", "NoSchedule"),), True, SILENT
+    a.taints, b.unschedulable, c.unavailable = (ParsedTaint("busy", "", "NoSchedule"),), True, SILENT
     assert world.settle().shares.keys() == {"a", "b", "c"}
     world.binding = None
     assert not world.settle().shares

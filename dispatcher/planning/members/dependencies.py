@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dispatcher.api import names
-from dispatcher.planning.model.demand import TRAVELLING, Demand, Need
+from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.objects import RECORDS, Claim, Namespace
-from dispatcher.planning.snapshot.quota import Charge, Quota, resource_of
+from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
+from dispatcher.planning.snapshot.quota import PodCharge, Quota, resource_of
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import Resources
@@ -24,7 +24,7 @@ def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
         referred |= {"PersistentVolume", "StorageClass"}
     for kind in (demand.kind.rpartition("/")[2], *sorted(referred)):
         if obstacle := cluster.unreadable.get(kind):
-            return replace(obstacle, personal=kind in TRAVELLING)
+            return replace(obstacle, personal=kind in COPIED_KINDS)
     return None
 
 
@@ -32,7 +32,7 @@ def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Clu
     """The first one that waiting won't cure or, failing that, the first."""
     found = [_namespace(demand, cluster), _name(demand, cluster)]
     for need in demand.needs:
-        if need.reference.kind in TRAVELLING:
+        if need.reference.kind in COPIED_KINDS:
             found.append(_configuration(need, demand, cluster))
         elif need.reference.kind == "PersistentVolumeClaim":
             found.append(_claim(need.reference.name, demand, cluster, fleet))
@@ -44,8 +44,8 @@ def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Clu
 
 
 def _namespace(demand: Demand, cluster: Cluster) -> Obstacle | None:
-    namespace = cluster.catalog.all(Namespace).get(demand.namespace)
-    if namespace and namespace.going:
+    namespace = cluster.objects.all(Namespace).get(demand.namespace)
+    if namespace and namespace.terminating:
         return Obstacle(
             "NamespaceGoing", f"the namespace {demand.namespace} is being deleted", "wait until it is gone"
         )
@@ -91,8 +91,8 @@ def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | N
 
 
 def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
-    claim = cluster.catalog.all(Claim, demand.namespace).get(name)
-    if claim is None or claim.going:
+    claim = cluster.objects.all(VolumeClaim, demand.namespace).get(name)
+    if claim is None or claim.terminating:
         state = "is lost or being deleted" if claim else "doesn't exist here"
         message = f"the claim {demand.namespace}/{name} {state}"
         return Obstacle("MissingClaim", message, "create it on this member", permanent=True)
@@ -100,7 +100,7 @@ def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Clus
         return None
     # Once the first member is gone or unread, only this side's mark can be asked for.
     origin = fleet.get(demand.data_cluster or "")
-    original = origin.catalog.all(Claim, demand.namespace).get(name) if origin else None
+    original = origin.objects.all(VolumeClaim, demand.namespace).get(name) if origin else None
     if claim.shared and (original is None or original.shared):
         return None
     message = f"the job's data is in the claim {name} on {demand.data_cluster}"
@@ -109,16 +109,16 @@ def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Clus
 
 
 def _class(kind: str, name: str, cluster: Cluster) -> Obstacle | None:
-    if name in cluster.catalog.all(RECORDS[kind]):
+    if name in cluster.objects.all(RECORDS[kind]):
         return None
     return Obstacle(f"Missing{kind}", f"it has no {kind} {name}", "create it on this member", permanent=True)
 
 
 def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obstacle | None:
-    quotas = cluster.catalog.all(Quota, demand.namespace)
+    quotas = cluster.objects.all(Quota, demand.namespace)
     if not quotas:
         return None
-    charges = [(Charge.of(role.spec, role.requests), role.count) for role in roles]
+    charges = [(PodCharge.of(role.spec, role.requests), role.count) for role in roles]
     pending = cluster.pending_charges(demand.namespace)
     found = []
     for name, quota in quotas.items():
@@ -132,14 +132,14 @@ def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obsta
                 )
         needs, booked = quota.total(charges), quota.total(pending)
         found += [
-            _short(name, entry, needs[entry], hard - quota.used.get(entry, 0) - booked[entry], hard)
+            _quota_obstacle(name, entry, needs[entry], hard - quota.used.get(entry, 0) - booked[entry], hard)
             for entry, hard in quota.hard.items()
             if needs[entry] and needs[entry] + quota.used.get(entry, 0) + booked[entry] > hard
         ]
     return max(found, key=lambda obstacle: obstacle.permanent, default=None)
 
 
-def _short(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:
+def _quota_obstacle(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:
     left = max(0, left)
     asked, rest, whole = (format_quantity(resource_of(entry), amount) for amount in (needed, left, hard))
     message = f"the ResourceQuota {quota} has {rest} of {whole} {entry} left; the gang needs {asked}"
@@ -149,8 +149,8 @@ def _short(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacl
 
 
 def pods_within_quota(namespace: str, cluster: Cluster, role: Role, limit: int) -> int:
-    charge = Charge.of(role.spec, role.requests)
-    for quota in cluster.catalog.all(Quota, namespace).values():
+    charge = PodCharge.of(role.spec, role.requests)
+    for quota in cluster.objects.all(Quota, namespace).values():
         if not quota.scope.matches(charge.scopes):
             continue
         if quota.unstated(role.spec):

@@ -3,7 +3,7 @@ import pytest
 from dispatcher.api import names
 from dispatcher.planning.members.planner import explain, plan_on
 from dispatcher.planning.model.demand import Need
-from dispatcher.planning.snapshot.cluster import Presence
+from dispatcher.planning.snapshot.cluster import ExistingObject
 from jobkinds.kind import Reference
 from tests.dispatcher.planning.builders import cluster, demand, node, role, thing
 
@@ -18,15 +18,15 @@ def code(answer):
     ("reference", "on_hub", "there", "expected"),
     [
         (SECRET, "a", None, None),
-        (SECRET, None, Presence(False), None),
-        (SECRET, "a", Presence(False, "a"), None),
-        (SECRET, "a", Presence(True, "stale"), None),
-        (SECRET, "a", Presence(False, "b"), "DependencyConflict"),
-        (SECRET, "a", Presence(False), "DependencyUnread"),
+        (SECRET, None, ExistingObject(False), None),
+        (SECRET, "a", ExistingObject(False, "a"), None),
+        (SECRET, "a", ExistingObject(True, "stale"), None),
+        (SECRET, "a", ExistingObject(False, "b"), "DependencyConflict"),
+        (SECRET, "a", ExistingObject(False), "DependencyUnread"),
         (SECRET, None, None, "MissingDependency"),
         (Reference("Secret", "x", optional=True), None, None, None),
-        (Reference("Secret", "x", pull_secret=True), "a", Presence(False, "b"), None),
-        (Reference("ServiceAccount", "x"), "a", Presence(False, "b"), None),
+        (Reference("Secret", "x", pull_secret=True), "a", ExistingObject(False, "b"), None),
+        (Reference("ServiceAccount", "x"), "a", ExistingObject(False, "b"), None),
         (Reference("ServiceAccount", "default"), None, None, None),
         (Reference("PersistentVolumeClaim", "x"), None, None, "MissingClaim"),
         (Reference("PriorityClass", "x"), None, None, "MissingPriorityClass"),
@@ -40,7 +40,11 @@ def test_what_a_job_references(reference, on_hub, there, expected):
 
 @pytest.mark.parametrize(
     ("there", "permanent"),
-    [(Presence(False), True), (Presence(True, owner="deleted"), False), (Presence(True, owner="job"), None)],
+    [
+        (ExistingObject(False), True),
+        (ExistingObject(True, owner="deleted"), False),
+        (ExistingObject(True, owner="job"), None),
+    ],
 )
 def test_a_namesake(there, permanent):
     east = cluster(node("n"), kinds={"batch/v1/Job"}, inventory={("Job", "default", "job"): there})
