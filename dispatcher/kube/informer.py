@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Raw
 
+from dispatcher.backoff import Backoff
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
 from dispatcher.kube.decoding import decoder_for, describe, read_event, read_page
@@ -28,8 +29,7 @@ Key = tuple[str, str]
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
-_LONGEST_RETRY = 10.0
+_WATCH_BACKOFF, _HANDLER_BACKOFF = Backoff(0.1, 3), Backoff(0.1, 10)
 _SHORT_PAGE = 2**16
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
@@ -80,7 +80,7 @@ class Informer(Generic[T]):
         self._listed_version, self._token = 0, ""
         self._lines = calls.Lines()
         self._interrupt: asyncio.Timeout | None = None
-        self._pause = _FIRST_PAUSE
+        self._failures = 0
         self._keep_last = keep_last
         self._health: Health | None = None
         """Of the task that runs it, since `observe` is called from others."""
@@ -103,7 +103,7 @@ class Informer(Generic[T]):
 
     def wake(self) -> None:
         """Drops the current stream or pause, and connects again now."""
-        self._pause = _FIRST_PAUSE
+        self._failures = 0
         if self._interrupt and not self._interrupt.expired():
             self._interrupt.reschedule(0)
 
@@ -190,10 +190,9 @@ class Informer(Generic[T]):
 
     async def _keep_retrying(self) -> None:
         while await self._retry_due.wait():
-            pause = _FIRST_PAUSE
+            failures = 0
             while self._unhandled:
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_RETRY)
+                await asyncio.sleep(_HANDLER_BACKOFF.delay(failures := failures + 1))
                 self.retry()
             self._retry_due.clear()
 
@@ -212,10 +211,10 @@ class Informer(Generic[T]):
         except (KeyError, TypeError, ValueError):
             self._fail(Unreachable(0, "NotKubernetes", f"malformed list or watch of {self.resource.plural}"))
         if self.error is None and monotonic() - started > 1:
-            self._pause = _FIRST_PAUSE
+            self._failures = 0
         else:
-            pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            self._failures += 1
+            await asyncio.sleep(_WATCH_BACKOFF.delay(self._failures) * random.uniform(0.5, 1))
 
     def _fail(self, error: ApiError) -> None:
         if self.error is None or self.error.status != error.status:

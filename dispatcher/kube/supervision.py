@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import Context, copy_context
 
+from dispatcher.backoff import Backoff
 from dispatcher.kube.health import Scope, current_health
 
 Run = Callable[[], Awaitable[object]]
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
+_BACKOFF = Backoff(0.1, 30)
 # A restarted task counts as failing until it has stayed up this long.
 _PROBATION_SECONDS = 1.0
 # One that stayed up this long starts its back-off anew.
@@ -21,7 +22,7 @@ _STEADY_SECONDS = 60.0
 
 async def supervise(name: str, run: Run) -> None:
     """Runs it until it returns or is cancelled. It must be safe to start again after raising."""
-    health, loop, key, pause = current_health(), asyncio.get_running_loop(), object(), _FIRST_PAUSE
+    health, loop, key, failures = current_health(), asyncio.get_running_loop(), object(), 0
     probation: asyncio.TimerHandle | None = None
     try:
         while True:
@@ -35,10 +36,8 @@ async def supervise(name: str, run: Run) -> None:
                 if probation:
                     probation.cancel()
                 health.fail(key, Scope.TASK, name, error)
-            if loop.time() - started > _STEADY_SECONDS:
-                pause = _FIRST_PAUSE
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            failures = 1 if loop.time() - started > _STEADY_SECONDS else failures + 1
+            await asyncio.sleep(_BACKOFF.delay(failures))
             probation = loop.call_later(_PROBATION_SECONDS, health.recover, key)
     finally:
         health.recover(key)

@@ -9,6 +9,7 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Generic, NamedTuple, TypeVar
 
+from dispatcher.backoff import Backoff
 from dispatcher.kube.errors import ApiError, Conflict
 from dispatcher.kube.health import Scope, current_health
 from dispatcher.kube.limiter import current_tenant
@@ -18,7 +19,7 @@ K = TypeVar("K", bound=Hashable)
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY, _LONGEST_RETRY = 0.05, 10.0
+_BACKOFF = Backoff(0.05, 10)
 
 
 class _Lane(IntEnum):
@@ -61,7 +62,7 @@ class WorkQueue(Generic[K]):
         self._dirty: dict[K, _Lane] = {}
         """Keys added while in progress, with their lane."""
         self._timers: dict[K, _Timer] = {}
-        self._retry_seconds: dict[K, float] = {}
+        self._failures: dict[K, int] = {}
 
     def __len__(self) -> int:
         """Keys waiting for a worker."""
@@ -104,7 +105,7 @@ class WorkQueue(Generic[K]):
                 for _ in range(workers):
                     group.create_task(self._work(handler))
         finally:
-            for key in self._retry_seconds:
+            for key in self._failures:
                 current_health().recover((self, key))
 
     def _put(self, key: K, lane: _Lane) -> None:
@@ -154,7 +155,7 @@ class WorkQueue(Generic[K]):
             current_tenant.set(tenant)
             try:
                 await handler(key)
-                if self._retry_seconds.pop(key, None):
+                if self._failures.pop(key, None):
                     current_health().recover((self, key))
             except BaseException as error:
                 if not is_failure(error):
@@ -172,9 +173,8 @@ class WorkQueue(Generic[K]):
             await asyncio.sleep(0)  # Handlers that never wait must not keep the loop from its sockets.
 
     def _retry(self, key: K, error: BaseException) -> None:
-        seconds = self._retry_seconds.get(key, _FIRST_RETRY)
-        self._retry_seconds[key] = min(seconds * 2, _LONGEST_RETRY)
-        self.add_after(key, seconds)
+        self._failures[key] = self._failures.get(key, 0) + 1
+        self.add_after(key, seconds := _BACKOFF.delay(self._failures[key]))
         if isinstance(error, ApiError):
             level = logging.DEBUG if isinstance(error, Conflict) else logging.WARNING
             log.log(level, "Retrying %s in %.2f s: %s", key, seconds, error)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from dispatcher.api import names
+from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
 from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, Security
@@ -33,7 +34,7 @@ from jobkinds.gang import Json
 
 # A member's webhook can hold each of a namespace's writes for seconds, so none may take all the workers.
 _WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 4
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 15.0
+_BACKOFF = Backoff(0.25, 15)
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Applier:
         """The sources whose orders mention each object."""
         self._applied: dict[Ref, tuple[str, str]] = {}
         """The revision last applied to each object, and the version that it then had."""
-        self._pauses: dict[Ref, float] = {}
+        self._failures: dict[Ref, int] = {}
         self._queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
 
     async def run(self, health: Health) -> None:
@@ -89,7 +90,7 @@ class Applier:
             if not self._concerned[ref]:
                 del self._concerned[ref]
                 self._applied.pop(ref, None)
-        self._pauses.pop(source, None)
+        self._failures.pop(source, None)
         if order is None:
             del self._orders[source]
             self._reports.pop(source, None)
@@ -145,11 +146,10 @@ class Applier:
         if self._orders.get(source) is not order:
             return
         if found.failures or found.unwatched:
-            pause = self._pauses.get(source, _FIRST_RETRY_SECONDS)
-            self._pauses[source] = min(2 * pause, _LONGEST_RETRY_SECONDS)
-            self._queue.add_after(source, pause)
+            self._failures[source] = self._failures.get(source, 0) + 1
+            self._queue.add_after(source, _BACKOFF.delay(self._failures[source]))
         else:
-            self._pauses.pop(source, None)
+            self._failures.pop(source, None)
         if self._reports.get(source) != (result := (order, found.report(source))):
             self._reports[source] = result
             self._on_report(source)
