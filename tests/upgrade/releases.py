@@ -16,24 +16,30 @@ RELEASES = ["3ef1960"]
 """Add each release's commit. Today's code must take over from every one."""
 
 
+def extract(commit, folder):
+    """Writes a commit's files, taken from git history, into the folder."""
+    parts = "dispatcher", "jobkinds", "queues", "charts", "docs", "examples", "pyproject.toml"
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit, *parts], capture_output=True)
+    if archive.returncode:
+        problem = archive.stderr.decode().strip()
+        pytest.fail(f"The release {commit} is not in git history ({problem}); run `git fetch --unshallow`")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def environment(source):
+    """Makes Python import from that source. A safe path keeps the working directory from coming first."""
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+    return env | {"PYTHONPATH": str(source), "PYTHONSAFEPATH": "1"}
+
+
 class Release:
-    """A commit's source, taken from git history, with today's interpreter and dependencies."""
+    """A commit's programs, with today's interpreter and dependencies."""
 
     def __init__(self, commit, fleet, folder):
-        self._fleet, self._source = fleet, folder / commit
-        archive = subprocess.run(
-            ["git", "-C", ROOT, "archive", commit, "dispatcher", "jobkinds", "queues"], capture_output=True
-        )
-        if archive.returncode:
-            problem = archive.stderr.decode().strip()
-            pytest.fail(
-                f"The release {commit} is not in git history ({problem}); run `git fetch --unshallow`"
-            )
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(self._source, filter="data")
-        # A safe path keeps the working directory, and so today's source, from coming first.
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
-        self.env |= {"PYTHONPATH": str(self._source), "PYTHONSAFEPATH": "1"}
+        self._fleet, self._source = fleet, extract(commit, folder / commit)
+        self.env = environment(self._source)
         self.controller = ControllerProcess(fleet.kubeconfig(), folder, commit)
 
     def run(self, *arguments):
