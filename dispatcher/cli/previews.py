@@ -7,7 +7,7 @@ from dispatcher.cli.text import counted, say
 from dispatcher.client import ControllerUnavailable, DispatcherError
 from dispatcher.client.previews import preview_live, preview_offline
 from dispatcher.kube.errors import Unreachable
-from dispatcher.policies.preview import Outcome, Preview, Share
+from dispatcher.policies.preview import MemberPreview, Preview, PreviewOutcome
 from jobkinds.gang import Json
 
 _MOST_NAMED = 8
@@ -23,13 +23,13 @@ def check_policies(session: Session, manifests: list[Json], offline: bool, besid
     except (ControllerUnavailable, Unreachable) as error:
         raise DispatcherError(f"{error}; to check the policy without a fleet, add --offline") from None
     if beside_jobs or not session.emit(previews):
-        shown: list[Outcome] = []
+        shown: list[PreviewOutcome] = []
         for preview in previews:
             say("\n".join(_lines(preview, shown)), err=session.wants_data)
     return not any(each.defects for each in previews)
 
 
-def _lines(preview: Preview, shown: list[Outcome]) -> list[str]:
+def _lines(preview: Preview, shown: list[PreviewOutcome]) -> list[str]:
     lines = [f"{preview.kind} {preview.name}: {'not valid' if preview.defects else 'valid'}"]
     lines += [f"  error: {each}" for each in preview.defects]
     lines += [f"  warning: {each}" for each in preview.warnings]
@@ -45,7 +45,7 @@ def _lines(preview: Preview, shown: list[Outcome]) -> list[str]:
     return lines
 
 
-def _outcome(outcome: Outcome, preview: Preview) -> list[str]:
+def _outcome(outcome: PreviewOutcome, preview: Preview) -> list[str]:
     more = len(outcome.objects) - _MOST_NAMED
     heading = ", ".join(outcome.objects[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
     kind, _, name = (outcome.policy or "").partition(" ")
@@ -60,7 +60,7 @@ def _outcome(outcome: Outcome, preview: Preview) -> list[str]:
     return lines + [f"    {each.cluster}: passed over: {each.message}" for each in outcome.passed_over]
 
 
-def _share(share: Share, job: bool) -> list[str]:
+def _share(share: MemberPreview, job: bool) -> list[str]:
     what = (
         counted(share.replicas, "replica") if share.replicas is not None else "allowed" if job else "a copy"
     )

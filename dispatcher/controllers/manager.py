@@ -60,7 +60,7 @@ class ControllerManager:
         self.reports = StatusMirror(self.hub, self.fleet, self.telemetry)
         self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
         self.library = PolicyCache(api, self._on_policies)
-        self.intake.book = self.library.book
+        self.intake.book = self.library.index
         self.distribution = DistributionController(self.hub, self.fleet, self.library)
         self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
 

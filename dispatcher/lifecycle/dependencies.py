@@ -8,9 +8,9 @@ same object is one more user, marked by its source label. While that is there, t
 from collections.abc import Mapping
 
 from dispatcher.api import names
+from dispatcher.api.names import ADOPTED, REVISION, SOURCE
 from dispatcher.lifecycle.digests import digest
 from dispatcher.policies.model.objects import annotations_of, dig, labels_of
-from dispatcher.policies.model.unit import ADOPTED, REVISION, SOURCE
 from jobkinds.gang import Json
 
 _USER = f"{names.GROUP}/used-by-"

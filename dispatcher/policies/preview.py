@@ -7,14 +7,14 @@ from dispatcher.api.base import Model
 from dispatcher.planning.members.pipeline import pick
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
-from dispatcher.policies.model.binding import PassedOver, Target, new_binding
+from dispatcher.policies.model.binding import PassedOver, TargetCluster, new_binding
 from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
-from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, Policy
-from dispatcher.policies.model.unit import MemberState, PlacementUnit
-from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_marks
+from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
+from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_keys
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import selector_findings
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from dispatcher.policies.uniteddeployment.workloads import plan, read
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
@@ -22,7 +22,7 @@ from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
 HIDDEN = "(hidden)"
 
 
-class Share(Model):
+class MemberPreview(Model):
     cluster: str
     replicas: int | None = None
     overrides: tuple[str, ...] = ()
@@ -31,14 +31,14 @@ class Share(Model):
     error: str | None = None
 
 
-class Outcome(Model):
+class PreviewOutcome(Model):
     """Where some objects would go if they were placed afresh."""
 
     objects: tuple[str, ...]
     policy: str | None = None
     job: bool = False
     """It would be queued, and run whole on one of the members."""
-    members: tuple[Share, ...] = ()
+    members: tuple[MemberPreview, ...] = ()
     passed_over: tuple[PassedOver, ...] = ()
     problem: str | None = None
 
@@ -48,7 +48,7 @@ class Preview(Model):
     name: str
     defects: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    outcomes: tuple[Outcome, ...] = ()
+    outcomes: tuple[PreviewOutcome, ...] = ()
     subsets: dict[str, int] | None = None
     """For a UnitedDeployment."""
 
@@ -74,7 +74,7 @@ def preview(
     subjects: Sequence[Json],
     context: Sequence[Json] = (),
     clusters: Mapping[str, Cluster] | None = None,
-    sites: Callable[[PlacementUnit], Mapping[str, MemberState]] | None = None,
+    members: Callable[[PlacementUnit], Mapping[str, MemberState]] | None = None,
     now: float = 0,
 ) -> list[Preview]:
     """`context` holds other policies, and objects to select from. Without a fleet, it only selects."""
@@ -88,7 +88,7 @@ def preview(
         for ref, each in everything.items()
         if (obj := each if ref.group_kind in JOB_KINDS else portable(each))
     }
-    trial = _Trial(PolicyIndex(policies.values(), namespaces), objects, clusters, sites, now)
+    trial = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters, members, now)
     excess = trial.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
         trial.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
@@ -97,7 +97,7 @@ def preview(
     ]
 
 
-def _preview(ref: Ref, findings: Sequence[Finding]) -> Preview:
+def _preview(ref: Ref, findings: Sequence[PolicyFinding]) -> Preview:
     defects = tuple(str(each) for each in findings if each.defect)
     return Preview(
         kind=ref.kind,
@@ -114,25 +114,25 @@ def _of_united(manifest: Json, now: float) -> Preview:
         allocating = condition.type in ("SubsetProvisioned", "ReplicasAllocated")
         if allocating and condition.status == "False" and not any(each.defect for each in findings):
             findings.append(
-                Finding("spec.topology.subsets", condition.message, defect=result.workloads is None)
+                PolicyFinding("spec.topology.subsets", condition.message, defect=result.workloads is None)
             )
     return _preview(Ref.of(manifest), findings).replace(subsets=result.status.subset_replicas or None)
 
 
-class _Trial:
+class _Previewer:
     def __init__(
         self,
-        book: PolicyIndex,
+        index: PolicyIndex,
         objects: dict[Ref, Json],
         clusters: Mapping[str, Cluster] | None,
-        sites: Callable[[PlacementUnit], Mapping[str, MemberState]] | None,
+        members: Callable[[PlacementUnit], Mapping[str, MemberState]] | None,
         now: float,
     ) -> None:
-        self._book, self._objects, self._clusters, self._sites, self._now = (
-            book,
+        self._index, self._objects, self._clusters, self._members, self._now = (
+            index,
             objects,
             clusters,
-            sites,
+            members,
             now,
         )
         self._placing: dict[Ref, list[Policy]] = {}
@@ -152,25 +152,25 @@ class _Trial:
         return result.replace(outcomes=tuple(self._outcomes(policy)))
 
     def excess(self, subjects: Sequence[Policy]) -> str | None:
-        selectors = sum(len(each.selectors or ()) or 1 for each in self._book)
+        selectors = sum(len(each.selectors or ()) or 1 for each in self._index)
         if selectors * len(self._objects) > MAX_PREVIEW_MATCHES:
             return f"the selectors times the objects are more than {MAX_PREVIEW_MATCHES:,}"
-        chosen = (1 for each in subjects for obj in self._objects.values() if self._book.selects(each, obj))
+        chosen = (1 for each in subjects for obj in self._objects.values() if self._index.selects(each, obj))
         selected = sum(islice(chosen, MAX_PREVIEW_PLACEMENTS + 1))
         if selected * (len(self._clusters or ()) or 1) > MAX_PREVIEW_PLACEMENTS:
             return f"the selected objects times the members are more than {MAX_PREVIEW_PLACEMENTS:,}"
         return None
 
-    def _outcomes(self, policy: Policy) -> Iterator[Outcome]:
-        book, bundles = self._book, {}
+    def _outcomes(self, policy: Policy) -> Iterator[PreviewOutcome]:
+        index, bundles = self._index, {}
         for ref, obj in sorted(self._objects.items()):
-            if not book.selects(policy, obj):
+            if not index.selects(policy, obj):
                 continue
             if ref.group_kind in JOB_KINDS:
                 yield self._of_job(obj)
                 continue
             if ref not in self._placing:
-                self._placing[ref] = [*filter(None, [book.claim(obj)]), *book.bundles(obj)]
+                self._placing[ref] = [*filter(None, [index.claim(obj)]), *index.bundles(obj)]
             placing = self._placing[ref]
             if not isinstance(policy.spec, OverrideSpec):
                 placing = [policy] if policy.spec.bundled else placing[:1]
@@ -183,63 +183,66 @@ class _Trial:
                     used = dependencies_of(obj) if each.placement.dependencies else ()
                     yield self._placed(
                         PlacementUnit(
-                            book, each, [obj], [self._objects[r] for r in used if r in self._objects]
+                            index, each, [obj], [self._objects[r] for r in used if r in self._objects]
                         )
                     )
         for each in bundles.values():
             chosen = [
                 o
                 for ref, o in self._objects.items()
-                if ref.group_kind not in JOB_KINDS and book.selects(each, o)
+                if ref.group_kind not in JOB_KINDS and index.selects(each, o)
             ]
-            yield self._placed(PlacementUnit(book, each, chosen))
+            yield self._placed(PlacementUnit(index, each, chosen))
 
-    def _placed(self, unit: PlacementUnit) -> Outcome:
-        outcome = Outcome(
+    def _placed(self, unit: PlacementUnit) -> PreviewOutcome:
+        outcome = PreviewOutcome(
             objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
         )
-        if self._sites is None:
+        if self._members is None:
             return outcome.replace(problem=unit.problem)
-        sites = self._sites(unit)
-        status = advance(new_binding(unit.source, unit.spec.bundled), unit, sites, self._now).status
-        shares = tuple(_share(unit, sites[each.cluster].cluster, each) for each in status.targets)
-        problem = self._book.hold(unit.policy) or unit.problem or status.shortfall
+        members = self._members(unit)
+        status = advance(new_binding(unit.source, unit.spec.bundled), unit, members, self._now).status
+        shares = tuple(_member_preview(unit, members[each.cluster].cluster, each) for each in status.targets)
+        problem = self._index.hold(unit.policy) or unit.problem or status.shortfall
         return outcome.replace(members=shares, passed_over=status.passed_over, problem=problem)
 
-    def _everywhere(self, obj: Json, override: Policy) -> Outcome:
+    def _everywhere(self, obj: Json, override: Policy) -> PreviewOutcome:
         """No policy places it yet, so this shows what every member would get."""
-        unit = PlacementUnit(self._book, Policy(override.ref, None, PlacementSpec()), [obj])
+        unit = PlacementUnit(self._index, Policy(override.ref, None, PlacementSpec()), [obj])
         shares = (
-            _share(unit, each, Target(cluster=name)) for name, each in sorted((self._clusters or {}).items())
+            _member_preview(unit, each, TargetCluster(cluster=name))
+            for name, each in sorted((self._clusters or {}).items())
         )
-        return Outcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
+        return PreviewOutcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
 
-    def _of_job(self, job: Json) -> Outcome:
-        steering, clusters = self._book.steer(job), self._clusters or {}
-        outcome = Outcome(
-            objects=(str(Ref.of(job)),), job=True, policy=str(steering.policy) if steering else None
+    def _of_job(self, job: Json) -> PreviewOutcome:
+        job_rules, clusters = self._index.steer(job), self._clusters or {}
+        outcome = PreviewOutcome(
+            objects=(str(Ref.of(job)),), job=True, policy=str(job_rules.policy) if job_rules else None
         )
-        picked = pick(steering.rules, clusters.values(), self._now) if steering else None
+        picked = pick(job_rules.rules, clusters.values(), self._now) if job_rules else None
         shares = []
         for name in picked.chosen if picked else sorted(clusters):
             try:
-                result = self._book.overridden(job, clusters[name])
-                shares.append(Share(cluster=name, overridden=() if result is job else (_shown(result),)))
+                result = self._index.overridden(job, clusters[name])
+                shares.append(
+                    MemberPreview(cluster=name, overridden=() if result is job else (_shown(result),))
+                )
             except InvalidJob as error:
-                shares.append(Share(cluster=name, error=error.problem))
+                shares.append(MemberPreview(cluster=name, error=error.problem))
         refused = picked.obstacles.items() if picked else ()
         passed_over = tuple(
             PassedOver(cluster=name, reason=o.code, message=o.message) for name, o in sorted(refused)
         )
         return outcome.replace(
-            members=tuple(shares), passed_over=passed_over, problem=steering and steering.held
+            members=tuple(shares), passed_over=passed_over, problem=job_rules and job_rules.held
         )
 
 
-def _share(unit: PlacementUnit, cluster: Cluster, target: Target) -> Share:
+def _member_preview(unit: PlacementUnit, cluster: Cluster, target: TargetCluster) -> MemberPreview:
     rendering = unit.render(cluster, target)
     changed = (each for ref, each in rendering.objects.items() if ref in rendering.changed)
-    return Share(
+    return MemberPreview(
         cluster=cluster.name,
         replicas=target.replicas,
         overrides=tuple(map(str, rendering.overrides)),
@@ -250,8 +253,8 @@ def _share(unit: PlacementUnit, cluster: Cluster, target: Target) -> Share:
 
 def _shown(obj: Json) -> Json:
     marks = {
-        "labels": without_hub_marks(labels_of(obj)),
-        "annotations": without_hub_marks(annotations_of(obj)),
+        "labels": without_hub_keys(labels_of(obj)),
+        "annotations": without_hub_keys(annotations_of(obj)),
     }
     metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | marks
     head = {

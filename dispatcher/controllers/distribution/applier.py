@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from dispatcher.api import names
+from dispatcher.api.names import REVISION, SOURCE
 from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
-from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, Security
+from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, CopySecurityChecker
 from dispatcher.controllers.distribution.watches import strip_managed_fields
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import FIELD_MANAGER
@@ -23,12 +24,18 @@ from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import Namespace
-from dispatcher.policies.apply.health import available, counted
-from dispatcher.policies.apply.work import Action, Work, judge, may_remove, stamped
-from dispatcher.policies.model.binding import Note
-from dispatcher.policies.model.objects import UNITED, Ref, annotations_of, labels_of, replicas_of
+from dispatcher.policies.apply.health import available
+from dispatcher.policies.apply.work import Action, ApplyResult, Work, apply_body, decide_apply, may_remove
+from dispatcher.policies.model.binding import ObjectNote
+from dispatcher.policies.model.objects import (
+    UNITED,
+    Ref,
+    annotations_of,
+    labels_of,
+    replicas_of,
+    status_count,
+)
 from dispatcher.policies.model.spec import Writing
-from dispatcher.policies.model.unit import REVISION, SOURCE, Report
 from dispatcher.policies.overrides.copies import keeping_members_fields
 from jobkinds.gang import Json
 
@@ -39,18 +46,18 @@ _BACKOFF = Backoff(0.25, 15)
 
 @dataclass
 class _Findings:
-    failures: list[Note] = field(default_factory=list)
-    unavailable: list[Note] = field(default_factory=list)
-    drift: list[Note] = field(default_factory=list)
+    failures: list[ObjectNote] = field(default_factory=list)
+    unavailable: list[ObjectNote] = field(default_factory=list)
+    drift: list[ObjectNote] = field(default_factory=list)
     lingering: set[Ref] = field(default_factory=set)
     live: dict[Ref, Json] = field(default_factory=dict)
     untracked: bool = False
     unwatched: bool = False
     """Something concerns an object that isn't ours, whose changes we don't hear of."""
 
-    def report(self, source: Ref) -> Report:
+    def report(self, source: Ref) -> ApplyResult:
         notes = tuple(self.failures), tuple(self.unavailable), tuple(self.drift)
-        return Report(*notes, self.untracked, frozenset(self.lingering), self.live.get(source))
+        return ApplyResult(*notes, self.untracked, frozenset(self.lingering), self.live.get(source))
 
 
 class Applier:
@@ -59,18 +66,18 @@ class Applier:
         api: Api,
         cluster: Cluster,
         hub: str,
-        ledger: BindingStore,
-        security: Security,
+        store: BindingStore,
+        security: CopySecurityChecker,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
         has_jobs_in: Callable[[str], bool],
     ) -> None:
-        self.outpost = MemberInformers(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
+        self.informers = MemberInformers(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
         self._api, self._cluster, self._hub, self._has_jobs_in = api, cluster, hub, has_jobs_in
-        self._ledger, self._security, self._on_report = ledger, security, on_report
-        self._orders: dict[Ref, Work] = {}
-        self._reports: dict[Ref, tuple[Work, Report]] = {}
-        self._concerned: dict[Ref, set[Ref]] = {}
+        self._store, self._security, self._on_report = store, security, on_report
+        self._works: dict[Ref, Work] = {}
+        self._reports: dict[Ref, tuple[Work, ApplyResult]] = {}
+        self._sources_by_object: dict[Ref, set[Ref]] = {}
         """The sources whose orders mention each object."""
         self._applied: dict[Ref, tuple[str, str]] = {}
         """The revision last applied to each object, and the version that it then had."""
@@ -79,112 +86,112 @@ class Applier:
 
     async def run(self, health: Health) -> None:
         report_to(health)
-        orders = partial(self._queue.run, self._carry_out, _WORKERS)
-        await supervise_all({"distribution's watches": self.outpost.run, "distribution's writes": orders})
+        works = partial(self._queue.run, self._sync, _WORKERS)
+        await supervise_all({"distribution's watches": self.informers.run, "distribution's writes": works})
 
-    def assign(self, source: Ref, order: Work | None) -> None:
-        if (old := self._orders.get(source)) == order:
+    def assign(self, source: Ref, work: Work | None) -> None:
+        if (old := self._works.get(source)) == work:
             return
         for ref in old.refs if old else ():
-            self._concerned[ref].discard(source)
-            if not self._concerned[ref]:
-                del self._concerned[ref]
+            self._sources_by_object[ref].discard(source)
+            if not self._sources_by_object[ref]:
+                del self._sources_by_object[ref]
                 self._applied.pop(ref, None)
         self._failures.pop(source, None)
-        if order is None:
-            del self._orders[source]
+        if work is None:
+            del self._works[source]
             self._reports.pop(source, None)
             return
-        self._orders[source] = order
-        for ref in order.refs:
-            self._concerned.setdefault(ref, set()).add(source)
+        self._works[source] = work
+        for ref in work.refs:
+            self._sources_by_object.setdefault(ref, set()).add(source)
         self._queue.add(source)
 
-    def report(self, source: Ref, basis: object) -> Report | None:
-        order, report = self._reports.get(source, (None, None))
-        return report if order and order.basis == basis else None
+    def report(self, source: Ref, basis: object) -> ApplyResult | None:
+        work, report = self._reports.get(source, (None, None))
+        return report if work and work.basis == basis else None
 
-    def owes(self, source: Ref) -> bool:
+    def owes_result(self, source: Ref) -> bool:
         return source not in self._reports and not self._cluster.unavailable
 
     def touch_object(self, ref: Ref) -> None:
-        for source in self._concerned.get(ref, ()):
+        for source in self._sources_by_object.get(ref, ()):
             self._queue.add(source)
 
     def touch_all(self) -> None:
-        for source in self._orders:
+        for source in self._works:
             self._queue.add(source)
 
     def _on_pods(self, namespace: str) -> None:
-        for source in self._orders:
+        for source in self._works:
             if source.namespace == namespace:
                 self._on_report(source)
 
-    async def _carry_out(self, source: Ref) -> None:
-        if (order := self._orders.get(source)) is None or self._cluster.unavailable:
+    async def _sync(self, source: Ref) -> None:
+        if (work := self._works.get(source)) is None or self._cluster.unavailable:
             return
         found, crash = _Findings(), None
         steps = [
-            (self._keep, order.objects),
-            (self._watch, order.watched),
-            (self._remove, reversed([*order.removals])),
+            (self._apply, work.objects),
+            (self._check, work.watched),
+            (self._remove, reversed([*work.removals])),
         ]
         for step, ref in [(step, ref) for step, refs in steps for ref in refs]:
-            if self._orders.get(source) is not order:
+            if self._works.get(source) is not work:
                 return
             try:
-                await step(source, order, ref, found)
+                await step(source, work, ref, found)
             except Conflict:
                 raise
             except Exception as error:
                 reason = error.reason if isinstance(error, ApiError) else ""
                 crash = crash if isinstance(error, ApiError) else error
                 found.failures.append(
-                    Note(resource=ref, reason=reason or "Failed", message=f"failed: {error}"[:500])
+                    ObjectNote(resource=ref, reason=reason or "Failed", message=f"failed: {error}"[:500])
                 )
-                found.lingering.update([ref] if ref in order.removals else [])
-        if self._orders.get(source) is not order:
+                found.lingering.update([ref] if ref in work.removals else [])
+        if self._works.get(source) is not work:
             return
         if found.failures or found.unwatched:
             self._failures[source] = self._failures.get(source, 0) + 1
             self._queue.add_after(source, _BACKOFF.delay(self._failures[source]))
         else:
             self._failures.pop(source, None)
-        if self._reports.get(source) != (result := (order, found.report(source))):
+        if self._reports.get(source) != (result := (work, found.report(source))):
             self._reports[source] = result
             self._on_report(source)
         if crash:
             raise crash  # The order's other objects are done, and the queue reports this.
 
-    async def _keep(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
-        if ref.group_kind == UNITED and order.spec.writing is not Writing.NEVER:
-            await self.outpost.serve_united()
-        if (cache := await self.outpost.copies(ref)) is None:
+    async def _apply(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+        if ref.group_kind == UNITED and work.spec.writing is not Writing.NEVER:
+            await self.informers.serve_united()
+        if (cache := await self.informers.copies(ref)) is None:
             raise NotFound(404, "KindNotServed", f"the member doesn't serve {ref.api_version} {ref.kind}")
-        copy, live = order.objects[ref], cache.items.get((ref.namespace, ref.name))
+        copy, live = work.objects[ref], cache.items.get((ref.namespace, ref.name))
         live = live or await self._api.find(cache.resource, ref.name, ref.namespace)
-        autoscaled = replicas_of(copy) is not None and await self.outpost.autoscaled(ref)
+        autoscaled = replicas_of(copy) is not None and await self.informers.autoscaled(ref)
         copy = keeping_members_fields(copy, live, autoscaled) if live else copy
-        first = self._ledger.first_claim(ref, self._cluster.name)
+        first = self._store.first_claim(ref, self._cluster.name)
         rival = f"{first.kind} {first.name}" if first and first.spec.source != source else None
-        verdict = judge(order, copy, live, self._hub, rival)
+        decision = decide_apply(work, copy, live, self._hub, rival)
         # If the member stores a value in another form than ours, it would seem to drift for ever.
         state = (annotations_of(copy)[REVISION], live["metadata"]["resourceVersion"] if live else "")
-        if verdict.action is Action.WRITE and self._applied.get(ref) != state:
-            live = await self._write(cache, order, copy, live)
+        if decision.action is Action.WRITE and self._applied.get(ref) != state:
+            live = await self._write(cache, work, copy, live)
             self._applied[ref] = state[0], live["metadata"]["resourceVersion"]
-        found.failures += filter(None, [verdict.failure])
-        found.drift += filter(None, [verdict.drift])
+        found.failures += filter(None, [decision.failure])
+        found.drift += filter(None, [decision.drift])
         found.unwatched |= live is None or SOURCE not in labels_of(live)
-        if live and not verdict.failure and order.spec.writing is not Writing.NEVER:
+        if live and not decision.failure and work.spec.writing is not Writing.NEVER:
             self._assess(ref, live, found)
 
-    async def _write(self, cache: Informer[Json], order: Work, copy: Json, live: Json | None) -> Json:
+    async def _write(self, cache: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
         await self._security.check(copy)
         namespace = copy["metadata"].get("namespace")
         if (
             namespace
-            and not order.spec.needs_namespace
+            and not work.spec.needs_namespace
             and namespace not in self._cluster.objects.all(Namespace)
         ):
             await self._make_namespace(namespace)
@@ -194,7 +201,9 @@ class Applier:
                 "managedFields": dependencies.fields_for_policy(live, FIELD_MANAGER)
             }
             live = await self._api.replace(cache.resource, live | {"metadata": metadata})
-        written = strip_managed_fields(await self._api.apply(cache.resource, stamped(copy, live, self._hub)))
+        written = strip_managed_fields(
+            await self._api.apply(cache.resource, apply_body(copy, live, self._hub))
+        )
         cache.apply_write(written)
         return written
 
@@ -206,30 +215,30 @@ class Applier:
                 NAMESPACE, {"metadata": {"name": name, "labels": labels | {names.HUB: self._hub}}}
             )
 
-    async def _watch(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
-        cache = await self.outpost.copies(ref)
+    async def _check(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+        cache = await self.informers.copies(ref)
         if live := cache and cache.items.get((ref.namespace, ref.name)):
             self._assess(ref, live, found)
         else:
-            found.failures.append(Note(resource=ref, reason="Missing", message="is not there"))
+            found.failures.append(ObjectNote(resource=ref, reason="Missing", message="is not there"))
 
-    async def _remove(self, source: Ref, order: Work, ref: Ref, found: _Findings) -> None:
-        cache = await self.outpost.copies(ref)
+    async def _remove(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+        cache = await self.informers.copies(ref)
         live = cache.items.get((ref.namespace, ref.name)) if cache else None
-        if cache is None or live is None or not may_remove(ref, live, self._hub, order.removals[ref]):
+        if cache is None or live is None or not may_remove(ref, live, self._hub, work.removals[ref]):
             return
-        first = self._ledger.first_claim(ref, self._cluster.name)
+        first = self._store.first_claim(ref, self._cluster.name)
         if first and first.spec.source != source:
             return  # Another binding still uses it, and removes it when it is done.
         if cache.resource == NAMESPACE and self._has_jobs_in(ref.name):
             found.failures.append(
-                Note(resource=ref, reason="InUse", message="stays until its jobs there are gone")
+                ObjectNote(resource=ref, reason="InUse", message="stays until its jobs there are gone")
             )
             found.lingering.add(ref)
             return
         if not live["metadata"].get("deletionTimestamp"):
-            await self._release(cache.resource, ref, live, "Foreground" if order.thorough else "Background")
-        if order.thorough and ref == source:
+            await self._release(cache.resource, ref, live, "Foreground" if work.thorough else "Background")
+        if work.thorough and ref == source:
             found.lingering.add(ref)
 
     async def _release(self, resource: Resource, ref: Ref, live: Json, propagation: str) -> None:
@@ -250,12 +259,18 @@ class Applier:
 
     def _assess(self, ref: Ref, live: Json, found: _Findings) -> None:
         found.live[ref] = live
-        verdict, replicas = available(live), replicas_of(live)
-        found.untracked |= verdict is None
-        if verdict is False:
-            ready = f": {counted(live, 'readyReplicas')} of {replicas} replicas are ready" if replicas else ""
+        decision, replicas = available(live), replicas_of(live)
+        found.untracked |= decision is None
+        if decision is False:
+            ready = (
+                f": {status_count(live, 'readyReplicas')} of {replicas} replicas are ready"
+                if replicas
+                else ""
+            )
             updating = (
-                ", but not all are updated" if replicas and counted(live, "readyReplicas") >= replicas else ""
+                ", but not all are updated"
+                if replicas and status_count(live, "readyReplicas") >= replicas
+                else ""
             )
             message = f"is not available{ready}{updating}"
-            found.unavailable.append(Note(resource=ref, reason="NotAvailable", message=message))
+            found.unavailable.append(ObjectNote(resource=ref, reason="NotAvailable", message=message))

@@ -6,15 +6,15 @@ from functools import partial
 
 from dispatcher.controllers.distribution.applier import Applier
 from dispatcher.controllers.distribution.binding_store import BindingStore
-from dispatcher.controllers.distribution.podsecurity import Security
+from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.supervision import Tasks
-from dispatcher.policies.apply.work import basis_of
-from dispatcher.policies.model.binding import Note, ResourceBinding
+from dispatcher.policies.apply.work import ApplyResult, basis_of
+from dispatcher.policies.model.binding import ObjectNote, ResourceBinding
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.unit import MemberState, PlacementUnit, Report
-from dispatcher.policies.placement.eligibility import lacking, without_rights
+from dispatcher.policies.placement.eligibility import obstacle_for, without_rights
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 
 # A decision waits this long for a member's first lists, rather than pass it over and move things later.
 _SETTLE_SECONDS = 3
@@ -25,13 +25,13 @@ class AppliersByMember:
         self,
         fleet: MemberManager,
         hub: str,
-        ledger: BindingStore,
-        security: Security,
+        store: BindingStore,
+        security: CopySecurityChecker,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
     ) -> None:
         self.appliers: dict[str, Applier] = {}
-        self._fleet, self._hub, self._ledger, self._security = fleet, hub, ledger, security
+        self._fleet, self._hub, self._store, self._security = fleet, hub, store, security
         self._on_report, self._on_kinds = on_report, on_kinds
         self._tasks, self._started = Tasks(), 0.0
         self._needed = False
@@ -45,19 +45,19 @@ class AppliersByMember:
             self._needed = True
             for name in self._fleet.members:
                 self.follow(name)
-        listed = all(each.outpost.definitions.synced.is_set() for each in self.appliers.values())
+        listed = all(each.informers.definitions.synced.is_set() for each in self.appliers.values())
         return listed or time.monotonic() > self._started + _SETTLE_SECONDS
 
     def follow(self, name: str) -> None:
         member, applier = self._fleet.members.get(name), self.appliers.get(name)
         api = member.api if member and member.record.spec.distribute and self._needed else None
-        if applier and applier.outpost.api is api:
+        if applier and applier.informers.api is api:
             applier.touch_all()
             return
         self._tasks.stop(name)
         self.appliers.pop(name, None)
         if member and api:
-            wiring = self._hub, self._ledger, self._security, self._on_report, self._on_kinds
+            wiring = self._hub, self._store, self._security, self._on_report, self._on_kinds
             self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
             self._tasks.start(
                 name, f"distribution to {name}", partial(self.appliers[name].run, member.task_health)
@@ -67,14 +67,16 @@ class AppliersByMember:
     def awaited(self, binding: ResourceBinding) -> bool:
         """Whether a member that answers has yet to report on it at all."""
         written = (self.appliers.get(each.cluster) for each in binding.status.targets if each.revision)
-        return any(applier and applier.owes(binding.spec.source) for applier in written)
+        return any(applier and applier.owes_result(binding.spec.source) for applier in written)
 
-    def sites(
+    def members(
         self, unit: PlacementUnit | None, binding: ResourceBinding | None = None
     ) -> dict[str, MemberState]:
-        return {name: self._site(member, unit, binding) for name, member in self._fleet.members.items()}
+        return {
+            name: self._member_state(member, unit, binding) for name, member in self._fleet.members.items()
+        }
 
-    def _site(
+    def _member_state(
         self, member: MemberConnection, unit: PlacementUnit | None, binding: ResourceBinding | None
     ) -> MemberState:
         applier, distributes = self.appliers.get(member.name), member.record.spec.distribute
@@ -83,24 +85,26 @@ class AppliersByMember:
             report = applier.report(binding.spec.source, basis_of(binding, target))
         elif binding and target and not distributes:
             obstacle = without_rights(member.name)
-            note = Note(
+            note = ObjectNote(
                 resource=binding.spec.source,
                 reason="MemberUnavailable",
                 message=f"{obstacle.message}; {obstacle.remedy}",
             )
-            report = Report(failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired)))
-        serves = applier.outpost.may_serve(unit.source) if applier and unit and unit.main else True
+            report = ApplyResult(
+                failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired))
+            )
+        serves = applier.informers.may_serve(unit.source) if applier and unit and unit.main else True
         live = report.live if report and target and target.replicas else None
         return MemberState(
             member.cluster,
-            lacks=lacking(unit, member.cluster, distributes, serves) if unit else None,
+            obstacle=obstacle_for(unit, member.cluster, distributes, serves) if unit else None,
             silent_since=member.health.lost_since,
             draining=member.record.spec.drain,
             report=report,
-            unbound=applier.outpost.unbound.of(live) if applier and live else {},
+            unbound=applier.informers.unbound.of(live) if applier and live else {},
         )
 
 
 def _has_jobs_in(member: MemberConnection, namespace: str) -> bool:
-    copies = (traces.copy for traces in member.cache.jobs.values()) if member.cache else ()
+    copies = (objects.copy for objects in member.cache.jobs.values()) if member.cache else ()
     return any(copy and copy.namespace == namespace for copy in copies)

@@ -14,7 +14,7 @@ from dispatcher.policies.model.binding import (
     ClusterResourceBinding,
     ResourceBinding,
     SchedulingPolicySnapshot,
-    State,
+    TargetState,
     snapshot_name,
     snapshot_of,
 )
@@ -73,11 +73,12 @@ class BindingStore:
         wanting = [
             binding
             for binding in map(self.bindings.__getitem__, self.claimants(ref))
-            if (target := binding.target(cluster)) and target.state in (State.BOUND, State.UNSCHEDULED)
+            if (target := binding.target(cluster))
+            and target.state in (TargetState.BOUND, TargetState.UNSCHEDULED)
         ]
         return wanting[0] if len(wanting) == 1 else min(wanting, key=rank, default=None)
 
-    async def store(self, binding: ResourceBinding) -> None:
+    async def save(self, binding: ResourceBinding) -> None:
         """Raises Conflict unless it was decided on the latest version."""
         cache, metadata = self._caches[type(binding)], binding.metadata
         # The API server adds no finalizer to an object that is being deleted.

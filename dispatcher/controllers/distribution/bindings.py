@@ -7,28 +7,28 @@ from collections.abc import Collection, Mapping
 from dispatcher.api import names
 from dispatcher.controllers.distribution.appliers import AppliersByMember
 from dispatcher.controllers.distribution.binding_store import BindingStore
-from dispatcher.controllers.distribution.revisions import Objects, Revisions
+from dispatcher.controllers.distribution.revisions import Objects, RevisionStore
 from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.policies.apply.work import Work, order_for
+from dispatcher.policies.apply.work import Work, work_for
 from dispatcher.policies.dialects import DIALECTS
-from dispatcher.policies.model.binding import ResourceBinding, State, Target, new_binding
+from dispatcher.policies.model.binding import ResourceBinding, TargetCluster, TargetState, new_binding
 from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref, dig
 from dispatcher.policies.model.spec import PlacementSpec
-from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.overrides.copies import dependencies_of
-from dispatcher.policies.placement.decide import advance, dissolve, freeze, next_look
+from dispatcher.policies.placement.decide import advance, orphan, remove_all, requeue_after
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 
 log = logging.getLogger(__name__)
 
 _WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 8
 
 
-class _NotYet(Exception):
+class _NotSynced(Exception):
     """A cache that the decision rests on is still filling. Its sync brings us back."""
 
 
@@ -36,20 +36,20 @@ class BindingReconciler:
     def __init__(
         self,
         api: Api,
-        book: PolicyIndex,
+        index: PolicyIndex,
         sources: SourceCache,
-        ledger: BindingStore,
-        stations: AppliersByMember,
+        store: BindingStore,
+        appliers: AppliersByMember,
     ) -> None:
         self.queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
-        self._api, self._book, self._sources, self._ledger, self._stations = (
+        self._api, self._index, self._sources, self._store, self._appliers = (
             api,
-            book,
+            index,
             sources,
-            ledger,
-            stations,
+            store,
+            appliers,
         )
-        self._revisions = Revisions(api)
+        self._revisions = RevisionStore(api)
         self._units: dict[str, dict[Ref, PlacementUnit]] = {}
         """By namespace and source."""
         self._uses: dict[Ref, set[Ref]] = {}
@@ -85,41 +85,41 @@ class BindingReconciler:
             self._dependents.setdefault(ref, set()).add(source)
 
     async def _reconcile(self, source: Ref) -> None:
-        stored = self._ledger.bindings.get(source)
+        stored = self._store.bindings.get(source)
         try:
             unit = self._unit(source, stored)
-        except _NotYet:
+        except _NotSynced:
             return
         if stored is None and (unit is None or unit.policy.defect):
             self._assign(source, {})
             return
-        if not self._stations.settled():
+        if not self._appliers.settled():
             self.queue.add_after(source, 0.1)
             return
         binding, now = stored or new_binding(source, source.group_kind in DIALECTS), time.time()
-        sites = self._stations.sites(unit, binding)
-        if stored and self._stations.awaited(stored):
+        members = self._appliers.members(unit, binding)
+        if stored and self._appliers.awaited(stored):
             # After a restart, what the binding says of its members is old. Their reports bring us back.
-            await self._hand_out(stored, unit, sites)
+            await self._assign_works(stored, unit, members)
             return
         if unit:
-            binding = advance(binding, unit, sites, now)
+            binding = advance(binding, unit, members, now)
         else:
-            binding = (freeze if self._exists(source) else dissolve)(binding, sites, now)
-        if stored and await self._ended(stored, binding, unit):
+            binding = (orphan if self._exists(source) else remove_all)(binding, members, now)
+        if stored and await self._finalize(stored, binding, unit):
             return
-        await self._record(stored, binding, unit, sites)
-        await self._hand_out(binding, unit, sites)
-        if unit and (seconds := next_look(binding, unit, sites, now)) is not None:
+        await self._record(stored, binding, unit, members)
+        await self._assign_works(binding, unit, members)
+        if unit and (seconds := requeue_after(binding, unit, members, now)) is not None:
             self.queue.add_after(source, seconds)
 
     def _exists(self, ref: Ref) -> bool:
-        return (self._book.get(ref) if ref.group_kind in DIALECTS else self._sources.get(ref)) is not None
+        return (self._index.get(ref) if ref.group_kind in DIALECTS else self._sources.get(ref)) is not None
 
     def _unit(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
         known = (*binding.placed, *binding.spec.retired) if binding else ()
         if not self._sources.knows({ref.group_kind for ref in known}):
-            raise _NotYet
+            raise _NotSynced
         if unit := self._units.get(source.namespace, {}).get(source):
             return unit
         self._depend(source, [])
@@ -128,27 +128,27 @@ class BindingReconciler:
         return unit
 
     def _bundle(self, source: Ref) -> PlacementUnit | None:
-        if (policy := self._book.get(source)) is None:
+        if (policy := self._index.get(source)) is None:
             return None
         if (kinds := self._sources.kinds_of(policy)) is None or not self._sources.knows(kinds):
-            raise _NotYet
+            raise _NotSynced
         candidates = self._sources.all(source.namespace or None, kinds)
         return PlacementUnit(
-            self._book, policy, [each for each in candidates if self._book.selects(policy, each)]
+            self._index, policy, [each for each in candidates if self._index.selects(policy, each)]
         )
 
     def _single(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
         obj = self._sources.get(source)
-        policy = self._book.claim(obj, binding.spec.policy if binding else None) if obj else None
+        policy = self._index.claim(obj, binding.spec.policy if binding else None) if obj else None
         if obj is None or policy is None:
             return None
         used = dependencies_of(obj) if policy.placement.dependencies else []
         self._depend(source, used)
         if not self._sources.knows({ref.group_kind for ref in used}):
-            raise _NotYet
-        return PlacementUnit(self._book, policy, [obj], list(filter(None, map(self._sources.get, used))))
+            raise _NotSynced
+        return PlacementUnit(self._index, policy, [obj], list(filter(None, map(self._sources.get, used))))
 
-    async def _ended(
+    async def _finalize(
         self, stored: ResourceBinding, binding: ResourceBinding, unit: PlacementUnit | None
     ) -> bool:
         """A binding that a person deletes is forgotten if nothing claims it, and otherwise made again.
@@ -159,21 +159,19 @@ class BindingReconciler:
         over = unit is None and not binding.status.targets
         if not over:
             deleted = stored.metadata.deletion_timestamp and not held and self._exists(source)
-            if not deleted or await self._closing(source):
+            if not deleted or await self._namespace_is_terminating(source):
                 return False
         elif source.group_kind in DIALECTS:
             await self._revisions.forget(source)
         self._assign(source, {})
         if held and stored.status.targets:
-            await self._ledger.store(binding)  # What stays on the hub must claim nothing.
-        await self._ledger.discard(stored)
+            await self._store.save(binding)  # What stays on the hub must claim nothing.
+        await self._store.discard(stored)
         if unit:
-            await self._ledger.store(
-                binding.replace(metadata=new_binding(source, unit.spec.bundled).metadata)
-            )
+            await self._store.save(binding.replace(metadata=new_binding(source, unit.spec.bundled).metadata))
         return True
 
-    async def _closing(self, source: Ref) -> bool:
+    async def _namespace_is_terminating(self, source: Ref) -> bool:
         """Its namespace is being deleted, so the source will go in a moment as well."""
         namespace = await self._api.find(NAMESPACE, source.namespace) if source.namespace else None
         return bool(dig(namespace, "metadata", "deletionTimestamp"))
@@ -183,52 +181,52 @@ class BindingReconciler:
         stored: ResourceBinding | None,
         binding: ResourceBinding,
         unit: PlacementUnit | None,
-        sites: Mapping[str, MemberState],
+        members: Mapping[str, MemberState],
     ) -> None:
         """Intent before action: nothing is sent to a member that isn't on the hub first."""
         if stored and (stored.spec, stored.status) == (binding.spec, binding.status):
             return
         try:
             if unit and not unit.policy.defect:
-                await self._ledger.snapshot(unit.policy)
+                await self._store.snapshot(unit.policy)
             for target in binding.status.targets if unit and unit.spec.rollout else ():
-                if unit and target.revision and (objects := self._latest(unit, target, sites)) is not None:
+                if unit and target.revision and (objects := self._latest(unit, target, members)) is not None:
                     await self._revisions.save(unit.source, target.revision, objects)
         except Forbidden:
-            if not await self._closing(binding.spec.source):
+            if not await self._namespace_is_terminating(binding.spec.source):
                 raise
-        await self._ledger.store(binding)
+        await self._store.save(binding)
         if binding.status.clusters != (stored.status.clusters if stored else ""):
             log.info("%s is placed on %s", binding.spec.source, binding.status.clusters or "no member")
 
     def _latest(
-        self, unit: PlacementUnit, target: Target, sites: Mapping[str, MemberState]
+        self, unit: PlacementUnit, target: TargetCluster, members: Mapping[str, MemberState]
     ) -> Objects | None:
-        if target.state is not State.BOUND or unit.policy.defect:
+        if target.state is not TargetState.BOUND or unit.policy.defect:
             return None
-        rendering = unit.render(sites[target.cluster].cluster, target)
+        rendering = unit.render(members[target.cluster].cluster, target)
         return rendering.objects if rendering.revision == target.revision else None
 
-    async def _hand_out(
-        self, binding: ResourceBinding, unit: PlacementUnit | None, sites: Mapping[str, MemberState]
+    async def _assign_works(
+        self, binding: ResourceBinding, unit: PlacementUnit | None, members: Mapping[str, MemberState]
     ) -> None:
-        source, orders = binding.spec.source, {}
+        source, works = binding.spec.source, {}
         for target in binding.status.targets:
             if target.revision is None:
                 continue
             objects = None
-            if unit and not self._book.hold(unit.policy) and target.cluster not in unit.spec.held_on:
-                objects = self._latest(unit, target, sites)
-                if objects is None and unit.spec.rollout and target.state is State.BOUND:
+            if unit and not self._index.hold(unit.policy) and target.cluster not in unit.spec.held_on:
+                objects = self._latest(unit, target, members)
+                if objects is None and unit.spec.rollout and target.state is TargetState.BOUND:
                     objects = await self._revisions.load(source, target.revision)
             spec = unit.spec if unit else PlacementSpec()
-            orders[target.cluster] = order_for(binding, target, spec, objects, self._exists)
-        self._assign(source, orders)
+            works[target.cluster] = work_for(binding, target, spec, objects, self._exists)
+        self._assign(source, works)
         if unit and unit.spec.rollout:
             await self._revisions.keep_only(
                 source, {each.revision for each in binding.status.targets if each.revision}
             )
 
-    def _assign(self, source: Ref, orders: Mapping[str, Work]) -> None:
-        for name, applier in self._stations.appliers.items():
-            applier.assign(source, orders.get(name))
+    def _assign(self, source: Ref, works: Mapping[str, Work]) -> None:
+        for name, applier in self._appliers.appliers.items():
+            applier.assign(source, works.get(name))

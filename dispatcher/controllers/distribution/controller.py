@@ -8,7 +8,7 @@ from dispatcher.controllers.distribution.appliers import AppliersByMember
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.bindings import BindingReconciler
 from dispatcher.controllers.distribution.hub_children import HubChildCleaner
-from dispatcher.controllers.distribution.podsecurity import Security
+from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
 from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.distribution.policy_status import PolicyStatusWriter
 from dispatcher.controllers.distribution.sources import SourceCache
@@ -30,37 +30,37 @@ _GATHER_SECONDS = 0.2
 
 
 class DistributionController:
-    def __init__(self, hub: HubCache, fleet: MemberManager, library: PolicyCache) -> None:
+    def __init__(self, hub: HubCache, fleet: MemberManager, policies: PolicyCache) -> None:
         api = hub.api
-        self._fleet, self._library, self._book = fleet, library, library.book
+        self._fleet, self._policies, self._index = fleet, policies, policies.index
         self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
-        self._ledger = BindingStore(api, self._on_binding)
+        self._store = BindingStore(api, self._on_binding)
         self._sources = SourceCache(api, self._wanted, self._on_source, self._touch)
-        security = Security(api, library.book)
-        self._stations = AppliersByMember(
-            fleet, hub.identity, self._ledger, security, self._on_report, self._touch
+        security = CopySecurityChecker(api, policies.index)
+        self._appliers = AppliersByMember(
+            fleet, hub.identity, self._store, security, self._on_report, self._touch
         )
-        self._binder = BindingReconciler(api, library.book, self._sources, self._ledger, self._stations)
-        self._reporter = PolicyStatusWriter(api, library, self._sources, self._ledger)
-        self._leftovers = HubChildCleaner(api)
+        self._reconciler = BindingReconciler(api, policies.index, self._sources, self._store, self._appliers)
+        self._status_writer = PolicyStatusWriter(api, policies, self._sources, self._store)
+        self._child_cleaner = HubChildCleaner(api)
 
     async def run(self) -> None:
         """For the leader, once the library is full."""
-        await supervise_all({"the bindings' watches": self._ledger.run, "the placements": self._place})
+        await supervise_all({"the bindings' watches": self._store.run, "the placements": self._place})
 
     async def _place(self) -> None:
-        await self._ledger.synced()
-        self._library.listeners.append(self._on_policies)
+        await self._store.synced()
+        self._policies.listeners.append(self._on_policies)
         self._fleet.member_changed.listen(self._on_member)
         self._on_policies(None)
         await supervise_all(
             {
                 "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
                 "the distributed kinds": self._sources.run,
-                "distribution to members": self._stations.run,
-                "the bindings": self._binder.run,
-                "the policies' statuses": self._reporter.run,
-                "the hub's leftover pods": self._leftovers.run,
+                "distribution to members": self._appliers.run,
+                "the bindings": self._reconciler.run,
+                "the policies' statuses": self._status_writer.run,
+                "the hub's leftover pods": self._child_cleaner.run,
             }
         )
 
@@ -72,75 +72,75 @@ class DistributionController:
 
         try:
             subjects, context = within(question.subjects), within(question.context)
-            return preview(subjects, context, self._fleet.clusters, self._stations.sites, time.time())
+            return preview(subjects, context, self._fleet.clusters, self._appliers.members, time.time())
         except (KeyError, TypeError, AttributeError, ValueError):
             raise Refused("an object is malformed; `kubectl apply --dry-run=server` says how") from None
 
     def _wanted(self) -> tuple[list[Policy], list[Ref]]:
-        return list(self._book), list(self._ledger.placed())
+        return list(self._index), list(self._store.placed())
 
     def _on_policies(self, namespace: str | None) -> None:
         self._sources.refresh()
         self._touch(namespace)
 
     def _on_member(self, name: str) -> None:
-        self._stations.follow(name)
+        self._appliers.follow(name)
         self._touch()
 
     def _touch(self, namespace: str | None = None) -> None:
-        self._binder.forget_units(namespace)
+        self._reconciler.forget_units(namespace)
         self._scopes.add(namespace)
 
     async def _touch_scope(self, namespace: str | None) -> None:
         """A cluster-wide placement can reach into any namespace."""
-        for policy in self._book:
+        for policy in self._index:
             if namespace is None or policy.ref.namespace in ("", namespace):
-                self._reporter.touch(policy.ref)
+                self._status_writer.touch(policy.ref)
                 if isinstance(policy.spec, PlacementSpec) and policy.spec.bundled:
-                    self._binder.touch(policy.ref)
-        for source in self._ledger.bindings:
+                    self._reconciler.touch(policy.ref)
+        for source in self._store.bindings:
             if namespace is None or source.namespace in ("", namespace):
-                self._binder.touch(source)
+                self._reconciler.touch(source)
         await in_slices(self._touch_claimed(list(self._sources.all(namespace))))
 
     def _touch_claimed(self, objects: list[Json]) -> Iterator[None]:
         for obj in objects:
             if self._may_be_claimed(obj):
-                self._binder.touch(Ref.of(obj))
+                self._reconciler.touch(Ref.of(obj))
             yield
 
     def _may_be_claimed(self, obj: Json) -> bool:
         try:
-            return self._book.claim(obj) is not None
+            return self._index.claim(obj) is not None
         except Exception:
             return True  # Its own step meets the same, and reports it by name.
 
     def _on_source(self, old: Json | None, new: Json | None) -> None:
         for obj in filter(None, (old, new)):
             ref = Ref.of(obj)
-            for source in self._binder.dependents(ref):
-                self._binder.touch(source)
-            if ref in self._ledger.bindings or self._may_be_claimed(obj):
-                self._binder.touch(ref)
-            for policy in self._book.bundles(obj):
-                self._binder.touch(policy.ref, after=_GATHER_SECONDS)
+            for source in self._reconciler.dependents(ref):
+                self._reconciler.touch(source)
+            if ref in self._store.bindings or self._may_be_claimed(obj):
+                self._reconciler.touch(ref)
+            for policy in self._index.bundles(obj):
+                self._reconciler.touch(policy.ref, after=_GATHER_SECONDS)
 
     def _on_report(self, source: Ref) -> None:
-        self._binder.queue.add(source)
+        self._reconciler.queue.add(source)
 
     def _on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
-        self._leftovers.notice(old, new)
+        self._child_cleaner.notice(old, new)
         for binding in filter(None, (old, new)):
-            self._binder.queue.add(binding.spec.source)
+            self._reconciler.queue.add(binding.spec.source)
             if binding.spec.policy:
-                self._reporter.touch(binding.spec.policy)
+                self._status_writer.touch(binding.spec.policy)
         for ref in new.spec.resources if new else ():
-            for policy in self._book.needing(ref.name) if ref.group_kind == NAMESPACE else ():
-                self._binder.queue.add_after(policy.ref, _GATHER_SECONDS)
+            for policy in self._index.needing(ref.name) if ref.group_kind == NAMESPACE else ():
+                self._reconciler.queue.add_after(policy.ref, _GATHER_SECONDS)
         if _claims(old) != _claims(new):
             self._sources.refresh()
             for ref in {ref for binding in filter(None, (old, new)) for ref in binding.placed}:
-                for applier in self._stations.appliers.values():
+                for applier in self._appliers.appliers.values():
                     applier.touch_object(ref)
 
 

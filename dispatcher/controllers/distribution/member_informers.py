@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from dispatcher.api import names
+from dispatcher.api.names import SOURCE
 from dispatcher.controllers.distribution.discovery import find_kind
 from dispatcher.controllers.distribution.watches import (
     UnboundPods,
@@ -20,12 +21,11 @@ from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.apply.waves import WAVES, releases
 from dispatcher.policies.apply.work import ABSENT
 from dispatcher.policies.crds import united_crd
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, built_in, dig
-from dispatcher.policies.model.unit import SOURCE
 from dispatcher.policies.overrides.copies import defined_by_us
+from dispatcher.policies.overrides.waves import WAVES, releases
 from jobkinds.gang import Json
 
 

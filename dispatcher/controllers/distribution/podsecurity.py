@@ -14,14 +14,14 @@ from jobkinds.gang import Json
 SECURITY_LABELS = "pod-security.kubernetes.io/"
 
 
-class Security:
+class CopySecurityChecker:
     """The hub itself judges only pods, and none of these ever runs there. So it is asked in a dry run."""
 
-    def __init__(self, api: Api, book: PolicyIndex) -> None:
-        self._api, self._book = api, book
+    def __init__(self, api: Api, index: PolicyIndex) -> None:
+        self._api, self._index = api, index
 
     def labels(self, namespace: str) -> Mapping[str, str]:
-        return self._book.namespaces.get(namespace, {})
+        return self._index.namespaces.get(namespace, {})
 
     async def check(self, copy: Json) -> None:
         """Raises Forbidden."""
@@ -34,8 +34,8 @@ class Security:
         )
         for template in pod_templates(workloads):
             try:
-                verdict = await violation(self._api, ref.namespace, template)
+                decision = await violation(self._api, ref.namespace, template)
             except (KeyError, TypeError, AttributeError):
-                verdict = "its pod template is malformed"
-            if verdict:
-                raise Forbidden(403, "PodSecurity", f"by its namespace's level on the hub: {verdict}")
+                decision = "its pod template is malformed"
+            if decision:
+                raise Forbidden(403, "PodSecurity", f"by its namespace's level on the hub: {decision}")

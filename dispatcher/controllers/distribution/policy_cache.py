@@ -18,7 +18,7 @@ Listener = Callable[[str | None], None]
 """Told the namespace whose objects may now be placed differently, or None for all."""
 
 
-class Entry(NamedTuple):
+class CachedPolicy(NamedTuple):
     policy: Policy
     status: Json
     version: str
@@ -26,8 +26,8 @@ class Entry(NamedTuple):
 
 class PolicyCache:
     def __init__(self, api: Api, on_change: Listener) -> None:
-        self.book = PolicyIndex()
-        self.entries: dict[Ref, Entry] = {}
+        self.index = PolicyIndex()
+        self.entries: dict[Ref, CachedPolicy] = {}
         self.listeners = [on_change]
         resources = [
             Resource(each.group, version, each.model.plural, each.kind, each.model.namespaced)
@@ -48,30 +48,30 @@ class PolicyCache:
         await self._policies.synced()
         await self._namespaces.synced.wait()
 
-    def _on_policy(self, old: Entry | None, new: Entry | None) -> None:
+    def _on_policy(self, old: CachedPolicy | None, new: CachedPolicy | None) -> None:
         if new:
-            self.book.put(new.policy)
+            self.index.put(new.policy)
             self.entries[new.policy.ref] = new
         elif old and self.entries.pop(old.policy.ref, None):
-            self.book.remove(old.policy.ref)
+            self.index.remove(old.policy.ref)
         if (either := new or old) and not (old and new and old.policy == new.policy):
             self._tell(either.policy.ref.namespace or None)
 
     def _on_namespace(self, old: tuple[str, Labels] | None, new: tuple[str, Labels] | None) -> None:
         if new:
-            self.book.namespaces[new[0]] = new[1]
+            self.index.namespaces[new[0]] = new[1]
             if self.entries:
                 self._tell(new[0])
         elif old:
-            self.book.namespaces.pop(old[0], None)
+            self.index.namespaces.pop(old[0], None)
 
     def _tell(self, namespace: str | None) -> None:
         for listener in self.listeners:
             listener(namespace)
 
 
-def _entry(manifest: Json) -> Entry:
-    return Entry(
+def _entry(manifest: Json) -> CachedPolicy:
+    return CachedPolicy(
         compile_policy(manifest), manifest.get("status") or {}, manifest["metadata"]["resourceVersion"]
     )
 

@@ -25,8 +25,8 @@ _GATHER_SECONDS = 0.2
 
 
 class PolicyStatusWriter:
-    def __init__(self, api: Api, library: PolicyCache, sources: SourceCache, ledger: BindingStore) -> None:
-        self._api, self._library, self._sources, self._ledger = api, library, sources, ledger
+    def __init__(self, api: Api, policies: PolicyCache, sources: SourceCache, store: BindingStore) -> None:
+        self._api, self._policies, self._sources, self._store = api, policies, sources, store
         self._queue: WorkQueue[Ref] = WorkQueue(tenant=lambda policy: policy.namespace)
 
     async def run(self) -> None:
@@ -36,9 +36,9 @@ class PolicyStatusWriter:
         self._queue.add_after(policy, _GATHER_SECONDS)
 
     async def _report(self, ref: Ref) -> None:
-        if (policy := self._library.book.get(ref)) is None:
+        if (policy := self._policies.index.get(ref)) is None:
             return
-        entry, now = self._library.entries[ref], time.time()
+        entry, now = self._policies.entries[ref], time.time()
         old = entry.status
         findings = [
             *policy.findings,
@@ -46,7 +46,7 @@ class PolicyStatusWriter:
         ]
         bindings = [
             each
-            for each in self._ledger.of_policy(ref)
+            for each in self._store.of_policy(ref)
             if each.spec.source == ref or self._sources.get(each.spec.source)
         ]
         if not policy.defect and any(each.status.policy_generation != policy.generation for each in bindings):
@@ -66,8 +66,8 @@ class PolicyStatusWriter:
             await self._api.patch(
                 resource, ref.name, ref.namespace, patch, strategy="json", subresource="status"
             )
-        if self._library.entries.get(ref) is entry:
-            self._library.entries[ref] = entry._replace(status=status)
+        if self._policies.entries.get(ref) is entry:
+            self._policies.entries[ref] = entry._replace(status=status)
         accepted, before = conditions_of(status)["Accepted"], conditions_of(old).get("Accepted", {})
         if accepted["message"] and accepted["message"] != before.get("message"):
             with suppress(ApiError):

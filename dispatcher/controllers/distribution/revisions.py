@@ -9,11 +9,11 @@ import zlib
 from contextlib import suppress
 
 from dispatcher.api import names
+from dispatcher.api.names import REVISION
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Forbidden
 from dispatcher.kube.resource import SECRET
 from dispatcher.policies.model.objects import Ref, digest
-from dispatcher.policies.model.unit import REVISION
 from jobkinds.gang import Json
 
 Objects = dict[Ref, Json]
@@ -22,7 +22,7 @@ _PLACEMENT = f"{names.GROUP}/revision-of"
 _PART_BYTES = 900_000
 
 
-class Revisions:
+class RevisionStore:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[Ref, dict[str, Objects | None]] = {}

@@ -25,7 +25,7 @@ _DISCOVERY_LAG_SECONDS = 1
 _LOOKUPS, _LOOKUPS_OF_A_NAMESPACE = 8, 2
 
 
-class _Wish(NamedTuple):
+class _KindRequest(NamedTuple):
     """Each is looked up on its own, so that a wrong version or a broken API holds up only who names it."""
 
     namespace: str
@@ -53,12 +53,14 @@ class SourceCache:
             api, CRD, _version, lambda *_: self._definitions_changed(), metadata_only=True
         )
         self._queue: WorkQueue[None] = WorkQueue()
-        self._lookups: WorkQueue[_Wish] = WorkQueue(lambda wish: wish.namespace, _LOOKUPS_OF_A_NAMESPACE)
-        self._wishes: dict[GroupKind, set[_Wish]] = {}
+        self._lookups: WorkQueue[_KindRequest] = WorkQueue(
+            lambda request: request.namespace, _LOOKUPS_OF_A_NAMESPACE
+        )
+        self._requests: dict[GroupKind, set[_KindRequest]] = {}
         self._placed: set[GroupKind] = set()
-        self._unmet: dict[_Wish, float] = {}
+        self._unmet: dict[_KindRequest, float] = {}
         """When the hub last said that it doesn't serve it."""
-        self._errors: dict[_Wish, str] = {}
+        self._errors: dict[_KindRequest, str] = {}
         self._absent: set[GroupKind] = set()
         """Kinds of which the hub surely has no objects."""
         self._contents: dict[GroupKind, Resource] | None = None
@@ -101,11 +103,11 @@ class SourceCache:
 
     def scope_of(self, namespace: str, selector: ResourceSelector) -> bool | str | None:
         """Whether its kind is namespaced, or why it can't be read. None while that is being found out."""
-        wish = _Wish(namespace, selector.group_kind, selector.version)
+        request = _KindRequest(namespace, selector.group_kind, selector.version)
         if selector.group_kind in self._absent:
-            return f"the hub doesn't serve {selector.kind} in {wish.api_version}"
-        if wish in self._errors:
-            return f"the hub fails to say what {wish.api_version} holds ({self._errors[wish]})"
+            return f"the hub doesn't serve {selector.kind} in {request.api_version}"
+        if request in self._errors:
+            return f"the hub fails to say what {request.api_version} holds ({self._errors[request]})"
         kinds = [selector.group_kind, *((self._contents or ()) if selector.contents else ())]
         for cache in filter(None, map(self._watches.caches.get, kinds)):
             if cache.error and not cache.synced.is_set():
@@ -119,27 +121,29 @@ class SourceCache:
 
     async def _follow(self, _: None) -> None:
         policies, refs = self._wanted()
-        wishes = {_Wish(ref.namespace, ref.group_kind, ref.version) for ref in refs}
-        self._placed = {each.kind for each in wishes}
-        wishes |= {
-            _Wish(each.ref.namespace, *named) for each in policies for named in _named_kinds(each).items()
+        requests = {_KindRequest(ref.namespace, ref.group_kind, ref.version) for ref in refs}
+        self._placed = {each.kind for each in requests}
+        requests |= {
+            _KindRequest(each.ref.namespace, *named)
+            for each in policies
+            for named in _named_kinds(each).items()
         }
-        if not (wishes or self._wishes or self._watches.caches):
+        if not (requests or self._requests or self._watches.caches):
             return
         await wait_for_sync(self._definitions, self._tasks)
         if (lag := self._unsettled_until - monotonic()) > 0:
             self._queue.add_after(None, lag)
-        self._wishes = {}
-        for wish in wishes:
-            self._wishes.setdefault(wish.kind, set()).add(wish)
-        self._absent &= self._wishes.keys()
-        self._unmet = {wish: at for wish, at in self._unmet.items() if wish in wishes}
-        self._errors = {wish: error for wish, error in self._errors.items() if wish in wishes}
+        self._requests = {}
+        for request in requests:
+            self._requests.setdefault(request.kind, set()).add(request)
+        self._absent &= self._requests.keys()
+        self._unmet = {request: at for request, at in self._unmet.items() if request in requests}
+        self._errors = {request: error for request, error in self._errors.items() if request in requests}
         self._stop_unwanted()
         stale = max(self._unsettled_until, monotonic() - _RETRY_SECONDS)
-        for wish in wishes:
-            if wish.kind not in self._watches.caches and self._unmet.get(wish, -math.inf) < stale:
-                self._lookups.add(wish)
+        for request in requests:
+            if request.kind not in self._watches.caches and self._unmet.get(request, -math.inf) < stale:
+                self._lookups.add(request)
         await self._follow_contents(any(map(_takes_contents, policies)))
 
     def _stop_unwanted(self) -> None:
@@ -147,7 +151,7 @@ class SourceCache:
             defined = (
                 built_in(kind[0]) or ("", f"{cache.resource.plural}.{kind[0]}") in self._definitions.items
             )
-            if (kind not in self._wishes and kind not in (self._contents or ())) or not (
+            if (kind not in self._requests and kind not in (self._contents or ())) or not (
                 defined or cache.items
             ):
                 self._watches.stop(kind)
@@ -159,7 +163,7 @@ class SourceCache:
         elif self._contents is None or self._contents_listed < self._unsettled_until:
             await self._list_contents([name for _, name in self._definitions.items])
         for kind, resource in (self._contents or {}).items():
-            if self._wishes.get(kind, set()) <= self._unmet.keys():
+            if self._requests.get(kind, set()) <= self._unmet.keys():
                 self._watch(kind, resource)
         if before != self._contents:
             self.refresh()
@@ -170,46 +174,48 @@ class SourceCache:
         found = await namespaced_kinds(self._api, {name.partition(".")[2] for name in definitions})
         self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
 
-    async def _look_up(self, wish: _Wish) -> None:
-        if wish in self._wishes.get(wish.kind, ()) and wish.kind not in self._watches.caches:
-            before = self._errors.get(wish)
+    async def _look_up(self, request: _KindRequest) -> None:
+        if request in self._requests.get(request.kind, ()) and request.kind not in self._watches.caches:
+            before = self._errors.get(request)
             try:
-                await self._resolve(wish)
+                await self._resolve(request)
             except ApiError as error:
-                self._errors[wish] = error.reason
-                self._lookups.add_after(wish, _RETRY_SECONDS)
+                self._errors[request] = error.reason
+                self._lookups.add_after(request, _RETRY_SECONDS)
             else:
-                self._errors.pop(wish, None)
-            if self._errors.get(wish) != before:
-                self._on_kinds(wish.namespace or None)
+                self._errors.pop(request, None)
+            if self._errors.get(request) != before:
+                self._on_kinds(request.namespace or None)
         else:
-            self._errors.pop(wish, None)
+            self._errors.pop(request, None)
 
-    async def _resolve(self, wish: _Wish) -> None:
-        kind, asked_at, resource = wish.kind, monotonic(), None
+    async def _resolve(self, request: _KindRequest) -> None:
+        kind, asked_at, resource = request.kind, monotonic(), None
         with suppress(Invalid):
-            resource = await find_kind(self._api, wish.api_version, kind[1])
+            resource = await find_kind(self._api, request.api_version, kind[1])
         if resource := resource or (self._contents or {}).get(kind):
             self._watch(kind, resource)
             return
         # Taking a gap in discovery for the truth would delete the copies of all objects of that kind.
         in_group = [name for _, name in self._definitions.items if name.partition(".")[2] == kind[0]]
         defined = await is_defined(self._api, in_group, kind[1])
-        placed, wishes = kind in self._placed, self._wishes.get(kind, set())
+        placed, requests = kind in self._placed, self._requests.get(kind, set())
         exists = defined if in_group else built_in(kind[0]) and placed
-        self._unmet[wish] = asked_at
+        self._unmet[request] = asked_at
         if exists:
-            self._lookups.add_after(wish, _RETRY_SECONDS)
-        absent = wishes <= self._unmet.keys() and kind not in self._watches.caches and not (exists and placed)
+            self._lookups.add_after(request, _RETRY_SECONDS)
+        absent = (
+            requests <= self._unmet.keys() and kind not in self._watches.caches and not (exists and placed)
+        )
         if absent != (kind in self._absent):
             self._absent ^= {kind}
-            for each in wishes:
+            for each in requests:
                 self._on_kinds(each.namespace or None)
 
     def _watch(self, kind: GroupKind, resource: Resource) -> None:
         if kind not in self._watches.caches:
             self._absent.discard(kind)
-            self._unmet = {wish: at for wish, at in self._unmet.items() if wish.kind != kind}
+            self._unmet = {request: at for request, at in self._unmet.items() if request.kind != kind}
             cache = self._watches.start(kind, Informer(self._api, resource, portable, self._on_change))
             cache.on_error = partial(self._failed, cache)
 

@@ -73,7 +73,7 @@ def strip_managed_fields(manifest: Json) -> Json:
 
 
 @dataclass(frozen=True, slots=True)
-class _Unbound:
+class _UnboundPod:
     namespace: str
     name: str
     labels: dict[str, str]
@@ -85,7 +85,7 @@ class UnboundPods:
 
     def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
         self.cache = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
-        self._by_namespace: dict[str, dict[str, _Unbound]] = {}
+        self._by_namespace: dict[str, dict[str, _UnboundPod]] = {}
         self._on_change = on_change
 
     def of(self, workload: Json) -> dict[str, float | None]:
@@ -101,7 +101,7 @@ class UnboundPods:
             if selector.keys and selector.matches(pod.labels)
         }
 
-    def _changed(self, old: _Unbound | None, new: _Unbound | None) -> None:
+    def _changed(self, old: _UnboundPod | None, new: _UnboundPod | None) -> None:
         if new:
             self._by_namespace.setdefault(new.namespace, {})[new.name] = new
         elif old:
@@ -114,9 +114,11 @@ class UnboundPods:
                 self._on_change(pod.namespace)
 
 
-def _unbound(pod: Json) -> _Unbound | None:
+def _unbound(pod: Json) -> _UnboundPod | None:
     metadata, scheduled = pod["metadata"], condition_of(pod, "PodScheduled") or {}
     if metadata.get("deletionTimestamp") or dig(pod, "status", "phase") != "Pending":
         return None
     since = scheduled.get("lastTransitionTime") if scheduled.get("reason") == "Unschedulable" else None
-    return _Unbound(metadata["namespace"], metadata["name"], labels_of(pod), epoch(since) if since else None)
+    return _UnboundPod(
+        metadata["namespace"], metadata["name"], labels_of(pod), epoch(since) if since else None
+    )

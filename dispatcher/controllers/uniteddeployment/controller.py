@@ -19,7 +19,7 @@ from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of, labels_of
 from dispatcher.policies.overrides.copies import differences
 from dispatcher.policies.uniteddeployment.model import VERSIONS, WORKLOADS, UnitedDeployment
-from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, noted, plan, read
+from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, plan, read, with_united_condition
 from jobkinds.gang import Json
 
 RESOURCE = Resource(UNITED[0], VERSIONS[0], UnitedDeployment.plural, UNITED[1])
@@ -118,15 +118,15 @@ class UnitedDeploymentReconciler:
         except ApiError as error:
             # From the stored status, so that the condition keeps its time and isn't written again and again.
             before = status.model_validate(manifest.get("status") or {})
-            failed = noted(
+            failed = with_united_condition(
                 before, "SubsetProvisioned", False, error.reason or "Failed", str(error)[:1000], now
             )
             status = status.replace(
-                conditions=noted(failed, "Available", False, "Counted", "", now).conditions
+                conditions=with_united_condition(failed, "Available", False, "Counted", "", now).conditions
             )
             self._queue.add_after(key, _RETRY_SECONDS)
-        if result.next_look is not None:
-            self._queue.add_after(key, result.next_look)
+        if result.requeue_after is not None:
+            self._queue.add_after(key, result.requeue_after)
         if (written := status.to_json()) != manifest.get("status"):
             with suppress(NotFound):
                 self._united.apply_write(

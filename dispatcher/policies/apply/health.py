@@ -9,13 +9,9 @@ from dispatcher.policies.model.objects import (
     condition_of,
     dig,
     replicas_of,
+    status_count,
 )
 from jobkinds.gang import Json
-
-
-def counted(live: Json, field: str) -> int:
-    value = dig(live, "status", field)
-    return value if type(value) is int else 0
 
 
 def available(live: Json) -> bool | None:
@@ -27,16 +23,17 @@ def available(live: Json) -> bool | None:
     if type(observed) is int and observed < live["metadata"].get("generation", 0):
         return False
     if ref.group_kind == ("apps", "DaemonSet"):
-        wanted = counted(live, "desiredNumberScheduled")
-        updated = _on_delete(live) or counted(live, "updatedNumberScheduled") >= wanted
-        return observed is not None and updated and counted(live, "numberAvailable") >= wanted
+        wanted = status_count(live, "desiredNumberScheduled")
+        updated = _on_delete(live) or status_count(live, "updatedNumberScheduled") >= wanted
+        return observed is not None and updated and status_count(live, "numberAvailable") >= wanted
     if ref.group in ("apps", UNITED[0]) and (replicas := replicas_of(live)) is not None:
         return observed is not None and _replicas_available(ref, live, replicas)
     if ref.group_kind == DEFINITION:
         return _holds(live, "Established") is True
     if not built_in(ref.group):
         return next(
-            (verdict for name in ("Available", "Ready") if (verdict := _holds(live, name)) is not None), None
+            (decision for name in ("Available", "Ready") if (decision := _holds(live, name)) is not None),
+            None,
         )
     phase = dig(live, "status", "phase")
     match ref.kind:
@@ -53,14 +50,14 @@ def available(live: Json) -> bool | None:
 def _replicas_available(ref: Ref, live: Json, replicas: int) -> bool:
     if ref.group_kind == UNITED:
         # Its subsets may add up to fewer than it asks for, and their partitions hold pods back.
-        return _holds(live, "Available") is True or counted(live, "readyReplicas") >= replicas
-    ready = counted(live, "availableReplicas" if ref.kind == "Deployment" else "readyReplicas")
+        return _holds(live, "Available") is True or status_count(live, "readyReplicas") >= replicas
+    ready = status_count(live, "availableReplicas" if ref.kind == "Deployment" else "readyReplicas")
     partition = dig(live, "spec", "updateStrategy", "rollingUpdate", "partition")
     behind = partition if type(partition) is int else 0
     tracks_updates = ref.kind == "Deployment" or (ref.group_kind == STATEFUL_SET and not _on_delete(live))
-    updated = not tracks_updates or counted(live, "updatedReplicas") >= replicas - behind
+    updated = not tracks_updates or status_count(live, "updatedReplicas") >= replicas - behind
     # An old pod that outlives its update is ready too, so there must be no pod to spare.
-    return ready >= replicas and updated and counted(live, "replicas") <= replicas
+    return ready >= replicas and updated and status_count(live, "replicas") <= replicas
 
 
 def _on_delete(live: Json) -> bool:

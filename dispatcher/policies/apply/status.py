@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dispatcher.api.base import timestamp
-from dispatcher.policies.model.binding import Note, ResourceBinding, Target
+from dispatcher.policies.model.binding import ObjectNote, ResourceBinding, TargetCluster, blocking_reason
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.spec import Finding, PlacementSpec, Policy, Writing
-from dispatcher.policies.placement.decide import story_of
+from dispatcher.policies.model.spec import PlacementSpec, Policy, PolicyFinding, Writing
 from jobkinds.conditions import conditions_of
 from jobkinds.gang import Json
 
@@ -21,7 +20,7 @@ _CONDITIONS = {
 }
 
 
-class Fact(NamedTuple):
+class _PolicyCondition(NamedTuple):
     type: str
     holds: bool | None
     reason: str
@@ -29,14 +28,20 @@ class Fact(NamedTuple):
 
 
 def status_of(
-    policy: Policy, findings: Sequence[Finding], bindings: Sequence[ResourceBinding], old: Json, now: float
+    policy: Policy,
+    findings: Sequence[PolicyFinding],
+    bindings: Sequence[ResourceBinding],
+    old: Json,
+    now: float,
 ) -> Json:
     """`findings` are the policy's own, and those that only the hub can show."""
     defects = "; ".join(str(each) for each in findings if each.defect)
     ignored = "; ".join(str(each) for each in findings if not each.defect)
     facts = [
-        Fact("Accepted", not defects, "Invalid" if defects else "Valid", defects or ignored),
-        Fact("FullySupported", not ignored, "FieldsWithoutEffect" if ignored else "AllFieldsApply", ignored),
+        _PolicyCondition("Accepted", not defects, "Invalid" if defects else "Valid", defects or ignored),
+        _PolicyCondition(
+            "FullySupported", not ignored, "FieldsWithoutEffect" if ignored else "AllFieldsApply", ignored
+        ),
     ]
     details: Json = {}
     if isinstance(policy.spec, PlacementSpec) and bindings and not defects:
@@ -60,7 +65,7 @@ def status_of(
     )
 
 
-def _conditions(facts: Iterable[Fact], old: Json, generation: int, now: float) -> list[Json]:
+def _conditions(facts: Iterable[_PolicyCondition], old: Json, generation: int, now: float) -> list[Json]:
     since = {
         (name, str(each.get("status"))): each.get("lastTransitionTime")
         for name, each in conditions_of(old).items()
@@ -78,62 +83,69 @@ def _conditions(facts: Iterable[Fact], old: Json, generation: int, now: float) -
     ]
 
 
-def _of_each(bindings: Sequence[ResourceBinding]) -> Iterator[Fact]:
+def _of_each(bindings: Sequence[ResourceBinding]) -> Iterator[_PolicyCondition]:
     unplaced = [each for each in bindings if each.status.shortfall]
     unready = [each for each in bindings if not each.status.available]
     for name, behind in (("Scheduled", unplaced), ("Available", unready)):
-        stories = "; ".join(f"{each.spec.source}: {each.status.message}" for each in behind[:3])
+        blockers = "; ".join(f"{each.spec.source}: {each.status.message}" for each in behind[:3])
         count = f"{len(bindings) - len(behind)} of {len(bindings)}"
-        yield Fact(
-            name, not behind, f"Not{name}" if behind else name, f"{count}. {stories}" if behind else count
+        yield _PolicyCondition(
+            name, not behind, f"Not{name}" if behind else name, f"{count}. {blockers}" if behind else count
         )
 
 
-def _stages(policy: Policy, target: Target) -> Iterator[Fact]:
+def _stages(policy: Policy, target: TargetCluster) -> Iterator[_PolicyCondition]:
     """Fleet's conditions for one member, as far as the first that doesn't hold."""
-    progress, story = target.progress, story_of(target) or ""
-    yield Fact("Scheduled", True, "Scheduled", "picked by the scheduling policy")
+    progress, blocker = target.progress, blocking_reason(target) or ""
+    yield _PolicyCondition("Scheduled", True, "Scheduled", "picked by the scheduling policy")
     if target.waiting and not target.override_failed:
-        yield Fact("RolloutStarted", False, "RolloutNotStartedYet", story)
+        yield _PolicyCondition("RolloutStarted", False, "RolloutNotStartedYet", blocker)
         return
-    yield Fact("RolloutStarted", True, "RolloutStarted")
+    yield _PolicyCondition("RolloutStarted", True, "RolloutStarted")
     if target.override_failed:
-        yield Fact("Overridden", False, "OverriddenFailed", story)
+        yield _PolicyCondition("Overridden", False, "OverriddenFailed", blocker)
         return
     overrides = ", ".join(map(str, target.overrides))
-    yield Fact("Overridden", True, "OverriddenSucceeded" if overrides else "NoOverrideSpecified", overrides)
-    yield Fact("WorkSynchronized", True, "AllWorkSynced", f"revision {target.revision}")
+    yield _PolicyCondition(
+        "Overridden", True, "OverriddenSucceeded" if overrides else "NoOverrideSpecified", overrides
+    )
+    yield _PolicyCondition("WorkSynchronized", True, "AllWorkSynced", f"revision {target.revision}")
     if policy.placement.writing is Writing.NEVER:
         reported = progress.applied if progress else None
-        yield Fact(
-            "DiffReported", reported, "AllWorkHaveDiffReported" if reported else "DiffReportPending", story
+        yield _PolicyCondition(
+            "DiffReported", reported, "AllWorkHaveDiffReported" if reported else "DiffReportPending", blocker
         )
     elif progress is None:
-        yield Fact("Applied", None, "ApplyPending")
+        yield _PolicyCondition("Applied", None, "ApplyPending")
     elif not progress.applied:
-        yield Fact("Applied", False, "NotAllWorkHaveBeenApplied", story)
+        yield _PolicyCondition("Applied", False, "NotAllWorkHaveBeenApplied", blocker)
     else:
-        yield Fact("Applied", True, "AllWorkHaveBeenApplied")
+        yield _PolicyCondition("Applied", True, "AllWorkHaveBeenApplied")
         reason = "AllWorkAreAvailable" if progress.available else "NotAllWorkAreAvailable"
-        yield Fact("Available", progress.available, reason, story)
+        yield _PolicyCondition("Available", progress.available, reason, blocker)
 
 
-def _overall(policy: Policy, binding: ResourceBinding) -> Iterator[Fact]:
+def _overall(policy: Policy, binding: ResourceBinding) -> Iterator[_PolicyCondition]:
     kind, status = policy.ref.kind, binding.status
     if status.shortfall:
-        yield Fact(f"{kind}Scheduled", False, "SchedulingPolicyUnfulfilled", status.message)
+        yield _PolicyCondition(f"{kind}Scheduled", False, "SchedulingPolicyUnfulfilled", status.message)
     else:
-        yield Fact(f"{kind}Scheduled", True, "SchedulingPolicyFulfilled", status.clusters)
+        yield _PolicyCondition(f"{kind}Scheduled", True, "SchedulingPolicyFulfilled", status.clusters)
     members = {t.cluster: {f.type: f for f in _stages(policy, t)} for t in status.targets if t.chosen}
     last = ("DiffReported",) if policy.placement.writing is Writing.NEVER else ("Applied", "Available")
     for stage in ("RolloutStarted", "Overridden", "WorkSynchronized", *last) if members else ():
-        facts = {name: stages.get(stage, Fact(stage, None, "Pending")) for name, stages in members.items()}
+        facts = {
+            name: stages.get(stage, _PolicyCondition(stage, None, "Pending"))
+            for name, stages in members.items()
+        }
         against = {name: fact for name, fact in facts.items() if fact.holds is False}
         done = sum(fact.holds is True for fact in facts.values())
         holds = False if against else (True if done == len(facts) else None)
-        stories = [f"{name}: {fact.message}" for name, fact in against.items()][:3]
+        blockers = [f"{name}: {fact.message}" for name, fact in against.items()][:3]
         reason = next(fact.reason for fact in facts.values() if fact.holds is holds)
-        yield Fact(kind + stage, holds, reason, "; ".join([f"{done} of {len(facts)} members", *stories]))
+        yield _PolicyCondition(
+            kind + stage, holds, reason, "; ".join([f"{done} of {len(facts)} members", *blockers])
+        )
 
 
 def _by_member(policy: Policy, binding: ResourceBinding, old: Json, now: float) -> Json:
@@ -157,7 +169,7 @@ def _by_member(policy: Policy, binding: ResourceBinding, old: Json, now: float) 
     }
 
 
-def _notes(notes: Iterable[Note]) -> list[Json]:
+def _notes(notes: Iterable[ObjectNote]) -> list[Json]:
     return [_identifier(each.resource) | {"reason": each.reason, "message": each.message} for each in notes]
 
 

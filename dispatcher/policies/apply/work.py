@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from dispatcher.api import names
-from dispatcher.policies.model.binding import Note, ResourceBinding, State, Target
+from dispatcher.api.names import ADOPTED, REVISION, SOURCE
+from dispatcher.policies.model.binding import ObjectNote, ResourceBinding, TargetCluster, TargetState
 from dispatcher.policies.model.objects import Ref, annotations_of, dig, labels_of
 from dispatcher.policies.model.spec import PlacementSpec, Purge, Removal, Takeover, Writing
-from dispatcher.policies.model.unit import ADOPTED, REVISION, SOURCE
 from dispatcher.policies.overrides.copies import differences, holds_data
 from jobkinds.gang import Json
 
@@ -36,13 +36,28 @@ class Work:
         return {*self.objects, *self.watched, *self.removals}
 
 
-def basis_of(binding: ResourceBinding, target: Target) -> object:
+@dataclass(frozen=True, slots=True)
+class ApplyResult:
+    """What came of a member's latest order."""
+
+    failures: tuple[ObjectNote, ...] = ()
+    unavailable: tuple[ObjectNote, ...] = ()
+    drift: tuple[ObjectNote, ...] = ()
+    untracked: bool = False
+    """Some object can't say whether it is available."""
+    lingering: frozenset[Ref] = frozenset()
+    """To be removed, and still there."""
+    live: Json | None = None
+    """The member's copy of the object that is placed by itself."""
+
+
+def basis_of(binding: ResourceBinding, target: TargetCluster) -> object:
     return target.state, target.revision, target.waiting is None, binding.spec.retired
 
 
-def order_for(
+def work_for(
     binding: ResourceBinding,
-    target: Target,
+    target: TargetCluster,
     spec: PlacementSpec,
     objects: Mapping[Ref, Json] | None,
     exists: Callable[[Ref], bool],
@@ -50,10 +65,10 @@ def order_for(
     """`objects` is the target's revision, if it may be written. `exists` says what the hub still has."""
     basis, dependencies = basis_of(binding, target), frozenset(binding.spec.dependencies)
     known = (*binding.placed, *binding.spec.retired)
-    if target.state is State.REMOVING:
+    if target.state is TargetState.REMOVING:
         thorough = target.eviction is not None and target.eviction.purge is Purge.DIRECTLY
         return Work(basis, spec, removals=_removals(binding, known, exists), thorough=thorough)
-    if objects is None or target.state is State.UNSCHEDULED:
+    if objects is None or target.state is TargetState.UNSCHEDULED:
         return Work(basis, spec, watched=binding.spec.resources)
     surplus = () if target.waiting else tuple(ref for ref in known if ref not in objects)
     return Work(basis, spec, objects, dependencies=dependencies, removals=_removals(binding, surplus, exists))
@@ -85,10 +100,10 @@ class Action(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ApplyDecision:
     action: Action
-    failure: Note | None = None
-    drift: Note | None = None
+    failure: ObjectNote | None = None
+    drift: ObjectNote | None = None
 
 
 def is_ours(live: Json, hub: str) -> bool:
@@ -101,7 +116,7 @@ def may_remove(ref: Ref, live: Json, hub: str, told_to: bool) -> bool:
     return labels_of(live).get(names.HUB) == hub and SOURCE in labels_of(live) and (told_to or not inherited)
 
 
-def stamped(copy: Json, live: Json | None, hub: str) -> Json:
+def apply_body(copy: Json, live: Json | None, hub: str) -> Json:
     """The body to apply. Its version makes the write fail if the object is not as it was seen."""
     version = live["metadata"]["resourceVersion"] if live else ABSENT
     adopted = live is not None and (SOURCE not in labels_of(live) or ADOPTED in annotations_of(live))
@@ -113,49 +128,53 @@ def stamped(copy: Json, live: Json | None, hub: str) -> Json:
     return copy | {"metadata": metadata}
 
 
-def judge(order: Work, copy: Json, live: Json | None, hub: str, rival: str | None = None) -> Verdict:
+def decide_apply(
+    work: Work, copy: Json, live: Json | None, hub: str, rival: str | None = None
+) -> ApplyDecision:
     """`rival` names another binding that has the first claim on the object there."""
-    ref, spec = Ref.of(copy), order.spec
+    ref, spec = Ref.of(copy), work.spec
 
-    def note(reason: str, message: str) -> Note:
-        return Note(resource=ref, reason=reason, message=message)
+    def note(reason: str, message: str) -> ObjectNote:
+        return ObjectNote(resource=ref, reason=reason, message=message)
 
     if live is None:
         if spec.writing is Writing.NEVER:
-            return Verdict(Action.LEAVE, drift=note("Missing", "is missing"))
+            return ApplyDecision(Action.LEAVE, drift=note("Missing", "is missing"))
         return (
-            Verdict(Action.LEAVE, note("Waiting", f"is left to {rival}")) if rival else Verdict(Action.WRITE)
+            ApplyDecision(Action.LEAVE, note("Waiting", f"is left to {rival}"))
+            if rival
+            else ApplyDecision(Action.WRITE)
         )
     if live["metadata"].get("deletionTimestamp"):
-        return Verdict(Action.LEAVE, note("Terminating", "is being deleted there"))
+        return ApplyDecision(Action.LEAVE, note("Terminating", "is being deleted there"))
     paths = list(differences(_content(copy), live))
     drift = note("Drifted", f"differs at {', '.join(paths[:5])}") if paths else None
     if spec.writing is Writing.NEVER:
-        return Verdict(Action.LEAVE, drift=drift)
+        return ApplyDecision(Action.LEAVE, drift=drift)
     if rival:
-        clashes = paths and ref not in order.dependencies
-        return Verdict(
+        clashes = paths and ref not in work.dependencies
+        return ApplyDecision(
             Action.LEAVE, note("Conflict", f"is placed differently by {rival}") if clashes else None
         )
     if not is_ours(live, hub):
         refusal = _refusal(spec, copy, live, bool(paths))
         # A member's own ServiceAccount carries its cloud identity, and its own claim holds its data.
-        theirs = ref in order.dependencies and (
+        theirs = ref in work.dependencies and (
             refusal or ref.kind in ("ServiceAccount", "PersistentVolumeClaim")
         )
         if theirs or refusal:
-            return Verdict(
+            return ApplyDecision(
                 Action.LEAVE,
                 None if theirs else note("NotTakenOver", refusal or ""),
                 None if theirs else drift,
             )
-        return Verdict(Action.WRITE)
+        return ApplyDecision(Action.WRITE)
     marked = SOURCE in labels_of(live) and names.HUB in labels_of(live)
     if not marked or annotations_of(live).get(REVISION) != annotations_of(copy)[REVISION]:
-        return Verdict(Action.WRITE)
+        return ApplyDecision(Action.WRITE)
     if drift and spec.writing is Writing.UNLESS_DRIFTED:
-        return Verdict(Action.LEAVE, drift, drift)
-    return Verdict(Action.WRITE if drift else Action.LEAVE)
+        return ApplyDecision(Action.LEAVE, drift, drift)
+    return ApplyDecision(Action.WRITE if drift else Action.LEAVE)
 
 
 def _content(copy: Json) -> Json:

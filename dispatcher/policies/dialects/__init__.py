@@ -9,7 +9,13 @@ from pydantic import ValidationError
 from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
 from dispatcher.policies.dialects.base import Document, defects, oversize, unknown_fields
 from dispatcher.policies.model.objects import Ref, dig
-from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, Policy, ResourceSelector
+from dispatcher.policies.model.spec import (
+    OverrideSpec,
+    PlacementSpec,
+    Policy,
+    PolicyFinding,
+    ResourceSelector,
+)
 from dispatcher.policies.overrides.copies import reserved_namespace
 from dispatcher.policies.overrides.overriders import too_many
 from jobkinds.gang import InvalidJob, Json
@@ -65,7 +71,7 @@ def compile_policy(manifest: Json) -> Policy:
         check_size(written, POLICY)
         selectors = model.selectors(written)
     identity = {"uid": metadata.get("uid", ""), "generation": metadata.get("generation", 0)}
-    findings = list(_reach(ref, dialect, selectors or ()))
+    findings = list(_scope_findings(ref, dialect, selectors or ()))
     inert = PlacementSpec(bundled=model.bundles) if model.places else OverrideSpec()
     if excess := oversize(manifest):
         return Policy(ref, selectors, inert, (excess, *findings), **identity)
@@ -77,7 +83,7 @@ def compile_policy(manifest: Json) -> Policy:
     spec = document.compile()
     for rule in spec.rules if isinstance(spec, OverrideSpec) else ():
         if problem := too_many(rule.steps):
-            findings.append(Finding("spec", f"has a rule that makes {problem}", defect=True))
+            findings.append(PolicyFinding("spec", f"has a rule that makes {problem}", defect=True))
     return Policy(
         ref,
         selectors,
@@ -89,16 +95,20 @@ def compile_policy(manifest: Json) -> Policy:
     )
 
 
-def _reach(ref: Ref, dialect: Dialect, selectors: tuple[ResourceSelector, ...]) -> Iterator[Finding]:
+def _scope_findings(
+    ref: Ref, dialect: Dialect, selectors: tuple[ResourceSelector, ...]
+) -> Iterator[PolicyFinding]:
     if ref.version not in dialect.versions:
-        yield Finding("apiVersion", f"is not served; use {dialect.group}/{dialect.versions[0]}", defect=True)
+        yield PolicyFinding(
+            "apiVersion", f"is not served; use {dialect.group}/{dialect.versions[0]}", defect=True
+        )
     if reserved_namespace(ref.namespace):
-        yield Finding("metadata.namespace", f"nothing in {ref.namespace} is distributed", defect=True)
+        yield PolicyFinding("metadata.namespace", f"nothing in {ref.namespace} is distributed", defect=True)
     for index, selector in enumerate(selectors):
         path = f"spec.{dialect.model.selectors_field}[{index}]"
         named = (selector.name if selector.kind == "Namespace" else selector.namespace) or ""
         if ref.namespace and selector.namespace not in (None, ref.namespace):
             message = f"is {selector.namespace}, but a {ref.kind} selects only from its own, {ref.namespace}"
-            yield Finding(f"{path}.namespace", message, defect=True)
+            yield PolicyFinding(f"{path}.namespace", message, defect=True)
         elif reserved_namespace(named):
-            yield Finding(path, f"selects nothing: {named} is never distributed")
+            yield PolicyFinding(path, f"selects nothing: {named} is never distributed")

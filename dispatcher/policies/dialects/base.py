@@ -11,7 +11,7 @@ from dispatcher.api import base
 from dispatcher.api.base import AGE, Column, HubObject, Model
 from dispatcher.planning.model import selectors
 from dispatcher.policies.model.objects import dig
-from dispatcher.policies.model.spec import Finding, OverrideSpec, PlacementSpec, ResourceSelector
+from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, PolicyFinding, ResourceSelector
 from dispatcher.policies.overrides.overriders import path_problem
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import POLICY, check_size
@@ -56,7 +56,7 @@ class Part(Model):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
-class Requirement(Part):
+class LabelSelectorRequirement(Part):
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
@@ -70,13 +70,13 @@ class Requirement(Part):
 
 class LabelSelector(Part):
     match_labels: dict[str, str] = {}
-    match_expressions: tuple[Requirement, ...] = ()
+    match_expressions: tuple[LabelSelectorRequirement, ...] = ()
 
     def compile(self) -> selectors.Selector:
         return selectors.Selector.from_manifest(self.to_json())
 
 
-class Toleration(Part):
+class PolicyToleration(Part):
     key: str = ""
     operator: Literal["Equal", "Exists"] | None = None
     value: str = ""
@@ -112,7 +112,7 @@ class Document(HubObject):
     def compile(self) -> PlacementSpec | OverrideSpec:
         raise NotImplementedError
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[PolicyFinding]:
         """What is wrong, or without effect, beyond what the model itself can tell."""
         return iter(())
 
@@ -123,17 +123,17 @@ class Document(HubObject):
         return 10
 
 
-def oversize(manifest: Json) -> Finding | None:
+def oversize(manifest: Json) -> PolicyFinding | None:
     """Comes before anything else reads a policy."""
     marks = {part: dig(manifest, "metadata", part) for part in ("labels", "annotations")}
     try:
         check_size({"metadata": marks, "spec": manifest.get("spec")}, POLICY)
     except InvalidJob as error:
-        return Finding.of(error)
+        return PolicyFinding.of(error)
     return None
 
 
-def defects(error: ValidationError) -> Iterator[Finding]:
+def defects(error: ValidationError) -> Iterator[PolicyFinding]:
     """Never quotes the input: an override's values may be secret."""
     errors = error.errors(include_url=False)
     enclosing = {each["loc"][:length] for each in errors for length in range(len(each["loc"]))}
@@ -149,21 +149,21 @@ def defects(error: ValidationError) -> Iterator[Finding]:
             message += "; put it in quotes" if each["type"] == "string_type" and not given else ""
         elif each["type"] in ("missing", "too_short"):
             message = "is required" if each["type"] == "missing" else "must not be empty"
-        yield Finding(path.removeprefix("."), message, defect=True)
+        yield PolicyFinding(path.removeprefix("."), message, defect=True)
 
 
-def unknown_fields(value: Any, path: str) -> list[Finding]:
+def unknown_fields(value: Any, path: str) -> list[PolicyFinding]:
     found = list(islice(_unknown_fields(value, path), _MOST_FINDINGS + 1))
     if len(found) > _MOST_FINDINGS:
         return [
-            Finding(
+            PolicyFinding(
                 path, f"has more than {_MOST_FINDINGS} unknown fields, such as {found[0].field}", defect=True
             )
         ]
     return found
 
 
-def _unknown_fields(value: Any, path: str) -> Iterator[Finding]:
+def _unknown_fields(value: Any, path: str) -> Iterator[PolicyFinding]:
     """A near miss of a known field is a defect: without `clusterNames`, say, every member would match."""
     if isinstance(value, tuple):
         for index, child in enumerate(value):
@@ -172,8 +172,8 @@ def _unknown_fields(value: Any, path: str) -> Iterator[Finding]:
         known = {info.alias or name: name for name, info in type(value).model_fields.items()}
         for key in value.model_extra or ():
             if close := difflib.get_close_matches(key[:100], known, 1, 0.87):
-                yield Finding(f"{path}.{key}", f"is not a field; did you mean {close[0]}?", defect=True)
+                yield PolicyFinding(f"{path}.{key}", f"is not a field; did you mean {close[0]}?", defect=True)
             else:
-                yield Finding(f"{path}.{key}", "is not implemented, and has no effect")
+                yield PolicyFinding(f"{path}.{key}", "is not implemented, and has no effect")
         for alias, name in known.items():
             yield from _unknown_fields(getattr(value, name), f"{path}.{alias}")

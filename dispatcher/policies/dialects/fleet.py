@@ -9,10 +9,18 @@ from pydantic import AfterValidator, Field, TypeAdapter, model_validator
 from dispatcher.api.base import AGE, Column
 from dispatcher.planning.model import selectors
 from dispatcher.planning.model.rules import ClusterRules, ClusterSpread, ClusterTerm, Preference, PropertyRule
-from dispatcher.policies.dialects.base import Amount, Count, Document, LabelSelector, Name, Part, Toleration
+from dispatcher.policies.dialects.base import (
+    Amount,
+    Count,
+    Document,
+    LabelSelector,
+    Name,
+    Part,
+    PolicyToleration,
+)
 from dispatcher.policies.model import spec as compiled
 from dispatcher.policies.model.objects import NAMESPACE
-from dispatcher.policies.model.spec import Finding, PlacementSpec, Removal, Rollout, Takeover, Writing
+from dispatcher.policies.model.spec import PlacementSpec, PolicyFinding, Removal, Rollout, Takeover, Writing
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_quantity
 from jobkinds.resources import CPU
@@ -29,7 +37,7 @@ _MEASURED = {
 }
 
 
-class ResourceSelector(Part):
+class ResourceSelectorTerm(Part):
     group: str = ""
     version: Name
     kind: Name
@@ -55,7 +63,7 @@ class ResourceSelector(Part):
 
 def compile_selectors(written: Any, namespaced: bool) -> tuple[compiled.ResourceSelector, ...]:
     """A cluster-wide policy reaches into a namespace only by selecting that namespace."""
-    parsed = TypeAdapter(list[ResourceSelector]).validate_python(written or [])
+    parsed = TypeAdapter(list[ResourceSelectorTerm]).validate_python(written or [])
     plain = [each.compile() for each in parsed]
     if namespaced:
         return tuple(replace(each, contents=False) for each in plain)
@@ -117,7 +125,7 @@ class Preferred(Part):
         return Preference(self.weight, selector, sorter.name, sorter.sort_order == "Descending")
 
 
-class ClusterAffinity(Part):
+class FleetClusterAffinity(Part):
     required: ClusterSelector = Field(
         ClusterSelector(), alias="requiredDuringSchedulingIgnoredDuringExecution"
     )
@@ -125,10 +133,10 @@ class ClusterAffinity(Part):
 
 
 class Affinity(Part):
-    cluster_affinity: ClusterAffinity = ClusterAffinity()
+    cluster_affinity: FleetClusterAffinity = FleetClusterAffinity()
 
 
-class SpreadConstraint(Part):
+class TopologySpreadConstraint(Part):
     topology_key: Name
     max_skew: int = Field(1, ge=1)
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
@@ -142,8 +150,8 @@ class SchedulingPolicy(Part):
     cluster_names: tuple[str, ...] = ()
     number_of_clusters: Count | None = None
     affinity: Affinity = Affinity()
-    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    tolerations: tuple[PolicyToleration, ...] = ()
 
     @model_validator(mode="after")
     def _fields_suit_the_type(self) -> Self:
@@ -209,7 +217,7 @@ class Strategy(Part):
 
 
 class ResourcePlacementSpec(Part):
-    resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1, max_length=100)
+    resource_selectors: tuple[ResourceSelectorTerm, ...] = Field(min_length=1, max_length=100)
     policy: SchedulingPolicy = SchedulingPolicy()
     strategy: Strategy = Strategy()
     revision_history_limit: int = Field(10, ge=1, le=1000)
@@ -268,28 +276,28 @@ class ResourcePlacement(Document):
             on_policy_deletion=removals[strategy.delete_strategy.propagation_policy],
         )
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[PolicyFinding]:
         strategy, affinity = self.spec.strategy, self.spec.policy.affinity.cluster_affinity
         applying = strategy.apply_strategy
         if strategy.type == "External":
-            yield Finding(
+            yield PolicyFinding(
                 "spec.strategy.type", "External is not implemented: members are chosen, and get nothing"
             )
         if strategy.rolling_update.max_unavailable in (0, "0%"):
-            yield Finding(
+            yield PolicyFinding(
                 "spec.strategy.rollingUpdate.maxUnavailable", "is 0, so no available member is updated"
             )
         if applying.comparison_option == "FullComparison":
             message = "FullComparison is not implemented: only the fields that the hub sets are compared"
-            yield Finding("spec.strategy.applyStrategy.comparisonOption", message)
+            yield PolicyFinding("spec.strategy.applyStrategy.comparisonOption", message)
         if applying.type == "ServerSideApply" and not applying.server_side_apply_config.force:
             message = "applying without force is not implemented; whenToApply: IfNotDrifted comes closest"
-            yield Finding("spec.strategy.applyStrategy.serverSideApplyConfig.force", message)
+            yield PolicyFinding("spec.strategy.applyStrategy.serverSideApplyConfig.force", message)
         terms = affinity.required.cluster_selector_terms
         named = {rule.name for term in terms for rule in term.property_selector.match_expressions}
         named |= {s.name for each in affinity.preferred if (s := each.preference.property_sorter)}
         for name in sorted(named - _MEASURED):
-            yield Finding(
+            yield PolicyFinding(
                 "spec.policy.affinity", f"{name} is not measured; it is read from the members' labels"
             )
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from dispatcher.planning.model.rules import ClusterTerm
 from dispatcher.planning.model.selectors import EVERYTHING
 from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
-from dispatcher.policies.dialects.fleet import FLEET, ClusterSelector, ResourceSelector, compile_selectors
+from dispatcher.policies.dialects.fleet import FLEET, ClusterSelector, ResourceSelectorTerm, compile_selectors
 from dispatcher.policies.model import spec as compiled
 from dispatcher.policies.overrides.overriders import Operator, Patch
 
@@ -18,7 +18,7 @@ class JsonPatch(Part):
     value: Any = None
 
 
-class OverrideRule(Part):
+class FleetOverrideRule(Part):
     cluster_selector: ClusterSelector | None = None
     """An absent one matches no member, and an empty one every member."""
     override_type: Literal["JSONPatch", "Delete"] = "JSONPatch"
@@ -42,8 +42,8 @@ class OverrideRule(Part):
         return compiled.OverrideRule(terms, steps, withholds=self.override_type == "Delete")
 
 
-class Rules(Part):
-    override_rules: tuple[OverrideRule, ...] = Field(min_length=1)
+class FleetOverridePolicy(Part):
+    override_rules: tuple[FleetOverrideRule, ...] = Field(min_length=1)
 
 
 class PlacementRef(Part):
@@ -51,24 +51,24 @@ class PlacementRef(Part):
     scope: Literal["Cluster", "Namespaced"] = "Cluster"
 
 
-class OverrideSpec(Part):
+class FleetOverrideSpec(Part):
     placement: PlacementRef | None = None
-    policy: Rules
+    policy: FleetOverridePolicy
 
 
-class ResourceOverrideSpec(OverrideSpec):
-    resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1)
+class ResourceOverrideSpec(FleetOverrideSpec):
+    resource_selectors: tuple[ResourceSelectorTerm, ...] = Field(min_length=1)
 
 
-class ClusterResourceOverrideSpec(OverrideSpec):
-    cluster_resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1)
+class ClusterResourceOverrideSpec(FleetOverrideSpec):
+    cluster_resource_selectors: tuple[ResourceSelectorTerm, ...] = Field(min_length=1)
 
 
 class _Override(Document):
     places = False
 
     api_version: str = f"{FLEET}/v1beta1"
-    spec: OverrideSpec
+    spec: FleetOverrideSpec
 
     @classmethod
     def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:

@@ -9,21 +9,29 @@ from dispatcher.api import names
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.planning.model.rules import ClusterRules, ClusterTerm
 from dispatcher.planning.model.selectors import EVERYTHING, Selector
-from dispatcher.policies.dialects.base import Count, Document, LabelKey, LabelSelector, Name, Part, Toleration
+from dispatcher.policies.dialects.base import (
+    Count,
+    Document,
+    LabelKey,
+    LabelSelector,
+    Name,
+    Part,
+    PolicyToleration,
+)
 from dispatcher.policies.model import spec as compiled
 from dispatcher.policies.model.spec import (
+    Division,
     Failover,
-    Finding,
     Group,
     PlacementSpec,
+    PolicyFinding,
     Purge,
     Removal,
-    Span,
+    SpreadRange,
     Takeover,
 )
 from dispatcher.policies.overrides.copies import JOB_KINDS
 from dispatcher.policies.overrides.state_preservation import checked_path
-from dispatcher.policies.placement.division import Division
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_STATE_RULES
 
@@ -44,7 +52,7 @@ _TIMERS = {
 }
 
 
-class ResourceSelector(Part):
+class KarmadaResourceSelector(Part):
     api_version: Name
     kind: Name
     namespace: str = ""
@@ -62,7 +70,7 @@ class ResourceSelector(Part):
 
 def compile_selectors(written: Any) -> tuple[compiled.ResourceSelector, ...]:
     return tuple(
-        each.compile() for each in TypeAdapter(list[ResourceSelector]).validate_python(written or [])
+        each.compile() for each in TypeAdapter(list[KarmadaResourceSelector]).validate_python(written or [])
     )
 
 
@@ -100,7 +108,7 @@ class AffinityGroup(NamedAffinity):
     """Members that take, in order, the replicas for which this group has no room."""
 
 
-class ClusterToleration(Toleration):
+class ClusterToleration(PolicyToleration):
     toleration_seconds: Count | None = None
 
 
@@ -118,9 +126,9 @@ class SpreadConstraint(Part):
             raise ValueError("minGroups is above maxGroups")
         return self
 
-    def compile(self) -> Span:
+    def compile(self) -> SpreadRange:
         label = self.spread_by_label or FIELD_LABELS[self.spread_by_field or "cluster"]
-        return Span(label, self.min_groups, self.max_groups or None)
+        return SpreadRange(label, self.min_groups, self.max_groups or None)
 
 
 class StaticWeight(Part):
@@ -150,7 +158,7 @@ class ReplicaScheduling(Part):
         return Division.DYNAMIC if self.weight_preference.dynamic_weight else Division.STATIC
 
 
-class Placement(Part):
+class PropagationPlacement(Part):
     cluster_affinity: ClusterAffinity | None = None
     cluster_affinities: tuple[AffinityGroup, ...] = ()
     cluster_tolerations: tuple[ClusterToleration, ...] = ()
@@ -217,8 +225,8 @@ class Suspension(Part):
 
 
 class PropagationSpec(Part):
-    resource_selectors: tuple[ResourceSelector, ...] = Field(min_length=1)
-    placement: Placement = Placement()
+    resource_selectors: tuple[KarmadaResourceSelector, ...] = Field(min_length=1)
+    placement: PropagationPlacement = PropagationPlacement()
     priority: int = 0
     preemption: Literal["Always", "Never"] = "Never"
     propagate_deps: bool = False
@@ -284,26 +292,28 @@ class PropagationPolicy(Document):
             deschedule_seconds=deschedule_seconds,
         )
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[PolicyFinding]:
         if self.spec.scheduler_name not in ("default", "default-scheduler"):
-            yield Finding("spec.schedulerName", "is not implemented: there is one scheduler")
+            yield PolicyFinding("spec.schedulerName", "is not implemented: there is one scheduler")
         for key in _TIMERS:
             value = self.metadata.annotations.get(key, "never")
             if value != "never" and self._timer(key) is None:
-                yield Finding(f"metadata.annotations[{key}]", "must be a number of seconds, or never", True)
+                yield PolicyFinding(
+                    f"metadata.annotations[{key}]", "must be a number of seconds, or never", True
+                )
         kinds = {each.compile().group_kind for each in self.spec.resource_selectors}
         if self.spec.suspension.scheduling and not kinds & JOB_KINDS:
-            yield Finding("spec.suspension.scheduling", "has no effect: only jobs wait in a queue")
+            yield PolicyFinding("spec.suspension.scheduling", "has no effect: only jobs wait in a queue")
         scheduling = self.spec.placement.replica_scheduling
         overflows = any(each.overflow_affinities for each in self.spec.placement.cluster_affinities)
         if overflows and scheduling and scheduling.compile() is Division.STATIC:
-            yield Finding(
+            yield PolicyFinding(
                 "spec.placement.clusterAffinities", "static weights ignore the order of overflowAffinities"
             )
         weighted = scheduling and scheduling.weight_preference.static_weight_list
         if scheduling and weighted and scheduling.compile() is not Division.STATIC:
             path = "spec.placement.replicaScheduling.weightPreference.staticWeightList"
-            yield Finding(path, f"has no effect when replicas are placed as {scheduling.compile()}")
+            yield PolicyFinding(path, f"has no effect when replicas are placed as {scheduling.compile()}")
 
     def _timer(self, key: str) -> int | None:
         value = self.metadata.annotations.get(key, str(_TIMERS[key]))

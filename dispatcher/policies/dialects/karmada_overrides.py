@@ -6,10 +6,22 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
-from dispatcher.policies.dialects.karmada import KARMADA, ClusterAffinity, ResourceSelector, compile_selectors
+from dispatcher.policies.dialects.karmada import (
+    KARMADA,
+    ClusterAffinity,
+    KarmadaResourceSelector,
+    compile_selectors,
+)
 from dispatcher.policies.model import spec as compiled
-from dispatcher.policies.model.spec import Step
-from dispatcher.policies.overrides.overriders import Embedded, Image, Marks, Operator, Patch, Words
+from dispatcher.policies.model.spec import Overrider
+from dispatcher.policies.overrides.overriders import (
+    CommandPatch,
+    EmbeddedPatch,
+    ImagePatch,
+    MetadataPatch,
+    Operator,
+    Patch,
+)
 
 
 class Predicate(Part):
@@ -29,13 +41,13 @@ class ImageOverrider(Part):
         return self
 
 
-class WordsOverrider(Part):
+class CommandArgsOverrider(Part):
     container_name: Name
     operator: Literal["add", "remove"]
     value: tuple[str, ...] = ()
 
 
-class MarksOverrider(Part):
+class LabelAnnotationOverrider(Part):
     operator: Operator
     value: dict[str, str]
 
@@ -57,11 +69,11 @@ class FieldOverrider(Part):
             raise ValueError("needs either json or yaml")
         return self
 
-    def compile(self) -> Embedded:
+    def compile(self) -> EmbeddedPatch:
         patches = tuple(
             Patch(each.operator, each.sub_path, each.value) for each in self.in_json + self.in_yaml
         )
-        return Embedded(self.field_path, "JSON" if self.in_json else "YAML", patches)
+        return EmbeddedPatch(self.field_path, "JSON" if self.in_json else "YAML", patches)
 
 
 class Plaintext(Part):
@@ -74,26 +86,28 @@ class Overriders(Part):
     """They apply in this order."""
 
     image_overrider: tuple[ImageOverrider, ...] = ()
-    command_overrider: tuple[WordsOverrider, ...] = ()
-    args_overrider: tuple[WordsOverrider, ...] = ()
-    labels_overrider: tuple[MarksOverrider, ...] = ()
-    annotations_overrider: tuple[MarksOverrider, ...] = ()
+    command_overrider: tuple[CommandArgsOverrider, ...] = ()
+    args_overrider: tuple[CommandArgsOverrider, ...] = ()
+    labels_overrider: tuple[LabelAnnotationOverrider, ...] = ()
+    annotations_overrider: tuple[LabelAnnotationOverrider, ...] = ()
     field_overrider: tuple[FieldOverrider, ...] = ()
     plaintext: tuple[Plaintext, ...] = ()
 
-    def compile(self) -> Iterator[Step]:
+    def compile(self) -> Iterator[Overrider]:
         for image in self.image_overrider:
             path = image.predicate.path if image.predicate else None
-            yield Image(image.component, image.operator, image.value, path)
-        yield from (Words("command", o.container_name, o.operator, o.value) for o in self.command_overrider)
-        yield from (Words("args", o.container_name, o.operator, o.value) for o in self.args_overrider)
-        yield from (Marks("labels", o.operator, o.value) for o in self.labels_overrider)
-        yield from (Marks("annotations", o.operator, o.value) for o in self.annotations_overrider)
+            yield ImagePatch(image.component, image.operator, image.value, path)
+        yield from (
+            CommandPatch("command", o.container_name, o.operator, o.value) for o in self.command_overrider
+        )
+        yield from (CommandPatch("args", o.container_name, o.operator, o.value) for o in self.args_overrider)
+        yield from (MetadataPatch("labels", o.operator, o.value) for o in self.labels_overrider)
+        yield from (MetadataPatch("annotations", o.operator, o.value) for o in self.annotations_overrider)
         yield from (each.compile() for each in self.field_overrider)
         yield from (Patch(each.operator, each.path, each.value) for each in self.plaintext)
 
 
-class OverrideRule(Part):
+class RuleWithCluster(Part):
     target_cluster: ClusterAffinity = ClusterAffinity()
     overriders: Overriders
 
@@ -101,10 +115,10 @@ class OverrideRule(Part):
         return compiled.OverrideRule((self.target_cluster.compile(),), tuple(self.overriders.compile()))
 
 
-class OverrideSpec(OverrideRule):
-    resource_selectors: tuple[ResourceSelector, ...] = ()
+class OverridePolicySpec(RuleWithCluster):
+    resource_selectors: tuple[KarmadaResourceSelector, ...] = ()
     """None selects everything."""
-    override_rules: tuple[OverrideRule, ...] = ()
+    override_rules: tuple[RuleWithCluster, ...] = ()
     overriders: Overriders = Overriders()
     """With targetCluster, the older way to write one rule."""
 
@@ -125,7 +139,7 @@ class OverridePolicy(Document):
 
     api_version: str = f"{KARMADA}/v1alpha1"
     kind: str = "OverridePolicy"
-    spec: OverrideSpec
+    spec: OverridePolicySpec
 
     @classmethod
     def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...] | None:

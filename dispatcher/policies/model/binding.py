@@ -11,7 +11,7 @@ from jobkinds.gang import Json
 _PLAIN_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
-class State(StrEnum):
+class TargetState(StrEnum):
     SCHEDULED = "Scheduled"
     """Chosen, with nothing written there yet."""
     BOUND = "Bound"
@@ -20,7 +20,7 @@ class State(StrEnum):
     REMOVING = "Removing"
 
 
-class Note(Model):
+class ObjectNote(Model):
     """Something about one object on one member."""
 
     resource: Ref
@@ -37,13 +37,13 @@ class Progress(Model):
     settling: bool = False
     """It will count as available once its waiting period is over."""
     ready_replicas: int | None = None
-    failures: tuple[Note, ...] = ()
+    failures: tuple[ObjectNote, ...] = ()
     """What is not applied, or else what is not available."""
-    drift: tuple[Note, ...] = ()
+    drift: tuple[ObjectNote, ...] = ()
     """Differences that the policy says to leave."""
 
 
-class Trouble(Model):
+class EvictionTimer(Model):
     """Why a member may lose its share."""
 
     cause: str
@@ -52,16 +52,16 @@ class Trouble(Model):
     """From then on it does, if another member can take it."""
 
 
-class Eviction(Model):
+class EvictionTask(Model):
     cause: str
     purge: Purge
     until: Time
     """When a graceful one stops waiting for its successors."""
 
 
-class Target(Model):
+class TargetCluster(Model):
     cluster: str
-    state: State = State.SCHEDULED
+    state: TargetState = TargetState.SCHEDULED
     replicas: int | None = None
     revision: str | None = None
     """A digest of what this member is to have."""
@@ -73,19 +73,19 @@ class Target(Model):
     """Why it doesn't have the latest revision."""
     override_failed: bool = False
     progress: Progress | None = None
-    trouble: Trouble | None = None
-    eviction: Eviction | None = None
+    trouble: EvictionTimer | None = None
+    eviction: EvictionTask | None = None
 
     @property
     def chosen(self) -> bool:
-        return self.state in (State.SCHEDULED, State.BOUND)
+        return self.state in (TargetState.SCHEDULED, TargetState.BOUND)
 
     @property
     def available(self) -> bool:
         return self.progress is not None and self.progress.available
 
 
-class Setback(Model):
+class BindingSetback(Model):
     """A member that just failed these objects, and gets no more of them for a while."""
 
     cluster: str
@@ -119,11 +119,11 @@ class BindingStatus(Model):
     group: str | None = None
     weights_digest: str | None = None
     """Static weights are applied again only when this changes."""
-    targets: tuple[Target, ...] = ()
+    targets: tuple[TargetCluster, ...] = ()
     shortfall: str | None = None
     """Why the policy's wish is not met."""
     passed_over: tuple[PassedOver, ...] = ()
-    setbacks: tuple[Setback, ...] = ()
+    setbacks: tuple[BindingSetback, ...] = ()
     clusters: str = ""
     available: bool = False
     message: str = ""
@@ -152,7 +152,7 @@ class ResourceBinding(HubObject):
     def placed(self) -> tuple[Ref, ...]:
         return *self.spec.resources, *self.spec.dependencies
 
-    def target(self, cluster: str) -> Target | None:
+    def target(self, cluster: str) -> TargetCluster | None:
         return next((each for each in self.status.targets if each.cluster == cluster), None)
 
 
@@ -228,3 +228,22 @@ def _name(ref: Ref, suffix: str) -> str:
     if len(name) > 200 or not _PLAIN_NAME.fullmatch(name):
         name = f"{re.sub('[^a-z0-9]', '-', name.lower())[:200]}-{digest(name)[:8]}"
     return f"{name}-{suffix}" if suffix else name
+
+
+def blocking_reason(target: TargetCluster) -> str | None:
+    """What keeps a member from being done, if anything does."""
+    progress = target.progress
+    if target.waiting:
+        return target.waiting
+    if progress and progress.failures:
+        first = progress.failures[0]
+        return first.message if first.reason == "MemberUnavailable" else f"{first.resource} {first.message}"
+    if target.state is TargetState.REMOVING:
+        return "its copies are being removed"
+    if progress is None:
+        return "its copies are being applied"
+    return (
+        "waiting out the period for objects that can't say whether they are available"
+        if progress.settling
+        else None
+    )

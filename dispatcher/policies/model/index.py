@@ -10,18 +10,18 @@ from dispatcher.planning.model.rules import ClusterGroup, ClusterRules
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import Ref, dig, labels_of
 from dispatcher.policies.model.spec import (
+    Division,
     Failover,
     Labels,
     OverrideError,
+    Overrider,
     OverrideSpec,
     PlacementSpec,
     Policy,
-    Step,
 )
 from dispatcher.policies.overrides.copies import RBAC, reserved_namespace
 from dispatcher.policies.overrides.overriders import too_many
 from dispatcher.policies.overrides.state_preservation import preserved_labels
-from dispatcher.policies.placement.division import Division
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import OBJECT, check_size
 
@@ -52,7 +52,7 @@ class PolicyIndex:
             self.put(policy)
 
     def __iter__(self) -> Iterator[Policy]:
-        return (policy for shelf in self._by_namespace.values() for policy in shelf.values())
+        return (policy for in_namespace in self._by_namespace.values() for policy in in_namespace.values())
 
     def get(self, ref: Ref) -> Policy | None:
         return self._by_namespace.get(ref.namespace, {}).get(ref)
@@ -61,9 +61,9 @@ class PolicyIndex:
         self._by_namespace.setdefault(policy.ref.namespace, {})[policy.ref] = policy
 
     def remove(self, ref: Ref) -> None:
-        shelf = self._by_namespace[ref.namespace]
-        del shelf[ref]
-        if not shelf:
+        in_namespace = self._by_namespace[ref.namespace]
+        del in_namespace[ref]
+        if not in_namespace:
             del self._by_namespace[ref.namespace]
 
     def selects(self, policy: Policy, obj: Json) -> bool:
@@ -124,9 +124,9 @@ class PolicyIndex:
         """The job as this member would get it: the very same object if nothing applies. Raises InvalidJob."""
         if not self.overrides(job):
             return job
-        steering = self.steer(job)
+        job_rules = self.steer(job)
         try:
-            result, _ = self.override(job, cluster, steering.policy if steering else None)
+            result, _ = self.override(job, cluster, job_rules.policy if job_rules else None)
         except OverrideError as error:
             raise InvalidJob(f"overrides for {cluster.name}", str(error), "correct the override") from None
         if result is None:
@@ -135,7 +135,7 @@ class PolicyIndex:
 
     def override(self, obj: Json, cluster: Cluster, under: Ref | None) -> tuple[Json | None, list[Ref]]:
         """The member's version, or None if it is withheld, and what made it so. Raises OverrideError."""
-        result, used, applied = obj, [], list[Step]()
+        result, used, applied = obj, [], list[Overrider]()
         for policy in self._overriding(obj):
             assert isinstance(policy.spec, OverrideSpec)
             if policy.defect:
@@ -200,13 +200,13 @@ def _rank(policy: Policy) -> tuple[bool, int]:
     return not policy.ref.namespace, -policy.placement.priority
 
 
-def _apply(steps: list[Step], obj: Json, cluster: Cluster) -> None:
+def _apply(steps: list[Overrider], obj: Json, cluster: Cluster) -> None:
     for step in steps:
         try:
             step(obj, cluster)
         except (TypeError, AttributeError, LookupError, RecursionError, yaml.YAMLError):
             raise OverrideError("what it changes doesn't have the shape that it expects") from None
-        _check_marks(obj)
+        _check_metadata(obj)
     _size(obj)
 
 
@@ -225,7 +225,7 @@ def _editable(obj: Json) -> Json:
     return result
 
 
-def _check_marks(obj: Json) -> None:
+def _check_metadata(obj: Json) -> None:
     for field in ("labels", "annotations"):
         marks = dig(obj, "metadata", field)
         if marks is not None and not (

@@ -77,6 +77,11 @@ def replicas_of(obj: Json) -> int | None:
     return replicas if type(replicas) is int and replicas >= 0 else None
 
 
+def status_count(live: Json, field: str) -> int:
+    value = dig(live, "status", field)
+    return value if type(value) is int else 0
+
+
 def pod_templates(value: Any) -> Iterator[Json]:
     """Whatever has a pod's `spec`, at any depth: a Pod itself, or a workload's templates."""
     if isinstance(value, dict):

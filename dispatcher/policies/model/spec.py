@@ -8,14 +8,13 @@ from dispatcher.planning.model.rules import ClusterRules, ClusterTerm
 from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import NAMESPACE, GroupKind, Ref
-from dispatcher.policies.placement.division import Division
 from jobkinds.gang import InvalidJob, Json, clipped
 
 Labels = Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class PolicyFinding:
     """Something that a policy's author should know."""
 
     field: str
@@ -24,8 +23,8 @@ class Finding:
     """The policy can't be carried out. Otherwise only this field has no effect."""
 
     @staticmethod
-    def of(error: InvalidJob) -> "Finding":
-        return Finding(error.field, f"{error.problem}; {error.remedy}", defect=True)
+    def of(error: InvalidJob) -> "PolicyFinding":
+        return PolicyFinding(error.field, f"{error.problem}; {error.remedy}", defect=True)
 
     def __str__(self) -> str:
         return clipped(f"{self.field}: {self.message}")
@@ -62,6 +61,14 @@ class ResourceSelector:
         if ref.group_kind != self.group_kind or self.namespace not in (None, ref.namespace):
             return False
         return ref.name == self.name if self.name else self.labels is None or self.labels.matches(labels)
+
+
+class Division(StrEnum):
+    DUPLICATED = "Duplicated"
+    STATIC = "Static"
+    DYNAMIC = "Dynamic"
+    AGGREGATED = "Aggregated"
+    WHOLE = "Whole"
 
 
 class Purge(StrEnum):
@@ -110,7 +117,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Span:
+class SpreadRange:
     """How many values of a label the chosen members have among them."""
 
     label: str
@@ -140,7 +147,7 @@ class PlacementSpec:
     groups: tuple[Group, ...] = ()
     count: int | None = None
     """How many members. None is all that pass."""
-    spans: tuple[Span, ...] = ()
+    spans: tuple[SpreadRange, ...] = ()
     sticky: bool = False
     """A chosen member stays chosen when its labels change."""
     needs_namespace: bool = False
@@ -178,7 +185,7 @@ class OverrideError(ValueError):
         super().__init__(clipped(message))
 
 
-Step = Callable[[Json, Cluster], None]
+Overrider = Callable[[Json, Cluster], None]
 """Changes an object in place for one member. Raises OverrideError."""
 
 
@@ -186,7 +193,7 @@ Step = Callable[[Json, Cluster], None]
 class OverrideRule:
     terms: tuple[ClusterTerm, ...]
     """It applies to a member that any of these matches."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Overrider, ...] = ()
     withholds: bool = False
     """The member doesn't get the object at all."""
 
@@ -204,7 +211,7 @@ class Policy:
     selectors: tuple[ResourceSelector, ...] | None
     """None selects everything in the policy's reach."""
     spec: PlacementSpec | OverrideSpec
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[PolicyFinding, ...] = ()
     uid: str = ""
     generation: int = 0
     written: Json = field(default_factory=dict)

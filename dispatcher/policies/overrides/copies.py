@@ -100,7 +100,7 @@ def defined_by_us(definition: Json) -> bool:
 def portable(obj: Json) -> Json | None:
     """A hub object without what the hub added for itself. None if it never leaves the hub."""
     ref, metadata = Ref.of(obj), obj["metadata"]
-    if metadata.get("deletionTimestamp") or _stays(ref, obj) or _generated(ref, obj):
+    if metadata.get("deletionTimestamp") or _is_hub_only(ref, obj) or _generated(ref, obj):
         return None
     result = deepcopy({key: value for key, value in obj.items() if key not in ("metadata", "status")})
     kept = {key: metadata[key] for key in ("name", "namespace", "uid") if metadata.get(key)}
@@ -128,7 +128,7 @@ def problem_with(obj: Json) -> str | None:
     return None
 
 
-def without_hub_marks(marks: dict[str, str]) -> dict[str, str]:
+def without_hub_keys(marks: dict[str, str]) -> dict[str, str]:
     """Ours, and those by which a member's own Argo CD or Flux would take a copy for its own and prune it."""
     return {k: v for k, v in marks.items() if not f".{k.rpartition('/')[0]}".endswith(_HUB_DOMAINS)}
 
@@ -193,7 +193,7 @@ def _hub_group(group: str) -> bool:
     return any(group == each or group.endswith(f".{each}") for each in _HUB_GROUPS)
 
 
-def _stays(ref: Ref, obj: Json) -> bool:
+def _is_hub_only(ref: Ref, obj: Json) -> bool:
     ours = names.HUB in labels_of(obj)
     if ref.group_kind == DEFINITION:
         ours |= _hub_group(ref.name.partition(".")[2]) or defined_by_us(obj)

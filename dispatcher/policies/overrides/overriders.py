@@ -13,7 +13,7 @@ from jsonpointer import JsonPointer, JsonPointerException
 
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import dig, pod_templates
-from dispatcher.policies.model.spec import OverrideError, Step
+from dispatcher.policies.model.spec import OverrideError, Overrider
 from dispatcher.yamlsize import Refusal, load_yaml
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import (
@@ -78,7 +78,7 @@ def _expanded(value: Any, cluster: Cluster) -> Any:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Embedded:
+class EmbeddedPatch:
     """Patches a JSON or YAML document that is held in a string, as in a ConfigMap."""
 
     path: str
@@ -105,7 +105,7 @@ class Embedded:
 
 
 @dataclass(frozen=True, slots=True)
-class Image:
+class ImagePatch:
     component: Literal["Registry", "Repository", "Tag"]
     operator: Operator
     value: str
@@ -136,7 +136,7 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Words:
+class CommandPatch:
     """Adds to, or removes from, a container's command or arguments."""
 
     field: Literal["command", "args"]
@@ -158,7 +158,7 @@ class Words:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Marks:
+class MetadataPatch:
     """Changes labels or annotations. Only `add` creates one."""
 
     field: Literal["labels", "annotations"]
@@ -174,11 +174,11 @@ class Marks:
                 marks[key] = value
 
 
-def too_many(steps: Sequence[Step], values: int = 1) -> str | None:
+def too_many(steps: Sequence[Overrider], values: int = 1) -> str | None:
     """`values` is the size of the object that they change."""
     if len(steps) > (most := min(MAX_OVERRIDE_STEPS, MAX_OVERRIDE_WORK // values)):
         return f"{len(steps):,} changes, and at most {most} may apply to the object"
-    if (count := sum(isinstance(step, Embedded) for step in steps)) > MAX_EMBEDDED_STEPS:
+    if (count := sum(isinstance(step, EmbeddedPatch) for step in steps)) > MAX_EMBEDDED_STEPS:
         return (
             f"{count} changes with fieldOverrider, and at most {MAX_EMBEDDED_STEPS} may apply to one object"
         )

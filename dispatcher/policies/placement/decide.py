@@ -2,40 +2,40 @@
 
 from collections.abc import Iterator, Mapping
 
-from dispatcher.policies.apply.health import counted
 from dispatcher.policies.model.binding import (
+    BindingSetback,
     BindingStatus,
-    Eviction,
-    Note,
+    EvictionTask,
+    ObjectNote,
     PassedOver,
     Progress,
     ResourceBinding,
-    Setback,
-    State,
-    Target,
+    TargetCluster,
+    TargetState,
+    blocking_reason,
     snapshot_name,
 )
-from dispatcher.policies.model.objects import Ref, dig
+from dispatcher.policies.model.objects import Ref, dig, status_count
 from dispatcher.policies.model.spec import PlacementSpec, Purge
-from dispatcher.policies.model.unit import MemberState, PlacementUnit
 from dispatcher.policies.overrides.state_preservation import preserved_labels
 from dispatcher.policies.placement import failover
-from dispatcher.policies.placement.rollout import turns
-from dispatcher.policies.placement.scheduling import Choice, Scheduler
+from dispatcher.policies.placement.rollout import rollout_waits
+from dispatcher.policies.placement.scheduling import ScheduleResult, UnitScheduler
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from jobkinds.gang import clipped
 
-Sites = Mapping[str, MemberState]
+Members = Mapping[str, MemberState]
 
 _MOST_NOTES = 20
 _RETRY_SECONDS = 5
 
 
-def advance(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: float) -> ResourceBinding:
+def advance(binding: ResourceBinding, unit: PlacementUnit, members: Members, now: float) -> ResourceBinding:
     """For a unit that a policy places."""
-    binding = _observed(binding, sites, unit.spec, now)
+    binding = _observed(binding, members, unit.spec, now)
     if unit.problem:
-        return _summed_up(binding.replace(spec=binding.spec.replace(policy=unit.policy.ref)), unit.problem)
-    status = _rolled(_scheduled(binding.status, unit, sites, now), unit, sites, now)
+        return _with_summary(binding.replace(spec=binding.spec.replace(policy=unit.policy.ref)), unit.problem)
+    status = _rolled_out(_scheduled(binding.status, unit, members, now), unit, members, now)
     placed = unit.objects.keys() | unit.dependencies.keys()
     spec = binding.spec.replace(
         policy=unit.policy.ref,
@@ -45,33 +45,35 @@ def advance(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: fl
         on_policy_deletion=unit.spec.on_policy_deletion,
         on_source_deletion=unit.spec.on_source_deletion,
     )
-    return _summed_up(binding.replace(spec=spec, status=status))
+    return _with_summary(binding.replace(spec=spec, status=status))
 
 
-def freeze(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBinding:
+def orphan(binding: ResourceBinding, members: Members, now: float) -> ResourceBinding:
     """For an object that no policy selects any more."""
-    binding = _observed(binding, sites, PlacementSpec(), now)
+    binding = _observed(binding, members, PlacementSpec(), now)
     unclaimed = binding.replace(spec=binding.spec.replace(policy=None))
-    return _summed_up(unclaimed, "no policy selects it, so its copies stay as they are")
+    return _with_summary(unclaimed, "no policy selects it, so its copies stay as they are")
 
 
-def dissolve(binding: ResourceBinding, sites: Sites, now: float) -> ResourceBinding:
+def remove_all(binding: ResourceBinding, members: Members, now: float) -> ResourceBinding:
     """For a unit whose source is gone. It is over when it has no targets."""
-    binding = _observed(binding, sites, PlacementSpec(), now)
+    binding = _observed(binding, members, PlacementSpec(), now)
     written = (each for each in binding.status.targets if each.revision)
     # One that is already being emptied keeps its progress, which says what is in the way.
     targets = tuple(
         each.replace(
-            state=State.REMOVING,
+            state=TargetState.REMOVING,
             waiting=None,
-            progress=each.progress if each.state is State.REMOVING else None,
+            progress=each.progress if each.state is TargetState.REMOVING else None,
         )
         for each in written
     )
-    return _summed_up(binding.replace(status=binding.status.replace(targets=targets)))
+    return _with_summary(binding.replace(status=binding.status.replace(targets=targets)))
 
 
-def next_look(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: float) -> float | None:
+def requeue_after(
+    binding: ResourceBinding, unit: PlacementUnit, members: Members, now: float
+) -> float | None:
     """Seconds until time alone, or room that frees up unannounced, may change the decision."""
 
     def times() -> Iterator[float]:
@@ -84,7 +86,7 @@ def next_look(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: 
             if target.trouble:
                 yield target.trouble.due
             if (seconds := unit.spec.deschedule_seconds) is not None:
-                yield from (since + seconds for since in sites[target.cluster].unbound.values() if since)
+                yield from (since + seconds for since in members[target.cluster].unbound.values() if since)
         # A namespace or a property may come to a member that "every member" has had to leave out.
         open_ended = unit.spec.bundled and unit.spec.count is None and binding.status.passed_over
         if binding.status.shortfall or open_ended:
@@ -93,19 +95,19 @@ def next_look(binding: ResourceBinding, unit: PlacementUnit, sites: Sites, now: 
     return min((time - now if time > now else _RETRY_SECONDS for time in times()), default=None)
 
 
-def _observed(binding: ResourceBinding, sites: Sites, spec: PlacementSpec, now: float) -> ResourceBinding:
+def _observed(binding: ResourceBinding, members: Members, spec: PlacementSpec, now: float) -> ResourceBinding:
     """A member that has left the fleet keeps what it has, and is forgotten."""
     targets, cleared = [], set(binding.spec.retired)
     for target in binding.status.targets:
-        if (site := sites.get(target.cluster)) is None:
+        if (member := members.get(target.cluster)) is None:
             continue
-        report = site.report
-        if report and _emptied(target, site):
+        report = member.report
+        if report and _emptied(target, member):
             continue
         if target.revision:
-            done = report and not target.waiting and target.state is not State.UNSCHEDULED
+            done = report and not target.waiting and target.state is not TargetState.UNSCHEDULED
             cleared = cleared - report.lingering if report and done else set()
-        targets.append(target.replace(progress=_progress(target, site, binding.spec.source, spec, now)))
+        targets.append(target.replace(progress=_progress(target, member, binding.spec.source, spec, now)))
     setbacks = tuple(each for each in binding.status.setbacks if each.until > now)
     return binding.replace(
         spec=binding.spec.replace(
@@ -115,21 +117,23 @@ def _observed(binding: ResourceBinding, sites: Sites, spec: PlacementSpec, now: 
     )
 
 
-def _emptied(target: Target, site: MemberState) -> bool:
-    assert site.report
-    if target.eviction and target.eviction.purge is Purge.NEVER and target.state is State.UNSCHEDULED:
-        return site.report.live is None
-    return target.state is State.REMOVING and not site.report.lingering
+def _emptied(target: TargetCluster, member: MemberState) -> bool:
+    assert member.report
+    if target.eviction and target.eviction.purge is Purge.NEVER and target.state is TargetState.UNSCHEDULED:
+        return member.report.live is None
+    return target.state is TargetState.REMOVING and not member.report.lingering
 
 
 def _progress(
-    target: Target, site: MemberState, source: Ref, spec: PlacementSpec, now: float
+    target: TargetCluster, member: MemberState, source: Ref, spec: PlacementSpec, now: float
 ) -> Progress | None:
-    report = site.report
+    report = member.report
     if target.revision is None:
         return None
-    if site.cluster.unavailable:
-        silent = Note(resource=source, reason="MemberUnavailable", message="the member is not available")
+    if member.cluster.unavailable:
+        silent = ObjectNote(
+            resource=source, reason="MemberUnavailable", message="the member is not available"
+        )
         applied = target.progress is not None and target.progress.applied
         return Progress(revision=target.revision, applied=applied, failures=(silent,))
     if report is None:
@@ -142,22 +146,28 @@ def _progress(
         applied=not report.failures,
         available=healthy and not settling,
         settling=settling,
-        ready_replicas=counted(report.live, "readyReplicas") if report.live and target.replicas else None,
+        ready_replicas=status_count(report.live, "readyReplicas")
+        if report.live and target.replicas
+        else None,
         failures=(report.failures or report.unavailable)[:_MOST_NOTES],
         drift=report.drift[:_MOST_NOTES],
     )
 
 
-def _scheduled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: float) -> BindingStatus:
-    scheduler = Scheduler(unit, status, sites, now)
-    threats = {
-        each.cluster: threat
+def _scheduled(status: BindingStatus, unit: PlacementUnit, members: Members, now: float) -> BindingStatus:
+    scheduler = UnitScheduler(unit, status, members, now)
+    evictions = {
+        each.cluster: pending
         for each in status.targets
         if each.chosen
-        and (threat := failover.threat_to(each, sites[each.cluster], unit.spec, scheduler.divides, now))
+        and (
+            pending := failover.pending_eviction(
+                each, members[each.cluster], unit.spec, scheduler.divides, now
+            )
+        )
     }
     choice, evicted = failover.evict(
-        scheduler, {name: each for name, each in threats.items() if each.trouble.due <= now}
+        scheduler, {name: each for name, each in evictions.items() if each.trouble.due <= now}
     )
     choice, crowded = failover.deschedule(scheduler, choice)
 
@@ -165,12 +175,12 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: fl
         crowded, failover.UNSCHEDULABLE
     )
     setbacks = {each.cluster: each for each in status.setbacks} | {
-        name: Setback(cluster=name, cause=cause, until=round(now) + failover.SETBACK_SECONDS)
+        name: BindingSetback(cluster=name, cause=cause, until=round(now) + failover.SETBACK_SECONDS)
         for name, cause in causes.items()
         if cause in ("Unhealthy", failover.UNSCHEDULABLE)
     }
     troubled = (
-        each.replace(trouble=t.trouble if (t := threats.get(each.cluster)) else None)
+        each.replace(trouble=t.trouble if (t := evictions.get(each.cluster)) else None)
         for each in status.targets
     )
     status = status.replace(
@@ -191,7 +201,7 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: fl
         return status
     return status.replace(
         targets=tuple(
-            sorted(_retargeted(status, choice, evicted, sites, now), key=lambda each: each.cluster)
+            sorted(_retargeted(status, choice, evicted, members, now), key=lambda each: each.cluster)
         ),
         policy_snapshot=snapshot_name(unit.policy),
         group=choice.group,
@@ -200,17 +210,21 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: fl
 
 
 def _retargeted(
-    status: BindingStatus, choice: Choice, evicted: dict[str, failover.Threat], sites: Sites, now: float
-) -> Iterator[Target]:
+    status: BindingStatus,
+    choice: ScheduleResult,
+    evicted: dict[str, failover.PendingEviction],
+    members: Members,
+    now: float,
+) -> Iterator[TargetCluster]:
     shares, known = choice.shares or {}, {each.cluster: each for each in status.targets}
     preserved: dict[str, str] = {}
-    for name, threat in evicted.items():
-        report = sites[name].report
-        preserved |= preserved_labels(threat.failover, dig(report and report.live, "status"))
+    for name, pending in evicted.items():
+        report = members[name].report
+        preserved |= preserved_labels(pending.failover, dig(report and report.live, "status"))
     for name, replicas in shares.items():
-        target = known.get(name) or Target(cluster=name, labels=preserved)
+        target = known.get(name) or TargetCluster(cluster=name, labels=preserved)
         if not target.chosen:
-            target = target.replace(state=State.BOUND, eviction=None, progress=None, labels=preserved)
+            target = target.replace(state=TargetState.BOUND, eviction=None, progress=None, labels=preserved)
         yield target.replace(replicas=replicas)
     for name, target in known.items():
         if name in shares or target.revision is None:
@@ -218,16 +232,16 @@ def _retargeted(
         if cause := evicted.get(name):
             until = round(now + cause.failover.grace_seconds, 3)
             target = target.replace(
-                eviction=Eviction(cause=cause.trouble.cause, purge=cause.failover.purge, until=until)
+                eviction=EvictionTask(cause=cause.trouble.cause, purge=cause.failover.purge, until=until)
             )
-        yield target.replace(state=State.UNSCHEDULED, trouble=None) if target.chosen else target
+        yield target.replace(state=TargetState.UNSCHEDULED, trouble=None) if target.chosen else target
 
 
-def _rolled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: float) -> BindingStatus:
-    held, waits, latest = unit.book.hold(unit.policy), {}, {}
+def _rolled_out(status: BindingStatus, unit: PlacementUnit, members: Members, now: float) -> BindingStatus:
+    held, waits, latest = unit.index.hold(unit.policy), {}, {}
     for target in status.targets:
-        name, cluster = target.cluster, sites[target.cluster].cluster
-        if target.state is not State.REMOVING and (held or name in unit.spec.held_on):
+        name, cluster = target.cluster, members[target.cluster].cluster
+        if target.state is not TargetState.REMOVING and (held or name in unit.spec.held_on):
             waits[name] = held or f"{unit.policy.ref} suspends dispatching to it"
         elif target.chosen and cluster.unavailable:
             waits[name] = "the member is not available"
@@ -236,28 +250,28 @@ def _rolled(status: BindingStatus, unit: PlacementUnit, sites: Sites, now: float
             if error := latest[name].error:
                 waits[name] = error
     revisions = {name: each.revision for name, each in latest.items() if name not in waits}
-    waits = turns(status.targets, revisions, unit.spec.rollout, now) | waits
+    waits = rollout_waits(status.targets, revisions, unit.spec.rollout, now) | waits
 
-    def stepped(target: Target) -> Target:
+    def stepped(target: TargetCluster) -> TargetCluster:
         name = target.cluster
         failed = name in latest and latest[name].error is not None
         target = target.replace(
-            waiting=None if target.state is State.REMOVING else waits.get(name), override_failed=failed
+            waiting=None if target.state is TargetState.REMOVING else waits.get(name), override_failed=failed
         )
         if target.waiting:
             return target
-        if target.state is State.UNSCHEDULED:
-            return target.replace(state=State.REMOVING, progress=None)
+        if target.state is TargetState.UNSCHEDULED:
+            return target.replace(state=TargetState.REMOVING, progress=None)
         if revisions.get(name, target.revision) != target.revision:
             target = target.replace(
-                state=State.BOUND, revision=latest[name].revision, bound_at=round(now, 3), progress=None
+                state=TargetState.BOUND, revision=latest[name].revision, bound_at=round(now, 3), progress=None
             )
         return target.replace(overrides=latest[name].overrides) if name in latest else target
 
     return status.replace(targets=tuple(map(stepped, status.targets)))
 
 
-def _summed_up(binding: ResourceBinding, headline: str | None = None) -> ResourceBinding:
+def _with_summary(binding: ResourceBinding, headline: str | None = None) -> ResourceBinding:
     status = binding.status
     chosen = [each for each in status.targets if each.chosen]
     shortfall = status.shortfall
@@ -265,31 +279,12 @@ def _summed_up(binding: ResourceBinding, headline: str | None = None) -> Resourc
         shortfall += (
             " (" + "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3]) + ")"
         )
-    stories = [f"{each.cluster}: {story}" for each in status.targets if (story := story_of(each))]
+    blockers = [f"{each.cluster}: {blocker}" for each in status.targets if (blocker := blocking_reason(each))]
     summed = status.replace(
         clusters=",".join(
             each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
         ),
         available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
-        message=clipped(headline or shortfall or "; ".join(stories[:3]), 4000),
+        message=clipped(headline or shortfall or "; ".join(blockers[:3]), 4000),
     )
     return binding.replace(status=summed)
-
-
-def story_of(target: Target) -> str | None:
-    """What keeps a member from being done, if anything does."""
-    progress = target.progress
-    if target.waiting:
-        return target.waiting
-    if progress and progress.failures:
-        first = progress.failures[0]
-        return first.message if first.reason == "MemberUnavailable" else f"{first.resource} {first.message}"
-    if target.state is State.REMOVING:
-        return "its copies are being removed"
-    if progress is None:
-        return "its copies are being applied"
-    return (
-        "waiting out the period for objects that can't say whether they are available"
-        if progress.settling
-        else None
-    )

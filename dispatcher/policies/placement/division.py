@@ -2,18 +2,9 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from fractions import Fraction
 
 Counts = Mapping[str, int]
-
-
-class Division(StrEnum):
-    DUPLICATED = "Duplicated"
-    STATIC = "Static"
-    DYNAMIC = "Dynamic"
-    AGGREGATED = "Aggregated"
-    WHOLE = "Whole"
 
 
 def apportion(amount: int, weights: Counts, descending: bool = False) -> dict[str, int]:

@@ -6,16 +6,16 @@ from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import Namespace
 from dispatcher.policies.model.spec import (
-    Finding,
     PlacementSpec,
     Policy,
+    PolicyFinding,
     Purge,
     Removal,
     ResourceSelector,
     Takeover,
 )
-from dispatcher.policies.model.unit import PlacementUnit
 from dispatcher.policies.overrides.copies import JOB_KINDS, distributable
+from dispatcher.policies.placement.unit import PlacementUnit
 
 
 def without_rights(member: str) -> Obstacle:
@@ -23,7 +23,9 @@ def without_rights(member: str) -> Obstacle:
     return Obstacle("NoDistributionRights", "it was joined without the rights to distribute", remedy, member)
 
 
-def lacking(unit: PlacementUnit, cluster: Cluster, distributes: bool, serves: bool = True) -> Obstacle | None:
+def obstacle_for(
+    unit: PlacementUnit, cluster: Cluster, distributes: bool, serves: bool = True
+) -> Obstacle | None:
     """`serves` says whether the member knows the kind of an object that is placed by itself."""
     namespace = unit.source.namespace
     if not distributes:
@@ -52,28 +54,32 @@ def taint_seconds(cluster: Cluster, spec: PlacementSpec) -> float | None:
 
 def selector_findings(
     policy: Policy, namespaced: Callable[[ResourceSelector], bool | str | None]
-) -> Iterator[Finding]:
+) -> Iterator[PolicyFinding]:
     """`namespaced` gives the scope of a selector's kind on the hub, if known, or why it can't be read."""
     if not isinstance(spec := policy.spec, PlacementSpec):
         return
     for index, selector in enumerate(policy.selectors or ()):
         path, kind = f"spec.resourceSelectors[{index}]", selector.kind
         if selector.group_kind in JOB_KINDS:
-            yield from _beside_the_point(spec, kind)
+            yield from _ignored_for_jobs(spec, kind)
         elif not distributable(selector.group_kind):
-            yield Finding(path, f"selects nothing: a {kind} is never distributed")
+            yield PolicyFinding(path, f"selects nothing: a {kind} is never distributed")
         elif isinstance(scope := namespaced(selector), str):
-            yield Finding(path, f"selects nothing: {scope}")
+            yield PolicyFinding(path, f"selects nothing: {scope}")
         elif policy.ref.namespace and scope is False:
-            yield Finding(path, f"selects nothing: a {kind} is cluster-wide, and a {policy.ref.kind} is not")
+            yield PolicyFinding(
+                path, f"selects nothing: a {kind} is cluster-wide, and a {policy.ref.kind} is not"
+            )
         elif scope and selector.namespace == "":
-            yield Finding(path, f"selects nothing: a {kind} is namespaced; select its Namespace instead")
+            yield PolicyFinding(
+                path, f"selects nothing: a {kind} is namespaced; select its Namespace instead"
+            )
 
 
-def _beside_the_point(spec: PlacementSpec, kind: str) -> Iterator[Finding]:
+def _ignored_for_jobs(spec: PlacementSpec, kind: str) -> Iterator[PolicyFinding]:
     """What a policy can ask for and a job can't have."""
     lingers = spec.failover is not None and spec.failover.purge is not Purge.DIRECTLY
-    wishes = (
+    fields = (
         (lingers, "failover.application.purgeMode", "is always purged Directly"),
         (any(each.least > 1 for each in spec.spans), "placement.spreadConstraints", "runs on one member"),
         (
@@ -87,6 +93,6 @@ def _beside_the_point(spec: PlacementSpec, kind: str) -> Iterator[Finding]:
             "replaces nobody's job",
         ),
     )
-    for wished, field, why in wishes:
-        if wished:
-            yield Finding(f"spec.{field}", f"has no effect on a {kind}, which {why}")
+    for asked, field, why in fields:
+        if asked:
+            yield PolicyFinding(f"spec.{field}", f"has no effect on a {kind}, which {why}")

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dispatcher.policies.apply.health import counted
-from dispatcher.policies.model.binding import Target, Trouble
-from dispatcher.policies.model.objects import STATEFUL_SET, Ref, dig, replicas_of
+from dispatcher.policies.model.binding import EvictionTimer, TargetCluster
+from dispatcher.policies.model.objects import STATEFUL_SET, Ref, dig, replicas_of, status_count
 from dispatcher.policies.model.spec import Failover, PlacementSpec
-from dispatcher.policies.model.unit import MemberState
 from dispatcher.policies.placement.eligibility import taint_seconds
-from dispatcher.policies.placement.scheduling import Choice, Scheduler
+from dispatcher.policies.placement.scheduling import ScheduleResult, UnitScheduler
+from dispatcher.policies.placement.unit import MemberState
 
 SETBACK_SECONDS = 600
 TAINTED = "Tainted"
@@ -17,29 +16,29 @@ UNSCHEDULABLE = "Unschedulable"
 
 
 @dataclass(frozen=True, slots=True)
-class Threat:
-    trouble: Trouble
+class PendingEviction:
+    trouble: EvictionTimer
     failover: Failover
 
 
-def threat_to(
-    target: Target, site: MemberState, spec: PlacementSpec, divides: bool, now: float
-) -> Threat | None:
+def pending_eviction(
+    target: TargetCluster, member: MemberState, spec: PlacementSpec, divides: bool, now: float
+) -> PendingEviction | None:
     """The trouble that would move it soonest. Its clock runs only while it lasts without a break."""
 
-    def threats() -> Iterator[tuple[str, float | None, Failover]]:
+    def evictions() -> Iterator[tuple[str, float | None, Failover]]:
         gently = spec.cluster_failover or Failover(0)
-        if site.silent_since is not None and spec.cluster_failover:
-            yield "MemberLost", site.silent_since, spec.cluster_failover
-        if (seconds := taint_seconds(site.cluster, spec)) is not None:
+        if member.silent_since is not None and spec.cluster_failover:
+            yield "MemberLost", member.silent_since, spec.cluster_failover
+        if (seconds := taint_seconds(member.cluster, spec)) is not None:
             yield TAINTED, None, replace(gently, toleration_seconds=seconds)
-        if site.draining:
+        if member.draining:
             yield "Draining", None, replace(gently, toleration_seconds=0)
-        if site.cluster.unavailable or target.progress is None or target.waiting:
+        if member.cluster.unavailable or target.progress is None or target.waiting:
             return
         if spec.failover and target.progress.applied and not target.available:
             yield "Unhealthy", None, spec.failover
-        refused = [since for since in site.unbound.values() if since is not None]
+        refused = [since for since in member.unbound.values() if since is not None]
         if (
             refused
             and not divides
@@ -48,25 +47,27 @@ def threat_to(
         ):
             yield UNSCHEDULABLE, min(refused), replace(gently, toleration_seconds=spec.deschedule_seconds)
 
-    def dated(cause: str, since: float | None, failover: Failover) -> Threat:
+    def dated(cause: str, since: float | None, failover: Failover) -> PendingEviction:
         if since is None:
             since = target.trouble.since if target.trouble and target.trouble.cause == cause else now
-        trouble = Trouble(
+        trouble = EvictionTimer(
             cause=cause, since=round(since, 3), due=round(since + failover.toleration_seconds, 3)
         )
-        return Threat(trouble, failover)
+        return PendingEviction(trouble, failover)
 
-    found = [] if spec.sticky else [dated(*each) for each in threats()]
-    return min(found, key=lambda threat: threat.trouble.due, default=None)
+    found = [] if spec.sticky else [dated(*each) for each in evictions()]
+    return min(found, key=lambda pending: pending.trouble.due, default=None)
 
 
-def evict(scheduler: Scheduler, due: dict[str, Threat]) -> tuple[Choice, dict[str, Threat]]:
+def evict(
+    scheduler: UnitScheduler, due: dict[str, PendingEviction]
+) -> tuple[ScheduleResult, dict[str, PendingEviction]]:
     """Nothing leaves a member unless another takes its place, or a taint drives it out."""
-    forced = {name: threat for name, threat in due.items() if threat.trouble.cause == TAINTED}
+    forced = {name: pending for name, pending in due.items() if pending.trouble.cause == TAINTED}
     if due.keys() - forced.keys():
         choice = scheduler.choose(leaving=due)
         newcomers = (choice.shares or {}).keys() - scheduler.current.keys()
-        if any(threat.trouble.cause == UNSCHEDULABLE for threat in due.values()):
+        if any(pending.trouble.cause == UNSCHEDULABLE for pending in due.values()):
             newcomers = {name for name in newcomers if scheduler.room(name) >= (scheduler.unit.replicas or 1)}
         if newcomers or (choice.shares and scheduler.divides):
             return choice, due
@@ -78,13 +79,13 @@ def evict(scheduler: Scheduler, due: dict[str, Threat]) -> tuple[Choice, dict[st
     return choice, forced
 
 
-def deschedule(scheduler: Scheduler, choice: Choice) -> tuple[Choice, list[str]]:
+def deschedule(scheduler: UnitScheduler, choice: ScheduleResult) -> tuple[ScheduleResult, list[str]]:
     """Moves replicas that stay unschedulable, as far as there is room, and says which members they left."""
     seconds = scheduler.spec.deschedule_seconds
     if seconds is None or not scheduler.divides or choice.shares != scheduler.current:
         return choice, []
     counts = {name: count or 0 for name, count in scheduler.current.items()}
-    stuck = {name: _movable(scheduler.sites[name], counts[name], scheduler.now - seconds) for name in counts}
+    stuck = {name: _movable(scheduler.states[name], counts[name], scheduler.now - seconds) for name in counts}
     stuck = {name: count for name, count in stuck.items() if count}
     if not stuck:
         return choice, []
@@ -99,18 +100,18 @@ def deschedule(scheduler: Scheduler, choice: Choice) -> tuple[Choice, list[str]]
     return replace(choice, shares=scheduler.divide_by_room(choice.tiers, counts)), left
 
 
-def _movable(site: MemberState, share: int, refused_before: float) -> int:
+def _movable(member: MemberState, share: int, refused_before: float) -> int:
     """How far its count can drop without taking a pod that has a node."""
-    live = site.report.live if site.report else None
-    if live is None or site.cluster.unavailable or replicas_of(live) != share:
+    live = member.report.live if member.report else None
+    if live is None or member.cluster.unavailable or replicas_of(live) != share:
         return 0  # An autoscaler or an override has the last word on its count.
-    stuck = {pod for pod, since in site.unbound.items() if since is not None and since <= refused_before}
-    created = counted(live, "replicas")
-    unseen = counted(live, "observedGeneration") < (dig(live, "metadata", "generation") or 0)
+    stuck = {pod for pod, since in member.unbound.items() if since is not None and since <= refused_before}
+    created = status_count(live, "replicas")
+    unseen = status_count(live, "observedGeneration") < (dig(live, "metadata", "generation") or 0)
     if created > share or (unseen and Ref.of(live).group == "apps"):
         return 0  # It is still shrinking, or in mid-update. The pods that it will drop must not count twice.
     if Ref.of(live).group_kind != STATEFUL_SET:
-        return min(len(stuck), max(0, created - counted(live, "readyReplicas")))
+        return min(len(stuck), max(0, created - status_count(live, "readyReplicas")))
     # A StatefulSet shrinks from its last ordinal, and makes no pod after one that is stuck.
     name, first, kept = live["metadata"]["name"], dig(live, "spec", "ordinals", "start") or 0, created
     while f"{name}-{first + kept - 1}" in stuck:

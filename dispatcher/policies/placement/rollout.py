@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from dispatcher.policies.model.binding import State, Target
+from dispatcher.policies.model.binding import TargetCluster, TargetState
 from dispatcher.policies.model.spec import Purge, Rollout
 
 
-def turns(
-    targets: Sequence[Target], latest: Mapping[str, str], rollout: Rollout | None, now: float
+def rollout_waits(
+    targets: Sequence[TargetCluster], latest: Mapping[str, str], rollout: Rollout | None, now: float
 ) -> dict[str, str]:
     """Why each member that lacks its `latest` revision, or is no longer chosen, must wait."""
     behind = [each.cluster for each in targets if latest.get(each.cluster, each.revision) != each.revision]
@@ -15,7 +15,7 @@ def turns(
     return _rolling(targets, latest, behind, rollout) | waits if rollout else waits
 
 
-def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -> dict[str, str]:
+def _evictions(targets: Sequence[TargetCluster], behind: Collection[str], now: float) -> dict[str, str]:
     waits: dict[str, str] = {}
     succeeded = not behind and all(each.available for each in targets if each.chosen)
     for target in targets:
@@ -32,11 +32,11 @@ def _evictions(targets: Sequence[Target], behind: Collection[str], now: float) -
 
 
 def _rolling(
-    targets: Sequence[Target], latest: Collection[str], behind: Collection[str], rollout: Rollout
+    targets: Sequence[TargetCluster], latest: Collection[str], behind: Collection[str], rollout: Rollout
 ) -> dict[str, str]:
     wanted = sum(each.chosen for each in targets)
-    present = [each for each in targets if each.state is not State.SCHEDULED]
-    serving = [each for each in present if each.available and each.state is not State.REMOVING]
+    present = [each for each in targets if each.state is not TargetState.SCHEDULED]
+    serving = [each for each in present if each.available and each.state is not TargetState.REMOVING]
     may_lose = len(serving) - (wanted - _count(rollout.max_unavailable, wanted))
     may_add = wanted + _count(rollout.max_surge, wanted) - len(present)
     awaited = [each.cluster for each in targets if each.chosen and not each.available]
@@ -45,9 +45,9 @@ def _rolling(
     in_doubt = may_lose < 0 and any(name in latest and name not in behind for name in awaited)
 
     waits = {}
-    leaving = [each for each in targets if each.state is State.UNSCHEDULED]
+    leaving = [each for each in targets if each.state is TargetState.UNSCHEDULED]
     for target in (*leaving, *(each for each in targets if each.cluster in behind)):
-        if target.state is State.SCHEDULED:
+        if target.state is TargetState.SCHEDULED:
             may_add -= 1
             if may_add < 0:
                 waits[target.cluster] = "maxSurge allows no more until an old member is emptied"
@@ -58,7 +58,7 @@ def _rolling(
     return waits
 
 
-def _failing(target: Target) -> bool:
+def _failing(target: TargetCluster) -> bool:
     """It serves nobody, so nothing is lost by changing it. That lets a fix reach a halted rollout."""
     return target.progress is not None and not (target.progress.available or target.progress.settling)
 

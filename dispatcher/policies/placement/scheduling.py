@@ -13,12 +13,11 @@ from dispatcher.planning.model.rules import ClusterGroup, ClusterTerm
 from dispatcher.planning.model.selectors import EVERYTHING
 from dispatcher.planning.plugins import Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.apply.health import counted
 from dispatcher.policies.model.binding import BindingStatus, snapshot_name
-from dispatcher.policies.model.objects import digest
-from dispatcher.policies.model.spec import Group, Span
-from dispatcher.policies.model.unit import MemberState, PlacementUnit
-from dispatcher.policies.placement.division import Division, by_room, by_weight
+from dispatcher.policies.model.objects import digest, status_count
+from dispatcher.policies.model.spec import Division, Group, SpreadRange
+from dispatcher.policies.placement.division import by_room, by_weight
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 
 Shares = dict[str, int | None]
 """Replicas by member. None for what has no replicas."""
@@ -27,7 +26,7 @@ _EVERY_MEMBER = Group("", (ClusterTerm(EVERYTHING),))
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ScheduleResult:
     shares: Shares | None
     """None when there is no way to place it, and what is placed should stay."""
     shortfall: str | None = None
@@ -38,13 +37,13 @@ class Choice:
     """The members that may take replicas."""
 
 
-class Scheduler:
+class UnitScheduler:
     """One look at the fleet, for one unit."""
 
     def __init__(
-        self, unit: PlacementUnit, status: BindingStatus, sites: Mapping[str, MemberState], now: float
+        self, unit: PlacementUnit, status: BindingStatus, states: Mapping[str, MemberState], now: float
     ) -> None:
-        self.unit, self.spec, self.status, self.sites, self.now = unit, unit.spec, status, sites, now
+        self.unit, self.spec, self.status, self.states, self.now = unit, unit.spec, status, states, now
         self.current: Shares = {each.cluster: each.replicas for each in status.targets if each.chosen}
         self.division = self._division()
         self.room = cache(self._room)
@@ -55,7 +54,7 @@ class Scheduler:
     def divides(self) -> bool:
         return self.division not in (Division.DUPLICATED, Division.WHOLE)
 
-    def choose(self, leaving: Collection[str] = ()) -> Choice:
+    def choose(self, leaving: Collection[str] = ()) -> ScheduleResult:
         """The first group that holds it all, starting from the one in use unless the policy has changed."""
         groups = list(self.spec.groups or (_EVERY_MEMBER,))
         if not self._policy_changed:
@@ -90,15 +89,20 @@ class Scheduler:
         return Division.WHOLE if self.unit.indivisible else Division.DUPLICATED
 
     def _room(self, name: str) -> int:
-        site = self.sites[name]
-        if name in self._setbacks or site.lacks or site.cluster.unavailable or site.cluster.unschedulable:
+        state = self.states[name]
+        if (
+            name in self._setbacks
+            or state.obstacle
+            or state.cluster.unavailable
+            or state.cluster.unschedulable
+        ):
             return 0
         # Replicas that it has been given, and that have no node yet, will take some of what looks free.
-        live = site.report.live if site.report else None
-        unmade = (self.current.get(name) or 0) - (counted(live, "replicas") if live else 0)
-        return max(0, self.unit.room(site.cluster) - max(0, unmade) - len(site.unbound))
+        live = state.report.live if state.report else None
+        unmade = (self.current.get(name) or 0) - (status_count(live, "replicas") if live else 0)
+        return max(0, self.unit.room(state.cluster) - max(0, unmade) - len(state.unbound))
 
-    def _in_group(self, group: Group, leaving: Collection[str]) -> Choice:
+    def _in_group(self, group: Group, leaving: Collection[str]) -> ScheduleResult:
         tiers: list[tuple[str, ...]] = []
         obstacles: dict[str, Obstacle] = {}
         for term in group.tiers:
@@ -113,7 +117,7 @@ class Scheduler:
             name: Obstacle("Setback", "it failed these objects just now") for name in barred & {*eligible}
         }
         members = [name for name in eligible if name not in barred and weights[name]]
-        base = Choice(None, None, obstacles, group.name or None)
+        base = ScheduleResult(None, None, obstacles, group.name or None)
         if self.spec.bundled:
             wanted = len(members) if self.spec.count is None else self.spec.count
             short = f"{len(members)} of {wanted} members qualify" if len(members) < wanted else None
@@ -130,19 +134,25 @@ class Scheduler:
         if count is not None and len(keep) > count:
             best = pick(rules, map(self._seen, keep), self.now, count=count).chosen
             keep = (*best, *(name for name in keep if name not in best))[:count]
-        lacks = Plugin("distribution", filter=lambda _, cluster: self._lacks(cluster.name))
-        clusters = [self._seen(name) for name in self.sites]
+        obstacle = Plugin("distribution", filter=lambda _, cluster: self._obstacle(cluster.name))
+        clusters = [self._seen(name) for name in self.states]
         picked = pick(
-            rules, clusters, self.now, count=count, keep=keep, previous=tuple(self.current), plugins=(lacks,)
+            rules,
+            clusters,
+            self.now,
+            count=count,
+            keep=keep,
+            previous=tuple(self.current),
+            plugins=(obstacle,),
         )
         return picked.chosen, dict(picked.obstacles)
 
-    def _lacks(self, name: str) -> Obstacle | None:
-        return None if name in self.current else self.sites[name].lacks
+    def _obstacle(self, name: str) -> Obstacle | None:
+        return None if name in self.current else self.states[name].obstacle
 
     def _seen(self, name: str) -> Cluster:
         """A taint or a silence keeps new work off a member. What is there leaves only by eviction."""
-        cluster = self.sites[name].cluster
+        cluster = self.states[name].cluster
         if name in self.current:
             cluster = copy(cluster)
             cluster.taints, cluster.unavailable = (), None
@@ -151,12 +161,14 @@ class Scheduler:
     def _weights(self, members: list[str]) -> dict[str, int]:
         rules = self.spec.weights if self.division is Division.STATIC else ()
         weights = {
-            name: max((weight for term, weight in rules if term.matches(self.sites[name].cluster)), default=0)
+            name: max(
+                (weight for term, weight in rules if term.matches(self.states[name].cluster)), default=0
+            )
             for name in members
         }
         return weights if any(weights.values()) else dict.fromkeys(members, 1)
 
-    def _spanned(self, base: Choice, members: list[str], weights: dict[str, int]) -> Choice:
+    def _spanned(self, base: ScheduleResult, members: list[str], weights: dict[str, int]) -> ScheduleResult:
         """Members in use are kept if they suffice. Otherwise those with the most room are taken."""
         if not self.spec.spans:
             return self._divided(base, members, weights)
@@ -165,13 +177,13 @@ class Scheduler:
         for keeping in (in_use, []):
             others = [] if keeping and len(keeping) == most else [n for n in members if n not in keeping]
             ranked = keeping + sorted(others, key=lambda name: (-self.room(name), name))
-            spanned, problem = _within_spans(ranked, self.spec.spans, self.sites)
+            spanned, problem = _within_spans(ranked, self.spec.spans, self.states)
             choice = replace(base, shortfall=problem) if problem else self._divided(base, spanned, weights)
             if choice.shares is not None:
                 break
         return choice
 
-    def _divided(self, base: Choice, members: list[str], weights: dict[str, int]) -> Choice:
+    def _divided(self, base: ScheduleResult, members: list[str], weights: dict[str, int]) -> ScheduleResult:
         tiers = tuple(tuple(name for name in tier if name in members) for tier in base.tiers)
         base, total = replace(base, tiers=tiers), self.unit.replicas
         current = {name: self.current[name] or 0 for name in members if name in self.current}
@@ -212,10 +224,10 @@ class Scheduler:
 
 
 def _within_spans(
-    ranked: list[str], spans: tuple[Span, ...], sites: Mapping[str, MemberState]
+    ranked: list[str], spans: tuple[SpreadRange, ...], states: Mapping[str, MemberState]
 ) -> tuple[list[str], str | None]:
-    def value(name: str, span: Span) -> str | None:
-        return name if span.label == names.CLUSTER else sites[name].cluster.labels.get(span.label)
+    def value(name: str, span: SpreadRange) -> str | None:
+        return name if span.label == names.CLUSTER else states[name].cluster.labels.get(span.label)
 
     for span in sorted(spans, key=lambda span: span.label == names.CLUSTER):
         groups: dict[str, list[str]] = {}

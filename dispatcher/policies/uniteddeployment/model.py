@@ -66,7 +66,7 @@ class ScheduleStrategy(Part):
     adaptive: Adaptive = Adaptive()
 
 
-class Topology(Part):
+class SubsetTopology(Part):
     subsets: tuple[Subset, ...] = Field(min_length=1)
     schedule_strategy: ScheduleStrategy = ScheduleStrategy()
 
@@ -91,7 +91,7 @@ class UnitedSpec(Part):
     replicas: Count = 1
     selector: LabelSelector
     template: Template
-    topology: Topology
+    topology: SubsetTopology
     update_strategy: UpdateStrategy = UpdateStrategy()
     revision_history_limit: Count = 10
     """For each subset's workload."""

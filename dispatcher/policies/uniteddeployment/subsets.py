@@ -8,7 +8,7 @@ Amount = int | str
 
 
 @dataclass(frozen=True, slots=True)
-class Subset:
+class SubsetState:
     name: str
     replicas: Amount | None = None
     minimum: Amount | None = None
@@ -26,7 +26,7 @@ class Allocation:
     """Why there are no counts, or why they fall short of the total."""
 
 
-def allocate(total: int, subsets: Sequence[Subset], adaptive: bool = False) -> Allocation:
+def allocate(total: int, subsets: Sequence[SubsetState], adaptive: bool = False) -> Allocation:
     bounded = any(subset.minimum is not None or subset.maximum is not None for subset in subsets)
     if not (bounded or adaptive):
         return _share(total, subsets)
@@ -41,7 +41,7 @@ def _count(amount: Amount, total: int) -> int:
     return amount if isinstance(amount, int) else (total * int(amount.removesuffix("%")) + 50) // 100
 
 
-def _share(total: int, subsets: Sequence[Subset]) -> Allocation:
+def _share(total: int, subsets: Sequence[SubsetState]) -> Allocation:
     """Stated counts first. The others share the rest evenly."""
     counts = {each.name: _count(each.replicas, total) for each in subsets if each.replicas is not None}
     stated = sum(counts.values())
@@ -61,7 +61,7 @@ def _share(total: int, subsets: Sequence[Subset]) -> Allocation:
     return Allocation({each.name: counts[each.name] for each in subsets})
 
 
-def _fill(total: int, subsets: Sequence[Subset], adaptive: bool) -> Allocation:
+def _fill(total: int, subsets: Sequence[SubsetState], adaptive: bool) -> Allocation:
     """Minimums in order, then up to the maximums in order."""
     if all(subset.maximum is not None for subset in subsets):
         return Allocation(None, "every subset has maxReplicas; leave it out of one, which takes the rest")

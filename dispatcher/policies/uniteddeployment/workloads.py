@@ -7,11 +7,10 @@ from pydantic import ValidationError
 
 from dispatcher.api import names
 from dispatcher.api.base import Condition, with_condition
-from dispatcher.policies.apply.health import counted
+from dispatcher.api.names import REVISION
 from dispatcher.policies.dialects.base import defects, oversize, unknown_fields
-from dispatcher.policies.model.objects import dig, digest, labels_of, replicas_of
-from dispatcher.policies.model.spec import Finding
-from dispatcher.policies.model.unit import REVISION
+from dispatcher.policies.model.objects import dig, digest, labels_of, replicas_of, status_count
+from dispatcher.policies.model.spec import PolicyFinding
 from dispatcher.policies.uniteddeployment import subsets
 from dispatcher.policies.uniteddeployment.merging import merged
 from dispatcher.policies.uniteddeployment.model import Subset, SubsetStatus, UnitedDeployment, UnitedStatus
@@ -29,14 +28,14 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class UnitedPlan:
     workloads: dict[str, Json] | None
     """By subset. None when what runs should stay as it is."""
     status: UnitedStatus
-    next_look: float | None = None
+    requeue_after: float | None = None
 
 
-def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
+def read(manifest: Json) -> tuple[UnitedDeployment | None, list[PolicyFinding]]:
     """None if it has a defect."""
     if excess := oversize(manifest):
         return None, [excess]
@@ -58,20 +57,20 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[Finding]]:
             labels_of(own)
         ):
             findings.append(
-                Finding("spec.selector", "must select the labels of the pod template", defect=True)
+                PolicyFinding("spec.selector", "must select the labels of the pod template", defect=True)
             )
     except InvalidJob as error:
-        findings.append(Finding.of(error))
+        findings.append(PolicyFinding.of(error))
     partitions, path = (
         united.spec.update_strategy.manual_update.partitions,
         "spec.updateStrategy.manualUpdate",
     )
     if unknown := partitions.keys() - {each.name for each in united.spec.topology.subsets}:
         findings.append(
-            Finding(f"{path}.partitions", f"names {min(unknown)}, which is no subset", defect=True)
+            PolicyFinding(f"{path}.partitions", f"names {min(unknown)}, which is no subset", defect=True)
         )
     if kind == "Deployment" and any(partitions.values()):
-        findings.append(Finding(f"{path}.partitions", "has no effect on Deployments"))
+        findings.append(PolicyFinding(f"{path}.partitions", "has no effect on Deployments"))
     return None if any(each.defect for each in findings) else united, findings
 
 
@@ -91,15 +90,17 @@ def _check_limits(united: UnitedDeployment) -> None:
 
 def plan(
     manifest: Json, live: Mapping[str, Json], refused: Mapping[str, Collection[float]], now: float
-) -> Plan:
+) -> UnitedPlan:
     """`live` is each subset's workload, and `refused` since when each of its pods has been unschedulable."""
     united, findings = read(manifest)
-    status = _counted(manifest, live)
+    status = _status_with_counts(manifest, live)
     if united is None:
         problem = "; ".join(str(each) for each in findings if each.defect)
-        return Plan(None, noted(status, "SubsetProvisioned", False, "Invalid", problem, now))
+        return UnitedPlan(
+            None, with_united_condition(status, "SubsetProvisioned", False, "Invalid", problem, now)
+        )
 
-    passed_over, next_look = _passed_over(united, status, refused, now)
+    passed_over, requeue_after = _passed_over(united, status, refused, now)
     allocation = subsets.allocate(
         united.spec.replicas,
         [
@@ -109,14 +110,19 @@ def plan(
         adaptive=united.spec.topology.schedule_strategy.type == "Adaptive",
     )
     status = status.replace(label_selector=_selector_text(united))
-    status = noted(status, "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now)
+    status = with_united_condition(
+        status, "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now
+    )
     if (counts := allocation.counts) is None:
-        return Plan(None, noted(status, "SubsetProvisioned", False, "Invalid", allocation.problem, now))
+        return UnitedPlan(
+            None,
+            with_united_condition(status, "SubsetProvisioned", False, "Invalid", allocation.problem, now),
+        )
 
     workloads = {
         each.name: _workload(united, each, counts[each.name]) for each in united.spec.topology.subsets
     }
-    ready = {name: counted(live.get(name, {}), "readyReplicas") for name in counts}
+    ready = {name: status_count(live.get(name, {}), "readyReplicas") for name in counts}
     status = status.replace(
         subset_replicas=counts,
         subset_statuses=tuple(
@@ -130,16 +136,20 @@ def plan(
             for name, count in counts.items()
         ),
     )
-    status = noted(status, "SubsetProvisioned", True, "Provisioned", "", now)
-    status = noted(status, "ReplicasAllocated", not allocation.problem, "Allocated", allocation.problem, now)
+    status = with_united_condition(status, "SubsetProvisioned", True, "Provisioned", "", now)
+    status = with_united_condition(
+        status, "ReplicasAllocated", not allocation.problem, "Allocated", allocation.problem, now
+    )
     serving = all(
-        name in live and _current(live[name], workloads[name]) and ready[name] >= counts[name]
+        name in live and _is_up_to_date(live[name], workloads[name]) and ready[name] >= counts[name]
         for name in counts
     )
-    return Plan(workloads, noted(status, "Available", serving, "Counted", "", now), next_look)
+    return UnitedPlan(
+        workloads, with_united_condition(status, "Available", serving, "Counted", "", now), requeue_after
+    )
 
 
-def noted(
+def with_united_condition(
     status: UnitedStatus, name: str, holds: bool, reason: str, message: str, now: float
 ) -> UnitedStatus:
     condition = Condition(
@@ -154,18 +164,18 @@ def noted(
     )
 
 
-def _current(live: Json, wanted: Json) -> bool:
-    seen = counted(live, "observedGeneration") >= live["metadata"].get("generation", 0)
+def _is_up_to_date(live: Json, wanted: Json) -> bool:
+    seen = status_count(live, "observedGeneration") >= live["metadata"].get("generation", 0)
     same = dig(live, "metadata", "annotations", REVISION) == wanted["metadata"]["annotations"][REVISION]
-    return bool(seen and same and counted(live, "replicas") == wanted["spec"]["replicas"])
+    return bool(seen and same and status_count(live, "replicas") == wanted["spec"]["replicas"])
 
 
-def _counted(manifest: Json, live: Mapping[str, Json]) -> UnitedStatus:
+def _status_with_counts(manifest: Json, live: Mapping[str, Json]) -> UnitedStatus:
     return UnitedStatus.model_validate(manifest.get("status") or {}).replace(
         observed_generation=manifest["metadata"].get("generation", 0),
-        replicas=sum(counted(each, "replicas") for each in live.values()),
-        ready_replicas=sum(counted(each, "readyReplicas") for each in live.values()),
-        updated_replicas=sum(counted(each, "updatedReplicas") for each in live.values()),
+        replicas=sum(status_count(each, "replicas") for each in live.values()),
+        ready_replicas=sum(status_count(each, "readyReplicas") for each in live.values()),
+        updated_replicas=sum(status_count(each, "updatedReplicas") for each in live.values()),
     )
 
 
@@ -185,12 +195,12 @@ def _passed_over(
     return until, min((time - now for time in (*until.values(), *due.values()) if time > now), default=None)
 
 
-def _for_allocation(subset: Subset, live: Json | None, unschedulable: bool) -> subsets.Subset:
+def _for_allocation(subset: Subset, live: Json | None, unschedulable: bool) -> subsets.SubsetState:
     current = (replicas_of(live) or 0) if live else 0
     # Pods that are still starting count as ready where nothing is stuck, or the end of another subset's
     # time-out would take them away again.
-    ready = min(current, counted(live or {}, "readyReplicas")) if unschedulable else current
-    return subsets.Subset(
+    ready = min(current, status_count(live or {}, "readyReplicas")) if unschedulable else current
+    return subsets.SubsetState(
         subset.name, subset.replicas, subset.min_replicas, subset.max_replicas, current, ready, unschedulable
     )
 

@@ -98,7 +98,7 @@ class Scene:
             r[0] for r in served._versions.values() if (r[0].group, r[0].kind) == (group, policy["kind"])
         )
         self.feed(self.cache_of(served, resource), policy)
-        assert self.controller.library.book.get(Ref.of(policy))
+        assert self.controller.library.index.get(Ref.of(policy))
 
     def hostile_queue(self):
         quota = {"cpu": "40", streams.GPU: 8}

@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 
 from dispatcher.api import names
+from dispatcher.api.names import REVISION, SOURCE
 from dispatcher.lifecycle import dependencies
 from dispatcher.policies.model.objects import annotations_of, labels_of
-from dispatcher.policies.model.unit import REVISION, SOURCE
 from tests.dispatcher.policies.builders import config_map, thing
 
 ON_HUB = config_map(rate="1")

@@ -18,7 +18,7 @@ from tests.dispatcher.policies.builders import (
     united,
     weights,
 )
-from tests.dispatcher.policies.world import World, book_of, member
+from tests.dispatcher.policies.world import World, index_of, member
 from tests.hostile import nested
 
 WEB = deployment()
@@ -56,7 +56,7 @@ def test_a_policy_past_a_limit_is_invalid_and_still_holds_back_what_it_selects(p
     compiled = compile_policy(policy)
     assert words in compiled.defect
     assert len(compiled.findings) <= 100
-    assert book_of(policy).selects(compiled, WEB)
+    assert index_of(policy).selects(compiled, WEB)
 
 
 @pytest.mark.parametrize("path", ["{..id}", "{.runs[*].id}", "{.runs[?@.note == 'a:b,*?'].id}"])
@@ -106,13 +106,13 @@ def test_a_status_too_deep_to_search_preserves_nothing():
 )
 def test_an_override_that_would_run_away_fails_on_that_object(obj, overriders, words):
     with pytest.raises(OverrideError, match=words):
-        book_of(override(obj, **overriders)).override(obj, member("a"), None)
+        index_of(override(obj, **overriders)).override(obj, member("a"), None)
 
 
 def test_overrides_are_counted_across_policies():
-    book = book_of(*(override(WEB, name=name, plaintext=[ADD] * 101) for name in "ab"))
+    index = index_of(*(override(WEB, name=name, plaintext=[ADD] * 101) for name in "ab"))
     with pytest.raises(OverrideError, match="202 changes"):
-        book.override(WEB, member("a"), None)
+        index.override(WEB, member("a"), None)
 
 
 @pytest.mark.parametrize(

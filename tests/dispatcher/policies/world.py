@@ -2,12 +2,13 @@
 
 from dispatcher.api import names
 from dispatcher.planning.model.plan import Obstacle
+from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.dialects import compile_policy
-from dispatcher.policies.model.binding import Note, ResourceBinding, State, new_binding
+from dispatcher.policies.model.binding import ObjectNote, ResourceBinding, TargetState, new_binding
 from dispatcher.policies.model.index import PolicyIndex
-from dispatcher.policies.model.unit import MemberState, PlacementUnit, Report
 from dispatcher.policies.placement.decide import advance
-from dispatcher.policies.placement.eligibility import lacking
+from dispatcher.policies.placement.eligibility import obstacle_for
+from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from tests.dispatcher.planning.builders import cluster, node, thing
 
 SILENT = Obstacle("Unreachable", "it doesn't answer")
@@ -21,7 +22,7 @@ def member(name, gpus=8, *others, **labels):
     )
 
 
-def book_of(*manifests, namespaces=None):
+def index_of(*manifests, namespaces=None):
     return PolicyIndex(map(compile_policy, manifests), namespaces)
 
 
@@ -35,7 +36,7 @@ class World:
         self.lagging = {}
         """By member, what its copy shows while its controller is behind."""
         self.room, self.extras = {}, {}
-        """How many replicas each member's scheduler really has room for, and further fields of each Site."""
+        """By member: how many replicas its scheduler has room for, and further fields of its MemberState."""
 
     def settle(self, seconds=0):
         """Steps until nothing changes, each time from the stored form, as after a restart."""
@@ -47,10 +48,12 @@ class World:
         raise AssertionError("it never settles")
 
     def step(self):
-        unit = PlacementUnit(book_of(self.policy, *self.others), compile_policy(self.policy), self.objects)
+        unit = PlacementUnit(index_of(self.policy, *self.others), compile_policy(self.policy), self.objects)
         self.binding = self.binding or new_binding(unit.source, unit.spec.bundled)
-        sites = {name: self._site(unit, each) for name, each in self.clusters.items()}
-        self.binding = ResourceBinding.model_validate(advance(self.binding, unit, sites, self.now).to_json())
+        members = {name: self._member_state(unit, each) for name, each in self.clusters.items()}
+        self.binding = ResourceBinding.model_validate(
+            advance(self.binding, unit, members, self.now).to_json()
+        )
         return self.binding
 
     @property
@@ -65,15 +68,15 @@ class World:
     def revisions(self):
         return {each.cluster: each.revision for each in self.binding.status.targets}
 
-    def _site(self, unit, cluster):
+    def _member_state(self, unit, cluster):
         name, target = cluster.name, self.binding.target(cluster.name)
-        extras = {"lacks": lacking(unit, cluster, distributes=True)} | self.extras.get(name, {})
+        extras = {"obstacle": obstacle_for(unit, cluster, distributes=True)} | self.extras.get(name, {})
         if target is None or target.revision is None or cluster.unavailable:
             return MemberState(cluster, **extras)
-        if target.state is State.REMOVING:
+        if target.state is TargetState.REMOVING:
             return MemberState(
                 cluster,
-                report=Report(lingering=frozenset(unit.objects if name in self.slow else ())),
+                report=ApplyResult(lingering=frozenset(unit.objects if name in self.slow else ())),
                 **extras,
             )
         count = target.replicas or 0
@@ -85,8 +88,8 @@ class World:
         }
         if live and name in self.lagging:
             live |= self.lagging[name](live)
-        ailing = [Note(resource=unit.source, reason="NotAvailable", message="is not available")]
-        report = Report(
+        ailing = [ObjectNote(resource=unit.source, reason="NotAvailable", message="is not available")]
+        report = ApplyResult(
             unavailable=tuple(ailing if name in self.sick or refused else ()),
             untracked=self.untracked,
             live=live,

@@ -6,9 +6,9 @@ import pytest
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
+from dispatcher.api.names import SOURCE
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.lifecycle.dependencies import users_of
-from dispatcher.policies.model.unit import SOURCE
 from tests.dispatcher.controllers.distribution.conftest import BINDING
 from tests.dispatcher.policies.builders import (
     config_map,

@@ -3,20 +3,20 @@ from copy import deepcopy
 import pytest
 
 from dispatcher.api import names
-from dispatcher.policies.apply.work import Action, Work, judge, may_remove, order_for, stamped
+from dispatcher.policies.apply.work import Action, Work, apply_body, decide_apply, may_remove, work_for
 from dispatcher.policies.dialects import compile_policy
-from dispatcher.policies.model.binding import BindingSpec, State, Target, new_binding
+from dispatcher.policies.model.binding import BindingSpec, TargetCluster, TargetState, new_binding
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.unit import PlacementUnit
+from dispatcher.policies.placement.unit import PlacementUnit
 from tests.dispatcher.policies.builders import claim, config_map, deployment, placement, propagation
-from tests.dispatcher.policies.world import book_of, member
+from tests.dispatcher.policies.world import index_of, member
 
 SETTINGS, DATA, WEB = map(Ref.of, (config_map(), claim(), deployment()))
 
 
 def copy_of(obj):
-    unit = PlacementUnit(book_of(), compile_policy(propagation(obj)), [obj])
-    return unit.render(member("a", 0), Target(cluster="a")).objects[unit.source]
+    unit = PlacementUnit(index_of(), compile_policy(propagation(obj)), [obj])
+    return unit.render(member("a", 0), TargetCluster(cluster="a")).objects[unit.source]
 
 
 def theirs(obj, **metadata):
@@ -24,7 +24,7 @@ def theirs(obj, **metadata):
 
 
 def ours(obj, **changes):
-    return stamped(copy_of(obj), None, "hub") | changes
+    return apply_body(copy_of(obj), None, "hub") | changes
 
 
 def applying(**strategy):
@@ -56,20 +56,20 @@ def applying(**strategy):
     ],
 )
 def test_what_is_done_about_an_object(policy, live, expected):
-    verdict = judge(Work(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
-    note = verdict.failure or verdict.drift
-    assert ("write" if verdict.action is Action.WRITE else note and note.reason) == expected
+    decision = decide_apply(Work(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
+    note = decision.failure or decision.drift
+    assert ("write" if decision.action is Action.WRITE else note and note.reason) == expected
 
 
 def test_a_dependency_yields_to_the_members_own_and_a_rivals_object_is_shared_only_if_it_is_the_same():
     spec, copy = compile_policy(propagation(deployment())).placement, copy_of(config_map())
-    needed = judge(
+    needed = decide_apply(
         Work(None, spec, dependencies=frozenset([SETTINGS])), copy, theirs(config_map(mode="own")), "hub"
     )
     assert (needed.action, needed.failure) == (Action.LEAVE, None)
-    assert judge(Work(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
+    assert decide_apply(Work(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
     assert (
-        judge(Work(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
+        decide_apply(Work(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
         == "Conflict"
     )
 
@@ -98,16 +98,20 @@ def test_data_goes_only_when_somebody_asks(policy, gone, expected):
     binding = new_binding(source, spec.bundled).replace(
         spec=BindingSpec(source=source, policy=ref, resources=(WEB, SETTINGS, DATA), **removals)
     )
-    order = order_for(
-        binding, Target(cluster="a", state=State.REMOVING), spec, None, lambda each: each not in gone
+    work = work_for(
+        binding,
+        TargetCluster(cluster="a", state=TargetState.REMOVING),
+        spec,
+        None,
+        lambda each: each not in gone,
     )
-    assert order.removals.keys() == expected
+    assert work.removals.keys() == expected
 
 
 def test_only_our_own_is_removed_and_inherited_data_only_on_request():
-    inherited = stamped(copy_of(claim()), theirs(claim()), "hub")
+    inherited = apply_body(copy_of(claim()), theirs(claim()), "hub")
     assert may_remove(DATA, ours(claim()), "hub", False) and may_remove(DATA, inherited, "hub", True)
-    assert not may_remove(DATA, stamped(copy_of(claim()), inherited, "hub"), "hub", False)
+    assert not may_remove(DATA, apply_body(copy_of(claim()), inherited, "hub"), "hub", False)
     assert not may_remove(DATA, theirs(claim()), "hub", True) and not may_remove(
         DATA, ours(claim()), "another", True
     )

@@ -23,7 +23,7 @@ from tests.dispatcher.policies.builders import (
     thing,
     weights,
 )
-from tests.dispatcher.policies.world import book_of, member
+from tests.dispatcher.policies.world import index_of, member
 
 WEB = deployment(labels={"tier": "front"})
 BY_KIND = {"apiVersion": "apps/v1", "kind": "Deployment"}
@@ -34,7 +34,7 @@ A = member("a", 0, region="eu")
 
 
 def overridden(obj, *policies):
-    return book_of(*policies).override(obj, A, None)[0]
+    return index_of(*policies).override(obj, A, None)[0]
 
 
 def container_of(workload):
@@ -52,24 +52,26 @@ def container_of(workload):
     ],
 )
 def test_precedence_and_that_a_claim_stays(winner, loser):
-    book = book_of(loser, winner)
-    assert book.claim(WEB).ref == Ref.of(winner)
-    assert book.claim(WEB, holder=Ref.of(loser)).ref == Ref.of(loser)
+    index = index_of(loser, winner)
+    assert index.claim(WEB).ref == Ref.of(winner)
+    assert index.claim(WEB, holder=Ref.of(loser)).ref == Ref.of(loser)
 
 
 @pytest.mark.parametrize(("priority", "expected"), [(0, "place"), (1, "a")])
 def test_preemption_needs_a_higher_rank(priority, expected):
     holder = propagation(WEB)
-    book = book_of(holder, propagation(WEB, name="a", priority=priority, preemption="Always"))
-    assert book.claim(WEB, holder=Ref.of(holder)).ref.name == expected
+    index = index_of(holder, propagation(WEB, name="a", priority=priority, preemption="Always"))
+    assert index.claim(WEB, holder=Ref.of(holder)).ref.name == expected
 
 
 def test_a_namespaced_policy_selects_only_from_its_own_namespace():
     elsewhere = [thing("apps/v1", "Deployment", "web", "theirs"), thing("v1", "Namespace", "theirs", None)]
     policies = [propagation(*elsewhere, BY_KIND | {"namespace": "theirs"}), placement(*elsewhere), override()]
-    book = book_of(*policies)
-    assert not [each for each in elsewhere if book.claim(each) or book.bundles(each) or book.overrides(each)]
-    assert not book_of(propagation(BY_KIND, wide=True)).claim(
+    index = index_of(*policies)
+    assert not [
+        each for each in elsewhere if index.claim(each) or index.bundles(each) or index.overrides(each)
+    ]
+    assert not index_of(propagation(BY_KIND, wide=True)).claim(
         thing("apps/v1", "Deployment", "dns", "kube-system")
     )
 
@@ -87,9 +89,9 @@ def test_a_namespaces_selection_scope(scope, expected):
     selector = fleet_selector(
         space, name="", labelSelector={"matchLabels": {"env": "prod"}}, selectionScope=scope
     )
-    book = book_of(placement(selector, WEB, wide=True), namespaces={"team": {"env": "prod"}})
+    index = index_of(placement(selector, WEB, wide=True), namespaces={"team": {"env": "prod"}})
     objects = [space, WEB, config_map(), thing("apps/v1", "Deployment", "web", "theirs")]
-    assert [each["kind"] for each in objects if book.bundles(each)] == expected.split()
+    assert [each["kind"] for each in objects if index.bundles(each)] == expected.split()
 
 
 @pytest.mark.parametrize(
@@ -198,8 +200,8 @@ def test_fleets_variables_selectors_and_placements():
 
     scoped = resource_override(config_map(), overrideType="Delete")
     scoped["spec"]["placement"] = {"name": "place", "scope": "Namespaced"}
-    assert book_of(scoped).override(config_map(), A, Ref.of(placement()))[0] is None
-    assert book_of(scoped).override(config_map(), A, Ref.of(placement(name="other")))[0] == config_map()
+    assert index_of(scoped).override(config_map(), A, Ref.of(placement()))[0] is None
+    assert index_of(scoped).override(config_map(), A, Ref.of(placement(name="other")))[0] == config_map()
 
 
 def test_only_a_cluster_wide_override_can_change_what_a_role_grants():
@@ -227,9 +229,9 @@ def test_only_a_cluster_wide_override_can_change_what_a_role_grants():
     ],
 )
 def test_a_policy_steers_a_job(policy, allowed):
-    steering = book_of(policy).steer(JOB)
-    assert "".join(pick(steering.rules, [member(name, 0) for name in "abc"], 0).chosen) == allowed
-    assert steering.held is None
+    job_rules = index_of(policy).steer(JOB)
+    assert "".join(pick(job_rules.rules, [member(name, 0) for name in "abc"], 0).chosen) == allowed
+    assert job_rules.held is None
 
 
 @pytest.mark.parametrize(
@@ -241,23 +243,23 @@ def test_a_policy_steers_a_job(policy, allowed):
     ],
 )
 def test_what_holds_a_job(spec, words):
-    assert words in book_of(propagation(JOB, **spec)).steer(JOB).held
+    assert words in index_of(propagation(JOB, **spec)).steer(JOB).held
 
 
 def test_a_jobs_overrides_and_preserved_state():
-    assert book_of().steer(JOB) is None and book_of(override(WEB)).overridden(JOB, A) is JOB
-    result = book_of(
+    assert index_of().steer(JOB) is None and index_of(override(WEB)).overridden(JOB, A) is JOB
+    result = index_of(
         override(imageOverrider=[{"component": "Tag", "operator": "add", "value": "2"}])
     ).overridden(JOB, A)
     assert json.dumps(result).count("example.com/train:2") == 2
     with pytest.raises(InvalidJob, match="can't replace /spec/absent"):
-        book_of(override(plaintext=[patch("/spec/absent", 1)])).overridden(JOB, A)
+        index_of(override(plaintext=[patch("/spec/absent", 1)])).overridden(JOB, A)
 
     paths = {"done": '{.conditions[?(@.type=="Saved")].step}', "long": "{.text}", "none": "{.absent}"}
     rules = [{"aliasLabelName": name, "jsonPath": path} for name, path in paths.items()]
-    steering = book_of(
+    job_rules = index_of(
         propagation(JOB, failover={"application": {"statePreservation": {"rules": rules}}})
     ).steer(JOB)
-    assert steering.state_labels({"conditions": [{"type": "Saved", "step": 7}], "text": "not a label"}) == {
+    assert job_rules.state_labels({"conditions": [{"type": "Saved", "step": 7}], "text": "not a label"}) == {
         "done": "7"
     }

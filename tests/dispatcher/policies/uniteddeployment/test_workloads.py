@@ -83,7 +83,7 @@ def test_adaptive_passes_over_a_stuck_subset_and_moves_nothing_back():
     manifest = united([{"name": "a", "maxReplicas": 4}, {"name": "b"}], strategy=ADAPTIVE)
     live = all_ready(plan(manifest, {}, {}, 0), a=1)
     early, late = (plan(manifest, live, {"a": [100]}, now) for now in (129, 130))
-    assert (early.status.subset_replicas, early.next_look) == ({"a": 4, "b": 2}, 1)
+    assert (early.status.subset_replicas, early.requeue_after) == ({"a": 4, "b": 2}, 1)
     assert late.status.subset_replicas == {"a": 1, "b": 5}
     manifest["status"] = late.status.to_json()
     manifest["spec"]["replicas"] = 7

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dispatcher.api import names
+from dispatcher.api.names import REVISION, SOURCE
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules
 from dispatcher.planning.nodefit.fit import replicas_that_fit
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.apply.waves import gated
-from dispatcher.policies.model.binding import Note, Target
+from dispatcher.policies.apply.work import ApplyResult
+from dispatcher.policies.model.binding import TargetCluster
 from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import (
     DEFINITION,
@@ -23,31 +23,12 @@ from dispatcher.policies.model.objects import (
     replicas_of,
 )
 from dispatcher.policies.model.spec import OverrideError, PlacementSpec, Policy
-from dispatcher.policies.overrides.copies import problem_with, valid_templates, without_hub_marks
+from dispatcher.policies.overrides.copies import problem_with, valid_templates, without_hub_keys
+from dispatcher.policies.overrides.waves import gated
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_PODS
 
-SOURCE = f"{names.GROUP}/source"
-"""A label on every copy: the UID of the hub's object."""
-REVISION = f"{names.GROUP}/revision"
-ADOPTED = f"{names.GROUP}/adopted"
-
 _PLENTY = 500
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    """What came of a member's latest order."""
-
-    failures: tuple[Note, ...] = ()
-    unavailable: tuple[Note, ...] = ()
-    drift: tuple[Note, ...] = ()
-    untracked: bool = False
-    """Some object can't say whether it is available."""
-    lingering: frozenset[Ref] = frozenset()
-    """To be removed, and still there."""
-    live: Json | None = None
-    """The member's copy of the object that is placed by itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +36,11 @@ class MemberState:
     """A member, as it stands with one unit."""
 
     cluster: Cluster
-    lacks: Obstacle | None = None
+    obstacle: Obstacle | None = None
     silent_since: float | None = None
     """Set only when its silence may move things."""
     draining: bool = False
-    report: Report | None = None
+    report: ApplyResult | None = None
     unbound: dict[str, float | None] = field(default_factory=dict)
     """The unit's pods that have no node, and since when the scheduler has refused each."""
 
@@ -79,9 +60,9 @@ class PlacementUnit:
     """It remembers its renderings, so make a new one when an object, a policy or a member changes."""
 
     def __init__(
-        self, book: PolicyIndex, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
+        self, index: PolicyIndex, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
     ) -> None:
-        self.book, self.policy = book, policy
+        self.index, self.policy = index, policy
         self.spec: PlacementSpec = policy.placement
         self.objects = {Ref.of(each): each for each in objects}
         self.dependencies = {Ref.of(each): each for each in dependencies or ()}
@@ -104,7 +85,7 @@ class PlacementUnit:
 
     def room(self, cluster: Cluster) -> int:
         """How many more of its pods fit there, after that member's overrides."""
-        copy = self.render(cluster, Target(cluster=cluster.name, replicas=self.replicas)).objects.get(
+        copy = self.render(cluster, TargetCluster(cluster=cluster.name, replicas=self.replicas)).objects.get(
             self.source
         )
         if copy is None:
@@ -121,7 +102,7 @@ class PlacementUnit:
         enough = min(max(_PLENTY, self.replicas or 0), MAX_PODS) if sociable else MAX_PODS
         return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
 
-    def render(self, cluster: Cluster, target: Target) -> Rendering:
+    def render(self, cluster: Cluster, target: TargetCluster) -> Rendering:
         if self.problem:
             return Rendering(error=self.problem)
         key = (cluster.name, target.replicas, tuple(target.labels.items()))
@@ -132,14 +113,14 @@ class PlacementUnit:
                 self._renderings[key] = Rendering(error=str(error))
         return self._renderings[key]
 
-    def _render(self, cluster: Cluster, target: Target) -> Rendering:
+    def _render(self, cluster: Cluster, target: TargetCluster) -> Rendering:
         objects, overrides, changed = {}, set(), set()
         everything = self.dependencies | self.objects
         for ref in sorted(everything, key=_creation_order):
             source = everything[ref]
             if source is self.main and target.replicas is not None:
                 source = source | {"spec": (source.get("spec") or {}) | {"replicas": target.replicas}}
-            result, used = self.book.override(source, cluster, self.policy.ref)
+            result, used = self.index.override(source, cluster, self.policy.ref)
             overrides.update(used)
             changed.update([ref] if used else [])
             if result is not None:
@@ -157,10 +138,10 @@ def _creation_order(ref: Ref) -> tuple[int, Ref]:
 
 def _as_copy(obj: Json, preserved: dict[str, str]) -> Json:
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace") if key in obj["metadata"]}
-    metadata["labels"] = without_hub_marks(labels_of(obj) | preserved) | {
+    metadata["labels"] = without_hub_keys(labels_of(obj) | preserved) | {
         SOURCE: obj["metadata"].get("uid", "")
     }
-    metadata["annotations"] = without_hub_marks(annotations_of(obj))
+    metadata["annotations"] = without_hub_keys(annotations_of(obj))
     copy = obj | {"metadata": metadata}
     # The source's UID is in the digest, so that a Secret's value can't be guessed from a binding.
     metadata["annotations"][REVISION] = digest(copy)

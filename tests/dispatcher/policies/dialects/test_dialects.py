@@ -19,7 +19,7 @@ from tests.dispatcher.policies.builders import (
     seeds,
 )
 
-EXAMPLES = Path(__file__).parents[3] / "examples/policies"
+EXAMPLES = Path(__file__).parents[4] / "examples/policies"
 WEB = deployment()
 
 
