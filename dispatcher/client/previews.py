@@ -20,11 +20,12 @@ from dispatcher.manifests import for_submission
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
 from dispatcher.policies.model.index import PolicyIndex
-from dispatcher.policies.model.objects import UNITED, Ref, labels_of
+from dispatcher.policies.model.objects import UNITED, Ref
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
 from jobkinds.gang import Json
+from jobkinds.metadata import labels_of
 
 _CLUSTER_WIDE = ("Namespace", "PersistentVolume", "StorageClass", "CustomResourceDefinition", "PriorityClass")
 _SERVED = [f"{each.group}/{each.versions[0]} {each.kind}" for each in DIALECTS.values()]

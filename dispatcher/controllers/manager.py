@@ -61,7 +61,7 @@ class ControllerManager:
         self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
         self.library = PolicyCache(api, self._on_policies)
         self.intake.book = self.library.index
-        self.distribution = DistributionController(self.hub, self.fleet, self.library)
+        self.distribution = DistributionController(self.hub, self.fleet, self.library, self.reports.events)
         self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
 
     async def run(self) -> None:

@@ -9,7 +9,7 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.model.binding import PassedOver, TargetCluster, new_binding
 from dispatcher.policies.model.index import PolicyIndex
-from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref, annotations_of, labels_of
+from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref
 from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
 from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_keys
 from dispatcher.policies.placement.decide import advance
@@ -18,6 +18,7 @@ from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from dispatcher.policies.uniteddeployment.workloads import plan, read
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
+from jobkinds.metadata import annotations_of, labels_of
 
 HIDDEN = "(hidden)"
 

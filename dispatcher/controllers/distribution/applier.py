@@ -1,43 +1,34 @@
 """Carries out the bindings' orders on one member, and keeps its copies as they should be."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from dispatcher.api import names
-from dispatcher.api.names import REVISION, SOURCE
+from dispatcher import ownership
+from dispatcher.api.names import REVISION
 from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
-from dispatcher.controllers.distribution.podsecurity import SECURITY_LABELS, CopySecurityChecker
+from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
 from dispatcher.controllers.distribution.watches import strip_managed_fields
-from dispatcher.kube.api import Api
+from dispatcher.controllers.members.cache import MemberCache
+from dispatcher.controllers.members.shared_objects import ensure_namespace, release
 from dispatcher.kube.calls import FIELD_MANAGER
-from dispatcher.kube.errors import AlreadyExists, ApiError, Conflict, NotFound
+from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.scheme import SUPPLIES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle import dependencies
-from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.objects import Namespace
 from dispatcher.policies.apply.health import available
-from dispatcher.policies.apply.work import Action, ApplyResult, Work, apply_body, decide_apply, may_remove
+from dispatcher.policies.apply.work import ApplyResult, Work, decide_apply, may_remove
 from dispatcher.policies.model.binding import ObjectNote
-from dispatcher.policies.model.objects import (
-    UNITED,
-    Ref,
-    annotations_of,
-    labels_of,
-    replicas_of,
-    status_count,
-)
+from dispatcher.policies.model.objects import UNITED, Ref, replicas_of, status_count
 from dispatcher.policies.model.spec import Writing
 from dispatcher.policies.overrides.copies import keeping_members_fields
 from jobkinds.gang import Json
+from jobkinds.metadata import annotations_of
 
 # A member's webhook can hold each of a namespace's writes for seconds, so none may take all the workers.
 _WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 4
@@ -63,17 +54,15 @@ class _Findings:
 class Applier:
     def __init__(
         self,
-        api: Api,
-        cluster: Cluster,
-        hub: str,
+        member: MemberCache,
         store: BindingStore,
         security: CopySecurityChecker,
         on_report: Callable[[Ref], None],
         on_kinds: Callable[[], None],
-        has_jobs_in: Callable[[str], bool],
     ) -> None:
+        api, cluster, hub = member.api, member.cluster, member.hub
         self.informers = MemberInformers(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
-        self._api, self._cluster, self._hub, self._has_jobs_in = api, cluster, hub, has_jobs_in
+        self._api, self._cluster, self._hub, self._member = api, cluster, hub, member
         self._store, self._security, self._on_report = store, security, on_report
         self._works: dict[Ref, Work] = {}
         self._reports: dict[Ref, tuple[Work, ApplyResult]] = {}
@@ -177,43 +166,27 @@ class Applier:
         decision = decide_apply(work, copy, live, self._hub, rival)
         # If the member stores a value in another form than ours, it would seem to drift for ever.
         state = (annotations_of(copy)[REVISION], live["metadata"]["resourceVersion"] if live else "")
-        if decision.action is Action.WRITE and self._applied.get(ref) != state:
+        if decision.write and self._applied.get(ref) != state:
             live = await self._write(cache, work, copy, live)
             self._applied[ref] = state[0], live["metadata"]["resourceVersion"]
         found.failures += filter(None, [decision.failure])
         found.drift += filter(None, [decision.drift])
-        found.unwatched |= live is None or SOURCE not in labels_of(live)
+        found.unwatched |= live is None or not ownership.used_by_policy(live)
         if live and not decision.failure and work.spec.writing is not Writing.NEVER:
             self._assess(ref, live, found)
 
     async def _write(self, cache: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
         await self._security.check(copy)
         namespace = copy["metadata"].get("namespace")
-        if (
-            namespace
-            and not work.spec.needs_namespace
-            and namespace not in self._cluster.objects.all(Namespace)
-        ):
-            await self._make_namespace(namespace)
-        if live and dependencies.users_of(labels_of(live)) and SOURCE not in labels_of(live):
-            # Only jobs have used it so far. It isn't in our cache, so it was read whole.
-            metadata = live["metadata"] | {
-                "managedFields": dependencies.fields_for_policy(live, FIELD_MANAGER)
-            }
-            live = await self._api.replace(cache.resource, live | {"metadata": metadata})
-        written = strip_managed_fields(
-            await self._api.apply(cache.resource, apply_body(copy, live, self._hub))
-        )
+        if namespace and not work.spec.needs_namespace:
+            await ensure_namespace(self._member, namespace, self._security.labels(namespace))
+        if live and ownership.jobs_using(live) and not ownership.used_by_policy(live):
+            # Only jobs have used it so far. It isn't in our informer, so it was read with its managedFields.
+            live = await self._api.replace(cache.resource, ownership.handed_to_policy(live, FIELD_MANAGER))
+        body = ownership.with_policy(copy, live, self._hub)
+        written = strip_managed_fields(await self._api.apply(cache.resource, body))
         cache.apply_write(written)
         return written
-
-    async def _make_namespace(self, name: str) -> None:
-        """It outlives what we put there, since others may have put things in it."""
-        labels = {k: v for k, v in self._security.labels(name).items() if k.startswith(SECURITY_LABELS)}
-        with suppress(AlreadyExists):
-            await self._api.create(
-                NAMESPACE, {"metadata": {"name": name, "labels": labels | {names.HUB: self._hub}}}
-            )
 
     async def _check(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
         cache = await self.informers.copies(ref)
@@ -230,7 +203,7 @@ class Applier:
         first = self._store.first_claim(ref, self._cluster.name)
         if first and first.spec.source != source:
             return  # Another binding still uses it, and removes it when it is done.
-        if cache.resource == NAMESPACE and self._has_jobs_in(ref.name):
+        if cache.resource == NAMESPACE and self._member.has_jobs_in(ref.name):
             found.failures.append(
                 ObjectNote(resource=ref, reason="InUse", message="stays until its jobs there are gone")
             )
@@ -243,19 +216,15 @@ class Applier:
 
     async def _release(self, resource: Resource, ref: Ref, live: Json, propagation: str) -> None:
         """Deletes it, unless jobs use it. The last of them then does."""
-        uid, version = live["metadata"]["uid"], None
-        if resource in SUPPLIES.values():
-            # A job may mark it or leave it at any instant, so either write names the version that was read.
-            fresh = await self._api.find(resource, ref.name, ref.namespace)
-            if fresh is None or fresh["metadata"]["uid"] != uid or SOURCE not in labels_of(fresh):
-                return
-            if dependencies.users_of(labels_of(fresh)):
-                await self._api.replace(resource, dependencies.without_policy(fresh, FIELD_MANAGER))
-                return
-            version = fresh["metadata"]["resourceVersion"]
-        await self._api.delete(
-            resource, ref.name, ref.namespace, uid=uid, resource_version=version, propagation=propagation
-        )
+        uid = live["metadata"]["uid"]
+        if resource not in SUPPLIES.values():
+            await self._api.delete(resource, ref.name, ref.namespace, uid=uid, propagation=propagation)
+            return
+        fresh = await self._api.find(resource, ref.name, ref.namespace)
+        if fresh and fresh["metadata"]["uid"] == uid and ownership.used_by_policy(fresh):
+            await release(
+                self._api, resource, fresh, ownership.without_policy(fresh, FIELD_MANAGER), propagation
+            )
 
     def _assess(self, ref: Ref, live: Json, found: _Findings) -> None:
         found.live[ref] = live

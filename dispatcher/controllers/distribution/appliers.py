@@ -50,15 +50,14 @@ class AppliersByMember:
 
     def follow(self, name: str) -> None:
         member, applier = self._fleet.members.get(name), self.appliers.get(name)
-        api = member.api if member and member.record.spec.distribute and self._needed else None
-        if applier and applier.informers.api is api:
+        cache = member.cache if member and member.record.spec.distribute and self._needed else None
+        if applier and applier._member is cache:
             applier.touch_all()
             return
         self._tasks.stop(name)
         self.appliers.pop(name, None)
-        if member and api:
-            wiring = self._hub, self._store, self._security, self._on_report, self._on_kinds
-            self.appliers[name] = Applier(api, member.cluster, *wiring, partial(_has_jobs_in, member))
+        if member and cache:
+            self.appliers[name] = Applier(cache, self._store, self._security, self._on_report, self._on_kinds)
             self._tasks.start(
                 name, f"distribution to {name}", partial(self.appliers[name].run, member.task_health)
             )
@@ -98,13 +97,7 @@ class AppliersByMember:
         return MemberState(
             member.cluster,
             obstacle=obstacle_for(unit, member.cluster, distributes, serves) if unit else None,
-            silent_since=member.health.lost_since,
-            draining=member.record.spec.drain,
+            health=member.health,
             report=report,
             unbound=applier.informers.unbound.of(live) if applier and live else {},
         )
-
-
-def _has_jobs_in(member: MemberConnection, namespace: str) -> bool:
-    copies = (objects.copy for objects in member.cache.jobs.values()) if member.cache else ()
-    return any(copy and copy.namespace == namespace for copy in copies)

@@ -10,11 +10,11 @@ from dispatcher.kube.errors import AlreadyExists, NotFound
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.supervision import supervise_all
+from dispatcher.policies.apply.work import first_claim
 from dispatcher.policies.model.binding import (
     ClusterResourceBinding,
     ResourceBinding,
     SchedulingPolicySnapshot,
-    TargetState,
     snapshot_name,
     snapshot_of,
 )
@@ -60,23 +60,7 @@ class BindingStore:
 
     def first_claim(self, ref: Ref, cluster: str) -> ResourceBinding | None:
         """The binding whose version of an object a member gets. None if none wants it there."""
-
-        def rank(binding: ResourceBinding) -> tuple[bool, bool, str, Ref]:
-            spec = binding.spec
-            return (
-                spec.policy is None,
-                ref in spec.dependencies,
-                binding.metadata.creation_timestamp or "",
-                spec.source,
-            )
-
-        wanting = [
-            binding
-            for binding in map(self.bindings.__getitem__, self.claimants(ref))
-            if (target := binding.target(cluster))
-            and target.state in (TargetState.BOUND, TargetState.UNSCHEDULED)
-        ]
-        return wanting[0] if len(wanting) == 1 else min(wanting, key=rank, default=None)
+        return first_claim(map(self.bindings.__getitem__, self.claimants(ref)), ref, cluster)
 
     async def save(self, binding: ResourceBinding) -> None:
         """Raises Conflict unless it was decided on the latest version."""

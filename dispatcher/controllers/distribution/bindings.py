@@ -17,11 +17,12 @@ from dispatcher.policies.apply.work import Work, work_for
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.model.binding import ResourceBinding, TargetCluster, TargetState, new_binding
 from dispatcher.policies.model.index import PolicyIndex
-from dispatcher.policies.model.objects import Ref, dig
+from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import PlacementSpec
 from dispatcher.policies.overrides.copies import dependencies_of
 from dispatcher.policies.placement.decide import advance, orphan, remove_all, requeue_after
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
+from jobkinds.metadata import dig
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
 from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.distribution.policy_status import PolicyStatusWriter
 from dispatcher.controllers.distribution.sources import SourceCache
+from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.slices import in_slices
@@ -30,7 +31,9 @@ _GATHER_SECONDS = 0.2
 
 
 class DistributionController:
-    def __init__(self, hub: HubCache, fleet: MemberManager, policies: PolicyCache) -> None:
+    def __init__(
+        self, hub: HubCache, fleet: MemberManager, policies: PolicyCache, events: EventRecorder
+    ) -> None:
         api = hub.api
         self._fleet, self._policies, self._index = fleet, policies, policies.index
         self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
@@ -41,7 +44,7 @@ class DistributionController:
             fleet, hub.identity, self._store, security, self._on_report, self._touch
         )
         self._reconciler = BindingReconciler(api, policies.index, self._sources, self._store, self._appliers)
-        self._status_writer = PolicyStatusWriter(api, policies, self._sources, self._store)
+        self._status_writer = PolicyStatusWriter(api, policies, self._sources, self._store, events)
         self._child_cleaner = HubChildCleaner(api)
 
     async def run(self) -> None:

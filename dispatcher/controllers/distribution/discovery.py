@@ -6,7 +6,8 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CRD, Resource, root_path
-from dispatcher.policies.model.objects import GroupKind, built_in, dig
+from dispatcher.policies.model.objects import GroupKind, built_in
+from jobkinds.metadata import dig
 
 
 async def watchable(api: Api, api_version: str) -> list[Resource]:

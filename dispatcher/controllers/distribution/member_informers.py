@@ -20,13 +20,14 @@ from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.ownership import ABSENT
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.apply.work import ABSENT
 from dispatcher.policies.crds import united_crd
-from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, built_in, dig
+from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, built_in
 from dispatcher.policies.overrides.copies import defined_by_us
 from dispatcher.policies.overrides.waves import WAVES, releases
 from jobkinds.gang import Json
+from jobkinds.metadata import dig
 
 
 class MemberInformers:

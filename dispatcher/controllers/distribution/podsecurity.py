@@ -11,8 +11,6 @@ from dispatcher.policies.model.objects import UNITED, Ref, pod_templates
 from dispatcher.policies.uniteddeployment.workloads import plan
 from jobkinds.gang import Json
 
-SECURITY_LABELS = "pod-security.kubernetes.io/"
-
 
 class CopySecurityChecker:
     """The hub itself judges only pods, and none of these ever runs there. So it is asked in a dry run."""

@@ -10,9 +10,10 @@ from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.dialects import DIALECTS, compile_policy
 from dispatcher.policies.model.index import PolicyIndex
-from dispatcher.policies.model.objects import Ref, labels_of
+from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import Labels, Policy
 from jobkinds.gang import Json
+from jobkinds.metadata import labels_of
 
 Listener = Callable[[str | None], None]
 """Told the namespace whose objects may now be placed differently, or None for all."""

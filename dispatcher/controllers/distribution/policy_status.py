@@ -4,18 +4,17 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from dispatcher.api.base import timestamp
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.distribution.sources import SourceCache
+from dispatcher.controllers.events import EventRecorder
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import ApiError, NotFound
-from dispatcher.kube.resource import EVENT, Resource
+from dispatcher.kube.errors import NotFound
+from dispatcher.kube.resource import Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.apply.status import status_of
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.spec import Policy
 from dispatcher.policies.placement.eligibility import selector_findings
 from jobkinds.conditions import conditions_of
 from jobkinds.gang import Json
@@ -25,8 +24,16 @@ _GATHER_SECONDS = 0.2
 
 
 class PolicyStatusWriter:
-    def __init__(self, api: Api, policies: PolicyCache, sources: SourceCache, store: BindingStore) -> None:
+    def __init__(
+        self,
+        api: Api,
+        policies: PolicyCache,
+        sources: SourceCache,
+        store: BindingStore,
+        events: EventRecorder,
+    ) -> None:
         self._api, self._policies, self._sources, self._store = api, policies, sources, store
+        self._events = events
         self._queue: WorkQueue[Ref] = WorkQueue(tenant=lambda policy: policy.namespace)
 
     async def run(self) -> None:
@@ -70,21 +77,7 @@ class PolicyStatusWriter:
             self._policies.entries[ref] = entry._replace(status=status)
         accepted, before = conditions_of(status)["Accepted"], conditions_of(old).get("Accepted", {})
         if accepted["message"] and accepted["message"] != before.get("message"):
-            with suppress(ApiError):
-                await self._api.create(EVENT, _warning(policy, accepted["message"], now))
-
-
-def _warning(policy: Policy, message: str, now: float) -> Json:
-    ref = policy.ref
-    subject = {"apiVersion": ref.api_version, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
-    return {
-        "metadata": {"generateName": f"{ref.name[:200]}-", "namespace": ref.namespace or "default"},
-        "involvedObject": subject | {"uid": policy.uid},
-        "type": "Warning",
-        "reason": "Invalid" if policy.defect else "FieldsWithoutEffect",
-        "message": message,
-        "source": {"component": "fleet-dispatcher"},
-        "firstTimestamp": timestamp(now),
-        "lastTimestamp": timestamp(now),
-        "count": 1,
-    }
+            about = {"apiVersion": ref.api_version, "kind": ref.kind, "namespace": ref.namespace}
+            about |= {"name": ref.name, "uid": policy.uid}
+            reason = "Invalid" if policy.defect else "FieldsWithoutEffect"
+            self._events.post(about, reason, accepted["message"], now, warning=True)

@@ -16,8 +16,9 @@ from dispatcher.kube.resource import POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks
 from dispatcher.planning.model.selectors import Selector
-from dispatcher.policies.model.objects import condition_of, dig, labels_of
+from dispatcher.policies.model.objects import condition_of
 from jobkinds.gang import Json
+from jobkinds.metadata import dig, labels_of
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dispatcher.api import names
 from dispatcher.controllers.members.config_cache import ConfigCache, Name
 from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.kube import resource as kinds
@@ -20,6 +19,7 @@ from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
+from dispatcher.ownership import is_of_an_attempt
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.gang import Json
@@ -93,7 +93,7 @@ class MemberCache:
         self.jobs: dict[str, JobObjects] = {}
         self._members_by_job = members_by_job
         """The whole fleet's index of the views that show each job."""
-        self._api, self._hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
+        self.api, self.hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = NodeCache(api, cluster, signals, self._on_trouble, on_room)
         self.config = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
@@ -141,6 +141,9 @@ class MemberCache:
     def has_objects_of(self, owner: str) -> bool:
         return owner in self.jobs or owner in self.config.used_by
 
+    def has_jobs_in(self, namespace: str) -> bool:
+        return any(each.copy and each.copy.namespace == namespace for each in self.jobs.values())
+
     def objects_of(self, owner: str) -> JobObjects:
         if owner not in self.jobs:
             self.jobs[owner] = JobObjects()
@@ -173,13 +176,9 @@ class MemberCache:
         self._reindex(owner)
         self._on_job(owner)
 
-    def _is_ours(self, manifest: Json) -> bool:
-        labels = manifest["metadata"].get("labels") or {}
-        return labels.get(names.HUB) == self._hub and labels.get(names.PLACEMENT, "").isdecimal()
-
     def _decode_pod(self, manifest: Json) -> PodRecord | _DecodedPod:
         pod = PodRecord.from_manifest(manifest)
-        ours = pod.placement and self._is_ours(manifest)
+        ours = pod.placement and is_of_an_attempt(manifest, self.hub)
         return _DecodedPod(pod, JobPod.from_manifest(manifest, self._signals)) if ours else pod
 
     def _on_pod(self, old: PodRecord | _DecodedPod | None, new: PodRecord | _DecodedPod | None) -> None:
@@ -227,12 +226,14 @@ class MemberCache:
 
     def _job_informer(self, resource: Resource) -> Informer[_DecodedJob]:
         return Informer(
-            self._api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
+            self.api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
         )
 
     def _decode_job(self, kind: JobKind, job: Json) -> _DecodedJob:
         key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
-        return _DecodedJob(key, RemoteJob.from_manifest(kind, job) if self._is_ours(job) else None)
+        return _DecodedJob(
+            key, RemoteJob.from_manifest(kind, job) if is_of_an_attempt(job, self.hub) else None
+        )
 
     def _on_copy(self, old: _DecodedJob | None, new: _DecodedJob | None) -> None:
         if old and old.copy:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import NamedTuple
 
+from dispatcher import ownership
 from dispatcher.api import names
+from dispatcher.controllers.index import Index
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.scheme import CONFIGURATION, SUPPLIES
@@ -13,6 +15,7 @@ from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from jobkinds.gang import Json
+from jobkinds.metadata import annotations_of, labels_of
 
 Name = tuple[str, str, str]
 """Kind, namespace and name."""
@@ -43,7 +46,8 @@ class ConfigCache:
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
-        self.used_by: dict[str, set[Name]] = {}
+        self.used_by = Index[str, Name]()
+        """The objects that each job uses, by its UID."""
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
         self._caches = {
             kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
@@ -76,6 +80,11 @@ class ConfigCache:
     def apply_write(self, manifest: Json) -> None:
         self._caches[manifest["kind"]].apply_write(manifest)
 
+    def forget_job(self, owner: str) -> None:
+        """The job has released its objects. The watch takes a moment to show those that were deleted."""
+        if self.used_by.pop(owner, None):
+            self._on_job(owner)
+
     def is_members_own(self, name: Name) -> bool:
         item = self._caches[name[0]].items.get(name[1:])
         return item is not None and not item.ours
@@ -83,23 +92,19 @@ class ConfigCache:
     def _decode(self, kind: str, manifest: Json) -> _Item:
         meta = manifest["metadata"]
         name = kind, meta["namespace"], meta["name"]
-        labels, ours = meta.get("labels") or {}, dependencies.is_ours(manifest, self._hub)
-        if not (ours and dependencies.users_of(labels)):
-            withheld = labels.get(names.SHARED) != "true" and labels.get(names.HUB) != self._hub
-            account = (meta.get("annotations") or {}).get("kubernetes.io/service-account.name")
-            return _Item(name, meta["resourceVersion"], None, frozenset(), withheld, account, ours)
-        digest = meta.get("annotations", {}).get(names.DIGEST, "")
-        return _Item(name, meta["resourceVersion"], digest, dependencies.users_of(labels))
+        version, annotations = meta["resourceVersion"], annotations_of(manifest)
+        ours = ownership.is_ours(manifest, self._hub)
+        if ours and (users := ownership.jobs_using(manifest)):
+            return _Item(name, version, annotations.get(names.DIGEST, ""), users)
+        withheld = not ours and labels_of(manifest).get(names.SHARED) != "true"
+        account = annotations.get("kubernetes.io/service-account.name")
+        return _Item(name, version, None, frozenset(), withheld, account, ours)
 
     def _on_change(self, old: _Item | None, new: _Item | None) -> None:
         item = new or old
         assert item
         before, after = (each.users if each else frozenset() for each in (old, new))
-        for owner in after - before:
-            self.used_by.setdefault(owner, set()).add(item.name)
-        for owner in before - after:
-            if used := self.used_by.pop(owner, set()) - {item.name}:
-                self.used_by[owner] = used
+        self.used_by.refile(item.name, before - after, after - before)
         if new:
             self._cluster.inventory[item.name] = ExistingObject(new.digest is not None, new.digest, None)
         else:

@@ -16,11 +16,12 @@ from dispatcher.kube.informer import Informer, Key, namespace_of
 from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of, labels_of
+from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of
 from dispatcher.policies.overrides.copies import differences
 from dispatcher.policies.uniteddeployment.model import VERSIONS, WORKLOADS, UnitedDeployment
 from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, plan, read, with_united_condition
 from jobkinds.gang import Json
+from jobkinds.metadata import labels_of
 
 RESOURCE = Resource(UNITED[0], VERSIONS[0], UnitedDeployment.plural, UNITED[1])
 UNITED_CRD = f"{RESOURCE.plural}.{RESOURCE.group}"

@@ -46,6 +46,17 @@ class MemberHealth:
             return None
         return max(self.since, self.hold_until)
 
+    def lost_at(self, toleration_seconds: float | None) -> float | None:
+        """When work that tolerates so long a silence may leave the member. None while it may not.
+
+        Work that tolerates any silence leaves only once an admin has confirmed the loss.
+        """
+        if self.declared_lost:
+            return 0
+        if self.contact is not Contact.SILENT or self.hub_suspect or toleration_seconds is None:
+            return None
+        return max(self.since + toleration_seconds, self.hold_until)
+
 
 @dataclass(slots=True)
 class ProbeState:

@@ -7,11 +7,11 @@ from dispatcher.policies.model.objects import (
     Ref,
     built_in,
     condition_of,
-    dig,
     replicas_of,
     status_count,
 )
 from jobkinds.gang import Json
+from jobkinds.metadata import dig
 
 
 def available(live: Json) -> bool | None:

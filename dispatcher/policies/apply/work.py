@@ -1,19 +1,22 @@
 """What a binding asks of one member, and what to do about each object there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
-from dispatcher.api import names
+from dispatcher import ownership
 from dispatcher.api.names import ADOPTED, REVISION, SOURCE
-from dispatcher.policies.model.binding import ObjectNote, ResourceBinding, TargetCluster, TargetState
-from dispatcher.policies.model.objects import Ref, annotations_of, dig, labels_of
+from dispatcher.policies.model.binding import (
+    NoteReason,
+    ObjectNote,
+    ResourceBinding,
+    TargetCluster,
+    TargetState,
+)
+from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import PlacementSpec, Purge, Removal, Takeover, Writing
 from dispatcher.policies.overrides.copies import differences, holds_data
 from jobkinds.gang import Json
-
-ABSENT = "1"
-"""A version that no object has. An apply that names it can create an object, and can change none."""
+from jobkinds.metadata import annotations_of, dig, labels_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,87 +97,72 @@ def _removals(
     return {ref: told_to for ref in refs if removal(ref) in allowed[ref]}
 
 
-class Action(Enum):
-    WRITE = auto()
-    LEAVE = auto()
-
-
 @dataclass(frozen=True, slots=True)
 class ApplyDecision:
-    action: Action
+    """Whether to write an object, and what to report of it."""
+
+    write: bool = False
     failure: ObjectNote | None = None
     drift: ObjectNote | None = None
 
 
-def is_ours(live: Json, hub: str) -> bool:
-    """Someone who wipes a copy's labels hasn't made it theirs."""
-    return labels_of(live).get(names.HUB, hub if REVISION in annotations_of(live) else None) == hub
+def first_claim(bindings: Iterable[ResourceBinding], ref: Ref, cluster: str) -> ResourceBinding | None:
+    """Of the bindings that place an object, the one whose version this member gets."""
+
+    def rank(binding: ResourceBinding) -> tuple[bool, bool, str, Ref]:
+        spec, created = binding.spec, binding.metadata.creation_timestamp or ""
+        return spec.policy is None, ref in spec.dependencies, created, spec.source
+
+    present = TargetState.BOUND, TargetState.UNSCHEDULED
+    wanting = [each for each in bindings if (target := each.target(cluster)) and target.state in present]
+    return wanting[0] if len(wanting) == 1 else min(wanting, key=rank, default=None)
 
 
-def may_remove(ref: Ref, live: Json, hub: str, told_to: bool) -> bool:
-    inherited = holds_data(ref) and ADOPTED in annotations_of(live)
-    return labels_of(live).get(names.HUB) == hub and SOURCE in labels_of(live) and (told_to or not inherited)
-
-
-def apply_body(copy: Json, live: Json | None, hub: str) -> Json:
-    """The body to apply. Its version makes the write fail if the object is not as it was seen."""
-    version = live["metadata"]["resourceVersion"] if live else ABSENT
-    adopted = live is not None and (SOURCE not in labels_of(live) or ADOPTED in annotations_of(live))
-    metadata = copy["metadata"] | {
-        "labels": labels_of(copy) | {names.HUB: hub},
-        "annotations": annotations_of(copy) | ({ADOPTED: "true"} if adopted else {}),
-        "resourceVersion": version,
-    }
-    return copy | {"metadata": metadata}
+def may_remove(ref: Ref, live: Json, hub: str, even_adopted_data: bool) -> bool:
+    adopted_data = holds_data(ref) and ADOPTED in annotations_of(live)
+    placed = ownership.is_ours(live, hub) and ownership.used_by_policy(live)
+    return placed and (even_adopted_data or not adopted_data)
 
 
 def decide_apply(
     work: Work, copy: Json, live: Json | None, hub: str, rival: str | None = None
 ) -> ApplyDecision:
-    """`rival` names another binding that has the first claim on the object there."""
+    """What to do about one object. `rival` names another binding that has the first claim on it there."""
     ref, spec = Ref.of(copy), work.spec
 
-    def note(reason: str, message: str) -> ObjectNote:
+    def note(reason: NoteReason, message: str) -> ObjectNote:
         return ObjectNote(resource=ref, reason=reason, message=message)
 
     if live is None:
         if spec.writing is Writing.NEVER:
-            return ApplyDecision(Action.LEAVE, drift=note("Missing", "is missing"))
-        return (
-            ApplyDecision(Action.LEAVE, note("Waiting", f"is left to {rival}"))
-            if rival
-            else ApplyDecision(Action.WRITE)
-        )
+            return ApplyDecision(drift=note(NoteReason.MISSING, "is missing"))
+        if rival:
+            return ApplyDecision(failure=note(NoteReason.WAITING, f"is left to {rival}"))
+        return ApplyDecision(write=True)
     if live["metadata"].get("deletionTimestamp"):
-        return ApplyDecision(Action.LEAVE, note("Terminating", "is being deleted there"))
+        return ApplyDecision(failure=note(NoteReason.TERMINATING, "is being deleted there"))
     paths = list(differences(_content(copy), live))
-    drift = note("Drifted", f"differs at {', '.join(paths[:5])}") if paths else None
+    drift = note(NoteReason.DRIFTED, f"differs at {', '.join(paths[:5])}") if paths else None
     if spec.writing is Writing.NEVER:
-        return ApplyDecision(Action.LEAVE, drift=drift)
+        return ApplyDecision(drift=drift)
     if rival:
-        clashes = paths and ref not in work.dependencies
-        return ApplyDecision(
-            Action.LEAVE, note("Conflict", f"is placed differently by {rival}") if clashes else None
-        )
-    if not is_ours(live, hub):
-        refusal = _refusal(spec, copy, live, bool(paths))
+        conflict = note(NoteReason.CONFLICT, f"is placed differently by {rival}")
+        return ApplyDecision(failure=conflict if paths and ref not in work.dependencies else None)
+    ours = ownership.is_ours(live, hub)
+    if not (ours or ownership.was_placed_by_policy(live, hub)):
+        refusal = _takeover_refusal(spec, copy, live, hub, bool(paths))
         # A member's own ServiceAccount carries its cloud identity, and its own claim holds its data.
-        theirs = ref in work.dependencies and (
-            refusal or ref.kind in ("ServiceAccount", "PersistentVolumeClaim")
-        )
-        if theirs or refusal:
-            return ApplyDecision(
-                Action.LEAVE,
-                None if theirs else note("NotTakenOver", refusal or ""),
-                None if theirs else drift,
-            )
-        return ApplyDecision(Action.WRITE)
-    marked = SOURCE in labels_of(live) and names.HUB in labels_of(live)
-    if not marked or annotations_of(live).get(REVISION) != annotations_of(copy)[REVISION]:
-        return ApplyDecision(Action.WRITE)
+        if ref in work.dependencies and (refusal or ref.kind in ("ServiceAccount", "PersistentVolumeClaim")):
+            return ApplyDecision()
+        if refusal:
+            return ApplyDecision(failure=note(NoteReason.NOT_TAKEN_OVER, refusal), drift=drift)
+        return ApplyDecision(write=True)
+    current = annotations_of(live).get(REVISION) == annotations_of(copy)[REVISION]
+    if not (ours and ownership.used_by_policy(live) and current):
+        return ApplyDecision(write=True)
     if drift and spec.writing is Writing.UNLESS_DRIFTED:
-        return ApplyDecision(Action.LEAVE, drift, drift)
-    return ApplyDecision(Action.WRITE if drift else Action.LEAVE)
+        return ApplyDecision(failure=drift, drift=drift)
+    return ApplyDecision(write=drift is not None)
 
 
 def _content(copy: Json) -> Json:
@@ -184,10 +172,10 @@ def _content(copy: Json) -> Json:
     return copy | {"metadata": {"labels": labels, "annotations": annotations}}
 
 
-def _refusal(spec: PlacementSpec, copy: Json, live: Json, differs: bool) -> str | None:
+def _takeover_refusal(spec: PlacementSpec, copy: Json, live: Json, hub: str, differs: bool) -> str | None:
     own = annotations_of(copy).get(spec.takeover_annotation or "", "")
     takeover = {"overwrite": Takeover.ALWAYS, "abort": Takeover.NEVER}.get(own, spec.takeover)
-    if names.HUB in labels_of(live):
+    if ownership.is_another_hubs(live, hub):
         return "belongs to another hub"
     if takeover is Takeover.NEVER:
         return "already exists there and is not ours; delete it, or let the policy take it over"

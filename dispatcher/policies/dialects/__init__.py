@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
 from dispatcher.policies.dialects.base import Document, defects, oversize, unknown_fields
-from dispatcher.policies.model.objects import Ref, dig
+from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import (
     OverrideSpec,
     PlacementSpec,
@@ -20,6 +20,7 @@ from dispatcher.policies.overrides.copies import reserved_namespace
 from dispatcher.policies.overrides.overriders import too_many
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import POLICY, check_size
+from jobkinds.metadata import dig
 
 
 @dataclass(frozen=True, slots=True)

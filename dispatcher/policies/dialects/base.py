@@ -10,11 +10,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from dispatcher.api import base
 from dispatcher.api.base import AGE, Column, HubObject, Model
 from dispatcher.planning.model import selectors
-from dispatcher.policies.model.objects import dig
 from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, PolicyFinding, ResourceSelector
 from dispatcher.policies.overrides.overriders import path_problem
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import POLICY, check_size
+from jobkinds.metadata import dig
 
 _LARGEST_COUNT = 2**31 - 1
 Count = Annotated[int, Field(ge=0, le=_LARGEST_COUNT)]

@@ -20,6 +20,29 @@ class TargetState(StrEnum):
     REMOVING = "Removing"
 
 
+class NoteReason(StrEnum):
+    """The reason of an ObjectNote, unless that is the reason of an API error."""
+
+    MISSING = "Missing"
+    WAITING = "Waiting"
+    TERMINATING = "Terminating"
+    DRIFTED = "Drifted"
+    CONFLICT = "Conflict"
+    NOT_TAKEN_OVER = "NotTakenOver"
+    IN_USE = "InUse"
+    FAILED = "Failed"
+    NOT_AVAILABLE = "NotAvailable"
+    MEMBER_UNAVAILABLE = "MemberUnavailable"
+
+
+class EvictionCause(StrEnum):
+    MEMBER_LOST = "MemberLost"
+    TAINTED = "Tainted"
+    DRAINING = "Draining"
+    UNHEALTHY = "Unhealthy"
+    UNSCHEDULABLE = "Unschedulable"
+
+
 class ObjectNote(Model):
     """Something about one object on one member."""
 
@@ -237,7 +260,8 @@ def blocking_reason(target: TargetCluster) -> str | None:
         return target.waiting
     if progress and progress.failures:
         first = progress.failures[0]
-        return first.message if first.reason == "MemberUnavailable" else f"{first.resource} {first.message}"
+        about_member = first.reason == NoteReason.MEMBER_UNAVAILABLE
+        return first.message if about_member else f"{first.resource} {first.message}"
     if target.state is TargetState.REMOVING:
         return "its copies are being removed"
     if progress is None:

@@ -8,7 +8,7 @@ import yaml
 
 from dispatcher.planning.model.rules import ClusterGroup, ClusterRules
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.model.objects import Ref, dig, labels_of
+from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import (
     Division,
     Failover,
@@ -24,6 +24,7 @@ from dispatcher.policies.overrides.overriders import too_many
 from dispatcher.policies.overrides.state_preservation import preserved_labels
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import OBJECT, check_size
+from jobkinds.metadata import dig, labels_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jobkinds.gang import Json
+from jobkinds.metadata import dig
 
 GroupKind = tuple[str, str]
 
@@ -42,21 +43,6 @@ class Ref:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
-
-
-def dig(value: Any, *path: str) -> Any:
-    """What is at the path, or None. A custom resource may hold anything anywhere."""
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def labels_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "labels") or {}
-
-
-def annotations_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "annotations") or {}
 
 
 def digest(value: Any) -> str:

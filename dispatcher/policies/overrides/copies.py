@@ -11,10 +11,7 @@ from dispatcher.policies.model.objects import (
     UNITED,
     GroupKind,
     Ref,
-    annotations_of,
     controller_of,
-    dig,
-    labels_of,
     pod_templates,
     replicas_of,
 )
@@ -22,6 +19,7 @@ from jobkinds import KINDS
 from jobkinds.copying import LAST_APPLIED, drop
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
 from jobkinds.limits import MAX_REPLICAS, OBJECT, check_size
+from jobkinds.metadata import annotations_of, dig, labels_of
 from jobkinds.podshape import pod_template
 from jobkinds.quantity import parse_quantity
 from jobkinds.references import references_of

@@ -12,7 +12,7 @@ import yaml
 from jsonpointer import JsonPointer, JsonPointerException
 
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.model.objects import dig, pod_templates
+from dispatcher.policies.model.objects import pod_templates
 from dispatcher.policies.model.spec import OverrideError, Overrider
 from dispatcher.yamlsize import Refusal, load_yaml
 from jobkinds.gang import InvalidJob, Json
@@ -25,6 +25,7 @@ from jobkinds.limits import (
     POLICY,
     check_size,
 )
+from jobkinds.metadata import dig
 
 Operator = Literal["add", "remove", "replace"]
 

@@ -10,9 +10,10 @@ from dispatcher.planning.model.selectors import untolerated
 from dispatcher.planning.model.waves import releasable, strict_skew
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord
-from dispatcher.policies.model.objects import Ref, annotations_of, dig, labels_of, replicas_of
+from dispatcher.policies.model.objects import Ref, replicas_of
 from dispatcher.policies.overrides.copies import valid_templates
 from jobkinds.gang import Json
+from jobkinds.metadata import annotations_of, dig, labels_of
 from jobkinds.pods import add_node_terms
 
 WAVES = f"{names.GROUP}/waves"

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from dispatcher.policies.model.binding import (
     BindingSetback,
     BindingStatus,
+    EvictionCause,
     EvictionTask,
+    NoteReason,
     ObjectNote,
     PassedOver,
     Progress,
@@ -15,7 +17,7 @@ from dispatcher.policies.model.binding import (
     blocking_reason,
     snapshot_name,
 )
-from dispatcher.policies.model.objects import Ref, dig, status_count
+from dispatcher.policies.model.objects import Ref, status_count
 from dispatcher.policies.model.spec import PlacementSpec, Purge
 from dispatcher.policies.overrides.state_preservation import preserved_labels
 from dispatcher.policies.placement import failover
@@ -23,6 +25,7 @@ from dispatcher.policies.placement.rollout import rollout_waits
 from dispatcher.policies.placement.scheduling import ScheduleResult, UnitScheduler
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from jobkinds.gang import clipped
+from jobkinds.metadata import dig
 
 Members = Mapping[str, MemberState]
 
@@ -132,7 +135,7 @@ def _progress(
         return None
     if member.cluster.unavailable:
         silent = ObjectNote(
-            resource=source, reason="MemberUnavailable", message="the member is not available"
+            resource=source, reason=NoteReason.MEMBER_UNAVAILABLE, message="the member is not available"
         )
         applied = target.progress is not None and target.progress.applied
         return Progress(revision=target.revision, applied=applied, failures=(silent,))
@@ -167,20 +170,20 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, members: Members, now
         )
     }
     choice, evicted = failover.evict(
-        scheduler, {name: each for name, each in evictions.items() if each.trouble.due <= now}
+        scheduler, {name: each for name, each in evictions.items() if each.timer.due <= now}
     )
     choice, crowded = failover.deschedule(scheduler, choice)
 
-    causes = {name: each.trouble.cause for name, each in evicted.items()} | dict.fromkeys(
-        crowded, failover.UNSCHEDULABLE
+    causes = {name: each.timer.cause for name, each in evicted.items()} | dict.fromkeys(
+        crowded, EvictionCause.UNSCHEDULABLE
     )
     setbacks = {each.cluster: each for each in status.setbacks} | {
         name: BindingSetback(cluster=name, cause=cause, until=round(now) + failover.SETBACK_SECONDS)
         for name, cause in causes.items()
-        if cause in ("Unhealthy", failover.UNSCHEDULABLE)
+        if cause in (EvictionCause.UNHEALTHY, EvictionCause.UNSCHEDULABLE)
     }
     troubled = (
-        each.replace(trouble=t.trouble if (t := evictions.get(each.cluster)) else None)
+        each.replace(trouble=t.timer if (t := evictions.get(each.cluster)) else None)
         for each in status.targets
     )
     status = status.replace(
@@ -232,7 +235,7 @@ def _retargeted(
         if cause := evicted.get(name):
             until = round(now + cause.failover.grace_seconds, 3)
             target = target.replace(
-                eviction=EvictionTask(cause=cause.trouble.cause, purge=cause.failover.purge, until=until)
+                eviction=EvictionTask(cause=cause.timer.cause, purge=cause.failover.purge, until=until)
             )
         yield target.replace(state=TargetState.UNSCHEDULED, trouble=None) if target.chosen else target
 

@@ -3,71 +3,67 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dispatcher.policies.model.binding import EvictionTimer, TargetCluster
-from dispatcher.policies.model.objects import STATEFUL_SET, Ref, dig, replicas_of, status_count
+from dispatcher.policies.model.binding import EvictionCause, EvictionTimer, TargetCluster
+from dispatcher.policies.model.objects import STATEFUL_SET, Ref, replicas_of, status_count
 from dispatcher.policies.model.spec import Failover, PlacementSpec
 from dispatcher.policies.placement.eligibility import taint_seconds
 from dispatcher.policies.placement.scheduling import ScheduleResult, UnitScheduler
 from dispatcher.policies.placement.unit import MemberState
+from jobkinds.metadata import dig
 
 SETBACK_SECONDS = 600
-TAINTED = "Tainted"
-UNSCHEDULABLE = "Unschedulable"
 
 
 @dataclass(frozen=True, slots=True)
 class PendingEviction:
-    trouble: EvictionTimer
+    """Why and when a member is to lose its share, and how its copies then go."""
+
+    timer: EvictionTimer
     failover: Failover
 
 
 def pending_eviction(
     target: TargetCluster, member: MemberState, spec: PlacementSpec, divides: bool, now: float
 ) -> PendingEviction | None:
-    """The trouble that would move it soonest. Its clock runs only while it lasts without a break."""
+    """The eviction that is due soonest. Its timer runs only while its cause lasts without a break."""
+    of_cluster, health = spec.cluster_failover or Failover(0), member.health
 
-    def evictions() -> Iterator[tuple[str, float | None, Failover]]:
-        gently = spec.cluster_failover or Failover(0)
-        if member.silent_since is not None and spec.cluster_failover:
-            yield "MemberLost", member.silent_since, spec.cluster_failover
+    def timed(cause: EvictionCause, since: float, due: float, failover: Failover) -> PendingEviction:
+        return PendingEviction(EvictionTimer(cause=cause, since=round(since, 3), due=round(due, 3)), failover)
+
+    def after(seconds: float, cause: EvictionCause, failover: Failover = of_cluster) -> PendingEviction:
+        since = target.trouble.since if target.trouble and target.trouble.cause == cause else now
+        return timed(cause, since, since + seconds, failover)
+
+    def candidates() -> Iterator[PendingEviction]:
+        lost_at = health.lost_at(spec.cluster_failover.toleration_seconds if spec.cluster_failover else None)
+        if lost_at is not None:
+            yield timed(EvictionCause.MEMBER_LOST, min(health.since, lost_at), lost_at, of_cluster)
         if (seconds := taint_seconds(member.cluster, spec)) is not None:
-            yield TAINTED, None, replace(gently, toleration_seconds=seconds)
-        if member.draining:
-            yield "Draining", None, replace(gently, toleration_seconds=0)
+            yield after(seconds, EvictionCause.TAINTED)
+        if health.draining:
+            yield after(0, EvictionCause.DRAINING)
         if member.cluster.unavailable or target.progress is None or target.waiting:
             return
         if spec.failover and target.progress.applied and not target.available:
-            yield "Unhealthy", None, spec.failover
-        refused = [since for since in member.unbound.values() if since is not None]
-        if (
-            refused
-            and not divides
-            and not target.progress.ready_replicas
-            and spec.deschedule_seconds is not None
-        ):
-            yield UNSCHEDULABLE, min(refused), replace(gently, toleration_seconds=spec.deschedule_seconds)
+            yield after(spec.failover.toleration_seconds, EvictionCause.UNHEALTHY, spec.failover)
+        since = min((each for each in member.unbound.values() if each is not None), default=None)
+        moves_whole = not (divides or target.progress.ready_replicas)
+        if since is not None and moves_whole and spec.deschedule_seconds is not None:
+            yield timed(EvictionCause.UNSCHEDULABLE, since, since + spec.deschedule_seconds, of_cluster)
 
-    def dated(cause: str, since: float | None, failover: Failover) -> PendingEviction:
-        if since is None:
-            since = target.trouble.since if target.trouble and target.trouble.cause == cause else now
-        trouble = EvictionTimer(
-            cause=cause, since=round(since, 3), due=round(since + failover.toleration_seconds, 3)
-        )
-        return PendingEviction(trouble, failover)
-
-    found = [] if spec.sticky else [dated(*each) for each in evictions()]
-    return min(found, key=lambda pending: pending.trouble.due, default=None)
+    return None if spec.sticky else min(candidates(), key=lambda each: each.timer.due, default=None)
 
 
 def evict(
     scheduler: UnitScheduler, due: dict[str, PendingEviction]
 ) -> tuple[ScheduleResult, dict[str, PendingEviction]]:
     """Nothing leaves a member unless another takes its place, or a taint drives it out."""
-    forced = {name: pending for name, pending in due.items() if pending.trouble.cause == TAINTED}
+    forced = {name: pending for name, pending in due.items() if pending.timer.cause == EvictionCause.TAINTED}
     if due.keys() - forced.keys():
         choice = scheduler.choose(leaving=due)
         newcomers = (choice.shares or {}).keys() - scheduler.current.keys()
-        if any(pending.trouble.cause == UNSCHEDULABLE for pending in due.values()):
+        if any(pending.timer.cause == EvictionCause.UNSCHEDULABLE for pending in due.values()):
             newcomers = {name for name in newcomers if scheduler.room(name) >= (scheduler.unit.replicas or 1)}
         if newcomers or (choice.shares and scheduler.divides):
             return choice, due

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dispatcher.api.names import REVISION, SOURCE
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules
 from dispatcher.planning.nodefit.fit import replicas_that_fit
@@ -15,10 +16,8 @@ from dispatcher.policies.model.objects import (
     DEFINITION,
     NAMESPACE,
     Ref,
-    annotations_of,
     built_in,
     digest,
-    labels_of,
     pod_templates,
     replicas_of,
 )
@@ -27,6 +26,7 @@ from dispatcher.policies.overrides.copies import problem_with, valid_templates, 
 from dispatcher.policies.overrides.waves import gated
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_PODS
+from jobkinds.metadata import annotations_of, labels_of
 
 _PLENTY = 500
 
@@ -37,9 +37,7 @@ class MemberState:
 
     cluster: Cluster
     obstacle: Obstacle | None = None
-    silent_since: float | None = None
-    """Set only when its silence may move things."""
-    draining: bool = False
+    health: MemberHealth = field(default_factory=MemberHealth)
     report: ApplyResult | None = None
     unbound: dict[str, float | None] = field(default_factory=dict)
     """The unit's pods that have no node, and since when the scheduler has refused each."""

@@ -8,7 +8,7 @@ from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.names import SOURCE
 from dispatcher.kube.resource import NAMESPACE
-from dispatcher.lifecycle.dependencies import users_of
+from dispatcher.ownership import jobs_using
 from tests.dispatcher.controllers.distribution.conftest import BINDING
 from tests.dispatcher.policies.builders import (
     config_map,
@@ -62,7 +62,7 @@ def test_what_a_job_and_a_policy_both_want_stays_until_both_are_gone(team, user,
         return [each["metadata"] for obj in SHARED if (each := team.find(obj, "east"))]
 
     def marks():
-        return [(bool(users_of(each["labels"])), SOURCE in each["labels"]) for each in copies()]
+        return [(bool(jobs_using({"metadata": each})), SOURCE in each["labels"]) for each in copies()]
 
     def data():
         return team.find(SETTINGS, "east")["data"]

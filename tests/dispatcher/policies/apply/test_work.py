@@ -3,7 +3,8 @@ from copy import deepcopy
 import pytest
 
 from dispatcher.api import names
-from dispatcher.policies.apply.work import Action, Work, apply_body, decide_apply, may_remove, work_for
+from dispatcher.ownership import with_job, with_policy
+from dispatcher.policies.apply.work import Work, decide_apply, may_remove, work_for
 from dispatcher.policies.dialects import compile_policy
 from dispatcher.policies.model.binding import BindingSpec, TargetCluster, TargetState, new_binding
 from dispatcher.policies.model.objects import Ref
@@ -24,7 +25,7 @@ def theirs(obj, **metadata):
 
 
 def ours(obj, **changes):
-    return apply_body(copy_of(obj), None, "hub") | changes
+    return with_policy(copy_of(obj), None, "hub") | changes
 
 
 def applying(**strategy):
@@ -41,6 +42,9 @@ def applying(**strategy):
         (propagation(config_map()), theirs(config_map()), "NotTakenOver"),
         (propagation(config_map(), conflictResolution="Overwrite"), theirs(config_map(mode="own")), "write"),
         (applying(), theirs(config_map(labels={names.HUB: "another"})), "NotTakenOver"),
+        (propagation(config_map()), theirs(config_map(labels={names.HUB: "hub"})), "NotTakenOver"),
+        (propagation(config_map()), theirs(ours(config_map()), labels={}), "write"),
+        (propagation(config_map()), with_job(config_map(), "hub", "job", 1, ""), "write"),
         (applying(), theirs(config_map(), ownerReferences=[{"kind": "Operator"}]), "NotTakenOver"),
         (
             applying(allowCoOwnership=True),
@@ -58,7 +62,7 @@ def applying(**strategy):
 def test_what_is_done_about_an_object(policy, live, expected):
     decision = decide_apply(Work(None, compile_policy(policy).placement), copy_of(config_map()), live, "hub")
     note = decision.failure or decision.drift
-    assert ("write" if decision.action is Action.WRITE else note and note.reason) == expected
+    assert ("write" if decision.write else note and note.reason) == expected
 
 
 def test_a_dependency_yields_to_the_members_own_and_a_rivals_object_is_shared_only_if_it_is_the_same():
@@ -66,7 +70,7 @@ def test_a_dependency_yields_to_the_members_own_and_a_rivals_object_is_shared_on
     needed = decide_apply(
         Work(None, spec, dependencies=frozenset([SETTINGS])), copy, theirs(config_map(mode="own")), "hub"
     )
-    assert (needed.action, needed.failure) == (Action.LEAVE, None)
+    assert (needed.write, needed.failure) == (False, None)
     assert decide_apply(Work(None, spec), copy, ours(config_map()), "hub", "rival").failure is None
     assert (
         decide_apply(Work(None, spec), copy, ours(config_map(mode="other")), "hub", "rival").failure.reason
@@ -109,9 +113,9 @@ def test_data_goes_only_when_somebody_asks(policy, gone, expected):
 
 
 def test_only_our_own_is_removed_and_inherited_data_only_on_request():
-    inherited = apply_body(copy_of(claim()), theirs(claim()), "hub")
+    inherited = with_policy(copy_of(claim()), theirs(claim()), "hub")
     assert may_remove(DATA, ours(claim()), "hub", False) and may_remove(DATA, inherited, "hub", True)
-    assert not may_remove(DATA, apply_body(copy_of(claim()), inherited, "hub"), "hub", False)
+    assert not may_remove(DATA, with_policy(copy_of(claim()), inherited, "hub"), "hub", False)
     assert not may_remove(DATA, theirs(claim()), "hub", True) and not may_remove(
         DATA, ours(claim()), "another", True
     )

@@ -2,6 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dispatcher.api.member import Contact
+from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.planning.model.selectors import ParsedTaint
 from tests.dispatcher.policies.builders import AGGREGATED, DYNAMIC, GANG, deployment, propagation, weights
 from tests.dispatcher.policies.world import SILENT, World, member
@@ -12,6 +14,11 @@ GROUPS = {"clusterAffinities": [{"affinityName": name, "clusterNames": [name]} f
 def running(replicas=6, kind="Deployment", members=None, **policy):
     web = deployment(replicas=replicas, kind=kind, gpus=1)
     return World(propagation(web, **policy), web, members=members).settle()
+
+
+def silence(world, **health):
+    world.clusters["a"].unavailable = SILENT
+    world.extras = {"a": {"health": MemberHealth(Contact.SILENT, world.now, **health)}}
 
 
 def failing_over(**application):
@@ -128,11 +135,28 @@ def test_a_moment_of_health_restarts_the_clock_and_nothing_leaves_without_a_succ
 
 def test_a_silent_members_replicas_move_after_its_timeout():
     world = running(divide=DYNAMIC, on="ab")
-    world.clusters["a"].unavailable, world.extras = SILENT, {"a": {"silent_since": world.now}}
+    silence(world)
     assert world.settle(119).shares == {"a": 3, "b": 3}
     assert world.settle(1).shares == {"b": 6} and world.states["a"] == "Removing"
     world.clusters["a"].unavailable, world.extras = None, {}
     assert world.settle().states == {"b": "Bound"}
+
+
+@pytest.mark.parametrize(("hold", "moves_after"), [(60, 120), (500, 500)])
+def test_a_hold_delays_the_move_only_until_it_ends(hold, moves_after):
+    world = running(divide=DYNAMIC, on="ab")
+    silence(world, hold_until=world.now + hold)
+    assert world.settle(moves_after - 1).shares == {"a": 3, "b": 3}
+    assert world.settle(1).shares == {"b": 6}
+
+
+@pytest.mark.parametrize(("timers", "suspect"), [({"cluster-loss": "never"}, False), ({}, True)])
+def test_replicas_that_wait_for_their_member_move_once_its_loss_is_confirmed(timers, suspect):
+    world = running(divide=DYNAMIC, on="ab", timers=timers)
+    silence(world, hub_suspect=suspect)
+    assert world.settle(10_000).shares == {"a": 3, "b": 3}
+    silence(world, hub_suspect=suspect, confirmed_lost=True)
+    assert world.settle().shares == {"b": 6}
 
 
 def test_a_member_that_left_the_fleet_is_forgotten():

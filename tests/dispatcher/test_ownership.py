@@ -4,10 +4,11 @@ from itertools import permutations
 
 import pytest
 
+from dispatcher import ownership
 from dispatcher.api import names
 from dispatcher.api.names import REVISION, SOURCE
 from dispatcher.lifecycle import dependencies
-from dispatcher.policies.model.objects import annotations_of, labels_of
+from jobkinds.metadata import annotations_of, labels_of
 from tests.dispatcher.policies.builders import config_map, thing
 
 ON_HUB = config_map(rate="1")
@@ -31,17 +32,14 @@ def test_it_stays_until_the_last_user_goes(arrivals, departures):
         live = placed(live) if user == "policy" else dependencies.supplied(ON_HUB, live, "hub", user, 1)
     assert live["data"] == {"rate": "overridden"}
     for user in departures:
-        assert dependencies.is_ours(live, "hub") and not dependencies.is_ours(live, "another")
-        if user != "policy":
-            live = dependencies.without_user(live, user)
-        else:
-            live = dependencies.without_policy(live, "us") if dependencies.users_of(labels_of(live)) else None
+        assert ownership.is_ours(live, "hub") and not ownership.is_ours(live, "another")
+        live = ownership.without_policy(live, "us") if user == "policy" else ownership.without_job(live, user)
     assert live is None
 
 
 def test_the_last_job_leaves_none_of_its_marks_on_a_policys_copy():
     shared = dependencies.supplied(ON_HUB, placed(None), "hub", "one", 1)
-    assert dependencies.without_user(shared, "one") == placed(None)
+    assert ownership.without_job(shared, "one") == placed(None)
 
 
 def test_a_policy_takes_with_it_only_the_labels_that_it_alone_wrote():
@@ -55,7 +53,7 @@ def test_a_policy_takes_with_it_only_the_labels_that_it_alone_wrote():
         wrote("us", "Apply", names.HUB, "policy", "both"),
         wrote("somebody", "Apply", "both", "member"),
     ]
-    left = dependencies.without_policy(live, "us")
+    left = ownership.without_policy(live, "us")
     assert labels_of(left).keys() & {names.HUB, "policy", "both", "member"} == {names.HUB, "both", "member"}
     assert annotations_of(left) == {}
 
@@ -66,4 +64,19 @@ def test_a_job_keeps_what_the_member_added():
     live["metadata"] |= THEIRS
     again = dependencies.supplied(thing("v1", "ServiceAccount", "driver"), live, "hub", "two", 1)
     assert again["secrets"] and "imagePullSecrets" not in again
-    assert THEIRS.items() <= dependencies.without_user(again, "one")["metadata"].items()
+    assert THEIRS.items() <= ownership.without_job(again, "one")["metadata"].items()
+
+
+@pytest.mark.parametrize(
+    ("obj", "ours"),
+    [
+        (config_map(labels={names.HUB: "hub", SOURCE: "uid"}), True),
+        (dependencies.supplied(ON_HUB, None, "hub", "one", 1), True),
+        (thing("v1", "Namespace", "team", None, labels={names.HUB: "hub"}), True),
+        (config_map(labels={names.HUB: "hub"}), False),
+        (config_map(labels={names.HUB: "another", SOURCE: "uid"}), False),
+        (config_map(labels={SOURCE: "uid"}), False),
+    ],
+)
+def test_an_object_is_ours_by_the_hubs_label_and_a_user(obj, ours):
+    assert ownership.is_ours(obj, "hub") is ours
