@@ -24,7 +24,7 @@ from benchmarks.stage import DEFAULT_TIMES, joined_fleet, watching
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, DispatchStatus
 from dispatcher.kube.resource import CONFIGMAP, POD
-from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, JOB_KINDS, resource_of
+from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, job_kinds, resource_of
 from dispatcher.query.objects import Query
 from dispatcher.sandbox import Sandbox
 from tests.dispatching import ControllerProcess
@@ -115,7 +115,7 @@ def leftovers(fleet: Sandbox) -> list[str]:
     on_members = [
         f"{resource.kind} {item['metadata']['name']} on {member}"
         for member in fleet.members
-        for resource in (POD, CONFIGMAP, *JOB_KINDS)
+        for resource in (POD, CONFIGMAP, *job_kinds())
         if resource.version == "v1"
         for item in fleet.api(member).list(resource, labels=names.OWNER)
     ]

@@ -20,11 +20,11 @@ from dispatcher.kube import calls
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE
-from dispatcher.kube.scheme import JOB_KINDS
+from dispatcher.kube.scheme import job_kinds
 from dispatcher.lifecycle.observe.pods import _pin
 from jobkinds.gang import Json
 
-[PYTORCH] = [resource for resource in JOB_KINDS if resource.kind == "PyTorchJob"]
+[PYTORCH] = [resource for resource in job_kinds() if resource.kind == "PyTorchJob"]
 
 
 class Unplugged(Api):

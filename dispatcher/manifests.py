@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from dispatcher.yamlsize import TOO_DEEP, Refusal, check_yaml
-from jobkinds.batch import drop_generated_selector
+from jobkinds import kind_of
 from jobkinds.copying import LAST_APPLIED, drop
 from jobkinds.gang import InvalidJob, Json, clipped
 from jobkinds.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_FILE_OBJECTS, MAX_FILE_VALUES, OBJECT, check_size
@@ -84,8 +84,8 @@ def for_submission(manifest: Json) -> Json:
     drop(fresh, "status")
     drop(metadata, *_SERVER_FIELDS)
     drop(dig(dict, metadata, "annotations"), LAST_APPLIED)
-    if (fresh.get("apiVersion"), fresh.get("kind")) == ("batch/v1", "Job"):
-        drop_generated_selector(fresh)
+    if kind := kind_of(fresh):
+        kind.drop_generated(fresh)
     return fresh
 
 

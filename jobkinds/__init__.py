@@ -5,24 +5,18 @@ from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 from jobkinds.mpi import MPIJob, MPIJobV2
 from jobkinds.pytorch import PyTorchJob
+from jobkinds.registry import KindRegistry
 from jobkinds.spark import SparkApplication
 from jobkinds.tensorflow import TFJob
 from jobkinds.xgboost import XGBoostJob
 
 __all__ = ["KINDS", "kind_of"]
 
-KINDS: tuple[JobKind, ...] = (
-    PyTorchJob(),
-    TFJob(),
-    XGBoostJob(),
-    MPIJob(),
-    MPIJobV2(),
-    SparkApplication(),
-    BatchJob(),
+KINDS = KindRegistry(
+    PyTorchJob(), TFJob(), XGBoostJob(), MPIJob(), MPIJobV2(), SparkApplication(), BatchJob()
 )
 
 
 def kind_of(manifest: Json) -> JobKind | None:
     """The adapter for a manifest, or None when it is no job that we serve."""
-    wanted = (manifest.get("apiVersion"), manifest.get("kind"))
-    return next((kind for kind in KINDS if (kind.api_version, kind.kind) == wanted), None)
+    return KINDS.get(str(manifest.get("apiVersion")), str(manifest.get("kind")))

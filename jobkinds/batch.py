@@ -5,6 +5,7 @@ import re
 from jobkinds.conditions import condition, conditions_of, dated, true_conditions, without_empty
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, Json
+from jobkinds.inputs import NO_INPUTS, Inputs
 from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
 from jobkinds.podshape import Fields, pod_template
 from jobkinds.references import references_of
@@ -35,10 +36,11 @@ class BatchJob(JobKind):
     plural = "jobs"
     suspend_path = ("spec", "suspend")
     index_label = "batch.kubernetes.io/job-completion-index"
+    built_in = True
 
-    def gang(self, job: Json) -> Gang:
+    def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
         job = read_job(job, _SHAPE)
-        drop_generated_selector(job)
+        self.drop_generated(job)
         spec = job["spec"]
         parallelism = spec.get("parallelism", 1)
         completions = spec.get("completions", parallelism)
@@ -58,7 +60,7 @@ class BatchJob(JobKind):
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
         job = read_job(job, _SHAPE)
-        drop_generated_selector(job)
+        self.drop_generated(job)
         drop(job["spec"], "suspend", "managedBy", "ttlSecondsAfterFinished")
         stamp_template(job["spec"]["template"], stamp, ROLE)
         return as_copy(self, job, stamp)
@@ -101,13 +103,11 @@ class BatchJob(JobKind):
             return previous  # A job that only waits costs no write.
         return {**without_empty(status), "ready": ready, "terminating": terminating}
 
-
-def drop_generated_selector(job: Json) -> None:
-    """Removes, in place, what the API server derived from the Job's UID, as it refuses that in a new Job."""
-    if not dig(bool, job, "spec", "manualSelector"):
-        drop(dig(dict, job, "spec"), "selector")
-        drop(dig(dict, job, "spec", "template", "metadata", "labels"), *_GENERATED_LABELS)
-        drop(dig(dict, job, "metadata", "labels"), *_GENERATED_LABELS)
+    def drop_generated(self, job: Json) -> None:
+        if not dig(bool, job, "spec", "manualSelector"):
+            drop(dig(dict, job, "spec"), "selector")
+            drop(dig(dict, job, "spec", "template", "metadata", "labels"), *_GENERATED_LABELS)
+            drop(dig(dict, job, "metadata", "labels"), *_GENERATED_LABELS)
 
 
 def _state(status: Json) -> tuple[State, Json]:

@@ -1,11 +1,12 @@
 """The interface that a kind of job implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from jobkinds.gang import Gang, Json
+from jobkinds.gang import Gang, Json, PodSet
+from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, InputType
 from jobkinds.shapes import dig
 
 
@@ -73,12 +74,24 @@ class Stamp:
 
 
 class JobKind(ABC):
+    """The adapter for one kind of job in one API version. No other code knows one kind from another."""
+
     group: str
     version: str
     kind: str
     plural: str
+    short_names: tuple[str, ...] = ()
     suspend_path: tuple[str, ...]
     index_label: str
+    """The label by which the operator numbers a role's pods."""
+    job_name_label: str | None = None
+    """The label by which the operator names a pod's job. The hub refuses any pod that has it."""
+    main_role: str | None = None
+    """The role whose log is shown when the job has no leader."""
+    built_in = False
+    """Kubernetes runs this kind itself, so it has no CRD, and needs `spec.managedBy` to stay off the hub."""
+    input_types: tuple[InputType, ...] = ()
+    """The types of all the objects that `inputs` can name. The controller watches them on the hub."""
 
     @property
     def api_version(self) -> str:
@@ -94,8 +107,8 @@ class JobKind(ABC):
         return int(index) if index.isdecimal() and len(index) < 19 else None
 
     @abstractmethod
-    def gang(self, job: Json) -> Gang:
-        """The pods that the operator will create. Raises InvalidJob, whatever is wrong with the manifest."""
+    def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
+        """The pods that the operator will create. Raises InvalidJob, whatever is wrong with the manifests."""
 
     @abstractmethod
     def outcome(self, job: Json) -> Outcome:
@@ -115,3 +128,28 @@ class JobKind(ABC):
 
         It ends only when the verdict does, and the hub accepts it after any earlier result of this method.
         """
+
+    # Hooks, whose defaults suit a kind that has ordinary pod templates.
+
+    def inputs(self, job: Json) -> Mapping[str, InputRef]:
+        """The other objects that `gang` needs, by the field that names each. Raises InvalidJob."""
+        return {}
+
+    def drop_generated(self, job: Json) -> None:  # noqa: B027
+        """Removes, in place, the fields that the API server derived and would refuse in a new job."""
+
+    def image_holders(self, job: Json) -> Iterable[Json]:
+        """The parts of the job, outside its pod templates, that have an `image` for overrides to change."""
+        return ()
+
+    def check_security(self, job: Json, level: str | None) -> None:  # noqa: B027
+        """Raises InvalidJob for a setting that escapes the job's namespace, or its Pod Security level."""
+
+    def security_template(self, job: Json, podset: PodSet) -> tuple[str, Json]:
+        """The field that defines a role's pods, and a template with every privilege that they could get."""
+        return "spec.template", podset.template
+
+    def service_accounts(self, job: Json, gang: Gang) -> frozenset[str]:
+        """The ServiceAccounts through which the job could use a member's API."""
+        named = {podset.template["spec"].get("serviceAccountName") for podset in gang.podsets} - {"default"}
+        return frozenset(name.strip() for name in named if name)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from jobkinds.conditions import condition, conditions_of, dated, true_conditions, without_empty
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
+from jobkinds.inputs import NO_INPUTS, Inputs
 from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
 from jobkinds.podshape import Fields, pod_template
 from jobkinds.references import references_of
@@ -38,6 +39,8 @@ class KubeflowKind(JobKind):
     version = "v1"
     suspend_path = ("spec", "runPolicy", "suspend")
     index_label = LABEL + "replica-index"
+    job_name_label = LABEL + "job-name"
+    main_role = "Worker"
 
     roles_field: str
     roles: tuple[str, ...]
@@ -52,7 +55,7 @@ class KubeflowKind(JobKind):
     default_workers = 1
     own_fields: ClassVar[Fields] = {}
 
-    def gang(self, job: Json) -> Gang:
+    def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
         job = self._read(job)
         podsets = [self._podset(job, role) for role in job["spec"][self.roles_field]]
         self.check_name(job, podsets)
@@ -110,7 +113,10 @@ class KubeflowKind(JobKind):
             **without_empty({"startTime": start, "completionTime": end}),
         }
 
-    # Hooks.
+    def security_template(self, job: Json, podset: PodSet) -> tuple[str, Json]:
+        return f"spec.{self.roles_field}.{podset.role}.template", podset.template
+
+    # Hooks for the Kubeflow kinds.
 
     def role_named(self, key: str) -> str:
         return key

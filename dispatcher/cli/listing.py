@@ -8,10 +8,10 @@ import typer
 from dispatcher.cli.session import Session, complete_job, complete_member
 from dispatcher.cli.text import Table, age, say
 from dispatcher.client import JobStatus
-from dispatcher.client.jobs import kind_named
 from dispatcher.client.remote import list_on_members
 from dispatcher.query.answers import Listing
 from dispatcher.query.questions import GetQuestion
+from jobkinds import KINDS
 
 _REASON_WIDTH = 70
 
@@ -66,7 +66,7 @@ def _get_jobs(
 ) -> None:
     client = session.client
     words = [] if words == ["jobs"] else words  # Only batch Jobs are `job`, or `jobs.batch`.
-    kind = kind_named(words[0]) if len(words) == 1 else None
+    kind = KINDS.named(words[0]) if len(words) == 1 else None
     if words and not kind and (everywhere or selector or on):
         raise typer.BadParameter("a job's name takes none of -A, -l and --on")
     only = client.status("/".join(words)) if words and not kind else None

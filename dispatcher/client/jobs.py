@@ -107,24 +107,14 @@ class Located:
         return self.manifest is None or belongs(dispatch, HubJob(self.kind, self.manifest))
 
 
-def kind_named(word: str) -> JobKind | None:
-    """By any of the spellings that kubectl takes."""
-    bare, _, group = word.lower().partition(".")
-    bare = "sparkapplication" if bare == "sparkapp" else bare
-    return next(
-        (kind for kind in KINDS if bare in (kind.kind.lower(), kind.plural) and group in ("", kind.group)),
-        None,
-    )
-
-
 def locate(hub: HubClient, job: str | Job, namespace: str) -> Located:
     """Finds `NAME` or `KIND/NAME`."""
     if isinstance(job, Job):
         namespace = job.namespace
     word, _, name = str(job).rpartition("/")
-    named = kind_named(word)
+    named = KINDS.named(word)
     if word and not named:
-        known = ", ".join(sorted({kind.kind for kind in KINDS}))
+        known = ", ".join(sorted(KINDS.names))
         raise DispatcherError(f"{word!r} is not a kind of job; the kinds are {known}, and `get -M` takes any")
     kinds = [kind for kind in KINDS if not named or kind.kind == named.kind]
     found = [located for kind in kinds if (located := _look_up(hub, kind, name, namespace))]

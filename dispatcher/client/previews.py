@@ -22,8 +22,9 @@ from dispatcher.policies.dialects.base import defects
 from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import UNITED, Ref
 from dispatcher.policies.model.spec import PlacementSpec, Policy
-from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, distributable, portable
+from dispatcher.policies.overrides.copies import dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
+from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.metadata import labels_of
 
@@ -79,7 +80,7 @@ def _sorted_out(manifests: list[Json]) -> tuple[list[Json], list[Json]]:
 
 
 def _shareable(obj: Json) -> Json | None:
-    if Ref.of(obj).group_kind in JOB_KINDS or obj["kind"] == "Namespace" or is_policy(obj):
+    if KINDS.find(*Ref.of(obj).group_kind) or obj["kind"] == "Namespace" or is_policy(obj):
         return for_submission(obj)
     try:
         result = portable(obj)

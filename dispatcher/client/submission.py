@@ -14,7 +14,7 @@ from dispatcher.client.sizing import size_jobs, title_of
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
-from dispatcher.kube.resource import JOB, NAMESPACE, Resource
+from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
 from jobkinds import kind_of
@@ -89,7 +89,7 @@ class Submitter:
             metadata["namespace"] = own or self._namespace or self._hub.api.namespace
         if kind:
             _check_namespace(manifest)
-        if resource == JOB:
+        if kind and kind.built_in:
             manifest["spec"] = manifest["spec"] | {"managedBy": names.MANAGED_BY}
         if kind and self._queue:
             metadata["labels"] = (metadata.get("labels") or {}) | {names.QUEUE: self._queue}

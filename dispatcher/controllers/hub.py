@@ -19,7 +19,7 @@ from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
-from dispatcher.kube.scheme import CONFIGURATION, DISPATCH, FLEET_QUEUE, JOB_KINDS, MEMBER_CLUSTER
+from dispatcher.kube.scheme import CONFIGURATION, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob
@@ -91,7 +91,7 @@ class HubCache:
             kind: Informer(api, resource, _configuration, self.config_changed.on_change)
             for kind, resource in CONFIGURATION.items()
         }
-        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_informer)
+        self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)
 
     async def run(self) -> None:
         await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
@@ -135,7 +135,7 @@ class HubCache:
 
     def _job_informer(self, resource: Resource) -> Informer[HubJob]:
         store = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
-        return Informer(self.api, resource, partial(HubJob, JOB_KINDS[resource]), self._on_job, items=store)
+        return Informer(self.api, resource, partial(HubJob, job_kinds()[resource]), self._on_job, items=store)
 
     def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
         job = new or old

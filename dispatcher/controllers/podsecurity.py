@@ -18,12 +18,11 @@ from dispatcher.lifecycle.digests import digest
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
 from dispatcher.planning.snapshot.objects import Namespace
+from jobkinds import KINDS
 from jobkinds.gang import InvalidJob, Json
 
 _PROBE = "pod-security-probe"
 _REFUSED = f'pods "{_PROBE}" is forbidden: '
-# Our own admission policy refuses this label. It runs after Pod Security and before webhooks and quotas.
-_STOPPER = {"training.kubeflow.org/job-name": _PROBE}
 _RETRY_SECONDS = 2
 _MOST_VERDICTS = 20_000
 
@@ -48,7 +47,8 @@ class PodSecurityPending(InvalidJob):
 async def violation(api: Api, namespace: str, template: Json) -> str | None:
     """What the hub holds against such a pod. Raises ApiError if it didn't get as far as the level."""
     pod = podsecurity.probe_of(template)
-    pod["metadata"] |= {"name": _PROBE, "namespace": namespace, "labels": _STOPPER}
+    # Our own admission policy refuses this label. It runs after Pod Security and before webhooks and quotas.
+    pod["metadata"] |= {"name": _PROBE, "namespace": namespace, "labels": {KINDS.job_name_labels[0]: _PROBE}}
     try:
         await api.create(POD, pod, dry_run=True)
     except (Forbidden, Invalid) as error:
@@ -90,7 +90,7 @@ class PodSecurityChecker:
         """Raises InvalidJob."""
         level = self.level(source.namespace)
         try:
-            podsecurity.check_spark_conf(source.kind, manifest, level)
+            source.kind.check_security(manifest, level)
         except InvalidJob as error:
             raise PodSecurityViolation(error.field, error.problem, error.remedy) from None
         for field, question, _ in self._questions(source, manifest):
@@ -141,9 +141,8 @@ class PodSecurityChecker:
             return
         own = manifest is source.manifest
         if (pods := self._pods.get(source.sizing) if own else None) is None:
-            templates = podsecurity.pods_to_judge(
-                source.kind, manifest, source.sizing_of(manifest).valid_gang()
-            )
+            podsets = source.sizing_of(manifest).valid_gang().podsets
+            templates = (source.kind.security_template(manifest, podset) for podset in podsets)
             pods = [(field, digest(podsecurity.probe_of(each)), each) for field, each in templates]
             if own:
                 self._pods[source.sizing] = pods
@@ -187,6 +186,6 @@ class _Filter:
 def _access(source: HubJob, manifest: Json) -> _Access:
     sizing = source.sizing_of(manifest)
     return _Access(
-        podsecurity.accounts_of(source.kind, manifest, sizing.valid_gang()),
+        source.kind.service_accounts(manifest, sizing.valid_gang()),
         frozenset(each.name for each in sizing.references if each.kind == "Secret"),
     )

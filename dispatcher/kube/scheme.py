@@ -19,9 +19,12 @@ def job_resource(kind: JobKind) -> Resource:
     return Resource(kind.group, kind.version, kind.plural, kind.kind)
 
 
+def job_kinds() -> dict[Resource, JobKind]:
+    return {job_resource(kind): kind for kind in KINDS}
+
+
 DISPATCH = resource_of(Dispatch)
 MEMBER_CLUSTER = resource_of(MemberCluster)
 FLEET_QUEUE = resource_of(FleetQueue)
-JOB_KINDS = {job_resource(kind): kind for kind in KINDS}
 CONFIGURATION = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT)}
 SUPPLIES = CONFIGURATION | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}

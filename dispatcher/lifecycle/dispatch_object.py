@@ -47,10 +47,7 @@ def owned_by(dispatch: Dispatch, job: HubJob) -> Dispatch:
 
 
 def kind_of(dispatch: Dispatch) -> JobKind | None:
-    job = dispatch.spec.job
-    return next(
-        (kind for kind in KINDS if (kind.api_version, kind.kind) == (job.api_version, job.kind)), None
-    )
+    return KINDS.get(dispatch.spec.job.api_version, dispatch.spec.job.kind)
 
 
 def verdict_of(status: DispatchStatus) -> Outcome:

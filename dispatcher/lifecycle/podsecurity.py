@@ -1,15 +1,12 @@
 """What keeps a job within its namespace, and within that namespace's Pod Security level on the hub."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from dispatcher.api import names
 from dispatcher.planning.model.plan import Obstacle
-from jobkinds.gang import Gang, InvalidJob, Json, PodSet
-from jobkinds.kind import JobKind
-from jobkinds.kubeflow import KubeflowKind
+from jobkinds.gang import Json
 from jobkinds.shapes import dig
-from jobkinds.spark import SparkApplication
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 LEVELS = ("baseline", "restricted")
@@ -26,44 +23,10 @@ _CONTAINER_NOISE = {"command", "args", "env", "envFrom", "resources", "volumeMou
 _HARMLESS_VOLUME = {"name", "configMap", "secret", "emptyDir", "persistentVolumeClaim", "projected"}
 _SECURITY_ANNOTATION = re.compile(r"[^/]*\.security\.[^/]*kubernetes\.io/")
 
-# The operator runs spark-submit in its own pod, with its own rights, and these settings direct it.
-_STEERS_THE_OPERATOR = re.compile(
-    r"spark\.(master|submit\.deployMode|kerberos\.keytab|yarn\.keytab)$"
-    r"|spark\.kubernetes\.(context|driver\.master|file\.upload\.path|kerberos\.krb5\.path)$"
-    r"|spark\.kubernetes\.(driver|executor)\.(podTemplateFile|pod\.featureSteps)$"
-    r"|spark\.kubernetes\.authenticate\.(?!(driver|executor)\.serviceAccountName$)"
-    r"|.*="
-)
-_SPARK_VOLUME = re.compile(r"spark\.kubernetes\.(driver|executor)\.volumes\.(hostPath|nfs)\.([^.]+)\.")
-_SOURCES = {"hostPath": {"path": "/probe"}, "nfs": {"server": "probe", "path": "/probe"}}
-
 
 def level_of(namespace_labels: Mapping[str, str]) -> str | None:
     level = namespace_labels.get(ENFORCE)
     return level if level in LEVELS else None
-
-
-def check_spark_conf(kind: JobKind, job: Json, level: str | None) -> None:
-    """Raises InvalidJob for a setting that reaches past the job's own pods."""
-    namespace = job["metadata"]["namespace"]
-    for key, value in _spark_conf(kind, job).items():
-        field = f"spec.sparkConf[{key[:100]}]"
-        if key.strip() == "spark.kubernetes.namespace" and value != namespace:
-            raise InvalidJob(field, f"would run its pods outside {namespace}", "remove it")
-        if level and _STEERS_THE_OPERATOR.match(key.strip()):
-            problem = f"uses the Spark operator's own files or rights, which the level {level} rules out"
-            raise InvalidJob(field, problem, "remove it, and use the SparkApplication's own fields")
-
-
-def pods_to_judge(kind: JobKind, job: Json, gang: Gang) -> Iterator[tuple[str, Json]]:
-    """Each role's field, with a template that has all that its pods could get."""
-    for podset in gang.podsets:
-        if isinstance(kind, SparkApplication):
-            yield f"spec.{podset.role}", _spark_pod(podset, job, _spark_conf(kind, job))
-        elif isinstance(kind, KubeflowKind):
-            yield f"spec.{kind.roles_field}.{podset.role}.template", podset.template
-        else:
-            yield "spec.template", podset.template
 
 
 def probe_of(template: Json) -> Json:
@@ -80,20 +43,6 @@ def probe_of(template: Json) -> Json:
     annotations = dig(dict, template, "metadata", "annotations")
     kept = {key: value for key, value in annotations.items() if _SECURITY_ANNOTATION.match(key)}
     return {"metadata": {"annotations": kept}, "spec": spec}
-
-
-def accounts_of(kind: JobKind, job: Json, gang: Gang) -> frozenset[str]:
-    """The ServiceAccounts through which it could use a member's API. Empty for most jobs."""
-    named = {podset.template["spec"].get("serviceAccountName") for podset in gang.podsets} - {_DEFAULT}
-    if isinstance(kind, SparkApplication):
-        # A driver always creates pods, and the operator's version decides which of these names wins.
-        named.add(_DEFAULT)
-        for role in (podset.role for podset in gang.podsets):
-            own, pod = dig(dict, job, "spec", role), dig(dict, job, "spec", role, "template", "spec")
-            key = f"spark.kubernetes.authenticate.{role}.serviceAccountName"
-            named |= {own.get("serviceAccount"), pod.get("serviceAccountName"), pod.get("serviceAccount")}
-            named |= {value for name, value in _spark_conf(kind, job).items() if name.strip() == key}
-    return frozenset(str(name).strip() for name in named if name)
 
 
 def unsafe_on_member(
@@ -124,21 +73,6 @@ def unsafe_on_member(
             personal=True,
         )
     return None
-
-
-def _spark_conf(kind: JobKind, job: Json) -> Json:
-    return dig(dict, job, "spec", "sparkConf") if isinstance(kind, SparkApplication) else {}
-
-
-def _spark_pod(podset: PodSet, job: Json, conf: Json) -> Json:
-    spec = dict(podset.template["spec"])
-    found = (_SPARK_VOLUME.match(key.strip()) for key in conf)
-    sources = {each[3]: each[2] for each in found if each and each[1] == podset.role}
-    added = [{"name": name, source: _SOURCES[source]} for name, source in sources.items()]
-    spec["volumes"] = [*spec.get("volumes", ()), *added]
-    if dig(bool, job, "spec", podset.role, "template", "spec", "hostNetwork"):
-        spec["hostNetwork"] = True  # The role's own field can't be relied on to turn it off again.
-    return podset.template | {"spec": spec}
 
 
 def _container(container: Json) -> Json:

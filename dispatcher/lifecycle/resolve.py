@@ -94,7 +94,7 @@ class HubJob:
     @property
     def run_by_the_hub(self) -> bool:
         """The hub's own Job controller has it, so we can neither hold it back nor report on it."""
-        return self.kind.group == "batch" and dig(str, self.manifest, "spec", "managedBy") != names.MANAGED_BY
+        return self.kind.built_in and dig(str, self.manifest, "spec", "managedBy") != names.MANAGED_BY
 
     @property
     def move(self) -> tuple[int, str | None] | None:

@@ -11,11 +11,12 @@ from dispatcher.policies.model.binding import PassedOver, TargetCluster, new_bin
 from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref
 from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
-from dispatcher.policies.overrides.copies import JOB_KINDS, dependencies_of, portable, without_hub_keys
+from dispatcher.policies.overrides.copies import dependencies_of, portable, without_hub_keys
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import selector_findings
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from dispatcher.policies.uniteddeployment.workloads import plan, read
+from jobkinds import KINDS
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
 from jobkinds.metadata import annotations_of, labels_of
@@ -87,7 +88,7 @@ def preview(
     objects = {
         ref: obj
         for ref, each in everything.items()
-        if (obj := each if ref.group_kind in JOB_KINDS else portable(each))
+        if (obj := each if KINDS.find(*ref.group_kind) else portable(each))
     }
     trial = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters, members, now)
     excess = trial.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
@@ -167,7 +168,7 @@ class _Previewer:
         for ref, obj in sorted(self._objects.items()):
             if not index.selects(policy, obj):
                 continue
-            if ref.group_kind in JOB_KINDS:
+            if KINDS.find(*ref.group_kind):
                 yield self._of_job(obj)
                 continue
             if ref not in self._placing:
@@ -191,7 +192,7 @@ class _Previewer:
             chosen = [
                 o
                 for ref, o in self._objects.items()
-                if ref.group_kind not in JOB_KINDS and index.selects(each, o)
+                if not KINDS.find(*ref.group_kind) and index.selects(each, o)
             ]
             yield self._placed(PlacementUnit(index, each, chosen))
 

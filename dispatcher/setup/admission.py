@@ -16,7 +16,6 @@ from queues.quota.kubequeue import SUSPEND
 
 _JOBS_POLICY = "fleet-dispatcher-jobs"
 _PODS_POLICY = "fleet-dispatcher-pods"
-OPERATOR_LABELS = ("sparkoperator.k8s.io/app-name", "training.kubeflow.org/job-name")
 
 
 def admission_policies() -> list[Json]:
@@ -29,7 +28,7 @@ def unenforced_policies(api: BlockingApi) -> list[str]:
     pod = {"restartPolicy": "Never", "containers": [container]}
     probe = {"generateName": "probe-", "namespace": names.SYSTEM_NAMESPACE}
     job = {"metadata": probe | {"labels": {names.QUEUE: "probe"}}, "spec": {"template": {"spec": pod}}}
-    operators_pod = {"metadata": probe | {"labels": {OPERATOR_LABELS[0]: "probe"}}, "spec": pod}
+    operators_pod = {"metadata": probe | {"labels": {KINDS.job_name_labels[0]: "probe"}}, "spec": pod}
     trials = (
         (_JOBS_POLICY, JOB, job),
         (_PODS_POLICY, POD, operators_pod),
@@ -72,12 +71,12 @@ def _jobs_policy() -> list[Json]:
 
 def _pods_policy() -> list[Json]:
     # A batch Job of ours makes no pod here, and the hub's own Jobs must still run.
-    owners = sorted({f"{kind.group}/{kind.kind}" for kind in KINDS if kind.group != JOB.group})
+    owners = sorted({f"{kind.group}/{kind.kind}" for kind in KINDS if not kind.built_in})
     owned = (
         "object.metadata.?ownerReferences.orValue([]).exists(owner, "
         f"owner.apiVersion.split('/')[0] + '/' + owner.kind in {json.dumps(owners)})"
     )
-    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in OPERATOR_LABELS)])
+    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in sorted(KINDS.job_name_labels))])
     exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
     return deny_policy(
         _PODS_POLICY,

@@ -11,8 +11,9 @@ from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
 from dispatcher.query.answers import Finding, findings_or_ok
 from dispatcher.query.questions import DoctorQuestion
-from dispatcher.setup.admission import OPERATOR_LABELS, unenforced_policies
+from dispatcher.setup.admission import unenforced_policies
 from dispatcher.setup.objects import borrowed_crds, own_crds
+from jobkinds import KINDS
 from jobkinds.gang import Json
 from queues.quota.kubequeue import is_suspended
 
@@ -79,7 +80,7 @@ def _local_work(hub: HubClient) -> dict[str, str]:
         if asks and not ended and job["spec"].get("managedBy") != names.MANAGED_BY:
             problem = f"the hub itself runs the Job {metadata['namespace']}/{metadata['name']}"
             problems[problem] = "delete it, and create it again with `dispatcher submit`"
-    for label in OPERATOR_LABELS:
+    for label in sorted(KINDS.job_name_labels):
         for pod in hub.api.list(POD, labels=label, fields="status.phase!=Succeeded,status.phase!=Failed"):
             problem = f"the hub has pods of {pod['metadata']['namespace']}/{pod['metadata']['labels'][label]}"
             problems[problem] = "remove that job's operator from the hub, and delete the pods"

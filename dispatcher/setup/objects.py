@@ -5,7 +5,7 @@ from dispatcher.api.crd import crd, schemaless_crd
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, JOB, NAMESPACE
+from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, NAMESPACE
 from dispatcher.kube.scheme import resource_of
 from dispatcher.policies import crds as policies
 from dispatcher.query.objects import Query
@@ -38,7 +38,7 @@ def own_crds() -> list[Json]:
 def borrowed_crds() -> list[Json]:
     """Other projects' kinds that the hub must store. Where the hub has their own CRD, that one stays."""
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
-    kinds = {kind.plural: kind for kind in reversed(KINDS) if kind.group != JOB.group}
+    kinds = {kind.plural: kind for kind in reversed(list(KINDS)) if not kind.built_in}
     jobs = [(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
     return [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)] + _policy_crds(ours=False)
 

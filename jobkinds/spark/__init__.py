@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from jobkinds.conditions import without_empty
 from jobkinds.copying import as_copy, drop
-from jobkinds.gang import Gang, Json
+from jobkinds.gang import Gang, Json, PodSet
+from jobkinds.inputs import NO_INPUTS, Inputs
 from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
 from jobkinds.references import references_of, volume_references
 from jobkinds.shapes import dig
@@ -12,6 +13,7 @@ from jobkinds.sizing import assemble, check_name, podset
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.arithmetic import executors
 from jobkinds.spark.pods import operator_labels, pod_of
+from jobkinds.spark.security import accounts_named, check_conf, widest_pod
 from jobkinds.spark.stamping import stamp_role
 
 _STATES = {
@@ -41,10 +43,12 @@ class SparkApplication(JobKind):
     version = "v1beta2"
     kind = "SparkApplication"
     plural = "sparkapplications"
+    short_names = ("sparkapp",)
     suspend_path = ("spec", "suspend")
     index_label = "spark-exec-id"
+    job_name_label = "sparkoperator.k8s.io/app-name"
 
-    def gang(self, job: Json) -> Gang:
+    def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
         app = Application(job)
         check_name(app.job)
         count, count_path, dynamic = executors(app)
@@ -109,6 +113,23 @@ class SparkApplication(JobKind):
         if ended:
             status["terminationTime"] = end
         return {"driverInfo": {}, **status, "applicationState": state}
+
+    def image_holders(self, job: Json) -> list[Json]:
+        return [dig(dict, job, "spec", *role) for role in ((), (DRIVER,), (EXECUTOR,))]
+
+    def check_security(self, job: Json, level: str | None) -> None:
+        check_conf(job, level)
+
+    def security_template(self, job: Json, podset: PodSet) -> tuple[str, Json]:
+        return f"spec.{podset.role}", widest_pod(job, podset)
+
+    def service_accounts(self, job: Json, gang: Gang) -> frozenset[str]:
+        """Never empty, since a driver always creates pods."""
+        named = (name for role in (DRIVER, EXECUTOR) for name in accounts_named(job, role))
+        return super().service_accounts(job, gang) | {
+            "default",
+            *(str(name).strip() for name in named if name),
+        }
 
 
 def _waiting_state(previous: Json, copy_status: Json | None) -> str:

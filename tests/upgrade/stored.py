@@ -5,7 +5,7 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.kube.resource import DEPLOYMENT, POD
-from dispatcher.kube.scheme import JOB_KINDS, SUPPLIES, resource_of
+from dispatcher.kube.scheme import SUPPLIES, job_kinds, resource_of
 from dispatcher.policies.crds import RECORDS
 
 MODELS = {model.__name__: model for model in (Dispatch, FleetQueue, MemberCluster, *RECORDS)}
@@ -33,7 +33,12 @@ def on_hub(fleet, namespace):
 
 def on_members(fleet, namespace):
     """By member, kind and name: all that would differ if an object were made again, edited or restarted."""
-    kinds = [POD, DEPLOYMENT, *SUPPLIES.values(), *(each for each in JOB_KINDS if each.version != "v2beta1")]
+    kinds = [
+        POD,
+        DEPLOYMENT,
+        *SUPPLIES.values(),
+        *(each for each in job_kinds() if each.version != "v2beta1"),
+    ]
     return {
         (member, resource.kind, each["metadata"]["name"]): (
             each["metadata"]["uid"],

@@ -14,7 +14,7 @@ from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
-from dispatcher.kube.scheme import JOB_KINDS
+from dispatcher.kube.scheme import job_kinds
 from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals
@@ -98,7 +98,7 @@ class MemberCache:
         self.config = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {resource: Informer(api, resource, _essentials, self._on_rule) for resource in _RULES}
-        self.kinds = OptionalInformers(api, JOB_KINDS, self._job_informer, self._on_kinds)
+        self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
         self._owners_by_node: dict[str, dict[str, str]] = {}
 
     async def run(self) -> None:
@@ -225,9 +225,8 @@ class MemberCache:
             self._on_room()
 
     def _job_informer(self, resource: Resource) -> Informer[_DecodedJob]:
-        return Informer(
-            self.api, resource, lambda job: self._decode_job(JOB_KINDS[resource], job), self._on_copy
-        )
+        kind = job_kinds()[resource]
+        return Informer(self.api, resource, lambda job: self._decode_job(kind, job), self._on_copy)
 
     def _decode_job(self, kind: JobKind, job: Json) -> _DecodedJob:
         key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]

@@ -20,7 +20,6 @@ from dispatcher.kube.calls import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
-from dispatcher.kube.scheme import JOB_KINDS
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState
 from dispatcher.lifecycle.observe.signals import Signals
@@ -30,6 +29,7 @@ from dispatcher.lifecycle.reservation.node_locks import NodeLocks
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import ParsedTaint
 from dispatcher.planning.snapshot.cluster import Cluster
+from jobkinds import KINDS
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,6 @@ _UNAVAILABLE = {
 }
 # Without any other kind, a member still serves the jobs that don't depend on it.
 _ESSENTIAL = (POD, NODE, NAMESPACE)
-_JOB_KINDS = {resource.kind for resource in JOB_KINDS}
 
 
 @dataclass(frozen=True)
@@ -188,7 +187,7 @@ class MemberConnection:
         """Where a job's kind can't be watched, its copy would seem deleted. So it is out of touch."""
         known = self._deps.kind_of(owner)
         has_pods = any(not pod.placeholder for pod in objects.pods.values())
-        kinds = {known} if known else _JOB_KINDS if has_pods and not objects.copy else set()
+        kinds = {known} if known else KINDS.names if has_pods and not objects.copy else set()
         error = next((error for resource, error in self.unwatched.items() if resource.kind in kinds), None)
         if error is None or not self.connected:
             return self.health

@@ -152,7 +152,7 @@ class MemberDoctor:
                     check="operators", subject=member.name, result="warning", message=message, remedy=remedy
                 )
             )
-        unused = sorted({kind.kind for kind in KINDS} - served)
+        unused = KINDS.names - served
         summary = f"it serves {', '.join(sorted(served))}" if unused else "it serves every kind"
         return findings_or_ok(found, "operators", member.name, summary)
 

@@ -155,7 +155,9 @@ class Logs:
 
 
 def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], question: LogQuestion) -> JobPod:
-    roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != "Worker"))
+    kind = dispatch_object.kind_of(dispatch)
+    main = kind and kind.main_role
+    roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != main))
     role = next((each for each in roles if each.role.lower() == (question.role or each.role).lower()), None)
     if role is None:
         raise Refused(
@@ -163,7 +165,6 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
         )
     if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
         raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
-    kind = dispatch_object.kind_of(dispatch)
     # A replacement comes before the pod that it replaces.
     ranked = sorted(
         (pod for pod in pods if pod.role == role.role and not pod.gone),

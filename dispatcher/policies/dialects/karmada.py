@@ -30,8 +30,8 @@ from dispatcher.policies.model.spec import (
     SpreadRange,
     Takeover,
 )
-from dispatcher.policies.overrides.copies import JOB_KINDS
 from dispatcher.policies.overrides.state_preservation import checked_path
+from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_STATE_RULES
 
@@ -302,7 +302,7 @@ class PropagationPolicy(Document):
                     f"metadata.annotations[{key}]", "must be a number of seconds, or never", True
                 )
         kinds = {each.compile().group_kind for each in self.spec.resource_selectors}
-        if self.spec.suspension.scheduling and not kinds & JOB_KINDS:
+        if self.spec.suspension.scheduling and not any(KINDS.find(*each) for each in kinds):
             yield PolicyFinding("spec.suspension.scheduling", "has no effect: only jobs wait in a queue")
         scheduling = self.spec.placement.replica_scheduling
         overflows = any(each.overflow_affinities for each in self.spec.placement.cluster_affinities)

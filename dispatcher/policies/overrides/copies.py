@@ -27,7 +27,6 @@ from jobkinds.resources import CPU, Resources
 from jobkinds.shapes import check_count
 
 RBAC = "rbac.authorization.k8s.io"
-JOB_KINDS = {(kind.group, kind.kind) for kind in KINDS}
 DEPENDENCY_KINDS = ("ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim")
 
 # Longer lists are compared in order.
@@ -81,7 +80,7 @@ def reserved_namespace(namespace: str) -> bool:
 
 def distributable(group_kind: GroupKind) -> bool:
     """A job is dispatched instead."""
-    return not (_hub_group(group_kind[0]) or group_kind in _LOCAL_KINDS or group_kind in JOB_KINDS)
+    return not (_hub_group(group_kind[0]) or group_kind in _LOCAL_KINDS or KINDS.find(*group_kind))
 
 
 def holds_data(ref: Ref) -> bool:

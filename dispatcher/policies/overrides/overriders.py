@@ -15,6 +15,7 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import pod_templates
 from dispatcher.policies.model.spec import OverrideError, Overrider
 from dispatcher.yamlsize import Refusal, load_yaml
+from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import (
     MAX_EMBEDDED_STEPS,
@@ -116,9 +117,8 @@ class ImagePatch:
         if self.path:
             Patch("replace", self.path, self._changed(_text_at(obj, self.path)))(obj, cluster)
             return
-        # A SparkApplication names its images outside any pod template.
-        spark = [dig(obj, "spec", *role) for role in ((), ("driver",), ("executor",))]
-        for holder in (*_containers(obj), *(spark if obj["kind"] == "SparkApplication" else ())):
+        kind = kind_of(obj)
+        for holder in (*_containers(obj), *(kind.image_holders(obj) if kind else ())):
             if isinstance(dig(holder, "image"), str):
                 holder["image"] = self._changed(holder["image"])
 

@@ -14,8 +14,9 @@ from dispatcher.policies.model.spec import (
     ResourceSelector,
     Takeover,
 )
-from dispatcher.policies.overrides.copies import JOB_KINDS, distributable
+from dispatcher.policies.overrides.copies import distributable
 from dispatcher.policies.placement.unit import PlacementUnit
+from jobkinds import KINDS
 
 
 def without_rights(member: str) -> Obstacle:
@@ -60,7 +61,7 @@ def selector_findings(
         return
     for index, selector in enumerate(policy.selectors or ()):
         path, kind = f"spec.resourceSelectors[{index}]", selector.kind
-        if selector.group_kind in JOB_KINDS:
+        if KINDS.find(*selector.group_kind):
             yield from _ignored_for_jobs(spec, kind)
         elif not distributable(selector.group_kind):
             yield PolicyFinding(path, f"selects nothing: a {kind} is never distributed")

@@ -24,7 +24,7 @@ from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import KUBE_QUEUE, QUOTA_TREE
 from dispatcher.kube.informer import Informer
-from dispatcher.kube.scheme import JOB_KINDS, job_resource, resource_of
+from dispatcher.kube.scheme import job_kinds, job_resource, resource_of
 from dispatcher.policies.model.objects import Ref
 from dispatcher.query.objects import Query, Refused
 from jobkinds import kind_of
@@ -52,7 +52,7 @@ class Scene:
         self.rig.fill_hub([Member])
         self.rig.join(Member)
         self.member_cache = self.rig.fleet.members[Member.name].cache
-        for resource in JOB_KINDS.keys() - {PYTORCH}:
+        for resource in job_kinds().keys() - {PYTORCH}:
             self.hub.kinds.informers[resource] = self.hub._job_informer(resource)
             self.member_cache.kinds.informers[resource] = self.member_cache._job_informer(resource)
             self.rig.fill("", self.member_cache.kinds.informers[resource], ())

@@ -17,7 +17,7 @@ def probes(job):
     kind = kind_of(job)
     return {
         field: podsecurity.probe_of(pod)
-        for field, pod in podsecurity.pods_to_judge(kind, job, kind.gang(job))
+        for field, pod in (kind.security_template(job, podset) for podset in kind.gang(job).podsets)
     }
 
 
@@ -41,14 +41,14 @@ def test_spark_settings_that_reach_past_the_job(key, refused_under):
     for level in (None, "baseline"):
         if level in refused_under:
             with pytest.raises(InvalidJob, match=key.strip()[:30]):
-                podsecurity.check_spark_conf(kind_of(job), job, level)
+                kind_of(job).check_security(job, level)
         else:
-            podsecurity.check_spark_conf(kind_of(job), job, level)
+            kind_of(job).check_security(job, level)
 
 
 def test_spark_may_name_its_own_namespace():
     job = with_conf({"spark.kubernetes.namespace": "team"})
-    assert podsecurity.check_spark_conf(kind_of(job), job, "restricted") is None
+    assert kind_of(job).check_security(job, "restricted") is None
 
 
 def test_jobs_that_differ_in_nothing_that_a_level_sees_share_a_probe():
@@ -69,7 +69,7 @@ def test_every_way_to_name_a_spark_account_counts():
     job["spec"]["driver"] |= {"serviceAccount": "typed", "template": {"spec": {"serviceAccount": "old"}}}
     job["spec"]["executor"]["template"] = {"spec": {"serviceAccountName": "template"}}
     kind = kind_of(job)
-    assert podsecurity.accounts_of(kind, job, kind.gang(job)) == {
+    assert kind.service_accounts(job, kind.gang(job)) == {
         "conf",
         "typed",
         "old",

@@ -1,0 +1,78 @@
+"""Inputs: objects other than the job that its sizing reads, such as a runtime or a claim template."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import JOB, check_size
+from jobkinds.shapes import dig
+
+
+class InputType(NamedTuple):
+    group: str
+    version: str
+    plural: str
+    kind: str
+    namespaced: bool = True
+
+
+class InputRef(NamedTuple):
+    """Names an input. One of a namespaced type is in the job's own namespace."""
+
+    type: InputType
+    name: str
+
+
+class MissingInput(InvalidJob):
+    """The job names an input that doesn't exist."""
+
+
+Inputs = Mapping[str, Json]
+"""A job's inputs, each under the path of the job's field that names it."""
+NO_INPUTS: Inputs = MappingProxyType({})
+
+Lookup = Callable[[InputRef, str], Json | None]
+"""Finds an input for a job in the namespace given."""
+
+
+def nowhere(ref: InputRef, namespace: str) -> Json | None:
+    return None
+
+
+def among(manifests: Iterable[Json], otherwise: Lookup = nowhere) -> Lookup:
+    """Looks in the manifests first. A job or an input that states no namespace matches any."""
+    named: dict[tuple[str, str, str], list[Json]] = {}
+    for each in manifests:
+        group = dig(str, each, "apiVersion").rpartition("/")[0]
+        named.setdefault((group, dig(str, each, "kind"), dig(str, each, "metadata", "name")), []).append(each)
+
+    def lookup(ref: InputRef, namespace: str) -> Json | None:
+        for each in named.get((ref.type.group, ref.type.kind, ref.name), ()):
+            if not (ref.type.namespaced and namespace) or dig(str, each, "metadata", "namespace") in (
+                "",
+                namespace,
+            ):
+                return each
+        return otherwise(ref, namespace)
+
+    return lookup
+
+
+def find_inputs(refs: Mapping[str, InputRef], namespace: str, lookup: Lookup) -> Inputs:
+    """Raises InvalidJob for an input that is missing or too large."""
+    inputs = {}
+    for field, ref in refs.items():
+        if (found := lookup(ref, namespace)) is None:
+            problem = f"there is no {ref.type.kind} {ref.name!r}"
+            raise MissingInput(field, problem, "create it on the hub, or give its file beside the job's")
+        inputs[field] = as_input(found)
+        check_size(inputs[field], JOB, f"{ref.type.kind} {ref.name}")
+    return inputs
+
+
+def as_input(manifest: Json) -> Json:
+    """What sizing may read of an object: no status, and of its metadata only names and labels."""
+    metadata = dig(dict, manifest, "metadata")
+    kept = {name: metadata[name] for name in ("name", "namespace", "labels") if metadata.get(name)}
+    return {name: value for name, value in manifest.items() if name != "status"} | {"metadata": kept}
