@@ -5,7 +5,6 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.limits import JOB, check_size
 from jobkinds.shapes import dig
 
 
@@ -57,18 +56,6 @@ def among(manifests: Iterable[Json], otherwise: Lookup = nowhere) -> Lookup:
         return otherwise(ref, namespace)
 
     return lookup
-
-
-def find_inputs(refs: Mapping[str, InputRef], namespace: str, lookup: Lookup) -> Inputs:
-    """Raises InvalidJob for an input that is missing or too large."""
-    inputs = {}
-    for field, ref in refs.items():
-        if (found := lookup(ref, namespace)) is None:
-            problem = f"there is no {ref.type.kind} {ref.name!r}"
-            raise MissingInput(field, problem, "create it on the hub, or give its file beside the job's")
-        inputs[field] = as_input(found)
-        check_size(inputs[field], JOB, f"{ref.type.kind} {ref.name}")
-    return inputs
 
 
 def as_input(manifest: Json) -> Json:

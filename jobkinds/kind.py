@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from jobkinds.gang import Gang, Json, PodSet
-from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, InputType
+from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, InputType, Lookup, MissingInput, as_input
+from jobkinds.limits import JOB, check_size
 from jobkinds.shapes import dig
 
 
@@ -105,6 +106,17 @@ class JobKind(ABC):
         """The number that tells a pod from the others of its role, where the operator gives one."""
         index = labels.get(self.index_label, "")
         return int(index) if index.isdecimal() and len(index) < 19 else None
+
+    def find_inputs(self, job: Json, lookup: Lookup) -> Inputs:
+        """The objects that `inputs` names, for `gang`. Raises InvalidJob if one is missing or too large."""
+        inputs = {}
+        for path, ref in self.inputs(job).items():
+            if (found := lookup(ref, dig(str, job, "metadata", "namespace"))) is None:
+                problem = f"there is no {ref.type.kind} {ref.name!r}"
+                raise MissingInput(path, problem, "create it on the hub, or give its file beside the job's")
+            inputs[path] = as_input(found)
+            check_size(inputs[path], JOB, f"{ref.type.kind} {ref.name}")
+        return inputs
 
     @abstractmethod
     def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:

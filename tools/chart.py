@@ -6,7 +6,7 @@ from dispatcher.policies.crds import RECORDS
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
-from dispatcher.setup.manifest import READ, grant, job_rules, rule
+from dispatcher.setup.manifest import READ, grant, input_rules, job_rules, rule
 from jobkinds.gang import Json
 
 _ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}
@@ -43,6 +43,7 @@ def controller_rights() -> dict[str | None, list[Json]]:
         rule("patch", "queries/status", names.GROUP),
         *job_rules(f"{READ} patch"),
         *_on_status("update", job_rules(READ)),
+        *input_rules(_WATCH),
         *placing,
         *_on_status("patch", placing),
         rule(_WATCH, "queues queueunits", "scheduling.x-k8s.io"),

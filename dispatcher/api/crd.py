@@ -35,12 +35,12 @@ def crd(model: type[HubObject], categories: tuple[str, ...] = ("fleet",)) -> Jso
     return definition
 
 
-def schemaless_crd(api_version: str, kind: str, plural: str) -> Json:
-    """Stores a namespaced kind of somebody else's, whatever its fields are."""
+def schemaless_crd(api_version: str, kind: str, plural: str, namespaced: bool = True) -> Json:
+    """Stores a kind of somebody else's, whatever its fields are."""
     group, version = api_version.split("/")
     schema = {"openAPIV3Schema": {"type": "object", **_ANYTHING}}
     return _definition(
-        group, kind, plural, True, {"name": version, "schema": schema, "subresources": {"status": {}}}
+        group, kind, plural, namespaced, {"name": version, "schema": schema, "subresources": {"status": {}}}
     )
 
 

@@ -47,13 +47,18 @@ def check(
 
 
 def _check_jobs(session: Session, manifests: list[Json], offline: bool, queue: str | None) -> None:
-    sized = size_jobs(manifests)
     if offline:
+        sized = size_jobs(manifests)
         if not session.emit([job.to_json() for job in sized]):
             for job in sized:
                 _print_gang(job)
         return
     try:
+        # The hub is found only when it is needed, so a bad job is reported even without a kubeconfig.
+        sized = size_jobs(
+            manifests,
+            lambda ref, namespace: session.hub.find_input(ref, namespace or session.client.namespace),
+        )
         outlooks = list(zip(sized, session.client.check(manifests, queue=queue), strict=True))
     except (ControllerUnavailable, Unreachable) as error:
         raise DispatcherError(f"{error}; to size the job without a fleet, add --offline") from None

@@ -13,13 +13,13 @@ from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient, readable
 from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
 from dispatcher.client.logs import LogLine, read_log
-from dispatcher.client.sizing import Source, manifests_in, size_jobs
+from dispatcher.client.sizing import Source, manifests_in
 from dispatcher.client.submission import Submission, Submitter
 from dispatcher.errors import DispatcherError, JobNotFound, WaitTimeout
 from dispatcher.kube.errors import Forbidden, NotFound, Unreachable
 from dispatcher.kube.scheme import job_resource, resource_of
 from dispatcher.query.answers import Outlook
-from dispatcher.query.questions import CheckQuestion, LogQuestion, WhyQuestion
+from dispatcher.query.questions import LogQuestion, WhyQuestion
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
@@ -57,17 +57,7 @@ class Client:
     def check(self, source: Source, *, queue: str | None = None) -> list[Outlook]:
         """Where each job would fit now. Needs the controller."""
         submitter = Submitter(self._hub, self._chosen_namespace, queue)
-        jobs = [submitter.prepare(job.manifest) for job in size_jobs(manifests_in(source))]
-        return [
-            ask(
-                self._hub,
-                Outlook,
-                "check",
-                CheckQuestion(job=job).to_json(),
-                namespace=job["metadata"]["namespace"],
-            )
-            for job in jobs
-        ]
+        return [submitter.check(job) for job in submitter.size(manifests_in(source))]
 
     def status(self, job: str | Job) -> JobStatus:
         return self._locate(job).status

@@ -14,9 +14,10 @@ from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.decoding import describe
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.resource import CONFIGMAP
+from dispatcher.kube.resource import CONFIGMAP, Resource
 from dispatcher.kube.scheme import resource_of
 from jobkinds.gang import Json
+from jobkinds.inputs import InputRef
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,9 @@ class HubClient:
     def find(self, model: type[T], name: str, namespace: str | None = None) -> T | None:
         found = self.api.find(resource_of(model), name, namespace)
         return model.model_validate(found) if found else None
+
+    def find_input(self, ref: InputRef, namespace: str) -> Json | None:
+        return self.api.find(Resource(*ref.type), ref.name, namespace)
 
     def identity(self) -> str:
         with self.installed():

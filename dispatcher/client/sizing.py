@@ -13,6 +13,7 @@ from dispatcher.manifests import BadManifest, load_manifests, read_manifests
 from dispatcher.planning.model.selectors import Selector
 from jobkinds import KINDS, kind_of
 from jobkinds.gang import Gang, InvalidJob, Json, clipped
+from jobkinds.inputs import Inputs, Lookup, among, nowhere
 from jobkinds.kind import JobKind
 from jobkinds.limits import MAX_FILE_BYTES, MAX_FILE_OBJECTS, MAX_FILE_VALUES, OBJECT, Size, check_size
 from jobkinds.resources import CPU, MEMORY
@@ -28,6 +29,7 @@ class SizedJob:
     manifest: Json
     kind: JobKind
     gang: Gang
+    inputs: Inputs
 
     def to_json(self) -> Json:
         podsets = [
@@ -67,13 +69,17 @@ def manifests_in(source: Source) -> list[Json]:
         raise DispatcherError(f"the manifest: {error}") from None
 
 
-def size_jobs(manifests: list[Json]) -> list[SizedJob]:
-    """Raises DispatcherError with a line for each bad job, or if there is no job at all."""
-    sized, problems = [], []
+def size_jobs(manifests: list[Json], on_hub: Lookup = nowhere) -> list[SizedJob]:
+    """Raises DispatcherError with a line for each bad job, or if there is no job at all.
+
+    A job's inputs come from the manifests, or else from `on_hub`.
+    """
+    sized, problems, lookup = [], [], among(manifests, on_hub)
     for manifest in manifests:
         try:
             if kind := kind_of(manifest):
-                sized.append(SizedJob(manifest, kind, kind.gang(manifest)))
+                inputs = kind.find_inputs(manifest, lookup)
+                sized.append(SizedJob(manifest, kind, kind.gang(manifest, inputs), inputs))
                 _check_options(manifest)
         except InvalidJob as error:
             problems.append(f"{title_of(manifest)}: {error}")

@@ -8,15 +8,18 @@ from functools import cache
 from dispatcher.api import names
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
+from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
-from dispatcher.client.sizing import size_jobs, title_of
+from dispatcher.client.sizing import SizedJob, size_jobs, title_of
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
+from dispatcher.query.answers import Outlook
+from dispatcher.query.questions import CheckQuestion
 from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
 from queues.quota.kubequeue import is_suspended
@@ -58,7 +61,7 @@ class Submitter:
         self._new_namespaces: dict[str, Json] = {}
 
     def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
-        size_jobs(manifests)
+        self.size(manifests)
         objects = [self._address(manifest) for manifest in manifests]
         # Namespaces come first, and jobs after all that they may refer to.
         objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
@@ -71,9 +74,16 @@ class Submitter:
             raise DispatcherError("\n".join(problems))
         return self._create(objects, dry_run)
 
-    def prepare(self, job: Json) -> Json:
-        """The job as it would be created, whichever queue it is for."""
-        return self._address(job).manifest
+    def size(self, manifests: list[Json]) -> list[SizedJob]:
+        """Sizes the jobs, reading from the hub any input that the manifests lack."""
+        default = self._namespace or self._hub.api.namespace
+        return size_jobs(manifests, lambda ref, namespace: self._hub.find_input(ref, namespace or default))
+
+    def check(self, job: SizedJob) -> Outlook:
+        """Asks the controller where the job would fit now."""
+        manifest = self._address(job.manifest).manifest
+        question = CheckQuestion(job=manifest, inputs=tuple(job.inputs.values())).to_json()
+        return ask(self._hub, Outlook, "check", question, namespace=manifest["metadata"]["namespace"])
 
     def _address(self, manifest: Json) -> _Object:
         manifest, kind = for_submission(manifest), kind_of(manifest)

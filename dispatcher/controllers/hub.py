@@ -13,6 +13,7 @@ from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.inputs import InputCache
 from dispatcher.controllers.metrics import JobCounts
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
@@ -22,9 +23,10 @@ from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
 from dispatcher.kube.scheme import CONFIGURATION, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
-from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from jobkinds import kind_of
 from jobkinds.gang import Json
+from jobkinds.inputs import InputRef
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ class HubCache:
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
         self.task_health = Health("the hub")
-        self.jobs = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
+        self.jobs = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
         """Of each Dispatch, by the UID that marks its objects on members."""
@@ -91,14 +93,16 @@ class HubCache:
             kind: Informer(api, resource, _configuration, self.config_changed.on_change)
             for kind, resource in CONFIGURATION.items()
         }
+        self.inputs = InputCache(api, self._on_input)
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)
 
     async def run(self) -> None:
-        await asyncio.gather(self.kinds.run(), *(cache.run() for cache in self._caches))
+        await asyncio.gather(self.kinds.run(), self.inputs.run(), *(cache.run() for cache in self._caches))
 
     async def synced(self) -> None:
         """A kind of job that can't be listed keeps no other from being dispatched."""
         await self.kinds.tried()
+        await self.inputs.tried()
         for cache in self._caches:
             await cache.synced.wait()
 
@@ -134,8 +138,21 @@ class HubCache:
         return [*fixed, *self.configuration.values()]
 
     def _job_informer(self, resource: Resource) -> Informer[HubJob]:
-        store = CompressedStore[Key, HubJob](_pack_job, _unpack_job)
-        return Informer(self.api, resource, partial(HubJob, job_kinds()[resource]), self._on_job, items=store)
+        store = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
+        decode = partial(HubJob, job_kinds()[resource], lookup=self.inputs.lookup)
+        return Informer(self.api, resource, decode, self._on_job, items=store)
+
+    def _unpack_job(self, data: bytes) -> HubJob:
+        kind = kind_of(manifest := from_json(data))
+        assert kind
+        return HubJob(kind, manifest, self.inputs.lookup)
+
+    def _on_input(self, ref: InputRef, namespace: str | None) -> None:
+        """Has each job that reads the input sized again."""
+        for job in map(self.jobs.live.__getitem__, list(self.jobs_in(namespace))):
+            if ref in job.sizing.input_refs:
+                job.sizing = ParsedSpec(job.kind, job.manifest, self.inputs.lookup)
+                self.job_edited.emit(job)
 
     def _on_job(self, old: HubJob | None, new: HubJob | None) -> None:
         job = new or old
@@ -206,13 +223,6 @@ def _pack_dispatch(dispatch: Dispatch) -> bytes | None:
 
 def _pack_job(job: HubJob) -> bytes | None:
     return to_json(job.manifest) if job.kind.outcome(job.manifest).state.terminal else None
-
-
-def _unpack_job(data: bytes) -> HubJob:
-    manifest = from_json(data)
-    kind = kind_of(manifest)
-    assert kind
-    return HubJob(kind, manifest)
 
 
 def _namespace(manifest: Json) -> HubNamespace:

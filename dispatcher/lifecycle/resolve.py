@@ -10,6 +10,7 @@ from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
 from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, Lookup, nowhere
 from jobkinds.kind import JobKind, Reference
 from jobkinds.limits import MAX_NAME
 from jobkinds.shapes import dig
@@ -21,11 +22,17 @@ _VERSIONS = 2**21
 
 
 class ParsedSpec:
-    """What is worked out from a job's spec and annotations, once for each edit of it."""
+    """What is worked out from a job's spec, annotations and inputs, once for each edit of them."""
 
-    def __init__(self, kind: JobKind, manifest: Json) -> None:
-        self._kind, self._manifest = kind, manifest
+    def __init__(self, kind: JobKind, manifest: Json, lookup: Lookup) -> None:
+        self._kind, self._manifest, self._lookup = kind, manifest, lookup
         self._options: tuple[JobOptions, JobOptions | InvalidJob] | None = None
+        self.input_refs: tuple[InputRef, ...] = ()
+        """The inputs that it has looked for, found or not. A change to one makes it stale."""
+
+    def overridden(self, manifest: Json) -> "ParsedSpec":
+        """The same job as overrides changed it for a member. Its inputs count as this one's too."""
+        return ParsedSpec(self._kind, manifest, self._recording_lookup)
 
     def options(self, defaults: JobOptions) -> JobOptions:
         """Raises InvalidJob."""
@@ -36,12 +43,13 @@ class ParsedSpec:
 
     @cached_property
     def digest(self) -> str:
-        """Suspending and resuming are not edits."""
-        return digest(_without(self._manifest, self._kind.suspend_path).get("spec"))
+        """Changes when the job or one of its inputs is edited. Suspending and resuming are not edits."""
+        spec, inputs = _without(self._manifest, self._kind.suspend_path).get("spec"), self._inputs
+        return digest([spec, inputs] if inputs and not isinstance(inputs, InvalidJob) else spec)
 
     @cached_property
     def gang(self) -> Gang | InvalidJob:
-        return _or_problem(lambda: self._kind.gang(self._manifest))
+        return _or_problem(lambda: self._kind.gang(self._manifest, _unless_problem(self._inputs)))
 
     def prepare(self) -> object:
         """Works out now what would otherwise be on first use."""
@@ -56,9 +64,22 @@ class ParsedSpec:
         gang = self.gang
         return self._kind.references(self._manifest, gang) if isinstance(gang, Gang) else frozenset()
 
+    @cached_property
+    def _inputs(self) -> Inputs | InvalidJob:
+        if not self._kind.input_types:
+            return NO_INPUTS
+        return _or_problem(lambda: self._kind.find_inputs(self._manifest, self._recording_lookup))
+
+    def _recording_lookup(self, ref: InputRef, namespace: str) -> Json | None:
+        if ref not in self.input_refs:
+            self.input_refs += (ref,)
+        return self._lookup(ref, namespace)
+
 
 class HubJob:
-    def __init__(self, kind: JobKind, manifest: Json) -> None:
+    """A job's manifest on the hub, with its metadata read and its spec parsed on first use."""
+
+    def __init__(self, kind: JobKind, manifest: Json, lookup: Lookup = nowhere) -> None:
         meta = manifest["metadata"]
         meta.pop("managedFields", None)
         self.kind, self.manifest = kind, manifest
@@ -70,11 +91,11 @@ class HubJob:
         self.created = epoch(meta["creationTimestamp"])
         self.version = int(meta.get("resourceVersion", 0))
         self.deleting = "deletionTimestamp" in meta
-        self.sizing = ParsedSpec(kind, manifest)
+        self.sizing = ParsedSpec(kind, manifest, lookup)
 
     @property
     def key(self) -> tuple[str, str]:
-        """Of its Dispatch."""
+        """The namespace and name of its Dispatch."""
         return self.namespace, names.dispatch_name(self.kind.kind, self.name)
 
     def seniority(self, status: DispatchStatus) -> float:
@@ -82,8 +103,8 @@ class HubJob:
         return self.created + (status.arrival or self.version) % _VERSIONS / _VERSIONS
 
     def sizing_of(self, manifest: Json) -> ParsedSpec:
-        """Of its manifest as a member would get it, which is the very same object if no override applies."""
-        return self.sizing if manifest is self.manifest else ParsedSpec(self.kind, manifest)
+        """Parses the manifest that a member would get, which is the job's own if no override applies."""
+        return self.sizing if manifest is self.manifest else self.sizing.overridden(manifest)
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
         mine, theirs = (
@@ -138,7 +159,7 @@ def _unless_problem(result: T | InvalidJob) -> T:
 
 def _afresh(problem: InvalidJob) -> InvalidJob:
     """Without its traceback and context, which hold copies of the job."""
-    return InvalidJob(problem.field, problem.problem, problem.remedy)
+    return type(problem)(problem.field, problem.problem, problem.remedy)
 
 
 def _marks(manifest: Json, part: str) -> dict[str, str]:

@@ -42,6 +42,8 @@ def _as_stored(obj: Json, path: str) -> Json:
 
 class CheckQuestion(Question):
     job: Json
+    inputs: tuple[Json, ...] = ()
+    """What the job is sized from, where that may not be on the hub yet."""
 
     @field_validator("job")
     @classmethod

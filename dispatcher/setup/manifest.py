@@ -28,6 +28,10 @@ def job_rules(verbs: str) -> list[Json]:
     return [rule(verbs, " ".join(plurals[group]), group) for group in sorted(groups)]
 
 
+def input_rules(verbs: str) -> list[Json]:
+    return [rule(verbs, each.plural, each.group) for each in KINDS.input_types]
+
+
 def grant(name: str, subject: Json, rules: Iterable[Json], namespace: str | None = None) -> list[Json]:
     """A role and its binding, in one namespace or in all."""
     role, binding = (ROLE, ROLE_BINDING) if namespace else (CLUSTER_ROLE, CLUSTER_ROLE_BINDING)

@@ -8,8 +8,9 @@ from dispatcher.api.queue import FleetQueue
 from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, NAMESPACE
 from dispatcher.kube.scheme import resource_of
 from dispatcher.policies import crds as policies
+from dispatcher.policies.model.objects import built_in
 from dispatcher.query.objects import Query
-from dispatcher.setup.manifest import READ, grant, job_rules, manifest, rule
+from dispatcher.setup.manifest import READ, grant, input_rules, job_rules, manifest, rule
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
@@ -40,7 +41,16 @@ def borrowed_crds() -> list[Json]:
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
     kinds = {kind.plural: kind for kind in reversed(list(KINDS)) if not kind.built_in}
     jobs = [(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
-    return [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)] + _policy_crds(ours=False)
+    inputs = [
+        schemaless_crd(f"{each.group}/{each.version}", each.kind, each.plural, each.namespaced)
+        for each in KINDS.input_types
+        if not built_in(each.group)
+    ]
+    return [
+        *(schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)),
+        *inputs,
+        *_policy_crds(ours=False),
+    ]
 
 
 def _policy_crds(ours: bool) -> list[Json]:
@@ -63,6 +73,7 @@ def user_roles() -> list[Json]:
     viewer = [
         rule(READ, "dispatches fleetqueues memberclusters", names.GROUP),
         *job_rules(READ),
+        *input_rules(READ),
         *(rule(READ, each["spec"]["names"]["plural"], each["spec"]["group"]) for each in placement),
         rule(READ, "events"),
         rule("get", "namespaces pods/log"),

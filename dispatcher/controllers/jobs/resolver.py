@@ -30,9 +30,15 @@ from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.index import JobPlacementRules, PolicyIndex
 from jobkinds.gang import Gang, InvalidJob, Json
+from jobkinds.inputs import MissingInput
 from jobkinds.kind import Reference
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
+_REFUSAL_CODES: dict[type[InvalidJob], str] = {
+    MissingInput: "MissingInput",
+    PodSecurityViolation: "PodSecurity",
+    PodSecurityPending: "PodSecurityPending",
+}
 # Lists wait while a batch is worked through.
 _STUDIED_AT_ONCE, _STUDY_SECONDS = 200, 10
 
@@ -175,7 +181,7 @@ class JobResolver:
         for name, cluster in self._fleet.clusters.items() if overridden else ():
             try:
                 manifest = self.manifest_for(source, cluster)
-                gangs[name], manifests[name] = source.kind.gang(manifest), manifest
+                gangs[name], manifests[name] = source.sizing_of(manifest).valid_gang(), manifest
                 self.security.check(source, manifest)
             except InvalidJob as error:
                 barred[name] = Obstacle(**_refusal(error, "InvalidOverride"), cluster=name)
@@ -216,9 +222,7 @@ def _check(source: HubJob, options: JobOptions) -> None:
 
 
 def _refusal(error: InvalidJob, otherwise: str) -> Json:
-    code = {PodSecurityViolation: "PodSecurity", PodSecurityPending: "PodSecurityPending"}.get(
-        type(error), otherwise
-    )
+    code = _REFUSAL_CODES.get(type(error), otherwise)
     return {"code": code, "message": str(error), "permanent": not isinstance(error, PodSecurityPending)}
 
 

@@ -39,7 +39,10 @@ class MemberDoctor:
             )
         hub = self._sources.hub
         of_hub = failure_findings(
-            "hub", hub.task_health, hub.kinds.errors, "upgrade the chart, or the controller's role"
+            "hub",
+            hub.task_health,
+            hub.kinds.errors | hub.inputs.errors,
+            "upgrade the chart, or the controller's role",
         )
         return [
             *of_hub,

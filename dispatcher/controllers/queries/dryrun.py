@@ -22,6 +22,7 @@ from dispatcher.query.answers import Fit, Outlook, Relocation
 from dispatcher.query.objects import Refused
 from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
 from jobkinds import kind_of
+from jobkinds.inputs import among
 from queues.reasons import ITS_TURN, failed
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ def _as_if_submitted(sources: QueryContext, scope: str, question: CheckQuestion)
     created = timestamp(time.time() + 1)
     metadata |= {"name": name, "namespace": scope, "uid": _UNSUBMITTED, "creationTimestamp": created}
     metadata["resourceVersion"] = "0"
-    return HubJob(kind, manifest)
+    return HubJob(kind, manifest, among(question.inputs, sources.hub.inputs.lookup))
 
 
 def _demand_of(sources: QueryContext, dispatch: Dispatch) -> Demand | Reason:
