@@ -1,5 +1,5 @@
 """Whose turn it is: quotas, fair share, backfill and preemption, over a planner that it is handed."""
 
-from queues.quota.spec import Flavor, QueueSpec
+from queues.spec import QueueSpec, ResourceFlavor
 
-__all__ = ["Flavor", "QueueSpec"]
+__all__ = ["QueueSpec", "ResourceFlavor"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Failures:
+class FailureLog:
     def __init__(self) -> None:
         self._errors: dict[str, Exception] = {}
 

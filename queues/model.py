@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from jobkinds.resources import Resources
-from queues.quota.spec import Flavor
+from queues.spec import ResourceFlavor
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class PendingWorkload:
     """A job that wants room."""
 
     key: str
@@ -21,20 +21,20 @@ class Request:
     created: float
     requests: Resources
     """Of the whole gang, with its number of pods."""
-    shape: Hashable | None
+    scheduling_key: Hashable | None
     """Equal for jobs that fit in the same places. None for one that needs quota and no nodes."""
     name: str = "another job"
     """As its own namespace is told of it."""
-    hardware: Hashable = None
+    contention_key: Hashable = None
     """Equal for jobs that compete for the same nodes."""
     expected_seconds: float | None = None
     recovering: bool = False
     may_preempt: bool = True
     demand: Any = field(default=None, compare=False)
     """The planner's own description."""
-    outline: Request | None = field(default=None, compare=False)
+    namespace_free: PendingWorkload | None = field(default=None, compare=False)
     """The same pods, free of what is particular to their namespace. It fits wherever the job does."""
-    apart: bool = field(default=False, compare=False)
+    not_shareable: bool = field(default=False, compare=False)
     """It was refused for a reason of its own, so it no longer stands for others of its shape."""
     unbounded: str | None = None
     """Why no limit could keep it from growing."""
@@ -42,11 +42,11 @@ class Request:
     """Why it is set aside."""
 
     @property
-    def likeness(self) -> Hashable:
-        return (self.shape, self.key) if self.apart else self.shape
+    def cache_key(self) -> Hashable:
+        return (self.scheduling_key, self.key) if self.not_shareable else self.scheduling_key
 
 
-class Unplaced(NamedTuple):
+class UnassignedPods(NamedTuple):
     """Pods whose nodes aren't known yet."""
 
     requests: Resources
@@ -55,7 +55,7 @@ class Unplaced(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Spot:
+class Assignment:
     """Where a gang goes."""
 
     member: str
@@ -65,14 +65,14 @@ class Spot:
     """The planner's own description."""
     last_resort: bool = False
     """It needs new nodes, or other tenants' pods evicted."""
-    unplaced: tuple[Unplaced, ...] = ()
+    unplaced: tuple[UnassignedPods, ...] = ()
 
-    def overlaps(self, other: Spot) -> bool:
+    def overlaps(self, other: Assignment) -> bool:
         return self.member == other.member and not self.nodes.keys().isdisjoint(other.nodes)
 
 
 @dataclass(frozen=True, slots=True)
-class Tenant:
+class AdmittedWorkload:
     """A job that holds quota."""
 
     key: str
@@ -81,12 +81,12 @@ class Tenant:
     priority: int
     started: float
     usage: Resources
-    spot: Spot | None
+    spot: Assignment | None
     """None for work that another controller runs."""
     expected_seconds: float | None = None
     stopping: bool = False
     preempted_by: str | None = None
-    replacement: Spot | None = None
+    replacement: Assignment | None = None
     """Where its next attempt goes."""
     out_of_reach: bool = False
     """Its member doesn't answer."""
@@ -112,7 +112,7 @@ class FurtherPod:
     key: str
     member: str
     requests: Resources
-    vacancy: Spot | None
+    vacancy: Assignment | None
     """What the job is already charged for it. None if the job is growing."""
     booked: bool
     """The vacancy's room is booked for it too."""
@@ -135,7 +135,7 @@ class Obstacle:
     """It hangs on this job's own name, labels or configuration, so other jobs of its shape may pass."""
 
 
-Refusal = dict[str, tuple[Obstacle, ...]]
+ObstaclesByMember = dict[str, tuple[Obstacle, ...]]
 """Why not, for each member."""
 
 
@@ -150,27 +150,27 @@ class Planner(Protocol):
 
     def fit(
         self,
-        job: Request,
+        job: PendingWorkload,
         members: Collection[str],
         *,
-        gone: Collection[Tenant] = (),
-        taken: Collection[Spot] = (),
-        avoid: Collection[Flavor] = (),
-    ) -> Spot | Refusal:
+        gone: Collection[AdmittedWorkload] = (),
+        taken: Collection[Assignment] = (),
+        avoid: Collection[ResourceFlavor] = (),
+    ) -> Assignment | ObstaclesByMember:
         """Where the job would go if some tenants were gone and some spots taken. Changes nothing."""
 
     def fit_pod(
-        self, pod: FurtherPod, *, taken: Collection[Spot] = (), avoid: Collection[Flavor] = ()
-    ) -> Spot | None:
+        self, pod: FurtherPod, *, taken: Collection[Assignment] = (), avoid: Collection[ResourceFlavor] = ()
+    ) -> Assignment | None:
         """Where the pod could go without evicting any job of ours. Changes nothing."""
 
-    def assume(self, job: Request, spot: Spot) -> None: ...
+    def assume(self, job: PendingWorkload, spot: Assignment) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Start:
     key: str
-    spot: Spot | None
+    spot: Assignment | None
 
 
 @dataclass(frozen=True, slots=True)

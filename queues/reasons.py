@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Hashable
 
-from queues.answers import Blocked, Excess
-from queues.backfill.reservations import Claim
-from queues.model import Obstacle, Request, Tenant
+from queues.fitcheck.results import Blocked, LimitExceeded
+from queues.model import AdmittedWorkload, Obstacle, PendingWorkload
 from queues.quota.tree import JOBS, Queue
+from queues.reservations import BackfillReservation
 
-BEHIND_CLAIM = "BehindClaim"
+BEHIND_RESERVATION = "BehindClaim"
 PLANNING_FAILED = "PlanningFailed"
 NO_MEMBERS = Obstacle("NoMembers", "the fleet has no member clusters", "add one with `dispatcher join`")
 STOPPING = Obstacle("Preempted", "it was preempted, and queues again once its pods have stopped")
-NOT_HOLDING = Obstacle("Stopping", "because the job is being stopped")
+NOT_ADMITTED = Obstacle("Stopping", "because the job is being stopped")
 POD_FAILED = Obstacle(PLANNING_FAILED, "because the controller failed while planning them")
 ITS_TURN = Obstacle("Pending", "there is room for it, and it starts in its turn")
 
@@ -25,12 +25,12 @@ def failed(error: Exception) -> Obstacle:
     )
 
 
-def title(job: Request, reader: str | None) -> str:
+def title(job: PendingWorkload, reader: str | None) -> str:
     """What the namespace `reader` may know of a job. None is a reader who may see every namespace."""
     return job.name if reader in (None, job.namespace) else f"a job of queue {job.queue}"
 
 
-def namespace_not_allowed(job: Request) -> Obstacle:
+def namespace_not_allowed(job: PendingWorkload) -> Obstacle:
     return Obstacle(
         "NamespaceNotAllowed",
         f"queue {job.queue} is not open to namespace {job.namespace}",
@@ -39,7 +39,7 @@ def namespace_not_allowed(job: Request) -> Obstacle:
     )
 
 
-def unbounded(job: Request) -> Obstacle:
+def unbounded(job: PendingWorkload) -> Obstacle:
     return Obstacle(
         "UnboundedGrowth",
         f"it could grow past the limit of queue {job.queue}: {job.unbounded}",
@@ -48,7 +48,7 @@ def unbounded(job: Request) -> Obstacle:
     )
 
 
-def in_strict_order(queue: Queue, first: Request, reader: str | None) -> Obstacle:
+def in_strict_order(queue: Queue, first: PendingWorkload, reader: str | None) -> Obstacle:
     return Obstacle(
         "StrictOrder",
         f"queue {queue.name} starts jobs strictly in order, and {title(first, reader)} is first",
@@ -65,17 +65,21 @@ def awaiting_victims(victims: Collection[str]) -> Obstacle:
     )
 
 
-def behind(claim: Claim, reader: str | None) -> Obstacle:
-    kept = f"room on {claim.spot.member}" if claim.spot else f"quota in queue {claim.levels[-1].name}"
+def behind(reservation: BackfillReservation, reader: str | None) -> Obstacle:
+    kept = (
+        f"room on {reservation.spot.member}"
+        if reservation.spot
+        else f"quota in queue {reservation.levels[-1].name}"
+    )
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
     return Obstacle(
-        BEHIND_CLAIM,
-        f"{kept} is kept for {title(claim.job, reader)}, which is ahead",
-        "" if claim.preempting else remedy,
+        BEHIND_RESERVATION,
+        f"{kept} is kept for {title(reservation.job, reader)}, which is ahead",
+        "" if reservation.preempting else remedy,
     )
 
 
-def over_limit(excess: Excess, reader: str | None) -> Obstacle:
+def over_limit(excess: LimitExceeded, reader: str | None) -> Obstacle:
     level, resource = excess.level, excess.resource
     numbers = {
         "needed": excess.charge[resource],
@@ -92,13 +96,13 @@ def over_limit(excess: Excess, reader: str | None) -> Obstacle:
     else:
         message = f"it needs {needed} {resource}, and queue {level.name} uses {used} of its limit of {limit}"
         remedy = "wait for the queue's jobs to end, or raise its spec.limit"
-    if excess.claim:
-        message += f", with the rest kept for {title(excess.claim.job, reader)}, which is ahead"
+    if excess.reservation:
+        message += f", with the rest kept for {title(excess.reservation.job, reader)}, which is ahead"
     code = "ExceedsLimit" if excess.permanent else "QuotaExhausted"
     return Obstacle(code, message, remedy, permanent=excess.permanent, numbers=numbers)
 
 
-def pods_over_limit(excess: Excess) -> Obstacle:
+def pods_over_limit(excess: LimitExceeded) -> Obstacle:
     return Obstacle("QuotaExhausted", f"for {excess.resource} within the limit of queue {excess.level.name}")
 
 
@@ -106,26 +110,26 @@ def pods_without_room(member: str) -> Obstacle:
     return Obstacle("NoRoom", f"for room on {member}")
 
 
-def explain(blocked: Blocked, ahead: Claim | None, reader: str | None) -> tuple[Obstacle, ...]:
+def explain(blocked: Blocked, ahead: BackfillReservation | None, reader: str | None) -> tuple[Obstacle, ...]:
     """`ahead` is the claim that is first in line for the same hardware."""
     reasons = [over_limit(excess, reader) for excess in blocked.excesses]
     if blocked.refusal is not None:
         members = [reason for each in blocked.refusal.values() for reason in each] or [NO_MEMBERS]
         # With some flavors ruled out by their limits, that the rest will never do is no news.
         reasons += [reason for reason in members if not (blocked.excesses and reason.permanent)]
-    if claim := (blocked.claims[0] if blocked.claims else ahead):
-        reasons.append(behind(claim, reader))
+    if reservation := (blocked.reserved[0] if blocked.reserved else ahead):
+        reasons.append(behind(reservation, reader))
     return tuple(reasons)
 
 
 def kind_of(reasons: Collection[Obstacle]) -> Hashable:
     """What must change before a job is told again. Behind a claim, the members' details come and go."""
     kinds = frozenset((reason.code, reason.permanent) for reason in reasons)
-    return BEHIND_CLAIM if (BEHIND_CLAIM, False) in kinds else kinds
+    return BEHIND_RESERVATION if (BEHIND_RESERVATION, False) in kinds else kinds
 
 
-def preempted(by: Request, victim: Tenant) -> str:
-    who = title(by, victim.namespace)
+def preempted(by: PendingWorkload, victim: AdmittedWorkload) -> str:
+    candidate = title(by, victim.namespace)
     if victim.queue == by.queue:
-        return f"preempted by {who}, whose priority is higher ({by.priority} against {victim.priority})"
-    return f"preempted by {who}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"
+        return f"preempted by {candidate}, whose priority is higher ({by.priority} against {victim.priority})"
+    return f"preempted by {candidate}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"

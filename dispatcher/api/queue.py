@@ -95,7 +95,7 @@ class FleetQueue(HubObject):
             max_running=spec.max_running,
             strict_order=spec.strict_order,
             flavors=tuple(
-                queues.Flavor(each.name, each.resource, each.node_labels)
+                queues.ResourceFlavor(each.name, each.resource, each.node_labels)
                 for each in spec.flavors[: limits.MAX_FLAVORS]
             ),
             fault=fault,

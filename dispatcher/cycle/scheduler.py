@@ -31,9 +31,9 @@ from dispatcher.planning.model.selectors import Labels
 from dispatcher.planning.nodefit.fit import fit_pod
 from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds.resources import Resources
-from queues import Flavor, QueueSpec, reasons, visibility
+from queues import QueueSpec, ResourceFlavor, reasons, visibility
 from queues.admission import Admission, set_aside
-from queues.model import Failed, FurtherPod, Refusal, Request, Spot, Tenant
+from queues.model import AdmittedWorkload, Assignment, Failed, FurtherPod, ObstaclesByMember, PendingWorkload
 from queues.visibility import QueueReport
 
 
@@ -84,11 +84,11 @@ class Scheduler:
 
     def is_limited(self, queue: str) -> bool:
         """Whether a limit on it, or on a queue above it, counts pods' requests."""
-        return any(level.spec.limit for level in self._admission.ledger.queue(queue).path)
+        return any(level.spec.limit for level in self._admission.usage.queue(queue).path)
 
     def confined(self, planned: Plan, queue: str) -> Plan:
         """The plan, with each role kept off the limited flavors that none of its nodes are."""
-        flavors = self._admission.ledger.queue(queue).limited_flavors
+        flavors = self._admission.usage.queue(queue).limited_flavors
 
         def confine(role: RolePlan) -> RolePlan:
             nodes = [self._fleet.labels(planned.cluster, slot.node) or {} for slot in role.slots]
@@ -185,18 +185,20 @@ class PlannerAdapter:
 
     def fit(
         self,
-        job: Request,
+        job: PendingWorkload,
         members: Collection[str],
         *,
-        gone: Collection[Tenant] = (),
-        taken: Collection[Spot] = (),
-        avoid: Collection[Flavor] = (),
-    ) -> Spot | Refusal:
+        gone: Collection[AdmittedWorkload] = (),
+        taken: Collection[Assignment] = (),
+        avoid: Collection[ResourceFlavor] = (),
+    ) -> Assignment | ObstaclesByMember:
         clusters = {name: self._clusters[name] for name in members if name in self._clusters}
         ending: dict[str, list[str]] = {}
-        for tenant in gone:
-            for name in {spot.member for spot in (tenant.spot, tenant.replacement) if spot} & clusters.keys():
-                ending.setdefault(name, []).append(tenant.key)
+        for workload in gone:
+            for name in {
+                spot.member for spot in (workload.spot, workload.replacement) if spot
+            } & clusters.keys():
+                ending.setdefault(name, []).append(workload.key)
         labels = [flavor.node_labels for flavor in avoid]
         with ExitStack() as undo:
             for name, keys in ending.items():
@@ -212,33 +214,33 @@ class PlannerAdapter:
             )
         if isinstance(answer, Plan):
             return as_spot(answer)
-        refusal: Refusal = dict.fromkeys(members, ())
+        refusal: ObstaclesByMember = dict.fromkeys(members, ())
         for obstacle in answer.obstacles:
             for name in [obstacle.cluster] if obstacle.cluster else members:
                 refusal[name] += (obstacle,)
         return refusal
 
     def fit_pod(
-        self, pod: FurtherPod, *, taken: Collection[Spot] = (), avoid: Collection[Flavor] = ()
-    ) -> Spot | None:
+        self, pod: FurtherPod, *, taken: Collection[Assignment] = (), avoid: Collection[ResourceFlavor] = ()
+    ) -> Assignment | None:
         cluster, labels = self._clusters[pod.member], [flavor.node_labels for flavor in avoid]
         with ExitStack() as undo:
             _take(taken, {pod.member: cluster}, undo)
             found = fit_pod(pod.demand, cluster, labels, replaces=pod.vacancy is not None)
         return as_spot(found) if found else None
 
-    def assume(self, job: Request | FurtherPod, spot: Spot) -> None:
+    def assume(self, job: PendingWorkload | FurtherPod, spot: Assignment) -> None:
         self._clusters[spot.member].assume(job.demand.placement, job.demand, spot.plan)
 
 
-def _take(spots: Iterable[Spot], clusters: Mapping[str, Cluster], undo: ExitStack) -> None:
+def _take(spots: Iterable[Assignment], clusters: Mapping[str, Cluster], undo: ExitStack) -> None:
     for number, spot in enumerate(spots):
         if cluster := clusters.get(spot.member):
             cluster.assume(f"claim/{number}", None, spot.plan)
             undo.callback(cluster.forget, f"claim/{number}")
 
 
-def _telling_label(flavor: Flavor, node: Labels) -> Labels:
+def _telling_label(flavor: ResourceFlavor, node: Labels) -> Labels:
     """One of the flavor's labels, and if possible one that the pod's own node lacks."""
     key = min(flavor.node_labels, key=lambda key: (node.get(key) == flavor.node_labels[key], key))
     return {key: flavor.node_labels[key]}

@@ -20,52 +20,63 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import may_use, rule_of
 from dispatcher.planning.model.plan import Plan
 from jobkinds.resources import PODS, Resources
-from queues.model import Delay, FurtherPod, Request, Spot, Start, Tenant, Unplaced, Verdict
+from queues.model import (
+    AdmittedWorkload,
+    Assignment,
+    Delay,
+    FurtherPod,
+    PendingWorkload,
+    Start,
+    UnassignedPods,
+    Verdict,
+)
 from queues.quota.tree import devices
 
 
-def as_request(ticket: Ticket | QuotaTicket) -> Request:
+def as_request(ticket: Ticket | QuotaTicket) -> PendingWorkload:
     if isinstance(ticket, QuotaTicket):
         about = ticket.key, ticket.queue, ticket.namespace, ticket.priority, ticket.created
-        return Request(*about, ticket.requests, shape=None, name=f"a QueueUnit in {ticket.namespace}")
+        return PendingWorkload(
+            *about, ticket.requests, scheduling_key=None, name=f"a QueueUnit in {ticket.namespace}"
+        )
     demand = ticket.demand
     bounds = (ticket.expected_seconds, demand.gang.deadline_seconds)
-    requests, hardware, outline = _traits(_OfShape(demand.scheduling_key, demand))
-    return Request(
+    requests, contention_key, namespace_free = _traits(_OfShape(demand.scheduling_key, demand))
+    return PendingWorkload(
         key=demand.key,
         queue=ticket.queue,
         namespace=demand.namespace,
         priority=demand.priority,
         created=ticket.created,
         requests=requests,
-        shape=demand.scheduling_key,
+        scheduling_key=demand.scheduling_key,
         name=f"{demand.namespace}/{demand.name}",
-        hardware=hardware,
+        contention_key=contention_key,
         expected_seconds=min((bound for bound in bounds if bound is not None), default=None),
         recovering=ticket.recovering,
         may_preempt=ticket.may_preempt,
         demand=demand,
-        outline=outline,
-        apart=demand.gang.unbounded is not None,
+        namespace_free=namespace_free,
+        not_shareable=demand.gang.unbounded is not None,
         unbounded=demand.gang.unbounded,
     )
 
 
 @dataclass(frozen=True, slots=True)
 class _OfShape:
-    shape: str
+    scheduling_key: str
     demand: Demand = field(compare=False)
 
 
 @lru_cache(maxsize=4096)
-def _traits(any_job: _OfShape) -> tuple[Resources, Hashable, Request | None]:
+def _traits(any_job: _OfShape) -> tuple[Resources, Hashable, PendingWorkload | None]:
     """What jobs of one shape have in common."""
     demand = any_job.demand
     requests = demand.gang.requests | Resources({PODS: demand.gang.size})
     return requests, _hardware(demand, requests), _outline(demand, requests)
 
 
-def _outline(demand: Demand, requests: Resources) -> Request | None:
+def _outline(demand: Demand, requests: Resources) -> PendingWorkload | None:
     """A namespace's quota, defaults and volumes can only rule places out. Plug-ins and rules about other
     pods can also let a job in, so a job with those has no outline."""
     try:
@@ -75,7 +86,7 @@ def _outline(demand: Demand, requests: Resources) -> Request | None:
     if about_pods or demand.plugins or demand.gangs:
         return None
     bare = replace(demand, key="", name="", namespace="", needs=(), avoid={})
-    return Request("", "", "", demand.priority, 0, requests, bare.scheduling_key, demand=bare)
+    return PendingWorkload("", "", "", demand.priority, 0, requests, bare.scheduling_key, demand=bare)
 
 
 def _hardware(demand: Demand, requests: Resources) -> Hashable:
@@ -90,10 +101,12 @@ def _hardware(demand: Demand, requests: Resources) -> Hashable:
     return devices(requests), frozenset(choices), repr(demand.rules)
 
 
-def as_stand_in(ticket: AnyTicket) -> Request:
+def as_stand_in(ticket: AnyTicket) -> PendingWorkload:
     """Enough to give a job its place and a reason, when its pods can't be read."""
     job = ticket.demand if isinstance(ticket, Ticket) else ticket
-    return Request(job.key, ticket.queue, job.namespace, job.priority, ticket.created, Resources(), None)
+    return PendingWorkload(
+        job.key, ticket.queue, job.namespace, job.priority, ticket.created, Resources(), None
+    )
 
 
 def as_further_pod(ticket: PodTicket) -> FurtherPod:
@@ -101,7 +114,7 @@ def as_further_pod(ticket: PodTicket) -> FurtherPod:
     return FurtherPod(ticket.key, ticket.cluster, demand.gang.requests, vacancy, ticket.booked, demand)
 
 
-def as_spot(planned: Plan) -> Spot:
+def as_spot(planned: Plan) -> Assignment:
     nodes: dict[str, Resources] = {}
     unplaced = []
     total = Resources({PODS: sum(role.count for role in planned.roles)})
@@ -113,14 +126,14 @@ def as_spot(planned: Plan) -> Spot:
             amounts = role.requests * slot.count
             nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
         if rest := role.count - sum(slot.count for slot in role.slots):
-            unplaced.append(Unplaced(role.requests * rest, partial(may_use, rule_of(role))))
+            unplaced.append(UnassignedPods(role.requests * rest, partial(may_use, rule_of(role))))
     last_resort = planned.preempts or planned.autoscaled
-    return Spot(planned.cluster, total, nodes, planned, last_resort, tuple(unplaced))
+    return Assignment(planned.cluster, total, nodes, planned, last_resort, tuple(unplaced))
 
 
-def as_tenant(holding: Holding) -> Tenant:
+def as_tenant(holding: Holding) -> AdmittedWorkload:
     spot = as_spot(holding.plan) if holding.plan else None
-    return Tenant(
+    return AdmittedWorkload(
         key=holding.key,
         queue=holding.queue,
         namespace=holding.namespace,

@@ -12,7 +12,7 @@ from typing import Any
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
-from queues.quota.spec import QueueSpec
+from queues.spec import QueueSpec
 
 SUSPEND = "scheduling.x-k8s.io/suspend"
 POLICY = "kube-queue/queue-policy"
@@ -33,7 +33,7 @@ class KubeQueues:
 
 
 @dataclass(frozen=True, slots=True)
-class Unit:
+class QueueUnit:
     """A QueueUnit."""
 
     namespace: str
@@ -81,13 +81,13 @@ def is_dequeued(unit: Json) -> bool:
     return _map(unit.get("status")).get("phase") in ("Dequeued", "Running", "SchedReady", "SchedSucceed")
 
 
-def read_unit(manifest: Json, priority_classes: Mapping[str, int] | None = None) -> Unit:
+def read_unit(manifest: Json, priority_classes: Mapping[str, int] | None = None) -> QueueUnit:
     """Raises ValueError, naming the field."""
     spec, namespace = _map(manifest.get("spec")), _meta(manifest, "namespace")
     consumer = _map(spec.get("consumerRef"))
     phase = _map(manifest.get("status")).get("phase")
     holding = is_dequeued(manifest)
-    return Unit(
+    return QueueUnit(
         namespace=namespace,
         name=_meta(manifest, "name"),
         priority=_priority(spec, priority_classes or {}),

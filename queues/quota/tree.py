@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
 from queues.model import Obstacle
-from queues.quota.spec import Flavor, QueueSpec
+from queues.spec import QueueSpec, ResourceFlavor
 
 JOBS = "running jobs"
 """Each job is charged one, which makes the cap on running jobs a limit like any other."""
@@ -27,7 +27,7 @@ def devices(amounts: Iterable[str]) -> frozenset[str]:
     )
 
 
-def size_of(amounts: Resources) -> int:
+def size_class(amounts: Resources) -> int:
     """0 for a job with no devices; 1, 2 and 3 for part of a usual node, a whole one, and several."""
     most = max((amounts[name] for name in devices(amounts)), default=0)
     return (most > 0) + (most >= USUAL_NODE) + (most > USUAL_NODE)
@@ -45,7 +45,7 @@ class Queue:
     children: list[Queue] = field(default_factory=list, repr=False)
     guaranteed: dict[str, int] = field(default_factory=dict)
     limit: dict[str, int] = field(default_factory=dict)
-    flavors: dict[str, Flavor] = field(default_factory=dict)
+    flavors: dict[str, ResourceFlavor] = field(default_factory=dict)
     usage: Counter[str] = field(default_factory=Counter)
     """Its own jobs' and its descendants'."""
     problem: Obstacle | None = None
@@ -58,7 +58,7 @@ class Queue:
         return self.spec.name
 
     @property
-    def limited_flavors(self) -> list[Flavor]:
+    def limited_flavors(self) -> list[ResourceFlavor]:
         return [f for f in self.flavors.values() if any(f.name in level.limit for level in self.path)]
 
     def add(self, charge: Resources, sign: int = 1) -> None:
@@ -123,7 +123,7 @@ def build_tree(specs: Mapping[str, QueueSpec]) -> dict[str, Queue]:
     for queue in queues.values():
         _link(queue, queues)
     for queue in sorted(queues.values(), key=lambda queue: -len(queue.path)):
-        _settle(queue)
+        _inherit(queue)
     return queues
 
 
@@ -153,7 +153,7 @@ def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Obstacle | N
     return None
 
 
-def _settle(queue: Queue) -> None:
+def _inherit(queue: Queue) -> None:
     """Work out its flavors, limits and guarantees, given its children's."""
     spec = queue.spec
     # An ancestor's flavor wins, so that no queue can dodge a limit by redefining its name.
@@ -173,9 +173,11 @@ def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
             )
             return Obstacle("Overcommitted", message, "lower theirs, or raise its spec.guaranteed")
         if amount > queue.limit.get(name, amount):
-            who = f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
+            candidate = (
+                f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
+            )
             message = (
-                f"{who} guaranteed {queue.show(name, amount)} {name}, "
+                f"{candidate} guaranteed {queue.show(name, amount)} {name}, "
                 f"more than its limit of {queue.show(name, queue.limit[name])}"
             )
             return Obstacle("Overcommitted", message, "lower the guarantee, or raise spec.limit")

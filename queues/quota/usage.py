@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jobkinds.resources import Resources
-from queues.model import Planner, Spot, Tenant
-from queues.quota.spec import QueueSpec
-from queues.quota.tree import JOBS, Queue, build_tree, missing_queue, size_of
+from queues.model import AdmittedWorkload, Assignment, Planner
+from queues.quota.tree import JOBS, Queue, build_tree, missing_queue, size_class
+from queues.spec import QueueSpec
 
 ONE_JOB = Resources({JOBS: 1})
 
@@ -17,8 +17,8 @@ NodeLabels = dict[tuple[str, str], Mapping[str, str]]
 
 
 @dataclass(eq=False, slots=True)
-class Account:
-    tenant: Tenant
+class WorkloadInfo:
+    workload: AdmittedWorkload
     queue: Queue
     charge: Resources
     confirmed: bool = True
@@ -28,80 +28,80 @@ class Account:
 
     @property
     def key(self) -> str:
-        return self.tenant.key
+        return self.workload.key
 
     @property
     def member(self) -> str | None:
-        return self.tenant.spot.member if self.tenant.spot else None
+        return self.workload.spot.member if self.workload.spot else None
 
-    def touches(self, spot: Spot) -> bool:
-        return self.tenant.spot is not None and self.tenant.spot.overlaps(spot)
+    def touches(self, spot: Assignment) -> bool:
+        return self.workload.spot is not None and self.workload.spot.overlaps(spot)
 
 
-class Ledger:
+class QuotaUsage:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self.specs: dict[str, QueueSpec] = {}
         self.queues: dict[str, Queue] = {}
-        self.accounts: dict[str, Account] = {}
-        self.stopping: dict[str, Account] = {}
+        self.admitted: dict[str, WorkloadInfo] = {}
+        self.stopping: dict[str, WorkloadInfo] = {}
         """Those whose room others may count on."""
-        self.by_queue: defaultdict[str, dict[str, Account]] = defaultdict(dict)
-        self.by_member: defaultdict[str | None, dict[str, Account]] = defaultdict(dict)
+        self.by_queue: defaultdict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
+        self.by_member: defaultdict[str | None, dict[str, WorkloadInfo]] = defaultdict(dict)
         self.by_size: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         self.priorities: defaultdict[str, Counter[int]] = defaultdict(Counter)
 
     def set_queues(self, specs: Mapping[str, QueueSpec]) -> None:
         self.specs, self.queues = dict(specs), build_tree(specs)
-        for account in self.accounts.values():
-            account.queue = self.queue(account.tenant.queue)
-            account.charge = self._charge_of(account.tenant, account.queue, account.labels)
-            account.queue.add(account.charge)
+        for info in self.admitted.values():
+            info.queue = self.queue(info.workload.queue)
+            info.charge = self._charge_of(info.workload, info.queue, info.labels)
+            info.queue.add(info.charge)
 
     def queue(self, name: str) -> Queue:
         return self.queues.get(name) or missing_queue(name)
 
-    def open(self, tenant: Tenant) -> Account:
+    def open(self, workload: AdmittedWorkload) -> WorkloadInfo:
         """Charge a job, in place of whatever it was charged before."""
-        old, queue = self.accounts.get(tenant.key), self.queue(tenant.queue)
-        labels = self._labels_of(tenant, old.labels if old else {}) if queue.flavors else {}
-        account = Account(tenant, queue, self._charge_of(tenant, queue, labels), labels=labels)
-        self.close(tenant.key)
-        queue.add(account.charge)
-        self.by_size[tenant.queue, size_of(tenant.usage)].update(tenant.usage)
-        self.priorities[tenant.queue][tenant.priority] += 1
-        self.accounts[tenant.key] = account
-        self.by_queue[tenant.queue][tenant.key] = self.by_member[account.member][tenant.key] = account
-        if tenant.leaving:
-            self.stopping[tenant.key] = account
-        return account
+        old, queue = self.admitted.get(workload.key), self.queue(workload.queue)
+        labels = self._labels_of(workload, old.labels if old else {}) if queue.flavors else {}
+        info = WorkloadInfo(workload, queue, self._charge_of(workload, queue, labels), labels=labels)
+        self.close(workload.key)
+        queue.add(info.charge)
+        self.by_size[workload.queue, size_class(workload.usage)].update(workload.usage)
+        self.priorities[workload.queue][workload.priority] += 1
+        self.admitted[workload.key] = info
+        self.by_queue[workload.queue][workload.key] = self.by_member[info.member][workload.key] = info
+        if workload.leaving:
+            self.stopping[workload.key] = info
+        return info
 
-    def close(self, key: str) -> Account | None:
-        account = self.accounts.pop(key, None)
-        if account:
-            account.queue.add(account.charge, -1)
-            self.by_size[account.tenant.queue, size_of(account.tenant.usage)].subtract(account.tenant.usage)
-            del self.by_queue[account.tenant.queue][key], self.by_member[account.member][key]
-            self.priorities[account.tenant.queue][account.tenant.priority] -= 1
+    def close(self, key: str) -> WorkloadInfo | None:
+        info = self.admitted.pop(key, None)
+        if info:
+            info.queue.add(info.charge, -1)
+            self.by_size[info.workload.queue, size_class(info.workload.usage)].subtract(info.workload.usage)
+            del self.by_queue[info.workload.queue][key], self.by_member[info.member][key]
+            self.priorities[info.workload.queue][info.workload.priority] -= 1
             self.stopping.pop(key, None)
-        return account
+        return info
 
-    def relabelled(self, members: Iterable[str]) -> list[Account]:
+    def relabelled(self, members: Iterable[str]) -> list[WorkloadInfo]:
         """Those with a node whose labels are new: it was relabelled, or reported only after its job."""
-        accounts = (a for member in members for a in self.by_member.get(member, {}).values())
-        return [a for a in accounts if a.queue.flavors and self._labels_of(a.tenant, a.labels) != a.labels]
+        infos = (a for member in members for a in self.by_member.get(member, {}).values())
+        return [a for a in infos if a.queue.flavors and self._labels_of(a.workload, a.labels) != a.labels]
 
-    def add(self, account: Account, extra: Resources) -> None:
+    def add(self, info: WorkloadInfo, extra: Resources) -> None:
         """Until the job is next reported."""
-        account.charge += extra
-        account.queue.add(extra)
+        info.charge += extra
+        info.queue.add(extra)
 
-    def under(self, queue: Queue) -> Iterator[Account]:
+    def under(self, queue: Queue) -> Iterator[WorkloadInfo]:
         yield from self.by_queue.get(queue.name, {}).values()
         for child in queue.children:
             yield from self.under(child)
 
-    def cost(self, queue: Queue, spot: Spot, known: NodeLabels | None = None) -> Resources:
+    def cost(self, queue: Queue, spot: Assignment, known: NodeLabels | None = None) -> Resources:
         """Of these pods. One whose node isn't known counts against each limited flavor that it may be on."""
         if not queue.flavors:
             return spot.requests
@@ -119,26 +119,28 @@ class Ledger:
             )
         return Resources({**dict(spot.requests.items()), **flavored})
 
-    def _charge_of(self, tenant: Tenant, queue: Queue, labels: NodeLabels) -> Resources:
+    def _charge_of(self, workload: AdmittedWorkload, queue: Queue, labels: NodeLabels) -> Resources:
         """Two attempts never run at once, so a job that is being moved pays for the larger."""
-        charge = self.cost(queue, tenant.spot, labels) if tenant.spot else tenant.usage
-        if tenant.replacement:
-            charge |= self.cost(queue, tenant.replacement, labels)
+        charge = self.cost(queue, workload.spot, labels) if workload.spot else workload.usage
+        if workload.replacement:
+            charge |= self.cost(queue, workload.replacement, labels)
         return charge + ONE_JOB
 
     def _labels(self, member: str, node: str, known: NodeLabels) -> Mapping[str, str] | None:
         labels = self._planner.labels(member, node)
         return known.get((member, node)) if labels is None else labels
 
-    def _labels_of(self, tenant: Tenant, known: NodeLabels) -> NodeLabels:
-        nodes = ((s.member, node) for s in (tenant.spot, tenant.replacement) if s for node in s.nodes)
+    def _labels_of(self, workload: AdmittedWorkload, known: NodeLabels) -> NodeLabels:
+        nodes = ((s.member, node) for s in (workload.spot, workload.replacement) if s for node in s.nodes)
         return {node: labels for node in nodes if (labels := self._labels(*node, known)) is not None}
 
 
 @contextmanager
-def supposing(gone: Iterable[Account] = (), added: Iterable[tuple[Queue, Resources]] = ()) -> Iterator[None]:
+def simulate_usage(
+    gone: Iterable[WorkloadInfo] = (), added: Iterable[tuple[Queue, Resources]] = ()
+) -> Iterator[None]:
     """Let the queues' usage be what it would be with some jobs gone and others started."""
-    changes = [(account.queue, account.charge, -1) for account in gone]
+    changes = [(info.queue, info.charge, -1) for info in gone]
     changes += [(queue, charge, 1) for queue, charge in added]
     for queue, charge, sign in changes:
         queue.add(charge, sign)

@@ -10,10 +10,10 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
-from queues import Flavor, QueueSpec
+from queues import QueueSpec, ResourceFlavor
 
 GPU = "nvidia.com/gpu"
-H100, A100 = (Flavor(model, GPU, {"model": model}) for model in ("h100", "a100"))
+H100, A100 = (ResourceFlavor(model, GPU, {"model": model}) for model in ("h100", "a100"))
 
 
 def queue(name, parent=None, guaranteed=None, limit=None, **rest):

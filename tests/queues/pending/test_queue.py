@@ -1,38 +1,40 @@
 from jobkinds.resources import Resources
-from queues.model import Request
-from queues.pending.queue import Lines, Tier
+from queues.model import PendingWorkload
+from queues.pending.queue import PendingQueue, Precedence
 
 
-def asleep(**refusals):
+def parked(**refusals):
     """A line for each name, waiting for room and for its own quota."""
-    lines = Lines()
+    waiting = PendingQueue()
     for name, refusal in refusals.items():
-        lines.add(Request(name, name, "ns", 0, 0, Resources(), "shape"), Tier.ORDINARY, 0, alone=False)
-        lines.sleep(lines.line_of[name], ["room", f"quota of {name}"], refusal)
-    return lines
+        waiting.add(
+            PendingWorkload(name, name, "ns", 0, 0, Resources(), "shape"), Precedence.ORDINARY, 0, alone=False
+        )
+        waiting.park(waiting.class_of[name], ["room", f"quota of {name}"], refusal)
+    return waiting
 
 
-def awake(lines):
-    return sorted(line.queue for line in lines.awake)
+def active(waiting):
+    return sorted(group.queue for group in waiting.active)
 
 
 def test_when_freed_room_has_gone_only_lines_with_other_news_get_a_turn():
-    lines = asleep(same="full", different="fragmented", claimed=None, before="full", after="full")
-    lines.announce("quota of before")
-    lines.rouse("room")
-    lines.announce("quota of after")
+    waiting = parked(same="full", different="fragmented", claimed=None, before="full", after="full")
+    waiting.requeue_on("quota of before")
+    waiting.requeue_tentatively("room")
+    waiting.requeue_on("quota of after")
 
-    lines.lull("room", "full")
+    waiting.undo_requeue("room", "full")
 
-    assert awake(lines) == ["after", "before", "claimed", "different"]
+    assert active(waiting) == ["after", "before", "claimed", "different"]
 
 
 def test_a_lulled_line_still_waits_for_all_its_events():
-    lines = asleep(a="full", b="full")
-    lines.rouse("room")
-    lines.lull("room", "full")
+    waiting = parked(a="full", b="full")
+    waiting.requeue_tentatively("room")
+    waiting.undo_requeue("room", "full")
 
-    lines.announce("quota of a")
-    assert awake(lines) == ["a"]
-    lines.rouse("room")
-    assert awake(lines) == ["a", "b"]
+    waiting.requeue_on("quota of a")
+    assert active(waiting) == ["a"]
+    waiting.requeue_tentatively("room")
+    assert active(waiting) == ["a", "b"]

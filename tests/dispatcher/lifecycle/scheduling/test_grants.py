@@ -10,7 +10,7 @@ from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.resources import Resources
-from queues import Flavor, QueueSpec
+from queues import QueueSpec, ResourceFlavor
 from tests.dispatcher.lifecycle.scheduling.test_accounting import ALL, ELASTIC, placed, pod, site
 
 
@@ -27,7 +27,7 @@ class Job:
             )
         self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), PodGrants()
         self.scheduler.set_queues(
-            [QueueSpec("", limit=limit, flavors=(Flavor("rare", "gpu", {"model": "rare"}),))]
+            [QueueSpec("", limit=limit, flavors=(ResourceFlavor("rare", "gpu", {"model": "rare"}),))]
         )
 
     def releases(self, *pods):

@@ -5,40 +5,42 @@ from dataclasses import dataclass
 
 from jobkinds.resources import Resources
 from queues import reasons
-from queues.backfill.reservations import Claim
-from queues.fit import Room
-from queues.model import FurtherPod, Obstacle, Planner, Spot
-from queues.quota.spec import Flavor
-from queues.quota.usage import Account, Ledger
+from queues.fitcheck.checker import FitChecker
+from queues.model import Assignment, FurtherPod, Obstacle, Planner
+from queues.quota.usage import QuotaUsage, WorkloadInfo
+from queues.reservations import BackfillReservation
+from queues.spec import ResourceFlavor
 
 
 @dataclass(frozen=True, slots=True)
 class Granted:
-    spot: Spot
-    avoid: tuple[Flavor, ...]
+    spot: Assignment
+    avoid: tuple[ResourceFlavor, ...]
     """The limited flavors that it isn't charged for."""
 
 
 class Growth:
-    def __init__(self, planner: Planner, ledger: Ledger, room: Room) -> None:
-        self._planner, self._ledger, self._room = planner, ledger, room
+    def __init__(self, planner: Planner, usage: QuotaUsage, checker: FitChecker) -> None:
+        self._planner, self._usage, self._checker = planner, usage, checker
 
-    def grant(self, account: Account, pod: FurtherPod, claims: Collection[Claim]) -> Granted | Obstacle:
+    def grant(
+        self, info: WorkloadInfo, pod: FurtherPod, reserved: Collection[BackfillReservation]
+    ) -> Granted | Obstacle:
         """Charges the pod, in place of its vacancy."""
-        queue, ledger = account.queue, self._ledger
-        paid = ledger.cost(queue, pod.vacancy, account.labels) if pod.vacancy else Resources()
+        queue, usage = info.queue, self._usage
+        paid = usage.cost(queue, pod.vacancy, info.labels) if pod.vacancy else Resources()
         # A claim keeps nothing from a pod that takes another's place.
-        taken = [] if pod.vacancy else [claim.spot for claim in claims if claim.spot]
-        avoid: list[Flavor] = []
+        taken = [] if pod.vacancy else [reservation.spot for reservation in reserved if reservation.spot]
+        avoid: list[ResourceFlavor] = []
         spot = pod.vacancy if pod.booked else self._planner.fit_pod(pod, taken=taken)
         while spot:
-            cost = ledger.cost(queue, spot, account.labels)
+            cost = usage.cost(queue, spot, info.labels)
             # A vacancy may be on a flavor that the job had left, so only its other amounts are the job's own.
             asked = [n for n in cost if cost[n] > paid[n] or (n in queue.flavors and not pod.booked)]
-            after = Resources({name: account.charge[name] + cost[name] - paid[name] for name in asked})
-            excess = self._room.excess(pod.key, queue, after, claims)
+            after = Resources({name: info.charge[name] + cost[name] - paid[name] for name in asked})
+            excess = self._checker.excess(pod.key, queue, after, reserved)
             if excess is None:
-                ledger.add(account, cost - paid)
+                usage.add(info, cost - paid)
                 unpaid = (f for f in queue.limited_flavors if f.resource in cost and f.name not in cost)
                 return Granted(spot, tuple(unpaid))
             flavor = queue.flavors.get(excess.resource)

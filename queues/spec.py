@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
-class Flavor:
+class ResourceFlavor:
     """A resource counted only on the nodes that have some labels, such as one model of GPU."""
 
     name: str
@@ -31,7 +31,7 @@ class QueueSpec:
     strict_order: bool = False
     priority: int = 0
     """Of siblings that borrow, the higher goes first, whatever their shares."""
-    flavors: tuple[Flavor, ...] = ()
+    flavors: tuple[ResourceFlavor, ...] = ()
     by_priority: bool = True
     """False orders its jobs by age alone."""
     preempts: bool = True

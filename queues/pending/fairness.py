@@ -1,0 +1,126 @@
+"""Whose turn it is: at each level of the tree, guarantees first, then the least weighted dominant share."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from jobkinds.resources import Resources
+from queues.model import PendingWorkload
+from queues.pending.queue import EquivalenceClass, Precedence
+from queues.quota.tree import Queue, branches, dominant_share, size_class
+from queues.quota.usage import QuotaUsage
+
+PATIENCE_SECONDS = 600.0
+
+Stream = tuple[Iterator[EquivalenceClass], Callable[[EquivalenceClass], Any]]
+
+
+def within_guarantee(job: PendingWorkload, queue: Queue, levels: Iterable[Queue]) -> bool:
+    """Whether a guarantee at one of these levels could cover the job, on nodes of the right flavor."""
+    for level in levels:
+        if not level.guaranteed:
+            continue
+        flavors = [
+            f for f in queue.flavors.values() if f.name in level.guaranteed and f.resource in job.requests
+        ]
+        charges = [job.requests + Resources({f.name: job.requests[f.resource]}) for f in flavors]
+        if any(level.covers(charge) for charge in charges or [job.requests]):
+            return True
+    return False
+
+
+def fair_order(
+    groups: Collection[EquivalenceClass], usage: QuotaUsage, capacity: Resources, now: float
+) -> Iterator[EquivalenceClass]:
+    """The lines in the order to serve them, for as long as each stays awake and has jobs.
+
+    The order is worked out as it goes, so it follows the shares as jobs start.
+    """
+    replacing: list[EquivalenceClass] = []
+    own: defaultdict[str, list[EquivalenceClass]] = defaultdict(list)
+    for group in groups:
+        (replacing if group.precedence is Precedence.REPLACING else own[group.queue]).append(group)
+    below: defaultdict[str | None, dict[str, Queue]] = defaultdict(dict)
+    for name in own:
+        path = usage.queue(name).path
+        for child, parent in zip(path, [*(queue.name for queue in path[1:]), None], strict=True):
+            below[parent][child.name] = child
+
+    def branch(queue: Queue) -> Stream:
+        mine = _in_order(
+            own[queue.name], groups, lambda group: _order_in_queue(group, queue, usage, capacity, now)
+        )
+        if queue.name in below:
+            # A parent's own jobs are guaranteed nothing against its children, and share as the parent does.
+            sibling: Stream = mine, lambda group: (True, *_fair_rank(queue, group)[1:])
+            mine = _merge([sibling, *map(branch, below[queue.name].values())])
+        return mine, lambda group: _fair_rank(queue, group)
+
+    def _fair_rank(level: Queue, group: EquivalenceClass) -> tuple[Any, ...]:
+        queue = usage.queue(group.queue)
+        entitled = within_guarantee(group.head, queue, queue.path[: len(queue.path) - len(level.path) + 1])
+        return not entitled, -level.spec.priority, level.share(capacity), -level.spec.weight, group.order()
+
+    yield from _in_order(replacing, groups, EquivalenceClass.order)
+    yield from _merge(map(branch, below[None].values()))
+
+
+def goes_before(
+    job: PendingWorkload, queue: Queue, rival: PendingWorkload, rivals: Queue, capacity: Resources
+) -> int:
+    """Between jobs of two queues: 2 if a guarantee or the queue's priority puts the job first, 1 if its
+    share does, 0 if nothing tells them apart, and the negatives if the rival is first."""
+    mine, theirs = branches(queue, rivals)
+    top, their_top = (mine or [queue])[-1], (theirs or [rivals])[-1]
+    right = within_guarantee(job, queue, mine), top.spec.priority
+    their_right = within_guarantee(rival, rivals, theirs), their_top.spec.priority
+    if right != their_right:
+        return 2 if right > their_right else -2
+    share, their_share = top.share(capacity), their_top.share(capacity)
+    return (share < their_share) - (share > their_share)
+
+
+def _order_in_queue(
+    group: EquivalenceClass, queue: Queue, usage: QuotaUsage, capacity: Resources, now: float
+) -> tuple[Any, ...]:
+    """Within a queue: by priority and then age, until a backlog builds up.
+
+    Among jobs that have waited long, the size of job that holds least goes first. Otherwise days of jobs of
+    one size would shut out both the small ones, which cost little, and the gangs, which need a claim.
+    """
+    if now - group.head.created < PATIENCE_SECONDS or queue.spec.strict_order or not queue.spec.by_priority:
+        return group.precedence, group.rank, math.inf, group.order()
+    held = usage.by_size[queue.name, size_class(group.head.requests)]
+    return group.precedence, group.rank, dominant_share(held, capacity), group.order()
+
+
+def _in_order(
+    groups: list[EquivalenceClass],
+    active: Collection[EquivalenceClass],
+    key: Callable[[EquivalenceClass], Any],
+) -> Iterator[EquivalenceClass]:
+    heap = [(key(group), group) for group in groups]
+    heapq.heapify(heap)
+    while heap:
+        group = heapq.heappop(heap)[1]
+        yield group
+        if group in active:
+            heapq.heappush(heap, (key(group), group))
+
+
+def _merge(streams: Iterable[Stream]) -> Iterator[EquivalenceClass]:
+    heap: list[tuple[Any, EquivalenceClass, Stream]] = []
+
+    def advance(stream: Stream) -> None:
+        groups, rank = stream
+        if group := next(groups, None):
+            heapq.heappush(heap, (rank(group), group, stream))
+
+    for stream in streams:
+        advance(stream)
+    while heap:
+        _, group, stream = heapq.heappop(heap)
+        yield group
+        advance(stream)
