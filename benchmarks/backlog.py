@@ -13,7 +13,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import JOB
 from dispatcher.kube.scheme import DISPATCH
-from dispatcher.kube.slim import Metadata
+from dispatcher.kube.slim import SlimMetadata
 from dispatcher.sandbox import Member, Node, Sandbox
 from tests.dispatching import ControllerProcess
 from tests.jobs import batch
@@ -29,7 +29,7 @@ class _Status(TypedDict, total=False):
 
 
 class _Dispatch(TypedDict):
-    metadata: Metadata
+    metadata: SlimMetadata
     status: _Status
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from dispatcher.yamlsize import TOO_DEEP, Refusal, check_yaml
+from dispatcher.yamlsize import TOO_DEEP, BadDocument, check_yaml
 from jobkinds import kind_of
 from jobkinds.copying import LAST_APPLIED, drop
 from jobkinds.gang import InvalidJob, Json, clipped
@@ -61,15 +61,15 @@ def read_manifests(data: bytes, source: str) -> list[Json]:
     """The objects in YAML or JSON, with lists unpacked. Each has an `apiVersion` and a `kind`."""
     try:
         if len(data) > MAX_FILE_BYTES:
-            raise Refusal(None, f"it is larger than {MAX_FILE_BYTES // 2**20} MiB; split it")
+            raise BadDocument(None, f"it is larger than {MAX_FILE_BYTES // 2**20} MiB; split it")
         documents = _json_documents(data) or _yaml_documents(data)
         found = (item for line, document in documents for item in _objects(document, line))
         objects = list(islice(found, MAX_FILE_OBJECTS + 1))
         if len(objects) > MAX_FILE_OBJECTS:
-            raise Refusal(None, f"it holds more than {MAX_FILE_OBJECTS:,} objects; split it")
+            raise BadDocument(None, f"it holds more than {MAX_FILE_OBJECTS:,} objects; split it")
         if not objects:
-            raise Refusal(None, "it holds no Kubernetes object")
-    except Refusal as refusal:
+            raise BadDocument(None, "it holds no Kubernetes object")
+    except BadDocument as refusal:
         where = f"{source}, line {refusal.line}" if refusal.line else source
         raise BadManifest(f"{where}: {clipped(refusal.cause)}") from None
     return objects
@@ -91,11 +91,13 @@ def for_submission(manifest: Json) -> Json:
 
 def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
     if not isinstance(document, dict):
-        raise Refusal(line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind")
+        raise BadDocument(
+            line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind"
+        )
     kind = dig(str, document, "kind")
     if kind.endswith("List") and "items" in document and lists < MAX_DEPTH // 2:
         if not isinstance(document["items"] or [], list):
-            raise Refusal(line, f"the items of this {kind} are not a list; begin each with '- '")
+            raise BadDocument(line, f"the items of this {kind} are not a list; begin each with '- '")
         # The API leaves the type out of a typed list's items.
         implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
         for item in document["items"] or ():
@@ -104,12 +106,14 @@ def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
     try:
         check_size(document, OBJECT)
     except InvalidJob as error:
-        raise Refusal(line, str(error)) from None
+        raise BadDocument(line, str(error)) from None
     for field in ("apiVersion", "kind"):
         if not dig(str, document, field):
-            raise Refusal(line, f"this object has no {field}; add it, or check its spelling and indentation")
+            raise BadDocument(
+                line, f"this object has no {field}; add it, or check its spelling and indentation"
+            )
     if not isinstance(document.get("metadata", {}), dict):
-        raise Refusal(line, f"the metadata of this {kind} is not a mapping; check its indentation")
+        raise BadDocument(line, f"the metadata of this {kind} is not a mapping; check its indentation")
     yield document
 
 
@@ -122,7 +126,7 @@ def _json_documents(data: bytes) -> list[tuple[int, Any]]:
         if text.lstrip().startswith("{") and next(
             islice(_JSON_VALUE.finditer(text), MAX_FILE_VALUES, None), None
         ):
-            raise Refusal(None, f"it has more than {MAX_FILE_VALUES:,} keys and values; split it")
+            raise BadDocument(None, f"it has more than {MAX_FILE_VALUES:,} keys and values; split it")
         while position < len(text):
             start = _BLANK.match(text, position).end()  # type: ignore[union-attr]
             line += text.count("\n", position, start)
@@ -132,8 +136,8 @@ def _json_documents(data: bytes) -> list[tuple[int, Any]]:
             documents.append((line, document))
             line += text.count("\n", start, position)
     except RecursionError:
-        raise Refusal(line, TOO_DEEP) from None
-    except Refusal:
+        raise BadDocument(line, TOO_DEEP) from None
+    except BadDocument:
         raise
     except ValueError:
         return []
@@ -160,20 +164,20 @@ def _yaml_documents(data: bytes) -> Iterator[tuple[int, Any]]:
         raise _syntax_error(error, data) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
-        raise Refusal(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
+        raise BadDocument(line, f"it is not plain text ({error.reason}); save it as UTF-8") from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> Refusal:
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> BadDocument:
     """Quotes nothing from the file, which may hold a Secret."""
     end = error.problem_mark.line + 1 if error.problem_mark else 1
     start = error.context_mark.line + 1 if error.context_mark else end
     if "nesting depth" in str(error.problem):  # The parser looks ahead, and can meet its own limit first.
-        return Refusal(end, TOO_DEEP)
+        return BadDocument(end, TOO_DEEP)
     lines = data.splitlines()
     suspects = b"\n".join([*lines[max(end - 3, 0) : end], *lines[start - 1 : start]])
     context = f" ({error.context}, from line {start})" if error.context else ""
     found = (cause for pattern, cause in _USUAL_SLIPS if re.search(pattern, suspects, re.MULTILINE))
-    return Refusal(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))
+    return BadDocument(end, next(found, f"it is not valid YAML or JSON: {error.problem}{context}"))
 
 
 class _KubectlLoader(yaml.CSafeLoader):
@@ -211,7 +215,7 @@ def _binary(loader: _KubectlLoader, node: yaml.ScalarNode) -> str:
 
 
 def _unknown_tag(loader: _KubectlLoader, tag: str, node: yaml.Node) -> None:
-    raise Refusal(node.start_mark.line + 1, f"the tag {tag} means nothing to Kubernetes; remove it")
+    raise BadDocument(node.start_mark.line + 1, f"the tag {tag} means nothing to Kubernetes; remove it")
 
 
 def _configure_loader() -> None:

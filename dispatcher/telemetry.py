@@ -130,15 +130,15 @@ class Telemetry:
             case HistoryEvent.SUCCEEDED | HistoryEvent.FAILED:
                 self._finished(1, {"queue": status.queue, "result": entry.event})
         if self._traces and previous:
-            self._traces.stretch(dispatch, previous, entry.at)
+            self._traces.record_span(dispatch, previous, entry.at)
         if entry.event in (HistoryEvent.SUCCEEDED, HistoryEvent.FAILED):
             self.close_trace(dispatch, entry.at)
 
     def close_trace(self, dispatch: Dispatch, at: float) -> None:
         if self._traces and dispatch.status.history:
             if not dispatch.status.phase.finished:
-                self._traces.stretch(dispatch, dispatch.status.history[-1], at)
-            self._traces.whole(dispatch, at)
+                self._traces.record_span(dispatch, dispatch.status.history[-1], at)
+            self._traces.record_root(dispatch, at)
 
     def shutdown(self) -> None:
         self._meters.shutdown()
@@ -168,7 +168,7 @@ class Telemetry:
 
 
 class _Traces(RandomIdGenerator):
-    """A root span for the job's whole life, and a child for the stretch after each entry of its history."""
+    """A root span for the job's whole life, and a child for the time after each entry of its history."""
 
     def __init__(self, resource: Resource) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -186,7 +186,7 @@ class _Traces(RandomIdGenerator):
     def generate_span_id(self) -> int:
         return self._root.span_id if self._root else super().generate_span_id()
 
-    def stretch(self, dispatch: Dispatch, entry: Entry, until: float) -> None:
+    def record_span(self, dispatch: Dispatch, entry: Entry, until: float) -> None:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(_root_of(dispatch)))
         details = entry.model_dump(include={"attempt", "cluster", "cause", "message"}, exclude_none=True)
         span = self._tracer.start_span(
@@ -194,7 +194,7 @@ class _Traces(RandomIdGenerator):
         )
         span.end(int(until * 1e9))
 
-    def whole(self, dispatch: Dispatch, until: float) -> None:
+    def record_root(self, dispatch: Dispatch, until: float) -> None:
         job, status = dispatch.spec.job, dispatch.status
         details = {"k8s.namespace.name": dispatch.key[0], "job": job.name, "queue": status.queue}
         self._root = _root_of(dispatch)

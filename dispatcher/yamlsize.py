@@ -14,7 +14,7 @@ TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
 _AROUND_AN_ITEM = 3
 
 
-class Refusal(ValueError):
+class BadDocument(ValueError):
     """Quotes no value from the text, which may hold a Secret."""
 
     def __init__(self, line: int | None, cause: str) -> None:
@@ -35,12 +35,14 @@ class _Extent:
 def load_yaml(data: bytes | str, most_values: int = OBJECT.values) -> Any:
     """`yaml.safe_load` within the limits. Raises ValueError or YAMLError."""
     if len(data) > MAX_FILE_BYTES:
-        raise Refusal(None, f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
+        raise BadDocument(None, f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
     check_yaml(data, most_values, most_values)
     try:
         return yaml.load(data, yaml.CSafeLoader)
     except (ValueError, LookupError, AttributeError):  # As from `!!bool maybe`, or the 31st of February.
-        raise Refusal(None, "it has a value that is not what its form or its tag says; quote it") from None
+        raise BadDocument(
+            None, "it has a value that is not what its form or its tag says; quote it"
+        ) from None
 
 
 def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = OBJECT.values) -> None:
@@ -58,7 +60,7 @@ def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = 
                 before_object = values
             unclosed.append(_Extent(event.anchor, height=1))
             if len(unclosed) - 1 > MAX_DEPTH:
-                raise _refusal(event, TOO_DEEP)
+                raise _error_at(event, TOO_DEEP)
             values += 1
             continue
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -66,27 +68,27 @@ def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = 
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 name = clipped(str(event.anchor), 80)
-                raise _refusal(event, f"the alias *{name} has no anchor before it, or is inside its own")
+                raise _error_at(event, f"the alias *{name} has no anchor before it, or is inside its own")
             node = anchors[event.anchor]
             values, aliased = values + node.values, aliased + node.characters
             if aliased > MAX_FILE_BYTES:
-                raise _refusal(
+                raise _error_at(
                     event, f"its aliases expand to more than {MAX_FILE_BYTES // 2**20} MiB; use fewer"
                 )
             if values - before_object > in_each:
-                raise _refusal(
+                raise _error_at(
                     event, f"its aliases expand to more than {in_each:,} keys and values; use fewer"
                 )
             if len(unclosed) - 1 + node.height > MAX_DEPTH:
-                raise _refusal(event, TOO_DEEP)
+                raise _error_at(event, TOO_DEEP)
         else:
             anchors.clear()  # They last for one document.
             before_object = values
             continue
         if values - before_object > in_each:
-            raise _refusal(event, f"an object has more than {in_each:,} keys and values; make it smaller")
+            raise _error_at(event, f"an object has more than {in_each:,} keys and values; make it smaller")
         if values > in_all:
-            raise _refusal(event, f"it has more than {in_all:,} keys and values; split it")
+            raise _error_at(event, f"it has more than {in_all:,} keys and values; split it")
         anchors[node.anchor] = node
         outer = unclosed[-1]
         outer.values += node.values
@@ -94,5 +96,5 @@ def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = 
         outer.height = max(outer.height, node.height + 1)
 
 
-def _refusal(event: yaml.Event, cause: str) -> Refusal:
-    return Refusal(event.start_mark.line + 1 if event.start_mark else None, cause)
+def _error_at(event: yaml.Event, cause: str) -> BadDocument:
+    return BadDocument(event.start_mark.line + 1 if event.start_mark else None, cause)

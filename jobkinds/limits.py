@@ -84,17 +84,17 @@ def check_size(value: Any, size: Size, field: str = "") -> int:
 
     After it, code may recurse over the value, copy it and encode it. Returns its keys and values.
     """
-    meter = _Meter(size)
+    meter = _SizeCounter(size)
     try:
         meter.add(value, MAX_DEPTH)
-    except _Excess as excess:
+    except _LimitExceeded as excess:
         steps = (f"[{step}]" if type(step) is int else f".{step}" for step in excess.path()[:_STEPS_NAMED])
         where = (field + "".join(steps)).removeprefix(".")
         raise InvalidJob(where or "the object", excess.problem, excess.remedy) from None
     return meter.values
 
 
-class _Excess(Exception):
+class _LimitExceeded(Exception):
     def __init__(self, problem: str, remedy: str, *, of_nesting: bool = False) -> None:
         self.problem, self.remedy, self._of_nesting = problem, remedy, of_nesting
         self.steps: list[object] = []
@@ -109,7 +109,7 @@ class _Excess(Exception):
         return steps[: next(index for index, step in enumerate(steps) if step in repeated) or 1]
 
 
-class _Meter:
+class _SizeCounter:
     def __init__(self, size: Size) -> None:
         self._size, self.values, self._bytes = size, 1, 0
 
@@ -121,19 +121,19 @@ class _Meter:
         elif isinstance(value, list | tuple):
             if len(value) > self._size.list_items:
                 problem = f"has {len(value):,} items, and a list may have at most {self._size.list_items:,}"
-                raise _Excess(problem, _SMALLER)
+                raise _LimitExceeded(problem, _SMALLER)
             self._enter(len(value), levels)
             items = enumerate(value)
         elif isinstance(value, str):
             return self._add_text(value)
         elif isinstance(value, int | float) and not abs(value) <= _LARGEST_NUMBER:
-            raise _Excess("is not a finite number", "correct it, or put it in quotes")
+            raise _LimitExceeded("is not a finite number", "correct it, or put it in quotes")
         else:
             return None
         for step, item in items:
             try:
                 self.add(item, levels - 1)
-            except _Excess as excess:
+            except _LimitExceeded as excess:
                 excess.steps.append(step)
                 raise
         return None
@@ -141,15 +141,17 @@ class _Meter:
     def _enter(self, values: int, levels: int) -> None:
         if not levels:
             problem = f"is nested more than {MAX_DEPTH} levels deep"
-            raise _Excess(problem, "remove or flatten it", of_nesting=True)
+            raise _LimitExceeded(problem, "remove or flatten it", of_nesting=True)
         self.values += values
         if self.values > self._size.values:
-            raise _Excess(f"takes the object past {self._size.values:,} keys and values", _SMALLER)
+            raise _LimitExceeded(f"takes the object past {self._size.values:,} keys and values", _SMALLER)
 
     def _add_text(self, text: str) -> None:
         try:
             self._bytes += len(text) if text.isascii() else len(text.encode())
         except UnicodeEncodeError:
-            raise _Excess("has half of a surrogate pair", "correct its \\u escapes") from None
+            raise _LimitExceeded("has half of a surrogate pair", "correct its \\u escapes") from None
         if self._bytes > self._size.text_bytes:
-            raise _Excess(f"takes the object past {self._size.text_bytes // 2**20} MiB of text", _SMALLER)
+            raise _LimitExceeded(
+                f"takes the object past {self._size.text_bytes // 2**20} MiB of text", _SMALLER
+            )

@@ -17,10 +17,10 @@ _KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "
 
 def manifests() -> dict[str, list[Json]]:
     return {
-        "generated/stand-ins.yaml": _kept(objects.borrowed_crds()),
+        "generated/stand-ins.yaml": _kept(objects.stand_in_crds()),
         "generated/crds.yaml": _kept(objects.own_crds()),
         "generated/admission.yaml": _kept(admission_policies()),
-        "generated/roles.yaml": [*objects.user_roles(), *objects.everybodys_rights()],
+        "generated/roles.yaml": [*objects.user_roles(), *objects.basic_user_rights()],
         "generated/controller.yaml": [*_granted("controller", controller_rights()), *_dry_runs_only()],
         "generated/distribution.yaml": _granted("distribution", distribution_rights()),
         "generated/retention.yaml": _granted("retention", {None: job_rules("delete")}),

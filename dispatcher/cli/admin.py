@@ -14,7 +14,7 @@ from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
 from dispatcher.cli.text import Table, counted, say
 from dispatcher.client import DispatcherError
-from dispatcher.yamlsize import Refusal, load_yaml
+from dispatcher.yamlsize import BadDocument, load_yaml
 from jobkinds.limits import MAX_FILE_BYTES
 
 _LOOPBACK = "127.0.0.1"
@@ -91,9 +91,9 @@ def doctor(
     ] = True,
 ) -> None:
     """Check the hub, the controller and every member. Exits 1 if anything is wrong."""
-    from dispatcher.setup.doctor import examine
+    from dispatcher.setup.doctor import run_checks
 
-    findings = examine(session.hub, probe)
+    findings = run_checks(session.hub, probe)
     if not session.emit(findings):
         Table("WHERE", "CHECK", "RESULT", "DETAIL").print(
             (each.subject, each.check, each.result, "; ".join(filter(None, (each.message, each.remedy))))
@@ -118,6 +118,13 @@ def run(
     raise typer.Exit(run_controller(session.kubeconfig, session.context, address, leader_elect, settings))
 
 
+def subsets(session: Session) -> None:
+    """Run UnitedDeployments on one cluster, with no hub and no OpenKruise. With -n, only that namespace's."""
+    from dispatcher.controllers.uniteddeployment.main import run as run_controller
+
+    run_controller(session.kubeconfig, session.context, session.namespace)
+
+
 def parse_labels(pairs: list[str]) -> dict[str, str]:
     for pair in pairs:
         if "=" not in pair:
@@ -139,7 +146,7 @@ def read_settings(path: Path) -> Settings:
             return Settings.model_validate(load_yaml(file.read(MAX_FILE_BYTES + 1)) or {})
     except OSError as error:
         problem = f"{error.strerror}"
-    except (yaml.YAMLError, Refusal) as error:
+    except (yaml.YAMLError, BadDocument) as error:
         problem = " ".join(str(error).split())
     except ValidationError as error:
         problem = "; ".join(

@@ -12,7 +12,7 @@ from dispatcher.cli.outlook import print_obstacles, print_outlook
 from dispatcher.cli.session import JobName, Session, Timeout, complete_job, complete_member
 from dispatcher.cli.text import Table, counted, duration, moment, say
 from dispatcher.client import ApiError, DispatcherError, Job, JobStatus
-from dispatcher.client.jobs import UNSEEN
+from dispatcher.client.jobs import NOT_SEEN
 from dispatcher.client.logs import LogLine
 
 JobNames = Annotated[
@@ -181,7 +181,7 @@ def _progress_printer(until: Phase | None) -> Callable[[JobStatus], None]:
 
     def tell(status: JobStatus) -> None:
         step = (status.phase, status.attempt, status.cluster, status.reason_code)
-        if status.reason_code == UNSEEN:
+        if status.reason_code == NOT_SEEN:
             say(f"{status} waits for the controller to take it up", err=True)
         elif step not in told and not status.phase.finished and status.phase is not until:
             say(headline(status), err=True)

@@ -9,7 +9,7 @@ import typer
 
 from dispatcher.api import names
 from dispatcher.api.member import DEGRADED, Contact, MemberCluster
-from dispatcher.cli.outlook import located
+from dispatcher.cli.outlook import with_cluster
 from dispatcher.cli.session import MemberName, Session, Timeout
 from dispatcher.cli.text import Table, age, counted, duration, moment, parse_duration, say
 from dispatcher.kube.errors import Forbidden
@@ -60,7 +60,7 @@ def drain(
 ) -> None:
     """Cordon a member, and move each of its jobs once there is room elsewhere."""
     if dry_run:
-        _print_relocations(session, cluster, session.fleet.rehearse_drain(cluster))
+        _print_relocations(session, cluster, session.fleet.dry_run_drain(cluster))
         return
     member = session.fleet.drain(cluster)
     if wait:
@@ -99,7 +99,7 @@ def _print_relocations(session: Session, cluster: str, relocations: list[Relocat
         return
     if relocations:
         Table("NAMESPACE", "JOB", "DESTINATION", "OBSTACLES").print(
-            (each.namespace, each.job, each.to, "; ".join(map(located, each.obstacles)))
+            (each.namespace, each.job, each.to, "; ".join(map(with_cluster, each.obstacles)))
             for each in relocations
         )
     stuck = sum(each.to is None for each in relocations)

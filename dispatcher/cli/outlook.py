@@ -8,13 +8,13 @@ from dispatcher.cli.text import counted, duration, say
 from dispatcher.query.answers import Fit, Outlook
 
 
-def located(reason: Reason) -> str:
+def with_cluster(reason: Reason) -> str:
     return f"{reason.cluster}: {reason.message}" if reason.cluster else reason.message
 
 
 def print_obstacles(obstacles: Iterable[Reason]) -> None:
     for reason in obstacles:
-        say(f"  {located(reason)} ({'never' if reason.permanent else 'not now'})")
+        say(f"  {with_cluster(reason)} ({'never' if reason.permanent else 'not now'})")
         if reason.remedy:
             say(f"    what would help: {reason.remedy}")
 

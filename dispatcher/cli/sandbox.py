@@ -1,4 +1,4 @@
-"""`dispatcher sandbox`: a local fleet to try things on."""
+"""`dispatcher sandbox` and `dispatcher demo`: a local fleet to try things on."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from dispatcher.cli.text import say
 from dispatcher.kube.errors import ApiError
 
 if TYPE_CHECKING:
@@ -135,6 +136,14 @@ def cut(
             fleet.cut(member, refuse=refuse)
     text = f"{member} answers again." if restore else f"{member} is cut off. Add --restore to end that."
     _print(output, {"member": member, "cut": not restore}, text)
+
+
+def demo() -> None:
+    """Watch three jobs queue, start and fail over on a local fleet. It takes about a minute."""
+    with sandbox_or_exit():
+        from dispatcher.sandbox.demo import play
+
+        play(say)
 
 
 @contextmanager

@@ -15,14 +15,14 @@ from pydantic_core import to_jsonable_python
 
 from dispatcher.cli.text import parse_duration
 from dispatcher.client import ApiError, Client, DispatcherError
-from dispatcher.client.fleet import Fleet
+from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
-from dispatcher.client.jobs import Located, locate
+from dispatcher.client.jobs import LocatedJob, locate
 
 _PANEL = "Hub and output"
 
 
-class Output(StrEnum):
+class OutputFormat(StrEnum):
     WIDE = "wide"
     JSON = "json"
     YAML = "yaml"
@@ -43,7 +43,8 @@ class Session:
         typer.Option("--namespace", "-n", help="Instead of the context's.", rich_help_panel=_PANEL),
     ] = None
     output: Annotated[
-        Output | None, typer.Option("--output", "-o", help="More columns, or data.", rich_help_panel=_PANEL)
+        OutputFormat | None,
+        typer.Option("--output", "-o", help="More columns, or data.", rich_help_panel=_PANEL),
     ] = None
 
     @cached_property
@@ -55,25 +56,25 @@ class Session:
         return HubClient(self.kubeconfig, self.context)
 
     @property
-    def fleet(self) -> Fleet:
-        return Fleet(self.hub)
+    def fleet(self) -> FleetClient:
+        return FleetClient(self.hub)
 
     @property
     def wide(self) -> bool:
-        return self.output is Output.WIDE
+        return self.output is OutputFormat.WIDE
 
     @property
     def wants_data(self) -> bool:
-        return self.output in (Output.JSON, Output.YAML)
+        return self.output in (OutputFormat.JSON, OutputFormat.YAML)
 
-    def locate(self, job: str) -> Located:
+    def locate(self, job: str) -> LocatedJob:
         return locate(self.hub, job, self.client.namespace)
 
     def emit(self, data: object, *, streamed: bool = False) -> bool:
         """Prints the result as data if that was asked for. A stream is JSON lines, or YAML documents."""
         if self.wants_data:
             plain = to_jsonable_python(data, by_alias=True, exclude_none=True)
-            if self.output is Output.JSON:
+            if self.output is OutputFormat.JSON:
                 typer.echo(json.dumps(plain, indent=None if streamed else 2))
             else:
                 typer.echo(yaml.safe_dump(plain, sort_keys=False, explicit_start=streamed), nl=False)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-class Mark(StrEnum):
+class DecimalMark(StrEnum):
     POINT = "."
     COMMA = ","
 
@@ -76,7 +76,7 @@ def simulate(
         typer.Option(parser=parse_duration, metavar="DURATION", help="30m unless given; 0 for never."),
     ] = None,
     seed: Annotated[int, typer.Option(help="For the reclaims.")] = 0,
-    decimal: Annotated[Mark | None, typer.Option(help="The trace's decimal mark, if unclear.")] = None,
+    decimal: Annotated[DecimalMark | None, typer.Option(help="The trace's decimal mark, if unclear.")] = None,
     plot: Annotated[
         Path | None, typer.Option(callback=_picture, help="Draw the results in a PNG, SVG or PDF file.")
     ] = None,

@@ -18,12 +18,12 @@ def ui(
     browse: Annotated[bool, typer.Option("--open", help="Also open it in a browser.")] = False,
 ) -> None:
     """Serve a read-only live page of the members, queues and jobs that you may see."""
-    from dispatcher.ui.live import Live
-    from dispatcher.ui.server import Server
+    from dispatcher.ui.live import LiveFleet
+    from dispatcher.ui.server import PageServer
 
-    live = Live(session.client, session.hub, one_namespace=session.namespace is not None)
+    live = LiveFleet(session.client, session.hub, one_namespace=session.namespace is not None)
     try:
-        server = Server(live, port)
+        server = PageServer(live, port)
     except OSError as error:
         raise DispatcherError(f"can't listen on port {port}: {error.strerror}; choose another") from None
     with server, suppress(KeyboardInterrupt):

@@ -9,10 +9,10 @@ from typing import Self
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient, readable
-from dispatcher.client.jobs import Explanation, Job, JobStatus, Located, locate
+from dispatcher.client.jobs import Explanation, Job, JobStatus, LocatedJob, locate
 from dispatcher.client.logs import LogLine, read_log
+from dispatcher.client.queries import ask
 from dispatcher.client.sizing import Source, manifests_in
 from dispatcher.client.submission import Submission, Submitter
 from dispatcher.errors import DispatcherError, JobNotFound, WaitTimeout
@@ -179,10 +179,10 @@ class Client:
                 raise WaitTimeout(f"{found} is deleted, but a member has yet to be cleaned of it")
         return found
 
-    def _locate(self, job: str | Job) -> Located:
+    def _locate(self, job: str | Job) -> LocatedJob:
         return locate(self._hub, job, self.namespace)
 
-    def _statuses(self, located: Located, deadline: float) -> Iterator[JobStatus]:
+    def _statuses(self, located: LocatedJob, deadline: float) -> Iterator[JobStatus]:
         """Until the deadline. Raises JobNotFound once the job is gone."""
         job = located.job
         yield located.status

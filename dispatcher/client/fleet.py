@@ -8,9 +8,9 @@ from dispatcher.api.base import Metadata, timestamp
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import Contact, MemberCluster, MemberClusterSpec, SecretRef
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
-from dispatcher.client.jobs import Job, Located
+from dispatcher.client.jobs import Job, LocatedJob
+from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError, WaitTimeout
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.scheme import job_resource, resource_of
@@ -20,7 +20,7 @@ from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
 
-class Fleet:
+class FleetClient:
     def __init__(self, hub: HubClient) -> None:
         self._hub = hub
 
@@ -69,7 +69,7 @@ class Fleet:
                 f"{name} still holds {len(stuck)} of our jobs; `dispatcher drain {name} --dry-run` says why"
             )
 
-    def rehearse_drain(self, name: str) -> list[Relocation]:
+    def dry_run_drain(self, name: str) -> list[Relocation]:
         """Where each job would go. Needs the controller."""
         return ask(self._hub, list[Relocation], "drain", {"cluster": self.member(name).name})
 
@@ -78,7 +78,7 @@ class Fleet:
         until = timestamp(time.time() + seconds) if seconds else None
         return self._edit(self.member(name), {"holdUntil": until})
 
-    def give_up_jobs_on(self, name: str) -> list[Job]:
+    def mark_jobs_lost(self, name: str) -> list[Job]:
         """Marks the attempts on a member as lost. That counts once it has no MemberCluster."""
         placed = [each for each in self._hub.all(Dispatch) if _is_placed_on(each, name)]
         for dispatch in placed:
@@ -91,7 +91,7 @@ class Fleet:
         return list(map(Job.of, placed))
 
     def confirm_lost(self, name: str) -> MemberCluster:
-        if self._hub.find(MemberCluster, name) is None and self.give_up_jobs_on(name):
+        if self._hub.find(MemberCluster, name) is None and self.mark_jobs_lost(name):
             spec = MemberClusterSpec(secret_ref=SecretRef(name="removed"), confirmed_lost_at=time.time())
             return MemberCluster(metadata=Metadata(name=name), spec=spec)
         member = self.member(name)
@@ -103,7 +103,7 @@ class Fleet:
         at = max(time.time(), (member.status.silent_since or 0) + 1)
         return self._edit(member, {"confirmedLostAt": timestamp(at, "milliseconds"), "holdUntil": None})
 
-    def move(self, located: Located, to: str | None = None) -> None:
+    def move(self, located: LocatedJob, to: str | None = None) -> None:
         """The current attempt leaves once there is room for the next."""
         status = located.status
         if status.phase.finished or not (located.dispatch and located.dispatch.status.placement):
@@ -115,7 +115,7 @@ class Fleet:
         move = f"{status.attempt}/{to}" if to else str(status.attempt)
         self._annotate(located.kind, located.job, names.MOVE, move)
 
-    def cancel_move(self, located: Located) -> None:
+    def cancel_move(self, located: LocatedJob) -> None:
         self._annotate(located.kind, located.job, names.MOVE, None)
 
     def _annotate(self, kind: JobKind, job: Job, key: str, value: str | None) -> None:

@@ -18,7 +18,7 @@ from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
-UNSEEN = "NotSeen"
+NOT_SEEN = "NotSeen"
 
 
 class Job(Model):
@@ -84,7 +84,7 @@ class Explanation(JobStatus):
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedJob:
     """A job with what the hub holds of it, which is at least one of the two."""
 
     job: Job
@@ -100,14 +100,14 @@ class Located:
             "the controller hasn't taken it up: either none is running, or neither the job nor its namespace "
             f"has the label {names.QUEUE}"
         )
-        return JobStatus(**dict(self.job), reason=reason, reason_code=UNSEEN)
+        return JobStatus(**dict(self.job), reason=reason, reason_code=NOT_SEEN)
 
     def owns(self, dispatch: Dispatch) -> bool:
         """False for the Dispatch of an earlier job of this name, which stays until its members are clean."""
         return self.manifest is None or belongs(dispatch, HubJob(self.kind, self.manifest))
 
 
-def locate(hub: HubClient, job: str | Job, namespace: str) -> Located:
+def locate(hub: HubClient, job: str | Job, namespace: str) -> LocatedJob:
     """Finds `NAME` or `KIND/NAME`."""
     if isinstance(job, Job):
         namespace = job.namespace
@@ -129,13 +129,13 @@ def locate(hub: HubClient, job: str | Job, namespace: str) -> Located:
     return candidates[0]
 
 
-def _look_up(hub: HubClient, kind: JobKind, name: str, namespace: str) -> Located | None:
+def _look_up(hub: HubClient, kind: JobKind, name: str, namespace: str) -> LocatedJob | None:
     manifest = None
     with suppress(Forbidden):  # One may have rights to only some of the kinds.
         manifest = hub.api.find(job_resource(kind), name, namespace)
     job = Job(kind=kind.kind, name=name, namespace=namespace)
-    located = Located(job, kind, manifest, None)
+    located = LocatedJob(job, kind, manifest, None)
     dispatch = hub.find(Dispatch, names.dispatch_name(kind.kind, name), namespace)
     if dispatch and dispatch.spec.job.api_version == kind.api_version and located.owns(dispatch):
-        return Located(job, kind, manifest, dispatch)
+        return LocatedJob(job, kind, manifest, dispatch)
     return located if manifest else None

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 
 from dispatcher.api.base import Model
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.client.queries import ask
 from dispatcher.errors import ControllerUnavailable, DispatcherError
 from dispatcher.kube.errors import Unreachable
 from dispatcher.query.answers import LogPage

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from dispatcher.api.base import Metadata
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
+from dispatcher.client.queries import ask
 from dispatcher.client.sizing import name_of, title_of
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import parse
@@ -34,12 +34,14 @@ _LARGEST_QUESTION = 2**20
 
 
 def preview_offline(manifests: list[Json], namespace: str) -> list[Preview]:
-    return preview(*_sorted_out([_addressed(each, namespace, None) for each in manifests]))
+    return preview(*_split_subjects([_with_namespace(each, namespace, None) for each in manifests]))
 
 
 def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[Preview]:
-    reader = _Reader(hub)
-    subjects, own = _sorted_out([_addressed(each, namespace, reader.resource_of(each)) for each in manifests])
+    reader = _HubReader(hub)
+    subjects, own = _split_subjects(
+        [_with_namespace(each, namespace, reader.resource_of(each)) for each in manifests]
+    )
     policies = [
         policy for each in subjects if is_policy(each) and not (policy := compile_policy(each)).defect
     ]
@@ -55,7 +57,7 @@ def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[
     return [each.replace(warnings=(*each.warnings, *sorted(reader.gaps))) for each in previews]
 
 
-def _addressed(manifest: Json, namespace: str, resource: Resource | None) -> Json:
+def _with_namespace(manifest: Json, namespace: str, resource: Resource | None) -> Json:
     metadata = {k: v for k, v in (manifest.get("metadata") or {}).items() if v is not None}
     metadata |= {"name": name_of(manifest)} if name_of(manifest) else {}
     try:
@@ -73,13 +75,13 @@ def _addressed(manifest: Json, namespace: str, resource: Resource | None) -> Jso
     return manifest | {"metadata": metadata}
 
 
-def _sorted_out(manifests: list[Json]) -> tuple[list[Json], list[Json]]:
+def _split_subjects(manifests: list[Json]) -> tuple[list[Json], list[Json]]:
     """Those to report on, and the others as they would leave the hub."""
-    others = (_shareable(each) for each in manifests if not previewable(each))
+    others = (_as_distributed(each) for each in manifests if not previewable(each))
     return [for_submission(each) for each in manifests if previewable(each)], list(filter(None, others))
 
 
-def _shareable(obj: Json) -> Json | None:
+def _as_distributed(obj: Json) -> Json | None:
     if KINDS.find(*Ref.of(obj).group_kind) or obj["kind"] == "Namespace" or is_policy(obj):
         return for_submission(obj)
     try:
@@ -91,7 +93,7 @@ def _shareable(obj: Json) -> Json | None:
     return masked(result) if result else None
 
 
-class _Reader:
+class _HubReader:
     def __init__(self, hub: HubClient) -> None:
         self.gaps: set[str] = set()
         """What the preview could not take into account."""
@@ -114,35 +116,37 @@ class _Reader:
             else [self._api.find(NAMESPACE, n) or {} for n in scopes]
         )
         known = [each for each in (*spaces, *own) if each.get("kind") == "Namespace"]
-        book = PolicyIndex(policies, {each["metadata"]["name"]: labels_of(each) for each in known})
+        index = PolicyIndex(policies, {each["metadata"]["name"]: labels_of(each) for each in known})
         found = {
-            Ref.of(obj): obj for p in policies for obj in self._candidates(p, book) if book.selects(p, obj)
+            Ref.of(obj): obj for p in policies for obj in self._candidates(p, index) if index.selects(p, obj)
         }
-        shared = {ref: obj for ref, each in found.items() if (obj := _shareable(each))}
+        shared = {ref: obj for ref, each in found.items() if (obj := _as_distributed(each))}
         if any(isinstance(each.spec, PlacementSpec) and each.spec.dependencies for each in policies):
             needed = {ref for obj in (*shared.values(), *own) for ref in dependencies_of(obj)}
             listed = (each for ref in needed for each in self._of_kind("v1", ref.kind, ref.namespace))
             shared |= {
-                Ref.of(each): obj for each in listed if Ref.of(each) in needed and (obj := _shareable(each))
+                Ref.of(each): obj
+                for each in listed
+                if Ref.of(each) in needed and (obj := _as_distributed(each))
             }
         used = {"", *scopes, *(Ref.of(each).namespace for each in (*shared.values(), *own))}
-        rivals = [
+        other_policies = [
             for_submission(each)
             for (group, kind), dialect in DIALECTS.items()
             for scope in (used - {""} if dialect.model.namespaced else {""})
             for each in self._of_kind(f"{group}/{dialect.versions[0]}", kind, scope)
         ]
-        homes = [for_submission(each) for each in known if each["metadata"]["name"] in used]
-        return [*homes, *rivals, *shared.values()]
+        namespaces = [for_submission(each) for each in known if each["metadata"]["name"] in used]
+        return [*namespaces, *other_policies, *shared.values()]
 
-    def _candidates(self, policy: Policy, book: PolicyIndex) -> Iterator[Json]:
+    def _candidates(self, policy: Policy, index: PolicyIndex) -> Iterator[Json]:
         scope = policy.ref.namespace
         if policy.selectors is None:
             yield from self._contents(scope)
         for selector in policy.selectors or ():
             api_version = f"{selector.group}/{selector.version}".lstrip("/")
             yield from self._of_kind(api_version, selector.kind, scope or selector.namespace or "")
-            for name, labels in book.namespaces.items() if selector.contents else ():
+            for name, labels in index.namespaces.items() if selector.contents else ():
                 if selector.selects(Ref("", "Namespace", "", name), labels, {}):
                     yield from self._contents(name)
 

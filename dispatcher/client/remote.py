@@ -1,7 +1,7 @@
 """Objects of any kind on the members, as the controller reads them for us."""
 
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
+from dispatcher.client.queries import ask
 from dispatcher.kube.calls import Call, parse
 from dispatcher.kube.resource import Resource
 from dispatcher.query.answers import Listing

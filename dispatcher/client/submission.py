@@ -8,9 +8,9 @@ from functools import cache
 from dispatcher.api import names
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.client.queries import ask
 from dispatcher.client.sizing import SizedJob, size_jobs, title_of
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
@@ -40,7 +40,7 @@ class Submission(Model):
 
 
 @dataclass(frozen=True)
-class _Object:
+class _NewObject:
     resource: Resource
     manifest: Json
     is_job: bool
@@ -62,14 +62,14 @@ class Submitter:
 
     def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
         self.size(manifests)
-        objects = [self._address(manifest) for manifest in manifests]
+        objects = [self._prepare(manifest) for manifest in manifests]
         # Namespaces come first, and jobs after all that they may refer to.
         objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
         self._new_namespaces = {
             each.metadata.get("name", ""): each.manifest for each in objects if each.resource == NAMESPACE
         }
-        _refuse_twins(objects)
-        problems = [problem for each in objects if (problem := self._rehearse(each))]
+        _refuse_duplicates(objects)
+        problems = [problem for each in objects if (problem := self._problem_with(each))]
         if problems:
             raise DispatcherError("\n".join(problems))
         return self._create(objects, dry_run)
@@ -81,11 +81,11 @@ class Submitter:
 
     def check(self, job: SizedJob) -> Outlook:
         """Asks the controller where the job would fit now."""
-        manifest = self._address(job.manifest).manifest
+        manifest = self._prepare(job.manifest).manifest
         question = CheckQuestion(job=manifest, inputs=tuple(job.inputs.values())).to_json()
         return ask(self._hub, Outlook, "check", question, namespace=manifest["metadata"]["namespace"])
 
-    def _address(self, manifest: Json) -> _Object:
+    def _prepare(self, manifest: Json) -> _NewObject:
         manifest, kind = for_submission(manifest), kind_of(manifest)
         resource = self._resource_of(manifest)
         metadata = manifest["metadata"] = dict(manifest.get("metadata") or {})
@@ -103,7 +103,7 @@ class Submitter:
             manifest["spec"] = manifest["spec"] | {"managedBy": names.MANAGED_BY}
         if kind and self._queue:
             metadata["labels"] = (metadata.get("labels") or {}) | {names.QUEUE: self._queue}
-        return _Object(resource, manifest, kind is not None)
+        return _NewObject(resource, manifest, kind is not None)
 
     def _resource_of(self, manifest: Json) -> Resource:
         for resource in self._discover(manifest["apiVersion"]):
@@ -114,7 +114,7 @@ class Submitter:
             "see that this cluster is the hub, and add the kind's CRD to it or remove the object"
         )
 
-    def _rehearse(self, each: _Object) -> str | None:
+    def _problem_with(self, each: _NewObject) -> str | None:
         """What is wrong with it, if anything."""
         try:
             if each.is_job:
@@ -132,7 +132,7 @@ class Submitter:
             return f"{title_of(each.manifest)}: {error}"
         return None
 
-    def _dry_run(self, each: _Object) -> None:
+    def _dry_run(self, each: _NewObject) -> None:
         path = each.resource.path(each.metadata.get("namespace"))
         try:
             self._hub.api.send(
@@ -144,7 +144,7 @@ class Submitter:
             self._warnings.append(f"{title_of(each.manifest)}: the hub drops {unknown}")
             self._hub.api.create(each.resource, each.manifest, dry_run=True)
 
-    def _choose_queue(self, job: _Object) -> None:
+    def _choose_queue(self, job: _NewObject) -> None:
         """Makes sure that the job is ours, and that its queue will have it."""
         namespace, labels = job.metadata["namespace"], job.metadata.get("labels") or {}
         own, namespaces = labels.get(names.QUEUE), self._queue_of_namespace(namespace)
@@ -182,7 +182,7 @@ class Submitter:
             f"metadata.labels[{names.QUEUE}]: there is no queue {name!r}; use one of: {known}"
         )
 
-    def _create(self, objects: list[_Object], dry_run: bool) -> Submission:
+    def _create(self, objects: list[_NewObject], dry_run: bool) -> Submission:
         jobs: list[Job] = []
         others: list[str] = []
         for each in objects:
@@ -200,7 +200,7 @@ class Submitter:
                 others.append(f"{each.resource.kind.lower()}/{name}")
         return Submission(jobs=tuple(jobs), others=tuple(others), warnings=tuple(self._warnings))
 
-    def _write(self, each: _Object) -> Json:
+    def _write(self, each: _NewObject) -> Json:
         """A job is always new. Its configuration may be there from the last run, and is updated."""
         if each.is_job or not each.metadata.get("name"):
             return self._hub.api.create(each.resource, each.manifest)
@@ -214,7 +214,7 @@ def _check_namespace(job: Json) -> None:
         raise DispatcherError(f"{title_of(job)}: {error}") from None
 
 
-def _refuse_twins(objects: list[_Object]) -> None:
+def _refuse_duplicates(objects: list[_NewObject]) -> None:
     named = [each for each in objects if each.is_job and each.metadata.get("name")]
     counts = Counter((title_of(each.manifest), each.metadata["namespace"]) for each in named)
     for (title, _), count in counts.items():

@@ -20,7 +20,7 @@ from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
-from dispatcher.kube.scheme import CONFIGURATION, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
+from dispatcher.kube.scheme import CONFIG_RESOURCES, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
@@ -91,7 +91,7 @@ class HubCache:
         self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed.on_change)
         self.configuration = {
             kind: Informer(api, resource, _configuration, self.config_changed.on_change)
-            for kind, resource in CONFIGURATION.items()
+            for kind, resource in CONFIG_RESOURCES.items()
         }
         self.inputs = InputCache(api, self._on_input)
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)

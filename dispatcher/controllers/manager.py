@@ -33,11 +33,11 @@ from dispatcher.controllers.server import serving
 from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.api import Api
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.election import Election
+from dispatcher.kube.election import LeaderElector
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, log_loop_error, report_to
 from dispatcher.kube.supervision import supervise, supervise_all
-from dispatcher.setup.identity import established_identity
+from dispatcher.setup.identity import ensure_identity
 from dispatcher.telemetry import Telemetry, log_as_json
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ LEASE_NAME = "controller"
 
 
 class ControllerManager:
-    def __init__(self, api: Api, identity: str, settings: Settings, election: Election | None) -> None:
+    def __init__(self, api: Api, identity: str, settings: Settings, election: LeaderElector | None) -> None:
         self.settings, self.telemetry, self._election = settings, Telemetry(), election
         self.ready = self.leading = False
         self.hub = HubCache(api, identity)
@@ -166,7 +166,9 @@ async def _main(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with await Api.from_environment(kubeconfig, context, rate=settings.hub_requests_per_second) as api:
         holder = f"{socket.gethostname()}_{uuid.uuid4()}"
-        election = Election(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds)
+        election = LeaderElector(
+            api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds
+        )
         identity = await asyncio.to_thread(_identity, kubeconfig, context)
         controller = ControllerManager(api, identity, settings, election if leader_elect else None)
         try:
@@ -183,7 +185,7 @@ async def _main(
 
 def _identity(kubeconfig: str | Path | None, context: str | None) -> str:
     with BlockingApi.from_environment(kubeconfig, context) as hub:
-        return established_identity(hub)
+        return ensure_identity(hub)
 
 
 async def _until_one_ends(*parts: Coroutine[Any, Any, Any]) -> None:

@@ -1,47 +1,14 @@
-"""Holds a job to its namespace's Pod Security level, by asking the hub's own admission in a dry run."""
+"""Asks the hub's own Pod Security admission about a pod, in a dry run."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
-from weakref import WeakKeyDictionary, WeakValueDictionary
-
-from dispatcher.controllers.event_source import EventSource
-from dispatcher.controllers.hub import HubCache
-from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import ApiError, Forbidden, Invalid
+from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle import podsecurity
-from dispatcher.lifecycle.digests import digest
-from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
-from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
-from dispatcher.planning.snapshot.objects import Namespace
 from jobkinds import KINDS
-from jobkinds.gang import InvalidJob, Json
+from jobkinds.gang import Json
 
 _PROBE = "pod-security-probe"
 _REFUSED = f'pods "{_PROBE}" is forbidden: '
-_RETRY_SECONDS = 2
-_MOST_VERDICTS = 20_000
-
-_Question = tuple[str, ...]
-
-
-class _Access(NamedTuple):
-    """How a job could come by a ServiceAccount: by its name, or by a Secret that holds its token."""
-
-    accounts: frozenset[str]
-    secrets: frozenset[str]
-
-
-class PodSecurityViolation(InvalidJob):
-    """The job asks for more than its namespace allows."""
-
-
-class PodSecurityPending(InvalidJob):
-    """The hub has yet to say, so the job waits."""
 
 
 async def violation(api: Api, namespace: str, template: Json) -> str | None:
@@ -62,130 +29,3 @@ async def violation(api: Api, namespace: str, template: Json) -> str | None:
             return f"its pod is refused: {error.message.partition(' is invalid: ')[2] or error}"
         raise
     return None
-
-
-class PodSecurityChecker:
-    def __init__(self, hub: HubCache, fleet: MemberManager) -> None:
-        self.changed = EventSource[str]()
-        """This namespace's jobs should be reviewed again."""
-        self._hub, self._fleet = hub, fleet
-        self._verdicts: dict[_Question, str | None] = {}
-        self._failures: dict[_Question, str] = {}
-        self._pods: WeakKeyDictionary[ParsedSpec, list[tuple[str, str, Json]]] = WeakKeyDictionary()
-        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        """By namespace."""
-
-    def level(self, namespace: str) -> str | None:
-        return podsecurity.level_of(self._hub.namespace_labels(namespace))
-
-    async def review(self, source: HubJob, manifest: Json) -> None:
-        """Asks what `check` needs to know. `manifest` is the job's own, or what overrides made of it."""
-        for _, question, template in self._questions(source, manifest):
-            if not self._answered(question):
-                async with self._asking.setdefault(source.namespace, asyncio.Lock()):
-                    if not self._answered(question):
-                        await self._ask(question, source.namespace, template)
-
-    def check(self, source: HubJob, manifest: Json) -> None:
-        """Raises InvalidJob."""
-        level = self.level(source.namespace)
-        try:
-            source.kind.check_security(manifest, level)
-        except InvalidJob as error:
-            raise PodSecurityViolation(error.field, error.problem, error.remedy) from None
-        for field, question, _ in self._questions(source, manifest):
-            if question not in self._verdicts:
-                why = self._failures.get(question, "it is being asked")
-                raise PodSecurityPending(
-                    field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait"
-                )
-            if verdict := self._verdicts[question]:
-                raise PodSecurityViolation(
-                    field, verdict, "change that, or ask for a namespace that allows it"
-                )
-
-    async def admit(self, source: HubJob, manifest: Json, cluster: Cluster) -> None:
-        """The last word before a copy is made, whatever has changed since its plan. Raises InvalidJob."""
-        await self.review(source, manifest)
-        self.check(source, manifest)
-        level = self.level(source.namespace)
-        if level and (
-            obstacle := self._obstacle(source.namespace, level, _access(source, manifest), cluster)
-        ):
-            raise PodSecurityViolation("metadata.namespace", obstacle.message, obstacle.remedy)
-
-    def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:
-        """For the planner, which then follows changes on the members by itself."""
-        if not (level := self.level(source.namespace)):
-            return ()
-        usual = _access(source, source.manifest)
-        others = {name: _access(source, manifest) for name, manifest in overridden.items()}
-        return (Plugin("pod-security", _Filter(self._obstacle, source.namespace, level, usual, others)),)
-
-    def _obstacle(self, namespace: str, level: str, access: _Access, cluster: Cluster) -> Obstacle | None:
-        member = self._fleet.members.get(cluster.name)
-        if not (member and member.cache):
-            return None
-        inventory = member.cache.config
-        tokens = filter(None, (inventory.token_of(namespace, secret) for secret in access.secrets))
-        if not (accounts := access.accounts.union(tokens)):
-            return None
-        there = cluster.objects.all(Namespace).get(namespace)
-        withheld = partial(inventory.withholds_account, namespace)
-        return podsecurity.unsafe_on_member(
-            namespace, level, accounts, there.labels if there else None, withheld
-        )
-
-    def _questions(self, source: HubJob, manifest: Json) -> Iterator[tuple[str, _Question, Json]]:
-        if not (level := self.level(source.namespace)):
-            return
-        own = manifest is source.manifest
-        if (pods := self._pods.get(source.sizing) if own else None) is None:
-            podsets = source.sizing_of(manifest).valid_gang().podsets
-            templates = (source.kind.security_template(manifest, podset) for podset in podsets)
-            pods = [(field, digest(podsecurity.probe_of(each)), each) for field, each in templates]
-            if own:
-                self._pods[source.sizing] = pods
-        version = self._hub.namespace_labels(source.namespace).get(f"{podsecurity.ENFORCE}-version", "")
-        for field, shape, template in pods:
-            yield field, (source.namespace, level, version, shape), template
-
-    def _answered(self, question: _Question) -> bool:
-        return question in self._verdicts or question in self._failures
-
-    async def _ask(self, question: _Question, namespace: str, template: Json) -> None:
-        try:
-            self._verdicts[question] = await violation(self._hub.api, namespace, template)
-        except ApiError as error:
-            self._failures[question] = str(error)
-            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._retry, question, namespace)
-        if len(self._verdicts) > _MOST_VERDICTS:
-            del self._verdicts[next(iter(self._verdicts))]
-
-    def _retry(self, question: _Question, namespace: str) -> None:
-        del self._failures[question]
-        self.changed.emit(namespace)
-
-
-@dataclass(frozen=True)
-class _Filter:
-    """A value and not a closure, so that a job's ticket equals its last one while nothing has changed."""
-
-    obstacle: Callable[[str, str, _Access, Cluster], Obstacle | None]
-    namespace: str
-    level: str
-    usual: _Access
-    overridden: dict[str, _Access]
-
-    def __call__(self, _: Choice, cluster: Cluster) -> Obstacle | None:
-        return self.obstacle(
-            self.namespace, self.level, self.overridden.get(cluster.name, self.usual), cluster
-        )
-
-
-def _access(source: HubJob, manifest: Json) -> _Access:
-    sizing = source.sizing_of(manifest)
-    return _Access(
-        source.kind.service_accounts(manifest, sizing.valid_gang()),
-        frozenset(each.name for each in sizing.references if each.kind == "Secret"),
-    )

@@ -170,7 +170,7 @@ class Api:
             await permit
             # Waiting behind calls that get answers is no timeout, however long the burst.
             if monotonic() - max(arrived, self._answered_at) > (call.timeout or self.timeout):
-                raise self._reported(calls.silence(self.server, TimeoutError(), timed_out=True))
+                raise self._reported(calls.network_error(self.server, TimeoutError(), timed_out=True))
             return await self._retrying(call, self._read, guarded=True)
         finally:
             self.limiter.release(permit)
@@ -215,7 +215,7 @@ class Api:
         except ApiError as error:
             failure = error
         except _NETWORK_ERRORS as error:
-            failure = calls.silence(self.server, error, isinstance(error, TimeoutError))
+            failure = calls.network_error(self.server, error, isinstance(error, TimeoutError))
         raise self._reported(failure)
 
     def _reported(self, error: ApiError) -> ApiError:
@@ -249,7 +249,7 @@ class Api:
         if response.status == 401 and self._credentials.renewable:
             self._credentials.expire()
         async with response:
-            raise calls.refusal(
+            raise calls.status_error(
                 call, response.status, await response.read(), response.headers.get("Retry-After")
             )
 

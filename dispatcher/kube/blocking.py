@@ -186,7 +186,7 @@ class BlockingApi:
                 return items, metadata.get("resourceVersion", "")
 
     def _events(self, call: Call, idle: float) -> Iterator[tuple[str, Json]]:
-        lines = calls.Lines()
+        lines = calls.LineBuffer()
         for chunk in self._chunks(call, idle):
             for event in map(parse, lines.feed(chunk)):
                 if event["type"] == "ERROR":
@@ -228,7 +228,9 @@ class BlockingApi:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise calls.silence(self.server, error, isinstance(error.__context__, TimeoutError)) from None
+            raise calls.network_error(
+                self.server, error, isinstance(error.__context__, TimeoutError)
+            ) from None
 
     def _start(self, call: Call, seconds: float) -> urllib3.HTTPResponse:
         self._refresh()
@@ -246,7 +248,7 @@ class BlockingApi:
             return response
         if response.status == 401 and self._credentials.renewable:
             self._credentials.expire()
-        raise calls.refusal(call, response.status, response.data, response.headers.get("Retry-After"))
+        raise calls.status_error(call, response.status, response.data, response.headers.get("Retry-After"))
 
     def _refresh(self) -> None:
         with self._refreshing:

@@ -183,7 +183,7 @@ def resources(api_version: str, listing: Json) -> list[Resource]:
     ]
 
 
-def refusal(call: Call, code: int, data: bytes, retry_after: str | None) -> ApiError:
+def status_error(call: Call, code: int, data: bytes, retry_after: str | None) -> ApiError:
     """The error for an answer that isn't a success."""
     try:
         status = parse(data)
@@ -199,7 +199,7 @@ def refusal(call: Call, code: int, data: bytes, retry_after: str | None) -> ApiE
     return ApiError.of(code, status.get("reason") or phrase.replace(" ", ""), message, wait)
 
 
-def silence(server: str, error: Exception, timed_out: bool) -> Unreachable:
+def network_error(server: str, error: Exception, timed_out: bool) -> Unreachable:
     """The error for no answer. Only the system's own words are quoted: a client's may include headers."""
     if timed_out:
         return Unreachable(0, "Timeout", f"{server} did not answer in time")
@@ -233,7 +233,7 @@ def retry_policy(call: Call, first: ApiError, seconds: float, renewable: bool) -
     return {"retry": retry_if_exception(transient), "wait": pause, "stop": stop, "reraise": True}
 
 
-class Lines:
+class LineBuffer:
     """Reassembles the lines of a stream from chunks of any size."""
 
     def __init__(self) -> None:

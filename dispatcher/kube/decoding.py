@@ -17,12 +17,12 @@ from dispatcher.kube.nesting import truncated
 T = TypeVar("T")
 
 
-class Event(msgspec.Struct):
+class WatchEvent(msgspec.Struct):
     type: str
     object: msgspec.Raw
 
 
-class Page(msgspec.Struct):
+class ListPage(msgspec.Struct):
     metadata: Json
     items: list[msgspec.Raw] | None
 
@@ -39,10 +39,10 @@ def _reader(shape: type[T]) -> Callable[[bytes], T]:
     return read
 
 
-read_event, read_page = _reader(Event), _reader(Page)
+read_event, read_page = _reader(WatchEvent), _reader(ListPage)
 
 
-class Decoder:
+class SlimDecoder:
     def __init__(self, slim: Any) -> None:
         self._slim = slim
         self._decode = msgspec.json.Decoder(slim).decode
@@ -59,7 +59,7 @@ class Decoder:
         return pruned
 
 
-decoder_for = cache(Decoder)
+decoder_for = cache(SlimDecoder)
 
 
 def describe(error: Exception, *, secret: bool) -> str:

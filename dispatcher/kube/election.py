@@ -21,7 +21,7 @@ from dispatcher.kube.resource import LEASE
 log = logging.getLogger(__name__)
 
 
-class Election:
+class LeaderElector:
     def __init__(self, api: Api, namespace: str, name: str, identity: str, *, duration: float = 15) -> None:
         self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
         self._duration, self._period = duration, duration / 7.5

@@ -78,7 +78,7 @@ class Informer(Generic[T]):
         """Versions that `observe` applied and that the watch has yet to deliver."""
         self._listed: set[Key] = set()
         self._listed_version, self._token = 0, ""
-        self._lines = calls.Lines()
+        self._lines = calls.LineBuffer()
         self._interrupt: asyncio.Timeout | None = None
         self._failures = 0
         self._keep_last = keep_last
@@ -240,7 +240,7 @@ class Informer(Generic[T]):
         call = calls.watch(*self._selection, str(self._version), seconds)
         call.accept = _METADATA.format("") if self._metadata_only else calls.JSON
         call.timeout = min(self._stall_seconds, calls.CALL_SECONDS)
-        self._lines = calls.Lines()
+        self._lines = calls.LineBuffer()
         async with self._api.open(call, idle=self._stall_seconds) as chunks:
             self.error = None
             async for chunk in chunks:

@@ -26,5 +26,5 @@ def job_kinds() -> dict[Resource, JobKind]:
 DISPATCH = resource_of(Dispatch)
 MEMBER_CLUSTER = resource_of(MemberCluster)
 FLEET_QUEUE = resource_of(FleetQueue)
-CONFIGURATION = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT)}
-SUPPLIES = CONFIGURATION | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}
+CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT)}
+DEPENDENCY_RESOURCES = CONFIG_RESOURCES | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}

@@ -3,7 +3,7 @@
 from typing import Any, TypedDict
 
 
-class Metadata(TypedDict, total=False):
+class SlimMetadata(TypedDict, total=False):
     name: str
     namespace: str
     uid: str
@@ -16,7 +16,7 @@ class Metadata(TypedDict, total=False):
     deletionGracePeriodSeconds: int
 
 
-class Condition(TypedDict, total=False):
+class SlimCondition(TypedDict, total=False):
     type: str
     status: str
     reason: str
@@ -24,7 +24,7 @@ class Condition(TypedDict, total=False):
     lastTransitionTime: str | None
 
 
-class Container(TypedDict, total=False):
+class SlimContainer(TypedDict, total=False):
     name: str
     resources: dict[str, Any]
     ports: list[dict[str, Any]]
@@ -47,8 +47,8 @@ class PodSpec(TypedDict, total=False):
     restartPolicy: str
     terminationGracePeriodSeconds: int
     schedulingGates: list[dict[str, str]]
-    containers: list[Container]
-    initContainers: list[Container]
+    containers: list[SlimContainer]
+    initContainers: list[SlimContainer]
 
 
 class ContainerStatus(TypedDict, total=False):
@@ -65,13 +65,13 @@ class PodStatus(TypedDict, total=False):
     message: str
     nominatedNodeName: str
     startTime: str
-    conditions: list[Condition]
+    conditions: list[SlimCondition]
     containerStatuses: list[ContainerStatus]
     initContainerStatuses: list[ContainerStatus]
 
 
 class SlimPod(TypedDict, total=False):
-    metadata: Metadata
+    metadata: SlimMetadata
     spec: PodSpec
     status: PodStatus
 
@@ -83,10 +83,10 @@ class NodeSpec(TypedDict, total=False):
 
 class NodeStatus(TypedDict, total=False):
     allocatable: dict[str, str]
-    conditions: list[Condition]
+    conditions: list[SlimCondition]
 
 
 class SlimNode(TypedDict, total=False):
-    metadata: Metadata
+    metadata: SlimMetadata
     spec: NodeSpec
     status: NodeStatus

@@ -92,7 +92,7 @@ class WorkQueue(Generic[K]):
                 return
             timer.handle.cancel()
         # The caller's context would keep the job that it names alive for as long.
-        self._timers[key] = _Timer(when, loop.call_at(when, self._ring, key, context=Context()))
+        self._timers[key] = _Timer(when, loop.call_at(when, self._on_timer, key, context=Context()))
 
     def forget(self, key: K) -> None:
         """Cancels the timer of a key whose object has gone."""
@@ -139,7 +139,7 @@ class WorkQueue(Generic[K]):
                     return tenant, key
         return None
 
-    def _ring(self, key: K) -> None:
+    def _on_timer(self, key: K) -> None:
         del self._timers[key]
         self.add(key)
 

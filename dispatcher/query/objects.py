@@ -18,7 +18,7 @@ ANSWER_SECONDS = 45
 
 
 @dataclass(frozen=True)
-class Right:
+class RequiredRight:
     verb: str
     group: str | None
     resource: str | None
@@ -28,15 +28,15 @@ class Right:
 
 
 RIGHTS = {
-    "check": Right("get", names.GROUP, "dispatches"),
-    "preview": Right("get", names.GROUP, "dispatches"),
-    "why": Right("get", names.GROUP, "dispatches"),
-    "logs": Right("get", "", "pods", "log"),
-    "get": Right("list", None, None),
-    "queues": Right("list", names.GROUP, "fleetqueues", namespaced=False),
-    "nodes": Right("list", names.GROUP, "memberclusters", namespaced=False),
-    "drain": Right("list", names.GROUP, "dispatches", namespaced=False),
-    "doctor": Right("patch", names.GROUP, "memberclusters", namespaced=False),
+    "check": RequiredRight("get", names.GROUP, "dispatches"),
+    "preview": RequiredRight("get", names.GROUP, "dispatches"),
+    "why": RequiredRight("get", names.GROUP, "dispatches"),
+    "logs": RequiredRight("get", "", "pods", "log"),
+    "get": RequiredRight("list", None, None),
+    "queues": RequiredRight("list", names.GROUP, "fleetqueues", namespaced=False),
+    "nodes": RequiredRight("list", names.GROUP, "memberclusters", namespaced=False),
+    "drain": RequiredRight("list", names.GROUP, "dispatches", namespaced=False),
+    "doctor": RequiredRight("patch", names.GROUP, "memberclusters", namespaced=False),
 }
 
 

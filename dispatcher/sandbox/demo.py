@@ -29,7 +29,7 @@ _MEMBERS = (
 )
 _QUEUE, _QUEUE_GPUS = "research", 12
 _TENANT_GPUS = 5
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def play(say: Callable[[str], None]) -> None:
@@ -45,25 +45,25 @@ def play(say: Callable[[str], None]) -> None:
             join(hub, member, fleet.kubeconfig(member))
         fleet.run_controller()
         with Client(fleet.kubeconfig()) as client:
-            _Story(fleet, client, say).tell()
+            _Demo(fleet, client, say).run()
     say(
         "\nAll three jobs succeeded, and the sandbox is gone. For a fleet to play with: dispatcher sandbox up"
     )
 
 
-class _Story:
+class _Demo:
     def __init__(self, fleet: Sandbox, client: Client, say: Callable[[str], None]) -> None:
         self._fleet, self._client, self._say = fleet, client, say
-        self._told: dict[Job, int] = {}
+        self._printed: dict[Job, int] = {}
         self._began = time.time()
 
-    def tell(self) -> None:
-        self._set_the_scene()
+    def run(self) -> None:
+        self._set_up()
         training = self._pass_over_scattered_gpus()
         waiting, spark = self._wait_for_quota()
         self._lose_a_spot_node(training)
 
-        self._chapter("The jobs finish, and the freed quota admits the one that waited")
+        self._heading("The jobs finish, and the freed quota admits the one that waited")
         for job in (training, spark, waiting):
             cluster = self._until(job, Phase.RUNNING).cluster or ""
             for pod in self._pods(job, cluster):
@@ -71,8 +71,8 @@ class _Story:
                     self._fleet.finish(cluster, job.namespace, pod["metadata"]["name"])
             self._until(job, Phase.SUCCEEDED)
 
-    def _set_the_scene(self) -> None:
-        self._chapter(
+    def _set_up(self) -> None:
+        self._heading(
             f"The queue {_QUEUE} may use {_QUEUE_GPUS} GPUs. Another team has a pod on each node of east"
         )
         queue = FleetQueue.model_validate(
@@ -86,7 +86,7 @@ class _Story:
             self._fleet.api("east").create(POD, {"metadata": metadata, "spec": spec})
 
     def _pass_over_scattered_gpus(self) -> Job:
-        self._chapter("A PyTorchJob needs three pods of four GPUs. dispatcher check says:")
+        self._heading("A PyTorchJob needs three pods of four GPUs. dispatcher check says:")
         example = _example("pytorchjob")
 
         def east_is_scattered() -> bool:
@@ -105,7 +105,7 @@ class _Story:
         return job
 
     def _wait_for_quota(self) -> tuple[Job, Job]:
-        self._chapter("A TFJob needs two more GPUs than the queue has left. A SparkApplication needs none")
+        self._heading("A TFJob needs two more GPUs than the queue has left. A SparkApplication needs none")
         waiting, spark = self._submit(_example("tfjob")), self._submit(_example("sparkapplication"))
         self._until(waiting, Phase.QUEUED, reason_code="QuotaExhausted")
         self._until(spark, Phase.RUNNING)
@@ -113,7 +113,7 @@ class _Story:
 
     def _lose_a_spot_node(self, job: Job) -> None:
         node = self._pods(job, "west")[-1]["spec"]["nodeName"]
-        self._chapter(f"The other team leaves east. Then the cloud reclaims the spot node {node}")
+        self._heading(f"The other team leaves east. Then the cloud reclaims the spot node {node}")
         for pod in self._fleet.api("east").list(POD, "default", labels=f"!{names.OWNER}"):
             self._fleet.api("east").delete(POD, pod["metadata"]["name"], "default", grace=0)
         self._fleet.reclaim("west", node, notice_seconds=10)
@@ -124,7 +124,7 @@ class _Story:
 
     def _submit(self, manifests: list[Json]) -> Job:
         job = self._client.submit(manifests, queue=_QUEUE).job
-        self._told[job] = 0
+        self._printed[job] = 0
         return job
 
     def _until(self, job: Job, phase: Phase, **fields: object) -> JobStatus:
@@ -132,25 +132,25 @@ class _Story:
 
         def arrived() -> bool:
             status = self._client.status(job)
-            self._narrate()
+            self._print_history()
             return all(getattr(status, name) == value for name, value in wanted.items())
 
         self._await(arrived, f"{job} did not reach {', '.join(map(str, wanted.values()))}")
         return self._client.status(job)
 
     def _await(self, condition: Callable[[], bool], failure: str) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not condition():
             if time.monotonic() > deadline:
-                raise SandboxError(f"{failure} in {_PATIENCE_SECONDS} s")
+                raise SandboxError(f"{failure} in {_TIMEOUT_SECONDS} s")
             time.sleep(0.2)
 
-    def _narrate(self) -> None:
+    def _print_history(self) -> None:
         news = []
-        for job, told in self._told.items():
+        for job, printed in self._printed.items():
             history = self._client.history(job)
-            news += [(entry.at, str(job), entry.message) for entry in history[told:]]
-            self._told[job] = len(history)
+            news += [(entry.at, str(job), entry.message) for entry in history[printed:]]
+            self._printed[job] = len(history)
         for at, name, message in sorted(news, key=lambda line: line[0]):
             self._say(f"   {at - self._began:5.1f} s  {name:<26} {message}")
 
@@ -162,7 +162,7 @@ class _Story:
         pods = self._fleet.api(cluster).list(POD, job.namespace, labels=names.OWNER)
         return [pod for pod in pods if pod["metadata"]["name"].startswith(f"{job.name}-")]
 
-    def _chapter(self, title: str) -> None:
+    def _heading(self, title: str) -> None:
         self._say(f"\n{title}{'' if title.endswith(':') else '.'}")
 
 

@@ -25,7 +25,7 @@ from dispatcher.sandbox.description import (
     ZONE,
     SandboxError,
 )
-from dispatcher.sandbox.simulation.containers import TOLD, restarts
+from dispatcher.sandbox.simulation.containers import FINISH_NOW, restarts
 from dispatcher.sandbox.simulation.objects import finished, stamp
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -70,7 +70,7 @@ def evict(api: BlockingApi, namespace: str, name: str) -> None:
 def finish(api: BlockingApi, namespace: str, name: str, exit_code: int, oom: bool) -> None:
     pod = api.get(POD, name, namespace)
     run, uid = restarts(pod), pod["metadata"]["uid"]
-    told = {TOLD: f"{run} {'oom' if oom else exit_code}"}
+    told = {FINISH_NOW: f"{run} {'oom' if oom else exit_code}"}
     api.patch(POD, name, namespace, {"metadata": {"uid": uid, "annotations": told}})
 
     def ended(pod: Json) -> bool:

@@ -18,7 +18,7 @@ from dispatcher.kube.resource import NODE
 from dispatcher.sandbox import faults
 from dispatcher.sandbox.binaries import find_binaries
 from dispatcher.sandbox.description import DEFAULT_MEMBERS, HUB, SPOT_WARNING, Member, Node, SandboxError
-from dispatcher.sandbox.layout import Layout, make_room
+from dispatcher.sandbox.layout import Layout, prepare_folder
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
 
 
@@ -46,7 +46,7 @@ class Sandbox:
         """
         folder, members = Path(folder).expanduser().absolute(), tuple(members)
         try:
-            make_room(folder, members)
+            prepare_folder(folder, members)
             layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds)
         except OSError as error:
             raise SandboxError(f"can't write {error.filename or folder}: {error.strerror}") from None
@@ -124,7 +124,7 @@ class Sandbox:
 
     def run_controller(self) -> str:
         """Starts `dispatcher run`, which ends with the sandbox. Returns its address once it is ready."""
-        self._order("run_controller")
+        self._command("run_controller")
         return f"http://127.0.0.1:{self._layout.controller_port}"
 
     def add_node(self, member: str, node: Node) -> None:
@@ -145,7 +145,7 @@ class Sandbox:
 
     def reset(self, *members: str) -> None:
         """Ends every fault. The members named, or all, lose their workloads and get their nodes back."""
-        self._order("heal")
+        self._command("heal")
         for name in members or self.members:
             faults.clear_workloads(self._member(name), self.members[name].kinds)
             self.set_nodes(name, self.members[name].nodes)
@@ -155,7 +155,7 @@ class Sandbox:
     ) -> None:
         """Taints the node, then evicts its pods and deletes it. With a notice, returns after the taint."""
         self._node(member, node)
-        self._order("reclaim", cluster=member, node=node, notice_seconds=notice_seconds, taint=taint)
+        self._command("reclaim", cluster=member, node=node, notice_seconds=notice_seconds, taint=taint)
 
     def preempt(self, member: str, target: str, namespace: str | None = None) -> Json:
         """Returns a new pod of higher priority that takes a whole node: the target, or the target pod's."""
@@ -188,24 +188,24 @@ class Sandbox:
 
     def cut(self, cluster: str, *, refuse: bool = False) -> None:
         """The address in its kubeconfig hangs, or refuses connections. The cluster keeps running."""
-        self._order("cut", cluster=cluster, refuse=refuse)
+        self._command("cut", cluster=cluster, refuse=refuse)
 
     def restore(self, cluster: str) -> None:
-        self._order("restore", cluster=cluster)
+        self._command("restore", cluster=cluster)
 
     def freeze(self, cluster: str, program: str = API_SERVER) -> None:
-        self._order("freeze", cluster=cluster, program=_program(program), frozen=True)
+        self._command("freeze", cluster=cluster, program=_program(program), frozen=True)
 
     def thaw(self, cluster: str, program: str = API_SERVER) -> None:
-        self._order("freeze", cluster=cluster, program=_program(program), frozen=False)
+        self._command("freeze", cluster=cluster, program=_program(program), frozen=False)
 
     def restart(self, cluster: str, program: str = API_SERVER) -> None:
         """Kills the program and starts it again. Returns once the API server is ready."""
-        self._order("restart", cluster=cluster, program=_program(program))
+        self._command("restart", cluster=cluster, program=_program(program))
 
     def _set_health(self, member: str, node: str, *, heartbeat: bool, alive: bool) -> None:
         uid = self._node(member, node)["metadata"]["uid"]
-        self._order("set_health", cluster=member, uid=uid, heartbeat=heartbeat, alive=alive)
+        self._command("set_health", cluster=member, uid=uid, heartbeat=heartbeat, alive=alive)
 
     def _member(self, name: str) -> BlockingApi:
         if name not in self.members:
@@ -219,11 +219,11 @@ class Sandbox:
             names = ", ".join(node["metadata"]["name"] for node in self.api(member).list(NODE))
             raise SandboxError(f"{member} has no node {name!r}; it has {names or 'none'}") from None
 
-    def _order(self, order: str, **arguments: object) -> None:
+    def _command(self, command: str, **arguments: object) -> None:
         if "cluster" in arguments:
             self.kubeconfig(str(arguments["cluster"]))  # Refuses an unknown name.
         try:
-            self._control.request("POST", f"/{order}", body=arguments, timeout=170)
+            self._control.request("POST", f"/{command}", body=arguments, timeout=170)
         except ApiError as error:
             raise SandboxError(str(error)) from None
 

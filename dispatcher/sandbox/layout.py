@@ -145,7 +145,7 @@ class Layout(BaseModel):
         return single_context(name, cluster, user)
 
 
-def make_room(folder: Path, members: Sequence[Member]) -> None:
+def prepare_folder(folder: Path, members: Sequence[Member]) -> None:
     """Refuses a bad description or a folder in use, and clears away a sandbox that has stopped."""
     names = [HUB, *(member.name for member in members)]
     for member in members:

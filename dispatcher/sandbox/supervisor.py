@@ -1,4 +1,4 @@
-"""The one background process of a sandbox. It runs the programs, relays and simulations, and takes orders.
+"""The one background process of a sandbox. It runs the programs, relays and simulations, and takes commands.
 
 It leads a process group, which ends with it. Unless detached, it ends when its standard input closes.
 """
@@ -26,7 +26,7 @@ from dispatcher.sandbox.description import OPERATED, RIVAL, SandboxError, schema
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program
 from dispatcher.sandbox.relay import Relay
-from dispatcher.sandbox.simulation.member import SimulatedMember
+from dispatcher.sandbox.simulation.member import MemberSimulation
 
 READY = "ready"
 _START_SECONDS = 150
@@ -40,7 +40,7 @@ class Supervisor:
         self._servers = [self._etcd, *(one for plane in self._planes.values() for one in plane.values())]
         self._relays = {name: Relay(ports.relay, ports.api) for name, ports in layout.clusters.items()}
         self._apis: dict[str, Api] = {}
-        self._members: dict[str, SimulatedMember] = {}
+        self._members: dict[str, MemberSimulation] = {}
 
     async def stop(self) -> None:
         await asyncio.gather(*(program.kill() for program in (self._controller, *self._servers)))
@@ -52,7 +52,7 @@ class Supervisor:
         for plane in self._planes.values():
             plane[API_SERVER].start()
         await asyncio.gather(*map(self._start_cluster, self._planes))
-        await self._serve(web.post("/{order}", self._obey), self._layout.control_port)
+        await self._serve(web.post("/{command}", self._handle), self._layout.control_port)
 
     async def _start_cluster(self, name: str) -> None:
         api = self._apis[name] = await Api.from_environment(self._layout.kubeconfig(name, direct=True))
@@ -67,7 +67,7 @@ class Supervisor:
                 *(self._install(api, OPERATED[kind]) for kind in member.kinds),
                 *(api.create(NODE, node.manifest(port)) for node in member.nodes),
             )
-            simulated = self._members[name] = SimulatedMember(api, member, self._layout)
+            simulated = self._members[name] = MemberSimulation(api, member, self._layout)
             self._tasks.create_task(simulated.run())
             await self._serve(simulated.logs.route, port)
         # After the CRDs, or its garbage collector would take 30 seconds to learn of them.
@@ -108,33 +108,33 @@ class Supervisor:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
 
-    async def _obey(self, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.Response:
         try:
-            await getattr(self, f"order_{request.match_info['order']}")(**await request.json())
+            await getattr(self, f"command_{request.match_info['command']}")(**await request.json())
         except (ApiError, SandboxError) as error:
             return web.json_response({"message": str(error)}, status=400)
         return web.json_response({})
 
-    async def order_cut(self, cluster: str, refuse: bool) -> None:
+    async def command_cut(self, cluster: str, refuse: bool) -> None:
         if refuse:
             self._relays[cluster].refuse()
         else:
             await self._relays[cluster].hang()
 
-    async def order_restore(self, cluster: str) -> None:
+    async def command_restore(self, cluster: str) -> None:
         await self._relays[cluster].restore()
 
-    async def order_freeze(self, cluster: str, program: str, frozen: bool) -> None:
+    async def command_freeze(self, cluster: str, program: str, frozen: bool) -> None:
         self._planes[cluster][program].signal(signal.SIGSTOP if frozen else signal.SIGCONT)
 
-    async def order_restart(self, cluster: str, program: str) -> None:
+    async def command_restart(self, cluster: str, program: str) -> None:
         await self._planes[cluster][program].kill()
         self._planes[cluster][program].start()
         await self._until_ready(cluster)
         if cluster in self._members:
             self._members[cluster].wake()
 
-    async def order_heal(self) -> None:
+    async def command_heal(self) -> None:
         for name, plane in self._planes.items():
             await self._relays[name].restore()
             for program in plane.values():
@@ -142,13 +142,13 @@ class Supervisor:
         for member in self._members.values():
             member.heal()
 
-    async def order_set_health(self, cluster: str, uid: str, heartbeat: bool, alive: bool) -> None:
+    async def command_set_health(self, cluster: str, uid: str, heartbeat: bool, alive: bool) -> None:
         self._members[cluster].kubelet.set_health(uid, heartbeat, alive)
 
-    async def order_reclaim(self, cluster: str, node: str, notice_seconds: float, taint: str) -> None:
+    async def command_reclaim(self, cluster: str, node: str, notice_seconds: float, taint: str) -> None:
         await self._members[cluster].spot.reclaim(node, notice_seconds, taint)
 
-    async def order_run_controller(self) -> None:
+    async def command_run_controller(self) -> None:
         await self._controller.kill()
         self._controller.start()
         server = {"server": f"http://127.0.0.1:{self._layout.controller_port}"}

@@ -98,7 +98,7 @@ def _queries_policy() -> list[Json]:
     def field(name: str) -> str:
         return f"object.spec.?{name}.orValue('')"
 
-    def allowed(right: query.Right) -> str:
+    def allowed(right: query.RequiredRight) -> str:
         group = field("group") if right.group is None else repr(right.group)
         resource = field("resource") if right.resource is None else repr(right.resource)
         namespace = field("namespace") if right.namespaced else "''"
@@ -107,7 +107,7 @@ def _queries_policy() -> list[Json]:
             f".namespace({namespace}).check('{right.verb}').allowed()"
         )
 
-    def needs(question: str, right: query.Right) -> str:
+    def needs(question: str, right: query.RequiredRight) -> str:
         what = "/".join(filter(None, [right.resource or "that kind", right.subresource]))
         where = "in that namespace" if right.namespaced else "in the whole cluster"
         return f"`{question}` needs the right to {right.verb} {what} {where} on the hub"

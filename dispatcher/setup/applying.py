@@ -16,7 +16,7 @@ from jobkinds.gang import Json
 T = TypeVar("T")
 
 _BUILT_IN = {each.kind: each for each in vars(resources).values() if isinstance(each, Resource)}
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def apply_all(api: BlockingApi, manifests: Iterable[Json]) -> None:
@@ -38,11 +38,11 @@ def wait_for(condition: Callable[[], T | None], otherwise: str) -> T:
     retrying = Retrying(
         retry=retry_if_result(lambda result: not result),
         wait=wait_exponential(0.02, max=0.25),
-        stop=stop_after_delay(_PATIENCE_SECONDS),
+        stop=stop_after_delay(_TIMEOUT_SECONDS),
     )
     try:
         result = retrying(condition)
     except RetryError:
-        raise DispatcherError(f"after {_PATIENCE_SECONDS} s, {otherwise}") from None
+        raise DispatcherError(f"after {_TIMEOUT_SECONDS} s, {otherwise}") from None
     assert result
     return result

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dispatcher.api import names
-from dispatcher.client.asking import ask
 from dispatcher.client.hub import HubClient
+from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
 from dispatcher.query.answers import Finding, findings_or_ok
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.admission import unenforced_policies
-from dispatcher.setup.objects import borrowed_crds, own_crds
+from dispatcher.setup.objects import own_crds, stand_in_crds
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from queues.quota.kubequeue import is_suspended
@@ -20,7 +20,7 @@ from queues.quota.kubequeue import is_suspended
 _INSTALL = "run `dispatcher install`, or upgrade the chart"
 
 
-def examine(hub: HubClient, probe: bool = True) -> list[Finding]:
+def run_checks(hub: HubClient, probe: bool = True) -> list[Finding]:
     with suppress(Forbidden):
         hub.identity()  # Refuses a cluster that is no hub.
     return [
@@ -48,7 +48,7 @@ def _check(
 
 def _crds(hub: HubClient) -> dict[str, str]:
     problems, ours = {}, own_crds()
-    for wanted in (*ours, *borrowed_crds()):
+    for wanted in (*ours, *stand_in_crds()):
         name = wanted["metadata"]["name"]
         if (found := hub.api.find(CRD, name)) is None:
             problems[f"it lacks the CRD {name}"] = _INSTALL

@@ -15,7 +15,7 @@ from dispatcher.setup import objects
 from dispatcher.setup.applying import create_once
 
 
-def established_identity(hub: BlockingApi) -> str:
+def ensure_identity(hub: BlockingApi) -> str:
     """A new hub also gets the queue `default`, this once, so that an admin can do away with it."""
     if hub.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE) is None:
         if hub.list(DISPATCH):

@@ -32,9 +32,9 @@ def install(hub: HubClient) -> Installation:
         raise DispatcherError(
             f"{api.server} has no ValidatingAdmissionPolicy; a hub needs Kubernetes 1.32 or later"
         )
-    borrowed = objects.borrowed_crds()
-    kept = [_name(each) for each in borrowed if _belongs_to_another(api.find(CRD, _name(each)))]
-    crds = [each for each in (*objects.own_crds(), *borrowed) if _name(each) not in kept]
+    stand_ins = objects.stand_in_crds()
+    kept = [_name(each) for each in stand_ins if _belongs_to_another(api.find(CRD, _name(each)))]
+    crds = [each for each in (*objects.own_crds(), *stand_ins) if _name(each) not in kept]
 
     apply_all(api, [objects.system_namespace(), *crds, *objects.user_roles()])
     create_once(api, CONFIGMAP, objects.identity(secrets.token_hex(6)))
@@ -47,7 +47,7 @@ def install(hub: HubClient) -> Installation:
         "the hub still doesn't enforce our admission policies; enable its ValidatingAdmissionPolicy plug-in",
     )
     # Only now, since it is a policy that authorises each question.
-    apply_all(api, objects.everybodys_rights())
+    apply_all(api, objects.basic_user_rights())
     return Installation(
         server=api.server, hub_id=hub.identity(), crds=tuple(map(_name, crds)), kept_crds=tuple(kept)
     )

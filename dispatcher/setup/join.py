@@ -11,7 +11,7 @@ import yaml
 
 from dispatcher.api import names
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
-from dispatcher.client.fleet import Fleet
+from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.errors import DispatcherError
@@ -21,7 +21,7 @@ from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_cont
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import resource_of
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
-from dispatcher.setup.identity import established_identity
+from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.manifest import grant, manifest
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
@@ -49,12 +49,12 @@ def join(
         raise DispatcherError(
             f"{name!r} can't name a member: use at most 63 lower-case letters, digits, '-' and '.'"
         )
-    account = _ACCOUNT_PREFIX + established_identity(hub.api)
+    account = _ACCOUNT_PREFIX + ensure_identity(hub.api)
     admin = Credentials(read_kubeconfig(kubeconfig), options.context)
     with BlockingApi(admin) as member:
         uid = _cluster_uid(member)
-        _refuse_confusion(hub, name, uid, member.server)
-        registration = _registration(name, uid, options)
+        _check_cluster_identity(hub, name, uid, member.server)
+        registration = _member_cluster(name, uid, options)
         # The hub's verdict on the labels and on our rights comes before any change to the member.
         with suppress(AlreadyExists):
             hub.api.create(resource_of(MemberCluster), registration, dry_run=True)
@@ -76,8 +76,8 @@ def leave(
     force: bool = False,
 ) -> list[Job]:
     """Returns the jobs still placed there. With the member's kubeconfig, removes what `join` made."""
-    placed = Fleet(hub).jobs_on(name)
-    registered = hub.find(MemberCluster, name) if kubeconfig or placed else Fleet(hub).member(name)
+    placed = FleetClient(hub).jobs_on(name)
+    registered = hub.find(MemberCluster, name) if kubeconfig or placed else FleetClient(hub).member(name)
     if placed and not force:
         raise DispatcherError(
             f"{name} still holds {len(placed)} of our jobs, such as {placed[0]} in {placed[0].namespace}; "
@@ -85,8 +85,8 @@ def leave(
         )
     member = BlockingApi.from_environment(kubeconfig, context) if kubeconfig else None
     if member:
-        _refuse_confusion(hub, name, _cluster_uid(member), member.server)
-    placed = Fleet(hub).give_up_jobs_on(name) if force else placed
+        _check_cluster_identity(hub, name, _cluster_uid(member), member.server)
+    placed = FleetClient(hub).mark_jobs_lost(name) if force else placed
     if registered:
         hub.api.delete(resource_of(MemberCluster), name, uid=registered.metadata.uid)
     # Only the Secret that `join` made: one that an admin referred to may serve elsewhere.
@@ -112,7 +112,7 @@ def _cluster_uid(api: BlockingApi) -> str:
     return str(api.get(NAMESPACE, "kube-system")["metadata"]["uid"])
 
 
-def _refuse_confusion(hub: HubClient, name: str, uid: str, server: str) -> None:
+def _check_cluster_identity(hub: HubClient, name: str, uid: str, server: str) -> None:
     if uid == _cluster_uid(hub.api):
         raise DispatcherError(
             f"{server} is the hub itself, which runs no jobs; "
@@ -128,7 +128,7 @@ def _refuse_confusion(hub: HubClient, name: str, uid: str, server: str) -> None:
         )
 
 
-def _registration(name: str, uid: str, options: JoinOptions) -> Json:
+def _member_cluster(name: str, uid: str, options: JoinOptions) -> Json:
     spec: Json = {"secretRef": {"name": _secret_name(name)}}
     spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute}
     if options.autoscaling:

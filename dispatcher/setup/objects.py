@@ -36,7 +36,7 @@ def own_crds() -> list[Json]:
     ]
 
 
-def borrowed_crds() -> list[Json]:
+def stand_in_crds() -> list[Json]:
     """Other projects' kinds that the hub must store. Where the hub has their own CRD, that one stays."""
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
     kinds = {kind.plural: kind for kind in reversed(list(KINDS)) if not kind.built_in}
@@ -85,7 +85,7 @@ def user_roles() -> list[Json]:
     return [manifest(CLUSTER_ROLE, f"fleet-dispatcher-{name}", rules=rules) for name, rules in roles.items()]
 
 
-def everybodys_rights() -> list[Json]:
+def basic_user_rights() -> list[Json]:
     """To try a question, which the admission policy then authorises, and to look up a queue by its name."""
     everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
     rules = [

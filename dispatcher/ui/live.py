@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.client import ApiError, Client, DispatcherError
-from dispatcher.client.fleet import Fleet
+from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.errors import ControllerUnavailable
@@ -21,26 +21,26 @@ T = TypeVar("T")
 _FRESH_SECONDS = 1.5
 
 
-class Live:
+class LiveFleet:
     def __init__(self, client: Client, hub: HubClient, *, one_namespace: bool) -> None:
         """Raises DispatcherError or ApiError if there are no jobs that the caller may list."""
         self.jobs = JobTable()
-        self._client, self._hub, self._fleet = client, hub, Fleet(hub)
+        self._client, self._hub, self._fleet = client, hub, FleetClient(hub)
         self._everywhere = not one_namespace and self._may_list_everywhere()
         if not self._everywhere:
             self._try_listing(client.namespace)
         self._watch_problem: str | None = None
-        self._survey: tuple[float, Json] = 0, {}
-        self._surveying = threading.Lock()
+        self._snapshot: tuple[float, Json] = 0, {}
+        self._refreshing = threading.Lock()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def fleet(self) -> Json:
-        """Open tabs share one survey, since each costs the hub a few writes."""
-        with self._surveying:
-            if time.monotonic() >= self._survey[0]:
-                survey = self._take_survey()
-                self._survey = time.monotonic() + _FRESH_SECONDS, survey
-            return self._survey[1]
+        """Open tabs share one snapshot, since each costs the hub a few writes."""
+        with self._refreshing:
+            if time.monotonic() >= self._snapshot[0]:
+                snapshot = self._read_fleet()
+                self._snapshot = time.monotonic() + _FRESH_SECONDS, snapshot
+            return self._snapshot[1]
 
     def job(self, job: Job) -> Json:
         history = [entry.to_json() for entry in self._client.history(job)]
@@ -61,11 +61,11 @@ class Live:
         """A watch outlasts outages by itself. It ends only on a refusal, such as of an expired token."""
         try:
             for status, deleted in self._client.watch(all_namespaces=self._everywhere):
-                self.jobs.note(status, deleted)
+                self.jobs.update(status, deleted)
         except (DispatcherError, ApiError) as error:
             self._watch_problem = f"The jobs are no longer followed: {error}. Start `dispatcher ui` again."
 
-    def _take_survey(self) -> Json:
+    def _read_fleet(self) -> Json:
         notes = [self._watch_problem] if self._watch_problem else []
 
         def allowed(read: Callable[[], list[T]], what: str) -> list[T]:

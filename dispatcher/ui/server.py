@@ -30,7 +30,7 @@ _HEADERS = {
 }
 
 
-class Source(Protocol):
+class PageSource(Protocol):
     jobs: JobTable
 
     def fleet(self) -> Json: ...
@@ -38,8 +38,8 @@ class Source(Protocol):
     def job(self, job: Job) -> Json: ...
 
 
-class Server(ThreadingHTTPServer):
-    def __init__(self, source: Source, port: int = 0) -> None:
+class PageServer(ThreadingHTTPServer):
+    def __init__(self, source: PageSource, port: int = 0) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.source = source
         # Loopback is open to a machine's other users, and the page reads with its owner's credentials.
@@ -51,7 +51,7 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: PageServer
 
     def do_GET(self) -> None:
         try:

@@ -24,7 +24,7 @@ class JobTable:
         self._lock = threading.Lock()
         self._version = secrets.token_hex(8)
 
-    def note(self, status: JobStatus, deleted: bool = False) -> None:
+    def update(self, status: JobStatus, deleted: bool = False) -> None:
         key = status.namespace, status.kind, status.name
         row = json.dumps(status.to_json() | {"reason": status.reason[:_LONGEST_REASON]})
         with self._lock:
@@ -82,14 +82,14 @@ def queue_views(queues: Iterable[FleetQueue]) -> list[Json]:
 
 def _queue(queue: FleetQueue) -> Json:
     spec, status = queue.spec, queue.status
-    rationed = {*spec.guaranteed, *spec.limit, *(name for name in status.used if name.endswith("/gpu"))}
+    resources = {*spec.guaranteed, *spec.limit, *(name for name in status.used if name.endswith("/gpu"))}
     return {
         "name": queue.name,
         "running": status.running,
         "waiting": status.waiting,
         "problem": next((each.message for each in status.conditions if each.status == "False"), None),
         "shares": [
-            _share(queue, name) for name in sorted(rationed, key=lambda name: ("/" not in name, name))
+            _share(queue, name) for name in sorted(resources, key=lambda name: ("/" not in name, name))
         ],
     }
 

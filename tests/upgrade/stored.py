@@ -5,7 +5,7 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.kube.resource import DEPLOYMENT, POD
-from dispatcher.kube.scheme import SUPPLIES, job_kinds, resource_of
+from dispatcher.kube.scheme import DEPENDENCY_RESOURCES, job_kinds, resource_of
 from dispatcher.policies.crds import RECORDS
 
 MODELS = {model.__name__: model for model in (Dispatch, FleetQueue, MemberCluster, *RECORDS)}
@@ -36,7 +36,7 @@ def on_members(fleet, namespace):
     kinds = [
         POD,
         DEPLOYMENT,
-        *SUPPLIES.values(),
+        *DEPENDENCY_RESOURCES.values(),
         *(each for each in job_kinds() if each.version != "v2beta1"),
     ]
     return {

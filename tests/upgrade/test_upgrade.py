@@ -44,7 +44,7 @@ BANNER = policies.config_map("banner", text="old")
 def uninstall(fleet):
     """So that the release finds no CRD, admission policy or right that came after it."""
     hub, crds = fleet.api(), objects.own_crds()
-    delete_all(hub, [*admission_policies(), *objects.user_roles(), *objects.everybodys_rights(), *crds])
+    delete_all(hub, [*admission_policies(), *objects.user_roles(), *objects.basic_user_rights(), *crds])
     eventually(lambda: not any(hub.find(CRD, each["metadata"]["name"]) for each in crds))
     for api in map(fleet.api, fleet.members):
         for resource in (CLUSTER_ROLE_BINDING, CLUSTER_ROLE, ROLE_BINDING, ROLE):

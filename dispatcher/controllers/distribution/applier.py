@@ -18,7 +18,7 @@ from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE, Resource
-from dispatcher.kube.scheme import SUPPLIES
+from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.apply.health import available
@@ -217,7 +217,7 @@ class Applier:
     async def _release(self, resource: Resource, ref: Ref, live: Json, propagation: str) -> None:
         """Deletes it, unless jobs use it. The last of them then does."""
         uid = live["metadata"]["uid"]
-        if resource not in SUPPLIES.values():
+        if resource not in DEPENDENCY_RESOURCES.values():
             await self._api.delete(resource, ref.name, ref.namespace, uid=uid, propagation=propagation)
             return
         fresh = await self._api.find(resource, ref.name, ref.namespace)

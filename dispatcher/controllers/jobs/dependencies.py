@@ -12,7 +12,7 @@ from dispatcher.controllers.members.shared_objects import ensure, ensure_namespa
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
-from dispatcher.kube.scheme import SUPPLIES
+from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.lifecycle import dependencies
 from jobkinds.gang import Json
 
@@ -53,10 +53,10 @@ class DependencySyncer:
         """Takes the job off the objects that it uses, and deletes those that nobody else uses."""
         config = self._cache.config
         for kind, namespace, name in sorted(config.used_by.get(self._owner, ())):
-            live = await self._api.find(SUPPLIES[kind], name, namespace)
+            live = await self._api.find(DEPENDENCY_RESOURCES[kind], name, namespace)
             if live and ownership.is_ours(live, self._hub.identity):
                 left = ownership.without_job(live, self._owner)
-                if written := await release(self._api, SUPPLIES[kind], live, left):
+                if written := await release(self._api, DEPENDENCY_RESOURCES[kind], live, left):
                     config.apply_write(written)
         config.forget_job(self._owner)
 
@@ -64,7 +64,7 @@ class DependencySyncer:
         kind, namespace, object_name = name
         if self._cache.config.is_members_own(name):
             return
-        source = await self._hub.api.find(SUPPLIES[kind], object_name, namespace)
+        source = await self._hub.api.find(DEPENDENCY_RESOURCES[kind], object_name, namespace)
         copied = source and dependencies.travels(source) and await self._copy(source, attempt)
         if copied and kind == "ServiceAccount":
             await self._copy_roles_of(object_name, namespace, attempt)
@@ -79,7 +79,7 @@ class DependencySyncer:
 
     async def _copy(self, source: Json, attempt: int) -> bool:
         """Copies a hub object to the member. False if the member has its own of that name."""
-        resource, meta = SUPPLIES[source["kind"]], source["metadata"]
+        resource, meta = DEPENDENCY_RESOURCES[source["kind"]], source["metadata"]
         existing = await self._api.find(resource, meta["name"], meta["namespace"])
         if existing and not ownership.is_ours(existing, self._hub.identity):
             return False

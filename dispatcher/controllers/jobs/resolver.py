@@ -10,8 +10,12 @@ from dispatcher.api.dispatch import DispatchStatus, Reason
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs.podsecurity import (
+    PodSecurityChecker,
+    PodSecurityPending,
+    PodSecurityViolation,
+)
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.controllers.podsecurity import PodSecurityChecker, PodSecurityPending, PodSecurityViolation
 from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.cycle import Ticket
 from dispatcher.kube.informer import Informer

@@ -9,7 +9,7 @@ from dispatcher.api import names
 from dispatcher.controllers.index import Index
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
-from dispatcher.kube.scheme import CONFIGURATION, SUPPLIES
+from dispatcher.kube.scheme import CONFIG_RESOURCES, DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
@@ -51,7 +51,7 @@ class ConfigCache:
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
         self._caches = {
             kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
-            for kind, resource in (SUPPLIES if copy_roles else CONFIGURATION).items()
+            for kind, resource in (DEPENDENCY_RESOURCES if copy_roles else CONFIG_RESOURCES).items()
         }
         self.informers = list(self._caches.values())
         self._compared = compared
@@ -123,7 +123,7 @@ class ConfigCache:
         item = self._caches[kind].items.get((namespace, object_name))
         if item is None or item.digest is not None:
             return
-        manifest = await self._api.find(SUPPLIES[kind], object_name, namespace)
+        manifest = await self._api.find(DEPENDENCY_RESOURCES[kind], object_name, namespace)
         if manifest and self._caches[kind].items.get((namespace, object_name)) is item:
             self._cluster.inventory[name] = ExistingObject(False, dependencies.content_digest(manifest), None)
             self._on_room()

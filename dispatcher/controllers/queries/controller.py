@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from dispatcher.controllers.queries import dryrun, listings
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.doctor import MemberDoctor
-from dispatcher.controllers.queries.logs import Logs
+from dispatcher.controllers.queries.logs import LogReader
 from dispatcher.kube import calls
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.kube.informer import Informer
@@ -50,7 +50,7 @@ _LARGEST_ANSWER = 2**20
 class QueryController:
     def __init__(self, sources: QueryContext) -> None:
         self._sources, self._api = sources, sources.hub.api
-        self._logs, self._checkup = Logs(sources), MemberDoctor(sources)
+        self._logs, self._checkup = LogReader(sources), MemberDoctor(sources)
         self._tasks = Tasks()
         self._slots = FairSlots[str](_MOST_AT_ONCE)
         self._unanswered: Counter[Hashable] = Counter()

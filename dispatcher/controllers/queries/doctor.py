@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dispatcher.api.dispatch import Dispatch, Phase
 from dispatcher.api.member import Contact
 from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.queries.access import missing_rights
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.failures import failure_findings
+from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
-from dispatcher.query.access import missing_rights
 from dispatcher.query.answers import Finding, findings_or_ok
-from dispatcher.query.probe import HandOverProbe
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.rights import join_command, member_rights
 from jobkinds import KINDS

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dispatcher.api.dispatch import Dispatch, Placement
 from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.log_tail import LogTail
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Params
 from dispatcher.kube.errors import ApiError
@@ -15,7 +16,6 @@ from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.query.answers import LogCursor, LogPage
 from dispatcher.query.objects import Refused
 from dispatcher.query.questions import LogQuestion
-from dispatcher.query.tails import Tail
 
 _QUIET_SECONDS = 20
 """A follower of a quiet log asks again this often."""
@@ -31,24 +31,24 @@ class _NoLog(Exception):
 
 
 @dataclass(frozen=True)
-class _Target:
+class _LogSource:
     api: Api
     pod: JobPod
     placement: Placement
 
 
 @dataclass(frozen=True)
-class _Reading:
-    target: _Target
-    tail: Tail
+class _OpenLog:
+    target: _LogSource
+    tail: LogTail
     last: bool
     """The job had ended before this was opened."""
 
 
-class Logs:
+class LogReader:
     def __init__(self, sources: QueryContext) -> None:
         self._sources = sources
-        self._parked: dict[tuple[str, LogQuestion], list[_Reading]] = {}
+        self._parked: dict[tuple[str, LogQuestion], list[_OpenLog]] = {}
         """Open logs, by the question that continues them."""
 
     async def page(self, namespace: str, question: LogQuestion) -> LogPage:
@@ -93,7 +93,7 @@ class Logs:
             waiting=str(tail.error) if tail.error and not lines else None,
         )
 
-    async def _open(self, namespace: str, question: LogQuestion, ended: bool) -> _Reading:
+    async def _open(self, namespace: str, question: LogQuestion, ended: bool) -> _OpenLog:
         target = self._target(namespace, question)
         pod, cursor = target.pod, question.cursor
         if cursor is None or cursor.pod_uid != pod.uid:
@@ -108,9 +108,9 @@ class Logs:
             "tailLines": question.tail if first else None,
         }
         chunks = target.api.stream(POD.path(pod.namespace, pod.name, "log"), params)
-        return _Reading(target, Tail(chunks, cursor), ended)
+        return _OpenLog(target, LogTail(chunks, cursor), ended)
 
-    def _target(self, namespace: str, question: LogQuestion) -> _Target:
+    def _target(self, namespace: str, question: LogQuestion) -> _LogSource:
         dispatch = self._sources.dispatch(namespace, question.dispatch)
         placement = dispatch and dispatch.status.placement
         if not (dispatch and placement):
@@ -121,14 +121,14 @@ class Logs:
         pods = member.job_on_member(dispatch.spec.job.uid).pods_of(placement)
         # Anybody on a member can put our labels on a pod.
         pod = _chosen(dispatch, placement, [pod for pod in pods if pod.namespace == namespace], question)
-        return _Target(member.api, pod, placement)
+        return _LogSource(member.api, pod, placement)
 
     def _has_ended(self, namespace: str, question: LogQuestion) -> bool:
         if dispatch := self._sources.dispatch(namespace, question.dispatch):
             return dispatch.status.phase.finished
         return (namespace, question.dispatch) not in self._sources.hub.jobs
 
-    def _is_outdated(self, namespace: str, question: LogQuestion, reading: _Reading) -> bool:
+    def _is_outdated(self, namespace: str, question: LogQuestion, reading: _OpenLog) -> bool:
         """The stream from a lost node or member never ends by itself."""
         if not reading.last and question.follow and self._has_ended(namespace, question):
             return True
@@ -137,18 +137,18 @@ class Logs:
         except _NoLog:
             return False
 
-    def _park(self, key: tuple[str, LogQuestion], reading: _Reading) -> None:
+    def _park(self, key: tuple[str, LogQuestion], reading: _OpenLog) -> None:
         self._parked.setdefault(key, []).append(reading)
         asyncio.get_running_loop().call_later(_PARKED_SECONDS, self._expire, key, reading)
 
-    def _unpark(self, key: tuple[str, LogQuestion], at: int = -1) -> _Reading | None:
+    def _unpark(self, key: tuple[str, LogQuestion], at: int = -1) -> _OpenLog | None:
         readings = self._parked.get(key)
         reading = readings.pop(at) if readings else None
         if not readings:
             self._parked.pop(key, None)
         return reading
 
-    def _expire(self, key: tuple[str, LogQuestion], reading: _Reading) -> None:
+    def _expire(self, key: tuple[str, LogQuestion], reading: _OpenLog) -> None:
         if reading in (readings := self._parked.get(key, [])):
             self._unpark(key, readings.index(reading))
             reading.tail.close()
@@ -185,7 +185,7 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     return pod
 
 
-async def _container(target: _Target, asked: str | None) -> str:
+async def _container(target: _LogSource, asked: str | None) -> str:
     pod = await target.api.get(POD, target.pod.name, target.pod.namespace)
     if pod["metadata"]["uid"] != target.pod.uid:
         raise _NoLog(f"its pod {target.pod.name} is being replaced")

@@ -14,7 +14,7 @@ from jsonpointer import JsonPointer, JsonPointerException
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import pod_templates
 from dispatcher.policies.model.spec import OverrideError, Overrider
-from dispatcher.yamlsize import Refusal, load_yaml
+from dispatcher.yamlsize import BadDocument, load_yaml
 from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import (
@@ -92,8 +92,8 @@ class EmbeddedPatch:
         try:
             document = json.loads(text) if self.language == "JSON" else load_yaml(text, POLICY.values)
             check_size(document, POLICY)
-        except (Refusal, InvalidJob) as error:
-            cause = error.cause if isinstance(error, Refusal) else f"it {error.problem}"
+        except (BadDocument, InvalidJob) as error:
+            cause = error.cause if isinstance(error, BadDocument) else f"it {error.problem}"
             raise OverrideError(f"the document at {self.path} can't be read: {cause}") from None
         except (ValueError, yaml.YAMLError, RecursionError):
             raise OverrideError(f"{self.path} does not hold one {self.language} document") from None

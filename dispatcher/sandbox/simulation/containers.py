@@ -7,7 +7,7 @@ from dispatcher.kube.errors import Json
 from dispatcher.sandbox.description import ANNOTATION
 from dispatcher.sandbox.simulation.objects import deleting, finished, phase, stamp
 
-TOLD = f"{ANNOTATION}told"
+FINISH_NOW = f"{ANNOTATION}told"
 """`RESTARTS CODE` or `RESTARTS oom`: ends that one run now."""
 
 _SIGKILL, _SIGTERM = 137, 143
@@ -15,7 +15,7 @@ _REPLICA_TYPE, _OPERATOR = "training.kubeflow.org/replica-type", "training.kubef
 
 
 @dataclass(frozen=True)
-class Step:
+class KubeletStep:
     status: Json | None = None
     """To write now."""
     wait: float = math.inf
@@ -24,7 +24,7 @@ class Step:
 
 
 @dataclass
-class Clock:
+class PodTimes:
     """Kept beside the pod, whose own timestamps have whole seconds only."""
 
     admitted: float
@@ -33,72 +33,80 @@ class Clock:
     terminated: float | None = None
 
 
-def next_step(pod: Json, clock: Clock, now: float, default_seconds: float | None, in_stock: bool) -> Step:
+def next_step(
+    pod: Json, times: PodTimes, now: float, default_seconds: float | None, in_stock: bool
+) -> KubeletStep:
     forced = pod["metadata"].get("deletionGracePeriodSeconds") == 0
     if forced and not pod["metadata"].get("finalizers"):
-        return Step()  # It has already gone. A kubelet reads a pod before it writes its status.
+        return KubeletStep()  # It has already gone. A kubelet reads a pod before it writes its status.
     if finished(pod):
-        return Step(delete=deleting(pod) and not forced)
+        return KubeletStep(delete=deleting(pod) and not forced)
     if deleting(pod):
-        return _shut_down(pod, now - (clock.terminated or now), now)
-    left = clock.admitted + pod["spec"].get("activeDeadlineSeconds", math.inf) - now
+        return _shut_down(pod, now - (times.terminated or now), now)
+    left = times.admitted + pod["spec"].get("activeDeadlineSeconds", math.inf) - now
     if left <= 0:
         message = "Pod was active on the node longer than the specified deadline"
-        return Step(_ended(pod, _SIGTERM, "Error", now) | {"reason": "DeadlineExceeded", "message": message})
+        return KubeletStep(
+            _ended(pod, _SIGTERM, "Error", now) | {"reason": "DeadlineExceeded", "message": message}
+        )
     if phase(pod) == "Pending":
         step = _start(pod, now, in_stock)
     else:
-        step = _run(pod, now - clock.changed, now, default_seconds)
-    return Step(step.status, min(step.wait, left))
+        step = _run(pod, now - times.changed, now, default_seconds)
+    return KubeletStep(step.status, min(step.wait, left))
 
 
 def restarts(pod: Json) -> int:
     return int(_main(pod).get("restartCount", 0))
 
 
-def _start(pod: Json, now: float, in_stock: bool) -> Step:
+def _start(pod: Json, now: float, in_stock: bool) -> KubeletStep:
     if not in_stock:
         failed = {"reason": "ProviderFailed", "message": "The zone has no stock for this pod"}
-        return Step(None if pod["status"].get("reason") == failed["reason"] else failed)
+        return KubeletStep(None if pod["status"].get("reason") == failed["reason"] else failed)
     if _setting(pod, "image-pull-failure") == "true":
         waiting = {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}
-        return Step(None if _main(pod) else _status(pod, "Pending", waiting, now))
-    return Step(_status(pod, "Running", {"running": {"startedAt": stamp(now)}}, now))
+        return KubeletStep(None if _main(pod) else _status(pod, "Pending", waiting, now))
+    return KubeletStep(_status(pod, "Running", {"running": {"startedAt": stamp(now)}}, now))
 
 
-def _run(pod: Json, elapsed: float, now: float, default_seconds: float | None) -> Step:
+def _run(pod: Json, elapsed: float, now: float, default_seconds: float | None) -> KubeletStep:
     count, running = restarts(pod), {"running": {"startedAt": stamp(now)}}
     if "waiting" in _main(pod).get("state", {}):
         left = min(2 ** min(count - 1, 4), 10) - elapsed
-        return Step(wait=left) if left > 0 else Step(_status(pod, "Running", running, now, count + 1))
-    seconds, code, reason = _fate(pod, default_seconds)
+        return (
+            KubeletStep(wait=left)
+            if left > 0
+            else KubeletStep(_status(pod, "Running", running, now, count + 1))
+        )
+    seconds, code, reason = _run_result(pod, default_seconds)
     if elapsed < seconds:
-        return Step(wait=seconds - elapsed)
+        return KubeletStep(wait=seconds - elapsed)
     policy = pod["spec"]["restartPolicy"]
     if policy == "Never" or (policy == "OnFailure" and code == 0):
-        return Step(_ended(pod, code, reason, now))
+        return KubeletStep(_ended(pod, code, reason, now))
     last = _terminated(pod, code, reason, now)
     if count == 0:
-        return Step(_status(pod, "Running", running, now, 1, last))
+        return KubeletStep(_status(pod, "Running", running, now, 1, last))
     waiting = {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}}
-    return Step(_status(pod, "Running", waiting, now, count, last))
+    return KubeletStep(_status(pod, "Running", waiting, now, count, last))
 
 
-def _fate(pod: Json, default_seconds: float | None) -> tuple[float, int, str]:
+def _run_result(pod: Json, default_seconds: float | None) -> tuple[float, int, str]:
     """How long this run lasts, and its exit code and reason."""
-    run, _, told = pod["metadata"].get("annotations", {}).get(TOLD, "").partition(" ")
+    run, _, result = pod["metadata"].get("annotations", {}).get(FINISH_NOW, "").partition(" ")
     if run == str(restarts(pod)):
-        seconds, oom, code = 0.0, told == "oom", _number(told, 0)
+        seconds, oom, code = 0.0, result == "oom", _number(result, 0)
     else:
         oom, code = _setting(pod, "oom") == "true", _number(_setting(pod, "exit-code"), 0)
-        usual = math.inf if default_seconds is None or _serves(pod) else default_seconds
+        usual = math.inf if default_seconds is None or _runs_until_stopped(pod) else default_seconds
         seconds = _number(_setting(pod, "run-seconds"), 0 if oom or code else usual)
     if oom:
         return seconds, _SIGKILL, "OOMKilled"
     return seconds, int(min(code, 255)), "Error" if code else "Completed"
 
 
-def _serves(pod: Json) -> bool:
+def _runs_until_stopped(pod: Json) -> bool:
     """Whether the real program would run until it is stopped."""
     labels = pod["metadata"].get("labels", {})
     return bool(
@@ -110,15 +118,15 @@ def _serves(pod: Json) -> bool:
     )
 
 
-def _shut_down(pod: Json, elapsed: float, now: float) -> Step:
+def _shut_down(pod: Json, elapsed: float, now: float) -> KubeletStep:
     needs = _number(_setting(pod, "shutdown-seconds"), 0) if phase(pod) == "Running" else 0
     grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
     if elapsed < min(needs, grace):
-        return Step(wait=min(needs, grace) - elapsed)
+        return KubeletStep(wait=min(needs, grace) - elapsed)
     code = (
         _SIGKILL if needs > grace else int(min(_number(_setting(pod, "shutdown-exit-code"), _SIGTERM), 255))
     )
-    return Step(_ended(pod, code, "Error" if code else "Completed", now))
+    return KubeletStep(_ended(pod, code, "Error" if code else "Completed", now))
 
 
 def _ended(pod: Json, code: int, reason: str, now: float) -> Json:

@@ -12,22 +12,27 @@ from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import LEASE, POD
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.sandbox.description import OUT_OF_STOCK
-from dispatcher.sandbox.simulation.containers import Clock, next_step
-from dispatcher.sandbox.simulation.objects import Objects, deleting, key_of
+from dispatcher.sandbox.simulation.containers import PodTimes, next_step
+from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of
 
 _LEASES = "kube-node-lease"
 
 
 class Kubelet:
     def __init__(
-        self, api: Api, nodes: Objects, pods: Objects, run_seconds: float | None, heartbeat_seconds: float
+        self,
+        api: Api,
+        nodes: ObjectCache,
+        pods: ObjectCache,
+        run_seconds: float | None,
+        heartbeat_seconds: float,
     ) -> None:
         self._api, self._nodes, self._pods = api, nodes, pods
         self._run_seconds, self._heartbeat_seconds = run_seconds, heartbeat_seconds
         self._dead: set[str] = set()
         self._silent: set[str] = set()
         """Both hold UIDs, so that a new node of the same name is healthy."""
-        self._clocks: dict[str, Clock] = {}
+        self._times: dict[str, PodTimes] = {}
         self._pod_work, self._heartbeats = WorkQueue[Key](), WorkQueue[str]()
         nodes.listeners.append(self._node_changed)
         pods.listeners.append(self._pod_changed)
@@ -61,18 +66,18 @@ class Kubelet:
         if new and "nodeName" in new["spec"]:
             self._pod_work.add(key_of(new))
         elif old:
-            self._clocks.pop(old["metadata"]["uid"], None)
+            self._times.pop(old["metadata"]["uid"], None)
 
     async def _sync(self, key: Key) -> None:
         pod = self._pods.items.get(key)
         if not pod or not (node := self.live_node(pod["spec"].get("nodeName", ""))):
             return
         now, (namespace, name), metadata = time.time(), key, pod["metadata"]
-        clock = self._clocks.setdefault(metadata["uid"], Clock(now, now))
+        times = self._times.setdefault(metadata["uid"], PodTimes(now, now))
         if deleting(pod):
-            clock.terminated = clock.terminated or now
+            times.terminated = times.terminated or now
         in_stock = OUT_OF_STOCK not in node["metadata"].get("annotations", {})
-        step = next_step(pod, clock, now, self._run_seconds, in_stock)
+        step = next_step(pod, times, now, self._run_seconds, in_stock)
         # After a conflict, the watch brings the newer pod and so another turn.
         with suppress(NotFound, Conflict):
             if step.status:
@@ -80,7 +85,7 @@ class Kubelet:
                 pod = await self._api.patch(
                     POD, name, namespace, patch, strategy="strategic", subresource="status"
                 )
-                clock.changed = now
+                times.changed = now
                 self._pods.apply_write(pod)
             elif step.delete:
                 await self._api.delete(POD, name, namespace, uid=metadata["uid"], grace=0)

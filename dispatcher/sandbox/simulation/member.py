@@ -7,18 +7,18 @@ from dispatcher.kube.resource import NODE, POD
 from dispatcher.sandbox.description import OPERATED, Member
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.simulation.kubelet import Kubelet
-from dispatcher.sandbox.simulation.logs import Logs
-from dispatcher.sandbox.simulation.objects import Objects
+from dispatcher.sandbox.simulation.log_server import LogServer
+from dispatcher.sandbox.simulation.objects import ObjectCache
 from dispatcher.sandbox.simulation.spark import SparkOperator
 from dispatcher.sandbox.simulation.spot import SpotMarket
 from dispatcher.sandbox.simulation.training import TrainingOperator
 
 
-class SimulatedMember:
+class MemberSimulation:
     def __init__(self, api: Api, member: Member, layout: Layout) -> None:
-        nodes, pods = Objects(api, NODE), Objects(api, POD)
+        nodes, pods = ObjectCache(api, NODE), ObjectCache(api, POD)
         self.kubelet = Kubelet(api, nodes, pods, layout.run_seconds, layout.heartbeat_seconds)
-        self.logs = Logs(pods, self.kubelet)
+        self.logs = LogServer(pods, self.kubelet)
         self.spot = SpotMarket(api, pods)
         self._operators = [
             (SparkOperator if kind == "SparkApplication" else TrainingOperator)(api, OPERATED[kind], pods)

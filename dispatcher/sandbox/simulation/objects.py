@@ -11,7 +11,7 @@ from dispatcher.kube.resource import Resource
 Listener = Callable[[Json | None, Json | None], None]
 
 
-class Objects(Informer[Json]):
+class ObjectCache(Informer[Json]):
     """Whole objects, with any number of listeners."""
 
     def __init__(self, api: Api, resource: Resource) -> None:

@@ -12,12 +12,12 @@ from dispatcher.kube.errors import AlreadyExists, Conflict, Json, NotFound
 from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import POD, Resource
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.sandbox.simulation.objects import Objects, deleting, key_of, seconds_of
+from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of, seconds_of
 
 
 class Operator(ABC):
-    def __init__(self, api: Api, resource: Resource, pods: Objects) -> None:
-        self.api, self.resource, self.jobs = api, resource, Objects(api, resource)
+    def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
+        self.api, self.resource, self.jobs = api, resource, ObjectCache(api, resource)
         self.work = WorkQueue[Key]()
         self._pods = pods
         self._pods_by_job: dict[Key, dict[str, Json]] = {}

@@ -28,7 +28,7 @@ _DELIVER_KUBECTL = {
 
 
 @dataclass(frozen=True)
-class Role:
+class ReplicaRole:
     name: str
     pods: tuple[str, ...]
     restart_policy: str
@@ -39,7 +39,7 @@ class Role:
         return self.name in ("Master", "Chief", "Launcher")
 
 
-def roles_of(job: Json) -> list[Role]:
+def roles_of(job: Json) -> list[ReplicaRole]:
     kind, (field, names) = job["kind"], _KINDS[job["kind"]]
     specs = {name.lower(): spec for name, spec in job["spec"][field].items()}
     roles = []
@@ -49,11 +49,11 @@ def roles_of(job: Json) -> list[Role]:
             stem = f"{job['metadata']['name']}-{name.lower()}"
             pods = (stem,) if name == "Launcher" else tuple(f"{stem}-{index}" for index in range(count))
             policy = spec.get("restartPolicy") or ("OnFailure" if kind == "PyTorchJob" else "Never")
-            roles.append(Role(name, pods, policy, spec["template"]))
+            roles.append(ReplicaRole(name, pods, policy, spec["template"]))
     return roles
 
 
-def pod_for(job: Json, role: Role, index: int, has_leader: bool) -> Json:
+def pod_for(job: Json, role: ReplicaRole, index: int, has_leader: bool) -> Json:
     kind, template = job["kind"], copy.deepcopy(role.template)
     labels = {
         "job-name": job["metadata"]["name"],

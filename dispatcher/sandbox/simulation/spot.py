@@ -10,7 +10,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import ApiError, Conflict, Json, Unreachable
 from dispatcher.kube.resource import NODE, POD
-from dispatcher.sandbox.simulation.objects import Objects, finished, key_of, stamp
+from dispatcher.sandbox.simulation.objects import ObjectCache, finished, key_of, stamp
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _DRAIN_SECONDS = 30
 
 
 class SpotMarket:
-    def __init__(self, api: Api, pods: Objects) -> None:
+    def __init__(self, api: Api, pods: ObjectCache) -> None:
         self._api, self._pods = api, pods
         self._reclaims: set[asyncio.Task[None]] = set()
 

@@ -6,18 +6,18 @@ It never asks why a pod was lost, so an eviction can fail a job. A failed job's 
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
-from dispatcher.sandbox.simulation.objects import Objects, deleting, finished, key_of, phase
+from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, finished, key_of, phase
 from dispatcher.sandbox.simulation.operator import Operator
 from dispatcher.sandbox.simulation.replicas import LABEL, pod_for, roles_of
-from dispatcher.sandbox.simulation.training_status import Report
+from dispatcher.sandbox.simulation.training_status import TrainingStatus
 
 _ITSELF = "kubeflow.org/training-operator"
 
 
 class TrainingOperator(Operator):
-    def __init__(self, api: Api, resource: Resource, pods: Objects) -> None:
+    def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
         super().__init__(api, resource, pods)
-        self._glimpsed: dict[str, dict[str, Json]] = {}
+        self._terminating: dict[str, dict[str, Json]] = {}
         """By job UID, pods seen running and terminating. Real ones stay so long enough to be noticed."""
         self.jobs.listeners.append(self._forget)
 
@@ -31,29 +31,29 @@ class TrainingOperator(Operator):
         if new and deleting(new) and phase(new) == "Running" and (name := self.job_name(new)):
             job = self.jobs.items.get((new["metadata"]["namespace"], name))
             if job and new["metadata"].get("deletionGracePeriodSeconds"):
-                self._glimpsed.setdefault(job["metadata"]["uid"], {})[new["metadata"]["name"]] = new
+                self._terminating.setdefault(job["metadata"]["uid"], {})[new["metadata"]["name"]] = new
 
     def _forget(self, old: Json | None, new: Json | None) -> None:
         if old and not new:
-            self._glimpsed.pop(old["metadata"]["uid"], None)
+            self._terminating.pop(old["metadata"]["uid"], None)
 
     async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
         policy, uid = job["spec"].get("runPolicy") or {}, job["metadata"]["uid"]
-        if glimpsed := self._glimpsed.pop(uid, {}):
+        if terminating := self._terminating.pop(uid, {}):
             self.work.add(key_of(job))
         if policy.get("managedBy", _ITSELF) != _ITSELF:
             return
-        pods = {name: pod for name, pod in (pods | glimpsed).items() if _owner(pod) == uid}
-        report = Report(job, status)
+        pods = {name: pod for name, pod in (pods | terminating).items() if _owner(pod) == uid}
+        report = TrainingStatus(job, status)
         report.set("Created", "is created")
         if report.over:
             await self._clean_up(job, pods, policy, status)
         elif policy.get("suspend"):
             await self.delete_pods(pods.values())
             report.suspend()
-        elif excess := self._excess(job, pods, policy, report):
+        elif exceeded := self._exceeded_limit(job, pods, policy, report):
             await self.delete_pods(pods.values())
-            report.set("Failed", f"has failed because {excess}")
+            report.set("Failed", f"has failed because {exceeded}")
         else:
             await self._keep_pods(job, pods, report)
 
@@ -63,7 +63,9 @@ class TrainingOperator(Operator):
             await self.delete_pods(pod for pod in pods.values() if clean == "All" or not finished(pod))
         await self.expire(job, status.get("completionTime"), policy.get("ttlSecondsAfterFinished"))
 
-    def _excess(self, job: Json, pods: dict[str, Json], policy: Json, report: Report) -> str | None:
+    def _exceeded_limit(
+        self, job: Json, pods: dict[str, Json], policy: Json, report: TrainingStatus
+    ) -> str | None:
         report.resume()
         running = [pod["status"] for pod in pods.values() if phase(pod) == "Running"]
         restarts = sum(
@@ -75,13 +77,13 @@ class TrainingOperator(Operator):
             return "it was active longer than specified deadline"
         return None
 
-    async def _keep_pods(self, job: Json, pods: dict[str, Json], report: Report) -> None:
+    async def _keep_pods(self, job: Json, pods: dict[str, Json], report: TrainingStatus) -> None:
         roles = roles_of(job)
-        doomed = report.judge(roles, pods)
+        to_replace = report.update(roles, pods)
         if report.over:
             return
         wanted = {name for role in roles for name in role.pods}
-        await self.delete_pods(pod for name, pod in pods.items() if name in doomed or name not in wanted)
+        await self.delete_pods(pod for name, pod in pods.items() if name in to_replace or name not in wanted)
         for role in roles:
             for index, name in enumerate(role.pods):
                 if name not in pods:

@@ -4,10 +4,10 @@ from collections import Counter
 
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.simulation.objects import deleting, exit_code, finished, phase, stamp
-from dispatcher.sandbox.simulation.replicas import Role
+from dispatcher.sandbox.simulation.replicas import ReplicaRole
 
 
-class Report:
+class TrainingStatus:
     """Edits a job's status."""
 
     def __init__(self, job: Json, status: Json) -> None:
@@ -59,35 +59,35 @@ class Report:
         if self._holds("Suspended"):
             self.set("Suspended", "is resumed", False, "Resumed")
 
-    def judge(self, roles: list[Role], pods: dict[str, Json]) -> list[str]:
+    def update(self, roles: list[ReplicaRole], pods: dict[str, Json]) -> list[str]:
         """Sets counts and conditions, and returns the failed pods that are to be replaced."""
-        doomed, troubled = [], []
+        to_replace, with_failures = [], []
         deciding = roles[0].name if roles[0].leads else "Worker"
         for role in roles:
             present = {name: pods[name] for name in role.pods if name in pods}
             counts = Counter(filter(None, map(_counted_as, present.values())))
             self.status["replicaStatuses"][role.name] = dict(counts)
-            doomed += [
+            to_replace += [
                 name for name, pod in present.items() if phase(pod) == "Failed" and _retried(role, pod)
             ]
             if counts["failed"]:
-                troubled.append((role, present))
+                with_failures.append((role, present))
             if role.name == deciding and self._succeeded(role, counts["succeeded"], pods):
                 self.set("Succeeded", "is successfully completed")
-        for role, present in troubled:
-            self._judge_loss(role, present)
-        if not troubled and self.status["replicaStatuses"].get(deciding, {}).get("active"):
+        for role, present in with_failures:
+            self._record_failures(role, present)
+        if not with_failures and self.status["replicaStatuses"].get(deciding, {}).get("active"):
             self.set("Running", "is running")
-        return doomed
+        return to_replace
 
-    def _succeeded(self, role: Role, count: int, pods: dict[str, Json]) -> bool:
+    def _succeeded(self, role: ReplicaRole, count: int, pods: dict[str, Json]) -> bool:
         if not count or count == len(role.pods):
             return bool(count)
         if self._kind == "TFJob" and self._spec.get("successPolicy") != "AllWorkers":
             return phase(pods.get(role.pods[0], {})) == "Succeeded"
         return "elasticPolicy" in self._spec
 
-    def _judge_loss(self, role: Role, pods: dict[str, Json]) -> None:
+    def _record_failures(self, role: ReplicaRole, pods: dict[str, Json]) -> None:
         lost = [pod for pod in pods.values() if _counted_as(pod) == "failed"]
         failed = [pod for pod in lost if phase(pod) == "Failed"]
         if role.name == "Worker" and self._spec.get("enableDynamicWorker"):
@@ -120,7 +120,7 @@ def _counted_as(pod: Json) -> str | None:
     return phase(pod).lower() if finished(pod) else None
 
 
-def _retried(role: Role, pod: Json) -> bool:
+def _retried(role: ReplicaRole, pod: Json) -> bool:
     if role.restart_policy == "ExitCode":
         return (code := exit_code(pod)) is None or code >= 128
     return role.restart_policy != "Never"

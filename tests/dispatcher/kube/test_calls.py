@@ -53,6 +53,6 @@ def test_only_what_is_safe_is_repeated(call, status, retries):
 
 
 def test_retry_after_is_respected_within_the_timeout():
-    throttled = calls.refusal(CREATE, 429, b"<html>", "2")
+    throttled = calls.status_error(CREATE, 429, b"<html>", "2")
     assert min(pauses(CREATE, throttled)) >= 2
     assert pauses(CREATE, throttled, seconds=1) == []

@@ -1,15 +1,15 @@
 import asyncio
 import time
 
-from dispatcher.kube.election import Election
+from dispatcher.kube.election import LeaderElector
 from dispatcher.kube.resource import LEASE
 
 
 async def test_a_cut_leader_stops_before_the_standby_starts(connected, fleet, north, ns):
     async with connected() as (relayed, _), connected(direct=True) as (direct, _):
         first, second = (
-            Election(relayed, ns, "lease", "first", duration=2),
-            Election(direct, ns, "lease", "second"),
+            LeaderElector(relayed, ns, "lease", "first", duration=2),
+            LeaderElector(direct, ns, "lease", "second"),
         )
         await first.acquire()
         holding, standby = asyncio.create_task(first.hold()), asyncio.create_task(second.acquire())
@@ -25,7 +25,7 @@ async def test_a_cut_leader_stops_before_the_standby_starts(connected, fleet, no
 async def test_a_released_lease_passes_on_without_running_out(connected, ns):
     async with connected() as (api, _):
         api.before_write = lambda: 1 / 0
-        first, second = (Election(api, ns, "lease", name, duration=3600) for name in ("first", "second"))
+        first, second = (LeaderElector(api, ns, "lease", name, duration=3600) for name in ("first", "second"))
         await first.acquire()
         await first.release()
         await second.acquire()
@@ -34,7 +34,7 @@ async def test_a_released_lease_passes_on_without_running_out(connected, ns):
 
 async def test_a_frozen_leader_knows_at_once(connected, ns):
     async with connected() as (api, _):
-        election = Election(api, ns, "lease", "first", duration=0.9)
+        election = LeaderElector(api, ns, "lease", "first", duration=0.9)
         await election.acquire()
         time.sleep(0.6)  # The freeze: nothing of the election runs meanwhile.
         assert not election.leading

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from dispatcher.sandbox.simulation.containers import Clock, next_step
+from dispatcher.sandbox.simulation.containers import PodTimes, next_step
 from tests.dispatcher.sandbox.builders import pod
 
 
@@ -13,7 +13,7 @@ def running(spec=None, labels=None, **settings):
 
 
 def step(made, now, default=None):
-    return next_step(made, Clock(0, 0, terminated=0.001), now, default, in_stock=True)
+    return next_step(made, PodTimes(0, 0, terminated=0.001), now, default, in_stock=True)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
 from dispatcher.controllers.queries.doctor import MemberDoctor
+from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
 from dispatcher.kube.resource import ADMISSION_BINDING, CLUSTER_ROLE, JOB, NAMESPACE, POD
-from dispatcher.query.probe import HandOverProbe
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.sandbox.description import PAUSE_IMAGE
 from dispatcher.setup.admission import admission_policies, unenforced_policies

@@ -13,7 +13,7 @@ from dispatcher.api.queue import FleetQueue
 from dispatcher.client.jobs import Explanation, JobStatus
 from dispatcher.errors import JobNotFound
 from dispatcher.query.answers import NodeGpus
-from dispatcher.ui.server import Server
+from dispatcher.ui.server import PageServer
 from dispatcher.ui.views import JobTable, member_views, queue_views
 from tests.browser import browser_page
 
@@ -74,7 +74,7 @@ class Recorded:
 
 @pytest.fixture
 def server():
-    with Server(Recorded()) as server:
+    with PageServer(Recorded()) as server:
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
         server.shutdown()
@@ -119,8 +119,8 @@ def test_five_thousand_jobs_and_hostile_text(server):
     source = server.source
     for index in range(4999):
         fields = {"name": f"sweep-{index}", "queue": ("even", "odd")[index % 2], "created": 1 + index}
-        source.jobs.note(JobStatus(kind="TFJob", namespace="team", **fields))
-    source.jobs.note(source.odd)
+        source.jobs.update(JobStatus(kind="TFJob", namespace="team", **fields))
+    source.jobs.update(source.odd)
 
     with browser_page() as page:
         rows, count = page.locator("a.row"), page.locator("#count")
@@ -149,7 +149,7 @@ def test_five_thousand_jobs_and_hostile_text(server):
         rows.first.click()
         expect(page.locator("#detail")).to_have_text("there is no job sweep-499")
 
-        source.jobs.note(JobStatus(kind="TFJob", namespace="team", name="sweep-499"), deleted=True)
+        source.jobs.update(JobStatus(kind="TFJob", namespace="team", name="sweep-499"), deleted=True)
         expect(count).to_have_text("4 of 4,999 jobs")
         server.shutdown()
         server.server_close()

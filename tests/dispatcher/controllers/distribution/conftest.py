@@ -5,7 +5,7 @@ from copy import deepcopy
 import pytest
 
 from dispatcher.api import names
-from dispatcher.client.fleet import Fleet
+from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import NotFound
@@ -124,7 +124,9 @@ class Team:
         self.fleet.set_nodes(member, [Node(f"virtual-{zone}", virtual=True, zone=zone) for zone in zones])
         self.fleet.add_node(member, Node("last", taints=({"key": "unusable", "effect": "NoSchedule"},)))
         eventually(
-            lambda: any(node.name == "last" for node in Fleet(HubClient(self.fleet.kubeconfig())).nodes())
+            lambda: any(
+                node.name == "last" for node in FleetClient(HubClient(self.fleet.kubeconfig())).nodes()
+            )
         )
 
     def install_openkruise(self, member):

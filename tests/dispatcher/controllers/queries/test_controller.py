@@ -8,9 +8,9 @@ import pytest
 
 from dispatcher import Client, DispatcherError
 from dispatcher.api import names
-from dispatcher.client.asking import ask
-from dispatcher.client.fleet import Fleet
+from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
+from dispatcher.client.queries import ask
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import ADMISSION_BINDING, SECRET
 from dispatcher.kube.scheme import resource_of
@@ -108,7 +108,7 @@ def test_surveys_of_the_members(user):
         )
     (home,) = {job["cluster"] for job in cli("get", "-o", "json").json}
     other = ({"east", "west"} - {home}).pop()
-    nodes = Fleet(HubClient(user.fleet.kubeconfig())).nodes()
+    nodes = FleetClient(HubClient(user.fleet.kubeconfig())).nodes()
     assert [(node.used, node.free) for node in nodes if node.cluster == home] == [(8, 0)] * 4
 
     user.reaches(user.submit(jobs.batch(pods=1, clusters=f"{names.CLUSTER}={other}")), "Running")

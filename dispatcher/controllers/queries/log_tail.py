@@ -15,7 +15,7 @@ _CHUNKS_AHEAD = 8
 _GATHER_SECONDS = 0.05
 
 
-class Tail:
+class LogTail:
     """Reads a log that has timestamps, a little ahead of its reader.
 
     It stays open between pages, since a stopping pod is deleted moments after it writes its last lines.

@@ -6,11 +6,11 @@ from aiohttp import web
 
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.simulation.kubelet import Kubelet
-from dispatcher.sandbox.simulation.objects import Objects, seconds_of
+from dispatcher.sandbox.simulation.objects import ObjectCache, seconds_of
 
 
-class Logs:
-    def __init__(self, pods: Objects, kubelet: Kubelet) -> None:
+class LogServer:
+    def __init__(self, pods: ObjectCache, kubelet: Kubelet) -> None:
         self.route = web.get("/containerLogs/{namespace}/{pod}/{container}", self._serve)
         self._pods, self._kubelet = pods, kubelet
         self._followers: dict[asyncio.Future[Json | None], str] = {}

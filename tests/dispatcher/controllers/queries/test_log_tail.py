@@ -3,9 +3,9 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dispatcher.controllers.queries.log_tail import LINE_BYTES, PAGE_BYTES, LogTail
 from dispatcher.kube.errors import Unreachable
 from dispatcher.query.answers import LogCursor
-from dispatcher.query.tails import LINE_BYTES, PAGE_BYTES, Tail
 
 START = LogCursor(pod_uid="pod")
 
@@ -24,7 +24,7 @@ def read(data, cursor=START, chunk=7, error=None):
             raise error
 
     async def pages():
-        tail, found = Tail(chunks(), cursor), []
+        tail, found = LogTail(chunks(), cursor), []
         while not tail.ended:
             found.append((await tail.page(5))[0])
         return found, tail
