@@ -80,7 +80,7 @@ class Rig:
         self.placed: list[str] = []
         """The UIDs of the jobs that the cycle found room for, in order."""
         self.ruled, self.longest_turn = 0, 0.0
-        self.controller.scheduling.ruled.listen(self._on_ruling)
+        self.controller.scheduling.decided.listen(self._on_ruling)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -123,8 +123,7 @@ class Rig:
         """The parts that take jobs through their lives. The timed sweeps are left out."""
         controller = self.controller
         controller.jobs.listen()
-        controller.scheduling.prepare()
-        await controller.jobs.enter_all()
+        await controller.jobs.restore()
         parts = controller.jobs, controller.scheduling, controller.reports, controller.statuses
         controller.leading = True
         self.tasks = [asyncio.create_task(part.run()) for part in parts]
@@ -137,7 +136,7 @@ class Rig:
             await asyncio.sleep(0)
             self.longest_turn = max(self.longest_turn, time.process_time() - start)
             writing = (member.writing and not member.api.stalled for member in self.fleet.members.values())
-            busy = controller.scheduling.pending or not controller.jobs._queue.idle or any(writing)
+            busy = controller.scheduling.cache.pending or not controller.jobs._queue.idle or any(writing)
             calm = 0 if busy else calm + 1
             for task in self.tasks:
                 if task.done():
@@ -158,7 +157,7 @@ class Rig:
 
     def _on_ruling(self, owner: str) -> None:
         self.ruled += 1
-        if self.controller.scheduling.ruling(owner).offer:
+        if self.controller.scheduling.cache.result(owner).offer:
             self.placed.append(owner)
 
 

@@ -228,6 +228,16 @@ class DispatchStatus(Model):
     history: tuple[Entry, ...] = ()
 
     @property
+    def stopping(self) -> bool:
+        """Whether the current attempt's pods are being removed."""
+        return bool(self.departure and self.departure.stopping_since)
+
+    def live_on(self, cluster: str) -> list[Placement]:
+        """The placements on that member, unless the job has finished."""
+        placements = () if self.phase.finished else (self.placement, self.next)
+        return [each for each in placements if each and each.cluster == cluster]
+
+    @property
     def waiting_since(self) -> float:
         return next((each.at for each in reversed(self.history) if each.event in _BEGINS_A_WAIT), 0)
 

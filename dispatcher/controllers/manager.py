@@ -7,7 +7,6 @@ import socket
 import time
 import uuid
 from collections.abc import Coroutine
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +57,11 @@ class ControllerManager:
         self.scheduling = SchedulerLoop(self.fleet, self.quotas, self.telemetry, settings)
         self.units = QueueUnitReconciler(self.hub, self.quotas, self.scheduling)
         self.reports = StatusMirror(self.hub, self.fleet, self.telemetry)
-        self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports, settings)
+        self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports)
         self.library = PolicyCache(api, self._on_policies)
         self.intake.book = self.library.index
         self.distribution = DistributionController(self.hub, self.fleet, self.library, self.reports.events)
-        self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.strays)
+        self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.orphans)
 
     async def run(self) -> None:
         """Returns only if the lease is lost."""
@@ -96,11 +95,9 @@ class ControllerManager:
 
     async def lead(self) -> None:
         self.jobs.listen()
-        self.quotas.changed.listen(lambda _: self.jobs.touch_namespace(None))
-        with suppress(Exception):  # The scheduler's own task meets the same, and reports it.
-            self.scheduling.prepare()
-        self.units.enter_all()
-        await self.jobs.enter_all()
+        self.quotas.changed.listen(lambda _: self.jobs.resync(None))
+        self.units.restore()
+        await self.jobs.restore()
         self.ready = self.leading = True
         log.info("Dispatching for hub %s to %d members", self.hub.identity, len(self.fleet.members))
         sources = QueryContext(
@@ -108,7 +105,7 @@ class ControllerManager:
             self.fleet,
             self.intake,
             self.scheduling,
-            self.jobs.strays,
+            self.jobs.orphans,
             self.settings,
             self.distribution,
         )
@@ -126,7 +123,7 @@ class ControllerManager:
         )
 
     def _on_policies(self, namespace: str | None) -> None:
-        self.jobs.touch_namespace(namespace)
+        self.jobs.resync(namespace)
 
     def _prepare(self, cluster: str, api: Api) -> None:
         api.on_error = lambda error: self.telemetry.api_error(cluster, error)

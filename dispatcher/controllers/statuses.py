@@ -64,7 +64,7 @@ class Statuses:
         self._queues.add(None)
 
     def readings(self, now: float) -> Readings:
-        members, reports = self._fleet.members.values(), self._scheduling.scheduler.report()
+        members, reports = self._fleet.members.values(), self._scheduling.cache.scheduler.report()
         jobs: Counter[tuple[str, str]] = Counter({(name, Phase.QUEUED.value): 0 for name in reports})
         oldest, tally = dict.fromkeys(reports, 0.0), self._hub.job_counts
         for (named, phase), since in tally.jobs.items():
@@ -175,8 +175,7 @@ class Statuses:
         return with_condition(conditions, degraded)
 
     async def _write_queues(self, _: None) -> None:
-        self._scheduling.prepare()
-        reports, now = self._scheduling.scheduler.report(), time.time()
+        reports, now = self._scheduling.cache.scheduler.report(), time.time()
         for queue in list(self._hub.queues.items.values()):
             if queue.name in reports:
                 with isolated((self, queue.name), f"the status of FleetQueue {queue.name}"):

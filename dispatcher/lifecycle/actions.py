@@ -1,5 +1,6 @@
 """The writes that the core can ask of a member. Each is safe to repeat."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatcher.api.dispatch import PlacedRole, Placement
@@ -23,6 +24,7 @@ class CreateCopy:
     """Its namespace and configuration go first."""
 
     placement: Placement
+    carried_labels: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +88,10 @@ Action = (
     | ReleaseDependencies
     | ReadLastLines
 )
+
+
+def deletion_in(action: Action) -> tuple[str, bool] | None:
+    """The UID that the action deletes, and whether by force."""
+    if isinstance(action, DeletePod):
+        return action.pod.uid, action.force
+    return (action.copy.uid, False) if isinstance(action, DeleteCopy) else None

@@ -4,9 +4,8 @@
 class Deadlines:
     """Remembers the nearest deadline that it was asked about, so that the shell knows when to ask again."""
 
-    def __init__(self, now: float) -> None:
-        self.now = now
-        self.wake_at: float | None = None
+    def __init__(self, now: float, wake_at: float | None = None) -> None:
+        self.now, self.wake_at = now, wake_at
 
     def reached(self, deadline: float) -> bool:
         if self.now >= deadline:

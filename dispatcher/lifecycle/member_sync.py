@@ -1,6 +1,6 @@
-"""What a member must be told, given the Dispatch as it is stored. Intent always comes before action."""
+"""The actions that bring one member in line with a Dispatch's status."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
 from dispatcher.lifecycle.actions import (
@@ -12,11 +12,12 @@ from dispatcher.lifecycle.actions import (
     ReadLastLines,
     Release,
     ReleaseDependencies,
+    UpdateDependencies,
 )
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
-from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
 from dispatcher.lifecycle.reservation.handover import release_unpinned
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 
@@ -24,44 +25,40 @@ from dispatcher.lifecycle.reservation.strategy import strategy_of
 _OVERDUE_SECONDS = 30
 
 
-def actions_for(
-    owner: str, status: DispatchStatus | None, cluster: str, member: JobOnMember, deadlines: Deadlines
-) -> list[Action]:
-    """`status` is None when nothing of the job is wanted any more."""
+def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> list[Action]:
+    status, member = snapshot.status, snapshot.members[cluster]
     if member.busy or not member.health.connected:
         return []
-    stopping = status and status.departure and status.departure.stopping_since
-    current = _here(status.placement, cluster) if status and not stopping else None
-    replacement = _here(status.next, cluster) if status else None
+    current = None if snapshot.deleted or status.stopping else _here(status.placement, cluster)
+    replacement = None if snapshot.deleted else _here(status.next, cluster)
     wanted = [each for each in (current, replacement) if each]
     actions = _remove_stale(member, {placement.serial for placement in wanted}, deadlines)
-    if current and status and status.phase.finished:
+    if current and status.phase.finished:
         survivors = (pod for pod in member.pods if pod.serial == current.serial and _holds_room(pod))
         return actions + _remove(survivors, member, deadlines)
     for placement in wanted:
-        actions += (
-            _run_attempt(placement, member, deadlines)
-            if placement.started_at
-            else _create_placeholders(owner, placement, member)
-        )
+        if placement.started_at:
+            actions += _run_attempt(snapshot, placement, deadlines)
+        else:
+            actions += _create_placeholders(snapshot.owner, placement, member)
+    if member.outdated and current and current.running_at and not actions:
+        return [UpdateDependencies(current, member.outdated)]
     if member.supplied and not (actions or wanted or member.copy or any(pod.alive for pod in member.pods)):
         return [ReleaseDependencies()]
     return actions
 
 
-def early_create(
-    stored: DispatchStatus, new: DispatchStatus, members: Mapping[str, JobOnMember]
-) -> CreateCopy | None:
+def early_create(snapshot: JobSnapshot, new: DispatchStatus) -> CreateCopy | None:
     """The one write that needn't wait for the new status to be stored.
 
     Its placement already is, and a gated copy runs nothing until a stored status has it released.
     """
-    before, after = stored.placement, new.placement
+    before, after = snapshot.status.placement, new.placement
     if not (before and after and before.serial == after.serial and strategy_of(after.mode).pins_pods):
         return None
-    member = members.get(after.cluster)
+    member = snapshot.members[after.cluster]
     begins = after.started_at and not (before.started_at or new.departure)
-    return CreateCopy(after) if begins and member and not (member.busy or member.copy) else None
+    return CreateCopy(after, new.carried_labels) if begins and not (member.busy or member.copy) else None
 
 
 def _here(placement: Placement | None, cluster: str) -> Placement | None:
@@ -111,13 +108,14 @@ def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) 
     return [CreatePlaceholder(placement, *spot) for spot in spots if spot[0] not in made]
 
 
-def _run_attempt(placement: Placement, member: JobOnMember, deadlines: Deadlines) -> list[Action]:
+def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> list[Action]:
+    member = snapshot.members[placement.cluster]
     attempt = Attempt(placement, member, deadlines)
     if member.copy_of(placement) is None:
         fresh = not (
             member.copy or placement.running_at or attempt.pods or placement.serial in member.refusals
         )
-        return [CreateCopy(placement)] if fresh else []
+        return [CreateCopy(placement, snapshot.status.carried_labels)] if fresh else []
     if placement.failing_since:
         crashed = attempt.first_crash
         return [ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []

@@ -2,57 +2,41 @@
 
 from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
-from dispatcher.api.settings import Settings
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
-from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.connection import MemberConnection
-from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan_of
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
-from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
+from dispatcher.lifecycle.resolve import ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
 from jobkinds.gang import InvalidJob, Json
 
 _LOG_LINES, _LOG_BYTES = 20, 2000
 
 
-@dataclass(frozen=True, slots=True)
-class JobContext:
-    """The job that a batch of actions is for."""
-
-    owner: str
-    source: HubJob | None = None
-    carried_labels: dict[str, str] | None = None
-    start_seconds: int = 0
-
-
 class MemberActions:
+    """Performs one step's actions on one member, and applies each response to the member's cache."""
+
     def __init__(
-        self,
-        hub: HubCache,
-        intake: JobResolver,
-        settings: Settings,
-        member: MemberConnection,
-        api: Api,
-        view: MemberCache,
-        subject: JobContext,
+        self, hub: HubCache, resolver: JobResolver, member: MemberConnection, snapshot: JobSnapshot
     ) -> None:
-        self.owner = subject.owner
-        self._hub, self._intake, self._settings, self._subject = hub, intake, settings, subject
-        self._member, self._api, self._view = member, api, view
-        self._supplier = DependencySyncer(hub, api, view, subject.owner, member.record.spec.copy_roles)
+        assert member.api and member.cache
+        self.owner, self._snapshot, self._hub, self._resolver = snapshot.owner, snapshot, hub, resolver
+        self._member, self._api, self._cache = member, member.api, member.cache
+        self._dependencies = DependencySyncer(
+            hub, member.api, member.cache, self.owner, member.record.spec.copy_roles
+        )
         self._role_plans: dict[tuple[int, str], RolePlan] = {}
 
     async def perform(self, action: do.Action) -> None:
@@ -60,9 +44,9 @@ class MemberActions:
             case do.CreatePlaceholder(placement):
                 await self._unless_refused(placement, self._create_placeholder(action))
             case do.CreateCopy(placement):
-                await self._unless_refused(placement, self._create_copy(placement))
+                await self._unless_refused(placement, self._create_copy(action))
             case do.UpdateDependencies(placement, outdated):
-                await self._supplier.supply(outdated, placement.attempt)
+                await self._dependencies.supply(outdated, placement.attempt)
             case do.Nominate(pod, node):
                 await self._patch(pod, {"status": {"nominatedNodeName": node}}, "status")
             case do.Release(pod, node, near, avoid):
@@ -73,11 +57,11 @@ class MemberActions:
                 where = job_resource(copy.kind), copy.name, copy.namespace
                 await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
             case do.ReleaseDependencies():
-                await self._supplier.drop()
+                await self._dependencies.drop()
             case do.ReadLastLines(pod):
-                self._view.objects_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
-        if deletion := deletion_in(action):
-            self._view.objects_of(self.owner).deleted.add(deletion)
+                self._cache.objects_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
+        if deletion := do.deletion_in(action):
+            self._cache.objects_of(self.owner).deleted.add(deletion)
 
     async def _unless_refused(self, placement: Placement, creation: Awaitable[None]) -> None:
         """A member that says no is something for the core to decide about, and not to try again."""
@@ -87,21 +71,21 @@ class MemberActions:
             # Admission reads a cache, which can lack the class that we made a moment ago.
             if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
                 raise
-            self._view.objects_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
+            self._cache.objects_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
 
     @property
-    def _source(self) -> HubJob:
-        assert self._subject.source
-        return self._subject.source
+    def _job(self) -> ResolvedJob:
+        assert self._snapshot.job
+        return self._snapshot.job
 
     @cached_property
     def _manifest(self) -> Json:
         """As this member gets it."""
-        return self._intake.manifest_for(self._source, self._view.cluster)
+        return self._resolver.manifest_for(self._job.source, self._cache.cluster)
 
     @cached_property
     def _sizing(self) -> ParsedSpec:
-        return self._source.sizing_of(self._manifest)
+        return self._job.source.sizing_of(self._manifest)
 
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
         placement, role = action.placement, action.role
@@ -116,21 +100,23 @@ class MemberActions:
             action.node,
             name=action.name,
             labels=owner_labels(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
-            priority_class=await self._supplier.priority_class(template, placement),
-            image=self._settings.pause_image,
-            deadline_seconds=int(waits + self._subject.start_seconds + self._settings.reserve_seconds),
+            priority_class=await self._dependencies.priority_class(template, placement),
+            image=self._snapshot.settings.pause_image,
+            deadline_seconds=int(
+                waits + self._job.options.start_timeout_seconds + self._snapshot.settings.reserve_seconds
+            ),
             pods=action.pods,
-            namespace=self._source.namespace,
+            namespace=self._job.source.namespace,
             templates=templates,
         )
-        self._view.pods.apply_write(await self._api.create(POD, pod))
+        self._cache.pods.apply_write(await self._api.create(POD, pod))
 
-    async def _create_copy(self, placement: Placement) -> None:
-        source = self._source
-        await self._intake.security.admit(source, self._manifest, self._view.cluster)
-        await self._supplier.namespace(source.namespace)
+    async def _create_copy(self, action: do.CreateCopy) -> None:
+        source, placement = self._job.source, action.placement
+        await self._resolver.security.admit(source, self._manifest, self._cache.cluster)
+        await self._dependencies.namespace(source.namespace)
         await self._supply(placement)
-        marked = pod_overrides(self._hub.identity, self.owner, placement, self._subject.carried_labels or {})
+        marked = pod_overrides(self._hub.identity, self.owner, placement, action.carried_labels)
         resource = job_resource(source.kind)
         try:
             created = await self._api.create(resource, source.kind.member_copy(self._manifest, marked))
@@ -139,19 +125,21 @@ class MemberActions:
             created = await self._api.get(resource, source.name, source.namespace)
             if created["metadata"].get("labels", {}).get(names.OWNER) != self.owner:
                 raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
-        self._view.kinds.apply_write(resource, created)
+        self._cache.kinds.apply_write(resource, created)
 
     async def _supply(self, placement: Placement) -> None:
-        source, references = self._source, self._sizing.references
-        on_hub = (need.reference for need in self._intake.needs(source.namespace, references) if need.digest)
-        await self._supplier.supply(
+        source, references = self._job.source, self._sizing.references
+        on_hub = (
+            need.reference for need in self._resolver.needs(source.namespace, references) if need.digest
+        )
+        await self._dependencies.supply(
             {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt
         )
 
     async def _patch(self, pod: JobPod, patch: Json, subresource: str | None = None) -> None:
         # A replacement has the same name, and the UID makes the API server refuse it.
         patch = patch | {"metadata": patch.get("metadata", {}) | {"uid": pod.uid}}
-        self._view.pods.apply_write(
+        self._cache.pods.apply_write(
             await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
         )
 
@@ -165,9 +153,3 @@ class MemberActions:
             )
             return text[-_LOG_BYTES:].decode(errors="replace")
         return ""
-
-
-def deletion_in(action: do.Action) -> tuple[str, bool] | None:
-    if isinstance(action, do.DeletePod):
-        return action.pod.uid, action.force
-    return (action.copy.uid, False) if isinstance(action, do.DeleteCopy) else None

@@ -1,90 +1,89 @@
-"""What carries our marks on a member, but has no Dispatch.
-
-A hub restored from a backup doesn't know its newest jobs, so a stray that has run is reported and left alone.
-One is removed only if we know that its job was deleted, or if it holds nothing but room.
-"""
+"""Removes what members hold of jobs that have no Dispatch, and keeps those jobs' pods charged meanwhile."""
 
 import time
-from collections import OrderedDict
 from collections.abc import Iterable
 
-from dispatcher.api.member import Leftover
+from dispatcher.api.dispatch import Dispatch
 from dispatcher.controllers.hub import HubCache
-from dispatcher.controllers.jobs.actions import JobContext
 from dispatcher.controllers.jobs.executor import ActionExecutor
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.observe.pods import PodStage
-from dispatcher.lifecycle.observe.snapshot import JobOnMember
-
-# Enough to outlast a deposed leader's last writes.
-_DELETIONS_REMEMBERED = 1000
+from dispatcher.lifecycle.coordinator import Coordinator
+from dispatcher.lifecycle.orphans import OrphanSweep, leftover_of
 
 
 class OrphanCollector:
-    def __init__(self, hub: HubCache, fleet: MemberManager, writes: ActionExecutor) -> None:
-        self._hub, self._fleet, self._writes = hub, fleet, writes
-        self._deleted: OrderedDict[str, None] = OrderedDict()
+    """The shell of the OrphanSweep: a work queue of the UIDs that have no Dispatch."""
+
+    def __init__(
+        self, hub: HubCache, fleet: MemberManager, coordinator: Coordinator, executor: ActionExecutor
+    ) -> None:
+        self._hub, self._fleet, self._executor = hub, fleet, executor
+        self._sweep = OrphanSweep(coordinator, self._unwanted_on)
         self._queue: WorkQueue[str] = WorkQueue()
+
+    def restore(self) -> None:
+        for member in self._fleet.members.values():
+            for leftover in member.record.status.leftovers:
+                if leftover.owner not in self._hub.keys:
+                    self._sweep.charge(leftover, time.time())
+                    self._queue.add(leftover.owner)
 
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=1)
 
-    def touch(self, owner: str) -> None:
+    def enqueue(self, owner: str) -> None:
         self._queue.add(owner)
 
-    def remember(self, owner: str) -> None:
-        self._deleted[owner] = None
-        if len(self._deleted) > _DELETIONS_REMEMBERED:
-            self._deleted.popitem(last=False)
+    def on_dispatch(self, dispatch: Dispatch) -> None:
+        owner = dispatch.spec.job.uid
+        if owner not in self._hub.keys:
+            self._sweep.on_dispatch_removed(dispatch, time.time())
+        if owner in self._sweep.leftovers:
+            self._queue.add(owner)
 
-    async def bequeath(self, owner: str, members: Iterable[str], leftover: Leftover | None) -> None:
-        """Leaves the duty to clean up with the members' own objects."""
-        for name in members:
+    def on_member(self, name: str) -> None:
+        for owner, leftover in self._sweep.leftovers.items():
+            if leftover.placement.cluster == name:
+                self._queue.add(owner)
+
+    async def record_deletion(self, dispatch: Dispatch, unclean: Iterable[str]) -> None:
+        """The members that aren't clean yet get a record that outlives the Dispatch and this process."""
+        owner, leftover = dispatch.spec.job.uid, leftover_of(dispatch)
+        for name in unclean:
             record = self._fleet.members[name].record
             if owner not in record.status.unwanted:
                 status = record.status.replace(unwanted=(*record.status.unwanted, owner))
                 if leftover and leftover.placement.cluster == name:
                     status = status.replace(leftovers=(*status.leftovers, leftover))
-                updated = record.replace(status=status)
+                body = record.replace(status=status).to_json()
                 self._hub.members.apply_write(
-                    await self._hub.api.replace(MEMBER_CLUSTER, updated.to_json(), subresource="status")
+                    await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status")
                 )
+        self._sweep.remember_deletion(owner)
 
     def orphans_on(self, member: MemberConnection) -> tuple[str, ...]:
-        copies = (traces.copy for traces in member.cache.jobs.values()) if member.cache else ()
-        unknown = (copy for copy in copies if copy and copy.owner not in self._hub.keys)
-        return tuple(
-            sorted(
-                f"{c.kind.kind} {c.namespace}/{c.name}"
-                for c in unknown
-                if not self._unwanted(member, c.owner)
-            )
+        """The copies that are left alone, for a person to decide about."""
+        copies = (each.copy for each in member.cache.jobs.values()) if member.cache else ()
+        kept = (
+            f"{copy.kind.kind} {copy.namespace}/{copy.name}"
+            for copy in copies
+            if copy and copy.owner not in self._hub.keys
+            if not self._sweep.is_unwanted(copy.owner, member.name, member.job_on_member(copy.owner))
         )
+        return tuple(sorted(kept))
 
-    def _unwanted(self, member: MemberConnection, owner: str) -> bool:
-        return (
-            owner in self._deleted
-            or owner in member.record.status.unwanted
-            or not _has_run(member.job_on_member(owner))
-        )
+    def _unwanted_on(self, cluster: str) -> tuple[str, ...]:
+        member = self._fleet.members.get(cluster)
+        return member.record.status.unwanted if member else ()
 
     async def _reconcile(self, owner: str) -> None:
         if owner in self._hub.keys:
+            self._sweep.forget(owner)
             return
-        deadlines = Deadlines(time.time())
-        sites = self._fleet.job_on_members(owner)
-        unwanted = {
-            name: site for name, site in sites.items() if self._unwanted(self._fleet.members[name], owner)
-        }
-        self._writes.carry_out(JobContext(owner), None, unwanted, deadlines)
-        if deadlines.wake_at:
-            self._queue.add_after(owner, deadlines.wake_at - deadlines.now)
-
-
-def _has_run(site: JobOnMember) -> bool:
-    released = any(pod.stage is not PodStage.GATED and not pod.placeholder for pod in site.pods)
-    return site.copy is not None and (released or site.copy.outcome.state.terminal)
+        snapshot, step = self._sweep.step(owner, time.time())
+        self._executor.execute(snapshot, step)
+        if step.wake_at:
+            self._queue.add_after(owner, step.wake_at - time.time())

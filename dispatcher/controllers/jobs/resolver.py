@@ -2,11 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import DispatchStatus, Reason
+from dispatcher.api.dispatch import Reason
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import HubCache
@@ -17,14 +18,13 @@ from dispatcher.controllers.jobs.podsecurity import (
 )
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.config import QueueConfig
-from dispatcher.cycle import Ticket
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slices import in_slices
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob, check_namespace
-from dispatcher.lifecycle.scheduling.demands import demand_of, rules_of, tiers_of
+from dispatcher.lifecycle.scheduling.demands import rules_of, tiers_of
 from dispatcher.planning.model.demand import Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
@@ -114,46 +114,45 @@ class JobResolver:
             problem = Reason(**_refusal(error, "InvalidJob"))
         if steering and steering.held and not problem:
             problem = Reason(code="HeldByPolicy", message=steering.held)
+        valid_gang = gang if isinstance(gang, Gang) else None
+        priority_class = (
+            self._hub.priorities.items.get(("", valid_gang.priority_class or "")) if valid_gang else None
+        )
         return ResolvedJob(
+            source=source,
             queue=queue,
             digest=source.sizing.digest,
-            gang=gang if isinstance(gang, Gang) else None,
+            gang=valid_gang,
+            demand=partial(self._demand, source, options, steering),
             options=options,
             problem=problem,
             suspended=source.kind.suspended(source.manifest),
+            may_preempt=priority_class is None or priority_class.preempts,
             move=source.move,
             carry=steering.state_labels if steering else None,
             confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
         )
 
-    def ticket(self, owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus) -> Ticket:
-        """For a job with no problem."""
-        assert job.gang
-        priority_class = self._hub.priorities.items.get(("", job.gang.priority_class or ""))
-        return Ticket(
-            self.demand(owner, source, job, status),
-            status.queue if status.placement else job.queue,
-            source.seniority(status),
-            job.options.expected_seconds,
-            recovering=status.recovering,
-            may_preempt=priority_class is None or priority_class.preempts,
-        )
-
-    def demand(self, owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus) -> Demand:
-        assert job.gang
-        steering = self.book.steer(source.manifest)
-        gangs, barred, manifests = self._after_overrides(source)
-        demand = demand_of(owner, source, job, status, steering.rules if steering else ClusterRules())
+    def _demand(self, source: HubJob, options: JobOptions, steering: JobPlacementRules | None) -> Demand:
+        gang, (gangs, barred, manifests) = source.sizing.valid_gang(), self._after_overrides(source)
         needs = self.needs(source.namespace, source.sizing.references)
         on_hub = (need.reference for need in needs if need.digest)
         self._fleet.track_digests((each.kind, source.namespace, each.name) for each in on_hub)
-        return replace(
-            demand,
-            priority=self._hub.priority(job.gang.priority_class),
-            tiers=tiers_of(job.options) or self._policy_tiers(source.namespace, job.gang),
+        return Demand(
+            kind=f"{source.kind.api_version}/{source.kind.kind}",
+            namespace=source.namespace,
+            name=source.name,
+            gang=gang,
+            labels=source.labels,
+            priority=self._hub.priority(gang.priority_class),
+            mode=options.gang_mode,
+            rules=rules_of(options, steering.rules if steering else ClusterRules()),
+            tiers=tiers_of(options) or self._policy_tiers(source.namespace, gang),
+            leader_off_spot=options.leader_off_spot,
+            together=options.together or None,
             needs=needs,
             gangs=gangs,
-            barred={**demand.barred, **barred},
+            barred=barred,
             plugins=(*self._plugins, *self.security.filters(source, manifests)),
         )
 

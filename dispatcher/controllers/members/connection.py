@@ -24,8 +24,6 @@ from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
-from dispatcher.lifecycle.reservation.node_locks import NodeLocks
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import ParsedTaint
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -54,6 +52,7 @@ class MemberDeps:
     compared: Container[Name]
     members_by_job: dict[str, set[MemberCache]]
     prepare: Callable[[str, Api], None]
+    digest_on_hub: Callable[[Name], str | None]
     kind_of: Callable[[str], str | None]
     """Of the job with this UID, if the hub knows it."""
     original_of: Callable[["MemberConnection"], str | None]
@@ -83,7 +82,6 @@ class MemberConnection:
         self.hub_suspect, self.trusted_since = False, 0.0
         self.writing: set[str] = set()
         """The jobs for which writes are under way. Each gets a step when they end."""
-        self.window, self.junctions = ReservationLimiter(), NodeLocks()
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
         self._connection: tuple[str | None, bool] | None = None
@@ -179,9 +177,14 @@ class MemberConnection:
             refusals=objects.refusals,
             last_lines=objects.last_lines,
             supplied=owner in self.cache.config.used_by,
+            outdated=tuple(filter(self._is_outdated, self.cache.config.used_by.get(owner, ()))),
             busy=owner in self.writing or owner in self.resting,
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
+
+    def _is_outdated(self, name: Name) -> bool:
+        on_hub, here = self._deps.digest_on_hub(name), self.cluster.inventory.get(name)
+        return on_hub is not None and here is not None and on_hub != here.digest
 
     def _health_for(self, owner: str, objects: JobObjects) -> MemberHealth:
         """Where a job's kind can't be watched, its copy would seem deleted. So it is out of touch."""

@@ -58,6 +58,7 @@ class MemberManager:
             self._compared,
             self._members_by_job,
             prepare,
+            digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
             kind_of=self._kind_of,
             original_of=self._original_of,
             on_job=lambda owner: self.job_changed.emit(owner),

@@ -91,7 +91,7 @@ class MemberDoctor:
                 )
 
     def _leaks(self) -> Iterator[Finding]:
-        for owner in self._sources.scheduling.holders():
+        for owner in self._sources.scheduling.cache.holders():
             dispatch = self._dispatch(owner)
             placed = dispatch and dispatch.status.placement and not dispatch.status.phase.finished
             pods = (pod for site in self._sources.fleet.job_on_members(owner).values() for pod in site.pods)

@@ -15,6 +15,7 @@ from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.cycle import Standing
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.lifecycle.scheduling.demands import demand_of, ticket_of
 from dispatcher.planning.members.planner import explain, plan
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
@@ -39,10 +40,9 @@ async def check(sources: QueryContext, scope: str, question: CheckQuestion) -> O
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
     ticket, scheduler = (
-        sources.intake.ticket(source.uid, source, job, DispatchStatus()),
-        sources.scheduling.scheduler,
+        ticket_of(source.uid, job, DispatchStatus()),
+        sources.scheduling.cache.scheduler,
     )
-    sources.scheduling.prepare()
     scheduler.want(ticket)
     try:
         standing = scheduler.standing(source.uid, time.time())
@@ -60,7 +60,7 @@ def why(sources: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     demand = _demand_of(sources, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
-    standing = sources.scheduling.scheduler.standing(demand.key, time.time(), name_all=not scope)
+    standing = sources.scheduling.cache.scheduler.standing(demand.key, time.time(), name_all=not scope)
     return _outlook(sources, scope, dispatch.status.queue, demand, standing)
 
 
@@ -121,7 +121,7 @@ def _demand_of(sources: QueryContext, dispatch: Dispatch) -> Demand | Reason:
     job = source and sources.intake.read(source, dispatched=True)
     if not (source and job):
         return Reason(code="Deleted", message="the job is being deleted", permanent=True)
-    return job.problem or sources.intake.demand(dispatch.spec.job.uid, source, job, dispatch.status)
+    return job.problem or demand_of(dispatch.spec.job.uid, job, dispatch.status)
 
 
 def _outlook(

@@ -119,9 +119,8 @@ async def nodes(sources: QueryContext) -> list[NodeGpus]:
 
 def queues(sources: QueryContext) -> list[FleetQueue]:
     """As of now. One that comes from Kube-Queue's objects is shown as the FleetQueue that it amounts to."""
-    sources.scheduling.prepare()
     stored, now = sources.hub.queues.items, time.time()
-    reports = sources.scheduling.scheduler.report()
+    reports = sources.scheduling.cache.scheduler.report()
     found = (
         (stored.get(("", name)) or _as_fleet_queue(name, report), report) for name, report in reports.items()
     )

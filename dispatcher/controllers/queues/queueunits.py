@@ -15,6 +15,7 @@ from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.phases.reasons import summarise
+from dispatcher.lifecycle.scheduling.accounting import Accounting
 from jobkinds.gang import Json
 from queues.quota import kubequeue
 
@@ -29,7 +30,7 @@ class _Seen(NamedTuple):
 
 class QueueUnitReconciler:
     def __init__(self, hub: HubCache, quotas: QueueConfig, scheduling: SchedulerLoop) -> None:
-        self._hub, self._quotas, self._scheduling = hub, quotas, scheduling
+        self._hub, self._quotas, self._cache = hub, quotas, scheduling.cache
         self._served = OptionalInformers(
             hub.api, (QUEUE_UNIT,), lambda unit: Informer(hub.api, unit, _decode, self._on_unit)
         )
@@ -37,7 +38,7 @@ class QueueUnitReconciler:
         self._asked: dict[str, object] = {}
         """The spec of each that the scheduler was told."""
         self._queue: WorkQueue[str] = WorkQueue()
-        scheduling.ruled.listen(lambda uid: self._queue.add(uid) if uid in self._units else None)
+        scheduling.decided.listen(lambda uid: self._queue.add(uid) if uid in self._units else None)
         quotas.changed.listen(self._touch_all)
 
     async def watch(self) -> None:
@@ -46,10 +47,10 @@ class QueueUnitReconciler:
     async def synced(self) -> None:
         await self._served.synced()
 
-    def enter_all(self) -> None:
+    def restore(self) -> None:
         for seen in self._units.values():
             with suppress(Exception):  # Its own step meets the same, and reports it.
-                self._enter(seen)
+                self._sync(seen)
 
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=4)
@@ -67,26 +68,26 @@ class QueueUnitReconciler:
             self._queue.add(old.uid)
 
     async def _reconcile(self, uid: str) -> None:
-        seen, ruling = self._units.get(uid), self._scheduling.ruling(uid)
+        seen, result = self._units.get(uid), self._cache.result(uid)
         if seen is None:
-            self._scheduling.forget(uid)
+            self._cache.forget(uid)
             self._asked.pop(uid, None)
             return
         # One that was edited since it was admitted must ask again.
-        if ruling.admitted and seen.manifest.get("spec") == self._asked.get(uid):
+        if result.admitted and seen.manifest.get("spec") == self._asked.get(uid):
             await self._report(seen, "Dequeued", "Admitted by fleet-dispatcher")
-        elif ruling.obstacles:
-            await self._report(seen, "Enqueued", summarise(ruling.obstacles))
-        self._scheduling.settle(uid, ruling)
+        elif result.obstacles:
+            await self._report(seen, "Enqueued", summarise(result.obstacles))
+        self._cache.ack(uid, result)
         try:
-            self._enter(self._units.get(uid, seen))
+            self._sync(self._units.get(uid, seen))
         except ValueError as error:
             # Work that runs isn't let off its charge by an edit that makes no sense.
-            if not (self._scheduling.holds(uid) and kubequeue.is_dequeued(seen.manifest)):
-                self._scheduling.forget(uid)
+            if not (self._cache.holds(uid) and kubequeue.is_dequeued(seen.manifest)):
+                self._cache.forget(uid)
             await self._report(seen, None, str(error))
 
-    def _enter(self, seen: _Seen) -> None:
+    def _sync(self, seen: _Seen) -> None:
         unit = kubequeue.read_unit(seen.manifest, self._quotas.priority_classes())
         kind, namespace, name = unit.consumer
         # How it is treated must not tell whether another namespace has a job of that name.
@@ -96,12 +97,10 @@ class QueueUnitReconciler:
         counted = not (job and not job.run_by_the_hub and self._quotas.queue_of(job, claimed=False))
         created = epoch(seen.manifest["metadata"]["creationTimestamp"])
         who = seen.uid, self._quotas.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
-        self._scheduling.enter(
-            seen.uid,
-            [Holding(*who, created, usage=unit.requests)] if counted and unit.holding else [],
-            QuotaTicket(*who, unit.requests) if counted and unit.waiting else None,
-        )
-        if not self._scheduling.ruling(seen.uid).admitted:
+        holdings = [Holding(*who, created, usage=unit.requests)] if counted and unit.holding else []
+        ticket = QuotaTicket(*who, unit.requests) if counted and unit.waiting else None
+        self._cache.sync(Accounting(seen.uid, holdings, ticket))
+        if not self._cache.result(seen.uid).admitted:
             self._asked[seen.uid] = seen.manifest.get("spec")
 
     async def _report(self, seen: _Seen, phase: str | None, message: str) -> None:
@@ -115,11 +114,11 @@ class QueueUnitReconciler:
             "status": status,
         }
         try:
-            result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch, subresource="status")
+            written = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch, subresource="status")
         except NotFound:
             # Kube-Queue's own CRD has no status subresource.
-            result = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch)
-        self._served.apply_write(QUEUE_UNIT, result)
+            written = await self._hub.api.patch(QUEUE_UNIT, name, namespace, patch)
+        self._served.apply_write(QUEUE_UNIT, written)
 
 
 def _decode(manifest: Json) -> _Seen:

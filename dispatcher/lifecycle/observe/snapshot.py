@@ -6,36 +6,49 @@ from typing import Self
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
-from dispatcher.api.dispatch import Placement, Reason
+from dispatcher.api.dispatch import DispatchStatus, Placement, Reason
+from dispatcher.api.enums import Cause
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
+from dispatcher.cycle import Grant
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
+from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
 
-_DELETED_NODE = NodeHealth(down=DisruptionSignal("NodeLost", "deleted"), lost=True)
+_DELETED_NODE = NodeHealth(down=DisruptionSignal(Cause.NODE_LOST, "deleted"), lost=True)
 
 
 @dataclass(frozen=True, slots=True)
 class ResolvedJob:
-    """The hub's job."""
+    """The hub's job, with its queue's defaults and its policies applied."""
 
+    source: HubJob
     queue: str
     digest: str
     gang: Gang | None
     """None when it can't be sized."""
+    demand: Callable[[], Demand]
+    """What it asks of the planner, whatever its status. It is costly, so only a job that waits calls it."""
     options: JobOptions = field(default_factory=JobOptions)
     problem: Reason | None = None
     """Why it can't be placed as it stands."""
     suspended: bool = False
+    may_preempt: bool = True
     move: tuple[int, str | None] | None = None
     """The attempt that a person wants moved, and where to."""
     carry: Callable[[Json], dict[str, str]] | None = None
     """From an attempt's last status to labels for the next."""
     confirmed_lost: str = ""
     """`ATTEMPT/MEMBER`, which a person vouched for as lost when no MemberCluster was left to say it on."""
+
+    @property
+    def expected_seconds(self) -> float | None:
+        bounds = self.options.expected_seconds, self.gang.deadline_seconds if self.gang else None
+        return min(filter(None, bounds), default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +104,8 @@ class JobOnMember:
     """Of crashed pods' logs, by UID."""
     supplied: bool = False
     """It holds configuration that we copied for this job."""
+    outdated: tuple[tuple[str, str, str], ...] = ()
+    """The kind, namespace and name of each of those objects that has since changed on the hub."""
     busy: bool = False
     """A write of ours for this job is under way, so it may hold more than it shows."""
     crowded: Collection[str] = ()
@@ -155,11 +170,24 @@ class SchedulingResult:
 
 @dataclass(frozen=True, slots=True)
 class JobSnapshot:
-    job: ResolvedJob | None
-    """None once it is deleted."""
+    """Everything that one step of one job may look at."""
+
+    owner: str
+    """The UID that labels the job's objects on members."""
+    namespace: str
+    status: DispatchStatus
     members: Mapping[str, JobOnMember]
-    """For each member of the fleet that the Dispatch names, or that shows something of the job."""
+    """For each member that the status or the offer names, or that shows something of the job."""
+    job: ResolvedJob | None = None
+    """None if it is deleted, or is no longer ours."""
+    deleted: bool = False
+    replaced: bool = False
+    """It is deleted, and a new job of the same name needs its Dispatch's name."""
+    unrecorded_since: float | None = None
+    """When it was first seen, if its Dispatch has yet to be created."""
     scheduling: SchedulingResult = SchedulingResult()
-    settings: Settings = field(default_factory=Settings)
+    grants: Mapping[str, Grant] = field(default_factory=dict)
+    """By UID, for the pods that its queue has let through and that have no node yet."""
     gated_reason: str = ""
     """What its gated pods wait for, if its queue has refused one."""
+    settings: Settings = field(default_factory=Settings)

@@ -1,8 +1,4 @@
-"""What to record about a job next. The shell stores it, and only then asks `work` what follows from it.
-
-The rules look at the present situation and not at events, so a lost, late or repeated event, or a crash
-between any two writes, leaves nothing to recover from.
-"""
+"""Works out a Dispatch's next status, by applying each phase's rules in turn."""
 
 from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Placement
 from dispatcher.api.enums import GangMode, HistoryEvent
@@ -16,21 +12,16 @@ from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 
 def advance(
-    status: DispatchStatus, snapshot: JobSnapshot, deadlines: Deadlines
+    snapshot: JobSnapshot, job: ResolvedJob, deadlines: Deadlines
 ) -> tuple[DispatchStatus, list[Entry]]:
     """The new status, which is the same object if nothing changed, and what its history gained."""
-    if snapshot.job is None:
-        return status, []
-    builder = StatusBuilder(status, snapshot.job, snapshot, deadlines)
-    arriving = (
+    status, builder = snapshot.status, StatusBuilder(snapshot, job, deadlines)
+    for rule in (
         _record_arrival,
         _adopt_unrecorded_copy,
         _follow_member_rename,
         _apply_scheduling_result,
         _copy_loss_options,
-    )
-    for rule in (
-        *arriving,
         check_attempt,
         preempt_while_stopping,
         evict,
@@ -45,8 +36,8 @@ def advance(
     return status if builder.status is status or builder.status == status else builder.status, builder.entries
 
 
-def wants_room(status: DispatchStatus, job: ResolvedJob | None, deadlines: Deadlines) -> bool:
-    if job is None or job.suspended or job.problem or status.phase.finished or status.next:
+def wants_room(status: DispatchStatus, job: ResolvedJob, deadlines: Deadlines) -> bool:
+    if job.suspended or job.problem or status.phase.finished or status.next:
         return False
     departure = status.departure
     # A victim gives its quota up before it asks for any again.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dispatcher.api.dispatch import MAX_HISTORY, DispatchStatus, Entry, Phase, Placement, Setback
+from dispatcher.api.dispatch import MAX_HISTORY, Entry, Phase, Placement, Setback
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
@@ -11,10 +11,10 @@ _LONGEST_MESSAGE = 1000
 
 
 class StatusBuilder:
-    def __init__(
-        self, status: DispatchStatus, job: ResolvedJob, snapshot: JobSnapshot, deadlines: Deadlines
-    ) -> None:
-        self.status, self.job, self.snapshot, self.deadlines = status, job, snapshot, deadlines
+    """What every phase's rule is given: the snapshot to read, and the next status to change."""
+
+    def __init__(self, snapshot: JobSnapshot, job: ResolvedJob, deadlines: Deadlines) -> None:
+        self.status, self.job, self.snapshot, self.deadlines = snapshot.status, job, snapshot, deadlines
         self.now, self.settings = deadlines.now, snapshot.settings
         self.entries: list[Entry] = []
 

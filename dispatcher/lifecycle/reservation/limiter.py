@@ -3,7 +3,7 @@
 A burst sent all at once makes every phase of every hand-over wait for all the others, until they time out.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from dispatcher.api.dispatch import Placement
 from dispatcher.lifecycle.deadlines import Deadlines
@@ -23,10 +23,9 @@ class ReservationLimiter:
     The turns are shared out among tenants, so nobody waits for another's burst.
     """
 
-    def __init__(self) -> None:
-        self.called: list[str] = []
-        """The jobs that need another step. The shell empties it."""
-        self._slots = FairSlots[str](GANGS)
+    def __init__(self, requeue: Callable[[str], None], size: int = GANGS) -> None:
+        self._requeue = requeue
+        self._slots = FairSlots[str](size)
         self._turn_ends: dict[str, float] = {}
         self._timekeeper: str | None = None
         """The one waiting job that wakes when a turn runs out, or a thousand would."""
@@ -68,7 +67,9 @@ class ReservationLimiter:
         if self._slots.waiting and self._timekeeper not in self._slots.waiting:
             self._timekeeper = next(reversed(self._slots.waiting))
             woken.append(self._timekeeper)
-        self.called += [each for each in woken if each != asker]
+        for owner in woken:
+            if owner != asker:
+                self._requeue(owner)
 
 
 def _is_over(placement: Placement | None, member: JobOnMember) -> bool:

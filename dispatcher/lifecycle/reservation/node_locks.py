@@ -5,7 +5,7 @@ neighbour's pod there meanwhile, it finds the node full, clears that pod's nomin
 each node gangs either count twice or are being scheduled, in the order that they asked.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -30,9 +30,8 @@ class _Claim(NamedTuple):
 
 
 class NodeLocks:
-    def __init__(self) -> None:
-        self.called: list[str] = []
-        """The jobs that need another step. The shell empties it."""
+    def __init__(self, requeue: Callable[[str], None]) -> None:
+        self._requeue = requeue
         self._claims: dict[str, _Claim] = {}
         self._lines: dict[str, list[str]] = {}
         """By node, the jobs that have a claim on it, oldest first."""
@@ -84,7 +83,8 @@ class NodeLocks:
             neighbours.update(self._lines[node])
             if not self._lines[node]:
                 del self._lines[node]
-        self.called += sorted(filter(self._is_first, neighbours & self._waiting))
+        for neighbour in sorted(filter(self._is_first, neighbours & self._waiting)):
+            self._requeue(neighbour)
 
 
 def _use_of(actions: list[Action], member: JobOnMember) -> tuple[_Use, frozenset[str]]:

@@ -1,4 +1,4 @@
-"""What a Dispatch means for the scheduler's books: the quota that it holds and the room that it books.
+"""What the scheduler must know of a job: the quota that it holds, the room that it books, and what it wants.
 
 One rule serves every mode and every phase. A job is charged for the pods that we have let through and that
 aren't gone, at their real size and on their real nodes, and for its *vacancies*: the pods that it was
@@ -6,20 +6,21 @@ admitted for and may yet start.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
+from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.api.enums import GangMode
-from dispatcher.cycle import Grant, Holding
+from dispatcher.cycle import AnyTicket, FailedTicket, Grant, Holding
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, ResolvedJob
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
+from dispatcher.lifecycle.phases.advance import wants_room
 from dispatcher.lifecycle.phases.eviction import is_written_off
 from dispatcher.lifecycle.placements import plan_of
 from dispatcher.lifecycle.reservation.strategy import strategy_of
-from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.lifecycle.scheduling.demands import ticket_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from jobkinds.gang import Json
@@ -40,55 +41,68 @@ class Seat(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Payer:
-    owner: str
-    namespace: str
-    expected_seconds: float | None = None
-    deleted: bool = False
+class Accounting:
+    """All that one job holds and wants. It replaces whatever the scheduler knew under this key."""
 
-    @classmethod
-    def of(cls, owner: str, namespace: str, job: ResolvedJob) -> "Payer":
-        bounds = (job.options.expected_seconds, job.gang.deadline_seconds if job.gang else None)
-        return cls(owner, namespace, min((bound for bound in bounds if bound), default=None))
+    key: str
+    holdings: Sequence[Holding] = ()
+    ticket: AnyTicket | None = None
+    bookings: Mapping[str, tuple[Demand | None, Plan]] = field(default_factory=dict)
+    job_digest: str = ""
+    pods: Sequence[JobPod] = ()
+    """Of the present attempt, to tell which grants are still needed."""
 
 
-def holdings_of(
-    payer: Payer,
-    status: DispatchStatus,
-    members: Mapping[str, JobOnMember],
-    grants: Grants,
-    deadlines: Deadlines,
-) -> list[Holding]:
+def accounting_of(snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
+    status, job, holdings = snapshot.status, snapshot.job, holdings_of(snapshot, deadlines)
+    pods = snapshot.members[status.placement.cluster].pods_of(status.placement) if status.placement else ()
+    if job:
+        ticket = _ticket(snapshot, job) if wants_room(status, job, deadlines) else None
+        return Accounting(snapshot.owner, holdings, ticket, _bookings(snapshot, job), job.digest, pods)
+    if not snapshot.deleted:
+        # Nothing acts on a job that is no longer ours, so it can't be preempted or be counted on to go.
+        holdings = [replace(each, stopping=True, out_of_reach=True) for each in holdings]
+    return Accounting(snapshot.owner, holdings, pods=pods)
+
+
+def holdings_of(snapshot: JobSnapshot, deadlines: Deadlines) -> list[Holding]:
     """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
-    placement = status.placement
-    present = placement and _present(payer, status, placement, members[placement.cluster], grants, deadlines)
+    placement = snapshot.status.placement
+    present = placement and _present(snapshot, placement, deadlines)
     earlier: dict[tuple[str, int], list[Seat]] = {}
-    for cluster, member in members.items():
-        # They are what a member or a node that was given up for lost has brought back.
+    for cluster, member in snapshot.members.items():
+        # Such pods come back with a member or a node that was given up for lost.
         for pod in member.pods if member.health.connected else ():
             if not (placement and pod.serial == placement.serial) and _holds_room(pod, member):
                 earlier.setdefault((cluster, pod.serial), []).append(Seat(pod.role, pod.requests, pod.node))
-    who = status.queue, payer.namespace
+    who = snapshot.status.queue, snapshot.namespace
     return [
         *([present] if present else []),
         *(
-            Holding(f"{payer.owner}/{serial}", *who, 0, 0, 0, None, plan_for(name, seats), stopping=True)
+            Holding(f"{snapshot.owner}/{serial}", *who, 0, 0, 0, None, plan_for(name, seats), stopping=True)
             for (name, serial), seats in earlier.items()
         ),
     ]
 
 
-def bookings_of(
-    owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus
-) -> dict[str, tuple[Demand | None, Plan]]:
+def _ticket(snapshot: JobSnapshot, job: ResolvedJob) -> AnyTicket:
+    try:
+        return ticket_of(snapshot.owner, job, snapshot.status)
+    except Exception as error:
+        return FailedTicket(snapshot.owner, job.queue, snapshot.namespace, 0, job.source.created, error)
+
+
+def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand | None, Plan]]:
     """A placement is booked until its pods run, and from then on they count for themselves."""
-    stopping = status.departure and status.departure.stopping_since
-    current = None if stopping or status.phase.finished else status.placement
+    owner, status = snapshot.owner, snapshot.status
+    current = None if status.stopping or status.phase.finished else status.placement
 
     def demand(placement: Placement) -> Demand | None:
         if job.gang is None or placement.job_digest != job.digest:
             return None
-        return Demand(owner, placement.serial, namespace=source.namespace, name=source.name, gang=job.gang)
+        return Demand(
+            owner, placement.serial, namespace=snapshot.namespace, name=job.source.name, gang=job.gang
+        )
 
     booked = (each for each in (current, status.next) if each and not each.running_at)
     return {f"{owner}/{each.serial}": (demand(each), plan_of(each)) for each in booked}
@@ -134,34 +148,28 @@ def plan_for(cluster: str, seats: Iterable[Seat]) -> Plan:
     return Plan(cluster, GangMode.CHECK, tuple(roles))
 
 
-def _present(
-    payer: Payer,
-    status: DispatchStatus,
-    placement: Placement,
-    member: JobOnMember,
-    grants: Grants,
-    deadlines: Deadlines,
-) -> Holding | None:
+def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> Holding | None:
+    status, job, member = snapshot.status, snapshot.job, snapshot.members[placement.cluster]
     departure, finished = status.departure, status.phase.finished
-    over = finished or payer.deleted
+    over = finished or snapshot.deleted
     if over and is_written_off(placement, member.health, deadlines):
         return None
-    stopped = over or bool(departure and departure.stopping_since)
+    stopped = over or status.stopping
     closed = finished or (stopped and not _may_start_pods(placement, member))
     seats: list[Seat] = []
     for role in _roles(placement, member):
-        held, vacancies = seats_of(placement, role, member, grants)
+        held, vacancies = seats_of(placement, role, member, snapshot.grants)
         seats += held if closed else held + vacancies
     if over and not seats:
         return None
     holding = Holding(
-        key=payer.owner,
+        key=snapshot.owner,
         queue=status.queue,
-        namespace=payer.namespace,
+        namespace=snapshot.namespace,
         priority=placement.priority,
         created=placement.placed_at,
         started=placement.started_at or placement.placed_at,
-        expected_seconds=payer.expected_seconds,
+        expected_seconds=job.expected_seconds if job else None,
         plan=plan_for(placement.cluster, seats),
         serial=placement.serial,
         stopping=stopped or placement.failing_since is not None,

@@ -1,11 +1,11 @@
-"""What a job asks of the planner, given what has happened to it so far."""
+"""What a job asks of the scheduler, given its options and what has happened to it so far."""
 
 from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
+from dispatcher.cycle import Ticket
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
-from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
@@ -14,11 +14,21 @@ from dispatcher.planning.model.tiers import CapacityTier
 from jobkinds.resources import Resources
 
 
-def demand_of(
-    owner: str, source: HubJob, job: ResolvedJob, status: DispatchStatus, policy: ClusterRules
-) -> Demand:
-    assert job.gang
-    options, departure, rules = job.options, status.departure, rules_of(job.options, policy)
+def ticket_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Ticket:
+    """For a job with no problem."""
+    return Ticket(
+        demand_of(owner, job, status),
+        status.queue if status.placement else job.queue,
+        job.source.seniority(status),
+        job.options.expected_seconds,
+        recovering=status.recovering,
+        may_preempt=job.may_preempt,
+    )
+
+
+def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
+    demand, departure = job.demand(), status.departure
+    rules = demand.rules
     barred = {
         each.cluster: Obstacle(each.code, each.message, "it is tried again shortly", each.cluster)
         for each in status.setbacks
@@ -31,21 +41,14 @@ def demand_of(
             rules, names=(departure.to,) if departure.to in (rules.names or (departure.to,)) else ()
         )
     observed = status.observed_requests if status.observed_digest == job.digest else {}
-    return Demand(
+    return replace(
+        demand,
         key=owner,
         serial=status.placements + 1,
-        kind=f"{source.kind.api_version}/{source.kind.kind}",
-        namespace=source.namespace,
-        name=source.name,
-        gang=job.gang,
-        labels=source.labels,
-        mode=options.gang_mode,
         rules=rules,
-        leader_off_spot=options.leader_off_spot,
-        together=options.together or None,
         data_cluster=status.data_cluster,
         avoid={each.cluster: each.until for each in status.setbacks if not each.barred},
-        barred=barred,
+        barred={**barred, **demand.barred},
         observed={role: Resources(amounts) for role, amounts in observed.items()},
     )
 

@@ -4,6 +4,7 @@ Such a pod is a gang's own under Check, a replacement, or a further pod of a job
 its role's vacancies if there is one, and otherwise needs quota and room of its own.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from dispatcher.api.dispatch import Placement
@@ -24,19 +25,19 @@ class PodGrants:
     """One job's. It lives in memory: after a restart a pod is either gated still, or counts for itself."""
 
     def __init__(self) -> None:
-        self.grants: dict[str, Grant] = {}
+        self.by_pod: dict[str, Grant] = {}
         self.gated_reason = ""
         """What its gated pods wait for, if they were refused."""
 
     @property
     def bookings(self) -> dict[str, tuple[Demand | None, Plan]]:
-        return {g.booking.placement: (g.booking, g.plan) for g in self.grants.values() if g.booking}
+        return {g.booking.placement: (g.booking, g.plan) for g in self.by_pod.values() if g.booking}
 
-    def keep_only(self, pods: list[JobPod]) -> None:
+    def keep_only(self, pods: Iterable[JobPod]) -> None:
         """Of the present attempt. One that is bound or has ended needs its grant no longer."""
         waiting = [pod for pod in pods if pod.alive and not pod.node]
-        self.grants = {pod.uid: self.grants[pod.uid] for pod in waiting if pod.uid in self.grants}
-        if not any(pod.stage is PodStage.GATED and pod.uid not in self.grants for pod in waiting):
+        self.by_pod = {pod.uid: self.by_pod[pod.uid] for pod in waiting if pod.uid in self.by_pod}
+        if not any(pod.stage is PodStage.GATED and pod.uid not in self.by_pod for pod in waiting):
             self.gated_reason = ""
 
     def filter(
@@ -48,15 +49,15 @@ class PodGrants:
         actions: list[Action],
     ) -> list[Action]:
         """The actions that may go now. Each pod that is let through is charged."""
-        asking = [each.pod for each in actions if asks(each) and isinstance(each, Release)]
+        asking = [each.pod for each in actions if needs_grant(each) and isinstance(each, Release)]
         self.gated_reason = ""
         for role in placement.roles:
-            pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.grants]
-            vacancies = seats_of(placement, role, member, self.grants)[1] if pods else []
+            pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.by_pod]
+            vacancies = seats_of(placement, role, member, self.by_pod)[1] if pods else []
             if strategy_of(placement.mode).pins_pods and not placement.running_at:
                 # The other gated pods are about to take theirs.
                 gated = (p for p in member.pods_of(placement) if p.alive and p.stage is PodStage.GATED)
-                seated = sum(p.role == role.role and p.uid not in self.grants for p in gated) - len(pods)
+                seated = sum(p.role == role.role and p.uid not in self.by_pod for p in gated) - len(pods)
                 vacancies = vacancies[seated:]
             left = iter(vacancies)
             for pod in pods:
@@ -64,18 +65,18 @@ class PodGrants:
                 if not isinstance(answer, Grant):
                     self.gated_reason = answer.message
                     break
-                self.grants[pod.uid] = answer
+                self.by_pod[pod.uid] = answer
         return [allowed for each in actions if (allowed := self._as_granted(each))]
 
     def _as_granted(self, action: Action) -> Action | None:
-        if not (isinstance(action, Release) and asks(action)):
+        if not (isinstance(action, Release) and needs_grant(action)):
             return action
-        if (grant := self.grants.get(action.pod.uid)) is None:
+        if (grant := self.by_pod.get(action.pod.uid)) is None:
             return None
         return replace(action, near=min(grant.plan.nodes, default=None), avoid=grant.avoid)
 
 
-def asks(action: Action) -> bool:
+def needs_grant(action: Action) -> bool:
     return isinstance(action, Release) and action.node is None
 
 

@@ -183,7 +183,7 @@ class Scene:
             parts.fleet,
             parts.intake,
             parts.scheduling,
-            parts.jobs.strays,
+            parts.jobs.orphans,
             parts.settings,
             parts.distribution,
         )

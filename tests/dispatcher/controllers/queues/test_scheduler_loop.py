@@ -10,6 +10,8 @@ from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.queues import scheduler_loop as module
 from dispatcher.cycle import FailedTicket, Ticket
 from dispatcher.kube.health import Health, report_to
+from dispatcher.lifecycle.scheduling import cache
+from dispatcher.lifecycle.scheduling.accounting import Accounting
 from dispatcher.planning.plugins import Plugin
 from dispatcher.telemetry import Telemetry
 from queues import QueueSpec
@@ -19,7 +21,7 @@ from tests.waiting import soon
 
 @pytest.mark.parametrize("where", ["ticket", "planning", "offer"])
 def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, caplog, where):
-    broken, failures, real = {"bad"}, [], module.placement_of
+    broken, failures, real = {"bad"}, [], cache.placement_of
 
     def fail(name):
         if name in broken:
@@ -29,7 +31,7 @@ def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, 
         fail(where == "offer" and job_digest)
         return real(*args, job_digest=job_digest, **options)
 
-    monkeypatch.setattr(module, "placement_of", placement_of)
+    monkeypatch.setattr(cache, "placement_of", placement_of)
     monkeypatch.setattr(module, "_RETRY_SECONDS", 0.01)
     plugins = (Plugin("check", lambda choice, _: fail(where == "planning" and choice.demand.name)),)
     east = cluster(node("one"), node("two"))
@@ -45,17 +47,17 @@ def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, 
             ticket = Ticket(demand(role(1, 8), key=key, plugins=plugins), "q", 0)
             if where == "ticket" and key in broken:
                 ticket = FailedTicket(key, "q", "default", 0, 0, RuntimeError("boom"))
-            scheduling.enter(key, (), ticket, job_digest=key)
+            scheduling.cache.sync(Accounting(key, ticket=ticket, job_digest=key))
 
-        scheduling.ruled.listen(lambda key: asyncio.get_running_loop().call_soon(step, key))
+        scheduling.decided.listen(lambda key: asyncio.get_running_loop().call_soon(step, key))
         step("bad"), step("good")
         running = asyncio.create_task(scheduling.run())
-        await soon(lambda: scheduling.ruling("good").offer and len(failures) > 2)
-        assert [each.code for each in scheduling.ruling("bad").obstacles] == ["PlanningFailed"]
-        assert (scheduling.scheduler.report()["q"].usage[GPU], east.free[GPU]) == (8, 8)
+        await soon(lambda: scheduling.cache.result("good").offer and len(failures) > 2)
+        assert [each.code for each in scheduling.cache.result("bad").obstacles] == ["PlanningFailed"]
+        assert (scheduling.cache.scheduler.report()["q"].usage[GPU], east.free[GPU]) == (8, 8)
 
         broken.clear()
-        await soon(lambda: scheduling.ruling("bad").offer)
+        await soon(lambda: scheduling.cache.result("bad").offer)
         assert not health.failures
         running.cancel()
 

@@ -1,19 +1,15 @@
 """A job's life, story by story."""
 
-from dataclasses import replace
-
 import pytest
 
 from dispatcher.api.dispatch import MAX_HISTORY, Phase
 from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
-from dispatcher.lifecycle.observe.snapshot import JobSnapshot, Preemption, SchedulingResult
-from dispatcher.lifecycle.phases.advance import advance
 from dispatcher.planning.model.plan import Obstacle
-from tests.dispatcher.lifecycle.world import ELASTIC, RIGID, SPARK, World
+from tests.dispatcher.lifecycle.world import ELASTIC, JOB, RIGID, SPARK, World
+from tests.dispatcher.planning.builders import GPU
 
 EVICTED = DisruptionSignal("Evicted", "EvictionByEvictionAPI")
 DEAD = NodeHealth(down=DisruptionSignal("NodeLost", "unreachable"), lost=True)
@@ -35,7 +31,7 @@ def events(world):
 
 
 def evict(world, role):
-    world.delete(world.home, world.pod(role), loss=EVICTED)
+    world.home.delete(world.pod(role), loss=EVICTED)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +61,7 @@ def test_an_elastic_job_that_fails_of_a_survivable_loss_is_moved_even_across_a_r
     world.settle()
     world.crash()
     world.replaces_failed = False
-    world.exit(world.home, world.pod("Worker"), 1)
+    world.home.exit(world.pod("Worker"), 1)
 
     assert where(world.settle(2)) == ("Running", "west", 2)
 
@@ -75,7 +71,7 @@ def test_a_crash_long_after_a_survivable_loss_is_the_jobs_own():
     evict(world, "executor")
     world.settle()
     world.now += 3600
-    world.exit(world.home, world.pod("driver"), 1)
+    world.home.exit(world.pod("driver"), 1)
 
     assert where(world.settle(2)) == ("Failed", "east", 1)
 
@@ -83,7 +79,7 @@ def test_a_crash_long_after_a_survivable_loss_is_the_jobs_own():
 def test_pods_that_finish_minutes_apart_and_are_tidied_away_break_nothing():
     world = running()
     worker = world.pod("Worker")
-    world.exit(world.home, worker)
+    world.home.exit(worker)
     world.settle()
     world.home.put("nodes", worker.node, DEAD)
     world.home.remove("pods", worker.uid)
@@ -98,15 +94,16 @@ def test_a_job_that_failed_of_an_unseen_eviction_is_moved(besides):
     world = running()
     worker, leader = world.pod("Worker"), world.pod("Master")
     evict(world, "Worker")
-    world.move(world.home)
-    assert world.home.job.outcome.state == "Failed"
+    world.home.move()
+    assert world.home.copies[JOB].outcome.state == "Failed"
     world.home.remove("pods", worker.uid)
     if "leader" in besides:
-        world.exit(world.home, leader)
+        world.home.exit(leader)
     else:
-        world.status = world.status.replace(
+        starting = world.status.replace(
             phase=Phase.STARTING, placement=world.status.placement.replace(running_at=None)
         )
+        world.store(JOB, world.dispatches[JOB].replace(status=starting))
     world.crash()
 
     assert where(world.settle(3)) == ("Running", "west", 2)
@@ -115,7 +112,7 @@ def test_a_job_that_failed_of_an_unseen_eviction_is_moved(besides):
 def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():
     world = running(replaces_failed=True)
     world.now += 60
-    world.exit(world.home, world.pod("Worker"), 137)
+    world.home.exit(world.pod("Worker"), 137)
     world.settle(2)
     world.crash()
 
@@ -125,8 +122,8 @@ def test_a_crashed_pod_that_its_operator_replaces_stays_in_place():
 
 def test_a_verdict_waits_at_most_a_minute_for_a_node_that_shows_no_life():
     world = running()
-    world.quiet_nodes.add(world.pod("Worker").node)
-    world.exit(world.home, world.pod("Master"), 1)
+    world.home.quiet_nodes.add(world.pod("Worker").node)
+    world.home.exit(world.pod("Master"), 1)
 
     assert world.settle(59).reason_code == "Failing"
     status = world.settle(2)
@@ -138,9 +135,9 @@ def test_a_leader_that_exits_cleanly_because_it_was_evicted_has_not_succeeded():
     world = running(replaces_failed=True)
     leader = world.pod("Master")
     evict(world, "Master")
-    world.exit(world.home, leader)
-    world.move(world.home)
-    assert world.home.job.outcome.state == "Succeeded"
+    world.home.exit(leader)
+    world.home.move()
+    assert world.home.copies[JOB].outcome.state == "Succeeded"
     world.relist(world.home)
 
     assert where(world.settle()) == ("Running", "west", 2)
@@ -150,19 +147,20 @@ def test_an_elastic_job_that_succeeds_soon_after_a_survivable_loss_has_succeeded
     world = running(ELASTIC, replaces_failed=True)
     evict(world, "Worker")
     world.settle(2)
-    world.exit(world.home, world.pod("Worker"))
+    world.home.exit(world.pod("Worker"))
 
     assert where(world.settle()) == ("Succeeded", "east", 1)
 
 
 def test_a_job_that_crashes_while_it_waits_to_move_does_not_run_again():
     world = running()
-    world.room, world.job = ["east"], replace(world.job, move=(1, None))
-    world.quiet_nodes.add(world.pod("Worker").node)
+    world.set_room("east")
+    world.edit(move=(1, None))
+    world.home.quiet_nodes.add(world.pod("Worker").node)
     world.settle()
-    world.exit(world.home, world.pod("Master"), 1)
+    world.home.exit(world.pod("Master"), 1)
     world.settle()
-    world.room = ["west"]
+    world.set_room("west")
 
     assert where(world.settle(61)) == ("Failed", "east", 1)
     assert not world.members["west"].pods
@@ -174,8 +172,8 @@ def test_a_job_that_succeeds_just_before_it_is_stopped_never_runs_again():
     world.relist(world.home)
     world.step()
     assert world.status.phase == "Recovering"
-    world.exit(world.home, world.pod("Master"))
-    world.move(world.home)
+    world.home.exit(world.pod("Master"))
+    world.home.move()
 
     assert where(world.settle(2)) == ("Succeeded", "east", 1)
     assert not world.members["west"].pods
@@ -187,14 +185,14 @@ def test_a_warning_stops_the_job_only_once_its_replacement_is_held():
     while not (world.status.departure and world.status.departure.stopping_since):
         assert world.turn()
 
-    assert world.status.next.serial in world.held
+    assert world.status.next.serial in {serial for _, serial in world.held}
     assert [pod.stage for pod in world.home.gang()] == [PodStage.RUNNING] * 3
     assert where(world.settle()) == ("Running", "west", 2)
 
 
 def test_with_no_room_a_warned_job_still_stops_in_time_to_checkpoint():
     world = running()
-    world.room = []
+    world.set_room()
     world.home.put("nodes", world.pod("Worker").node, WARNED)
 
     status = world.settle()
@@ -203,19 +201,21 @@ def test_with_no_room_a_warned_job_still_stops_in_time_to_checkpoint():
 
 def test_a_move_waits_for_room_and_can_be_called_off():
     world = running()
-    world.room, world.job = ["east"], replace(world.job, move=(1, None))
+    world.set_room("east")
+    world.edit(move=(1, None))
     assert (*where(world.settle(30)), world.status.reason_code) == ("Running", "east", 1, "Moved")
 
-    world.job = replace(world.job, move=None)
+    world.edit(move=None)
     assert world.settle().departure is None
 
-    world.room, world.job = ["east", "west"], replace(world.job, move=(1, None))
+    world.set_room("east", "west")
+    world.edit(move=(1, None))
     assert (*where(world.settle()), world.status.failovers) == ("Running", "west", 2, 0)
 
 
 def test_a_victim_uses_no_failover_and_is_not_first_in_its_queue():
-    world = running(max_failovers=0)
-    world.room, world.preemption = [], Preemption("another", "its queue took its guarantee back")
+    world = running(max_failovers=0, limit=3)
+    world.submit("urgent", RIGID, priority=10)
 
     status = world.settle()
     assert (status.phase, status.failovers, status.recovering) == ("Queued", 0, False)
@@ -295,7 +295,7 @@ def test_the_history_is_bounded_and_keeps_the_arrival():
     world = running()
     for _ in range(20):
         for suspended in (True, False):
-            world.job = replace(world.job, suspended=suspended)
+            world.edit(suspended=suspended)
             world.settle()
 
     assert (len(events(world)), events(world)[0], events(world)[-1]) == (MAX_HISTORY, "Queued", "Running")
@@ -303,38 +303,43 @@ def test_the_history_is_bounded_and_keeps_the_arrival():
 
 def test_a_copy_made_before_its_start_was_stored_is_kept_and_stays_gated_until_then():
     world = World()
-    while not world.members["east"].job:
+    east = world.members["east"]
+    while not east.copies:
         world.step(stored=not world.held)
-        world.write()
-        world.move(world.members["east"])
-        world.relist(world.members["east"])
-    made = world.members["east"].job.uid
+        world.process.write()
+        east.move()
+        world.relist(east)
+    made = east.copies[JOB].uid
     world.crash()
 
     assert (world.status.phase, world.released) == ("Reserving", set())
     assert where(world.settle()) == ("Running", "east", 1)
-    assert world.home.job.uid == made
+    assert world.home.copies[JOB].uid == made
 
 
 def test_a_job_that_is_preempted_while_it_fails_over_gives_up_its_replacement():
-    world = running(slow_to_stop=True)
+    world = running(slow_to_stop=True, limit=3)
     evict(world, "Worker")
     assert world.settle(1).next
 
-    world.preemption, world.room = Preemption("urgent", "preempted by a job of queue q"), []
+    world.submit("urgent", RIGID, priority=10)
     status = world.settle(31)
 
     assert (where(status), status.recovering) == (("Queued", None, 2), False)
-    assert not any(member.pods for member in world.members.values())
+    assert {pod.owner for member in world.members.values() for pod in member.pods.values()} == {
+        world.jobs["urgent"].source.uid
+    }
     assert "QueuePreempted" in [entry.cause for entry in status.history]
 
 
-@pytest.mark.parametrize(("queue", "phase"), [("default", "Reserving"), ("its last", "Queued")])
+@pytest.mark.parametrize(("queue", "phase"), [("default", "Reserving"), ("another", "Queued")])
 def test_an_offer_is_taken_only_in_the_queue_that_made_it(queue, phase):
     world = World()
-    scheduling = SchedulingResult(world._offer("east"), queue=queue)
-    status, _ = advance(world.status, JobSnapshot(world.job, world.sites(), scheduling), Deadlines(world.now))
-    assert status.phase == phase
+    world.step()
+    world.process.cycle()
+    world.edit(queue=queue)
+    world.step()
+    assert world.status.phase == phase
 
 
 def test_under_check_gated_pods_that_are_larger_than_planned_never_start():
@@ -349,16 +354,16 @@ def test_under_check_gated_pods_that_are_larger_than_planned_never_start():
 
     assert (world.status.departure.cause, world.status.observed_requests) == (
         "Outgrown",
-        {"Master": {"gpu": 2}},
+        {"Master": {GPU: 2}},
     )
     assert world.home.pods[pod.uid].stage is PodStage.GATED
 
 
 def test_a_job_moves_when_a_pod_that_it_needs_stays_gated(monkeypatch):
     world = running(ELASTIC, replaces_failed=True, limit=3)
-    monkeypatch.setattr(world.quota.scheduler, "grant", lambda _: Obstacle("NoRoom", "for room"))
+    monkeypatch.setattr(world.process.cache.scheduler, "grant", lambda _: Obstacle("NoRoom", "for room"))
     for _ in range(2):
-        world.exit(world.home, world.pod("Worker"), 1)
+        world.home.exit(world.pod("Worker"), 1)
         world.settle(1)
     assert where(world.settle(50)) == ("Running", "east", 1)
     assert "Unschedulable" in [entry.cause for entry in world.settle(15).history]
@@ -367,10 +372,11 @@ def test_a_job_moves_when_a_pod_that_it_needs_stays_gated(monkeypatch):
 def test_the_start_timeout_does_not_count_a_wait_for_its_turn():
     world = World(RIGID, GangMode.CHECK, start_timeout_seconds=30)
     world.step()
-    world.pending.clear()
+    world.step()
+    world.process.writes.clear()
     world.now += 100
     world.step()
-    world.write()
+    world.process.write()
 
     for seconds, cause in ((29, None), (2, "StartTimeout")):
         world.now += seconds

@@ -16,8 +16,8 @@ def leaves(limiter, job):
     limiter.admits(str(job), None, [], JobOnMember(), Deadlines(1))
 
 
-def full(waiting=2):
-    limiter = ReservationLimiter()
+def full(waiting=2, requeued=None):
+    limiter = ReservationLimiter([].append if requeued is None else requeued.append)
     assert [asks(limiter, job) is True for job in range(GANGS + waiting)] == [True] * GANGS + [
         False
     ] * waiting
@@ -25,22 +25,22 @@ def full(waiting=2):
 
 
 def test_a_turn_that_ends_goes_to_the_job_that_has_waited_longest():
-    limiter = full()
+    limiter = full(requeued=(requeued := []))
 
     for job in (3, 3):
         leaves(limiter, job)
 
-    assert limiter.called == [str(GANGS), str(GANGS + 1)]
+    assert requeued == [str(GANGS), str(GANGS + 1)]
     assert [asks(limiter, job, 1) is True for job in ("newcomer", GANGS + 1, GANGS)] == [False, False, True]
 
 
 def test_gangs_that_take_long_or_never_come_back_do_not_keep_the_others_out():
-    limiter = full(waiting=GANGS + 1)
+    limiter = full(GANGS + 1, requeued := [])
     first, last = GANGS, 2 * GANGS
 
     assert asks(limiter, first) == LONGEST_TURN
     assert asks(limiter, first, LONGEST_TURN) is True
-    assert limiter.called == [str(job) for job in range(first + 1, last + 1)]
+    assert requeued == [str(job) for job in range(first + 1, last + 1)]
     assert asks(limiter, last, LONGEST_TURN) == 2 * LONGEST_TURN
     assert asks(limiter, last, 2 * LONGEST_TURN) is True
 

@@ -49,7 +49,7 @@ def goes(locks, job, name, *nodes, now=0):
 )
 @pytest.mark.parametrize("own", ["hold", "nominate", "vacate", "release"])
 def test_what_waits_for_a_neighbour(neighbour, waiting, own):
-    locks = NodeLocks()
+    locks = NodeLocks([].append)
     assert goes(locks, "a", neighbour, "n1")
 
     assert goes(locks, "elsewhere", own, "n2")
@@ -57,7 +57,7 @@ def test_what_waits_for_a_neighbour(neighbour, waiting, own):
 
 
 def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
-    locks = NodeLocks()
+    locks = NodeLocks([].append)
     goes(locks, "a", "unbound", "n1")
 
     assert [goes(locks, "b", "nominate", "n1", now=now) for now in (0, 1, LONGEST_WAIT)] == [
@@ -70,7 +70,7 @@ def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_gangs_that_step_only_when_called_all_start_and_never_collide(seed):
-    chance, locks = random.Random(seed), NodeLocks()
+    chance, locks = random.Random(seed), NodeLocks((requeued := []).append)
     nodes = {job: chance.sample(["n1", "n2", "n3"], chance.randint(1, 2)) for job in "abcdef"}
     ahead = {
         job: ["hold", "unbound", "held", "nominate", "vacate", "release", "unbound", "bound"] for job in nodes
@@ -84,8 +84,8 @@ def test_gangs_that_step_only_when_called_all_start_and_never_collide(seed):
         due.remove(job := chance.choice(sorted(due)))
         passed = goes(locks, job, ahead[job][0], *nodes[job])
         done[job] = ahead[job].pop(0) if passed else "waiting"
-        due |= {*locks.called, *([job] if passed and ahead[job] else [])}
-        locks.called.clear()
+        due |= {*requeued, *([job] if passed and ahead[job] else [])}
+        requeued.clear()
         assert not occupied("nominate", "vacate") & occupied("hold", "release", "unbound")
 
     assert not any(ahead.values())

@@ -9,8 +9,8 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, RemoteJob
-from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, RemoteJob
+from dispatcher.lifecycle.scheduling.accounting import holdings_of
 from jobkinds import KINDS
 from jobkinds.kind import Outcome, State
 from jobkinds.resources import Resources
@@ -53,7 +53,7 @@ def site(*pods, copy=True, left=None, **fields):
 
 def holdings(placement, east, *, deleted=False, now=1001, **status):
     status = DispatchStatus(placement=placement, **status)
-    return holdings_of(Payer("job", "ns", deleted=deleted), status, {"east": east}, {}, Deadlines(now))
+    return holdings_of(JobSnapshot("job", "ns", status, {"east": east}, deleted=deleted), Deadlines(now))
 
 
 def charged(*args, **options):

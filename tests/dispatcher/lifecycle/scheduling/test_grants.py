@@ -4,8 +4,9 @@ from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.snapshot import JobSnapshot
 from dispatcher.lifecycle.reservation.handover import release_unpinned
-from dispatcher.lifecycle.scheduling.accounting import Payer, holdings_of
+from dispatcher.lifecycle.scheduling.accounting import holdings_of
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord
@@ -25,17 +26,19 @@ class Job:
                     name, {"model": "rare" if name == "a" else "common"}, Resources({"gpu": 8, "pods": 9})
                 )
             )
-        self.placement, self.scheduler, self.consent = placement, Scheduler({"east": east}), PodGrants()
+        self.placement, self.scheduler, self.grants = placement, Scheduler({"east": east}), PodGrants()
         self.scheduler.set_queues(
             [QueueSpec("", limit=limit, flavors=(ResourceFlavor("rare", "gpu", {"model": "rare"}),))]
         )
 
     def releases(self, *pods):
-        self.consent.keep_only(list(pods))
+        self.grants.keep_only(list(pods))
         seen, status = site(*pods), DispatchStatus(placement=self.placement)
-        [holding] = holdings_of(Payer("job", "ns"), status, {"east": seen}, self.consent.grants, Deadlines(0))
+        [holding] = holdings_of(
+            JobSnapshot("job", "ns", status, {"east": seen}, grants=self.grants.by_pod), Deadlines(0)
+        )
         self.scheduler.hold(holding)
-        return self.consent.filter(
+        return self.grants.filter(
             self.scheduler, "job", self.placement, seen, release_unpinned(self.placement, seen)
         )
 
@@ -52,12 +55,12 @@ def test_a_pod_stays_charged_from_its_grant_until_it_shows_and_is_not_charged_tw
     job = Job(placed(ELASTIC), gpu=5)
     for _ in range(2):
         assert [each.pod.name for each in job.releases(*ALL, *gated(3))] == ["new-0", "new-1"]
-        assert (job.used, len(job.consent.bookings)) == (5, 2)
-    assert job.consent.gated_reason == "for gpu within the limit of queue "
+        assert (job.used, len(job.grants.bookings)) == (5, 2)
+    assert job.grants.gated_reason == "for gpu within the limit of queue "
 
     job.releases(*ALL, replace(gated(1)[0], stage=PodStage.BOUND, node="d"))
 
-    assert (job.used, job.consent.bookings, job.consent.gated_reason) == (4, {}, "")
+    assert (job.used, job.grants.bookings, job.grants.gated_reason) == (4, {}, "")
 
 
 def test_at_the_limit_a_replacement_waits_until_the_pod_that_it_replaces_has_gone():

@@ -1,0 +1,103 @@
+"""Applies each job's step to what all jobs share: the scheduler, and each member's limiter and node locks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from dispatcher.api.dispatch import Dispatch
+from dispatcher.lifecycle.actions import Action
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
+from dispatcher.lifecycle.reconcile import Reconciliation
+from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
+from dispatcher.lifecycle.reservation.node_locks import NodeLocks
+from dispatcher.lifecycle.scheduling.accounting import accounting_of
+from dispatcher.lifecycle.scheduling.cache import SchedulerCache
+from dispatcher.lifecycle.scheduling.grants import needs_grant
+
+_GRANT_RETRY_SECONDS = 2
+
+
+class Coordinator:
+    """It does no I/O and keeps nothing that a restart can't rebuild.
+
+    `members_of` gives what the named members, and any others, show of an owner. `requeue` asks for another
+    step of a job whose turn has come.
+    """
+
+    def __init__(
+        self,
+        cache: SchedulerCache,
+        members_of: Callable[[str, Iterable[str]], Mapping[str, JobOnMember]],
+        requeue: Callable[[str], None],
+    ) -> None:
+        self.cache, self.members_of = cache, members_of
+        self.limiters = defaultdict[str, ReservationLimiter](lambda: ReservationLimiter(requeue))
+        self.node_locks = defaultdict[str, NodeLocks](lambda: NodeLocks(requeue))
+
+    def snapshot(
+        self,
+        dispatch: Dispatch,
+        job: ResolvedJob | None = None,
+        *,
+        deleted: bool = False,
+        replaced: bool = False,
+        unrecorded_since: float | None = None,
+    ) -> JobSnapshot:
+        owner, status = dispatch.spec.job.uid, dispatch.status
+        result, grants = self.cache.result(owner), self.cache.grants(owner)
+        placed = (each.cluster for each in (status.placement, result.offer) if each)
+        return JobSnapshot(
+            owner=owner,
+            namespace=dispatch.key[0],
+            status=status,
+            members=self.members_of(owner, (*status.visited, *placed)),
+            job=job,
+            deleted=deleted,
+            replaced=replaced,
+            unrecorded_since=unrecorded_since,
+            scheduling=result,
+            grants=grants.by_pod,
+            gated_reason=grants.gated_reason,
+            settings=self.cache.settings,
+        )
+
+    def restore(self, snapshot: JobSnapshot, now: float) -> None:
+        """Tells the scheduler what the stored status holds and wants, as after a restart."""
+        self.cache.sync(accounting_of(snapshot, Deadlines(now)))
+
+    def before_store(self, snapshot: JobSnapshot, step: Reconciliation) -> None:
+        """A job that begins to fail over queues at once, or new jobs would pass it during the write."""
+        departure = step.status.departure
+        if departure and departure.failover and not snapshot.status.departure:
+            self.cache.sync(step.accounting)
+
+    def withdraw(self, snapshot: JobSnapshot, now: float) -> None:
+        """The hub refuses the status, so until the next try the job must keep nobody from its room."""
+        assert snapshot.job
+        if snapshot.scheduling.offer:
+            self.cache.ack(snapshot.owner, snapshot.scheduling)
+        self.restore(replace(snapshot, job=replace(snapshot.job, suspended=True)), now)
+
+    def commit(self, snapshot: JobSnapshot, step: Reconciliation, now: float) -> Reconciliation:
+        """For a step whose status is stored. Returns it without the actions that must wait their turn."""
+        self.cache.ack(snapshot.owner, snapshot.scheduling)
+        self.cache.sync(step.accounting)
+        deadlines = Deadlines(now, step.wake_at)
+        actions = {name: self._admitted(snapshot, step, name, deadlines) for name in step.actions}
+        return replace(step, actions=actions, wake_at=deadlines.wake_at)
+
+    def _admitted(
+        self, snapshot: JobSnapshot, step: Reconciliation, cluster: str, deadlines: Deadlines
+    ) -> list[Action]:
+        owner, status, member = snapshot.owner, step.status, snapshot.members[cluster]
+        placements = [] if snapshot.deleted else status.live_on(cluster)
+        tenant = snapshot.namespace, status.queue
+        has_turn = self.limiters[cluster].admits(owner, tenant, placements, member, deadlines)
+        actions = step.actions[cluster] if has_turn else []
+        actions = self.node_locks[cluster].admitted(owner, actions, member, deadlines)
+        if status.placement and any(map(needs_grant, actions)):
+            actions = self.cache.granted(owner, status.placement, member, actions)
+            if self.cache.grants(owner).gated_reason:
+                deadlines.reached(deadlines.now + _GRANT_RETRY_SECONDS)
+        return actions

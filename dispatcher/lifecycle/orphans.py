@@ -1,0 +1,117 @@
+"""The step for objects on members that carry a job's labels, when that job has no Dispatch.
+
+A hub restored from a backup doesn't know its newest jobs, so an orphan that has run is reported and left
+alone. One is removed only if its job is known to be deleted, or if it holds nothing but room.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Container
+from dataclasses import replace
+
+from dispatcher.api.dispatch import Dispatch, DispatchStatus
+from dispatcher.api.member import Leftover
+from dispatcher.lifecycle.coordinator import Coordinator
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.member_sync import actions_for
+from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
+from dispatcher.lifecycle.reconcile import Reconciliation
+from dispatcher.lifecycle.scheduling.accounting import Accounting, holdings_of
+
+# Enough to outlast a deposed leader's last writes.
+_DELETIONS_REMEMBERED = 1000
+
+
+def leftover_of(dispatch: Dispatch) -> Leftover | None:
+    """What it takes to keep a job's pods charged, if its Dispatch goes before they do."""
+    status = dispatch.status
+    if status.placement is None:
+        return None
+    roles = () if status.phase.finished else tuple(r.replace(tolerations=()) for r in status.placement.roles)
+    return Leftover(
+        owner=dispatch.spec.job.uid, queue=status.queue, placement=status.placement.replace(roles=roles)
+    )
+
+
+class OrphanSweep:
+    """Takes each orphan's steps.
+
+    A Dispatch goes before its pods if a new job needs its name while a member is silent, or if somebody
+    removes our finalizer. Its leftover then keeps those pods charged.
+    """
+
+    def __init__(self, coordinator: Coordinator, unwanted_on: Callable[[str], Container[str]]) -> None:
+        self.leftovers: dict[str, Leftover] = {}
+        self._coordinator, self._unwanted_on = coordinator, unwanted_on
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def remember_deletion(self, owner: str) -> None:
+        self._deleted[owner] = None
+        if len(self._deleted) > _DELETIONS_REMEMBERED:
+            self._deleted.popitem(last=False)
+
+    def is_unwanted(self, owner: str, cluster: str, member: JobOnMember) -> bool:
+        return owner in self._deleted or owner in self._unwanted_on(cluster) or not _has_run(member)
+
+    def on_dispatch_removed(self, dispatch: Dispatch, now: float) -> None:
+        if leftover := leftover_of(dispatch):
+            self.charge(leftover, now)
+        self._coordinator.cache.forget(dispatch.spec.job.uid)
+
+    def charge(self, leftover: Leftover, now: float) -> None:
+        """At once, so that no cycle finds its quota free. If it stays among `leftovers`, it needs a step."""
+        self.leftovers[leftover.owner] = leftover
+        self._coordinator.cache.sync(self._accounting(self._snapshot(leftover.owner), Deadlines(now)))
+
+    def forget(self, owner: str) -> None:
+        """For a job that has a Dispatch again."""
+        self.leftovers.pop(owner, None)
+        self._coordinator.cache.forget(_leftover_key(owner))
+
+    def step(self, owner: str, now: float) -> tuple[JobSnapshot, Reconciliation]:
+        """It has no status to store, so the step is already committed."""
+        snapshot, deadlines = self._snapshot(owner), Deadlines(now)
+        unwanted = (
+            name for name, member in snapshot.members.items() if self.is_unwanted(owner, name, member)
+        )
+        actions = {name: actions_for(snapshot, name, deadlines) for name in unwanted}
+        step = Reconciliation(
+            snapshot.status, self._accounting(snapshot, deadlines), actions, deadlines.wake_at
+        )
+        return snapshot, self._coordinator.commit(snapshot, step, now)
+
+    def _snapshot(self, owner: str) -> JobSnapshot:
+        left = self.leftovers.get(owner)
+        status = DispatchStatus(queue=left.queue, placement=left.placement) if left else DispatchStatus()
+        members = self._coordinator.members_of(owner, [left.placement.cluster] if left else ())
+        return JobSnapshot(owner, "", status, members, deleted=True)
+
+    def _accounting(self, snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
+        """Also drops a leftover that has no more use."""
+        owner, placement = snapshot.owner, snapshot.status.placement
+        if placement is None:
+            return Accounting(_leftover_key(owner))
+        member = snapshot.members[placement.cluster]
+        # A MemberCluster that was deleted may be applied again.
+        given_up = member.health.removed and deadlines.reached(member.health.since + placement.loss_seconds)
+        # Only a copy that we are to delete will give its room back.
+        stays = not self.is_unwanted(owner, placement.cluster, member)
+        holdings = [
+            replace(each, key=f"{owner}/{each.serial}", out_of_reach=each.out_of_reach or stays)
+            for each in holdings_of(snapshot, deadlines)
+            if each.key == owner and not given_up
+        ]
+        # A member that was written off may come back with the pods.
+        if not holdings and (member.health.connected or given_up):
+            del self.leftovers[owner]
+        return Accounting(_leftover_key(owner), holdings)
+
+
+def _leftover_key(owner: str) -> str:
+    """Not the job's own key, since a job whose Dispatch was removed by force gets another."""
+    return f"{owner}/leftover"
+
+
+def _has_run(member: JobOnMember) -> bool:
+    released = any(pod.stage is not PodStage.GATED and not pod.placeholder for pod in member.pods)
+    return member.copy is not None and (released or member.copy.outcome.state.terminal)

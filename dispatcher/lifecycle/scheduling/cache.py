@@ -1,0 +1,278 @@
+"""Keeps the scheduler's view of each job equal to its Dispatch, and holds the cycle's results for its step.
+
+The cycle books a placement in memory, so that the next gang sees it, and leaves an offer. Whether or not
+the job's step stores that offer, syncing the job again makes the scheduler match the hub.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Protocol
+
+from dispatcher.api.dispatch import Placement, Reason
+from dispatcher.api.settings import Settings
+from dispatcher.cycle import (
+    Admit,
+    AnyTicket,
+    Decision,
+    Failed,
+    Holding,
+    Place,
+    Preempt,
+    Scheduler,
+    Ticket,
+    Wait,
+)
+from dispatcher.lifecycle.actions import Action
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, Preemption, SchedulingResult
+from dispatcher.lifecycle.placements import placement_of, reasons_of
+from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
+from dispatcher.lifecycle.scheduling.accounting import Accounting
+from dispatcher.lifecycle.scheduling.grants import PodGrants
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Obstacle, Plan
+from dispatcher.planning.snapshot.cluster import Cluster
+from queues import QueueSpec
+from queues.reasons import PLANNING_FAILED
+
+_NO_RESULT, _NO_GRANTS = SchedulingResult(), PodGrants()
+_TURNS, _MEMBERS_A_CYCLE = 1000, 4
+_CHARGED = Holding("", "", "", 0, 0, 0)
+"""Stands for what the cycle itself charged. It equals no real holding, so the next sync replaces it."""
+
+
+class SchedulerObserver(Protocol):
+    """Whoever runs the cycles and the jobs' steps."""
+
+    def on_cycle_due(self) -> None: ...
+    def on_result(self, owner: str) -> None: ...
+    def on_charged(self, owner: str) -> None: ...
+    def on_failure(self, owner: str, job: str, error: Exception) -> None: ...
+    def on_recovery(self, owner: str) -> None: ...
+
+
+@dataclass(slots=True)
+class _JobEntry:
+    holdings: dict[str, Holding] = field(default_factory=dict)
+    ticket: AnyTicket | None = None
+    job_digest: str = ""
+    result: SchedulingResult = _NO_RESULT
+    bookings: dict[str, tuple[Cluster, Plan]] = field(default_factory=dict)
+    grants: PodGrants | None = None
+    retry_due: bool = False
+
+
+class SchedulerCache:
+    """What the scheduler was last told of each job or QueueUnit, by UID, and what it has since decided."""
+
+    def __init__(
+        self,
+        clusters: dict[str, Cluster],
+        queue_specs: Callable[[], Iterable[QueueSpec]],
+        settings: Settings,
+        observer: SchedulerObserver,
+    ) -> None:
+        self._scheduler, self.settings = Scheduler(clusters), settings
+        self._queue_specs, self._queues_changed = queue_specs, True
+        self._clusters, self._observer = clusters, observer
+        self._entries: dict[str, _JobEntry] = {}
+        self._room_changed: dict[str, None] = {}
+        """The members whose change of room the scheduler has yet to hear of."""
+        self._last_reasons: tuple[tuple[Obstacle, ...], tuple[Reason, ...]] = (), ()
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """With the latest queues. They are set on first use, so that a burst of edits costs one rebuild."""
+        if self._queues_changed:
+            self._queues_changed = False
+            self._scheduler.set_queues(self._queue_specs())
+        return self._scheduler
+
+    @property
+    def pending(self) -> bool:
+        """Whether another cycle is needed at once."""
+        return bool(self._room_changed) or self.scheduler.pending
+
+    def result(self, owner: str) -> SchedulingResult:
+        entry = self._entries.get(owner)
+        return entry.result if entry else _NO_RESULT
+
+    def grants(self, owner: str) -> PodGrants:
+        entry = self._entries.get(owner)
+        return entry.grants if entry and entry.grants else _NO_GRANTS
+
+    def holds(self, owner: str) -> bool:
+        return owner in self._entries and owner in self._entries[owner].holdings
+
+    def holders(self) -> list[str]:
+        """The jobs that are charged for room on a member."""
+        entries = self._entries.items()
+        return [owner for owner, each in entries if owner in each.holdings and each.holdings[owner].plan]
+
+    def ack(self, owner: str, result: SchedulingResult) -> None:
+        """The job's step has dealt with this result. One that came since then stays."""
+        if (entry := self._entries.get(owner)) and entry.result is result:
+            entry.result = _NO_RESULT
+
+    def sync(self, accounting: Accounting) -> None:
+        """Does nothing while an offer awaits the job's step, which will sync again."""
+        owner, ticket = accounting.key, accounting.ticket
+        entry = self._entries.setdefault(owner, _JobEntry())
+        if entry.grants:
+            entry.grants.keep_only(accounting.pods)
+        if entry.result.offer or entry.result.admitted:
+            return
+        held = {each.key: each for each in accounting.holdings}
+        if (preemption := entry.result.preemption) and owner in held:
+            held[owner] = replace(held[owner], stopping=True, preempted_by=preemption.by)
+        self._book(entry, {**accounting.bookings, **(entry.grants.bookings if entry.grants else {})})
+        self._hold(owner, entry, held)
+        if ticket != entry.ticket or entry.retry_due:
+            self.scheduler.want(ticket) if ticket else self.scheduler.unwant(owner)
+            self._observer.on_cycle_due()
+        entry.ticket, entry.job_digest, entry.retry_due = ticket, accounting.job_digest, False
+        if not (held or ticket or entry.bookings):
+            del self._entries[owner]
+            self._observer.on_recovery(owner)
+
+    def forget(self, owner: str) -> None:
+        if entry := self._entries.get(owner):
+            entry.result, entry.grants = _NO_RESULT, None
+            self.sync(Accounting(owner))
+
+    def retry(self, owner: str) -> None:
+        """Has a job that was set aside after a failure planned again."""
+        if (entry := self._entries.get(owner)) and entry.ticket:
+            entry.retry_due = True
+            self._observer.on_result(owner)
+
+    def granted(
+        self, owner: str, placement: Placement, member: JobOnMember, actions: list[Action]
+    ) -> list[Action]:
+        """For a job that was just synced: the actions, less the releases that its queue refuses."""
+        entry = self._entries[owner]
+        grants = entry.grants = entry.grants or PodGrants()
+        before = len(grants.by_pod)
+        allowed = grants.filter(self.scheduler, owner, placement, member, actions)
+        if len(grants.by_pod) > before:
+            entry.holdings[owner], cluster = _CHARGED, self._clusters[placement.cluster]
+            entry.bookings |= {key: (cluster, plan) for key, (_, plan) in grants.bookings.items()}
+        if self.scheduler.pending:
+            self._observer.on_cycle_due()
+        return allowed
+
+    def queues_changed(self) -> None:
+        self._queues_changed = True
+        self._observer.on_cycle_due()
+
+    def room_changed(self, cluster: str) -> None:
+        self._room_changed[cluster] = None
+        self._observer.on_cycle_due()
+
+    def run_cycle(self, now: float, enough: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether it decided anything. `enough` is asked after each turn."""
+        for name in list(islice(self._room_changed, _MEMBERS_A_CYCLE)):
+            del self._room_changed[name]
+            self.scheduler.room_changed(name)
+        decisions = self.scheduler.cycle(now, _TURNS, enough)
+        for decision in decisions:
+            if entry := self._entries.get(decision.key):
+                self._record(entry, decision, now)
+        return bool(decisions)
+
+    def _record(self, entry: _JobEntry, decision: Decision, now: float) -> None:
+        owner, ticket = decision.key, entry.ticket
+        if isinstance(decision, Failed):
+            job = f"{ticket.demand.namespace}/{ticket.demand.name}" if isinstance(ticket, Ticket) else owner
+            self._observer.on_failure(owner, job, decision.error)
+            return
+        try:
+            entry.result = self._result_of(entry, decision, now)
+        except Exception as error:
+            if isinstance(decision, Place):
+                self._undo_placement(owner, entry)
+            if ticket:
+                self.scheduler.set_aside(ticket, error)
+        else:
+            if all(each.code != PLANNING_FAILED for each in entry.result.obstacles):
+                self._observer.on_recovery(owner)
+            self._observer.on_result(owner)
+
+    def _result_of(
+        self, entry: _JobEntry, decision: Wait | Preempt | Admit | Place, now: float
+    ) -> SchedulingResult:
+        """It changes the entry's holdings and ticket only once nothing more can fail."""
+        ticket = entry.ticket
+        match decision:
+            case Wait(_, obstacles):
+                return replace(entry.result, obstacles=self._reasons_of(obstacles))
+            case Preempt(owner, by, message):
+                entry.holdings[owner] = _CHARGED
+                return replace(entry.result, preemption=Preemption(by, message))
+            case Admit(owner):
+                entry.holdings[owner], entry.ticket = _CHARGED, None
+                return SchedulingResult(admitted=True)
+            case Place(owner, plan):
+                assert isinstance(ticket, Ticket)
+                demand, cluster = ticket.demand, self._clusters[plan.cluster]
+                entry.bookings[demand.placement] = cluster, plan
+                gang = demand.gang_on(plan.cluster)
+                if self.settings.share_placeholders:
+                    plan = sharing_placeholders(plan, gang, cluster)
+                if gang.unholdable:
+                    # Its pods may get no gate, and then only their template can keep them off a flavor.
+                    plan = self.scheduler.confined(plan, ticket.queue)
+                offer = placement_of(
+                    plan,
+                    gang,
+                    serial=demand.serial,
+                    job_digest=entry.job_digest,
+                    priority=demand.priority,
+                    now=round(now, 3),
+                    limited=self.scheduler.is_limited(ticket.queue),
+                )
+                entry.holdings[owner], entry.ticket = _CHARGED, None
+                return replace(entry.result, offer=offer, queue=ticket.queue, obstacles=())
+
+    def _undo_placement(self, owner: str, entry: _JobEntry) -> None:
+        """Takes back what the cycle charged and booked for a placement that can't be offered."""
+        before = entry.holdings.get(owner)
+        if before is None:
+            self.scheduler.release(owner)
+        elif before is not _CHARGED:
+            self.scheduler.hold(before)
+        if isinstance(entry.ticket, Ticket):
+            self._unbook(entry, entry.ticket.demand.placement)
+
+    def _hold(self, owner: str, entry: _JobEntry, held: dict[str, Holding]) -> None:
+        if held == entry.holdings:
+            return
+        for key in entry.holdings.keys() - held.keys():
+            self.scheduler.release(key)
+        for key, holding in held.items():
+            if holding != entry.holdings.get(key):
+                self.scheduler.hold(holding)
+        entry.holdings = held
+        self._observer.on_cycle_due()
+        self._observer.on_charged(owner)
+
+    def _book(self, entry: _JobEntry, wanted: Mapping[str, tuple[Demand | None, Plan]]) -> None:
+        for key in entry.bookings.keys() - wanted.keys():
+            self._unbook(entry, key)
+        for key, (demand, plan) in wanted.items():
+            # A Cluster is made anew when credentials change, and an autoscaled plan learns its nodes late.
+            current = self._clusters.get(plan.cluster)
+            if current and entry.bookings.get(key) != (current, plan):
+                current.assume(key, demand, plan)
+                entry.bookings[key] = current, plan
+
+    def _unbook(self, entry: _JobEntry, key: str) -> None:
+        cluster, _ = entry.bookings.pop(key)
+        if cluster.forget(key):
+            self.room_changed(cluster.name)
+
+    def _reasons_of(self, obstacles: tuple[Obstacle, ...]) -> tuple[Reason, ...]:
+        """Like jobs get the same obstacles one after another, so the last conversion is kept."""
+        if obstacles != self._last_reasons[0]:
+            self._last_reasons = obstacles, reasons_of(obstacles)
+        return self._last_reasons[1]

@@ -1,0 +1,149 @@
+"""A member cluster in memory: its operator, scheduler and kubelets, one small move at a time."""
+
+from collections import Counter, deque
+from dataclasses import replace
+from itertools import count
+
+from dispatcher.api.enums import GangMode
+from dispatcher.lifecycle.observe.member_health import MemberHealth
+from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
+from dispatcher.lifecycle.observe.signals import HEALTHY
+from dispatcher.lifecycle.observe.snapshot import RemoteJob
+from jobkinds.kind import Outcome, State
+from jobkinds.pytorch import PyTorchJob
+from jobkinds.resources import Resources
+from tests.dispatcher.planning.builders import GPU
+
+WATCHES = ("pods", "copies", "nodes")
+KIND, ONE_GPU = PyTorchJob(), Resources({GPU: 1})
+
+
+class Member:
+    def __init__(self, name, world):
+        self.name, self.world, self.versions = name, world, count(1)
+        self.pods, self.copies, self.nodes = {}, {}, {}
+        self.events = {watch: deque() for watch in WATCHES}
+        self.health = MemberHealth()
+        self.schedules, self.refuses = True, False
+        self.placements, self.scaled_to = {}, {}
+        """By the name of each copy. An autoscaler sets the size of an elastic role."""
+        self.quiet_nodes = set()
+        """They show no sign of life, but aren't known to be lost."""
+
+    def put(self, watch, key, value):
+        getattr(self, watch)[key] = value
+        self.events[watch].append(event := (key, value, next(self.versions)))
+        return event
+
+    def remove(self, watch, key):
+        if (last := getattr(self, watch).pop(key, None)) is not None:
+            self.events[watch].append(
+                (key, last.vanished() if watch == "pods" else None, next(self.versions))
+            )
+
+    def change(self, pod, **changes):
+        return self.put("pods", pod.uid, replace(self.pods[pod.uid], **changes))
+
+    def add_node(self):
+        self.put("nodes", f"{self.name}-{len(self.nodes):02}", HEALTHY)
+
+    def break_node(self, node, health):
+        """The cloud adds another in its place."""
+        self.put("nodes", node, health)
+        self.add_node()
+
+    def add_pod(self, owner, serial, role, stage, name=None, requests=ONE_GPU, **fields):
+        uid = f"{self.name}-pod-{next(self.versions)}"
+        fields |= {"requests": requests, "created": int(self.world.now)}
+        return self.put("pods", uid, JobPod(name or uid, "ns", uid, owner, serial, role, stage, **fields))
+
+    def add_copy(self, name, owner, placement):
+        version, pending = str(next(self.versions)), Outcome(State.PENDING)
+        where = KIND, "ns", name, version, version, owner, placement.serial, placement.attempt
+        self.placements[name], self.scaled_to[name] = placement, None
+        return self.put("copies", name, RemoteJob(*where, pending, created=int(self.world.now)))
+
+    def delete(self, pod, *, force=False, loss=None):
+        if force or pod.node is None or pod.finished:
+            self.remove("pods", pod.uid)
+        elif not pod.leaving:
+            self.change(pod, grace_ends=self.world.now + 30, loss=loss)
+
+    def exit(self, pod, code=0):
+        crash = Crash("Error", code, "main", self.world.now) if code else None
+        self.change(pod, stage=PodStage.FAILED if code else PodStage.SUCCEEDED, crash=crash)
+
+    def gang(self, copy=None):
+        """The pods of one copy, or all but the placeholders."""
+        pods = (pod for pod in self.pods.values() if not pod.placeholder)
+        return [pod for pod in pods if not copy or (pod.owner, pod.serial) == (copy.owner, copy.serial)]
+
+    def has_kubelet(self, pod):
+        return pod.node is None or not self.nodes[pod.node].lost
+
+    def move(self):
+        """Returns whether there was a move to make."""
+        return any(map(self._operate, self.copies.values())) or any(map(self._advance, self.pods.values()))
+
+    def _operate(self, copy):
+        if copy.outcome.state.terminal:
+            return False
+        placement, pods = self.placements[copy.name], self.gang(copy)
+        first = [pod for pod in pods if pod.role == placement.roles[0].role]
+        essential = {
+            role.role for role in placement.roles if role.min_count and not self.world.replaces_failed
+        }
+        if any(pod.stage is PodStage.SUCCEEDED for pod in first):
+            return self._conclude(copy, State.SUCCEEDED)
+        if any(pod.role in essential and (pod.stage is PodStage.FAILED or pod.leaving) for pod in pods):
+            return self._conclude(copy, State.FAILED)
+        if failed := next((pod for pod in pods if pod.stage is PodStage.FAILED), None):
+            self.remove("pods", failed.uid)
+            return True
+        for role in placement.roles:
+            own, wanted = [pod for pod in pods if pod.role == role.role], role.count
+            if role.elastic and self.scaled_to[copy.name]:
+                wanted = self.scaled_to[copy.name]
+                if surplus := [pod for pod in own[wanted:] if not pod.leaving]:
+                    self.delete(surplus[0])
+                    return True
+            if len(own) < wanted and (
+                not role.follows or any(pod.stage is PodStage.RUNNING for pod in first)
+            ):
+                gated = placement.gated or placement.mode is GangMode.RESERVE
+                self.add_pod(
+                    copy.owner, copy.serial, role.role, PodStage.GATED if gated else PodStage.UNBOUND
+                )
+                return True
+        return False
+
+    def _conclude(self, copy, state):
+        outcome = Outcome(state, blames_pod=state is State.FAILED)
+        return self.put("copies", copy.name, replace(copy, outcome=outcome, version=str(next(self.versions))))
+
+    def _advance(self, pod):
+        if not self.has_kubelet(pod):
+            return False
+        if pod.leaving:
+            if self.world.slow_to_stop and self.world.now < pod.grace_ends:
+                return False
+            self.remove("pods", pod.uid)
+            return True
+        if pod.stage is PodStage.BOUND:
+            return self.change(pod, stage=PodStage.RUNNING)
+        return pod.stage is PodStage.UNBOUND and self.schedules and self._schedule(pod)
+
+    def _schedule(self, pod):
+        """As kube-scheduler does, it counts a nominated pod on its node."""
+        used = Counter()
+        for other in self.pods.values():
+            if other.alive and other is not pod and (other.node or not other.placeholder):
+                used[other.node or other.target] += other.requests[GPU]
+        room = self.world.gpus_a_node - pod.requests[GPU]
+        usable = (node for node, health in self.nodes.items() if health is HEALTHY and used[node] <= room)
+        node = next((each for each in usable if pod.target in (None, each)), None)
+        if node is None:
+            return not pod.pending_reason and self.change(pod, pending_reason="no room")
+        self.change(pod, stage=PodStage.BOUND, node=node, pending_reason="")
+        self.world.note_if_held(self, pod)
+        return True
