@@ -20,6 +20,7 @@ from dispatcher.kube.errors import ApiError, BadKubeconfig, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.limiter import Limiter
 from dispatcher.kube.resource import Resource, root_path
+from dispatcher.kube.watch import SharedWatches
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class Api:
         # The pool itself is unbounded, so that watches can't starve calls of connections.
         self.limiter = Limiter(_CALLS_AT_ONCE, rate)
         """Streams and the Lease are exempt."""
+        self.watches = SharedWatches(self.open)
         self.timeout = calls.CALL_SECONDS
         self.on_error: Callable[[ApiError], None] | None = None
         self.before_write: Callable[[], None] | None = None

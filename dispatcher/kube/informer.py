@@ -1,6 +1,6 @@
 """A local copy of one kind of object, kept by listing and then watching.
 
-Resource versions of one kind are compared as numbers. That lets the cache take a write's response ahead of
+Resource versions of one kind are compared as numbers. That lets the informer take a write's response ahead of
 the watch while it remembers a version only for those few objects, and not for each of a million pods.
 """
 
@@ -8,9 +8,10 @@ import asyncio
 import logging
 import random
 import sys
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from contextlib import suppress
 from time import monotonic
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypedDict, TypeVar
 
 from msgspec import Raw
 
@@ -23,6 +24,7 @@ from dispatcher.kube.health import Health, Scope, current_health
 from dispatcher.kube.resource import SECRET, Resource
 from dispatcher.kube.slices import in_slices
 from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.watch import Selection, SharedWatches
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -31,14 +33,19 @@ log = logging.getLogger(__name__)
 
 _WATCH_BACKOFF, _HANDLER_BACKOFF = Backoff(0.1, 3), Backoff(0.1, 10)
 _SHORT_PAGE = 2**16
-_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_SYNC_SECONDS, _LOOK_SECONDS = 10, 0.1
+
+
+class _MetadataOnly(TypedDict):
+    metadata: Json
 
 
 class Informer(Generic[T]):
     """Holds what `decode` makes of each object, unless that is None, and reports changes as (old, new).
 
-    A `slim` TypedDict must keep the name, namespace, uid and resourceVersion. With `final`, a deleted
-    object's last state is reported before its deletion. A stream silent for `stall_seconds` is replaced.
+    A `slim` TypedDict must keep the name, namespace, uid and resourceVersion, and whatever the resource's
+    other informers select by. With `final`, a deleted object's last state is reported before its deletion.
+    A stream silent for `stall_seconds` is replaced. Without `shared`, the informer has a watch of its own.
 
     An object that `decode` refuses is reported to the cluster's health, and its last good version stays,
     unless `keep_last` is off. A change whose handler raises is told again, so handlers must be repeatable.
@@ -52,38 +59,37 @@ class Informer(Generic[T]):
         on_change: Callable[[T | None, T | None], None],
         *,
         namespace: str | None = None,
-        labels: calls.Labels = None,
+        labels: str | None = None,
         fields: str | None = None,
         slim: type | None = None,
         metadata_only: bool = False,
         final: bool = False,
         keep_last: bool = True,
+        shared: bool = True,
         stall_seconds: float = 60,
         items: MutableMapping[Key, T] | None = None,
     ) -> None:
-        self.resource = resource
+        self.resource, self.stall_seconds = resource, stall_seconds
+        self.selection = Selection(resource, namespace, labels, fields, metadata_only)
         self.items: MutableMapping[Key, T] = {} if items is None else items
+        self.version = 0
+        """Every change up to this version has been applied."""
         self.synced = asyncio.Event()
         self.error: ApiError | None = None
         self.on_error: Callable[[ApiError], None] | None = None
         self._api, self._decode, self._on_change = api, decode, on_change
-        self._selection = (resource, namespace, labels, fields)
-        self._decoder = decoder_for(slim) if slim else None
-        self._metadata_only, self._final, self._stall_seconds = metadata_only, final, stall_seconds
+        self._final, self._keep_last, self._shared = final, keep_last, shared
+        self._decoder = decoder_for(slim or _MetadataOnly) if slim or metadata_only else None
         self._uids: dict[Key, int] = {}
-        self._version = 0
-        """Every change up to this version has been applied."""
-        self._must_list = True
         self._ahead: dict[Key, int] = {}
-        """Versions that `observe` applied and that the watch has yet to deliver."""
-        self._listed: set[Key] = set()
-        self._listed_version, self._token = 0, ""
-        self._lines = calls.LineBuffer()
+        """Versions that `apply_write` applied and that the watch has yet to deliver."""
+        self._must_list, self._listed, self._listed_version, self._token = True, set[Key](), 0, ""
+        self._lines, self._failures = calls.LineBuffer(), 0
+        self._opened_at_version, self._filters = 0, False
+        """A shared stream may start earlier than this informer needs, and carry more than it selects."""
         self._interrupt: asyncio.Timeout | None = None
-        self._failures = 0
-        self._keep_last = keep_last
         self._health: Health | None = None
-        """Of the task that runs it, since `observe` is called from others."""
+        """Of the task that runs the informer, since `apply_write` is called from others."""
         self._skipped: set[Key] = set()
         self._unhandled: dict[Key, list[tuple[T | None, T | None]]] = {}
         self._retry_due = asyncio.Event()
@@ -95,6 +101,19 @@ class Informer(Generic[T]):
         finally:
             for key in (*self._skipped, *self._unhandled):
                 self._health.recover((self, key))
+
+    async def wait_for_sync(self) -> Self:
+        """Returns once the first list is in. Raises ApiError if that fails or is slow."""
+        deadline = monotonic() + _SYNC_SECONDS
+        while not self.synced.is_set():
+            if self.error is None and monotonic() > deadline:
+                # The error is kept, so that the next caller doesn't hold a worker for as long.
+                self.error = Unreachable(0, "Timeout", f"{self.resource.plural} are slow to list")
+            if self.error:
+                raise self.error
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.synced.wait(), _LOOK_SECONDS)
+        return self
 
     def retry(self) -> None:
         """Tells again the changes whose handler raised."""
@@ -108,33 +127,30 @@ class Informer(Generic[T]):
             self._interrupt.reschedule(0)
 
     def apply_write(self, obj: Json) -> None:
-        """Applies the response to a write or read, unless the cache already knows something later."""
+        """Applies the response to a write or read, unless the informer already knows something later."""
         key, version = _key(obj), int(obj["metadata"]["resourceVersion"])
         listed = self._listed_version if key in self._listed else 0
-        if version > max(self._version, self._ahead.get(key, 0), listed):
+        if version > max(self.version, self._ahead.get(key, 0), listed):
             self._ahead[key] = version
             self._store(key, obj, pruned=False)
 
-    def feed(self, chunk: bytes) -> None:
-        """Applies the next bytes of a watch stream."""
+    def on_open(self, stream: Selection) -> None:
+        self.error, self._lines, self._opened_at_version = None, calls.LineBuffer(), self.version
+        self._filters = (stream.labels, stream.fields) != (self.selection.labels, self.selection.fields)
+
+    def feed(self, chunk: bytes, others: Sequence["Informer[Any]"] = ()) -> None:
+        """Applies the next bytes of a watch stream, here and in the other informers that share it."""
         for line in self._lines.feed(chunk):
             event = read_event(line)
             if (change := event.type) == "ERROR":
                 raise ApiError.of_status(calls.parse(bytes(event.object)))
             obj, pruned = self._read(event.object)
-            version = int(obj["metadata"]["resourceVersion"])
-            self._version = max(self._version, version)
-            if change == "BOOKMARK":
-                self._drop_unselected()
-                continue
-            key = _key(obj)
-            echo = change != "DELETED" and self._ahead.get(key) == version
-            if self._ahead and (self._superseded(key, version) or echo):
-                continue
-            if change != "DELETED" or self._final:
-                self._store(key, obj, pruned)
-            if change == "DELETED":
-                self._remove(key)
+            for other in others:
+                if other._filters and not other.selection.matches(obj):
+                    other._on_event(change, obj, pruned, selected=False)
+                else:
+                    other._on_event(change, *other._read(event.object), selected=True)
+            self._on_event(change, obj, pruned, not self._filters or self.selection.matches(obj))
 
     def feed_page(self, data: bytes) -> str:
         """Applies one page of a list, and returns the token for the next. The last page ends the list."""
@@ -150,9 +166,26 @@ class Informer(Generic[T]):
         return self._token
 
     def clear(self) -> None:
-        """Reports every object as gone. For a cache that no longer runs."""
+        """Reports every object as gone. For an informer that no longer runs."""
         for key in list(self._uids):
             self._remove(key)
+
+    def _on_event(self, change: str, obj: Json, pruned: bool, selected: bool) -> None:
+        """An object that isn't selected is treated as deleted, as a narrower watch would report it."""
+        version = int(obj["metadata"]["resourceVersion"])
+        if version > self.version:
+            self.version = version
+        if change == "BOOKMARK":
+            self._drop_unselected()
+        elif version > self._opened_at_version and (selected or self._uids or self._skipped):
+            key, present = _key(obj), selected and change != "DELETED"
+            echo = present and self._ahead.get(key) == version
+            if self._ahead and (self._superseded(key, version) or echo):
+                return
+            if present or (selected and self._final):
+                self._store(key, obj, pruned)
+            if not present:
+                self._remove(key)
 
     def _apply(self, data: bytes) -> Iterator[None]:
         """Yields after each object."""
@@ -169,7 +202,7 @@ class Informer(Generic[T]):
             for key in (self._uids.keys() | self._skipped) - self._listed:
                 if not self._superseded(key, version):
                     self._remove(key)
-            self._version, self._must_list, self._listed = version, False, set()
+            self.version, self._must_list, self._listed = version, False, set()
             self.synced.set()
 
     def _read(self, raw: Raw) -> tuple[Json, bool]:
@@ -227,24 +260,13 @@ class Informer(Generic[T]):
 
     async def _list(self) -> None:
         self._listed, token = set(), ""
-        self._ahead.clear()  # A list that starts now includes all that was observed before.
+        self._ahead.clear()  # A list that starts now includes every write applied before.
         while True:
-            call = calls.page(*self._selection, token)
-            call.accept = _METADATA.format("List") if self._metadata_only else calls.JSON
-            if not (token := await self.absorb_page(await self._api.send(call))):
+            if not (token := await self.absorb_page(await self._api.send(self.selection.page(token)))):
                 return
 
     async def _watch(self) -> None:
-        # The server ends a healthy stream before we would call it stalled.
-        seconds = max(1, int(self._stall_seconds * random.uniform(0.6, 0.8)))
-        call = calls.watch(*self._selection, str(self._version), seconds)
-        call.accept = _METADATA.format("") if self._metadata_only else calls.JSON
-        call.timeout = min(self._stall_seconds, calls.CALL_SECONDS)
-        self._lines = calls.LineBuffer()
-        async with self._api.open(call, idle=self._stall_seconds) as chunks:
-            self.error = None
-            async for chunk in chunks:
-                self.feed(chunk)
+        await (self._api.watches if self._shared else SharedWatches(self._api.open)).follow(self)
 
     def _superseded(self, key: Key, version: int) -> bool:
         if self._ahead.get(key, 0) > version:
@@ -253,8 +275,8 @@ class Informer(Generic[T]):
         return False
 
     def _drop_unselected(self) -> None:
-        """What was observed, yet never delivered by a watch that has passed it, is outside the selection."""
-        for key in [key for key, version in self._ahead.items() if version <= self._version]:
+        """A written object that the watch has passed without delivering is outside the selection."""
+        for key in [key for key, version in self._ahead.items() if version <= self.version]:
             del self._ahead[key]
             self._remove(key)
 
@@ -330,6 +352,12 @@ class Informer(Generic[T]):
 
     def _title(self, key: Key) -> str:
         return f"{self.resource.kind} {'/'.join(filter(None, key))}"
+
+
+def strip_managed_fields(obj: Json) -> Json:
+    """A `decode` for informers that keep whole objects."""
+    obj["metadata"].pop("managedFields", None)
+    return obj
 
 
 def namespace_of(key: Key) -> str:

@@ -1,9 +1,9 @@
-"""Caches of kinds that a cluster may or may not serve."""
+"""Informers that run only some of the time: while they are needed, or while their kind is served."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
@@ -13,11 +13,41 @@ from dispatcher.kube.supervision import Tasks
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.gang import Json
 
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
 _LOOK_SECONDS = 0.02
 
 
+class InformerSet(dict[K, Informer[T]]):
+    """The informers that are running, by a key of the caller's. They run while `run` does."""
+
+    def __init__(self, on_synced: Callable[[], None] = lambda: None) -> None:
+        self._tasks, self._on_synced = Tasks(), on_synced
+
+    async def run(self) -> None:
+        await self._tasks.run()
+
+    def start(self, key: K, informer: Informer[T]) -> Informer[T]:
+        """Returns the informer that has the key, which is an earlier one if that still runs."""
+        if key not in self:
+            self[key] = informer
+            self._tasks.start(key, f"the watch of {informer.resource.plural}", partial(self._run, informer))
+        return self[key]
+
+    def stop(self, key: K) -> Informer[T]:
+        self._tasks.stop(key)
+        return self.pop(key)
+
+    async def _run(self, informer: Informer[T]) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(informer.run())
+            await informer.synced.wait()
+            self._on_synced()
+
+
 class OptionalInformers:
-    """Runs a cache for each kind while its CRD exists. Of a kind's versions, the first that is served wins.
+    """Runs an informer for each kind while its CRD exists, in the first of its versions that is served.
 
     It reads the CRDs and not discovery, which can lack a kind while an API server starts. Taking that for
     the truth would make every running copy seem deleted.
@@ -27,11 +57,11 @@ class OptionalInformers:
         self,
         api: Api,
         resources: Iterable[Resource],
-        cache_for: Callable[[Resource], Informer[Any]],
+        informer_for: Callable[[Resource], Informer[Any]],
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
-        self.informers: dict[Resource, Informer[Any]] = {}
-        self._api, self._informer_for, self._on_change = api, cache_for, on_change
+        self.informers = InformerSet[Resource, Any](on_change)
+        self._api, self._informer_for, self._on_change = api, informer_for, on_change
         self._versions: dict[str, list[Resource]] = {}
         for resource in resources:
             self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
@@ -39,7 +69,6 @@ class OptionalInformers:
         self._unsettled = set(self._versions)
         self._settled = asyncio.Event()
         self._queue: WorkQueue[str] = WorkQueue()
-        self._tasks = Tasks()
 
     @property
     def all_informers(self) -> list[Informer[Any]]:
@@ -52,26 +81,27 @@ class OptionalInformers:
     @property
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that may be served can't be watched."""
-        errors = {resource: cache.error for resource, cache in self.informers.items() if cache.error}
+        errors = {resource: informer.error for resource, informer in self.informers.items() if informer.error}
         if self.definitions.error:
             errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
         return errors
 
     def apply_write(self, resource: Resource, written: Json) -> None:
-        """The kind's cache may have been stopped while the write was under way."""
-        if cache := self.informers.get(resource):
-            cache.apply_write(written)
+        """The kind's informer may have been stopped while the write was under way."""
+        if informer := self.informers.get(resource):
+            informer.apply_write(written)
 
     async def synced(self) -> None:
         await self._settled.wait()
-        for cache in self.all_informers:
-            await cache.synced.wait()
+        for informer in self.all_informers:
+            await informer.synced.wait()
 
     async def tried(self) -> None:
         """As `synced`, but it doesn't wait for a kind that the cluster refuses or fails to list."""
         await self._settled.wait()
         while not all(
-            cache.synced.is_set() or (cache.error and cache.error.status) for cache in self.all_informers
+            informer.synced.is_set() or (informer.error and informer.error.status)
+            for informer in self.all_informers
         ):
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -79,7 +109,7 @@ class OptionalInformers:
         for name in self._versions:
             self._queue.add(name)
         following = self._queue.run(self._follow, workers=len(self._versions))
-        await asyncio.gather(self.definitions.run(), self._tasks.run(), following)
+        await asyncio.gather(self.definitions.run(), self.informers.run(), following)
 
     def _decode(self, crd: Json) -> tuple[str, str] | None:
         name = crd["metadata"]["name"]
@@ -93,23 +123,15 @@ class OptionalInformers:
         wanted = await self._served_version(name)
         for resource in self._versions[name]:
             if resource is wanted and resource not in self.informers:
-                cache = self.informers[resource] = self._informer_for(resource)
-                self._tasks.start(resource, f"the watch of {resource.plural}", partial(self._watch, cache))
+                self.informers.start(resource, self._informer_for(resource))
             elif resource is not wanted and resource in self.informers:
-                self._tasks.stop(resource)
-                cache = self.informers.pop(resource)
-                cache.clear()
-                cache.synced.set()  # Nobody should wait for it any longer.
+                informer = self.informers.stop(resource)
+                informer.clear()
+                informer.synced.set()  # Nobody should wait for it any longer.
                 self._on_change()
         self._unsettled.discard(name)
         if not self._unsettled:
             self._settled.set()
-
-    async def _watch(self, cache: Informer[Any]) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(cache.run())
-            await cache.synced.wait()
-            self._on_change()
 
     async def _served_version(self, name: str) -> Resource | None:
         versions = self._versions[name]

@@ -10,13 +10,12 @@ from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
 from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
-from dispatcher.controllers.distribution.watches import strip_managed_fields
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.shared_objects import ensure_namespace, release
 from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.health import Health, report_to
-from dispatcher.kube.informer import Informer
+from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all

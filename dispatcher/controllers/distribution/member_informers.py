@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from dispatcher.api import names
 from dispatcher.api.names import SOURCE
 from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import (
-    UnboundPods,
-    Watches,
-    strip_managed_fields,
-    wait_for_sync,
-)
+from dispatcher.controllers.distribution.watches import UnboundPods
 from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, NotFound
-from dispatcher.kube.informer import Informer
+from dispatcher.kube.informer import Informer, strip_managed_fields
+from dispatcher.kube.optional import InformerSet
 from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
@@ -44,7 +41,8 @@ class MemberInformers:
         self.definitions = Informer(api, CRD, _definition, self._on_definition, metadata_only=True)
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds
-        self._copies = Watches[GroupKind, Json](self.tasks)
+        self._copies = InformerSet[GroupKind, Json]()
+        self._on_demand = InformerSet[Resource, Any]()
         self._autoscalers = Informer(api, AUTOSCALER, _scaled, self._on_autoscaler)
         self._gated = Informer(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
         self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
@@ -53,7 +51,9 @@ class MemberInformers:
     async def run(self) -> None:
         await supervise_all(
             {
-                "distribution's watches": self.tasks.run,
+                "distribution's watches": self._copies.run,
+                "distribution's watches of workloads": self._on_demand.run,
+                "the UnitedDeployments": self.tasks.run,
                 "distribution's watch of CRDs": self.definitions.run,
                 "the watch of gated pods": self._gated.run,
                 "the release of gated pods": partial(self._waves.run, self._release, workers=2),
@@ -68,25 +68,27 @@ class MemberInformers:
 
     async def copies(self, ref: Ref) -> Informer[Json] | None:
         """Ours, of that object's kind. None if the member doesn't serve it."""
-        if ref.group_kind not in self._copies.caches:
+        if ref.group_kind not in self._copies:
             resource = await find_kind(self.api, ref.api_version, ref.kind)
             if resource is None:
                 return None
-            if ref.group_kind not in self._copies.caches:
+            if ref.group_kind not in self._copies:
                 labels = f"{names.HUB}={self.hub},{SOURCE}"
                 self._copies.start(
                     ref.group_kind,
                     Informer(self.api, resource, strip_managed_fields, self._on_copy, labels=labels),
                 )
-        return await wait_for_sync(self._copies.caches[ref.group_kind])
+        return await self._copies[ref.group_kind].wait_for_sync()
 
     async def autoscaled(self, ref: Ref) -> bool:
-        await wait_for_sync(self.unbound.cache, self.tasks)
-        return ref in (await wait_for_sync(self._autoscalers, self.tasks)).items.values()
+        await self._on_demand.start(POD, self.unbound.cache).wait_for_sync()
+        return (
+            ref in (await self._on_demand.start(AUTOSCALER, self._autoscalers).wait_for_sync()).items.values()
+        )
 
     async def serve_united(self) -> None:
         """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""
-        known = (await wait_for_sync(self.definitions)).items.get(("", UNITED_CRD))
+        known = (await self.definitions.wait_for_sync()).items.get(("", UNITED_CRD))
         _, ours, version = known or (UNITED_CRD, True, ABSENT)
         if known is None or (ours and not self._united_is_current):
             definition = united_crd()
@@ -104,7 +106,7 @@ class MemberInformers:
                 "the UnitedDeployments",
                 UnitedDeploymentReconciler(self.api, f"{names.HUB}={self.hub}").run,
             )
-        for kind, cache in list(self._copies.caches.items()):
+        for kind, cache in list(self._copies.items()):
             if new is None and name == _crd_name(cache.resource):
                 self._copies.stop(kind)
         self._on_kinds()
@@ -120,7 +122,7 @@ class MemberInformers:
         self._waves.add((new or old or {})["metadata"]["namespace"])
 
     async def _release(self, namespace: str) -> None:
-        await wait_for_sync(self._gated)
+        await self._gated.wait_for_sync()
         if self.cluster.unavailable:
             self._waves.add_after(namespace, 1)  # Its nodes may not all be known.
             return

@@ -8,12 +8,12 @@ from time import monotonic
 from typing import NamedTuple
 
 from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
-from dispatcher.controllers.distribution.watches import Watches, wait_for_sync
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Invalid
 from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import InformerSet
 from dispatcher.kube.resource import CRD, Resource
-from dispatcher.kube.supervision import Tasks, supervise_all
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import GroupKind, Ref, built_in
 from dispatcher.policies.model.spec import PlacementSpec, Policy, ResourceSelector
@@ -47,8 +47,8 @@ class SourceCache:
     ) -> None:
         """`wanted` gives the policies and the objects that have been placed. `on_kinds` gets a namespace."""
         self._api, self._wanted, self._on_change, self._on_kinds = api, wanted, on_change, on_kinds
-        self._tasks = Tasks()
-        self._watches = Watches[GroupKind, Json](self._tasks, lambda: on_kinds(None))
+        self._on_demand = InformerSet[Resource, str]()
+        self._informers = InformerSet[GroupKind, Json](lambda: on_kinds(None))
         self._definitions = Informer(
             api, CRD, _version, lambda *_: self._definitions_changed(), metadata_only=True
         )
@@ -70,7 +70,8 @@ class SourceCache:
     async def run(self) -> None:
         await supervise_all(
             {
-                "the watches of distributed kinds": self._tasks.run,
+                "the watches of distributed kinds": self._informers.run,
+                "distribution's watch of CRDs": self._on_demand.run,
                 "the choice of distributed kinds": partial(self._queue.run, self._follow, workers=1),
                 "the discovery of distributed kinds": partial(self._lookups.run, self._look_up, _LOOKUPS),
             }
@@ -80,26 +81,28 @@ class SourceCache:
         self._queue.add(None)
 
     def get(self, ref: Ref) -> Json | None:
-        cache = self._watches.caches.get(ref.group_kind)
-        return cache.items.get((ref.namespace, ref.name)) if cache else None
+        informer = self._informers.get(ref.group_kind)
+        return informer.items.get((ref.namespace, ref.name)) if informer else None
 
     def all(self, namespace: str | None = None, kinds: Iterable[GroupKind] | None = None) -> Iterator[Json]:
-        for kind in self._watches.caches if kinds is None else kinds:
-            if cache := self._watches.caches.get(kind):
-                yield from (obj for key, obj in cache.items.items() if namespace in (None, key[0]))
+        for kind in self._informers if kinds is None else kinds:
+            if informer := self._informers.get(kind):
+                yield from (obj for key, obj in informer.items.items() if namespace in (None, key[0]))
 
     def kinds_of(self, policy: Policy) -> set[GroupKind] | None:
         """None until the hub has said what a namespace can hold."""
         if not _takes_contents(policy):
             return set(_named_kinds(policy))
         # What is watched stays in, so that a gap in discovery takes no object out of a namespace.
-        watched = (kind for kind, cache in self._watches.caches.items() if cache.items)
+        watched = (kind for kind, informer in self._informers.items() if informer.items)
         return None if self._contents is None else {*_named_kinds(policy), *self._contents, *watched}
 
     def knows(self, kinds: Iterable[GroupKind]) -> bool:
         """Whether an object of these kinds that isn't here is really not on the hub."""
-        caches = self._watches.caches
-        return all(caches[kind].synced.is_set() if kind in caches else kind in self._absent for kind in kinds)
+        informers = self._informers
+        return all(
+            informers[kind].synced.is_set() if kind in informers else kind in self._absent for kind in kinds
+        )
 
     def scope_of(self, namespace: str, selector: ResourceSelector) -> bool | str | None:
         """Whether its kind is namespaced, or why it can't be read. None while that is being found out."""
@@ -109,10 +112,11 @@ class SourceCache:
         if request in self._errors:
             return f"the hub fails to say what {request.api_version} holds ({self._errors[request]})"
         kinds = [selector.group_kind, *((self._contents or ()) if selector.contents else ())]
-        for cache in filter(None, map(self._watches.caches.get, kinds)):
-            if cache.error and not cache.synced.is_set():
-                return f"the controller can't list {cache.resource.plural} on the hub ({cache.error.reason})"
-        own = self._watches.caches.get(selector.group_kind)
+        for informer in filter(None, map(self._informers.get, kinds)):
+            if informer.error and not informer.synced.is_set():
+                plural, why = informer.resource.plural, informer.error.reason
+                return f"the controller can't list {plural} on the hub ({why})"
+        own = self._informers.get(selector.group_kind)
         return own.resource.namespaced if own else None
 
     def _definitions_changed(self) -> None:
@@ -128,9 +132,9 @@ class SourceCache:
             for each in policies
             for named in _named_kinds(each).items()
         }
-        if not (requests or self._requests or self._watches.caches):
+        if not (requests or self._requests or self._informers):
             return
-        await wait_for_sync(self._definitions, self._tasks)
+        await self._on_demand.start(CRD, self._definitions).wait_for_sync()
         if (lag := self._unsettled_until - monotonic()) > 0:
             self._queue.add_after(None, lag)
         self._requests = {}
@@ -142,19 +146,19 @@ class SourceCache:
         self._stop_unwanted()
         stale = max(self._unsettled_until, monotonic() - _RETRY_SECONDS)
         for request in requests:
-            if request.kind not in self._watches.caches and self._unmet.get(request, -math.inf) < stale:
+            if request.kind not in self._informers and self._unmet.get(request, -math.inf) < stale:
                 self._lookups.add(request)
         await self._follow_contents(any(map(_takes_contents, policies)))
 
     def _stop_unwanted(self) -> None:
-        for kind, cache in list(self._watches.caches.items()):
+        for kind, informer in list(self._informers.items()):
             defined = (
-                built_in(kind[0]) or ("", f"{cache.resource.plural}.{kind[0]}") in self._definitions.items
+                built_in(kind[0]) or ("", f"{informer.resource.plural}.{kind[0]}") in self._definitions.items
             )
             if (kind not in self._requests and kind not in (self._contents or ())) or not (
-                defined or cache.items
+                defined or informer.items
             ):
-                self._watches.stop(kind)
+                self._informers.stop(kind)
 
     async def _follow_contents(self, wanted: bool) -> None:
         before = self._contents
@@ -175,7 +179,7 @@ class SourceCache:
         self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
 
     async def _look_up(self, request: _KindRequest) -> None:
-        if request in self._requests.get(request.kind, ()) and request.kind not in self._watches.caches:
+        if request in self._requests.get(request.kind, ()) and request.kind not in self._informers:
             before = self._errors.get(request)
             try:
                 await self._resolve(request)
@@ -204,23 +208,21 @@ class SourceCache:
         self._unmet[request] = asked_at
         if exists:
             self._lookups.add_after(request, _RETRY_SECONDS)
-        absent = (
-            requests <= self._unmet.keys() and kind not in self._watches.caches and not (exists and placed)
-        )
+        absent = requests <= self._unmet.keys() and kind not in self._informers and not (exists and placed)
         if absent != (kind in self._absent):
             self._absent ^= {kind}
             for each in requests:
                 self._on_kinds(each.namespace or None)
 
     def _watch(self, kind: GroupKind, resource: Resource) -> None:
-        if kind not in self._watches.caches:
+        if kind not in self._informers:
             self._absent.discard(kind)
             self._unmet = {request: at for request, at in self._unmet.items() if request.kind != kind}
-            cache = self._watches.start(kind, Informer(self._api, resource, portable, self._on_change))
-            cache.on_error = partial(self._failed, cache)
+            informer = self._informers.start(kind, Informer(self._api, resource, portable, self._on_change))
+            informer.on_error = partial(self._failed, informer)
 
-    def _failed(self, cache: Informer[Json], _: ApiError) -> None:
-        if not cache.synced.is_set():
+    def _failed(self, informer: Informer[Json], _: ApiError) -> None:
+        if not informer.synced.is_set():
             self._on_kinds(None)
 
 

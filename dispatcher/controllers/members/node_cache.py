@@ -51,24 +51,26 @@ class NodeCache:
         self._on_trouble, self._on_room = on_trouble, on_room
         self._nodes = Informer(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
         self._notices: dict[str, _Notice] = {}
+        # A field selector has no `or`. One shared watch would carry every Event on the member, so each
+        # reason has a narrow watch of its own.
         self.informers: list[Informer[Any]] = [self._nodes]
-        for reason in sorted(signals.event_reasons):
-            self.informers.append(
-                Informer(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={reason}")
-            )
-        self._listeners: set[str] = set()
+        self.informers += [
+            Informer(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={each}", shared=False)
+            for each in sorted(signals.event_reasons)
+        ]
+        self._lease_watchers: set[str] = set()
         self._tasks = Tasks()
 
     async def run(self) -> None:
-        await asyncio.gather(self._tasks.run(), *(cache.run() for cache in self.informers))
+        await asyncio.gather(self._tasks.run(), *(informer.run() for informer in self.informers))
 
     def watch_node_leases(self, owner: str, wanted: bool) -> None:
         """Nodes renew their Leases every few seconds, so we watch those only while a verdict needs them."""
-        (self._listeners.add if wanted else self._listeners.discard)(owner)
-        if self._listeners and LEASE not in self._tasks:
+        (self._lease_watchers.add if wanted else self._lease_watchers.discard)(owner)
+        if self._lease_watchers and LEASE not in self._tasks:
             leases = Informer(self._api, LEASE, _renewal, self._on_renewal, namespace="kube-node-lease")
             self._tasks.start(LEASE, "the watch of leases", leases.run)
-        elif LEASE in self._tasks and not self._listeners:
+        elif LEASE in self._tasks and not self._lease_watchers:
             self._tasks.stop(LEASE)
             self.heartbeats = {}
 

@@ -2,19 +2,16 @@
 
 import time
 from contextlib import nullcontext, suppress
+from typing import Any
 
 from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import (
-    UnboundPods,
-    Watches,
-    strip_managed_fields,
-    wait_for_sync,
-)
+from dispatcher.controllers.distribution.watches import UnboundPods
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
-from dispatcher.kube.informer import Informer, Key, namespace_of
-from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
-from dispatcher.kube.supervision import Tasks, supervise_all
+from dispatcher.kube.informer import Informer, Key, namespace_of, strip_managed_fields
+from dispatcher.kube.optional import InformerSet
+from dispatcher.kube.resource import DEPLOYMENT, POD, STATEFUL_SET, Resource
+from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of
 from dispatcher.policies.overrides.copies import differences
@@ -32,19 +29,21 @@ _RETRY_SECONDS = 3
 class UnitedDeploymentReconciler:
     def __init__(self, api: Api, labels: str, namespace: str | None = None) -> None:
         """It looks after the UnitedDeployments that the label selector matches."""
-        self._api, self._namespace, self._tasks = api, namespace, Tasks()
+        self._api, self._namespace = api, namespace
         self._queue: WorkQueue[Key] = WorkQueue(tenant=namespace_of)
         self._united = Informer(
             api, RESOURCE, strip_managed_fields, self._on_united, namespace=namespace, labels=labels
         )
-        self._children = Watches[GroupKind, Json](self._tasks)
+        self._children = InformerSet[GroupKind, Json]()
+        self._on_demand = InformerSet[Resource, Any]()
         self._unbound = UnboundPods(api, self._on_pods)
 
     async def run(self) -> None:
         await supervise_all(
             {
                 "the watch of UnitedDeployments": self._united.run,
-                "the watches of subsets": self._tasks.run,
+                "the watches of subsets": self._children.run,
+                "the watch of unbound pods": self._on_demand.run,
                 "the subsets": self._run,
             }
         )
@@ -66,10 +65,10 @@ class UnitedDeploymentReconciler:
 
     async def _cache_of(self, api_version: str, kind: str) -> Informer[Json] | None:
         key = api_version.rpartition("/")[0], kind
-        resource = None if key in self._children.caches else await find_kind(self._api, api_version, kind)
-        if resource and key not in self._children.caches:
+        resource = None if key in self._children else await find_kind(self._api, api_version, kind)
+        if resource and key not in self._children:
             self._watch(resource)
-        return self._children.caches.get(key)
+        return self._children.get(key)
 
     def _on_united(self, _: Json | None, new: Json | None) -> None:
         if new:
@@ -96,7 +95,7 @@ class UnitedDeploymentReconciler:
             labels_of(each).get(SUBSET, ""): each for kept, each in owned if kept is cache or united is None
         }
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
-            await wait_for_sync(self._unbound.cache, self._tasks)
+            await self._on_demand.start(POD, self._unbound.cache).wait_for_sync()
         refused = {
             name: times
             for name, each in live.items()
@@ -137,9 +136,9 @@ class UnitedDeploymentReconciler:
     async def _owned(self, manifest: Json, own: Informer[Json] | None) -> list[tuple[Informer[Json], Json]]:
         """A kind that can't be listed holds up only the UnitedDeployments that use it."""
         caches = []
-        for each in list(self._children.caches.values()):
+        for each in list(self._children.values()):
             with nullcontext() if each is own else suppress(ApiError):
-                caches.append(await wait_for_sync(each))
+                caches.append(await each.wait_for_sync())
         uid = manifest["metadata"]["uid"]
         return [
             (cache, each)

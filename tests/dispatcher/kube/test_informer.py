@@ -40,7 +40,7 @@ async def test_real_nodes_pass_the_slim_type(connected):
 
 async def test_many_watches_leave_room_for_calls(connected, north, ns):
     async with connected() as (api, run):
-        caches = [names(api, ns) for _ in range(110)]
+        caches = [names(api, ns, shared=False) for _ in range(110)]
         for cache in caches:
             run(cache.run())
             await cache.synced.wait()
