@@ -6,8 +6,8 @@ from typing import Any
 
 from dispatcher.api import names
 from dispatcher.api.names import SOURCE
-from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import UnboundPods
+from dispatcher.controllers.discovery import find_kind
+from dispatcher.controllers.members.unbound_pods import UnboundPods
 from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, NotFound

@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from dispatcher.controllers.distribution.discovery import find_kind, is_defined, namespaced_kinds
+from dispatcher.controllers.discovery import find_kind, is_defined, namespaced_kinds
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Invalid
 from dispatcher.kube.informer import Informer

@@ -4,8 +4,8 @@ import time
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from dispatcher.controllers.distribution.discovery import find_kind
-from dispatcher.controllers.distribution.watches import UnboundPods
+from dispatcher.controllers.discovery import find_kind
+from dispatcher.controllers.members.unbound_pods import UnboundPods
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.informer import Informer, Key, namespace_of, strip_managed_fields
