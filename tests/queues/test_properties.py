@@ -6,8 +6,8 @@ from itertools import combinations
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from dispatcher.planning.members.planner import plan_on
 from dispatcher.planning.model.plan import Plan
+from tests.dispatcher.planning.builders import plan_on
 from tests.queues.scenario import GPU, H100, Scenario, queue
 
 quick = settings(derandomize=True, deadline=None, max_examples=20, database=None, phases=[Phase.generate])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dispatcher.planning.members.dependencies import missing_dependency, unreadable_dependency
 from dispatcher.planning.members.pipeline import FILTERS, PREFERENCE_SCORERS, SAME_PLACEMENT, first_obstacle
@@ -69,10 +69,9 @@ class _MemberChooser:
         demand: Demand,
         fleet: Mapping[str, Cluster],
         now: float,
-        keep_off: Mapping[str, Collection[str]] | None = None,
         avoid: Sequence[Labels] = (),
     ) -> None:
-        self.demand, self.keep_off, self.avoid = demand, keep_off or {}, avoid
+        self.demand, self.avoid = demand, avoid
         previous = frozenset([demand.data_cluster] if demand.data_cluster else [])
         self.choice = Choice(demand.rules, fleet, now, demand, previous=previous)
         self.filters = (*_GANG_FILTERS, *demand.plugins)
@@ -101,7 +100,7 @@ class _MemberChooser:
         for prerank, cluster in ranked:
             if best and best[0] <= _rank(prerank, None):
                 break
-            answer = fit(self.demand, cluster, mode, self.keep_off.get(cluster.name, ()), self.avoid)
+            answer = fit(self.demand, cluster, mode, self.avoid)
             if isinstance(answer, Obstacle):
                 self.obstacles.setdefault(cluster.name, answer)
             elif answer and (best is None or _rank(prerank, answer) < best[0]):
@@ -140,44 +139,26 @@ def plan(
     clusters: Iterable[Cluster],
     now: float,
     *,
-    keep_off: Mapping[str, Collection[str]] | None = None,
     avoid: Sequence[Labels] = (),
     last_resorts: bool = True,
     fleet: Mapping[str, Cluster] | None = None,
 ) -> Plan | Refusal:
     """The best place for the gang.
 
-    It stays off the nodes that `keep_off` names for each member, and off any node with all the labels of
-    one of `avoid`. The last resorts are preempting other tenants and then waiting for a member to add nodes.
+    It stays off any node that has all the labels of one of `avoid`. The last resorts are preempting other
+    tenants, and then waiting for a member to add nodes.
     When only some members are asked, `fleet` has them all, for rules that compare, such as shared claims.
     """
     asked = {cluster.name: cluster for cluster in clusters}
-    decision = _MemberChooser(demand, fleet or asked, now, keep_off, avoid)
-    found = decision.best(asked.values(), last_resorts)
-    return found or Refusal(tuple(decision.obstacles[name] for name in sorted(decision.obstacles)))
-
-
-def plan_on(
-    demand: Demand,
-    cluster: Cluster,
-    now: float,
-    *,
-    keep_off: Collection[str] = (),
-    avoid: Sequence[Labels] = (),
-    ending: Iterable[str] = (),
-    last_resorts: bool = False,
-    fleet: Mapping[str, Cluster] | None = None,
-) -> Plan | Obstacle:
-    """Where the gang would fit on this member if the placements or jobs in `ending` had ended."""
-    decision = _MemberChooser(demand, fleet or {cluster.name: cluster}, now, {cluster.name: keep_off}, avoid)
-    with cluster.without(ending):
-        return decision.best([cluster], last_resorts) or decision.obstacles[cluster.name]
+    chooser = _MemberChooser(demand, fleet or asked, now, avoid)
+    found = chooser.best(asked.values(), last_resorts)
+    return found or Refusal(tuple(chooser.obstacles[name] for name in sorted(chooser.obstacles)))
 
 
 def explain(demand: Demand, clusters: Iterable[Cluster], now: float) -> dict[str, Plan | Obstacle]:
     """For each member by name, the plan that it could take now, or its first obstacle."""
-    decision = _MemberChooser(demand, {cluster.name: cluster for cluster in clusters}, now)
+    chooser = _MemberChooser(demand, {cluster.name: cluster for cluster in clusters}, now)
     return {
-        name: decision.best([cluster], last_resorts=True) or decision.obstacles[name]
-        for name, cluster in sorted(decision.choice.fleet.items())
+        name: chooser.best([cluster], last_resorts=True) or chooser.obstacles[name]
+        for name, cluster in sorted(chooser.choice.fleet.items())
     }

@@ -65,7 +65,3 @@ class Refusal:
     def permanent(self) -> bool:
         """It could fit no member even if all were empty. A fleet with no members may yet get one."""
         return bool(self.obstacles) and all(obstacle.permanent for obstacle in self.obstacles)
-
-    @property
-    def personal(self) -> bool:
-        return any(obstacle.personal for obstacle in self.obstacles)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import Any, TypeVar
@@ -41,12 +41,11 @@ def fit(
     demand: Demand,
     cluster: Cluster,
     mode: FitMode = FitMode.FREE,
-    keep_off: Collection[str] = (),
     avoid: Sequence[Labels] = (),
 ) -> GangFit | Obstacle | None:
     """None when a last resort is not open here, so that the obstacle to the plain way stands."""
-    if mode is FitMode.AUTOSCALE and (not cluster.autoscaling or demand.together or keep_off):
-        return None  # Placeholders that are not pinned can't be kept to one domain, nor off any node.
+    if mode is FitMode.AUTOSCALE and (not cluster.autoscaling or demand.together):
+        return None  # Placeholders that are not pinned can't be kept to one domain.
     if mode is FitMode.PREEMPT and not _outranks_foreign_pods(demand, cluster):
         return None
     try:
@@ -56,9 +55,7 @@ def fit(
 
     def work_out() -> GangFit | Obstacle | None:
         try:
-            fitter = GangFitter(
-                demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid), keep_off
-            )
+            fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
             answer = _in_free_room(fitter, avoid) if mode is FitMode.FREE else _last_resort(fitter, mode)
         except ObstacleError as refused:
             answer = refused.obstacle
@@ -71,7 +68,6 @@ def fit(
     key = (
         _cache_key(demand, cluster),
         mode,
-        frozenset(keep_off),
         _hashable(avoid),
         cluster.autoscaling,
         personal and demand.key,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dispatcher.api.enums import GangMode
@@ -34,10 +34,8 @@ class GangFit:
 
 
 class GangFitter:
-    def __init__(
-        self, demand: Demand, cluster: Cluster, roles: list[Role], keep_off: Collection[str] = ()
-    ) -> None:
-        self.demand, self.cluster, self.keep_off = demand, cluster, keep_off
+    def __init__(self, demand: Demand, cluster: Cluster, roles: list[Role]) -> None:
+        self.demand, self.cluster = demand, cluster
         self.all_roles, self.roles = roles, [role for role in roles if role.count]
         self.keys = label_keys(demand, self.roles)
         self.shortfall: Shortfall | None = None
@@ -54,7 +52,7 @@ class GangFitter:
 
     def obstacle(self, what_if: WhatIf) -> Obstacle:
         index = self.cluster.pool_index(self.keys, what_if)
-        return why_not(self.demand, index, self.options(what_if), self.keep_off, self.shortfall)
+        return why_not(self.demand, index, self.options(what_if), self.shortfall)
 
     def autoscaled(self) -> GangFit:
         fallback = self.fallback or (UNPINNABLE if self.breaks_if_pinned else None)
@@ -118,7 +116,7 @@ class GangFitter:
         }
         index = self.cluster.pool_index(self.keys, what_if)
         topology = Topology(self.cluster, self.demand, node_rules, index, what_if, pinned)
-        return Packing(self.cluster, topology.of, self.demand.tiers, self.keep_off)
+        return Packing(self.cluster, topology.of, self.demand.tiers)
 
     def _found(self, assignments: list[PodAssignment], confined: NodeRule, fallback: str | None) -> GangFit:
         by_role: dict[Role, list[PodAssignment]] = defaultdict(list)

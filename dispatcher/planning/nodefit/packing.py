@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heapify, heappop, heapreplace
 from itertools import chain, takewhile
@@ -65,11 +65,9 @@ def pods_that_fit(needs: Resources, room: Room, taken: Room | None = None) -> in
     return most
 
 
-def candidate_nodes(
-    option: CandidatePool, least: Level, keep_off: Collection[str]
-) -> Iterator[CandidateNode]:
+def candidate_nodes(option: CandidatePool, least: Level) -> Iterator[CandidateNode]:
     for info, room in option.pool.infos(least):
-        if info.node and info.name not in keep_off:
+        if info.node:
             yield CandidateNode(option, info, info.node, room)
 
 
@@ -79,9 +77,8 @@ class Packing:
         cluster: Cluster,
         rules: dict[Role, RoleRules],
         tiers: Sequence[CapacityTier],
-        keep_off: Collection[str],
     ) -> None:
-        self.cluster, self.rules, self.tiers, self.keep_off = cluster, rules, tiers, keep_off
+        self.cluster, self.rules, self.tiers = cluster, rules, tiers
         self.assignments: list[PodAssignment] = []
         self.taken: dict[NodeInfo, Counter[str]] = {}
         self.blocked_by: str | None = None
@@ -159,7 +156,7 @@ class Packing:
 
     def _fill_by_room(self, role: Role, options: Sequence[CandidatePool]) -> int:
         """With no rules between pods, a node's rank never changes, so the pools are simply merged."""
-        streams = [candidate_nodes(option, role.level, self.keep_off) for option in options]
+        streams = [candidate_nodes(option, role.level) for option in options]
         firsts = ((index, next(stream, None)) for index, stream in enumerate(streams))
         heap = [(_rank(candidate, 0), index, candidate) for index, candidate in firsts if candidate]
         heapify(heap)
@@ -219,25 +216,23 @@ class _PoolCursor:
         packing, option, role = self._packing, self._option, self._role
         beside = next((rule.counter for rule in self._node_rules if isinstance(rule, PodAffinity)), None)
         if beside is None:
-            return candidate_nodes(option, role.level, packing.keep_off)
+            return candidate_nodes(option, role.level)
         if beside.counts:
             return self._among(list(beside.nodes))
         # The first pod of a group that shares one node should leave room for the rest of its role.
         whole_role = role.needs * role.count
         roomy = (
             each
-            for each in candidate_nodes(option, level(whole_role), packing.keep_off)
+            for each in candidate_nodes(option, level(whole_role))
             if pods_that_fit(whole_role, each.room)
         )
-        return takewhile(
-            lambda _: not beside.counts, chain(roomy, candidate_nodes(option, role.level, packing.keep_off))
-        )
+        return takewhile(lambda _: not beside.counts, chain(roomy, candidate_nodes(option, role.level)))
 
     def _among(self, names: list[str]) -> Iterator[CandidateNode]:
         option = self._option
         for info in map(self._packing.cluster.node_info, names):
             entry = option.index.entries[info]
-            if option.index.pools[entry.pool_key] is option.pool and info.name not in self._packing.keep_off:
+            if option.index.pools[entry.pool_key] is option.pool:
                 yield CandidateNode(option, info, entry.node, entry.room)
 
     def head(self) -> CandidateNode | None:

@@ -1,7 +1,7 @@
 """Says in numbers why a gang doesn't fit a member's nodes, and what would help."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
@@ -47,7 +47,6 @@ def why_not(
     demand: Demand,
     index: PoolIndex,
     options: PoolsByRole,
-    keep_off: Collection[str],
     shortfall: Shortfall | None,
 ) -> Obstacle:
     """The first obstacle, from the plainest to the subtlest."""
@@ -56,7 +55,7 @@ def why_not(
             return _no_nodes(role, index, demand)
     empty = index.what_if.empty
     for role, own in options.items():
-        if obstacle := _no_room(role, own, keep_off, empty):
+        if obstacle := _no_room(role, own, empty):
             return obstacle
     free = total_free(option for own in options.values() for option in own)
     needs = sum((role.needs * role.count for role in options), Resources())
@@ -141,10 +140,8 @@ def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool)
     return None
 
 
-def _no_room(
-    role: Role, options: list[CandidatePool], keep_off: Collection[str], empty: bool
-) -> Obstacle | None:
-    fit = count_room(role.needs, options, keep_off, role.count)
+def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle | None:
+    fit = count_room(role.needs, options, role.count)
     if fit >= role.count:
         return None
     free, state = total_free(options), "in all" if empty else "free"
@@ -161,9 +158,6 @@ def _no_room(
     if obstacle := _too_little(role.needs * role.count, free, subject, empty):
         return obstacle
     numbers = {"fit": fit, "needed": role.count}
-    if keep_off and count_room(role.needs, options, (), role.count) >= role.count:
-        message = f"room for {fit} of {role.count} {role.name} pods, off the nodes kept for a job ahead of it"
-        return Obstacle("Claimed", message, "wait for that job to start", numbers=numbers)
     size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
     message = f"the nodes have room for {fit} of {role.count} {role.name} pods; each needs {size}"
     return Obstacle(

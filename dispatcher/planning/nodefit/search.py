@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations, islice, permutations
 
 from dispatcher.planning.nodefit.packing import (
@@ -27,16 +27,14 @@ SEARCH_BUDGET = 4000
 """Nodes that the search may look at, for one gang on one member."""
 
 
-def count_room(
-    needs: Resources, options: Sequence[CandidatePool], keep_off: Collection[str], enough: int
-) -> int:
+def count_room(needs: Resources, options: Sequence[CandidatePool], enough: int) -> int:
     """How many such pods fit by resources alone, counting no further than `enough`."""
     found, least = 0, level(needs)
     counted: dict[NodeInfo, int] = {}
     for option in options:
         if not pods_that_fit(needs, option.pool.free):
             continue
-        for candidate in candidate_nodes(option, least, keep_off):
+        for candidate in candidate_nodes(option, least):
             more = pods_that_fit(needs, candidate.room) - counted.get(candidate.info, 0)
             if more > 0:
                 found += more
@@ -120,7 +118,7 @@ def _greedy(packing: Packing, options: PoolsByRole, order: Sequence[Role]) -> Sh
         started_in = list(packing.first_domain.counts) if packing.first_domain else []
         packing.clear()
         if self_affinity and best is None:
-            packing.failed_domains |= _too_small(*self_affinity, options, packing.keep_off)
+            packing.failed_domains |= _too_small(*self_affinity, options)
         best = shortfall if best is None or shortfall.placed > best.placed else best
         if not started_in:
             break
@@ -149,16 +147,14 @@ def _self_affinity(packing: Packing) -> tuple[Role, PodAffinity] | None:
     return min(found, key=lambda each: each[1].counter.key not in PER_NODE, default=None)
 
 
-def _too_small(
-    role: Role, rule: PodAffinity, options: PoolsByRole, keep_off: Collection[str]
-) -> set[str | None]:
+def _too_small(role: Role, rule: PodAffinity, options: PoolsByRole) -> set[str | None]:
     """The domains that can't hold a role that stays with itself. The roomiest is still worth a try."""
     if not rule.may_be_first or rule.counter.key in PER_NODE:
         return set()
     by_domain = defaultdict(list)
     for option in options[role]:
         by_domain[domain_of(option.pool.sample, rule.counter.key)].append(option)
-    room = {domain: count_room(role.needs, each, keep_off, role.count) for domain, each in by_domain.items()}
+    room = {domain: count_room(role.needs, each, role.count) for domain, each in by_domain.items()}
     enough = min(role.count, max(room.values(), default=0))
     small = {domain for domain in room if room[domain] < role.count}
     return small - {next((domain for domain in room if room[domain] >= enough), None)}
@@ -175,7 +171,7 @@ def _provably_unfit(packing: Packing, options: PoolsByRole) -> bool:
             sum(role.count for role in group),
             [option for role in group for option in options[role]],
         )
-        if count_room(smallest, list({o.pool: o for o in usable}.values()), packing.keep_off, pods) < pods:
+        if count_room(smallest, list({o.pool: o for o in usable}.values()), pods) < pods:
             return True
     return False
 
@@ -199,7 +195,7 @@ class _Backtracker:
         caps = [rule for rule in packing.rules[role].hard if isinstance(rule, MaxPerDomain)]
         found: list[CandidateNode] = []
         for option in sorted(options, key=lambda option: (option.rank, -option.weight, option.drawbacks)):
-            every = candidate_nodes(option, role.level, packing.keep_off)
+            every = candidate_nodes(option, role.level)
             open_ = (
                 each
                 for each in every

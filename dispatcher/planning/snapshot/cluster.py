@@ -215,12 +215,6 @@ class Cluster:
             return 0
         return self.nodes[node].allocatable[PODS] - self._node_index.infos[node].used.get(PODS, 0)
 
-    def nodes_of(self, key: str) -> set[str]:
-        """Where a placement or job of ours has pods or booked room."""
-        placements = self._assumed.of(key).values()
-        nodes = {pod.node for each in placements for pod in each.pods.values() if pod.node}
-        return nodes.union(*(each.assumed.nodes for each in placements if each.assumed))
-
     def measure(self, name: str) -> float | None:
         """A property that a placement can select or sort members by. A label with a number is one too."""
         if name == NODE_COUNT:

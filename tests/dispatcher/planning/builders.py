@@ -3,7 +3,9 @@
 from collections import Counter
 
 from dispatcher.api import names
+from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
@@ -98,10 +100,17 @@ def spread(key=ZONE, skew=1, when="DoNotSchedule", app="a", **rest):
     return {**term(key, app=app), "maxSkew": skew, "whenUnsatisfiable": when, **rest}
 
 
-def layout(plan, role_name=None):
+def plan_on(job, member, now, *, ending=(), last_resorts=False, **options):
+    """The plan on one member, or its obstacle, if the jobs in `ending` had ended."""
+    with member.without(ending):
+        found = plan(job, [member], now, last_resorts=last_resorts, **options)
+    return found if isinstance(found, Plan) else found.obstacles[0]
+
+
+def layout(found, role_name=None):
     """Pods by node."""
     counts = Counter()
-    for each in plan.roles:
+    for each in found.roles:
         for slot in each.slots if role_name in (None, each.role) else ():
             counts[slot.node] += slot.count
     return dict(counts)

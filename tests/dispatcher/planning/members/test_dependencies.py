@@ -1,11 +1,11 @@
 import pytest
 
 from dispatcher.api import names
-from dispatcher.planning.members.planner import explain, plan_on
+from dispatcher.planning.members.planner import explain
 from dispatcher.planning.model.demand import Need
 from dispatcher.planning.snapshot.cluster import ExistingObject
 from jobkinds.kind import Reference
-from tests.dispatcher.planning.builders import cluster, demand, node, role, thing
+from tests.dispatcher.planning.builders import cluster, demand, node, plan_on, role, thing
 
 SECRET = Reference("Secret", "x")
 

@@ -50,7 +50,7 @@ def test_a_shape_keeps_the_labels_that_a_plug_in_reads():
 )
 def test_a_refusal_that_hangs_on_one_job_is_not_held_against_its_shape(rival):
     east = cluster(node("n1"), node("n2"), pod("rival", "n1", **rival))
-    assert plan(job("one"), [east], 0).personal
+    assert plan(job("one"), [east], 0).obstacles[0].personal
     assert isinstance(plan(job("two"), [east], 0), Plan)
 
 
@@ -58,8 +58,8 @@ def test_a_name_clash_is_personal_and_a_lack_of_room_is_not():
     east = cluster(
         node("n1"), kinds={"batch/v1/Job"}, inventory={("Job", "default", "one"): ExistingObject(False)}
     )
-    assert plan(job("one", kind="batch/v1/Job"), [east], 0).personal
-    assert not plan(job("two", kind="batch/v1/Job"), [east], 0).personal
+    assert plan(job("one", kind="batch/v1/Job"), [east], 0).obstacles[0].personal
+    assert not plan(job("two", kind="batch/v1/Job"), [east], 0).obstacles[0].personal
 
 
 def test_a_shared_answer_names_no_other_job():

@@ -1,8 +1,7 @@
 import pytest
 
-from dispatcher.planning.members.planner import plan_on
 from dispatcher.planning.model.tiers import tiers_from_resource_policy
-from tests.dispatcher.planning.builders import cluster, demand, layout, node, role, virtual_node
+from tests.dispatcher.planning.builders import cluster, demand, layout, node, plan_on, role, virtual_node
 
 
 def test_a_resource_policy_compiles_to_tiers():

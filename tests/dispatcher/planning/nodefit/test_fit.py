@@ -5,7 +5,6 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.api.enums import GangMode
-from dispatcher.planning.members.planner import plan_on
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, PREFERRED, REQUIRED, ZONE
 from dispatcher.planning.model.selectors import ParsedToleration, Selector
@@ -22,6 +21,7 @@ from tests.dispatcher.planning.builders import (
     near,
     node,
     ours,
+    plan_on,
     pod,
     role,
     spread,
@@ -236,12 +236,12 @@ def test_the_leader_can_be_kept_off_spot():
     assert layout(fitted(east, leader, leader_off_spot=True)) == {"paid": 1}
 
 
-def test_a_gang_stays_off_named_and_labelled_nodes():
+def test_a_gang_stays_off_labelled_nodes():
     east, job = cluster(node("n1", labels={"model": "a100"}), node("n2")), demand(role(1, 8))
-    assert layout(plan_on(job, east, 0, keep_off={"n1"})) == {"n2": 1}
     assert layout(plan_on(job, east, 0, avoid=[{"model": "a100"}])) == {"n2": 1}
-    assert not plan_on(job, east, 0, keep_off={"n2"}, avoid=[{"model": "a100"}]).permanent
     assert plan_on(demand(role(2, 8)), east, 0, avoid=[{"model": "a100"}]).permanent
+    east.assume("other/0", None, plan_on(job, east, 0, avoid=[{"model": "a100"}]))
+    assert not plan_on(job, east, 0, avoid=[{"model": "a100"}]).permanent
 
 
 def test_the_size_is_what_the_member_will_admit():
@@ -318,7 +318,7 @@ def test_a_doomed_node_takes_nothing_but_is_no_reason_for_never():
     east = cluster(node("n1"))
     east.set_node(replace(east.nodes["n1"], reclaim_pending=True))
     obstacle = fitted(east, role())
-    assert "1 being reclaimed" in obstacle.message and not obstacle.permanent
+    assert "1 being reavoided" in obstacle.message and not obstacle.permanent
 
 
 def test_replicas_that_fit():
@@ -334,21 +334,21 @@ def test_replicas_that_fit():
 
 
 @pytest.mark.parametrize("first", range(0, 300, 100))
-def test_tiers_domains_and_claimed_nodes_hold_beside_any_other_rules(first):
+def test_tiers_domains_and_avoided_nodes_hold_beside_any_other_rules(first):
     plans = 0
     for seed in range(first, first + 100):
         case, chance = make_case(seed), random.Random(seed)
         east, zone = cluster(*case.nodes, *case.pods), f"{case.name}.test/zone"
-        cap, claimed = chance.randint(0, 4), f"{case.name}-{chance.randrange(9)}"
+        cap, avoided = chance.randint(0, 4), f"{case.name}-{chance.randrange(9)}"
         tiers = (CapacityTier("best", Selector.parse("model=h100"), cap=cap), CapacityTier("rest"))
         job = replace(case.demand, tiers=tiers, together=chance.choice([None, zone]))
-        found = plan_on(job, east, 0, keep_off={claimed})
+        found = plan_on(job, east, 0, avoid=[{HOSTNAME: avoided}])
         if not isinstance(found, Plan):
             assert found.message and found.remedy
             continue
         plans += 1
         used = [east.nodes[name] for name in Counter(layout(found)).elements()]
-        assert len(used) == job.gang.size and claimed not in found.nodes
+        assert len(used) == job.gang.size and avoided not in found.nodes
         assert sum(each.labels["model"] == "h100" for each in used) <= cap
         assert not job.together or len({each.labels[zone] for each in used}) == 1
         east.assume(job.placement, job, found)

@@ -1,8 +1,7 @@
 import pytest
 
-from dispatcher.planning.members.planner import plan_on
 from dispatcher.planning.model.podrules import HOSTNAME, ZONE
-from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, node, pod, role, thing
+from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, node, plan_on, pod, role, thing
 
 NODES = [node(f"n{index}", zone="ab"[index % 2]) for index in range(4)]
 SCATTERED = [*NODES, *(pod(f"p{index}", f"n{index}", 3) for index in range(4))]

@@ -5,7 +5,7 @@ import pytest
 
 from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
-from dispatcher.planning.members.planner import plan, plan_on
+from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
@@ -18,6 +18,7 @@ from tests.dispatcher.planning.builders import (
     near,
     node,
     ours,
+    plan_on,
     pod,
     role,
     thing,
@@ -90,7 +91,7 @@ def test_without_is_undone_even_after_an_error(key):
         assert east.free[GPU] == 7
         raise ZeroDivisionError
     assert east.usage() == before
-    assert east.nodes_of(key) == {"n1"}
+    assert east.has_job("job") and east.free[GPU] == 1
 
 
 def test_an_overbooked_node_still_takes_pods_that_want_something_else():

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from dispatcher.planning.members.planner import plan, plan_on
+from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, ZONE
 from dispatcher.planning.snapshot.records import PodRecord
-from tests.dispatcher.planning.builders import apart, cluster, demand, node, pod, role, thing
+from tests.dispatcher.planning.builders import apart, cluster, demand, node, plan_on, pod, role, thing
 
 HIGH = thing("PriorityClass", "high", value=10)
 
