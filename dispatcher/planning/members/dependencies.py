@@ -1,6 +1,6 @@
 """What a job needs of a member besides room: its configuration, claims, classes, name and quota."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from dispatcher.api import names
@@ -8,10 +8,6 @@ from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
-from dispatcher.planning.snapshot.quota import PodCharge, Quota, resource_of
-from dispatcher.planning.snapshot.roles import Role
-from jobkinds.quantity import format_quantity
-from jobkinds.resources import Resources
 
 # Every cluster makes its own of these, in every namespace.
 _GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
@@ -112,50 +108,3 @@ def _class(kind: str, name: str, cluster: Cluster) -> Obstacle | None:
     if name in cluster.objects.all(RECORDS[kind]):
         return None
     return Obstacle(f"Missing{kind}", f"it has no {kind} {name}", "create it on this member", permanent=True)
-
-
-def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obstacle | None:
-    quotas = cluster.objects.all(Quota, demand.namespace)
-    if not quotas:
-        return None
-    charges = [(PodCharge.of(role.spec, role.requests), role.count) for role in roles]
-    pending = cluster.pending_charges(demand.namespace)
-    found = []
-    for name, quota in quotas.items():
-        for role, (charge, _) in zip(roles, charges, strict=True):
-            if quota.scope.matches(charge.scopes) and (entry := quota.unstated(role.spec)):
-                message = (
-                    f"the ResourceQuota {name} counts {entry}, which a container of {role.name} doesn't state"
-                )
-                return Obstacle(
-                    "MemberQuota", message, "state it, or add a LimitRange default", permanent=True
-                )
-        needs, booked = quota.total(charges), quota.total(pending)
-        found += [
-            _quota_obstacle(name, entry, needs[entry], hard - quota.used.get(entry, 0) - booked[entry], hard)
-            for entry, hard in quota.hard.items()
-            if needs[entry] and needs[entry] + quota.used.get(entry, 0) + booked[entry] > hard
-        ]
-    return max(found, key=lambda obstacle: obstacle.permanent, default=None)
-
-
-def _quota_obstacle(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:
-    left = max(0, left)
-    asked, rest, whole = (format_quantity(resource_of(entry), amount) for amount in (needed, left, hard))
-    message = f"the ResourceQuota {quota} has {rest} of {whole} {entry} left; the gang needs {asked}"
-    remedy = "raise the quota, or ask for less" if needed > hard else "wait for the namespace's other pods"
-    numbers = {"free": left, "limit": hard, "needed": needed}
-    return Obstacle("MemberQuota", message, remedy, permanent=needed > hard, numbers=numbers)
-
-
-def pods_within_quota(namespace: str, cluster: Cluster, role: Role, limit: int) -> int:
-    charge = PodCharge.of(role.spec, role.requests)
-    for quota in cluster.objects.all(Quota, namespace).values():
-        if not quota.scope.matches(charge.scopes):
-            continue
-        if quota.unstated(role.spec):
-            return 0
-        used = Resources(quota.used) + quota.total(cluster.pending_charges(namespace))
-        for entry in quota.hard.keys() & charge.amounts:
-            limit = min(limit, max(0, quota.hard[entry] - used[entry]) // charge.amounts[entry])
-    return limit

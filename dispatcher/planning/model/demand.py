@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.plan import Obstacle
-from dispatcher.planning.model.podrules import PodRules, sizes_of
+from dispatcher.planning.model.podrules import PodRules, PodTerm, Spread, sizes_of
 from dispatcher.planning.model.rules import ClusterRules
+from dispatcher.planning.model.selectors import EVERYTHING
 from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.model.waves import strict_skew
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Reference
 from jobkinds.resources import Resources
-
-if TYPE_CHECKING:
-    from dispatcher.planning.plugins import Plugin
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
@@ -68,8 +66,8 @@ class Demand:
     """The gang after a member's overrides."""
     observed: Mapping[str, Resources] = field(default_factory=dict)
     """By role, the size that real pods turned out to have."""
-    plugins: tuple[Plugin, ...] = ()
-    """Third parties' plug-ins."""
+    plugins: tuple[Any, ...] = ()
+    """Third parties' `plugins.Plugin`s. They are handed a Demand, so this module can't import their type."""
 
     @property
     def placement(self) -> str:
@@ -126,9 +124,18 @@ class Demand:
             *(key for each in rules for rule in each.about_pods for key in rule.selector.keys),
         }
         labels = [{key: each.labels[key] for key in sorted(read & each.labels.keys())} for each in rules]
-        among_pods = repr([labels, [each.about_pods for each in rules]])
-        if any(self.name in each.values() for each in labels):
-            among_pods = among_pods.replace(repr(self.name), "<name>")
+        # Pods that select each other by the job's name fit as any other job's do, so the name is left out.
+        own_name = self.name if any(self.name in each.values() for each in labels) else None
+
+        def masked(values: Iterable[str]) -> list[str | None]:
+            return [None if value == own_name else value for value in values]
+
+        def describe(rule: PodTerm | Spread) -> object:
+            selector = [(each.key, each.operator, masked(each.values)) for each in rule.selector.requirements]
+            return replace(rule, selector=EVERYTHING), selector
+
+        own_labels = [(list(each), masked(each.values())) for each in labels]
+        about_pods = [list(map(describe, each.about_pods)) for each in rules]
         rest = [
             (
                 replace(each, labels={}, affinity=(), anti_affinity=(), preferred_pods=(), spreads=()),
@@ -136,7 +143,7 @@ class Demand:
             )
             for each in rules
         ]
-        return gang.unholdable, sizes, among_pods, rest
+        return gang.unholdable, sizes, own_labels, about_pods, rest
 
 
 def _digest(*parts: object) -> str:

@@ -6,13 +6,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from dispatcher.planning.model.plan import Obstacle
-from dispatcher.planning.model.selectors import EVERYTHING, ParsedToleration, Selector
-
-if TYPE_CHECKING:
-    from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.model.selectors import EVERYTHING, Labels, ParsedToleration, Selector
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "Gt": operator.gt,
@@ -22,6 +19,15 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "Lt": operator.lt,
     "Le": operator.le,
 }
+
+
+class Selectable(Protocol):
+    """What these rules read of a member."""
+
+    name: str
+    labels: Labels
+
+    def measure(self, name: str) -> float | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +55,10 @@ class ClusterTerm:
     exclude: tuple[str, ...] = ()
     properties: tuple[PropertyRule, ...] = ()
 
-    def matches(self, cluster: Cluster) -> bool:
+    def matches(self, cluster: Selectable) -> bool:
         return self.mismatch(cluster) is None
 
-    def mismatch(self, cluster: Cluster) -> Obstacle | None:
+    def mismatch(self, cluster: Selectable) -> Obstacle | None:
         if cluster.name in self.exclude:
             return _unwanted("it is excluded by name")
         if self.names is not None and cluster.name not in self.names:

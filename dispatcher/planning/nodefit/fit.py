@@ -8,12 +8,12 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 from dispatcher.api.enums import GangMode
-from dispatcher.planning.members.dependencies import over_quota, pods_within_quota
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import is_satisfiable
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.selectors import ANY_NODE, Labels
 from dispatcher.planning.nodefit.fitter import GangFit, GangFitter
+from dispatcher.planning.nodefit.quota import over_quota, pods_within_quota
 from dispatcher.planning.nodefit.search import most_pods
 from dispatcher.planning.nodefit.topology import is_job_specific
 from dispatcher.planning.snapshot.cluster import Cluster
