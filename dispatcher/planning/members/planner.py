@@ -21,6 +21,7 @@ DISRUPTION_MEMORY_SECONDS = 300
 """For how long after a disruption a member ranks below the calm ones."""
 
 Rank = tuple[object, ...]
+Prerank = tuple[Rank, Rank, Rank]
 
 
 def not_barred(choice: Choice, cluster: Cluster) -> Obstacle | None:
@@ -65,11 +66,7 @@ HISTORY_SCORERS = (Plugin("recent-disruption", score=not_recently_disrupted), SA
 
 class _MemberChooser:
     def __init__(
-        self,
-        demand: Demand,
-        fleet: Mapping[str, Cluster],
-        now: float,
-        avoid: Sequence[Labels] = (),
+        self, demand: Demand, fleet: Mapping[str, Cluster], now: float, avoid: Sequence[Labels] = ()
     ) -> None:
         self.demand, self.avoid = demand, avoid
         previous = frozenset([demand.data_cluster] if demand.data_cluster else [])
@@ -92,9 +89,7 @@ class _MemberChooser:
                 return found.plan
         return None
 
-    def _best_fit(
-        self, ranked: Sequence[tuple[tuple[Rank, Rank, Rank], Cluster]], mode: FitMode
-    ) -> GangFit | None:
+    def _best_fit(self, ranked: Sequence[tuple[Prerank, Cluster]], mode: FitMode) -> GangFit | None:
         """Members are ranked as if the gang fitted each perfectly, so the first good fit spares the rest."""
         best: tuple[Rank, GangFit] | None = None
         for prerank, cluster in ranked:
@@ -107,7 +102,7 @@ class _MemberChooser:
                 best = _rank(prerank, answer), answer
         return best[1] if best else None
 
-    def _prerank(self, cluster: Cluster) -> tuple[Rank, Rank, Rank]:
+    def _prerank(self, cluster: Cluster) -> Prerank:
         """What is known before fitting, lowest first: wishes, the member's history, and its free room."""
 
         def parts(plugins: Iterable[Plugin]) -> Rank:
@@ -116,22 +111,14 @@ class _MemberChooser:
         groups = self.demand.rules.groups
         group = next((index for index, each in enumerate(groups) if each.term.matches(cluster)), 0)
         preferences = (*parts([_AVOIDED]), group, *parts((*PREFERENCE_SCORERS, *self.demand.plugins)))
-        return (
-            preferences,
-            parts(HISTORY_SCORERS),
-            (accelerators(cluster.free), cluster.free[CPU], cluster.name),
-        )
+        tightness = accelerators(cluster.free), cluster.free[CPU], cluster.name
+        return preferences, parts(HISTORY_SCORERS), tightness
 
 
-def _rank(prerank: tuple[Rank, Rank, Rank], found: GangFit | None) -> Rank:
+def _rank(prerank: Prerank, found: GangFit | None) -> Rank:
     preferences, history, tightness = prerank
-    return (
-        preferences,
-        found.rank if found else PoolRank(),
-        history,
-        found.stranded if found else 0,
-        tightness,
-    )
+    pool_rank, stranded = (found.rank, found.stranded) if found else (PoolRank(), 0)
+    return preferences, pool_rank, history, stranded, tightness
 
 
 def plan(

@@ -1,6 +1,7 @@
 """The planner's answers: a plan, or an obstacle for each member."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from dispatcher.api.enums import GangMode
 from jobkinds.gang import Json
@@ -38,7 +39,7 @@ class RolePlan:
     """Its gates are lifted only once the pods of every lower stage are bound."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Plan:
     cluster: str
     mode: GangMode
@@ -50,7 +51,7 @@ class Plan:
     autoscaled: bool = False
     """It waits for new nodes, so its placeholders are not pinned."""
 
-    @property
+    @cached_property
     def nodes(self) -> frozenset[str]:
         return frozenset(slot.node for role in self.roles for slot in role.slots)
 

@@ -38,10 +38,7 @@ class FitMode(IntEnum):
 
 
 def fit(
-    demand: Demand,
-    cluster: Cluster,
-    mode: FitMode = FitMode.FREE,
-    avoid: Sequence[Labels] = (),
+    demand: Demand, cluster: Cluster, mode: FitMode = FitMode.FREE, avoid: Sequence[Labels] = ()
 ) -> GangFit | Obstacle | None:
     """None when a last resort is not open here, so that the obstacle to the plain way stands."""
     if mode is FitMode.AUTOSCALE and (not cluster.autoscaling or demand.together):
@@ -59,41 +56,23 @@ def fit(
             answer = _in_free_room(fitter, avoid) if mode is FitMode.FREE else _last_resort(fitter, mode)
         except ObstacleError as refused:
             answer = refused.obstacle
-        return (
-            replace(answer, cluster=cluster.name, personal=personal)
-            if isinstance(answer, Obstacle)
-            else answer
-        )
+        if isinstance(answer, Obstacle):
+            return replace(answer, cluster=cluster.name, personal=personal)
+        return answer
 
-    key = (
-        _cache_key(demand, cluster),
-        mode,
-        _hashable(avoid),
-        cluster.autoscaling,
-        personal and demand.key,
-    )
+    key = (_cache_key(demand, cluster, avoid), mode, cluster.autoscaling, personal and demand.key)
     return _cached(cluster.fit_cache, key, work_out)
 
 
-def _cache_key(demand: Demand, cluster: Cluster) -> Hashable:
-    """Hundreds of teams ask for the same few gangs, and share an answer unless their namespace tells."""
+def _cache_key(demand: Demand, cluster: Cluster, avoid: Sequence[Labels]) -> Hashable:
+    """Many teams ask for the same few gangs, so the namespace is in the key only where it matters."""
     namespace, objects = demand.namespace, cluster.objects
     labels = objects.namespace_labels(namespace)
-    tells = (
-        bool(objects.all(Quota, namespace))
-        or bool(objects.all(LimitRange, namespace))
-        or any(
-            rules.claims
-            or rules.about_pods
-            or cluster.pods.anti_affinity_against(namespace, labels, rules.labels)
-            for rules in demand.pod_rules(cluster.name)
-        )
+    matters = bool(objects.all(Quota, namespace) or objects.all(LimitRange, namespace)) or any(
+        rules.claims or rules.about_pods or cluster.pods.anti_affinity_to(namespace, labels, rules.labels)
+        for rules in demand.pod_rules(cluster.name)
     )
-    return demand.fit_key, namespace if tells else None
-
-
-def _hashable(avoid: Sequence[Labels]) -> Hashable:
-    return tuple(tuple(labels.items()) for labels in avoid)
+    return demand.fit_key, namespace if matters else None, tuple(tuple(each.items()) for each in avoid)
 
 
 def _cached(fit_cache: dict[Hashable, Any], key: Hashable, work_out: Callable[[], _T]) -> _T:
@@ -119,7 +98,7 @@ def _in_free_room(fitter: GangFitter, avoid: Sequence[Labels]) -> GangFit | Obst
     if isinstance(answer, GangFit) or (answer and answer.permanent):
         return answer
     if not cluster.autoscaling:
-        key = _cache_key(demand, cluster), _hashable(avoid)
+        key = _cache_key(demand, cluster, avoid)
         if never := _cached(cluster.empty_fit_cache, key, lambda: _even_when_empty(fitter)):
             return never
     for role in fitter.roles:
@@ -170,10 +149,8 @@ def replicas_that_fit(cluster: Cluster, namespace: str, template: Json, limit: i
         [role] = roles_on(cluster.name, cluster.objects, demand)
     except ObstacleError:
         return 0
-    role = replace(
-        role, podset=replace(role.podset, count=pods_within_quota(namespace, cluster, role, limit))
-    )
-    if not role.count:
+    if not (count := pods_within_quota(namespace, cluster, role, limit)):
         return 0
+    role = replace(role, podset=replace(role.podset, count=count))
     fitter = GangFitter(demand, cluster, [role])
     return most_pods(fitter.packing(ANY_NODE, NOW, pinned=False), role, fitter.options(NOW)[role])

@@ -17,7 +17,7 @@ from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfal
 from dispatcher.planning.nodefit.pools import PoolRank, PoolsByRole, candidate_pools, label_keys, total_free
 from dispatcher.planning.nodefit.reasons import why_not
 from dispatcher.planning.nodefit.search import has_totals, search
-from dispatcher.planning.nodefit.topology import EffectiveNodeRules, Topology
+from dispatcher.planning.nodefit.topology import Topology
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import WhatIf, accelerators, level
 from dispatcher.planning.snapshot.roles import Role
@@ -64,9 +64,7 @@ class GangFitter:
 
     def attempt(self, *what_ifs: WhatIf) -> GangFit | None:
         if not self.roles:
-            return GangFit(
-                self._plan([self._role_plan(role, [], ANY_NODE, 0) for role in self.all_roles], self.fallback)
-            )
+            return self._found([], ANY_NODE, self.fallback)
         options = self.options(*what_ifs)
         pinned = self.demand.mode is GangMode.RESERVE and not self.fallback
         found = self._best(options, what_ifs, pinned, self.fallback)
@@ -79,9 +77,7 @@ class GangFitter:
     ) -> GangFit | None:
         ranks = sorted({option.rank for own in options.values() for option in own})
         for rank in (each for each in ranks if each.preempts == (len(what_ifs) > 1)):
-            within = {
-                role: [option for option in own if option.rank <= rank] for role, own in options.items()
-            }
+            within = {role: [each for each in own if each.rank <= rank] for role, own in options.items()}
             for confined, scope in self._scopes(within):
                 packing = self.packing(confined, what_ifs[-1], pinned)
                 self.shortfall = search(packing, scope)
@@ -98,38 +94,34 @@ class GangFitter:
                 for option in own:
                     domains[option.pool.sample.labels[key]][role].append(option)
 
-            def fullness(domain: str) -> tuple[object, ...]:
+            def order(domain: str) -> tuple[object, ...]:
                 every = [option for own in domains[domain].values() for option in own]
                 return -max(option.weight for option in every), level(total_free(every)), domain
 
             scopes = [
-                (NodeRule.of(Selector.of({key: each})), domains[each])
-                for each in sorted(domains, key=fullness)
+                (NodeRule.of(Selector.of({key: each})), domains[each]) for each in sorted(domains, key=order)
             ]
         return (scope for scope in scopes if all(scope[1].values()) and has_totals(scope[1]))
 
     def packing(self, confined: NodeRule, what_if: WhatIf, pinned: bool) -> Packing:
         nodes, tolerations = _any_of(self.demand.tiers)
         node_rules = {
-            role: EffectiveNodeRules(role.nodes & nodes & confined, role.tolerations + tolerations)
-            for role in self.roles
+            role: (role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles
         }
         index = self.cluster.pool_index(self.keys, what_if)
-        topology = Topology(self.cluster, self.demand, node_rules, index, what_if, pinned)
-        return Packing(self.cluster, topology.of, self.demand.tiers)
+        return Packing(Topology(self.cluster, self.demand, node_rules, index, pinned), self.demand.tiers)
 
     def _found(self, assignments: list[PodAssignment], confined: NodeRule, fallback: str | None) -> GangFit:
-        by_role: dict[Role, list[PodAssignment]] = defaultdict(list)
+        placed: dict[Role, list[PodAssignment]] = defaultdict(list)
         for assignment in assignments:
-            by_role[assignment.role].append(assignment)
-        stages = _stages(list(by_role))
+            placed[assignment.role].append(assignment)
+        stages = _stages(list(placed))
         roles = [
-            self._role_plan(role, by_role[role], confined, stages.get(role, 0)) for role in self.all_roles
+            self._role_plan(role, placed[role], confined, stages.get(role, 0)) for role in self.all_roles
         ]
-        rank = max(assignment.candidate.option.rank for assignment in assignments)
-        return GangFit(
-            replace(self._plan(roles, fallback), preempts=rank.preempts), rank, _stranded(assignments)
-        )
+        rank = max((each.option.rank for each in assignments), default=PoolRank())
+        plan = replace(self._plan(roles, fallback), preempts=rank.preempts)
+        return GangFit(plan, rank, _stranded(assignments))
 
     def _plan(self, roles: list[RolePlan], fallback: str | None) -> Plan:
         if fallback and self.demand.mode is GangMode.RESERVE:
@@ -141,7 +133,7 @@ class GangFitter:
     ) -> RolePlan:
         counts: Counter[str] = Counter()
         for assignment in assignments:
-            counts[assignment.candidate.node.name] += assignment.pods
+            counts[assignment.entry.node.name] += assignment.pods
         nodes = self.cluster.nodes
         slots = tuple(
             Slot(name, n, nodes[name].virtual, nodes[name].labels.get(ZONE)) for name, n in counts.items()
@@ -149,7 +141,7 @@ class GangFitter:
         tiers = self.demand.tiers
         if tiers and assignments and not role.rules.spreads:
             # Worse tiers stay closed to it, unless that would change the domains of a spread.
-            tiers = tiers[: 1 + max(assignment.candidate.option.rank.tier for assignment in assignments)]
+            tiers = tiers[: 1 + max(each.option.rank.tier for each in assignments)]
         in_tiers, tolerations = _any_of(tiers)
         added = dict.fromkeys(role.added_tolerations + tolerations)
         return RolePlan(
@@ -187,9 +179,7 @@ def _stages(order: list[Role]) -> dict[Role, int]:
 
 def _stranded(assignments: list[PodAssignment]) -> int:
     left: dict[str, int] = {}
-    for role, candidate, pods in assignments:
-        if candidate.option.index.entries[candidate.info].whole and not candidate.node.virtual:
-            left[candidate.node.name] = (
-                left.get(candidate.node.name, accelerators(candidate.room)) - role.level[0] * pods
-            )
+    for role, _, entry, pods in assignments:
+        if entry.whole and not entry.node.virtual:
+            left[entry.node.name] = left.get(entry.node.name, accelerators(entry.room)) - role.level[0] * pods
     return sum(left.values())

@@ -17,11 +17,10 @@ from dispatcher.planning.nodefit.topology import (
     DomainCounts,
     DomainRule,
     PodAffinity,
-    RoleRules,
+    Topology,
     TopologySpread,
 )
-from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.node_index import Level, NodeInfo, Room, domain_of, level
+from dispatcher.planning.snapshot.node_index import NodeEntry, NodeInfo, Room, domain_of, level
 from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.resources import Resources
@@ -29,18 +28,10 @@ from jobkinds.resources import Resources
 _UNLIMITED = 1 << 62
 
 
-class CandidateNode(NamedTuple):
-    """A node, as one offer has it."""
-
-    option: CandidatePool
-    info: NodeInfo
-    node: NodeRecord
-    room: Room
-
-
 class PodAssignment(NamedTuple):
     role: Role
-    candidate: CandidateNode
+    option: CandidatePool
+    entry: NodeEntry
     pods: int
 
 
@@ -65,62 +56,52 @@ def pods_that_fit(needs: Resources, room: Room, taken: Room | None = None) -> in
     return most
 
 
-def candidate_nodes(option: CandidatePool, least: Level) -> Iterator[CandidateNode]:
-    for info, room in option.pool.infos(least):
-        if info.node:
-            yield CandidateNode(option, info, info.node, room)
-
-
 class Packing:
-    def __init__(
-        self,
-        cluster: Cluster,
-        rules: dict[Role, RoleRules],
-        tiers: Sequence[CapacityTier],
-    ) -> None:
-        self.cluster, self.rules, self.tiers = cluster, rules, tiers
+    def __init__(self, topology: Topology, tiers: Sequence[CapacityTier]) -> None:
+        self.topology, self.rules, self.tiers = topology, topology.rules, tiers
+        self.hard_rules = [rule for each in self.rules.values() for rule in each.hard]
         self.assignments: list[PodAssignment] = []
         self.taken: dict[NodeInfo, Counter[str]] = {}
         self.blocked_by: str | None = None
         self.first_domain: DomainCounts | None = None
-        """The tally of a group that stays with its first pod, which must not go to a `barren` domain."""
+        """Counts the pods that must share their first pod's domain, which is none of `failed_domains`."""
         self.failed_domains: set[str | None] = set()
         self._ports: dict[NodeInfo, list[Port]] = {}
         self._in_tier: Counter[int] = Counter()
 
-    def put(self, role: Role, candidate: CandidateNode, pods: int) -> None:
-        self.assignments.append(PodAssignment(role, candidate, pods))
-        self._count(role, candidate, pods)
+    def put(self, role: Role, option: CandidatePool, entry: NodeEntry, pods: int) -> None:
+        self.assignments.append(PodAssignment(role, option, entry, pods))
+        self._count(role, option, entry, pods)
         if role.rules.ports:
-            self._ports.setdefault(candidate.info, []).extend(role.rules.ports)
+            self._ports.setdefault(entry.info, []).extend(role.rules.ports)
 
     def undo(self) -> None:
-        role, candidate, pods = self.assignments.pop()
-        self._count(role, candidate, -pods)
+        role, option, entry, pods = self.assignments.pop()
+        self._count(role, option, entry, -pods)
         if role.rules.ports:
-            del self._ports[candidate.info][-len(role.rules.ports) :]
+            del self._ports[entry.info][-len(role.rules.ports) :]
 
     def clear(self) -> None:
         while self.assignments:
             self.undo()
 
-    def _count(self, role: Role, candidate: CandidateNode, pods: int) -> None:
-        if candidate.info not in self.taken:
-            self.taken[candidate.info] = Counter()
-        taken = self.taken[candidate.info]
+    def _count(self, role: Role, option: CandidatePool, entry: NodeEntry, pods: int) -> None:
+        if entry.info not in self.taken:
+            self.taken[entry.info] = Counter()
+        taken = self.taken[entry.info]
         for name, amount in role.needs.items():
             taken[name] += amount * pods
-        self._in_tier[candidate.option.rank.tier] += pods
+        self._in_tier[option.rank.tier] += pods
         for counter in self.rules[role].updates:
-            counter.add(candidate.node, pods)
+            counter.add(entry.node, pods)
 
-    def room_for(self, role: Role, candidate: CandidateNode) -> int:
+    def room_for(self, role: Role, entry: NodeEntry) -> int:
         """How many more of the role's pods the node's resources and ports allow."""
-        count = pods_that_fit(role.needs, candidate.room, self.taken.get(candidate.info))
+        count = pods_that_fit(role.needs, entry.room, self.taken.get(entry.info))
         if count and role.rules.ports:
-            bound = () if candidate.option.index.what_if.empty else candidate.info.ports
+            bound = () if self.topology.what_if.empty else entry.info.ports
             for port in role.rules.ports:
-                if any(map(port.clashes, (*bound, *self._ports.get(candidate.info, ())))):
+                if any(map(port.clashes, (*bound, *self._ports.get(entry.info, ())))):
                     self.blocked_by = f"{role.name}'s host port {port.number}"
                     return 0
             return 1
@@ -156,48 +137,47 @@ class Packing:
 
     def _fill_by_room(self, role: Role, options: Sequence[CandidatePool]) -> int:
         """With no rules between pods, a node's rank never changes, so the pools are simply merged."""
-        streams = [candidate_nodes(option, role.level) for option in options]
+        streams = [option.pool.nodes(role.level) for option in options]
         firsts = ((index, next(stream, None)) for index, stream in enumerate(streams))
-        heap = [(_rank(candidate, 0), index, candidate) for index, candidate in firsts if candidate]
+        heap = [(_rank(options[index], entry, 0), index, entry) for index, entry in firsts if entry]
         heapify(heap)
         left = role.count
         while left and heap:
-            _, index, candidate = heap[0]
-            allowed = self.left_in_tier(candidate.option)
-            if pods := min(left, allowed, self.room_for(role, candidate)):
-                self.put(role, candidate, pods)
+            _, index, entry = heap[0]
+            allowed = self.left_in_tier(options[index])
+            if pods := min(left, allowed, self.room_for(role, entry)):
+                self.put(role, options[index], entry, pods)
                 left -= pods
             if allowed and (following := next(streams[index], None)):
-                heapreplace(heap, (_rank(following, 0), index, following))
+                heapreplace(heap, (_rank(options[index], following, 0), index, following))
             else:
                 heappop(heap)
         return role.count - left
 
-    def _fill_by_rules(self, role: Role, sources: list[_PoolCursor]) -> int:
+    def _fill_by_rules(self, role: Role, cursors: list[_PoolCursor]) -> int:
         for placed in range(role.count):
-            heads = [(head, source) for source in sources if (head := source.head())]
+            heads = [(head, cursor) for cursor in cursors if (head := cursor.head())]
             if not heads:
                 return placed
-            candidate, source = min(heads, key=lambda each: _rank(each[0], self.cost(role, each[0].node)))
-            self.put(role, candidate, 1)
-            source.used()
-            sources = [each for each in sources if not each.spent]
+            entry, cursor = min(heads, key=lambda h: _rank(h[1].option, h[0], self.cost(role, h[0].node)))
+            self.put(role, cursor.option, entry, 1)
+            cursor.used()
+            cursors = [each for each in cursors if not each.spent]
         return role.count
 
     def cost(self, role: Role, node: NodeRecord) -> int:
         return sum(weight * counter.at(node) for weight, counter in self.rules[role].soft)
 
 
-def _rank(candidate: CandidateNode, cost: int) -> tuple[object, ...]:
-    option = candidate.option
-    return option.rank, -option.weight, cost, option.drawbacks, option.index.entries[candidate.info].level
+def _rank(option: CandidatePool, entry: NodeEntry, cost: int) -> tuple[object, ...]:
+    return option.rank, -option.weight, cost, option.drawbacks, entry.level
 
 
 class _PoolCursor:
     """One offer's nodes, for a role with rules between pods. Each node is taken from the pool only once."""
 
     def __init__(self, packing: Packing, role: Role, option: CandidatePool) -> None:
-        self._packing, self._role, self._option = packing, role, option
+        self._packing, self._role, self.option = packing, role, option
         rules = packing.rules[role]
         # Another pod's term may use a label that the view doesn't sort by.
         alike = [rule for rule in rules.hard if rule.counter.key in option.index.keys]
@@ -206,76 +186,62 @@ class _PoolCursor:
         self._spreads = [rule for rule in self._node_rules if isinstance(rule, TopologySpread)]
         self._crowding = [counter for weight, counter in rules.soft if weight > 0 and counter.key in PER_NODE]
         self._fresh = self._candidates()
-        self._current: CandidateNode | None = None
-        self._later: deque[CandidateNode] = deque()
+        self._current: NodeEntry | None = None
+        self._later: deque[NodeEntry] = deque()
         """Nodes that a spread wants left alone for now."""
         self._stuck_at: list[int] | None = None
         self.spent = False
 
-    def _candidates(self) -> Iterator[CandidateNode]:
-        packing, option, role = self._packing, self._option, self._role
+    def _candidates(self) -> Iterator[NodeEntry]:
+        pool, index, role = self.option.pool, self.option.index, self._role
         beside = next((rule.counter for rule in self._node_rules if isinstance(rule, PodAffinity)), None)
         if beside is None:
-            return candidate_nodes(option, role.level)
+            return pool.nodes(role.level)
         if beside.counts:
-            return self._among(list(beside.nodes))
+            infos = map(self._packing.topology.cluster.node_info, list(beside.nodes))
+            return (entry for info in infos if index.pools[(entry := index.entries[info]).pool_key] is pool)
         # The first pod of a group that shares one node should leave room for the rest of its role.
         whole_role = role.needs * role.count
-        roomy = (
-            each
-            for each in candidate_nodes(option, level(whole_role))
-            if pods_that_fit(whole_role, each.room)
-        )
-        return takewhile(lambda _: not beside.counts, chain(roomy, candidate_nodes(option, role.level)))
+        roomy = (each for each in pool.nodes(level(whole_role)) if pods_that_fit(whole_role, each.room))
+        return takewhile(lambda _: not beside.counts, chain(roomy, pool.nodes(role.level)))
 
-    def _among(self, names: list[str]) -> Iterator[CandidateNode]:
-        option = self._option
-        for info in map(self._packing.cluster.node_info, names):
-            entry = option.index.entries[info]
-            if option.index.pools[entry.pool_key] is option.pool:
-                yield CandidateNode(option, info, entry.node, entry.room)
-
-    def head(self) -> CandidateNode | None:
+    def head(self) -> NodeEntry | None:
         """The best node that can take a pod now."""
-        packing, role, sample = self._packing, self._role, self._option.pool.sample
-        if (
-            packing.first_domain
-            and packing.first_domain.key not in PER_NODE
-            and packing.starts_in_failed_domain(role, sample)
-        ):
+        packing, role, sample = self._packing, self._role, self.option.pool.sample
+        first = packing.first_domain
+        if first and first.key not in PER_NODE and packing.starts_in_failed_domain(role, sample):
             return None
-        if not packing.left_in_tier(self._option):
+        if not packing.left_in_tier(self.option):
             return None
         if failing_rule := packing.failing_rule(self._pool_rules, sample):
-            self.spent = not isinstance(
-                failing_rule, TopologySpread
-            )  # Only a spread relents as more pods are placed.
+            # Only a spread can come to allow the pool as more pods are placed.
+            self.spent = not isinstance(failing_rule, TopologySpread)
             return None
-        while candidate := self._current or next(self._fresh, None):
+        while entry := self._current or next(self._fresh, None):
             self._current = None
-            if not packing.room_for(role, candidate) or packing.starts_in_failed_domain(role, candidate.node):
+            if not packing.room_for(role, entry) or packing.starts_in_failed_domain(role, entry.node):
                 continue
-            failing_rule = packing.failing_rule(self._node_rules, candidate.node)
-            if failing_rule is None and not any(counter.at(candidate.node) for counter in self._crowding):
-                self._current = candidate
-                return candidate
+            failing_rule = packing.failing_rule(self._node_rules, entry.node)
+            if failing_rule is None and not any(counter.at(entry.node) for counter in self._crowding):
+                self._current = entry
+                return entry
             if failing_rule is None or isinstance(failing_rule, TopologySpread):
-                self._later.append(candidate)
+                self._later.append(entry)
                 self._stuck_at = None
         return self._revisit()
 
-    def _revisit(self) -> CandidateNode | None:
+    def _revisit(self) -> NodeEntry | None:
         floors = [rule.floor for rule in self._spreads]
         if floors == self._stuck_at:
             return None
         for _ in range(len(self._later)):
-            candidate = self._later.popleft()
-            if not self._packing.room_for(self._role, candidate):
+            entry = self._later.popleft()
+            if not self._packing.room_for(self._role, entry):
                 continue
-            if not self._packing.failing_rule(self._node_rules, candidate.node):
-                self._later.appendleft(candidate)
-                return candidate
-            self._later.append(candidate)
+            if not self._packing.failing_rule(self._node_rules, entry.node):
+                self._later.appendleft(entry)
+                return entry
+            self._later.append(entry)
         self._stuck_at, self.spent = floors, not self._later
         return None
 

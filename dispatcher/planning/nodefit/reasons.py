@@ -43,12 +43,7 @@ def _scarce_first(needs: Resources) -> list[str]:
     return sorted(needs, key=lambda name: (not is_accelerator(name), name == PODS, name))
 
 
-def why_not(
-    demand: Demand,
-    index: PoolIndex,
-    options: PoolsByRole,
-    shortfall: Shortfall | None,
-) -> Obstacle:
+def why_not(demand: Demand, index: PoolIndex, options: PoolsByRole, shortfall: Shortfall | None) -> Obstacle:
     """The first obstacle, from the plainest to the subtlest."""
     for role, own in options.items():
         if not own:

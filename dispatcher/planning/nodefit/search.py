@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice, permutations
+from itertools import chain, combinations, islice, permutations
 
-from dispatcher.planning.nodefit.packing import (
-    CandidateNode,
-    Packing,
-    Shortfall,
-    candidate_nodes,
-    pods_that_fit,
-)
+from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfall, pods_that_fit
 from dispatcher.planning.nodefit.pools import CandidatePool, PoolsByRole, total_free
 from dispatcher.planning.nodefit.topology import PER_NODE, MaxPerDomain, PodAffinity, TopologySpread
-from dispatcher.planning.snapshot.node_index import NodeInfo, Room, domain_of, level
+from dispatcher.planning.snapshot.node_index import NodeEntry, NodeInfo, Room, domain_of, level
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.resources import Resources
 
@@ -34,22 +28,20 @@ def count_room(needs: Resources, options: Sequence[CandidatePool], enough: int) 
     for option in options:
         if not pods_that_fit(needs, option.pool.free):
             continue
-        for candidate in candidate_nodes(option, least):
-            more = pods_that_fit(needs, candidate.room) - counted.get(candidate.info, 0)
+        for entry in option.pool.nodes(least):
+            more = pods_that_fit(needs, entry.room) - counted.get(entry.info, 0)
             if more > 0:
                 found += more
-                counted[candidate.info] = counted.get(candidate.info, 0) + more
+                counted[entry.info] = counted.get(entry.info, 0) + more
                 if found >= enough:
                     return found
     return found
 
 
 def has_totals(options: PoolsByRole) -> bool:
+    """Whether the pools' free room, added up, covers the whole gang."""
     needs = sum((role.needs * role.count for role in options), Resources())
-    return (
-        not needs
-        or pods_that_fit(needs, total_free(option for each in options.values() for option in each)) > 0
-    )
+    return not needs or pods_that_fit(needs, total_free(chain(*options.values()))) > 0
 
 
 def search(packing: Packing, options: PoolsByRole) -> Shortfall | None:
@@ -62,10 +54,8 @@ def search(packing: Packing, options: PoolsByRole) -> Shortfall | None:
         return None
     if sum(role.count for role in options) <= SEARCHED_PODS:
         packing.first_domain = None
-        rules = [rule for each in packing.rules.values() for rule in each.hard]
-        tried = (
-            orders if any(isinstance(rule, PodAffinity | TopologySpread) for rule in rules) else orders[:1]
-        )
+        order_matters = any(isinstance(rule, PodAffinity | TopologySpread) for rule in packing.hard_rules)
+        tried = orders if order_matters else orders[:1]
         if any(_Backtracker(packing, options, order, SEARCH_BUDGET // len(tried)).run() for order in tried):
             return None
     return shortfall
@@ -82,15 +72,10 @@ def _orders(packing: Packing, options: PoolsByRole) -> Iterator[Sequence[Role]]:
     ranked = len({option.rank for each in options.values() for option in each}) > 1
 
     def precedence(role: Role) -> tuple[object, ...]:
-        needs_other_role = any(
-            isinstance(rule, PodAffinity) and not rule.may_be_first for rule in packing.rules[role].hard
-        )
-        return (
-            needs_other_role,
-            not (ranked and role.podset.leader),
-            [-each for each in role.level],
-            -role.count,
-        )
+        hard = packing.rules[role].hard
+        needs_other_role = any(isinstance(rule, PodAffinity) and not rule.may_be_first for rule in hard)
+        leads = ranked and role.podset.leader
+        return needs_other_role, not leads, [-each for each in role.level], -role.count
 
     roles = sorted(options, key=precedence)
     orders = islice(permutations(roles), MAX_ORDERS) if len(roles) <= 3 else _rotations(roles)
@@ -167,11 +152,9 @@ def _provably_unfit(packing: Packing, options: PoolsByRole) -> bool:
         return True  # Greedy is exact here.
     for group in (*combinations(roles, 1), *combinations(roles, 2), *([roles] if len(roles) > 2 else [])):
         smallest = Resources({name: min(role.needs[name] for role in group) for name in group[0].needs})
-        pods, usable = (
-            sum(role.count for role in group),
-            [option for role in group for option in options[role]],
-        )
-        if count_room(smallest, list({o.pool: o for o in usable}.values()), pods) < pods:
+        pods = sum(role.count for role in group)
+        by_pool = {option.pool: option for role in group for option in options[role]}
+        if count_room(smallest, list(by_pool.values()), pods) < pods:
             return True
     return False
 
@@ -182,26 +165,24 @@ class _Backtracker:
     def __init__(self, packing: Packing, options: PoolsByRole, order: Sequence[Role], budget: int) -> None:
         self._packing, self._order, self._budget = packing, order, budget
         size = sum(role.count for role in order)
-        self._candidates = {role: self._shortlist(role, options[role], size) for role in order}
-        rules = [rule for each in packing.rules.values() for rule in each.hard]
-        self._counters = [rule.counter for rule in rules]
-        self._ordered = any(isinstance(rule, TopologySpread) for rule in rules)
+        self._moves = {role: self._shortlist(role, options[role], size) for role in order}
+        self._counters = [rule.counter for rule in packing.hard_rules]
+        self._ordered = any(isinstance(rule, TopologySpread) for rule in packing.hard_rules)
         self._resources = sorted({name for role in order for name in role.needs})
         self._placed: Counter[tuple[Role, NodeInfo]] = Counter()
         self._dead_ends: set[frozenset[tuple[tuple[Role, NodeInfo], int]]] = set()
 
-    def _shortlist(self, role: Role, options: Sequence[CandidatePool], size: int) -> list[CandidateNode]:
+    def _shortlist(self, role: Role, options: Sequence[CandidatePool], size: int) -> list[PodAssignment]:
         packing = self._packing
         caps = [rule for rule in packing.rules[role].hard if isinstance(rule, MaxPerDomain)]
-        found: list[CandidateNode] = []
+        found: list[PodAssignment] = []
         for option in sorted(options, key=lambda option: (option.rank, -option.weight, option.drawbacks)):
-            every = candidate_nodes(option, role.level)
-            open_ = (
-                each
-                for each in every
-                if packing.room_for(role, each) and not packing.failing_rule(caps, each.node)
+            usable = (
+                PodAssignment(role, option, entry, 1)
+                for entry in option.pool.nodes(role.level)
+                if packing.room_for(role, entry) and not packing.failing_rule(caps, entry.node)
             )
-            found += islice(open_, max(size + 8, SEARCHED_NODES // len(options)))
+            found += islice(usable, max(size + 8, SEARCHED_NODES // len(options)))
             if len(found) >= SEARCHED_NODES:
                 break
         return found
@@ -211,65 +192,60 @@ class _Backtracker:
 
     def _place(self, position: int, left: int, start: int) -> bool:
         if not left:
-            return position + 1 == len(self._order) or self._place(
-                position + 1, self._order[position + 1].count, 0
-            )
+            position += 1
+            return position == len(self._order) or self._place(position, self._order[position].count, 0)
         packing, role = self._packing, self._order[position]
         if not self._room_remains(position, left, start):
             return False
-        seen = set()
-        for index, candidate in enumerate(self._candidates[role][start:], start):
+        seen, hard = set(), packing.rules[role].hard
+        for index, move in enumerate(self._moves[role][start:], start):
             self._budget -= 1
             if self._budget < 0:
                 return False
-            if not packing.room_for(role, candidate) or not packing.left_in_tier(candidate.option):
+            _, option, entry, _ = move
+            if not packing.room_for(role, entry) or not packing.left_in_tier(option):
                 continue
             if (
-                packing.failing_rule(packing.rules[role].hard, candidate.node)
-                or (signature := self._signature(candidate)) in seen
+                packing.failing_rule(hard, entry.node)
+                or (signature := self._signature(option, entry)) in seen
             ):
                 continue
             seen.add(signature)
             # A role's pods are alike, so unless a spread makes their order matter, one order is enough.
-            if self._try(role, candidate, position, left, 0 if self._ordered else index):
+            if self._try(move, position, left, 0 if self._ordered else index):
                 return True
         return False
 
-    def _try(self, role: Role, candidate: CandidateNode, position: int, left: int, start: int) -> bool:
-        self._placed[role, candidate.info] += 1
+    def _try(self, move: PodAssignment, position: int, left: int, start: int) -> bool:
+        self._placed[move.role, move.entry.info] += 1
         state = frozenset((+self._placed).items())
         if not self._ordered or state not in self._dead_ends:
-            self._packing.put(role, candidate, 1)
+            self._packing.put(*move)
             if self._place(position, left - 1, start):
                 return True
             self._packing.undo()
             self._dead_ends.add(state)
-        self._placed[role, candidate.info] -= 1
+        self._placed[move.role, move.entry.info] -= 1
         return False
 
     def _room_remains(self, position: int, left: int, start: int) -> bool:
         for later, role in enumerate(self._order[position:]):
             missing = role.count if later else left
-            for candidate in self._candidates[role][0 if later else start :]:
-                missing -= self._packing.room_for(role, candidate)
+            for move in self._moves[role][0 if later else start :]:
+                missing -= self._packing.room_for(role, move.entry)
                 if missing <= 0:
                     break
             else:
                 return False
         return True
 
-    def _signature(self, candidate: CandidateNode) -> object:
-        """Equal for nodes that no later pod could tell apart."""
-        taken: Room = self._packing.taken.get(candidate.info) or {}
+    def _signature(self, option: CandidatePool, entry: NodeEntry) -> object:
+        """A value that is equal for nodes that no later pod could tell apart."""
+        taken: Room = self._packing.taken.get(entry.info) or {}
         if any(taken.values()):
-            return candidate.option, candidate.info
+            return option, entry.info
         counts = tuple(
-            each.at(candidate.node) if each.key in PER_NODE else domain_of(candidate.node, each.key)
+            each.at(entry.node) if each.key in PER_NODE else domain_of(entry.node, each.key)
             for each in self._counters
         )
-        return (
-            candidate.option,
-            tuple(candidate.room.get(name, 0) for name in self._resources),
-            counts,
-            candidate.info.ports,
-        )
+        return option, tuple(entry.room.get(name, 0) for name in self._resources), counts, entry.info.ports

@@ -23,7 +23,7 @@ from dispatcher.planning.model.selectors import (
     untolerated,
 )
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.node_index import PoolIndex, WhatIf, domain_of
+from dispatcher.planning.snapshot.node_index import PoolIndex, domain_of
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord, job_of
 from dispatcher.planning.snapshot.roles import Role
 
@@ -119,29 +119,20 @@ class RoleRules:
     updates: list[DomainCounts] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class EffectiveNodeRules:
-    """A role's node rules and tolerations as its pods will carry them, which decide what a spread counts."""
-
-    nodes: NodeRule
-    tolerations: tuple[ParsedToleration, ...]
+EffectiveNodeRules = tuple[NodeRule, tuple[ParsedToleration, ...]]
+"""The node rule and tolerations that a role's pods will carry. They decide which nodes a spread counts."""
+NodeRulesByRole = dict[Role, EffectiveNodeRules]
 
 
 class Topology:
     """Builds each role's rules. With `pinned`, they also hold for pinned pods that bind in any order."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        demand: Demand,
-        node_rules: dict[Role, EffectiveNodeRules],
-        index: PoolIndex,
-        what_if: WhatIf,
-        pinned: bool,
+        self, cluster: Cluster, demand: Demand, node_rules: NodeRulesByRole, index: PoolIndex, pinned: bool
     ) -> None:
-        self._cluster, self._demand, self._index, self._what_if = cluster, demand, index, what_if
+        self.cluster, self.what_if, self._demand, self._index = cluster, index.what_if, demand, index
         self._namespace_labels = cluster.objects.namespace_labels(demand.namespace)
-        self.of = {role: RoleRules() for role in node_rules}
+        self.rules = {role: RoleRules() for role in node_rules}
         for role in node_rules:
             self._add_existing_anti_affinity(role, pinned)
             for term in role.rules.anti_affinity:
@@ -151,35 +142,33 @@ class Topology:
             for spread in role.rules.spreads:
                 self._add_spread(role, spread, node_rules[role], pinned)
             for weight, term in role.rules.preferred_pods:
-                self.of[role].soft.append(
+                self.rules[role].soft.append(
                     (-weight, self._counter(term.key, self._pods(term), self._roles(term)))
                 )
 
     def _add_anti_affinity(self, role: Role, term: PodTerm) -> None:
         text = f"{role.name}'s anti-affinity to {self._describe_term(term)} by {term.key}"
         selected = self._roles(term)
-        self.of[role].hard.append(MaxPerDomain(self._counter(term.key, self._pods(term), selected), text))
+        self.rules[role].hard.append(MaxPerDomain(self._counter(term.key, self._pods(term), selected), text))
         if others := [other for other in selected if other is not role]:
             carriers = self._counter(term.key, (), [role])
             for other in others:
-                self.of[other].hard.append(MaxPerDomain(carriers, text))
+                self.rules[other].hard.append(MaxPerDomain(carriers, text))
 
     def _add_existing_anti_affinity(self, role: Role, pinned: bool) -> None:
-        if self._what_if.empty:
+        if self.what_if.empty:
             return
-        pod_index, namespace = self._cluster.pods, self._demand.namespace
-        anti_affinity_against = pod_index.anti_affinity_against(
-            namespace, self._namespace_labels, role.rules.labels
-        )
+        pod_index, namespace = self.cluster.pods, self._demand.namespace
+        anti_affinity_to = pod_index.anti_affinity_to(namespace, self._namespace_labels, role.rules.labels)
         if pinned:
-            system = self._cluster.objects.namespace_labels(names.SYSTEM_NAMESPACE)
-            anti_affinity_against += pod_index.anti_affinity_against(
+            system = self.cluster.objects.namespace_labels(names.SYSTEM_NAMESPACE)
+            anti_affinity_to += pod_index.anti_affinity_to(
                 names.SYSTEM_NAMESPACE, system, _placeholder_labels(self._demand, role)
             )
-        for term, pods in anti_affinity_against:
+        for term, pods in anti_affinity_to:
             # The values in another tenant's selector may be the names of its jobs.
             text = f"other pods' anti-affinity by {term.key} to its {','.join(sorted(term.selector.keys))}"
-            self.of[role].hard.append(
+            self.rules[role].hard.append(
                 MaxPerDomain(self._counter(term.key, self._others(pods.values()), ()), text)
             )
 
@@ -187,7 +176,7 @@ class Topology:
         """Only a pod that matches all of the terms counts for any of them."""
         terms = role.rules.affinity
         selected = self._roles(*terms)
-        if self._what_if.empty and not selected:
+        if self.what_if.empty and not selected:
             return  # The pods that it wants may yet come.
         pods = self._pods(*terms)
         settled = list(filter(self._is_settled, pods))
@@ -195,28 +184,29 @@ class Topology:
         unsure = [
             node
             for pod in pods
-            if not self._is_settled(pod) and (node := self._cluster.nodes.get(pod.effective_node or ""))
+            if not self._is_settled(pod) and (node := self.cluster.nodes.get(pod.effective_node or ""))
         ]
         for term, counter in zip(terms, counters, strict=True):
             text = f"{role.name}'s affinity to {self._describe_term(term)} by {term.key}"
             domains = {domain_of(node, term.key) for node in unsure}
-            self.of[role].hard.append(PodAffinity(counter, text, role in selected, counters, domains))
+            self.rules[role].hard.append(PodAffinity(counter, text, role in selected, counters, domains))
 
     def _add_spread(self, role: Role, spread: Spread, node_rules: EffectiveNodeRules, pinned: bool) -> None:
+        nodes, tolerations = node_rules
         keys = [each.key for each in role.rules.spreads if each.hard == spread.hard]
 
         def counted(node: NodeRecord) -> bool:
             return (
                 all(key in node.labels for key in keys)
-                and (not spread.honours_affinity or node_rules.nodes.matches(node.name, node.labels))
-                and not (spread.honours_taints and untolerated(node.taints, node_rules.tolerations))
+                and (not spread.honours_affinity or nodes.matches(node.name, node.labels))
+                and not (spread.honours_taints and untolerated(node.taints, tolerations))
             )
 
         term = PodTerm(spread.selector, spread.key, (self._demand.namespace,))
         pods, selected = [pod for pod in self._pods(term) if not pod.terminating], self._roles(term)
         counter = self._counter(spread.key, pods, selected, counted)
         if not spread.hard:
-            self.of[role].soft.append((_SOFT_SPREAD_WEIGHT, counter))
+            self.rules[role].soft.append((_SOFT_SPREAD_WEIGHT, counter))
             return
         domains = self._domains(spread.key, counted)
         if domains < spread.min_domains:
@@ -224,7 +214,7 @@ class Topology:
         text = f"{role.name}'s spread over {spread.key} with maxSkew {spread.max_skew}"
         certain = [pod for pod in pods if pod.node or pod.placement]
         sure = counter if len(certain) == len(pods) else self._counter(spread.key, certain, selected, counted)
-        self.of[role].hard.append(
+        self.rules[role].hard.append(
             TopologySpread(counter, text, spread.max_skew - (role in selected), domains, sure)
         )
         if pinned and spread.breaks_if_pinned:
@@ -235,7 +225,7 @@ class Topology:
                 # It may be the last of its domain to bind and yet come before every other domain's pods.
                 floor = self._counter(spread.key, filter(self._is_settled, pods), (), counted).least(domains)
             for each in {role, *selected}:
-                self.of[each].hard.append(
+                self.rules[each].hard.append(
                     MaxPerDomain(counter, text, spread.max_skew + floor - (each in selected))
                 )
 
@@ -254,22 +244,22 @@ class Topology:
         return len({pool.sample.labels[key] for pool in pools})
 
     def _is_settled(self, pod: PodRecord) -> bool:
-        below = self._what_if.below
+        below = self.what_if.below
         return bool(pod.node) and not pod.terminating and (below is None or pod.priority >= below)
 
     def _roles(self, *terms: PodTerm) -> list[Role]:
         namespace, labels = self._demand.namespace, self._namespace_labels
         return [
-            role for role in self.of if all(t.selects(namespace, labels, role.rules.labels) for t in terms)
+            role for role in self.rules if all(t.selects(namespace, labels, role.rules.labels) for t in terms)
         ]
 
     def _pods(self, *terms: PodTerm) -> list[PodRecord]:
-        if self._what_if.empty:
+        if self.what_if.empty:
             return []
-        labels_of = self._cluster.objects.namespace_labels
+        labels_of = self.cluster.objects.namespace_labels
         return [
             pod
-            for pod in self._others(self._cluster.pods.matching(terms[0].selector))
+            for pod in self._others(self.cluster.pods.matching(terms[0].selector))
             if all(term.selects(pod.namespace, labels_of(pod.namespace), pod.labels) for term in terms)
         ]
 
@@ -286,10 +276,10 @@ class Topology:
     ) -> DomainCounts:
         counter = DomainCounts(key, counted)
         for pod in pods:
-            if node := self._cluster.nodes.get(pod.effective_node or ""):
+            if node := self.cluster.nodes.get(pod.effective_node or ""):
                 counter.add(node, 1)
         for role in roles:
-            self.of[role].updates.append(counter)
+            self.rules[role].updates.append(counter)
         return counter
 
 
@@ -318,5 +308,5 @@ def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules])
     return any(
         named(term.selector) or not term.selector.keys <= read
         for role in roles
-        for term, _ in pod_index.anti_affinity_against(demand.namespace, namespace_labels, role.labels)
+        for term, _ in pod_index.anti_affinity_to(demand.namespace, namespace_labels, role.labels)
     )

@@ -32,10 +32,6 @@ class AssumedPlan:
     plan: Plan
 
     @cached_property
-    def nodes(self) -> frozenset[str]:
-        return self.plan.nodes
-
-    @cached_property
     def _shared(self) -> frozenset[tuple[str, str]]:
         return frozenset(
             (role.role, slot.node) for role in self.plan.roles for slot in role.slots if slot.shared
@@ -191,7 +187,7 @@ class AssumedPods:
     def covers(self, pod: PodRecord) -> bool:
         """Whether it is a placeholder whose room stays booked once it has gone."""
         placements = self.of(pod.placement or "").values() if pod.placeholder else ()
-        return any(each.assumed and pod.node in each.assumed.nodes for each in placements)
+        return any(each.assumed and pod.node in each.assumed.plan.nodes for each in placements)
 
     def not_yet_created(self, namespace: str) -> Iterator[tuple[PodCharge, int]]:
         for placements in self.jobs.values():
@@ -219,17 +215,14 @@ class AssumedPods:
         self._dirty.pop(key, None)
         placement = self._placement(key)
         assumed, stand_ins = placement.assumed, placement.stand_ins
-        missing_pods = assumed.missing_pods(placement.pods.values()) if assumed else {}
-        for planned in [
-            planned for planned, (held, _) in stand_ins.items() if missing_pods.get(planned) != held
-        ]:
-            pod = stand_ins.pop(planned)[1]
+        missing = assumed.missing_pods(placement.pods.values()) if assumed else {}
+        for planned in [each for each, (held, _) in stand_ins.items() if missing.get(each) != held]:
+            _, pod = stand_ins.pop(planned)
             self._remove_pod(pod.key, pod)
         if assumed:
-            for planned, pod in assumed.assumed_pods(
-                [gap for gap in missing_pods.items() if gap[0] not in stand_ins], self._objects
-            ):
-                stand_ins[planned] = missing_pods[planned], pod
+            new = [(planned, held) for planned, held in missing.items() if planned not in stand_ins]
+            for planned, pod in assumed.assumed_pods(new, self._objects):
+                stand_ins[planned] = missing[planned], pod
                 self._add_pod(pod.key, pod)
         elif not placement.pods:
             del self.jobs[job_of(key)][key]

@@ -114,28 +114,20 @@ class Cluster:
         if pod.placement or key in self._assumed.pods:
             self._assumed.track(key, None if pod.finished else pod)
             self._changed()
-        left = (
-            old is not None
-            and not (takes_room and _takes_as_much_room(pod, old))
-            and self._removal_helps(old)
-        )
+        left = old is not None and not (takes_room and _takes_as_much(pod, old)) and self._removal_helps(old)
         return self._helps(left or (takes_room and self._awaits(pod)))
 
     def remove_pod(self, pod: PodRecord) -> bool:
         key = pod.key
-        takes_room, tracked = self._pod_index.pods.get(key), self._assumed.pods.get(key)
-        if (old := takes_room or tracked) is None or old.uid != pod.uid:
-            return False  # It took no room, or a namesake has already taken its place.
-        if takes_room:
-            self._remove_pod(key, takes_room)
+        counted, tracked = self._pod_index.pods.get(key), self._assumed.pods.get(key)
+        if (old := counted or tracked) is None or old.uid != pod.uid:
+            return False  # It took no room, or another pod of its name has already replaced it.
+        if counted:
+            self._remove_pod(key, counted)
         if tracked:
             self._assumed.track(key, None)
             self._changed()
-        return self._helps(
-            takes_room is not None
-            and not self._assumed.covers(takes_room)
-            and self._removal_helps(takes_room)
-        )
+        return self._helps(counted is not None and not self._assumed.covers(old) and self._removal_helps(old))
 
     def set_object(self, manifest: Json) -> bool:
         """Takes an object of one of the kinds in `catalog.RECORDS`."""
@@ -277,9 +269,8 @@ class Cluster:
         return bool(self._awaited_labels) and not self._awaited_labels.isdisjoint(anchors_in(pod.labels))
 
     def _removal_helps(self, pod: PodRecord) -> bool:
-        return self._awaits(pod) or frees_wanted_room(
-            pod, self._node_index.infos.get(pod.effective_node or ""), self._hints
-        )
+        info = self._node_index.infos.get(pod.effective_node or "")
+        return self._awaits(pod) or frees_wanted_room(pod, info, self._hints)
 
     def _helps(self, helps: bool) -> bool:
         if helps and (self._awaited_labels or self._hints):
@@ -306,7 +297,7 @@ def _number(text: str) -> float | None:
     return float(text) if _DECIMAL.fullmatch(text) else None
 
 
-def _takes_as_much_room(new: PodRecord, old: PodRecord) -> bool:
+def _takes_as_much(new: PodRecord, old: PodRecord) -> bool:
     """The new record is in every gang's way as much as the old one was."""
     same = new.effective_node == old.effective_node and new.labels == old.labels and new.uid == old.uid
     return same and old.requests.fits_in(new.requests)

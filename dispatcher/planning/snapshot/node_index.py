@@ -106,6 +106,18 @@ class NodeInfo:
         return [] if any(pod.placement for pod in lower) else lower
 
 
+@dataclass(slots=True)
+class NodeEntry:
+    """A node in a PoolIndex, with the room that it has under the index's WhatIf."""
+
+    info: NodeInfo
+    node: NodeRecord
+    pool_key: tuple[object, ...]
+    room: Room
+    level: Level
+    whole: bool
+
+
 class NodePool:
     """Nodes that look alike. `sample` stands for them all in the labels of the view."""
 
@@ -113,22 +125,22 @@ class NodePool:
 
     def __init__(self, sample: NodeRecord) -> None:
         self.sample = sample
-        self.buckets: dict[Level, dict[NodeInfo, Room]] = {}
+        self.buckets: dict[Level, dict[NodeInfo, NodeEntry]] = {}
         self.levels: list[Level] = []
         self.free: Counter[str] = Counter()
         self.capacity: Counter[str] = Counter()
         self.size = self.whole = 0
 
-    def add(self, info: NodeInfo, entry: NodeEntry) -> None:
+    def add(self, entry: NodeEntry) -> None:
         if entry.level not in self.buckets:
             self.buckets[entry.level] = {}
             insort(self.levels, entry.level)
-        self.buckets[entry.level][info] = entry.room
+        self.buckets[entry.level][entry.info] = entry
         self._count(entry, 1)
 
-    def remove(self, info: NodeInfo, entry: NodeEntry) -> None:
+    def remove(self, entry: NodeEntry) -> None:
         bucket = self.buckets[entry.level]
-        del bucket[info]
+        del bucket[entry.info]
         if not bucket:
             del self.buckets[entry.level]
             del self.levels[bisect_left(self.levels, entry.level)]
@@ -141,13 +153,13 @@ class NodePool:
             self.capacity[name] += sign * amount
             self.free[name] += sign * entry.room[name]
 
-    def infos(self, least: Level) -> Iterator[tuple[NodeInfo, Room]]:
+    def nodes(self, least: Level) -> Iterator[NodeEntry]:
         """Tightest first, every node that might have this much room."""
         _, cpu, memory = least
         for position in range(bisect_left(self.levels, least), len(self.levels)):
             each = self.levels[position]
             if each[1] >= cpu and each[2] >= memory:
-                yield from self.buckets[each].items()
+                yield from self.buckets[each].values()
 
     def most(self, resource: str) -> int:
         """The most that any one node has free."""
@@ -157,16 +169,7 @@ class NodePool:
         if axis := {CPU: 1, MEMORY: 2}.get(resource):
             top = max(each[axis] for each in levels)
             levels = [each for each in levels if each[axis] == top]
-        return max(room.get(resource, 0) for each in levels for room in self.buckets[each].values())
-
-
-@dataclass(slots=True)
-class NodeEntry:
-    node: NodeRecord
-    pool_key: tuple[object, ...]
-    room: Room
-    level: Level
-    whole: bool
+        return max(entry.room.get(resource, 0) for each in levels for entry in self.buckets[each].values())
 
 
 class PoolIndex:
@@ -182,11 +185,11 @@ class PoolIndex:
             if old == new:
                 continue
             if old:
-                self.pools[old.pool_key].remove(info, self.entries.pop(info))
+                self.pools[old.pool_key].remove(self.entries.pop(info))
             if new:
                 if new.pool_key not in self.pools:
                     self.pools[new.pool_key] = NodePool(new.node)
-                self.pools[new.pool_key].add(info, new)
+                self.pools[new.pool_key].add(new)
                 self.entries[info] = new
             if old and not self.pools[old.pool_key].size:
                 del self.pools[old.pool_key]
@@ -199,18 +202,11 @@ class PoolIndex:
         installed, at = accelerators(node.allocatable), level(room)
         pool_key = old.pool_key if old and old.node is node else self._pool_key(node, installed)
         whole = at[0] == installed if installed else self.what_if.empty or not info.workload_pods
-        return NodeEntry(node, pool_key, room, at, whole)
+        return NodeEntry(info, node, pool_key, room, at, whole)
 
     def _pool_key(self, node: NodeRecord, installed: int) -> tuple[object, ...]:
-        state = (
-            node.ready,
-            node.unschedulable,
-            node.reclaim_pending,
-            node.virtual,
-            installed,
-            HOSTNAME in node.labels,
-        )
-        return node.taints, *state, *(domain_of(node, key) for key in self.keys)
+        state = node.ready, node.unschedulable, node.reclaim_pending, node.virtual, node.taints
+        return *state, installed, HOSTNAME in node.labels, *(domain_of(node, key) for key in self.keys)
 
 
 def domain_of(node: NodeRecord, key: str) -> str | None:

@@ -74,7 +74,7 @@ class PodIndex:
             ]
         return (pod for group in groups for pod in group.values() if selector.matches(pod.labels))
 
-    def anti_affinity_against(
+    def anti_affinity_to(
         self, namespace: str, namespace_labels: Labels, labels: Labels
     ) -> list[tuple[PodTerm, Pods]]:
         """The terms that keep such a pod away, each with the pods that carry it."""

@@ -314,11 +314,11 @@ def test_preemption_is_a_last_resort_and_spares_our_own():
     assert not isinstance(fitted(east, role(5, 4, priorityClassName="high")), Plan)
 
 
-def test_a_doomed_node_takes_nothing_but_is_no_reason_for_never():
+def test_a_node_being_reclaimed_takes_nothing_but_is_no_reason_for_never():
     east = cluster(node("n1"))
     east.set_node(replace(east.nodes["n1"], reclaim_pending=True))
     obstacle = fitted(east, role())
-    assert "1 being reavoided" in obstacle.message and not obstacle.permanent
+    assert "1 being reclaimed" in obstacle.message and not obstacle.permanent
 
 
 def test_replicas_that_fit():
