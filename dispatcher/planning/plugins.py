@@ -1,6 +1,4 @@
-"""What a plug-in is, and how a third party's is found."""
-
-from __future__ import annotations
+"""The public interface for third parties' filters and scores, and the loading of installed plug-ins."""
 
 import logging
 import math
@@ -24,7 +22,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """The decision that a plug-in is asked about. It must change nothing that it is given."""
+    """The choice of member that a plug-in is asked about. A plug-in must not change what it is given."""
 
     rules: ClusterRules
     fleet: Mapping[str, Cluster]
@@ -34,19 +32,21 @@ class Choice:
     chosen: tuple[str, ...] = ()
     """The members that this decision has already picked."""
     previous: frozenset[str] = frozenset()
-    """The members that it was on before."""
+    """The members that the job or the objects were on before."""
     notes: dict[object, Any] = field(default_factory=dict)
-    """For a plug-in to work something out once for the whole fleet."""
+    """A scratch space that lasts for this choice, like kube-scheduler's CycleState."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plugin:
+    """A filter of members, a score for them, or both."""
+
     name: str
     filter: Callable[[Choice, Cluster], Obstacle | None] | None = None
     score: Callable[[Choice, Cluster], float] | None = None
     """Higher is better. Scores are compared one after another and never added, so their scale is free."""
     labels: tuple[str, ...] = ()
-    """The job's labels that it reads. Jobs that differ only in others may be given one verdict."""
+    """The job's labels that the plug-in reads. Jobs that differ only in other labels may share an answer."""
 
 
 def load_plugins() -> tuple[Plugin, ...]:
@@ -65,7 +65,7 @@ def load_plugins() -> tuple[Plugin, ...]:
 
 
 def guarded(plugin: Plugin) -> Plugin:
-    """The same plug-in, except that where it fails it has no opinion. Its first failure is logged."""
+    """Wraps a plug-in so that a call that fails has no opinion. The first failure is logged."""
     logged = False
 
     def guard(

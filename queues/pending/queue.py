@@ -4,8 +4,6 @@ A line whose first job can't start sleeps on the events that could help it, and 
 of them happens.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What a job needs of a member besides room: its configuration, claims, classes, name and quota."""
+"""Checks what a job needs of a member besides room: its namespace, name, configuration, claims and classes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ _GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
 def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
-    """A job can't go where we can't watch its own kind, or one that it refers to."""
+    """An obstacle if we can't watch the job's kind on the member, or a kind that the job refers to."""
     referred = {need.reference.kind for need in demand.needs}
     if "PersistentVolumeClaim" in referred:
         referred |= {"PersistentVolume", "StorageClass"}
@@ -25,7 +25,7 @@ def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
 
 
 def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
-    """The first one that waiting won't cure or, failing that, the first."""
+    """The first obstacle, preferring one that other jobs share, and then a permanent one."""
     found = [_namespace(demand, cluster), _name(demand, cluster)]
     for need in demand.needs:
         if need.reference.kind in COPIED_KINDS:
@@ -94,7 +94,7 @@ def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Clus
         return Obstacle("MissingClaim", message, "create it on this member", permanent=True)
     if demand.data_cluster in (None, cluster.name):
         return None
-    # Once the first member is gone or unread, only this side's mark can be asked for.
+    # If the first member is gone or unread, only this member's claim can be checked for the label.
     origin = fleet.get(demand.data_cluster or "")
     original = origin.objects.all(VolumeClaim, demand.namespace).get(name) if origin else None
     if claim.shared and (original is None or original.shared):

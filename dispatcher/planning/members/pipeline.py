@@ -1,6 +1,4 @@
-"""Chooses among members: the half of the pipeline that serves any placement, with or without a gang."""
-
-from __future__ import annotations
+"""The filters and scores of members that apply to every placement, of a job or of other objects."""
 
 import math
 from collections import Counter
@@ -25,7 +23,7 @@ def eligible(choice: Choice, cluster: Cluster) -> Obstacle | None:
 
 
 def tolerated(choice: Choice, cluster: Cluster) -> Obstacle | None:
-    """Only NoExecute moves what is already there."""
+    """Filters by taints. Objects that are already on the member need only tolerate NoExecute."""
     staying = choice.demand is None and cluster.name in choice.previous
     effects = ("NoExecute",) if staying else ("NoSchedule", "NoExecute")
     if taint := untolerated(cluster.taints, choice.rules.tolerations, effects):
@@ -68,7 +66,7 @@ def not_chosen(choice: Choice, cluster: Cluster) -> Obstacle | None:
 
 
 def _skew(spread: ClusterSpread, choice: Choice, cluster: Cluster) -> tuple[int, int]:
-    """Between the domains of all members: before and after choosing this one."""
+    """The skew between the fleet's domains, before and after choosing this member."""
     if (spread, choice.chosen) not in choice.notes:
         domains = Counter(
             {each.labels[spread.key]: 0 for each in choice.fleet.values() if spread.key in each.labels}
@@ -134,10 +132,11 @@ def scores(plugins: Iterable[Plugin], choice: Choice, cluster: Cluster) -> dict[
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The members that `pick` chose, and why it passed over the others."""
+
     chosen: tuple[str, ...]
     """Best first."""
     obstacles: Mapping[str, Obstacle]
-    """For every other member."""
     scores: Mapping[str, Mapping[str, float]]
     group: str | None = None
 
@@ -152,9 +151,9 @@ def pick(
     previous: Iterable[str] = (),
     plugins: Sequence[Plugin] = (),
 ) -> Selection:
-    """The best `count` members, or all that pass. With too few, it gives the most that any group has.
+    """The best `count` members, or all that pass. With too few, the most that any one group has.
 
-    Those in `keep` are chosen already, whatever has become of them. Those in `previous` win a tie.
+    Members in `keep` stay chosen even if they no longer pass. Members in `previous` win a tie.
     """
     fleet = {cluster.name: cluster for cluster in clusters}
     kept = tuple(name for name in dict.fromkeys(keep) if name in fleet)[:count]

@@ -1,6 +1,4 @@
-"""Chooses the member for a gang. Nothing here changes a cluster: the caller books the plan that it takes."""
-
-from __future__ import annotations
+"""Chooses the member for a gang. Nothing here changes a Cluster: the caller assumes the plan that it takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,7 +16,7 @@ from dispatcher.planning.snapshot.node_index import accelerators
 from jobkinds.resources import CPU
 
 DISRUPTION_MEMORY_SECONDS = 300
-"""For how long after a disruption a member ranks below the calm ones."""
+"""For how long after a disruption a member ranks below the others."""
 
 Rank = tuple[object, ...]
 Prerank = tuple[Rank, Rank, Rank]
@@ -65,6 +63,8 @@ HISTORY_SCORERS = (Plugin("recent-disruption", score=not_recently_disrupted), SA
 
 
 class _MemberChooser:
+    """Filters and ranks the members for one gang, and fits it on the best of them."""
+
     def __init__(
         self, demand: Demand, fleet: Mapping[str, Cluster], now: float, avoid: Sequence[Labels] = ()
     ) -> None:
@@ -75,7 +75,7 @@ class _MemberChooser:
         self.obstacles: dict[str, Obstacle] = {}
 
     def best(self, clusters: Iterable[Cluster], last_resorts: bool) -> Plan | None:
-        """Fills in `obstacles`, for every one of the members if there is no plan."""
+        """The best plan. If there is none, `obstacles` has an entry for each of the members."""
         passing = []
         for cluster in clusters:
             if obstacle := first_obstacle(self.filters, self.choice, cluster):
@@ -90,7 +90,7 @@ class _MemberChooser:
         return None
 
     def _best_fit(self, ranked: Sequence[tuple[Prerank, Cluster]], mode: FitMode) -> GangFit | None:
-        """Members are ranked as if the gang fitted each perfectly, so the first good fit spares the rest."""
+        """Members come in the order of their best possible rank, so a good fit saves trying the rest."""
         best: tuple[Rank, GangFit] | None = None
         for prerank, cluster in ranked:
             if best and best[0] <= _rank(prerank, None):
@@ -103,7 +103,7 @@ class _MemberChooser:
         return best[1] if best else None
 
     def _prerank(self, cluster: Cluster) -> Prerank:
-        """What is known before fitting, lowest first: wishes, the member's history, and its free room."""
+        """The parts of a member's rank that need no fit: preferences, history and free room. Lower wins."""
 
         def parts(plugins: Iterable[Plugin]) -> Rank:
             return tuple(-plugin.score(self.choice, cluster) for plugin in plugins if plugin.score)
@@ -130,7 +130,7 @@ def plan(
     last_resorts: bool = True,
     fleet: Mapping[str, Cluster] | None = None,
 ) -> Plan | Refusal:
-    """The best place for the gang.
+    """The best plan for the gang, or each member's obstacle.
 
     It stays off any node that has all the labels of one of `avoid`. The last resorts are preempting other
     tenants, and then waiting for a member to add nodes.

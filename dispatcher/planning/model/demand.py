@@ -1,6 +1,4 @@
-"""A job, as the planner is asked about it."""
-
-from __future__ import annotations
+"""The planner's input: one job's gang and the rules for placing it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -33,13 +31,17 @@ _SCHEDULING_FIELDS = (
 
 @dataclass(frozen=True, slots=True)
 class Need:
+    """An object that the job refers to, such as a ConfigMap."""
+
     reference: Reference
     digest: str | None = None
-    """Of its content on the hub. None when the hub lacks it."""
+    """The digest of the hub's copy. None when the hub has no copy."""
 
 
 @dataclass(frozen=True)
 class Demand:
+    """One placement that a job asks for. Plug-ins read its fields."""
+
     key: str = ""
     """The job's UID."""
     serial: int = 0
@@ -58,12 +60,12 @@ class Demand:
     """A topology key, in one domain of which the whole gang stays."""
     needs: tuple[Need, ...] = ()
     data_cluster: str | None = None
-    """Where it has already started, and so where its claims hold its data."""
+    """The member where the job has already started, whose volumes hold its data."""
     avoid: Mapping[str, float] = field(default_factory=dict)
-    """Members that just failed it, and until when they are ranked last."""
+    """The members that just failed the job, each with the time until which it is ranked last."""
     barred: Mapping[str, Obstacle] = field(default_factory=dict)
     gangs: Mapping[str, Gang] = field(default_factory=dict)
-    """The gang after a member's overrides."""
+    """By member, the gang after that member's overrides."""
     observed: Mapping[str, Resources] = field(default_factory=dict)
     """By role, the size that real pods turned out to have."""
     plugins: tuple[Any, ...] = ()
@@ -77,7 +79,7 @@ class Demand:
         return self.gangs.get(member, self.gang)
 
     def pod_rules(self, member: str) -> tuple[PodRules, ...]:
-        """One for each of the gang's pod sets. Raises ValueError."""
+        """The parsed rules of each of the gang's pod sets. Raises ValueError."""
         variant = member if member in self.gangs else None
         if variant not in self._parsed:
             templates = (podset.template for podset in self.gang_on(member).podsets)
@@ -90,9 +92,9 @@ class Demand:
 
     @cached_property
     def scheduling_key(self) -> str:
-        """Equal for jobs that get the same verdict, apart from obstacles that are marked as personal."""
+        """Equal for jobs that get the same answer from the planner, except for `personal` obstacles."""
         read = sorted({key for plugin in self.plugins for key in plugin.labels})
-        # What the hub can send along is never missing. It can only clash, and that obstacle is personal.
+        # An object that the hub can copy is never missing. It can only conflict, which is `personal`.
         needs = [
             need.reference for need in self.needs if not (need.digest and need.reference.kind in COPIED_KINDS)
         ]
@@ -105,7 +107,7 @@ class Demand:
 
     @cached_property
     def fit_key(self) -> str:
-        """The part of its shape that the fit on one member reads, apart from its namespace."""
+        """The part of the scheduling key that the fit on one member's nodes reads, without the namespace."""
         return _digest(
             (self.priority, self.mode, self.tiers, self.leader_off_spot, self.together),
             (sorted(self.observed.items()), self.labels.get(KUEUE_LABEL)),

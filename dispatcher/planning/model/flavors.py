@@ -1,4 +1,4 @@
-"""Node rules against flavors, for pods whose nodes aren't known. A flavor is given by its node labels."""
+"""Relates node rules to resource flavors, each of which is given by its node labels."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requ
 
 
 def excluding(flavors: Iterable[Labels]) -> NodeRule:
-    """The nodes that are of none of these flavors."""
+    """The rule that selects the nodes of none of these flavors."""
     allowed = ANY_NODE
     for labels in flavors:
         allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))
@@ -15,7 +15,7 @@ def excluding(flavors: Iterable[Labels]) -> NodeRule:
 
 
 def rule_of(role: RolePlan) -> NodeRule:
-    """What a plan adds to the role's own rule."""
+    """The node rule that a plan adds to the role's own."""
     return NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
 
 

@@ -24,10 +24,12 @@ class Slot:
 
 @dataclass(frozen=True, slots=True)
 class RolePlan:
+    """Where the pods of one role go, and what is added to their template."""
+
     role: str
     count: int
     requests: Resources
-    """Of one pod as this member will admit it: after its LimitRange and RuntimeClass."""
+    """One pod's requests as the member will admit it, after its LimitRange and RuntimeClass."""
     slots: tuple[Slot, ...]
     """Empty when the member must first add nodes."""
     tolerations: tuple[Json, ...] = ()
@@ -36,20 +38,22 @@ class RolePlan:
     strict_skew: int | None = None
     """Set when pods on virtual nodes must be released in waves, to keep this skew between zones."""
     stage: int = 0
-    """Its gates are lifted only once the pods of every lower stage are bound."""
+    """The role's gates are lifted only once the pods of every lower stage are bound."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The member and the nodes that the planner chose for a gang."""
+
     cluster: str
     mode: GangMode
     roles: tuple[RolePlan, ...]
     fallback: str | None = None
     """Why the mode is Check although the job asked for Reserve."""
     preempts: bool = False
-    """It fits only once the member's scheduler has evicted other tenants' pods of lower priority."""
+    """The gang fits only once the member's scheduler has evicted other tenants' pods of lower priority."""
     autoscaled: bool = False
-    """It waits for new nodes, so its placeholders are not pinned."""
+    """The gang waits for new nodes, so its placeholders are not pinned."""
 
     @cached_property
     def nodes(self) -> frozenset[str]:
@@ -58,11 +62,11 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """No member can take the gang now. There is one obstacle for each."""
+    """The answer when no member can take the gang now: one obstacle for each member."""
 
     obstacles: tuple[Obstacle, ...]
 
     @property
     def permanent(self) -> bool:
-        """It could fit no member even if all were empty. A fleet with no members may yet get one."""
+        """Whether the gang would fit no member even if all were empty. An empty fleet may yet get a member."""
         return bool(self.obstacles) and all(obstacle.permanent for obstacle in self.obstacles)

@@ -38,7 +38,7 @@ class Port(NamedTuple):
 
 
 def host_ports(spec: Json) -> tuple[Port, ...]:
-    """Of the containers and sidecars. On the host's network, every container port is a host port."""
+    """The host ports of a pod's containers and sidecars. With hostNetwork, that is every container port."""
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
     return tuple(
         Port(int(number), port.get("protocol") or "TCP", port.get("hostIP") or _ANY_ADDRESS)
@@ -69,7 +69,7 @@ class PodTerm:
 
     @classmethod
     def from_manifest(cls, term: Json, namespace: str, labels: Labels) -> PodTerm:
-        """Raises ValueError for a name that isn't text, which a member's index of terms couldn't hold."""
+        """Raises ValueError for a name that isn't text, since PodIndex must be able to hash the term."""
         key, by_label = text(term["topologyKey"], "topologyKey"), term.get("namespaceSelector")
         named = tuple(text(each, "namespaces") for each in term.get("namespaces") or ())
         if by_label is None:
@@ -117,6 +117,8 @@ class Spread:
 
 @dataclass(frozen=True, slots=True)
 class PodRules:
+    """The scheduling rules of one pod template."""
+
     labels: Labels
     nodes: NodeRule
     preferred_nodes: tuple[tuple[int, NodeTerm], ...]
@@ -185,6 +187,6 @@ class PodRules:
 
 
 def sizes_of(spec: Json) -> list[object]:
-    """All that decides a pod's requests and limits."""
+    """The fields of a pod spec that decide its requests and limits."""
     containers = [(each.get("resources"), each.get("restartPolicy")) for each in containers_of(spec)]
     return [containers, len(spec.get("initContainers") or ()), spec.get("overhead"), spec.get("resources")]

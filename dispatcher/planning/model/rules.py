@@ -1,7 +1,5 @@
 """Which members a placement may use, and which it prefers. Every policy dialect compiles to these."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,6 +87,8 @@ class Preference:
 
 @dataclass(frozen=True, slots=True)
 class ClusterGroup:
+    """A named alternative set of members."""
+
     name: str
     term: ClusterTerm
 
@@ -104,11 +104,13 @@ class ClusterSpread:
 
 @dataclass(frozen=True)
 class ClusterRules:
+    """The members that a placement may use, and its preferences among them."""
+
     names: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     selector: Selector = EVERYTHING
     required: tuple[ClusterTerm, ...] = ()
-    """If there are any, one must hold."""
+    """If there are any terms, a member must match one."""
     preferred: tuple[Preference, ...] = ()
     groups: tuple[ClusterGroup, ...] = ()
     """Alternatives: the first that can take everything wins."""
@@ -117,5 +119,5 @@ class ClusterRules:
 
     @cached_property
     def common(self) -> ClusterTerm:
-        """What holds whichever alternative is taken."""
+        """The term that a member must match, whichever alternative is taken."""
         return ClusterTerm(self.selector, self.names, self.exclude)

@@ -28,6 +28,8 @@ _FEW_VALUES = 8
 
 @dataclass(frozen=True, slots=True, order=True)
 class Requirement:
+    """One match expression of a selector."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -214,7 +216,7 @@ class NodeRule:
         return cls(tuple(map(NodeTerm.from_manifest, node_selector.get("nodeSelectorTerms") or ())))
 
     def to_manifest(self) -> tuple[Json, ...]:
-        """No terms at all when any node will do."""
+        """The nodeSelectorTerms, of which there are none when any node will do."""
         return () if self == ANY_NODE else tuple(term.to_manifest() for term in self.terms)
 
     def matches(self, name: str, labels: Labels) -> bool:

@@ -21,7 +21,7 @@ class CapacityTier:
     selector: Selector = EVERYTHING
     tolerations: tuple[ParsedToleration, ...] = ()
     cap: int | None = None
-    """The most pods of one gang."""
+    """The most pods of one gang that may use the tier."""
 
 
 def tiers_from_resource_policy(manifest: Json) -> tuple[Selector, tuple[CapacityTier, ...]]:

@@ -1,6 +1,4 @@
-"""Whether, and on which nodes, a gang fits one member. Answers are kept for as long as they hold."""
-
-from __future__ import annotations
+"""Whether, and on which nodes, a gang fits one member. Answers are cached until the member changes."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -30,7 +28,7 @@ _T = TypeVar("_T")
 
 
 class FitMode(IntEnum):
-    """How the room is come by. Each is tried on every member before the next is on any."""
+    """Where the room comes from. Each mode is tried on every member before the next is tried on any."""
 
     FREE = 0
     PREEMPT = 1
@@ -40,7 +38,7 @@ class FitMode(IntEnum):
 def fit(
     demand: Demand, cluster: Cluster, mode: FitMode = FitMode.FREE, avoid: Sequence[Labels] = ()
 ) -> GangFit | Obstacle | None:
-    """None when a last resort is not open here, so that the obstacle to the plain way stands."""
+    """The gang's fit or its obstacle. None when a last resort doesn't apply, so FREE's obstacle stands."""
     if mode is FitMode.AUTOSCALE and (not cluster.autoscaling or demand.together):
         return None  # Placeholders that are not pinned can't be kept to one domain.
     if mode is FitMode.PREEMPT and not _outranks_foreign_pods(demand, cluster):
@@ -126,10 +124,11 @@ def _last_resort(fitter: GangFitter, mode: FitMode) -> GangFit | Obstacle | None
 
 
 def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replaces: bool) -> Plan | None:
-    """Where one pod goes that the member has admitted already. The plan has no node if it may wait for one.
+    """Plans one gated pod of a running job. A plan with no node lets the pod wait at the member's scheduler.
 
-    Left to wait, a pod evicts whatever has a lower priority, and takes the next room that comes free. So it
-    may only if it can evict none of ours, and either replaces a pod or could make the member add a node.
+    A pod that waits there evicts whatever has a lower priority, and takes the next room that comes free. So
+    it may wait only if it can evict none of ours, and either replaces a pod or could make the member add a
+    node.
     """
     fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
     if found := fitter.attempt(NOW):

@@ -1,6 +1,4 @@
-"""One gang on one member: tries ever worse grades of nodes, and turns the first packing into a plan."""
-
-from __future__ import annotations
+"""Fits one gang on one member: tries ever worse ranks of pools, and turns the first packing into a plan."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,13 +25,17 @@ UNPINNABLE = "its topology spread, with minDomains or nodeAffinityPolicy Ignore,
 
 @dataclass(frozen=True, slots=True)
 class GangFit:
+    """A plan, with what the choice of member compares it by."""
+
     plan: Plan
     rank: PoolRank = PoolRank()  # noqa: RUF009 - a tuple
     stranded: int = 0
-    """Accelerators left over on the whole nodes that it breaks into."""
+    """The accelerators left over on the empty nodes that the plan uses only in part."""
 
 
 class GangFitter:
+    """Fits one gang's roles on one member's nodes."""
+
     def __init__(self, demand: Demand, cluster: Cluster, roles: list[Role]) -> None:
         self.demand, self.cluster = demand, cluster
         self.all_roles, self.roles = roles, [role for role in roles if role.count]
@@ -63,6 +65,7 @@ class GangFitter:
         return GangFit(replace(self._plan(roles, fallback), autoscaled=True))
 
     def attempt(self, *what_ifs: WhatIf) -> GangFit | None:
+        """The best fit, if any. Given a second WhatIf, only a fit that preempts counts."""
         if not self.roles:
             return self._found([], ANY_NODE, self.fallback)
         options = self.options(*what_ifs)
@@ -86,7 +89,7 @@ class GangFitter:
         return None
 
     def _scopes(self, options: PoolsByRole) -> Iterator[tuple[NodeRule, PoolsByRole]]:
-        """All the offers or, for a gang that stays together, each domain's, the fullest domain first."""
+        """All the pools at once or, for a gang that stays together, each domain's, the fullest first."""
         scopes = [(ANY_NODE, options)]
         if key := self.demand.together:
             domains: dict[str, PoolsByRole] = defaultdict(lambda: {role: [] for role in options})
@@ -169,10 +172,8 @@ def _stages(order: list[Role]) -> dict[Role, int]:
     """Pod affinity holds for the order in which the roles were placed, so they are released in that order."""
     terms = [term for role in order for term in role.rules.affinity]
     selected = [{role for role in order if term.selector.matches(role.rules.labels)} for term in terms]
-    equals = len({role.rules.affinity for role in order}) == 1 and all(
-        len(each) == len(order) for each in selected
-    )
-    if equals or not any(selected):
+    same_terms = len({role.rules.affinity for role in order}) == 1
+    if (same_terms and all(len(each) == len(order) for each in selected)) or not any(selected):
         return {role: int(role.podset.follows) for role in order}
     return {role: index for index, role in enumerate(order)}
 

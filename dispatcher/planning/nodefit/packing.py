@@ -1,4 +1,4 @@
-"""A gang's pods laid on nodes, tentatively. The cluster itself is never changed."""
+"""Assigns a gang's pods to nodes tentatively. The Cluster itself is never changed."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class PodAssignment(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Shortfall:
-    """How far a role got, and the rule that last turned a node with room away."""
+    """How many of a role's pods were placed, and the rule that last refused a node with room."""
 
     role: Role
     placed: int
@@ -57,6 +57,8 @@ def pods_that_fit(needs: Resources, room: Room, taken: Room | None = None) -> in
 
 
 class Packing:
+    """The pods assigned so far, with the room, ports and domains that they take. Each step can be undone."""
+
     def __init__(self, topology: Topology, tiers: Sequence[CapacityTier]) -> None:
         self.topology, self.rules, self.tiers = topology, topology.rules, tiers
         self.hard_rules = [rule for each in self.rules.values() for rule in each.hard]
@@ -174,12 +176,12 @@ def _rank(option: CandidatePool, entry: NodeEntry, cost: int) -> tuple[object, .
 
 
 class _PoolCursor:
-    """One offer's nodes, for a role with rules between pods. Each node is taken from the pool only once."""
+    """Walks one pool's nodes once, for a role with rules between pods."""
 
     def __init__(self, packing: Packing, role: Role, option: CandidatePool) -> None:
         self._packing, self._role, self.option = packing, role, option
         rules = packing.rules[role]
-        # Another pod's term may use a label that the view doesn't sort by.
+        # Another pod's term may use a label that the index doesn't group by.
         alike = [rule for rule in rules.hard if rule.counter.key in option.index.keys]
         self._pool_rules = alike
         self._node_rules = [rule for rule in rules.hard if not any(rule is each for each in alike)]
@@ -188,7 +190,7 @@ class _PoolCursor:
         self._fresh = self._candidates()
         self._current: NodeEntry | None = None
         self._later: deque[NodeEntry] = deque()
-        """Nodes that a spread wants left alone for now."""
+        """Nodes that a topology spread rules out for now."""
         self._stuck_at: list[int] | None = None
         self.spent = False
 

@@ -1,7 +1,5 @@
 """The pools of nodes that a role may use, in the order in which it should use them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,12 +13,12 @@ from dispatcher.planning.snapshot.node_index import NodePool, PoolIndex, acceler
 from dispatcher.planning.snapshot.records import NodeRecord
 from dispatcher.planning.snapshot.roles import Role
 
-# Kubernetes puts these on and takes them off again, so they say nothing about "never".
+# Kubernetes adds and removes these itself, so they never make an obstacle permanent.
 _TRANSIENT_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 class PoolRank(NamedTuple):
-    """What a gang gives up by using some nodes. A worse grade is used only when the better can't do."""
+    """What a gang gives up by using a pool. A higher rank is used only when the lower ones aren't enough."""
 
     preempts: bool = False
     tier: int = 0
@@ -29,13 +27,15 @@ class PoolRank(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CandidatePool:
+    """A pool that a role may use: one of its options."""
+
     index: PoolIndex
     pool: NodePool
     rank: PoolRank
     weight: int
-    """Of the role's preferred node affinity."""
+    """The sum of the role's preferred node affinity terms that the pool matches."""
     drawbacks: tuple[bool, bool]
-    """A PreferNoSchedule taint, and accelerators that the role would only be in the way of."""
+    """Whether the pool has a PreferNoSchedule taint, and accelerators that the role doesn't need."""
 
 
 PoolsByRole = dict[Role, list[CandidatePool]]
@@ -66,7 +66,7 @@ def taint_against(
 ) -> ParsedTaint | None:
     tolerations = role.tolerations + (tiers[tier_of(node, tiers) or 0].tolerations if tiers else ())
     if lasting and node.reclaim_pending:
-        return None  # Its warning may be a taint, and a node like it may take its place.
+        return None  # The taint may be the reclaim's warning, which the node's replacement won't have.
     taints = (each for each in node.taints if not (lasting and each.key.startswith(_TRANSIENT_TAINTS)))
     return untolerated(taints, tolerations)
 
@@ -86,7 +86,7 @@ def candidate_pools(role: Role, index: PoolIndex, demand: Demand) -> list[Candid
             found.append(
                 (pool, tier, sum(w for w, term in preferred if term.matches(node.name, node.labels)))
             )
-    # A virtual node is no concession to a role that prefers it to every ordinary one.
+    # A virtual pool doesn't rank lower for a role that prefers it to every ordinary one.
     ordinary = max((weight for pool, _, weight in found if not pool.sample.virtual), default=0)
     return [
         CandidatePool(
@@ -104,7 +104,7 @@ def candidate_pools(role: Role, index: PoolIndex, demand: Demand) -> list[Candid
 
 
 def total_free(options: Iterable[CandidatePool]) -> Counter[str]:
-    """An upper bound on the room."""
+    """The pools' free room added up, which is an upper bound on what pods can use."""
     total: Counter[str] = Counter()
     for pool in {option.pool for option in options}:
         total.update(pool.free)

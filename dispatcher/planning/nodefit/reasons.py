@@ -44,7 +44,7 @@ def _scarce_first(needs: Resources) -> list[str]:
 
 
 def why_not(demand: Demand, index: PoolIndex, options: PoolsByRole, shortfall: Shortfall | None) -> Obstacle:
-    """The first obstacle, from the plainest to the subtlest."""
+    """The obstacle for a gang that didn't fit. The simplest explanations are tried first."""
     for role, own in options.items():
         if not own:
             return _no_nodes(role, index, demand)

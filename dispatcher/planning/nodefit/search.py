@@ -1,6 +1,4 @@
-"""Looks for a way to lay a whole gang on the nodes on offer: greedily first, then by a bounded search."""
-
-from __future__ import annotations
+"""Searches for a packing of a whole gang: greedily first, then by bounded backtracking."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +16,7 @@ MAX_FIRST_DOMAINS = 32
 SEARCHED_PODS = 48
 SEARCHED_NODES = 64
 SEARCH_BUDGET = 4000
-"""Nodes that the search may look at, for one gang on one member."""
+"""How many nodes the backtracking may look at, for one gang on one member."""
 
 
 def count_room(needs: Resources, options: Sequence[CandidatePool], enough: int) -> int:
@@ -45,7 +43,7 @@ def has_totals(options: PoolsByRole) -> bool:
 
 
 def search(packing: Packing, options: PoolsByRole) -> Shortfall | None:
-    """Leaves the whole gang in the packing, in an order that its affinities allow, or says how far it got."""
+    """Packs the whole gang, in an order that its affinities allow, or returns how far it got."""
     orders = list(_orders(packing, options))
     shortfall = _greedy(packing, options, orders[0])
     if shortfall is None or _provably_unfit(packing, options):
@@ -68,7 +66,7 @@ def most_pods(packing: Packing, role: Role, options: list[CandidatePool]) -> int
 
 
 def _orders(packing: Packing, options: PoolsByRole) -> Iterator[Sequence[Role]]:
-    """Big pods first, since small ones fit around them. But a leader gets the best tier."""
+    """The orders in which to try the roles. Big pods go first, unless a leader needs the best tier."""
     ranked = len({option.rank for each in options.values() for option in each}) > 1
 
     def precedence(role: Role) -> tuple[object, ...]:
@@ -92,7 +90,7 @@ def _rotations(roles: list[Role]) -> Iterator[tuple[Role, ...]]:
 
 
 def _greedy(packing: Packing, options: PoolsByRole, order: Sequence[Role]) -> Shortfall | None:
-    """A group that must stay with its first pod is tried again from another domain."""
+    """Fills role by role. Pods that must share their first pod's domain are retried from another domain."""
     self_affinity = _self_affinity(packing)
     packing.first_domain, packing.failed_domains = self_affinity[1].counter if self_affinity else None, set()
     best: Shortfall | None = None
@@ -133,7 +131,7 @@ def _self_affinity(packing: Packing) -> tuple[Role, PodAffinity] | None:
 
 
 def _too_small(role: Role, rule: PodAffinity, options: PoolsByRole) -> set[str | None]:
-    """The domains that can't hold a role that stays with itself. The roomiest is still worth a try."""
+    """The domains too small for a role whose pods must share one. The roomiest is still worth a try."""
     if not rule.may_be_first or rule.counter.key in PER_NODE:
         return set()
     by_domain = defaultdict(list)
@@ -146,7 +144,7 @@ def _too_small(role: Role, rule: PodAffinity, options: PoolsByRole) -> set[str |
 
 
 def _provably_unfit(packing: Packing, options: PoolsByRole) -> bool:
-    """Quick proofs that no arrangement exists, which spare the search for most gangs that wait."""
+    """Quick proofs that no packing exists, which save the search for most gangs that wait."""
     roles = list(options)
     if len(roles) == 1 and not packing.rules[roles[0]].hard:
         return True  # Greedy is exact here.
@@ -160,7 +158,7 @@ def _provably_unfit(packing: Packing, options: PoolsByRole) -> bool:
 
 
 class _Backtracker:
-    """Depth first, one pod at a time, over the tightest few nodes of each offer."""
+    """A depth-first search, one pod at a time, over the tightest few nodes of each pool."""
 
     def __init__(self, packing: Packing, options: PoolsByRole, order: Sequence[Role], budget: int) -> None:
         self._packing, self._order, self._budget = packing, order, budget

@@ -1,10 +1,8 @@
 """The rules that tie a pod to where other pods are, as kube-scheduler's filters apply them.
 
-Each rule reads a tally of pods by topology domain. The tallies start from the member's pods, and follow the
+Each rule reads counts of pods by topology domain. The counts start from the member's pods, and follow the
 gang's own as the packing places them and takes them back.
 """
-
-from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -32,11 +30,13 @@ _SOFT_SPREAD_WEIGHT = 200  # Above any one preferred term, as in the scheduler's
 
 
 class DomainCounts:
+    """How many matching pods each domain of one topology key has."""
+
     def __init__(self, key: str, counted: Callable[[NodeRecord], bool] = lambda node: True) -> None:
         self.key, self.counted = key, counted
         self.counts: dict[str, int] = {}
         self.nodes: dict[str, None] = {}
-        """Every node that it has counted a pod on."""
+        """Every node on which a pod has been counted."""
         self._sizes: Counter[int] = Counter()
 
     def add(self, node: NodeRecord, count: int) -> None:
@@ -67,7 +67,7 @@ class DomainRule(Protocol):
 
 @dataclass(slots=True)
 class MaxPerDomain:
-    """No more than so many in the domain already. Anti-affinity is a cap of none."""
+    """Allows a domain that has at most `most` matching pods. Anti-affinity is a maximum of none."""
 
     counter: DomainCounts
     text: str
@@ -79,13 +79,15 @@ class MaxPerDomain:
 
 @dataclass(slots=True)
 class PodAffinity:
+    """Allows a domain that has a matching pod."""
+
     counter: DomainCounts
     text: str
     may_be_first: bool
     """A pod that matches its own terms may go anywhere while no other pod does."""
     siblings: Sequence[DomainCounts]
     unsure: Collection[str | None]
-    """The domains of matching pods that are yet to come or go. Beside them all it is safe either way."""
+    """The domains of matching pods that are yet to come or go. A first pod must be in each of them."""
 
     def allows(self, node: NodeRecord) -> bool:
         if self.counter.at(node):
@@ -96,12 +98,14 @@ class PodAffinity:
 
 @dataclass(slots=True)
 class TopologySpread:
+    """Allows a domain that has at most `slack` more matching pods than the emptiest."""
+
     counter: DomainCounts
     text: str
     slack: int
     domains: int
     sure: DomainCounts
-    """Without other tenants' nominated pods, which may crowd a domain but can't be relied on to fill one."""
+    """The counts without other tenants' nominated pods, which may crowd a domain but may never fill it."""
 
     @property
     def floor(self) -> int:
@@ -115,8 +119,9 @@ class TopologySpread:
 class RoleRules:
     hard: list[DomainRule] = field(default_factory=list)
     soft: list[tuple[int, DomainCounts]] = field(default_factory=list)
-    """The cost of each pod that is already in the domain."""
+    """Counts, each with the cost of every pod that it has in a node's domain."""
     updates: list[DomainCounts] = field(default_factory=list)
+    """The counts that this role's own pods add to."""
 
 
 EffectiveNodeRules = tuple[NodeRule, tuple[ParsedToleration, ...]]
@@ -230,7 +235,7 @@ class Topology:
                 )
 
     def _describe_term(self, term: PodTerm) -> str:
-        """An answer serves every job of its shape, so it must not name this one."""
+        """The term's selector without this job's name, since jobs with one scheduling key share the answer."""
         own = f"={self._demand.name}"
         return ",".join(
             text.removesuffix(own) + "=<job>" if text.endswith(own) else text
@@ -264,7 +269,7 @@ class Topology:
         ]
 
     def _others(self, pods: Iterable[PodRecord]) -> Iterator[PodRecord]:
-        """The job's own earlier pods are gone before a new attempt starts."""
+        """Leaves out the job's own earlier pods, which are gone before a new attempt starts."""
         return (pod for pod in pods if not pod.placement or job_of(pod.placement) != self._demand.key)
 
     def _counter(
@@ -293,7 +298,7 @@ def _placeholder_labels(demand: Demand, role: Role) -> Labels:
 
 
 def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:
-    """Whether pods here tell this job from others of its shape, by its name or its other labels."""
+    """Whether the member's pods treat this job differently from others with its key, by its name or labels."""
     if cluster.has_job(demand.key):
         return True
     pod_index, selectors = cluster.pods, [rule.selector for role in roles for rule in role.about_pods]

@@ -1,10 +1,8 @@
-"""Room that is promised to a gang whose pods are not all there yet.
+"""Counts the room of a planned gang before its pods exist, as kube-scheduler's cache assumes a pod.
 
-A booking stands in the cluster as ghosts: pods that are nominated to the planned nodes. Whatever of the gang
-has really arrived takes a ghost's place, so nothing is counted twice and nothing is ever uncovered.
+Each planned pod is stood in for by an assumed pod, nominated to its node. A real pod or a placeholder
+replaces an assumed one as it arrives, so the room is always counted exactly once.
 """
-
-from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -19,14 +17,17 @@ from dispatcher.planning.snapshot.records import PodKey, PodRecord, job_of
 from dispatcher.planning.snapshot.roles import admitted_spec, priority_class
 from jobkinds.resources import PODS, Resources
 
-# A ghost counts as a pod on its node. This takes that back while a placeholder holds the slot for it.
+# An assumed pod takes a pod slot. These requests cancel that while a placeholder holds the slot.
 _HELD = Resources({PODS: -1})
 
 PlannedPod = tuple[str, str, int]
+"""A role, a node, and an index among the role's pods on that node."""
 
 
 @dataclass(frozen=True)
 class AssumedPlan:
+    """A plan whose room is kept for the placement `key`."""
+
     key: str
     demand: Demand | None
     plan: Plan
@@ -38,7 +39,7 @@ class AssumedPlan:
         )
 
     def missing_pods(self, pods: Iterable[PodRecord]) -> dict[PlannedPod, bool]:
-        """Each planned (role, node, index) that has no real pod, and whether a placeholder holds it."""
+        """The planned pods that have no real pod yet, each with whether a placeholder holds its room."""
         real: dict[str, Counter[str]] = {role.role.lower(): Counter() for role in self.plan.roles}
         held: dict[str, Counter[str]] = {role: Counter() for role in real}
         for pod in pods:
@@ -127,7 +128,7 @@ def _missing_pods(
 
 @dataclass(slots=True)
 class AssumedGang:
-    """What one placement of ours has on a member."""
+    """One placement of ours on a member: its real pods, its plan, and the assumed pods for the rest."""
 
     pods: dict[PodKey, PodRecord] = field(default_factory=dict)
     assumed: AssumedPlan | None = None
@@ -135,7 +136,7 @@ class AssumedGang:
 
 
 class AssumedPods:
-    """Our placements on one member. Events only mark a placement; `settle` then seats and unseats ghosts."""
+    """Our placements on one member. An event marks its placement dirty, and `sync` updates assumed pods."""
 
     def __init__(
         self,
@@ -147,7 +148,7 @@ class AssumedPods:
         self.jobs: dict[str, dict[str, AssumedGang]] = {}
         self.pods: dict[PodKey, PodRecord] = {}
         self.priorities: Counter[int] = Counter()
-        """Of those pods."""
+        """How many of our real pods have each priority."""
         self._dirty: dict[str, None] = {}
 
     def of(self, key: str) -> dict[str, AssumedGang]:
@@ -157,7 +158,7 @@ class AssumedPods:
         return {name: each for name, each in self.jobs.get(job_of(key), {}).items() if name == key}
 
     def track(self, key: PodKey, pod: PodRecord | None) -> None:
-        """The pod of this name is now this one of ours, or none."""
+        """Records the current version of one of our pods, or with None that it has gone."""
         old = self.pods.pop(key, None)
         if old and old.placement:
             del self._placement(old.placement).pods[key]
@@ -175,7 +176,7 @@ class AssumedPods:
         self._mark_dirty(assumed.key)
 
     def forget(self, key: str) -> int:
-        """Returns how many of the booked pods were not bound."""
+        """Drops the placement's plan. Returns how many of its pods were not bound."""
         placement = self.of(key).get(key)
         if placement is None or placement.assumed is None:
             return 0
@@ -185,7 +186,7 @@ class AssumedPods:
         return max(0, planned - sum(1 for pod in placement.pods.values() if pod.node and not pod.placeholder))
 
     def covers(self, pod: PodRecord) -> bool:
-        """Whether it is a placeholder whose room stays booked once it has gone."""
+        """Whether the pod is a placeholder whose room stays assumed once it has gone."""
         placements = self.of(pod.placement or "").values() if pod.placeholder else ()
         return any(each.assumed and pod.node in each.assumed.plan.nodes for each in placements)
 

@@ -1,7 +1,5 @@
 """One member as the planner sees it, kept up to date one event at a time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -32,16 +30,18 @@ class ExistingObject:
 
     ours: bool
     digest: str | None = None
-    """Of its content. None until that has been read."""
+    """The digest of its content. None until that has been read."""
     owner: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NodeUsage:
+    """A node's use, as it is shown to people."""
+
     node: NodeRecord
     used: Resources
     reserved: Resources
-    """By placeholders and bookings, and for nominated pods."""
+    """What placeholders, assumed pods and nominated pods take."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class _Totals:
 
 @dataclass(eq=False)
 class Cluster:
-    """Each method that takes an event returns whether the change could help a gang that waits."""
+    """The planner's cache of one member. Each `set_` and `remove_` returns whether it may help a gang."""
 
     name: str
     labels: Labels = field(default_factory=dict)
@@ -62,12 +62,12 @@ class Cluster:
     unavailable: Obstacle | None = None
     autoscaling: bool = False
     kinds: set[str] = field(default_factory=set)
-    """`apiVersion/Kind` of each kind of job that it can run."""
+    """`apiVersion/Kind` of each kind of job that the member can run."""
     unreadable: dict[str, Obstacle] = field(default_factory=dict)
-    """By the name of each kind that we can't watch there, what a job that depends on it is told."""
+    """For each kind that we can't watch on the member, the obstacle for jobs that depend on it."""
     disrupted_at: float | None = None
     inventory: dict[tuple[str, str, str], ExistingObject] = field(default_factory=dict)
-    """By kind, namespace and name."""
+    """The member's jobs and configuration, by kind, namespace and name."""
 
     def __post_init__(self) -> None:
         self.nodes: dict[str, NodeRecord] = {}
@@ -107,7 +107,7 @@ class Cluster:
             return False
         if old:
             self._remove_pod(key, old)
-        # A booking covers our own pods until they are bound.
+        # Assumed pods stand in for ours until those are bound.
         takes_room = not pod.finished and bool(pod.node or (pod.nominated and not pod.placement))
         if takes_room:
             self._add_pod(key, pod)
@@ -130,7 +130,7 @@ class Cluster:
         return self._helps(counted is not None and not self._assumed.covers(old) and self._removal_helps(old))
 
     def set_object(self, manifest: Json) -> bool:
-        """Takes an object of one of the kinds in `catalog.RECORDS`."""
+        """Takes an object of one of the kinds in `objects.RECORDS`."""
         old, new = self.objects.put(manifest)
         if old == new:
             return False
@@ -145,17 +145,18 @@ class Cluster:
         return self._helps(self.objects.drop(kind, namespace, name))
 
     def assume(self, key: str, demand: Demand | None, plan: Plan) -> None:
-        """Keeps the plan's room for this placement, in place of any earlier booking. It may overbook."""
+        """Counts the plan's room as taken by this placement, in place of its earlier plan. May overcommit."""
         self._assumed.assume(AssumedPlan(key, demand, plan))
         self._changed()
 
     def forget(self, key: str) -> bool:
+        """Undoes `assume`. Returns whether that freed any room."""
         self._changed()
         return self._assumed.forget(key) > 0
 
     @contextmanager
     def without(self, keys: Iterable[str]) -> Iterator[None]:
-        """What if these placements or jobs of ours had ended? Nothing else may change them meanwhile."""
+        """Hides these placements or jobs of ours within the block, which must not change them."""
         placements = {name: each for key in keys for name, each in self._assumed.of(key).items()}
         pods = [pod for each in placements.values() for pod in each.pods.values()]
         plans = [each.assumed for each in placements.values() if each.assumed]
@@ -178,7 +179,7 @@ class Cluster:
 
     @property
     def capacity(self) -> Resources:
-        """Of the nodes that can take pods now. Virtual nodes, which claim to be boundless, are left out."""
+        """What the usable nodes can hold. Virtual nodes, which claim to be boundless, are left out."""
         return self._totals().capacity
 
     @property
@@ -201,7 +202,7 @@ class Cluster:
         return uses
 
     def spare_pod_slots(self, node: str) -> int:
-        """After all that is booked there, so it can be negative."""
+        """The node's free pod slots. Assumed pods count, so the number can be negative."""
         self._assumed.sync()
         if node not in self.nodes:
             return 0
@@ -238,15 +239,15 @@ class Cluster:
         return any(count and each < priority for each, count in self._assumed.priorities.items())
 
     def await_pods(self, selector: Selector) -> None:
-        """A gang was refused that the arrival of such a pod could help."""
+        """Records that the arrival or departure of such a pod could help a refused gang."""
         self._awaited_labels.update(anchors_of(selector))
 
     def await_room(self, hint: QueueingHint) -> None:
-        """A gang was refused that such room could help."""
+        """Records the room that a refused gang waits for."""
         self._hints.add(hint)
 
     def pending_charges(self, namespace: str) -> list[tuple[PodCharge, int]]:
-        """What a quota's status doesn't show: booked pods that don't exist yet, less those thought away."""
+        """What a ResourceQuota's status doesn't show: assumed pods, less the pods that `without` hides."""
         charges = [(pod.charge, -1) for pod in self._ignored if pod.charge and pod.namespace == namespace]
         return [*charges, *self._assumed.not_yet_created(namespace)]
 
@@ -274,7 +275,7 @@ class Cluster:
 
     def _helps(self, helps: bool) -> bool:
         if helps and (self._awaited_labels or self._hints):
-            # Every waiting gang is planned again, and says again what it waits for.
+            # Every waiting gang is now planned again, and records its hints afresh.
             self._awaited_labels.clear()
             self._hints.clear()
             self.fit_cache.clear()

@@ -1,4 +1,4 @@
-"""What the gangs that a member refused are waiting for, so that other events there wake none of them."""
+"""Queueing hints: the room that refused gangs wait for, so that other pod events don't requeue them."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.resources import Resources
 
 # Beyond this many, checking them all costs more than it saves.
-_MOST_CHECKED = 64
+_MAX_CHECKED = 64
 
 
 class QueueingHint(NamedTuple):
@@ -20,10 +20,10 @@ class QueueingHint(NamedTuple):
 
 
 def frees_wanted_room(pod: PodRecord, info: NodeInfo | None, hints: set[QueueingHint]) -> bool:
-    """Whether it matters that the pod has left this host. No gang gains by a node that holds none of it."""
+    """Whether the pod's departure may help a refused gang: its node now holds one of that gang's pods."""
     if pod.placement or pod.resident or pod.anti_affinity or accelerators(pod.requests):
         return True  # It may matter beyond this node's free room.
-    if len(hints) > _MOST_CHECKED:
+    if len(hints) > _MAX_CHECKED:
         return True
     if info is None or (node := info.node) is None:
         return False

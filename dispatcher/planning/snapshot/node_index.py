@@ -1,11 +1,9 @@
 """Finds nodes with room without looking at every node.
 
-A view sorts a member's nodes into pools that look alike to a gang: equal in their taints and in the labels
-that the gang mentions. A pool keeps its nodes in buckets of about equal room, tightest first. An event only
-marks its node, and a view catches up when it is next used.
+A PoolIndex groups a member's nodes into pools that a gang can't tell apart: equal in their taints and in the
+labels that the gang mentions. A pool keeps its nodes in buckets of about equal room, tightest first. An event
+only marks its node stale, and an index is refreshed when it is next used.
 """
-
-from __future__ import annotations
 
 import re
 from bisect import bisect_left, insort
@@ -42,23 +40,24 @@ def _step(amount: int) -> int:
 
 
 def level(room: Room) -> Level:
+    """The bucket for this much room: its accelerators exactly, and its CPU and memory roughly."""
     return accelerators(room), _step(room.get(CPU, 0)), _step(room.get(MEMORY, 0))
 
 
 @dataclass(frozen=True, slots=True)
 class WhatIf:
-    """Which pods are thought away."""
+    """Which pods to ignore when counting room. With `empty`, all but the resident ones."""
 
     empty: bool = False
     below: int | None = None
-    """Other tenants' pods under this priority."""
+    """Ignore other tenants' pods under this priority, as if they had been preempted."""
 
 
 NOW, EMPTY = WhatIf(), WhatIf(empty=True)
 
 
 class NodeInfo:
-    """A node's name and what takes room there. Its pods may be seen before the node is."""
+    """A node and the pods that take room on it. The pods may be seen before the node is."""
 
     __slots__ = ("name", "node", "pods", "ports", "used", "workload_pods")
 
@@ -102,7 +101,7 @@ class NodeInfo:
         if what_if.below is None:
             return []
         lower = [pod for pod in self.pods.values() if pod.priority < what_if.below and not pod.resident]
-        # The scheduler picks its own victims, so it must not be let loose where it could pick one of ours.
+        # The scheduler picks its own victims, so nothing is preempted where it could pick one of ours.
         return [] if any(pod.placement for pod in lower) else lower
 
 
@@ -119,7 +118,7 @@ class NodeEntry:
 
 
 class NodePool:
-    """Nodes that look alike. `sample` stands for them all in the labels of the view."""
+    """Nodes that are equal in taints, state and the index's labels. `sample` is any one of them."""
 
     __slots__ = ("buckets", "capacity", "free", "levels", "sample", "size", "whole")
 
@@ -154,7 +153,7 @@ class NodePool:
             self.free[name] += sign * entry.room[name]
 
     def nodes(self, least: Level) -> Iterator[NodeEntry]:
-        """Tightest first, every node that might have this much room."""
+        """Every node that might have this much room, tightest first."""
         _, cpu, memory = least
         for position in range(bisect_left(self.levels, least), len(self.levels)):
             each = self.levels[position]
@@ -173,6 +172,8 @@ class NodePool:
 
 
 class PoolIndex:
+    """A member's nodes, grouped into pools by one set of label keys, under one WhatIf."""
+
     def __init__(self, keys: frozenset[str], what_if: WhatIf) -> None:
         self.keys, self.what_if = sorted(keys), what_if
         self.pools: dict[tuple[object, ...], NodePool] = {}
@@ -214,13 +215,15 @@ def domain_of(node: NodeRecord, key: str) -> str | None:
 
 
 class NodeIndex:
+    """A member's nodes by name, and the pool indexes that were last used."""
+
     def __init__(self) -> None:
         self.infos: dict[str, NodeInfo] = {}
         self._changed: dict[NodeInfo, None] = {}
         self._indexes: dict[tuple[frozenset[str], WhatIf], PoolIndex] = {}
 
     def touch(self, name: str) -> NodeInfo:
-        """The host of this name, which the caller is about to change."""
+        """The NodeInfo of this name, marked stale because the caller is about to change it."""
         info = self.infos.get(name)
         if info is None:
             info = self.infos[name] = NodeInfo(name)

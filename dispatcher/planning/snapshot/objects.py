@@ -26,13 +26,15 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class VolumeClaim:
+    """A PersistentVolumeClaim."""
+
     volume: str | None
     storage_class: str | None
     shared: bool
     single_pod: bool
     terminating: bool
     pending: bool
-    """Naming a volume doesn't bind it."""
+    """The claim is not bound yet, even if it names a volume."""
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> VolumeClaim:

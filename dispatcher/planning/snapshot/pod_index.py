@@ -8,7 +8,7 @@ from dispatcher.planning.model.selectors import Labels, Selector
 from dispatcher.planning.snapshot.records import PodKey, PodRecord
 
 Anchor = tuple[str, str | None] | None
-"""A label that every match of a selector has, with its value if that is known. None when there is no such."""
+"""A label that every match of a selector has, with its value if known. None if there is no such label."""
 
 Pods = dict[PodKey, PodRecord]
 
@@ -30,7 +30,7 @@ class PodIndex:
     def __init__(self) -> None:
         self.pods: Pods = {}
         self.priorities: Counter[int] = Counter()
-        """Of the pods that the member's scheduler might preempt for us."""
+        """How many pods have each priority, of those that the member's scheduler might preempt for us."""
         self._by_label: dict[str, dict[str, Pods]] = {}
         self._anti_affinity: dict[Anchor, dict[PodTerm, Pods]] = {}
 
@@ -77,7 +77,7 @@ class PodIndex:
     def anti_affinity_to(
         self, namespace: str, namespace_labels: Labels, labels: Labels
     ) -> list[tuple[PodTerm, Pods]]:
-        """The terms that keep such a pod away, each with the pods that carry it."""
+        """The anti-affinity terms that select such a pod, each with the pods that carry the term."""
         if not self._anti_affinity:
             return []
         return [

@@ -49,6 +49,8 @@ class PodCharge:
 
 @dataclass(frozen=True, slots=True)
 class Quota:
+    """A ResourceQuota."""
+
     hard: Mapping[str, int]
     used: Mapping[str, int]
     scope: Selector
@@ -82,7 +84,7 @@ class Quota:
 
 
 def _resources(container: Json) -> Json:
-    """With the API's own default: a limit stands in for a missing request."""
+    """A container's requests and limits. As in the API, a limit stands in for a missing request."""
     stated = container.get("resources") or {}
     limits = stated.get("limits") or {}
     return {"requests": {**limits, **(stated.get("requests") or {})}, "limits": limits}
@@ -90,6 +92,8 @@ def _resources(container: Json) -> Json:
 
 @dataclass(frozen=True, slots=True)
 class LimitRange:
+    """A LimitRange: the defaults that it fills in, and the pods that it refuses."""
+
     items: tuple[Json, ...]
 
     @classmethod

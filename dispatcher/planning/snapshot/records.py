@@ -66,10 +66,9 @@ class PodSize(NamedTuple):
 
 
 def size_of(spec: Json) -> PodSize:
-    """Of a pod. Equal ones are worked out and held once."""
-    return _size(
-        _frozen((_rows(spec.get("containers")), _rows(spec.get("initContainers")), [*map(spec.get, _SIZING)]))
-    )
+    """A pod's requests, host ports and quota charge. Equal sizes are worked out and held once."""
+    containers, init_containers = _rows(spec.get("containers")), _rows(spec.get("initContainers"))
+    return _size(_frozen((containers, init_containers, [*map(spec.get, _SIZING)])))
 
 
 @lru_cache(maxsize=1 << 13)
@@ -96,6 +95,8 @@ def _anti_affinity(namespace: str, frozen: bytes) -> tuple[PodTerm, ...]:
 
 @dataclass(frozen=True, slots=True)
 class NodeRecord:
+    """The fields of a Node that planning reads."""
+
     name: str
     labels: Labels
     allocatable: Resources
@@ -105,15 +106,12 @@ class NodeRecord:
     virtual: bool = False
     spot: bool = False
     reclaim_pending: bool = False
-    """A warning says that it is about to go."""
+    """A warning, such as a spot notice, says that the node is about to go."""
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> NodeRecord:
-        metadata, spec, status = (
-            manifest["metadata"],
-            manifest.get("spec") or {},
-            manifest.get("status") or {},
-        )
+        metadata, spec = manifest["metadata"], manifest.get("spec") or _EMPTY
+        status = manifest.get("status") or _EMPTY
         labels = {_intern(key): _intern(value) for key, value in (metadata.get("labels") or {}).items()}
         taints = tuple(map(ParsedTaint.from_manifest, spec.get("taints") or ()))
         conditions = status.get("conditions") or ()
@@ -136,6 +134,8 @@ class NodeRecord:
 
 @dataclass(frozen=True, slots=True)
 class PodRecord:
+    """The fields of a Pod that planning reads."""
+
     namespace: str
     name: str
     labels: Labels
@@ -151,7 +151,7 @@ class PodRecord:
     ports: tuple[Port, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     placement: str | None = None
-    """`OWNER/PLACEMENT`, when it is ours."""
+    """`OWNER/PLACEMENT`, for a pod of ours."""
     role: str | None = None
     placeholder: bool = False
     charge: PodCharge | None = None
@@ -192,7 +192,7 @@ class PodRecord:
 
     @property
     def effective_node(self) -> str | None:
-        """The node whose room it takes. The scheduler keeps a nominated pod's room for it."""
+        """The node where the pod takes room: the one that it is bound or nominated to."""
         return self.node or self.nominated
 
 

@@ -1,7 +1,5 @@
 """A gang's roles as one member would admit them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -38,6 +36,8 @@ class ObstacleError(Exception):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Role:
+    """One pod set of a gang, with the size and the rules that its pods will have on one member."""
+
     podset: PodSet
     rules: PodRules
     spec: Json
@@ -49,7 +49,7 @@ class Role:
     tolerations: tuple[ParsedToleration, ...]
     added_nodes: NodeRule
     added_tolerations: tuple[ParsedToleration, ...]
-    """With `added_nodes`, the part of its rules that the template doesn't state."""
+    """With `added_nodes`, the rules that the template itself doesn't state."""
     priority: PriorityClass
     unholdable: str | None
 
@@ -63,7 +63,7 @@ class Role:
 
 
 def priority_class(podset: PodSet, objects: ClusterObjects) -> tuple[str | None, PriorityClass]:
-    """The pods' own. A class that a job names for its PodGroup never reaches them."""
+    """The PriorityClass of the pods themselves. One that a job names for its PodGroup never reaches them."""
     return objects.priority_class((podset.template.get("spec") or {}).get("priorityClassName"))
 
 
@@ -81,7 +81,7 @@ def admitted_spec(podset: PodSet, namespace: str, objects: ClusterObjects) -> Js
 def roles_on(
     member: str, objects: ClusterObjects, demand: Demand, avoid: Sequence[Labels] = ()
 ) -> list[Role]:
-    """`avoid` has the labels of nodes to stay off. Raises Refused, or ValueError for a malformed rule."""
+    """The gang's roles, kept off nodes with the labels in `avoid`. Raises ObstacleError or ValueError."""
     parsed = demand.pod_rules(member)
     gang, allowed = demand.gang_on(member), excluding(avoid)
     roles = [
@@ -126,6 +126,7 @@ def _role(podset: PodSet, rules: PodRules, demand: Demand, objects: ClusterObjec
 
 
 def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> str | None:
+    """Why placeholders can't hold this role's room, if they can't."""
     if KUEUE_LABEL in labels:
         return f"the member's own Kueue admits it, through the queue {labels[KUEUE_LABEL]}"
     if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
