@@ -2,24 +2,23 @@
 
 from collections.abc import Collection, Hashable
 
+from queues.codes import Code
 from queues.fitcheck.results import Blocked, LimitExceeded
 from queues.model import AdmittedWorkload, Obstacle, PendingWorkload
 from queues.quota.tree import JOBS, Queue
 from queues.reservations import BackfillReservation
 
-BEHIND_RESERVATION = "BehindClaim"
-PLANNING_FAILED = "PlanningFailed"
-NO_MEMBERS = Obstacle("NoMembers", "the fleet has no member clusters", "add one with `dispatcher join`")
-STOPPING = Obstacle("Preempted", "it was preempted, and queues again once its pods have stopped")
-NOT_ADMITTED = Obstacle("Stopping", "because the job is being stopped")
-POD_FAILED = Obstacle(PLANNING_FAILED, "because the controller failed while planning them")
-ITS_TURN = Obstacle("Pending", "there is room for it, and it starts in its turn")
+NO_MEMBERS = Obstacle(Code.NO_MEMBERS, "the fleet has no member clusters", "add one with `dispatcher join`")
+STOPPING = Obstacle(Code.PREEMPTED, "it was preempted, and queues again once its pods have stopped")
+NOT_ADMITTED = Obstacle(Code.STOPPING, "because the job is being stopped")
+POD_FAILED = Obstacle(Code.PLANNING_FAILED, "because the controller failed while planning them")
+ITS_TURN = Obstacle(Code.PENDING, "there is room for it, and it starts in its turn")
 
 
 def failed(error: Exception) -> Obstacle:
     """The error's own words stay in the log, since they may be about anybody's objects."""
     return Obstacle(
-        PLANNING_FAILED,
+        Code.PLANNING_FAILED,
         f"the controller failed while planning it ({type(error).__name__})",
         "it is tried again shortly, and when it is edited; an admin finds the cause in the controller's log",
     )
@@ -32,7 +31,7 @@ def title(job: PendingWorkload, reader: str | None) -> str:
 
 def namespace_not_allowed(job: PendingWorkload) -> Obstacle:
     return Obstacle(
-        "NamespaceNotAllowed",
+        Code.NAMESPACE_NOT_ALLOWED,
         f"queue {job.queue} is not open to namespace {job.namespace}",
         "use another queue, or add the namespace to the queue's spec.namespaces",
         permanent=True,
@@ -41,7 +40,7 @@ def namespace_not_allowed(job: PendingWorkload) -> Obstacle:
 
 def unbounded(job: PendingWorkload) -> Obstacle:
     return Obstacle(
-        "UnboundedGrowth",
+        Code.UNBOUNDED_GROWTH,
         f"it could grow past the limit of queue {job.queue}: {job.unbounded}",
         "change that, give it a fixed size, or use a queue with no limit",
         permanent=True,
@@ -50,7 +49,7 @@ def unbounded(job: PendingWorkload) -> Obstacle:
 
 def in_strict_order(queue: Queue, first: PendingWorkload, reader: str | None) -> Obstacle:
     return Obstacle(
-        "StrictOrder",
+        Code.STRICT_ORDER,
         f"queue {queue.name} starts jobs strictly in order, and {title(first, reader)} is first",
         "wait, or give it a higher priority",
     )
@@ -59,7 +58,7 @@ def in_strict_order(queue: Queue, first: PendingWorkload, reader: str | None) ->
 def awaiting_victims(victims: Collection[str]) -> Obstacle:
     jobs = "1 job" if len(victims) == 1 else f"{len(victims)} jobs"
     return Obstacle(
-        "Preempting",
+        Code.PREEMPTING,
         f"its room is being cleared, with {jobs} still to stop",
         numbers={"victims": len(victims)},
     )
@@ -73,7 +72,7 @@ def behind(reservation: BackfillReservation, reader: str | None) -> Obstacle:
     )
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
     return Obstacle(
-        BEHIND_RESERVATION,
+        Code.BEHIND_CLAIM,
         f"{kept} is kept for {title(reservation.job, reader)}, which is ahead",
         "" if reservation.preempting else remedy,
     )
@@ -98,16 +97,18 @@ def over_limit(excess: LimitExceeded, reader: str | None) -> Obstacle:
         remedy = "wait for the queue's jobs to end, or raise its spec.limit"
     if excess.reservation:
         message += f", with the rest kept for {title(excess.reservation.job, reader)}, which is ahead"
-    code = "ExceedsLimit" if excess.permanent else "QuotaExhausted"
+    code = Code.EXCEEDS_LIMIT if excess.permanent else Code.QUOTA_EXHAUSTED
     return Obstacle(code, message, remedy, permanent=excess.permanent, numbers=numbers)
 
 
 def pods_over_limit(excess: LimitExceeded) -> Obstacle:
-    return Obstacle("QuotaExhausted", f"for {excess.resource} within the limit of queue {excess.level.name}")
+    return Obstacle(
+        Code.QUOTA_EXHAUSTED, f"for {excess.resource} within the limit of queue {excess.level.name}"
+    )
 
 
 def pods_without_room(member: str) -> Obstacle:
-    return Obstacle("NoRoom", f"for room on {member}")
+    return Obstacle(Code.NO_ROOM, f"for room on {member}")
 
 
 def explain(blocked: Blocked, ahead: BackfillReservation | None, reader: str | None) -> tuple[Obstacle, ...]:
@@ -125,7 +126,7 @@ def explain(blocked: Blocked, ahead: BackfillReservation | None, reader: str | N
 def kind_of(reasons: Collection[Obstacle]) -> Hashable:
     """What must change before a job is told again. Behind a claim, the members' details come and go."""
     kinds = frozenset((reason.code, reason.permanent) for reason in reasons)
-    return BEHIND_RESERVATION if (BEHIND_RESERVATION, False) in kinds else kinds
+    return Code.BEHIND_CLAIM if (Code.BEHIND_CLAIM, False) in kinds else kinds
 
 
 def preempted(by: PendingWorkload, victim: AdmittedWorkload) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache, partial
 
+from dispatcher.api.enums import Cause
 from dispatcher.cycle import Decision, Failed, Holding, Place, Preempt, Scheduler, Ticket, Wait
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
@@ -232,7 +233,7 @@ class Replay:
                 self._want(run, recovering=True)
             else:
                 run.obstacles = (
-                    Obstacle("TooManyFailovers", "it was reclaimed more often than max-failovers"),
+                    Obstacle(Cause.TOO_MANY_FAILOVERS, "it was reclaimed more often than max-failovers"),
                 )
                 self._on_end()
         self._clusters[member].remove_node(node.name)

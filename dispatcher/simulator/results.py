@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dispatcher.simulator.replay import HOUR, Run
 from dispatcher.simulator.trace import TraceJob
+from queues.codes import Code
 
 _SIZES = (1, "1"), (7, "2-7"), (8, "8"), (31, "9-31"), (63, "32-63"), (math.inf, "64+")
 
@@ -117,7 +118,7 @@ def _waits(runs: Iterable[Run]) -> Waits:
 def _unfinished(runs: list[Run]) -> list[Unfinished]:
     groups = defaultdict(list)
     for run in runs:
-        groups[run.obstacles[0].code if run.obstacles else "NoRoom"].append(run)
+        groups[run.obstacles[0].code if run.obstacles else Code.NO_ROOM].append(run)
     return [
         Unfinished(
             code, len(group), first.job.name, first.obstacles[0].message if first.obstacles else "no room"

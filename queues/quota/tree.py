@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
+from queues.codes import Code
 from queues.model import Obstacle
 from queues.spec import QueueSpec, ResourceFlavor
 
@@ -108,7 +109,7 @@ def branches(one: Queue, other: Queue) -> tuple[list[Queue], list[Queue]]:
 def missing_queue(name: str) -> Queue:
     """Stands in for a queue that jobs name but that doesn't exist."""
     problem = Obstacle(
-        "UnknownQueue",
+        Code.UNKNOWN_QUEUE,
         f"there is no queue {name!r}",
         "create that FleetQueue, or name another in the fleet-dispatcher.dev/queue label",
         permanent=True,
@@ -140,16 +141,16 @@ def _link(queue: Queue, queues: Mapping[str, Queue]) -> None:
 def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Obstacle | None:
     top = path[-1].spec
     if top.fault:
-        return Obstacle("InvalidQueue", f"queue {top.name}: {top.fault}", "correct it", permanent=True)
+        return Obstacle(Code.INVALID_QUEUE, f"queue {top.name}: {top.fault}", "correct it", permanent=True)
     if not top.parent:
         return None
     if top.parent not in queues:
         message = f"queue {top.name} has the parent {top.parent!r}, which doesn't exist"
-        return Obstacle("MissingParent", message, "create it, or change spec.parent", permanent=True)
+        return Obstacle(Code.MISSING_PARENT, message, "create it, or change spec.parent", permanent=True)
     if queues[top.parent] in path:
         chain = " -> ".join([*(queue.name for queue in path), top.parent])
         message = f"the queues' parents form a cycle: {chain}"
-        return Obstacle("Cycle", message, "change spec.parent on one of them", permanent=True)
+        return Obstacle(Code.CYCLE, message, "change spec.parent on one of them", permanent=True)
     return None
 
 
@@ -171,7 +172,7 @@ def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
                 f"the children of {queue.name} are guaranteed {queue.show(name, promised[name])} {name}, "
                 f"more than its own {queue.show(name, amount)}"
             )
-            return Obstacle("Overcommitted", message, "lower theirs, or raise its spec.guaranteed")
+            return Obstacle(Code.OVERCOMMITTED, message, "lower theirs, or raise its spec.guaranteed")
         if amount > queue.limit.get(name, amount):
             candidate = (
                 f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
@@ -180,7 +181,7 @@ def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
                 f"{candidate} guaranteed {queue.show(name, amount)} {name}, "
                 f"more than its limit of {queue.show(name, queue.limit[name])}"
             )
-            return Obstacle("Overcommitted", message, "lower the guarantee, or raise spec.limit")
+            return Obstacle(Code.OVERCOMMITTED, message, "lower the guarantee, or raise spec.limit")
     return None
 
 
@@ -190,5 +191,5 @@ def _unknown_name(queue: Queue) -> Obstacle | None:
         if "/" not in name and name not in queue.flavors:
             message = f"{name!r} in queue {queue.name} is neither a resource nor a flavor"
             remedy = "use the resource's full name, such as nvidia.com/gpu, or declare it in spec.flavors"
-            return Obstacle("UnknownResource", message, remedy)
+            return Obstacle(Code.UNKNOWN_RESOURCE, message, remedy)
     return None

@@ -33,7 +33,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.snapshot.cluster import Cluster
 from queues import QueueSpec
-from queues.reasons import PLANNING_FAILED
+from queues.codes import Code
 
 _NO_RESULT, _NO_GRANTS = SchedulingResult(), PodGrants()
 _TURNS, _MEMBERS_A_CYCLE = 1000, 4
@@ -194,7 +194,7 @@ class SchedulerCache:
             if ticket:
                 self.scheduler.set_aside(ticket, error)
         else:
-            if all(each.code != PLANNING_FAILED for each in entry.result.obstacles):
+            if all(each.code != Code.PLANNING_FAILED for each in entry.result.obstacles):
                 self._observer.on_recovery(owner)
             self._observer.on_result(owner)
 

@@ -1,4 +1,4 @@
-"""Checks what a job needs of a member besides room: its namespace, name, configuration, claims and classes."""
+"""Checks what a job needs on a member besides room: namespace, name, configuration, claims and classes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +8,7 @@ from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
+from queues.codes import Code
 
 # Every cluster makes its own of these, in every namespace.
 _GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
@@ -34,17 +35,14 @@ def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Clu
             found.append(_claim(need.reference.name, demand, cluster, fleet))
         elif need.reference.kind in ("PriorityClass", "RuntimeClass"):
             found.append(_class(need.reference.kind, need.reference.name, cluster))
-    return min(
-        filter(None, found), key=lambda obstacle: (obstacle.personal, not obstacle.permanent), default=None
-    )
+    return min(filter(None, found), key=lambda each: (each.personal, not each.permanent), default=None)
 
 
 def _namespace(demand: Demand, cluster: Cluster) -> Obstacle | None:
     namespace = cluster.objects.all(Namespace).get(demand.namespace)
     if namespace and namespace.terminating:
-        return Obstacle(
-            "NamespaceGoing", f"the namespace {demand.namespace} is being deleted", "wait until it is gone"
-        )
+        message = f"the namespace {demand.namespace} is being deleted"
+        return Obstacle(Code.NAMESPACE_GOING, message, "wait until it is gone")
     return None
 
 
@@ -55,9 +53,11 @@ def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
         return None
     if namesake.ours:
         message = f"an earlier {kind} named {demand.name} is still there"
-        return Obstacle("NameTaken", message, "wait until it has been removed", personal=True)
+        return Obstacle(Code.NAME_TAKEN, message, "wait until it has been removed", personal=True)
     message = f"someone else's {kind} is already named {demand.namespace}/{demand.name}"
-    return Obstacle("NameTaken", message, "rename the job, or delete that one", permanent=True, personal=True)
+    return Obstacle(
+        Code.NAME_TAKEN, message, "rename the job, or delete that one", permanent=True, personal=True
+    )
 
 
 def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | None:
@@ -68,22 +68,19 @@ def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | N
         return None  # The member's own wins, and a pod starts without its pull secret.
     if there is None and need.digest is None and not reference.optional:
         message = f"{subject} is neither here nor on the hub"
-        return Obstacle("MissingDependency", message, "create it on the hub", permanent=True)
-    if (
-        there is None
-        or need.digest in (None, there.digest)
-        or there.ours
-        or reference.kind == "ServiceAccount"
-    ):
+        return Obstacle(Code.MISSING_DEPENDENCY, message, "create it on the hub", permanent=True)
+    if there is None or there.ours or need.digest in (None, there.digest):
+        return None
+    if reference.kind == "ServiceAccount":
         return None
     if there.digest is None:
-        return Obstacle(
-            "DependencyUnread", f"{subject} is being compared with the hub's", "wait", personal=True
-        )
-    remedy = "make the two equal, delete one, or rename the hub's"
-    return Obstacle(
-        "DependencyConflict", f"{subject} differs from the hub's", remedy, permanent=True, personal=True
+        message = f"{subject} is being compared with the hub's"
+        return Obstacle(Code.DEPENDENCY_UNREAD, message, "wait", personal=True)
+    message, remedy = (
+        f"{subject} differs from the hub's",
+        "make the two equal, delete one, or rename the hub's",
     )
+    return Obstacle(Code.DEPENDENCY_CONFLICT, message, remedy, permanent=True, personal=True)
 
 
 def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
@@ -91,7 +88,7 @@ def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Clus
     if claim is None or claim.terminating:
         state = "is lost or being deleted" if claim else "doesn't exist here"
         message = f"the claim {demand.namespace}/{name} {state}"
-        return Obstacle("MissingClaim", message, "create it on this member", permanent=True)
+        return Obstacle(Code.MISSING_CLAIM, message, "create it on this member", permanent=True)
     if demand.data_cluster in (None, cluster.name):
         return None
     # If the first member is gone or unread, only this member's claim can be checked for the label.
@@ -101,10 +98,11 @@ def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Clus
         return None
     message = f"the job's data is in the claim {name} on {demand.data_cluster}"
     remedy = f"if both claims are the same storage, label each {names.SHARED}=true"
-    return Obstacle("DataElsewhere", message, remedy, permanent=True)
+    return Obstacle(Code.DATA_ELSEWHERE, message, remedy, permanent=True)
 
 
 def _class(kind: str, name: str, cluster: Cluster) -> Obstacle | None:
     if name in cluster.objects.all(RECORDS[kind]):
         return None
-    return Obstacle(f"Missing{kind}", f"it has no {kind} {name}", "create it on this member", permanent=True)
+    code = Code.MISSING_PRIORITY_CLASS if kind == "PriorityClass" else Code.MISSING_RUNTIME_CLASS
+    return Obstacle(code, f"it has no {kind} {name}", "create it on this member", permanent=True)

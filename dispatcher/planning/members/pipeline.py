@@ -10,6 +10,7 @@ from dispatcher.planning.model.rules import ClusterRules, ClusterSpread, Prefere
 from dispatcher.planning.model.selectors import untolerated
 from dispatcher.planning.plugins import Choice, Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
+from queues.codes import Code
 
 _SKEW_VIOLATION = 1000
 
@@ -18,7 +19,7 @@ def eligible(choice: Choice, cluster: Cluster) -> Obstacle | None:
     if cluster.unavailable:
         return cluster.unavailable
     if cluster.unschedulable and (choice.demand or cluster.name not in choice.previous):
-        return Obstacle("Cordoned", "it is cordoned", f"run `dispatcher uncordon {cluster.name}`")
+        return Obstacle(Code.CORDONED, "it is cordoned", f"run `dispatcher uncordon {cluster.name}`")
     return None
 
 
@@ -27,7 +28,7 @@ def tolerated(choice: Choice, cluster: Cluster) -> Obstacle | None:
     staying = choice.demand is None and cluster.name in choice.previous
     effects = ("NoExecute",) if staying else ("NoSchedule", "NoExecute")
     if taint := untolerated(cluster.taints, choice.rules.tolerations, effects):
-        return Obstacle("ClusterTaint", f"it has the taint {taint}", "tolerate it in a placement policy")
+        return Obstacle(Code.CLUSTER_TAINT, f"it has the taint {taint}", "tolerate it in a placement policy")
     return None
 
 
@@ -62,7 +63,7 @@ def _share(preference: Preference, choice: Choice, cluster: Cluster) -> int:
 
 
 def not_chosen(choice: Choice, cluster: Cluster) -> Obstacle | None:
-    return Obstacle("AlreadyChosen", "it already has a copy") if cluster.name in choice.chosen else None
+    return Obstacle(Code.ALREADY_CHOSEN, "it already has a copy") if cluster.name in choice.chosen else None
 
 
 def _skew(spread: ClusterSpread, choice: Choice, cluster: Cluster) -> tuple[int, int]:
@@ -90,7 +91,7 @@ def keeps_spread(choice: Choice, cluster: Cluster) -> Obstacle | None:
                 )
                 numbers = {"skew": skew, "limit": spread.max_skew}
                 return Obstacle(
-                    "ClusterSpread", message, "add members elsewhere, or allow more", numbers=numbers
+                    Code.CLUSTER_SPREAD, message, "add members elsewhere, or allow more", numbers=numbers
                 )
     return None
 
@@ -183,5 +184,5 @@ def _pick(choice: Choice, count: int | None, plugins: Sequence[Plugin]) -> Selec
         batch = ranked[: 1 if choice.rules.spread else wanted - len(choice.chosen)]
         choice = replace(choice, chosen=(*choice.chosen, *batch))
     message = f"{wanted} wanted, and others rank higher"
-    obstacles |= {name: Obstacle("Outranked", message, cluster=name) for name in passing}
+    obstacles |= {name: Obstacle(Code.OUTRANKED, message, cluster=name) for name in passing}
     return Selection(choice.chosen, obstacles, parts)

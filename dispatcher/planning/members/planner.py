@@ -1,4 +1,4 @@
-"""Chooses the member for a gang. Nothing here changes a Cluster: the caller assumes the plan that it takes."""
+"""Chooses the member for a gang. Nothing here changes a Cluster: the caller assumes the plan it takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,6 +14,7 @@ from dispatcher.planning.plugins import Choice, Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import accelerators
 from jobkinds.resources import CPU
+from queues.codes import Code
 
 DISRUPTION_MEMORY_SECONDS = 300
 """For how long after a disruption a member ranks below the others."""
@@ -35,7 +36,7 @@ def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
         return None
     api_version, _, kind = choice.demand.kind.rpartition("/")
     message = f"it doesn't serve {kind} ({api_version})"
-    return Obstacle("KindNotServed", message, f"install the operator for {kind} there", permanent=True)
+    return Obstacle(Code.KIND_NOT_SERVED, message, f"install the operator for {kind} there", permanent=True)
 
 
 def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:

@@ -68,5 +68,5 @@ class Refusal:
 
     @property
     def permanent(self) -> bool:
-        """Whether the gang would fit no member even if all were empty. An empty fleet may yet get a member."""
+        """Whether the gang would fit no member even if all were empty. A fleet with none may yet get one."""
         return bool(self.obstacles) and all(obstacle.permanent for obstacle in self.obstacles)

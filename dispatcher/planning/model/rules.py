@@ -8,6 +8,7 @@ from typing import Protocol
 
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import EVERYTHING, Labels, ParsedToleration, Selector
+from queues.codes import Code
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "Gt": operator.gt,
@@ -72,7 +73,7 @@ class ClusterTerm:
 
 
 def _unwanted(message: str, *, permanent: bool = True) -> Obstacle:
-    return Obstacle("ClusterAffinity", message, "widen the choice of members", permanent=permanent)
+    return Obstacle(Code.CLUSTER_AFFINITY, message, "widen the choice of members", permanent=permanent)
 
 
 @dataclass(frozen=True, slots=True)

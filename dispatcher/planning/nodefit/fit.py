@@ -22,6 +22,7 @@ from dispatcher.planning.snapshot.roles import ObstacleError, priority_class, ro
 from jobkinds.gang import Gang, Json, PodSet
 from jobkinds.limits import MAX_PODS
 from jobkinds.pods import effective_requests
+from queues.codes import Code
 
 _MAX_CACHED = 4096
 _T = TypeVar("_T")
@@ -46,7 +47,9 @@ def fit(
     try:
         personal = is_job_specific(cluster, demand, demand.pod_rules(cluster.name))
     except ValueError as error:
-        return Obstacle("InvalidRule", str(error), "correct the pod template", cluster.name, permanent=True)
+        return Obstacle(
+            Code.INVALID_RULE, str(error), "correct the pod template", cluster.name, permanent=True
+        )
 
     def work_out() -> GangFit | Obstacle | None:
         try:

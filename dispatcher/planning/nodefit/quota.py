@@ -9,6 +9,7 @@ from dispatcher.planning.snapshot.quota import PodCharge, Quota, resource_of
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import Resources
+from queues.codes import Code
 
 
 def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obstacle | None:
@@ -25,7 +26,7 @@ def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obsta
                     f"the ResourceQuota {name} counts {entry}, which a container of {role.name} doesn't state"
                 )
                 return Obstacle(
-                    "MemberQuota", message, "state it, or add a LimitRange default", permanent=True
+                    Code.MEMBER_QUOTA, message, "state it, or add a LimitRange default", permanent=True
                 )
         needs, booked = quota.total(charges), quota.total(pending)
         found += [
@@ -42,7 +43,7 @@ def _quota_obstacle(quota: str, entry: str, needed: int, left: int, hard: int) -
     message = f"the ResourceQuota {quota} has {rest} of {whole} {entry} left; the gang needs {asked}"
     remedy = "raise the quota, or ask for less" if needed > hard else "wait for the namespace's other pods"
     numbers = {"free": left, "limit": hard, "needed": needed}
-    return Obstacle("MemberQuota", message, remedy, permanent=needed > hard, numbers=numbers)
+    return Obstacle(Code.MEMBER_QUOTA, message, remedy, permanent=needed > hard, numbers=numbers)
 
 
 def pods_within_quota(namespace: str, cluster: Cluster, role: Role, limit: int) -> int:

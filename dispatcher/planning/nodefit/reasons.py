@@ -19,6 +19,7 @@ from dispatcher.planning.snapshot.node_index import NodePool, PoolIndex, is_acce
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
+from queues.codes import Code
 
 
 def figure(resource: str, amount: int) -> str:
@@ -61,7 +62,7 @@ def why_not(demand: Demand, index: PoolIndex, options: PoolsByRole, shortfall: S
         message = f"only {shortfall.placed} of {role.count} {role.name} pods fit, because of {shortfall.rule}"
         numbers = {"fit": shortfall.placed, "needed": role.count}
         return Obstacle(
-            "PodRules", message, "relax that rule, or add nodes where it allows them", numbers=numbers
+            Code.POD_RULES, message, "relax that rule, or add nodes where it allows them", numbers=numbers
         )
     if demand.together:
         return _no_domain(demand.together, options, needs)
@@ -70,7 +71,7 @@ def why_not(demand: Demand, index: PoolIndex, options: PoolsByRole, shortfall: S
         role = shortfall.role
         message += f": beside the others, {shortfall.placed} of {role.count} {role.name} pods fit"
         numbers = {"fit": shortfall.placed, "needed": role.count}
-    return Obstacle("RolesCompete", message, _more_room("another node", empty), numbers=numbers)
+    return Obstacle(Code.ROLES_COMPETE, message, _more_room("another node", empty), numbers=numbers)
 
 
 def _more_room(what: str, empty: bool) -> str:
@@ -80,23 +81,23 @@ def _more_room(what: str, empty: bool) -> str:
 def _no_nodes(role: Role, index: PoolIndex, demand: Demand) -> Obstacle:
     pools = list(index.pools.values())
     if not pools:
-        return Obstacle("NoNodes", "it has no nodes", "add nodes")
+        return Obstacle(Code.NO_NODES, "it has no nodes", "add nodes")
     numbers = {"nodes": _size(pools)}
     pools = [pool for pool in pools if role.nodes.matches(pool.sample.name, pool.sample.labels)]
     if not pools:
         message = (
             f"none of {_count(numbers['nodes'], 'node')} matches {role.nodes}, which each {role.name} needs"
         )
-        return Obstacle("NodeSelector", message, "add such nodes, or relax the rule", numbers=numbers)
+        return Obstacle(Code.NODE_SELECTOR, message, "add such nodes, or relax the rule", numbers=numbers)
     pools = [pool for pool in pools if tier_of(pool.sample, demand.tiers) is not None]
     if not pools:
         message = f"no node for {role.name} is in the tiers {', '.join(tier.name for tier in demand.tiers)}"
-        return Obstacle("Tiers", message, "add a tier that selects its nodes", numbers=numbers)
+        return Obstacle(Code.TIERS, message, "add a tier that selects its nodes", numbers=numbers)
     labelled = [pool for pool in pools if not missing_key(role, pool.sample, demand)]
     if not labelled:
         message = f"no node for {role.name} has the label {missing_key(role, pools[0].sample, demand)}"
         return Obstacle(
-            "TopologyKey", message, "label the nodes, or use another topology key", numbers=numbers
+            Code.TOPOLOGY_KEY, message, "label the nodes, or use another topology key", numbers=numbers
         )
     return _closed(role, labelled, demand, index.what_if.empty)
 
@@ -110,15 +111,14 @@ def _closed(role: Role, pools: list[NodePool], demand: Demand, empty: bool) -> O
             causes[f"tainted {taint_against(role, node, demand.tiers, lasting=empty)}"] += pool.size
             tainted += pool.size
         else:
-            causes[
-                "being reclaimed" if node.reclaim_pending else "cordoned" if node.ready else "not ready"
-            ] += pool.size
+            cause = "being reclaimed" if node.reclaim_pending else "cordoned" if node.ready else "not ready"
+            causes[cause] += pool.size
     listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common(4))
     message = f"no node for {role.name} is open: {listed}"
     numbers = {"nodes": _size(pools), "tainted": tainted}
     if tainted:
-        return Obstacle("NodeTaints", message, "add a toleration", numbers=numbers)
-    return Obstacle("NodesUnavailable", message, "wait for the nodes, or uncordon them", numbers=numbers)
+        return Obstacle(Code.NODE_TAINTS, message, "add a toleration", numbers=numbers)
+    return Obstacle(Code.NODES_UNAVAILABLE, message, "wait for the nodes, or uncordon them", numbers=numbers)
 
 
 def _size(pools: Sequence[NodePool]) -> int:
@@ -131,7 +131,9 @@ def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool)
             state = "in all" if empty else "free"
             message = f"{words(name, free[name])} {state}; {subject} {figure(name, needs[name])}"
             remedy = _more_room(words(name, needs[name] - free[name]), empty)
-            return Obstacle("NoRoom", message, remedy, numbers={"free": free[name], "needed": needs[name]})
+            return Obstacle(
+                Code.NO_ROOM, message, remedy, numbers={"free": free[name], "needed": needs[name]}
+            )
     return None
 
 
@@ -148,7 +150,7 @@ def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle 
             )
             remedy = _more_room(f"{words(name, role.needs[name])} on one node", empty)
             numbers = {"free": free[name], "most_on_a_node": most, "each": role.needs[name]}
-            return Obstacle("Fragmented", message, remedy, numbers=numbers)
+            return Obstacle(Code.FRAGMENTED, message, remedy, numbers=numbers)
     subject = f"{role.name} needs" if role.count == 1 else f"{role.count} {role.name} pods need"
     if obstacle := _too_little(role.needs * role.count, free, subject, empty):
         return obstacle
@@ -156,7 +158,7 @@ def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle 
     size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
     message = f"the nodes have room for {fit} of {role.count} {role.name} pods; each needs {size}"
     return Obstacle(
-        "Fragmented", message, _more_room(f"room for {role.count - fit} more", empty), numbers=numbers
+        Code.FRAGMENTED, message, _more_room(f"room for {role.count - fit} more", empty), numbers=numbers
     )
 
 
@@ -174,5 +176,8 @@ def _no_domain(key: str, options: PoolsByRole, needs: Resources) -> Obstacle:
         message += ", but not on nodes that hold all of its pods"
     numbers = {"domains": len(free), "most_in_a_domain": most, "needed": needs[name]}
     return Obstacle(
-        "NoDomain", message, f"free or add room in one {key}, or let the gang span several", numbers=numbers
+        Code.NO_DOMAIN,
+        message,
+        f"free or add room in one {key}, or let the gang span several",
+        numbers=numbers,
     )

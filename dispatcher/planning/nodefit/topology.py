@@ -235,7 +235,7 @@ class Topology:
                 )
 
     def _describe_term(self, term: PodTerm) -> str:
-        """The term's selector without this job's name, since jobs with one scheduling key share the answer."""
+        """The term's selector without this job's name, since other jobs may share the answer."""
         own = f"={self._demand.name}"
         return ",".join(
             text.removesuffix(own) + "=<job>" if text.endswith(own) else text
@@ -298,7 +298,7 @@ def _placeholder_labels(demand: Demand, role: Role) -> Labels:
 
 
 def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:
-    """Whether the member's pods treat this job differently from others with its key, by its name or labels."""
+    """Whether pods on the member single this job out from others with its key, by its name or labels."""
     if cluster.has_job(demand.key):
         return True
     pod_index, selectors = cluster.pods, [rule.selector for role in roles for rule in role.about_pods]

@@ -23,6 +23,7 @@ from jobkinds.gang import Json, PodSet
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import format_resources
 from jobkinds.resources import PODS, Resources
+from queues.codes import Code
 
 _WHOLE_POD = Resources({PODS: 1})
 
@@ -149,7 +150,7 @@ def _claim_nodes(name: str, claim: VolumeClaim, objects: ClusterObjects) -> Node
     storage = objects.all(StorageClass).get(claim.storage_class or "")
     if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
         raise ObstacleError(
-            Obstacle("ClaimUnbound", f"the claim {name} is not bound to a volume", "provide one")
+            Obstacle(Code.CLAIM_UNBOUND, f"the claim {name} is not bound to a volume", "provide one")
         )
     return storage.nodes if storage else ANY_NODE
 
@@ -159,7 +160,7 @@ def _check_limits(podset: PodSet, spec: Json, namespace: str, objects: ClusterOb
         for problem in limits.violations(spec):
             message = f"the LimitRange {name} would refuse each {podset.role}: {problem}"
             raise ObstacleError(
-                Obstacle("LimitRange", message, "resize the pod, or widen the range", permanent=True)
+                Obstacle(Code.LIMIT_RANGE, message, "resize the pod, or widen the range", permanent=True)
             )
 
 
@@ -169,4 +170,6 @@ def _check_single_pod_claims(roles: list[Role], namespace: str, objects: Cluster
         users = sum(role.count for role in roles if name in role.rules.claims)
         if users > 1 and name in claims and claims[name].single_pod:
             message = f"the claim {name} is ReadWriteOncePod, and {users} pods mount it"
-            raise ObstacleError(Obstacle("ClaimMode", message, "use a ReadWriteMany claim", permanent=True))
+            raise ObstacleError(
+                Obstacle(Code.CLAIM_MODE, message, "use a ReadWriteMany claim", permanent=True)
+            )

@@ -1,0 +1,63 @@
+"""The codes of obstacles. Their values are released, and never change."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """The codes that the queues and the planner give. A plug-in may give any other text."""
+
+    # The job's queue.
+    UNKNOWN_QUEUE = "UnknownQueue"
+    NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    UNBOUNDED_GROWTH = "UnboundedGrowth"
+    EXCEEDS_LIMIT = "ExceedsLimit"
+    QUOTA_EXHAUSTED = "QuotaExhausted"
+    BEHIND_CLAIM = "BehindClaim"
+    STRICT_ORDER = "StrictOrder"
+    PREEMPTING = "Preempting"
+    PREEMPTED = "Preempted"
+    STOPPING = "Stopping"
+    PENDING = "Pending"
+    PLANNING_FAILED = "PlanningFailed"
+    NO_MEMBERS = "NoMembers"
+    # A fault in a queue's spec.
+    INVALID_QUEUE = "InvalidQueue"
+    MISSING_PARENT = "MissingParent"
+    CYCLE = "Cycle"
+    OVERCOMMITTED = "Overcommitted"
+    UNKNOWN_RESOURCE = "UnknownResource"
+    # The member as a whole.
+    CLUSTER_AFFINITY = "ClusterAffinity"
+    CLUSTER_TAINT = "ClusterTaint"
+    CLUSTER_SPREAD = "ClusterSpread"
+    CORDONED = "Cordoned"
+    ALREADY_CHOSEN = "AlreadyChosen"
+    OUTRANKED = "Outranked"
+    KIND_NOT_SERVED = "KindNotServed"
+    # What the job needs on the member, besides room.
+    NAMESPACE_GOING = "NamespaceGoing"
+    NAME_TAKEN = "NameTaken"
+    MISSING_DEPENDENCY = "MissingDependency"
+    DEPENDENCY_UNREAD = "DependencyUnread"
+    DEPENDENCY_CONFLICT = "DependencyConflict"
+    MISSING_PRIORITY_CLASS = "MissingPriorityClass"
+    MISSING_RUNTIME_CLASS = "MissingRuntimeClass"
+    MISSING_CLAIM = "MissingClaim"
+    CLAIM_UNBOUND = "ClaimUnbound"
+    CLAIM_MODE = "ClaimMode"
+    DATA_ELSEWHERE = "DataElsewhere"
+    LIMIT_RANGE = "LimitRange"
+    MEMBER_QUOTA = "MemberQuota"
+    # The member's nodes.
+    INVALID_RULE = "InvalidRule"
+    NO_NODES = "NoNodes"
+    NODE_SELECTOR = "NodeSelector"
+    NODE_TAINTS = "NodeTaints"
+    NODES_UNAVAILABLE = "NodesUnavailable"
+    TIERS = "Tiers"
+    TOPOLOGY_KEY = "TopologyKey"
+    NO_ROOM = "NoRoom"
+    FRAGMENTED = "Fragmented"
+    POD_RULES = "PodRules"
+    NO_DOMAIN = "NoDomain"
+    ROLES_COMPETE = "RolesCompete"
