@@ -122,10 +122,9 @@ class Rig:
     async def lead(self) -> None:
         """The parts that take jobs through their lives. The timed sweeps are left out."""
         controller = self.controller
-        controller.jobs.listen()
-        await controller.jobs.restore()
-        parts = controller.jobs, controller.scheduling, controller.reports, controller.statuses
-        controller.leading = True
+        await controller.take_over()
+        parts = [controller.jobs, controller.scheduling, controller.mirror, controller.events]
+        parts += [controller.member_status, controller.queue_status]
         self.tasks = [asyncio.create_task(part.run()) for part in parts]
 
     async def settle(self) -> None:
@@ -144,14 +143,9 @@ class Rig:
 
     async def drain(self) -> None:
         """Until the jobs' statuses, which follow a moment later, have been written too."""
-        reports = self.controller.reports
+        mirror, events = self.controller.mirror, self.controller.events
         await self.settle()
-        while (
-            reports._deferred
-            or reports._mirrors._timers
-            or reports.events.waiting
-            or not reports._mirrors.idle
-        ):
+        while mirror._deferred or mirror._mirrors._timers or events.waiting or not mirror._mirrors.idle:
             await asyncio.sleep(0.01)
         await self.settle()
 

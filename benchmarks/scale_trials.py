@@ -73,7 +73,7 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
             with rig.timed("pods"):
                 view.pods.feed(line)
     rig.fill_jobs(members)
-    caches, sizing = rig.seconds.total(), await _timed(rig.controller.intake.size_all)
+    caches, sizing = rig.seconds.total(), await _timed(rig.controller.resolver.size_all)
     assert all("gang" in vars(job.sizing) for job in rig.hub.jobs.live.values())
     books, reasons = await _timed(rig.lead), await _timed(rig.drain)
     statuses = [dispatch.status for dispatch in rig.hub.unfinished.values()]

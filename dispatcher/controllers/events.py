@@ -1,4 +1,4 @@
-"""Events on the hub. Each namespace has its own line, so a burst delays and drops nobody else's."""
+"""Events on the hub. Each namespace has its own queue, so a burst delays and drops nobody else's."""
 
 import logging
 import time
@@ -8,6 +8,7 @@ from dispatcher.api.base import timestamp
 from dispatcher.controllers.bursts import BurstDetector
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
+from dispatcher.kube.health import Failure
 from dispatcher.kube.resource import EVENT
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.gang import Json
@@ -15,14 +16,16 @@ from jobkinds.gang import Json
 log = logging.getLogger(__name__)
 
 _MOST_WAITING = 5_000
-_RUSH_SECONDS = 1.5
+_BURST_RETRY_SECONDS = 1.5
 # Where Kubernetes keeps the Events of objects that have no namespace.
 _CLUSTER_WIDE = "default"
 
 
 class EventRecorder:
-    def __init__(self, api: Api, rush: BurstDetector) -> None:
-        self._api, self._rush = api, rush
+    """Sends the Events of jobs and policies in the background. Those of a namespace in a burst wait."""
+
+    def __init__(self, api: Api) -> None:
+        self._api, self.bursts = api, BurstDetector()
         self.waiting: dict[str, deque[Json]] = {}
         self._queue = WorkQueue[str](tenant=lambda namespace: namespace)
 
@@ -46,11 +49,17 @@ class EventRecorder:
         self.waiting.setdefault(namespace, deque(maxlen=_MOST_WAITING)).append(event)
         self._queue.add(namespace)
 
+    def on_failure(self, failure: Failure) -> None:
+        """Warns of a hub object that is skipped because it can't be read."""
+        if failure.reference:
+            message = f"It is ignored as it now stands: {failure.message}"
+            self.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
+
     async def _send(self, namespace: str) -> None:
         if namespace not in self.waiting:
             return
-        if self._rush.is_on(namespace, time.monotonic()):
-            self._queue.add_after(namespace, _RUSH_SECONDS)
+        if self.bursts.is_on(namespace, time.monotonic()):
+            self._queue.add_after(namespace, _BURST_RETRY_SECONDS)
             return
         event = self.waiting[namespace].popleft()
         if self.waiting[namespace]:

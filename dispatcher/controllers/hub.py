@@ -1,10 +1,10 @@
-"""The hub, as its watches show it."""
+"""The controller's cache of the hub: jobs, Dispatches, members, queues, policies and configuration."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -13,6 +13,7 @@ from dispatcher.api.dispatch import Dispatch, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.index import Index
 from dispatcher.controllers.inputs import InputCache
 from dispatcher.controllers.metrics import JobCounts
 from dispatcher.kube.api import Api
@@ -24,15 +25,14 @@ from dispatcher.kube.scheme import CONFIG_RESOURCES, DISPATCH, FLEET_QUEUE, MEMB
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
+from dispatcher.policies.dialects import DIALECTS, Dialect, compile_policy
+from dispatcher.policies.model.index import PolicyIndex
+from dispatcher.policies.model.objects import Ref
+from dispatcher.policies.model.spec import Labels, Policy
 from jobkinds import kind_of
 from jobkinds.gang import Json
 from jobkinds.inputs import InputRef
-
-
-@dataclass(frozen=True, slots=True)
-class HubNamespace:
-    name: str
-    labels: dict[str, str]
+from jobkinds.metadata import labels_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,26 +56,37 @@ class ConfigObject:
     """Only of the Secrets in our own namespace."""
 
 
+class CachedPolicy(NamedTuple):
+    policy: Policy
+    status: Json
+    version: str
+
+
 class HubCache:
+    """The informers of the hub that a standby keeps too, with their indexes and the sources of changes."""
+
     def __init__(self, api: Api, identity: str) -> None:
         self.api, self.identity = api, identity
         self.task_health = Health("the hub")
+
+        self.job_edited, self.job_status_changed = EventSource[HubJob](), EventSource[HubJob]()
+        self.dispatch_changed, self.member_changed = EventSource[Dispatch](), EventSource[MemberCluster]()
+        self.queue_changed, self.namespace_changed = EventSource[FleetQueue](), EventSource[str]()
+        self.priority_changed = EventSource[HubPriorityClass]()
+        self.config_changed = EventSource[ConfigObject]()
+        self.policy_changed = EventSource[str | None]()
+        """Emits the policy's namespace, or None for a cluster-wide one."""
+
         self.jobs = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
         """By the key of their Dispatch, whether they are ours or not."""
         self.keys: dict[str, Key] = {}
-        """Of each Dispatch, by the UID that marks its objects on members."""
+        """The key of each Dispatch, by the UID that marks its objects on members."""
         self.finished_at: dict[str, float] = {}
         """By the same UID, for each finished Dispatch that isn't being deleted."""
         self.job_counts = JobCounts()
-        self._by_namespace: dict[str, set[Key]] = {}
-        self._by_member: dict[str, set[Key]] = {}
-        self.job_edited, self.job_status_changed = EventSource[HubJob](), EventSource[HubJob]()
-        self.dispatch_changed, self.member_changed = EventSource[Dispatch](), EventSource[MemberCluster]()
-        self.queue_changed, self.namespace_changed = EventSource[FleetQueue](), EventSource[HubNamespace]()
-        self.priority_changed, self.config_changed = (
-            EventSource[HubPriorityClass](),
-            EventSource[ConfigObject](),
-        )
+        self._by_namespace, self._by_member = Index[str, Key](), Index[str, Key]()
+        self.policies = PolicyIndex()
+        self.cached_policies: dict[Ref, CachedPolicy] = {}
 
         store = CompressedStore[Key, Dispatch](_pack_dispatch, Dispatch.model_validate_json)
         self.dispatches = Informer(api, DISPATCH, _dispatch, self._on_dispatch, items=store)
@@ -85,30 +96,33 @@ class HubCache:
             api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed.on_change
         )
         self.queues = Informer(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed.on_change)
-        self.namespaces = Informer(
-            api, NAMESPACE, _namespace, self.namespace_changed.on_change, metadata_only=True
-        )
+        self.namespaces = Informer(api, NAMESPACE, _namespace, self._on_namespace, metadata_only=True)
         self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed.on_change)
         self.configuration = {
-            kind: Informer(api, resource, _configuration, self.config_changed.on_change)
+            kind: Informer(api, resource, _config_object, self.config_changed.on_change)
             for kind, resource in CONFIG_RESOURCES.items()
         }
         self.inputs = InputCache(api, self._on_input)
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)
+        dialects = [policy_resource(each, version) for each in DIALECTS.values() for version in each.versions]
+        self._policy_kinds = OptionalInformers(
+            api, dialects, lambda resource: Informer(api, resource, _cached_policy, self._on_policy)
+        )
 
     async def run(self) -> None:
-        await asyncio.gather(self.kinds.run(), self.inputs.run(), *(cache.run() for cache in self._caches))
+        optional = self.kinds.run(), self.inputs.run(), self._policy_kinds.run()
+        await asyncio.gather(*optional, *(informer.run() for informer in self._informers))
 
     async def synced(self) -> None:
         """A kind of job that can't be listed keeps no other from being dispatched."""
         await self.kinds.tried()
         await self.inputs.tried()
-        for cache in self._caches:
-            await cache.synced.wait()
+        await self._policy_kinds.synced()
+        for informer in self._informers:
+            await informer.synced.wait()
 
-    def namespace_labels(self, name: str) -> dict[str, str]:
-        namespace = self.namespaces.items.get(("", name))
-        return namespace.labels if namespace else {}
+    def namespace_labels(self, name: str) -> Labels:
+        return self.policies.namespaces.get(name, {})
 
     def priority(self, class_name: str | None) -> int:
         """A class that only the members have orders nothing on the hub."""
@@ -125,15 +139,15 @@ class HubCache:
         return secret.kubeconfig if secret else None
 
     def jobs_in(self, namespace: str | None) -> Collection[Key]:
-        """Those that haven't ended."""
+        """The unfinished jobs of a namespace, or of all."""
         return self.jobs.live.keys() if namespace is None else self._by_namespace.get(namespace, ())
 
     def dispatches_on(self, member: str) -> Collection[Key]:
-        """The Dispatches that have business there."""
+        """The Dispatches that have something to run or to remove on the member."""
         return self._by_member.get(member, ())
 
     @property
-    def _caches(self) -> list[Informer[Any]]:
+    def _informers(self) -> list[Informer[Any]]:
         fixed = self.dispatches, self.members, self.queues, self.namespaces, self.priorities
         return [*fixed, *self.configuration.values()]
 
@@ -162,13 +176,13 @@ class HubCache:
             self.jobs[key] = new
         else:
             self.jobs.pop(key, None)
-        _refile(self._by_namespace, key, [job.namespace], [job.namespace] if key in self.jobs.live else [])
+        self._by_namespace.refile(key, [job.namespace], [job.namespace] if key in self.jobs.live else [])
         if old and new and new.asks_the_same_as(old):
             # The sizing keeps the manifest that it was made from, so the two share their bulk.
             new.sizing, new.manifest["spec"] = old.sizing, old.manifest.get("spec")
-            self.job_status_changed.on_change(old, new)
+            self.job_status_changed.emit(job)
         else:
-            self.job_edited.on_change(old, new)
+            self.job_edited.emit(job)
 
     def _on_dispatch(self, old: Dispatch | None, new: Dispatch | None) -> None:
         dispatch = new or old
@@ -182,19 +196,30 @@ class HubCache:
             self.finished_at[owner] = status.finished_at
         else:
             self.finished_at.pop(owner, None)
-        _refile(self._by_member, key, old.status.visited if old else (), _members_in_use(new) if new else ())
+        self._by_member.refile(key, old.status.visited if old else (), _members_in_use(new) if new else ())
         self.job_counts.update(old, new)
-        self.dispatch_changed.on_change(old, new)
+        self.dispatch_changed.emit(dispatch)
+
+    def _on_namespace(self, old: tuple[str, Labels] | None, new: tuple[str, Labels] | None) -> None:
+        name, labels = new or old or ("", {})
+        if new:
+            self.policies.namespaces[name] = labels
+        else:
+            self.policies.namespaces.pop(name, None)
+        self.namespace_changed.emit(name)
+
+    def _on_policy(self, old: CachedPolicy | None, new: CachedPolicy | None) -> None:
+        if new:
+            self.policies.put(new.policy)
+            self.cached_policies[new.policy.ref] = new
+        elif old and self.cached_policies.pop(old.policy.ref, None):
+            self.policies.remove(old.policy.ref)
+        if (either := new or old) and not (old and new and old.policy == new.policy):
+            self.policy_changed.emit(either.policy.ref.namespace or None)
 
 
-def _refile(index: dict[str, set[Key]], key: Key, before: Iterable[str], after: Collection[str]) -> None:
-    for name in before:
-        if name not in after and name in index:
-            index[name].discard(key)
-            if not index[name]:
-                del index[name]
-    for name in after:
-        index.setdefault(name, set()).add(key)
+def policy_resource(dialect: Dialect, version: str) -> Resource:
+    return Resource(dialect.group, version, dialect.model.plural, dialect.kind, dialect.model.namespaced)
 
 
 def _members_in_use(dispatch: Dispatch) -> Collection[str]:
@@ -213,7 +238,7 @@ def _dispatch(manifest: Json) -> Dispatch:
 
 @lru_cache(maxsize=1024)
 def _obstacles(data: bytes) -> tuple[Reason, ...]:
-    """They are most of a waiting job's Dispatch, and like jobs have the same ones."""
+    """Obstacles are most of a waiting job's Dispatch, and similar jobs share them, so each is held once."""
     return tuple(map(Reason.model_validate, from_json(data)))
 
 
@@ -225,8 +250,13 @@ def _pack_job(job: HubJob) -> bytes | None:
     return to_json(job.manifest) if job.kind.outcome(job.manifest).state.terminal else None
 
 
-def _namespace(manifest: Json) -> HubNamespace:
-    return HubNamespace(manifest["metadata"]["name"], manifest["metadata"].get("labels", {}))
+def _namespace(manifest: Json) -> tuple[str, Labels]:
+    return manifest["metadata"]["name"], labels_of(manifest)
+
+
+def _cached_policy(manifest: Json) -> CachedPolicy:
+    version = manifest["metadata"]["resourceVersion"]
+    return CachedPolicy(compile_policy(manifest), manifest.get("status") or {}, version)
 
 
 def _priority_class(manifest: Json) -> HubPriorityClass:
@@ -234,7 +264,7 @@ def _priority_class(manifest: Json) -> HubPriorityClass:
     return HubPriorityClass(manifest["metadata"]["name"], manifest["value"], default, preempts)
 
 
-def _configuration(manifest: Json) -> ConfigObject | None:
+def _config_object(manifest: Json) -> ConfigObject | None:
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not dependencies.travels(manifest):
         return None

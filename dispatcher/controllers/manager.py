@@ -7,6 +7,7 @@ import socket
 import time
 import uuid
 from collections.abc import Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,30 @@ import uvloop
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.distribution.controller import DistributionController
-from dispatcher.controllers.distribution.policy_cache import PolicyCache
+from dispatcher.controllers.events import EventRecorder
+from dispatcher.controllers.gauges import leader_readings
 from dispatcher.controllers.gc_tuning import GcTuner
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.reconciler import JobReconciler
 from dispatcher.controllers.jobs.resolver import JobResolver
+from dispatcher.controllers.jobs.retention import delete_expired_jobs
 from dispatcher.controllers.jobs.status import StatusMirror
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.controllers.periodic import PeriodicResync
+from dispatcher.controllers.members.status import MemberStatusWriter
+from dispatcher.controllers.periodic import run_periodically
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.controllers.queues.queueunits import QueueUnitReconciler
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
+from dispatcher.controllers.queues.status import QueueStatusWriter
 from dispatcher.controllers.server import serving
-from dispatcher.controllers.statuses import Statuses
 from dispatcher.kube.api import Api
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.election import LeaderElector
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, log_loop_error, report_to
-from dispatcher.kube.supervision import supervise, supervise_all
+from dispatcher.kube.supervision import Run, supervise, supervise_all
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.telemetry import Telemetry, log_as_json
 
@@ -45,23 +49,29 @@ LEASE_NAME = "controller"
 
 
 class ControllerManager:
+    """Builds every part of the controller, subscribes them to one another, and runs them."""
+
     def __init__(self, api: Api, identity: str, settings: Settings, election: LeaderElector | None) -> None:
         self.settings, self.telemetry, self._election = settings, Telemetry(), election
         self.ready = self.leading = False
-        self.hub = HubCache(api, identity)
+        self.hub = hub = HubCache(api, identity)
         self._prepare("hub", api)
-        self._count_failures("hub", self.hub.task_health)
-        self.fleet = MemberManager(self.hub, settings, self._prepare, self._count_failures)
-        self.quotas = QueueConfig(self.hub)
-        self.intake = JobResolver(self.hub, self.fleet, self.quotas)
-        self.scheduling = SchedulerLoop(self.fleet, self.quotas, self.telemetry, settings)
-        self.units = QueueUnitReconciler(self.hub, self.quotas, self.scheduling)
-        self.reports = StatusMirror(self.hub, self.fleet, self.telemetry)
-        self.jobs = JobReconciler(self.hub, self.fleet, self.intake, self.scheduling, self.reports)
-        self.library = PolicyCache(api, self._on_policies)
-        self.intake.book = self.library.index
-        self.distribution = DistributionController(self.hub, self.fleet, self.library, self.reports.events)
-        self.statuses = Statuses(self.hub, self.fleet, self.scheduling, self.jobs.orphans)
+        self._count_failures("hub", hub.task_health)
+        self.fleet = fleet = MemberManager(hub, settings, self._prepare, self._count_failures)
+        self.events = EventRecorder(api)
+        self.queue_config = QueueConfig(hub)
+        self.resolver = JobResolver(hub, fleet, self.queue_config)
+        self.scheduling = SchedulerLoop(fleet, self.queue_config, self.telemetry, settings)
+        self.queue_units = QueueUnitReconciler(hub, self.queue_config, self.scheduling)
+        self.mirror = StatusMirror(hub, fleet, self.events, self.telemetry)
+        self.jobs = JobReconciler(hub, fleet, self.resolver, self.scheduling, self.mirror)
+        self.distribution = DistributionController(hub, fleet, self.events)
+        self.member_status = MemberStatusWriter(hub, fleet, self.jobs.orphans.orphans_on)
+        self.queue_status = QueueStatusWriter(hub, self.scheduling)
+        self.query_context = QueryContext(
+            hub, fleet, self.resolver, self.scheduling, self.jobs.orphans, settings, self.distribution
+        )
+        self._subscribe_caches()
 
     async def run(self) -> None:
         """Returns only if the lease is lost."""
@@ -69,61 +79,108 @@ class ControllerManager:
         watches = {
             "the hub's watches": self.hub.run,
             "the members' connections": self.fleet.run,
-            "the queues' watches": self.quotas.run,
-            "the ResourcePolicies' watch": self.intake.run,
-            "the policies' watches": self.library.run,
-            "the QueueUnits' watch": self.units.watch,
+            "the queues' watches": self.queue_config.run,
+            "the ResourcePolicies' watch": self.resolver.run,
+            "the QueueUnits' watch": self.queue_units.watch,
         }
-        await _until_one_ends(supervise_all(watches), self._stand())
+        await _until_one_ends(supervise_all(watches), self._stand_by())
 
     def read_gauges(self) -> None:
-        self.telemetry.readings = (
-            self.statuses.readings(time.time()) if self.leading else {"leader": [(0, {})]}
-        )
+        if self.leading:
+            reports = self.scheduling.cache.scheduler.report()
+            self.telemetry.readings = leader_readings(self.hub, self.fleet, reports, time.time())
+        else:
+            self.telemetry.readings = {"leader": [(0, {})]}
 
-    async def _stand(self) -> None:
+    async def take_over(self) -> None:
+        """Subscribes the parts that write, and tells the scheduler of every job."""
+        self._subscribe_writers()
+        self.queue_units.restore()
+        await self.jobs.restore()
+        self.ready = self.leading = True
+
+    def _subscribe_caches(self) -> None:
+        hub, fleet, queues, scheduler = self.hub, self.fleet, self.queue_config, self.scheduling.cache
+        hub.member_changed.listen(fleet.on_member_cluster)
+        hub.config_changed.listen(fleet.on_config)
+        hub.queue_changed.listen(queues.on_queue)
+        hub.priority_changed.listen(queues.invalidate)
+        queues.changed.listen(lambda _: scheduler.queues_changed())
+        fleet.room_changed.listen(scheduler.room_changed)
+        queues.changed.listen(lambda _: self.queue_units.resync())
+        self.scheduling.decided.listen(self.queue_units.on_result)
+
+    def _subscribe_writers(self) -> None:
+        hub, fleet, jobs = self.hub, self.fleet, self.jobs
+        hub.job_edited.listen(jobs.on_job)
+        hub.dispatch_changed.listen(jobs.on_dispatch)
+        hub.config_changed.listen(jobs.on_config)
+        fleet.job_changed.listen(jobs.on_job_changed)
+        fleet.job_revisited.listen(jobs.on_job_resync)
+        fleet.member_changed.listen(jobs.on_member)
+        self.scheduling.decided.listen(jobs.on_result)
+        hub.namespace_changed.listen(jobs.resync)
+        hub.policy_changed.listen(jobs.resync)
+        hub.priority_changed.listen(lambda _: jobs.resync(None))
+        self.queue_config.changed.listen(lambda _: jobs.resync(None))
+        self.resolver.tiers_changed.listen(lambda policy: jobs.resync(policy.namespace))
+        self.resolver.security.changed.listen(jobs.resync)
+
+        hub.policy_changed.listen(self.distribution.on_policy)
+        hub.namespace_changed.listen(self.distribution.on_namespace)
+        fleet.member_changed.listen(self.distribution.on_member)
+
+        hub.job_status_changed.listen(self.mirror.on_job_status)
+        fleet.member_changed.listen(self.member_status.on_member)
+        fleet.room_changed.listen(self.member_status.on_room)
+        hub.queue_changed.listen(self.queue_status.on_queue)
+        hub.dispatch_changed.listen(self.queue_status.on_usage)
+        self.scheduling.charged.listen(self.queue_status.on_usage)
+        hub.task_health.on_failure.append(self.events.on_failure)
+        for failure in hub.task_health.failures.values():
+            self.events.on_failure(failure)
+
+    async def _stand_by(self) -> None:
         """A standby watches all that the leader does, so it takes over with warm caches."""
-        for part in (self.hub, self.quotas, self.intake, self.units, self.library):
+        for part in (self.hub, self.queue_config, self.resolver, self.queue_units):
             await part.synced()
         await self.fleet.tried()
         if self._election is None:
-            await self.lead()
+            await self._lead()
             return
         self.ready = True
-        await _until_one_ends(self._election.acquire(), supervise("the standby's sizing", self.intake.study))
-        await _until_one_ends(self._election.hold(), self.lead())
+        sizing = supervise("the standby's sizing", self.resolver.study)
+        await _until_one_ends(self._election.acquire(), sizing)
+        await _until_one_ends(self._election.hold(), self._lead())
 
-    async def lead(self) -> None:
-        self.jobs.listen()
-        self.quotas.changed.listen(lambda _: self.jobs.resync(None))
-        self.units.restore()
-        await self.jobs.restore()
-        self.ready = self.leading = True
+    async def _lead(self) -> None:
+        await self.take_over()
         log.info("Dispatching for hub %s to %d members", self.hub.identity, len(self.fleet.members))
-        sources = QueryContext(
-            self.hub,
-            self.fleet,
-            self.intake,
-            self.scheduling,
-            self.jobs.orphans,
-            self.settings,
-            self.distribution,
-        )
+        sweeps: dict[str, tuple[float, Run]] = {
+            "the refresh of statuses": (5, self._resync_statuses),
+            "the revisit of members": (60, self.fleet.resync),
+        }
+        if (retention := self.settings.retention_seconds) is not None:
+            seconds = min(60, max(1, retention / 4))
+            sweeps["retention"] = seconds, partial(delete_expired_jobs, self.hub, retention)
         await supervise_all(
             {
                 "the jobs": self.jobs.run,
                 "the scheduler": self.scheduling.run,
-                "the QueueUnits": self.units.run,
-                "the reports": self.reports.run,
+                "the QueueUnits": self.queue_units.run,
                 "distribution": self.distribution.run,
-                "the statuses": self.statuses.run,
-                "the Queries": QueryController(sources).run,
-                "the timed sweeps": PeriodicResync(self.hub, self.fleet, self.statuses, self.settings).run,
+                "the reports": self.mirror.run,
+                "the sending of Events": self.events.run,
+                "the members' statuses": self.member_status.run,
+                "the queues' statuses": self.queue_status.run,
+                "the Queries": QueryController(self.query_context).run,
+                "the timed sweeps": partial(run_periodically, sweeps),
             }
         )
 
-    def _on_policies(self, namespace: str | None) -> None:
-        self.jobs.resync(namespace)
+    async def _resync_statuses(self) -> None:
+        self.member_status.resync()
+        self.queue_status.resync()
 
     def _prepare(self, cluster: str, api: Api) -> None:
         api.on_error = lambda error: self.telemetry.api_error(cluster, error)

@@ -9,7 +9,8 @@ from dispatcher.api.names import REVISION
 from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
-from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
+from dispatcher.controllers.distribution.podsecurity import check_pod_security
+from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.shared_objects import ensure_namespace, release
 from dispatcher.kube.calls import FIELD_MANAGER
@@ -53,16 +54,15 @@ class _Findings:
 class Applier:
     def __init__(
         self,
+        hub: HubCache,
         member: MemberCache,
         store: BindingStore,
-        security: CopySecurityChecker,
-        on_report: Callable[[Ref], None],
+        on_result: Callable[[Ref], None],
         on_kinds: Callable[[], None],
     ) -> None:
-        api, cluster, hub = member.api, member.cluster, member.hub
-        self.informers = MemberInformers(api, cluster, hub, self.touch_object, self._on_pods, on_kinds)
-        self._api, self._cluster, self._hub, self._member = api, cluster, hub, member
-        self._store, self._security, self._on_report = store, security, on_report
+        self.informers = MemberInformers(member, self.touch_object, self._on_pods, on_kinds)
+        self.member, self._api, self._cluster = member, member.api, member.cluster
+        self._hub, self._store, self._on_result = hub, store, on_result
         self._works: dict[Ref, Work] = {}
         self._reports: dict[Ref, tuple[Work, ApplyResult]] = {}
         self._sources_by_object: dict[Ref, set[Ref]] = {}
@@ -113,7 +113,7 @@ class Applier:
     def _on_pods(self, namespace: str) -> None:
         for source in self._works:
             if source.namespace == namespace:
-                self._on_report(source)
+                self._on_result(source)
 
     async def _sync(self, source: Ref) -> None:
         if (work := self._works.get(source)) is None or self._cluster.unavailable:
@@ -147,7 +147,7 @@ class Applier:
             self._failures.pop(source, None)
         if self._reports.get(source) != (result := (work, found.report(source))):
             self._reports[source] = result
-            self._on_report(source)
+            self._on_result(source)
         if crash:
             raise crash  # The order's other objects are done, and the queue reports this.
 
@@ -162,7 +162,7 @@ class Applier:
         copy = keeping_members_fields(copy, live, autoscaled) if live else copy
         first = self._store.first_claim(ref, self._cluster.name)
         rival = f"{first.kind} {first.name}" if first and first.spec.source != source else None
-        decision = decide_apply(work, copy, live, self._hub, rival)
+        decision = decide_apply(work, copy, live, self._hub.identity, rival)
         # If the member stores a value in another form than ours, it would seem to drift for ever.
         state = (annotations_of(copy)[REVISION], live["metadata"]["resourceVersion"] if live else "")
         if decision.write and self._applied.get(ref) != state:
@@ -175,14 +175,14 @@ class Applier:
             self._assess(ref, live, found)
 
     async def _write(self, cache: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
-        await self._security.check(copy)
+        await check_pod_security(self._hub, copy)
         namespace = copy["metadata"].get("namespace")
         if namespace and not work.spec.needs_namespace:
-            await ensure_namespace(self._member, namespace, self._security.labels(namespace))
+            await ensure_namespace(self.member, namespace, self._hub.namespace_labels(namespace))
         if live and ownership.jobs_using(live) and not ownership.used_by_policy(live):
             # Only jobs have used it so far. It isn't in our informer, so it was read with its managedFields.
             live = await self._api.replace(cache.resource, ownership.handed_to_policy(live, FIELD_MANAGER))
-        body = ownership.with_policy(copy, live, self._hub)
+        body = ownership.with_policy(copy, live, self._hub.identity)
         written = strip_managed_fields(await self._api.apply(cache.resource, body))
         cache.apply_write(written)
         return written
@@ -197,12 +197,12 @@ class Applier:
     async def _remove(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
         cache = await self.informers.copies(ref)
         live = cache.items.get((ref.namespace, ref.name)) if cache else None
-        if cache is None or live is None or not may_remove(ref, live, self._hub, work.removals[ref]):
+        if cache is None or live is None or not may_remove(ref, live, self._hub.identity, work.removals[ref]):
             return
         first = self._store.first_claim(ref, self._cluster.name)
         if first and first.spec.source != source:
             return  # Another binding still uses it, and removes it when it is done.
-        if cache.resource == NAMESPACE and self._member.has_jobs_in(ref.name):
+        if cache.resource == NAMESPACE and self.member.has_jobs_in(ref.name):
             found.failures.append(
                 ObjectNote(resource=ref, reason="InUse", message="stays until its jobs there are gone")
             )

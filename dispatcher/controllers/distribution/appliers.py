@@ -6,7 +6,7 @@ from functools import partial
 
 from dispatcher.controllers.distribution.applier import Applier
 from dispatcher.controllers.distribution.binding_store import BindingStore
-from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
+from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.supervision import Tasks
@@ -21,20 +21,20 @@ _SETTLE_SECONDS = 3
 
 
 class AppliersByMember:
+    """Runs an Applier for each member that allows distribution, and collects their results."""
+
     def __init__(
         self,
+        hub: HubCache,
         fleet: MemberManager,
-        hub: str,
         store: BindingStore,
-        security: CopySecurityChecker,
-        on_report: Callable[[Ref], None],
+        on_result: Callable[[Ref], None],
         on_kinds: Callable[[], None],
     ) -> None:
         self.appliers: dict[str, Applier] = {}
-        self._fleet, self._hub, self._store, self._security = fleet, hub, store, security
-        self._on_report, self._on_kinds = on_report, on_kinds
-        self._tasks, self._started = Tasks(), 0.0
-        self._needed = False
+        self._applier_for = partial(Applier, hub, store=store, on_result=on_result, on_kinds=on_kinds)
+        self._fleet, self._tasks = fleet, Tasks()
+        self._needed, self._started = False, 0.0
 
     async def run(self) -> None:
         await self._tasks.run()
@@ -51,13 +51,13 @@ class AppliersByMember:
     def follow(self, name: str) -> None:
         member, applier = self._fleet.members.get(name), self.appliers.get(name)
         cache = member.cache if member and member.record.spec.distribute and self._needed else None
-        if applier and applier._member is cache:
+        if applier and applier.member is cache:
             applier.touch_all()
             return
         self._tasks.stop(name)
         self.appliers.pop(name, None)
         if member and cache:
-            self.appliers[name] = Applier(cache, self._store, self._security, self._on_report, self._on_kinds)
+            self.appliers[name] = self._applier_for(cache)
             self._tasks.start(
                 name, f"distribution to {name}", partial(self.appliers[name].run, member.task_health)
             )

@@ -9,14 +9,13 @@ from dispatcher.controllers.distribution.appliers import AppliersByMember
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.revisions import Objects, RevisionStore
 from dispatcher.controllers.distribution.sources import SourceCache
-from dispatcher.kube.api import Api
+from dispatcher.controllers.hub import HubCache
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.apply.work import Work, work_for
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.model.binding import ResourceBinding, TargetCluster, TargetState, new_binding
-from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import PlacementSpec
 from dispatcher.policies.overrides.copies import dependencies_of
@@ -34,23 +33,14 @@ class _NotSynced(Exception):
 
 
 class BindingReconciler:
+    """For each source: chooses members, stores the binding, and only then gives each applier its work."""
+
     def __init__(
-        self,
-        api: Api,
-        index: PolicyIndex,
-        sources: SourceCache,
-        store: BindingStore,
-        appliers: AppliersByMember,
+        self, hub: HubCache, sources: SourceCache, store: BindingStore, appliers: AppliersByMember
     ) -> None:
         self.queue: WorkQueue[Ref] = WorkQueue(lambda source: source.namespace, _WORKERS_OF_A_NAMESPACE)
-        self._api, self._index, self._sources, self._store, self._appliers = (
-            api,
-            index,
-            sources,
-            store,
-            appliers,
-        )
-        self._revisions = RevisionStore(api)
+        self._api, self._index, self._revisions = hub.api, hub.policies, RevisionStore(hub.api)
+        self._sources, self._store, self._appliers = sources, store, appliers
         self._units: dict[str, dict[Ref, PlacementUnit]] = {}
         """By namespace and source."""
         self._uses: dict[Ref, set[Ref]] = {}

@@ -1,4 +1,4 @@
-"""Joins the parts of distribution: who hears of what."""
+"""The distribution controller, which copies the objects that policies select to members."""
 
 import time
 from collections.abc import Iterator
@@ -8,8 +8,6 @@ from dispatcher.controllers.distribution.appliers import AppliersByMember
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.bindings import BindingReconciler
 from dispatcher.controllers.distribution.hub_children import HubChildCleaner
-from dispatcher.controllers.distribution.podsecurity import CopySecurityChecker
-from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.distribution.policy_status import PolicyStatusWriter
 from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.controllers.events import EventRecorder
@@ -31,31 +29,25 @@ _GATHER_SECONDS = 0.2
 
 
 class DistributionController:
-    def __init__(
-        self, hub: HubCache, fleet: MemberManager, policies: PolicyCache, events: EventRecorder
-    ) -> None:
-        api = hub.api
-        self._fleet, self._policies, self._index = fleet, policies, policies.index
+    """Builds the parts of distribution, and passes each change to those that it concerns."""
+
+    def __init__(self, hub: HubCache, fleet: MemberManager, events: EventRecorder) -> None:
+        self._hub, self._fleet, self._index = hub, fleet, hub.policies
         self._scopes: WorkQueue[str | None] = WorkQueue(tenant=lambda namespace: namespace)
-        self._store = BindingStore(api, self._on_binding)
-        self._sources = SourceCache(api, self._wanted, self._on_source, self._touch)
-        security = CopySecurityChecker(api, policies.index)
-        self._appliers = AppliersByMember(
-            fleet, hub.identity, self._store, security, self._on_report, self._touch
-        )
-        self._reconciler = BindingReconciler(api, policies.index, self._sources, self._store, self._appliers)
-        self._status_writer = PolicyStatusWriter(api, policies, self._sources, self._store, events)
-        self._child_cleaner = HubChildCleaner(api)
+        self._store = BindingStore(hub.api, self._on_binding)
+        self._sources = SourceCache(hub.api, self._wanted, self._on_source, self._touch)
+        self._appliers = AppliersByMember(hub, fleet, self._store, self._on_result, self._touch)
+        self._reconciler = BindingReconciler(hub, self._sources, self._store, self._appliers)
+        self._status_writer = PolicyStatusWriter(hub, self._sources, self._store, events)
+        self._child_cleaner = HubChildCleaner(hub.api)
 
     async def run(self) -> None:
-        """For the leader, once the library is full."""
+        """For the leader, once the hub's cache has synced."""
         await supervise_all({"the bindings' watches": self._store.run, "the placements": self._place})
 
     async def _place(self) -> None:
         await self._store.synced()
-        self._policies.listeners.append(self._on_policies)
-        self._fleet.member_changed.listen(self._on_member)
-        self._on_policies(None)
+        self.on_policy(None)
         await supervise_all(
             {
                 "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
@@ -82,11 +74,15 @@ class DistributionController:
     def _wanted(self) -> tuple[list[Policy], list[Ref]]:
         return list(self._index), list(self._store.placed())
 
-    def _on_policies(self, namespace: str | None) -> None:
+    def on_policy(self, namespace: str | None) -> None:
         self._sources.refresh()
         self._touch(namespace)
 
-    def _on_member(self, name: str) -> None:
+    def on_namespace(self, name: str) -> None:
+        if self._hub.cached_policies:
+            self.on_policy(name)
+
+    def on_member(self, name: str) -> None:
         self._appliers.follow(name)
         self._touch()
 
@@ -128,7 +124,7 @@ class DistributionController:
             for policy in self._index.bundles(obj):
                 self._reconciler.touch(policy.ref, after=_GATHER_SECONDS)
 
-    def _on_report(self, source: Ref) -> None:
+    def _on_result(self, source: Ref) -> None:
         self._reconciler.queue.add(source)
 
     def _on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 from dispatcher.api import names
 from dispatcher.api.names import SOURCE
 from dispatcher.controllers.discovery import find_kind
+from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.unbound_pods import UnboundPods
 from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
-from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, NotFound
 from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
@@ -18,7 +18,6 @@ from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.ownership import ABSENT
-from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.crds import united_crd
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, built_in
 from dispatcher.policies.overrides.copies import defined_by_us
@@ -30,14 +29,13 @@ from jobkinds.metadata import dig
 class MemberInformers:
     def __init__(
         self,
-        api: Api,
-        cluster: Cluster,
-        hub: str,
+        member: MemberCache,
         on_object: Callable[[Ref], None],
         on_pods: Callable[[str], None],
         on_kinds: Callable[[], None],
     ) -> None:
-        self.api, self.cluster, self.hub, self.tasks = api, cluster, hub, Tasks()
+        api = member.api
+        self.api, self.cluster, self.hub, self.tasks = api, member.cluster, member.hub, Tasks()
         self.definitions = Informer(api, CRD, _definition, self._on_definition, metadata_only=True)
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds

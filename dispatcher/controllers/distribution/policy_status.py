@@ -5,12 +5,10 @@ from contextlib import suppress
 from functools import partial
 
 from dispatcher.controllers.distribution.binding_store import BindingStore
-from dispatcher.controllers.distribution.policy_cache import PolicyCache
 from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.controllers.events import EventRecorder
-from dispatcher.kube.api import Api
+from dispatcher.controllers.hub import HubCache, policy_resource
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.resource import Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.apply.status import status_of
 from dispatcher.policies.dialects import DIALECTS
@@ -24,29 +22,25 @@ _GATHER_SECONDS = 0.2
 
 
 class PolicyStatusWriter:
+    """Sums up a policy's findings and bindings in its status."""
+
     def __init__(
-        self,
-        api: Api,
-        policies: PolicyCache,
-        sources: SourceCache,
-        store: BindingStore,
-        events: EventRecorder,
+        self, hub: HubCache, sources: SourceCache, store: BindingStore, events: EventRecorder
     ) -> None:
-        self._api, self._policies, self._sources, self._store = api, policies, sources, store
-        self._events = events
+        self._hub, self._sources, self._store, self._events = hub, sources, store, events
         self._queue: WorkQueue[Ref] = WorkQueue(tenant=lambda policy: policy.namespace)
 
     async def run(self) -> None:
-        await self._queue.run(self._report, workers=4)
+        await self._queue.run(self._write, workers=4)
 
     def touch(self, policy: Ref) -> None:
         self._queue.add_after(policy, _GATHER_SECONDS)
 
-    async def _report(self, ref: Ref) -> None:
-        if (policy := self._policies.index.get(ref)) is None:
+    async def _write(self, ref: Ref) -> None:
+        if (policy := self._hub.policies.get(ref)) is None:
             return
-        entry, now = self._policies.entries[ref], time.time()
-        old = entry.status
+        cached, now = self._hub.cached_policies[ref], time.time()
+        old = cached.status
         findings = [
             *policy.findings,
             *selector_findings(policy, partial(self._sources.scope_of, ref.namespace)),
@@ -61,20 +55,19 @@ class PolicyStatusWriter:
         status = status_of(policy, findings, bindings, old, now)
         if status == old:
             return
-        model = DIALECTS[ref.group_kind].model
-        resource = Resource(ref.group, ref.version, model.plural, ref.kind, model.namespaced)
+        resource = policy_resource(DIALECTS[ref.group_kind], ref.version)
         # The version makes it fail if somebody has added a condition that we have yet to see.
         patch: list[Json] = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": entry.version},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": cached.version},
             {"op": "add", "path": "/status", "value": status},
         ]
         # Karmada's own CRDs have no status, which leaves the Event.
         with suppress(NotFound):
-            await self._api.patch(
+            await self._hub.api.patch(
                 resource, ref.name, ref.namespace, patch, strategy="json", subresource="status"
             )
-        if self._policies.entries.get(ref) is entry:
-            self._policies.entries[ref] = entry._replace(status=status)
+        if self._hub.cached_policies.get(ref) is cached:
+            self._hub.cached_policies[ref] = cached._replace(status=status)
         accepted, before = conditions_of(status)["Accepted"], conditions_of(old).get("Accepted", {})
         if accepted["message"] and accepted["message"] != before.get("message"):
             about = {"apiVersion": ref.api_version, "kind": ref.kind, "namespace": ref.namespace}

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from dispatcher.backoff import Backoff
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.actions import MemberActions
 from dispatcher.controllers.jobs.resolver import JobResolver
@@ -18,7 +19,7 @@ from dispatcher.lifecycle.reconcile import Reconciliation
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY, _LONGEST_RETRY = 0.05, 5.0
+_BACKOFF = Backoff(0.05, 5)
 
 
 class ActionExecutor:
@@ -29,7 +30,7 @@ class ActionExecutor:
     ) -> None:
         self._hub, self._fleet, self._resolver, self._requeue = hub, fleet, resolver, requeue
         self._tasks: set[asyncio.Task[None]] = set()
-        self._pauses: dict[tuple[str, str], float] = {}
+        self._failures: dict[tuple[str, str], int] = {}
 
     def execute(self, snapshot: JobSnapshot, step: Reconciliation) -> None:
         """Starts a committed step's actions, and tells each member's cache what the job still needs of it."""
@@ -43,8 +44,8 @@ class ActionExecutor:
                 each for each in actions if deletion_in(each) not in cache.objects_of(owner).deleted
             ]:
                 self.start(snapshot, name, actions)
-            elif not snapshot.members[name].busy and (name, owner) in self._pauses:
-                del self._pauses[name, owner]
+            elif not snapshot.members[name].busy and (name, owner) in self._failures:
+                del self._failures[name, owner]
                 member.task_health.recover(owner)
             placements = [] if snapshot.deleted else step.status.live_on(name)
             cache.nodes.watch_node_leases(owner, any(each.failing_since for each in placements))
@@ -66,14 +67,14 @@ class ActionExecutor:
         owner = writer.owner
         try:
             results = await asyncio.gather(*map(writer.perform, actions), return_exceptions=True)
-            pause = self._pauses.pop((member.name, owner), _FIRST_RETRY)
+            failures = self._failures.pop((member.name, owner), 0) + 1
             if error := next((each for each in results if isinstance(each, Exception)), None):
                 self._report(member, owner, error)
-                self._pauses[member.name, owner] = min(2 * pause, _LONGEST_RETRY)
+                self._failures[member.name, owner] = failures
                 member.writing.discard(owner)
                 member.resting.add(owner)
                 self._requeue(owner)
-                await asyncio.sleep(pause)
+                await asyncio.sleep(_BACKOFF.delay(failures))
             else:
                 member.task_health.recover(owner)
         finally:

@@ -197,24 +197,13 @@ class JobReconciler:
         if dispatch and job:
             self._coordinator.restore(self._snapshot(dispatch, job), time.time())
 
-    def listen(self) -> None:
-        hub, fleet = self._hub, self._fleet
-        hub.job_edited.listen(lambda job: self._queue.add(job.key))
-        hub.dispatch_changed.listen(self.on_dispatch)
-        hub.namespace_changed.listen(lambda namespace: self.resync(namespace.name))
-        hub.priority_changed.listen(lambda _: self.resync(None))
-        hub.config_changed.listen(self.on_config)
-        fleet.job_changed.listen(self.on_job_changed)
-        fleet.job_revisited.listen(self.on_job_resync)
-        fleet.member_changed.listen(self.on_member)
-        self._resolver.tiers_changed.listen(lambda policy: self.resync(policy.namespace))
-        self._resolver.security.changed.listen(self.resync)
-        self._scheduling.decided.listen(self.on_result)
-
     def resync(self, namespace: str | None) -> None:
         """Gives every unfinished job, or those of one namespace, a step behind all other work."""
         for key in self._hub.jobs_in(namespace):
             self._queue.revisit(key)
+
+    def on_job(self, job: HubJob) -> None:
+        self._queue.add(job.key)
 
     def on_dispatch(self, dispatch: Dispatch) -> None:
         self._queue.add(dispatch.key)

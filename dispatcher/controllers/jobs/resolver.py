@@ -32,7 +32,7 @@ from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.model.tiers import CapacityTier, tiers_from_resource_policy
 from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.model.index import JobPlacementRules, PolicyIndex
+from dispatcher.policies.model.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.inputs import MissingInput
 from jobkinds.kind import Reference
@@ -57,7 +57,6 @@ class _TierPolicy:
 
 class JobResolver:
     def __init__(self, hub: HubCache, fleet: MemberManager, quotas: QueueConfig) -> None:
-        self.book = PolicyIndex()
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
         self.tiers_changed = EventSource[_TierPolicy]()
@@ -91,7 +90,7 @@ class JobResolver:
         """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
         if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
             return
-        overridden = self.book.overrides(source.manifest)
+        overridden = self._hub.policies.overrides(source.manifest)
         for cluster in list(self._fleet.clusters.values()) if overridden else [None]:
             with suppress(InvalidJob):
                 await self.security.review(
@@ -100,7 +99,7 @@ class JobResolver:
 
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
-        steering = self.book.steer(source.manifest)
+        steering = self._hub.policies.steer(source.manifest)
         queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
         if queue is None or (source.run_by_the_hub and steering is None):
             return None
@@ -108,7 +107,7 @@ class JobResolver:
         try:
             options = source.sizing.options(options)
             _check(source, options)
-            if not self.book.overrides(source.manifest):
+            if not self._hub.policies.overrides(source.manifest):
                 self.security.check(source, source.manifest)
         except InvalidJob as error:
             problem = Reason(**_refusal(error, "InvalidJob"))
@@ -173,13 +172,13 @@ class JobResolver:
 
     def manifest_for(self, source: HubJob, cluster: Cluster) -> Json:
         """Raises InvalidJob."""
-        return self.book.overridden(source.manifest, cluster)
+        return self._hub.policies.overridden(source.manifest, cluster)
 
     def _after_overrides(
         self, source: HubJob
     ) -> tuple[dict[str, Gang], dict[str, Obstacle], dict[str, Json]]:
         gangs, barred, manifests = {}, {}, {}
-        if overridden := self.book.overrides(source.manifest):
+        if overridden := self._hub.policies.overrides(source.manifest):
             self.overridden_in.add(source.namespace)
         for name, cluster in self._fleet.clusters.items() if overridden else ():
             try:

@@ -9,12 +9,10 @@ from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.api.enums import HistoryEvent
-from dispatcher.controllers.bursts import BurstDetector
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.errors import ApiError, NotFound
-from dispatcher.kube.health import Failure
 from dispatcher.kube.informer import Key, namespace_of
 from dispatcher.kube.scheme import job_resource
 from dispatcher.kube.supervision import supervise_all
@@ -42,30 +40,28 @@ _NO_EVENT = {HistoryEvent.QUEUED, HistoryEvent.RESERVING, HistoryEvent.STOPPED, 
 
 
 class StatusMirror:
-    def __init__(self, hub: HubCache, fleet: MemberManager, telemetry: Telemetry) -> None:
-        self._hub, self._fleet, self._telemetry = hub, fleet, telemetry
+    """Reports each stored step of a job, and copies its member's status onto the hub's job."""
+
+    def __init__(
+        self, hub: HubCache, fleet: MemberManager, events: EventRecorder, telemetry: Telemetry
+    ) -> None:
+        self._hub, self._fleet, self._events, self._telemetry = hub, fleet, events, telemetry
         self._mirrors = WorkQueue[Key](tenant=namespace_of)
-        self._rush = BurstDetector()
-        self.events = EventRecorder(hub.api, self._rush)
         self._deferred: dict[str, dict[Key, None]] = {}
         """By namespace."""
         self._refused: dict[str, float] = {}
 
     async def run(self) -> None:
-        self._hub.job_status_changed.listen(lambda job: self._mirrors.add_after(job.key, _MIRROR_SECONDS))
-        self._hub.task_health.on_failure.append(self._warn_of)
-        for failure in self._hub.task_health.failures.values():
-            self._warn_of(failure)
+        mirroring = partial(self._mirrors.run, self._mirror, workers=8)
         await supervise_all(
-            {
-                "the mirroring of statuses": partial(self._mirrors.run, self._mirror, workers=8),
-                "the deferred statuses": self._resume_mirrors,
-                "the sending of Events": self.events.run,
-            }
+            {"the mirroring of statuses": mirroring, "the deferred statuses": self._resume_mirrors}
         )
 
+    def on_job_status(self, job: HubJob) -> None:
+        self._mirrors.add_after(job.key, _MIRROR_SECONDS)
+
     def recorded(self, dispatch: Dispatch, job: HubJob, new_entries: int) -> None:
-        self._rush.note_change(job.namespace, time.monotonic())
+        self._events.bursts.note_change(job.namespace, time.monotonic())
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
@@ -76,7 +72,7 @@ class StatusMirror:
             log.info("%s: %s", entry.event, entry.message)
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
             if entry.event not in _NO_EVENT:
-                self._tell(job, entry)
+                self._post_event(job, entry)
 
     def refused(self, job: HubJob, error: ApiError) -> None:
         """With no Dispatch to say why it waits, the job gets an Event, and another every ten minutes."""
@@ -85,7 +81,7 @@ class StatusMirror:
             del self._refused[next(iter(self._refused))]
         if job.uid not in self._refused:
             self._refused[job.uid], message = now, f"The hub refuses its Dispatch: {clipped(str(error))}"
-            self.events.post(_reference(job), "DispatchRefused", message, now, warning=True)
+            self._events.post(_reference(job), "DispatchRefused", message, now, warning=True)
 
     def deleted(self, dispatch: Dispatch) -> None:
         if not dispatch.status.phase.finished:
@@ -97,13 +93,13 @@ class StatusMirror:
         elif dispatch.key not in self._deferred.get(dispatch.key[0], ()):
             self._mirrors.add_after(dispatch.key, _MIRROR_SECONDS)
 
-    def _in_a_rush(self, namespace: str) -> bool:
-        return self._rush.is_on(namespace, time.monotonic())
+    def _in_a_burst(self, namespace: str) -> bool:
+        return self._events.bursts.is_on(namespace, time.monotonic())
 
     async def _resume_mirrors(self) -> None:
         while True:
             await asyncio.sleep(_MIRROR_SECONDS)
-            for namespace in [each for each in self._deferred if not self._in_a_rush(each)]:
+            for namespace in [each for each in self._deferred if not self._in_a_burst(each)]:
                 for key in self._deferred.pop(namespace):
                     self._mirrors.add(key)
 
@@ -118,7 +114,7 @@ class StatusMirror:
             return
         if job.kind.outcome(job.manifest).state.terminal:
             return
-        if not dispatch.status.phase.finished and self._in_a_rush(job.namespace):
+        if not dispatch.status.phase.finished and self._in_a_burst(job.namespace):
             self._deferred.setdefault(job.namespace, {})[key] = None
             return
         # Only once, so as not to fight a GitOps tool that puts the annotation back.
@@ -127,8 +123,8 @@ class StatusMirror:
             and kubequeue.is_suspended(job.manifest)
             and names.KUBE_QUEUED not in job.annotations
         ):
-            marks = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
-            await self._write(job, {"metadata": {"annotations": marks}})
+            annotations = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
+            await self._write(job, {"metadata": {"annotations": annotations}})
             return
         placement = dispatch.status.placement
         member = placement and self._fleet.members.get(placement.cluster)
@@ -154,14 +150,9 @@ class StatusMirror:
         if cache := self._hub.kinds.informers.get(resource):
             cache.apply_write(written)
 
-    def _warn_of(self, failure: Failure) -> None:
-        if failure.reference:
-            message = f"It is ignored as it now stands: {failure.message}"
-            self.events.post(failure.reference, "InvalidObject", message, failure.at, warning=True)
-
-    def _tell(self, job: HubJob, entry: Entry) -> None:
+    def _post_event(self, job: HubJob, entry: Entry) -> None:
         reason = (entry.event == HistoryEvent.BLOCKED and entry.cause) or entry.event
-        self.events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
+        self._events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
 
 
 def _reference(job: HubJob) -> Json:

@@ -179,7 +179,7 @@ class MemberCache:
     def _decode_pod(self, manifest: Json) -> PodRecord | _DecodedPod:
         pod = PodRecord.from_manifest(manifest)
         ours = pod.placement and is_of_an_attempt(manifest, self.hub)
-        return _DecodedPod(pod, JobPod.from_manifest(manifest, self._signals)) if ours else pod
+        return _DecodedPod(pod, JobPod.from_manifest(manifest, pod.requests, self._signals)) if ours else pod
 
     def _on_pod(self, old: PodRecord | _DecodedPod | None, new: PodRecord | _DecodedPod | None) -> None:
         if isinstance(new, _DecodedPod):

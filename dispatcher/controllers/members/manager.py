@@ -65,13 +65,12 @@ class MemberManager:
             on_room=lambda name: self.room_changed.emit(name),
             on_probe=self._on_probe,
         )
-        self._hub_answers, self._suspect = True, False
+        self._hub_synced, self._hub_answers, self._suspect = False, True, False
         self._started = asyncio.Event()
 
     async def run(self) -> None:
         await self._hub.synced()
-        self._hub.member_changed.listen(self._on_record)
-        self._hub.config_changed.listen(self._on_configuration)
+        self._hub_synced = True
         await self._probe_hub()
         for record in list(self._hub.members.items.values()):
             with isolated(record.name, f"MemberCluster {record.name}"):
@@ -117,6 +116,17 @@ class MemberManager:
                 if member.cache:
                     member.cache.config.compare(name)
 
+    async def resync(self) -> None:
+        """Gives all that we own on each member another step, which removes what is no longer wanted."""
+        for member in list(self.members.values()):
+            if member.cache:
+                member.cache.nodes.expire_notices(time.time())
+            for owner in self.jobs_on(member.name):
+                self.job_revisited.emit(owner)
+            # A pod that frees too little wakes no job, though it may change a claim or a choice of victims.
+            self.room_changed.emit(member.name)
+            await asyncio.sleep(0)
+
     def _removed(self, name: str) -> JobOnMember:
         since = self._removed_at.get(name, self._started_at)
         return JobOnMember(MemberHealth(Contact.SILENT, since, removed=True))
@@ -138,7 +148,9 @@ class MemberManager:
         first = min(same, key=rank, default=member)
         return None if first is member else f"the member {first.name}"
 
-    def _on_record(self, record: MemberCluster) -> None:
+    def on_member_cluster(self, record: MemberCluster) -> None:
+        if not self._hub_synced:
+            return  # Its Secret may not be listed yet.
         member = self.members.get(record.name)
         if ("", record.name) not in self._hub.members.items:
             if member:
@@ -156,7 +168,7 @@ class MemberManager:
         else:
             self._configure(record)
 
-    def _on_configuration(self, changed: ConfigObject) -> None:
+    def on_config(self, changed: ConfigObject) -> None:
         name = changed.kind, changed.namespace, changed.name
         if not self._hub.config_object(*name):
             self._compared.discard(name)

@@ -8,7 +8,7 @@ from dispatcher.api.base import Metadata
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.context import QueryContext
-from dispatcher.controllers.statuses import queue_status
+from dispatcher.controllers.queues.status import queue_status
 from dispatcher.cycle import QueueReport
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import JSON, Call, parse, typed

@@ -27,8 +27,6 @@ class QueueConfig:
         )
         self._compiled: _Compiled | None = None
         self._specs: dict[str, object] = {}
-        hub.queue_changed.listen(self._on_queue)
-        hub.priority_changed.listen(self._invalidate)
 
     async def run(self) -> None:
         await self._dialects.run()
@@ -77,17 +75,17 @@ class QueueConfig:
         return list(cache.items.values()) if cache else []
 
     def _informer_for(self, resource: Resource) -> Informer[Json]:
-        return Informer(self._hub.api, resource, _without_status, lambda old, new: self._invalidate())
+        return Informer(self._hub.api, resource, _without_status, lambda old, new: self.invalidate())
 
-    def _on_queue(self, queue: FleetQueue) -> None:
+    def on_queue(self, queue: FleetQueue) -> None:
         # Our own status writes come back through the watch, and must not stir every waiting job.
         spec = queue.spec if ("", queue.name) in self._hub.queues.items else None
         if self._specs.pop(queue.name, None) != spec:
-            self._invalidate()
+            self.invalidate()
         if spec:
             self._specs[queue.name] = spec
 
-    def _invalidate(self, *_: object) -> None:
+    def invalidate(self, *_: object) -> None:
         self._compiled = None
         self.changed.emit(self)
 

@@ -38,8 +38,6 @@ class QueueUnitReconciler:
         self._asked: dict[str, object] = {}
         """The spec of each that the scheduler was told."""
         self._queue: WorkQueue[str] = WorkQueue()
-        scheduling.decided.listen(lambda uid: self._queue.add(uid) if uid in self._units else None)
-        quotas.changed.listen(self._touch_all)
 
     async def watch(self) -> None:
         await self._served.run()
@@ -55,7 +53,11 @@ class QueueUnitReconciler:
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=4)
 
-    def _touch_all(self, _: object) -> None:
+    def on_result(self, uid: str) -> None:
+        if uid in self._units:
+            self._queue.add(uid)
+
+    def resync(self) -> None:
         for uid in self._units:
             self._queue.add(uid)
 

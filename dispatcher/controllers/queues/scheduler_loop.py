@@ -33,8 +33,6 @@ class SchedulerLoop:
         """What this job or QueueUnit holds has changed."""
         self._telemetry, self._due = telemetry, asyncio.Event()
         self._retrying: set[str] = set()
-        fleet.room_changed.listen(self.cache.room_changed)
-        queues.changed.listen(lambda _: self.cache.queues_changed())
 
     async def run(self) -> None:
         while True:

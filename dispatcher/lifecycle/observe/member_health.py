@@ -37,15 +37,6 @@ class MemberHealth:
         """A person's word holds even while the hub is suspect, or our credentials are refused."""
         return self.confirmed_lost and not self.answers
 
-    @property
-    def lost_since(self) -> float | None:
-        """From when its silence counts towards moving work off it. None while nothing may move."""
-        if self.declared_lost:
-            return 0
-        if self.contact is not Contact.SILENT or self.hub_suspect:
-            return None
-        return max(self.since, self.hold_until)
-
     def lost_at(self, toleration_seconds: float | None) -> float | None:
         """When work that tolerates so long a silence may leave the member. None while it may not.
 
@@ -69,6 +60,10 @@ class ProbeState:
     failing_since: float | None = None
     inherited_silence: float | None = None
     """What an earlier controller recorded. It counts only if the member is still silent."""
+
+    @property
+    def silent_since(self) -> float | None:
+        return self.since if self.contact is Contact.SILENT else None
 
     def answered(self, now: float, *, caught_up: bool, trouble: str = "") -> None:
         self.last_contact, self.failing_since, self.inherited_silence = now, None, None

@@ -8,7 +8,6 @@ from dispatcher.api import names
 from dispatcher.api.base import epoch
 from dispatcher.api.enums import Cause
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, Signals, pod_loss
-from dispatcher.planning.snapshot.records import size_of
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 
@@ -66,7 +65,7 @@ class JobPod:
     """Kept only while it is gated, for the patch that releases it."""
 
     @classmethod
-    def from_manifest(cls, pod: Json, signals: Signals) -> Self:
+    def from_manifest(cls, pod: Json, requests: Resources, signals: Signals) -> Self:
         meta, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
         labels, stage, deleting = meta["labels"], _stage(spec, status), meta.get("deletionTimestamp")
         return cls(
@@ -80,7 +79,7 @@ class JobPod:
             placeholder=names.PLACEHOLDER in labels,
             node=spec.get("nodeName"),
             target=status.get("nominatedNodeName") or _pin(spec),
-            requests=size_of(spec).requests,
+            requests=requests,
             created=epoch(meta["creationTimestamp"]),
             grace_ends=epoch(deleting) if deleting else None,
             crash=_crash(status),

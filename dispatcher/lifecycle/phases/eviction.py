@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
+from dispatcher.backoff import Backoff
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -15,7 +16,7 @@ _REPLACEMENT_SECONDS = 5
 _AVOID_SECONDS = 600
 _STEADY_SECONDS = 600
 _FREE_FAILOVERS = 2
-_LONGEST_BACKOFF = 300
+_BACKOFF = Backoff(1, 300)
 _NEVER_CREATED = (Cause.EDITED, Cause.REFUSED)
 
 
@@ -80,12 +81,13 @@ def is_declared_lost(builder: StatusBuilder, placement: Placement) -> bool:
 def is_lost(builder: StatusBuilder, placement: Placement) -> bool:
     """Whether the job may treat a member that doesn't answer as if nothing ran there."""
     health = builder.member_of(placement).health
-    return is_declared_lost(builder, placement) or _is_overdue(placement, health, builder.deadlines)
+    return is_declared_lost(builder, placement) or is_written_off(placement, health, builder.deadlines)
 
 
 def is_written_off(placement: Placement, health: MemberHealth, deadlines: Deadlines) -> bool:
     """The same, for a job that has ended or was deleted."""
-    return health.declared_lost or _is_overdue(placement, health, deadlines)
+    lost_at = health.lost_at(None if placement.waits_for_member else placement.loss_seconds)
+    return lost_at is not None and deadlines.reached(lost_at)
 
 
 def awaits_removed_member(
@@ -99,12 +101,6 @@ def awaits_removed_member(
         return False
     health = members[placement.cluster].health
     return health.removed and not deadlines.reached(health.since + placement.loss_seconds)
-
-
-def _is_overdue(placement: Placement, health: MemberHealth, deadlines: Deadlines) -> bool:
-    if health.lost_since is None or placement.waits_for_member:
-        return False
-    return deadlines.reached(max(health.since + placement.loss_seconds, health.hold_until))
 
 
 def _may_stop(builder: StatusBuilder, departure: Departure) -> bool:
@@ -136,9 +132,7 @@ def _begin_stopping(builder: StatusBuilder) -> None:
         streak = 1 if ran_since and builder.now - ran_since > _STEADY_SECONDS else status.streak + 1
         builder.set(failovers=status.failovers + 1, streak=streak)
         if streak > _FREE_FAILOVERS and not status.next:
-            builder.set(
-                not_before=builder.now + min(2 ** min(streak - _FREE_FAILOVERS - 1, 16), _LONGEST_BACKOFF)
-            )
+            builder.set(not_before=builder.now + _BACKOFF.delay(streak - _FREE_FAILOVERS))
 
 
 def _is_gone(placement: Placement, member: JobOnMember) -> bool:

@@ -20,7 +20,6 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.api.options import annotation
 from dispatcher.controllers.jobs.resolver import RESOURCE_POLICY
-from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import KUBE_QUEUE, QUOTA_TREE
 from dispatcher.kube.informer import Informer
@@ -92,13 +91,13 @@ class Scene:
         """It selects a job of its own."""
         self.submit(job := self.named(self.chance.choice(hostile.valid_jobs())))
         policy = mutated(self.named(self.chance.choice(hostile.valid_policies(job))), self.chance)
-        served = self.controller.library._policies
+        served = self.hub._policy_kinds
         group = policy["apiVersion"].partition("/")[0]
         [resource] = (
             r[0] for r in served._versions.values() if (r[0].group, r[0].kind) == (group, policy["kind"])
         )
         self.feed(self.cache_of(served, resource), policy)
-        assert self.controller.library.index.get(Ref.of(policy))
+        assert self.hub.policies.get(Ref.of(policy))
 
     def hostile_queue(self):
         quota = {"cpu": "40", streams.GPU: 8}
@@ -122,7 +121,7 @@ class Scene:
         self.submit(job)
 
     def hostile_dialect(self):
-        quotas, tiers = self.controller.quotas._dialects, self.controller.intake._tier_policies
+        quotas, tiers = self.controller.queue_config._dialects, self.controller.resolver._tier_policies
         leaf = {"name": "leaf", "min": {"cpu": 1}, "max": {"cpu": "9"}, "namespaces": [TEAM]}
         units = [{"resource": "ecs", "max": 5, "nodeSelector": {"pool": "cpu"}}, {"resource": "elastic"}]
         served, resource, namespace, spec = self.chance.choice(
@@ -177,18 +176,8 @@ class Scene:
         queries = Informer(self.hub.api, resource_of(Query), Query.model_validate, lambda old, new: None)
         self.feed(queries, self.named({"spec": spec}, None))
         [query] = queries.items.values()
-        parts = self.controller
-        sources = QueryContext(
-            self.hub,
-            parts.fleet,
-            parts.intake,
-            parts.scheduling,
-            parts.jobs.orphans,
-            parts.settings,
-            parts.distribution,
-        )
         with suppress(Refused, ValidationError):
-            answer = QueryController(sources)._answer(query.spec)
+            answer = QueryController(self.controller.query_context)._answer(query.spec)
             to_json(await answer if isawaitable(answer) else answer)
 
     def cache_of(self, served, resource):

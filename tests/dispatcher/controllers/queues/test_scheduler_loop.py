@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 from dispatcher.api.settings import Settings
-from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.queues import scheduler_loop as module
 from dispatcher.cycle import FailedTicket, Ticket
 from dispatcher.kube.health import Health, report_to
@@ -35,8 +34,8 @@ def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, 
     monkeypatch.setattr(module, "_RETRY_SECONDS", 0.01)
     plugins = (Plugin("check", lambda choice, _: fail(where == "planning" and choice.demand.name)),)
     east = cluster(node("one"), node("two"))
-    fleet = SimpleNamespace(clusters={"east": east}, room_changed=EventSource())
-    quotas = SimpleNamespace(specs=[QueueSpec("q", limit={GPU: 16})], changed=EventSource())
+    fleet = SimpleNamespace(clusters={"east": east})
+    quotas = SimpleNamespace(specs=[QueueSpec("q", limit={GPU: 16})])
 
     async def main():
         report_to(health := Health())

@@ -5,6 +5,7 @@ from dispatcher.api.base import timestamp
 from dispatcher.api.settings import Settings, Signal
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.signals import Signals, pod_loss
+from jobkinds.resources import Resources
 
 SIGNALS = Signals(Settings())
 
@@ -163,5 +164,5 @@ def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, gr
 def test_an_evicted_pod_has_finished_only_if_it_succeeded_before_it_was_told_to_stop(sightings, finished):
     pod = None
     for each in sightings:
-        pod = JobPod.from_manifest(each, SIGNALS).merged_with(pod, 0)
+        pod = JobPod.from_manifest(each, Resources(), SIGNALS).merged_with(pod, 0)
     assert pod.ended_by_itself is finished
