@@ -87,30 +87,25 @@ class Telemetry:
         meter = self._meters.get_meter("dispatcher")
         for name, gauge in GAUGES.items():
             meter.create_observable_gauge(PREFIX + name, [self._reader(name)], description=gauge.description)
-
-        def counter(name: str) -> Callable[..., None]:
-            return meter.create_counter(PREFIX + name, description=COUNTERS[name].description).add
-
-        def histogram(name: str) -> Callable[..., None]:
-            about = HISTOGRAMS[name].description
-            return meter.create_histogram(
-                PREFIX + name, description=about, explicit_bucket_boundaries_advisory=_SECONDS
-            ).record
-
-        self._finished, self._disrupted = counter("jobs_finished"), counter("disruptions")
-        self._preempted, self._unreserved = counter("preemptions"), counter("reservation_failures")
-        self._gpu_lost, self._api_errors = counter("gpu_hours_lost"), counter("api_errors")
-        self._failures = counter("failures")
-        self._waited, self._started = histogram("queue_wait_seconds"), histogram("start_seconds")
-        self._recovered, self.cycle_took = histogram("failover_seconds"), histogram("cycle_seconds")
+        self._counters = {
+            name: meter.create_counter(PREFIX + name, description=metric.description)
+            for name, metric in COUNTERS.items()
+        }
+        self._histograms = {
+            name: meter.create_histogram(
+                PREFIX + name, description=metric.description, explicit_bucket_boundaries_advisory=_SECONDS
+            )
+            for name, metric in HISTOGRAMS.items()
+        }
+        self.cycle_took = self._histograms["cycle_seconds"].record
         self._traces = _Traces(resource) if _exports_traces() else None
 
     def api_error(self, cluster: str, error: ApiError) -> None:
         if error.status not in _EXPECTED_STATUSES and not any(each in error.message for each in _VERDICTS):
-            self._api_errors(1, {"cluster": cluster, "code": str(error.status)})
+            self._counters["api_errors"].add(1, {"cluster": cluster, "code": str(error.status)})
 
     def failed(self, cluster: str, failure: Failure) -> None:
-        self._failures(1, {"cluster": cluster, "scope": failure.scope.value})
+        self._counters["failures"].add(1, {"cluster": cluster, "scope": failure.scope.value})
 
     def record(self, dispatch: Dispatch, entry: Entry, previous: Entry | None) -> None:
         """Called once for each entry of a history, after it is stored."""
@@ -118,17 +113,19 @@ class Telemetry:
         on_member = {"cluster": entry.cluster or "", "cause": entry.cause or ""}
         match entry.event:
             case HistoryEvent.DISPATCHED if placement and entry.attempt == 1:
-                self._waited(max(0, placement.placed_at - status.waiting_since), {"queue": status.queue})
+                self._histograms["queue_wait_seconds"].record(
+                    max(0, placement.placed_at - status.waiting_since), {"queue": status.queue}
+                )
             case HistoryEvent.RUNNING if placement:
                 self._record_start(dispatch, placement, entry)
             case HistoryEvent.DISRUPTED:
-                self._disrupted(1, on_member)
+                self._counters["disruptions"].add(1, on_member)
             case HistoryEvent.LEAVING if entry.cause == Cause.QUEUE_PREEMPTED:
-                self._preempted(1, {"queue": status.queue})
+                self._counters["preemptions"].add(1, {"queue": status.queue})
             case HistoryEvent.RESERVATION_FAILED:
-                self._unreserved(1, on_member)
+                self._counters["reservation_failures"].add(1, on_member)
             case HistoryEvent.SUCCEEDED | HistoryEvent.FAILED:
-                self._finished(1, {"queue": status.queue, "result": entry.event})
+                self._counters["jobs_finished"].add(1, {"queue": status.queue, "result": entry.event})
         if self._traces and previous:
             self._traces.record_span(dispatch, previous, entry.at)
         if entry.event in (HistoryEvent.SUCCEEDED, HistoryEvent.FAILED):
@@ -146,7 +143,9 @@ class Telemetry:
             self._traces.provider.shutdown()
 
     def _record_start(self, dispatch: Dispatch, placement: Placement, entry: Entry) -> None:
-        self._started(max(0, entry.at - placement.placed_at), {"cluster": placement.cluster})
+        self._histograms["start_seconds"].record(
+            max(0, entry.at - placement.placed_at), {"cluster": placement.cluster}
+        )
         if entry.lost_seconds is not None:
             departures = (
                 each
@@ -160,8 +159,8 @@ class Telemetry:
                 for name, amount in role.requests.items()
                 if name.endswith("/gpu")
             )
-            self._recovered(max(0, entry.lost_seconds), cause)
-            self._gpu_lost(gpus * max(0, entry.lost_seconds) / 3600, cause)
+            self._histograms["failover_seconds"].record(max(0, entry.lost_seconds), cause)
+            self._counters["gpu_hours_lost"].add(gpus * max(0, entry.lost_seconds) / 3600, cause)
 
     def _reader(self, name: str) -> Callable[[object], list[Observation]]:
         return lambda _: [Observation(value, labels) for value, labels in self.readings.get(name, ())]
@@ -216,10 +215,8 @@ def _root_of(dispatch: Dispatch) -> trace.SpanContext:
 
 
 def _exports_traces() -> bool:
-    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get(
-        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
-    )
-    return bool(endpoint) and os.environ.get("OTEL_TRACES_EXPORTER") != "none"
+    endpoint = any(map(os.environ.get, ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")))
+    return endpoint and os.environ.get("OTEL_TRACES_EXPORTER") != "none"
 
 
 class _JsonLines(logging.Formatter):

@@ -2,7 +2,7 @@
 
 import re
 
-from jobkinds.conditions import condition, conditions_of, dated, true_conditions, without_empty
+from jobkinds.conditions import condition, conditions_of, dated, start_time, true_conditions, without_empty
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, Json
 from jobkinds.inputs import NO_INPUTS, Inputs
@@ -82,10 +82,7 @@ class BatchJob(JobKind):
         previous, ended = dig(dict, job, "status"), verdict.state.terminal
         if self.outcome(job).state.terminal:
             return previous
-        begun = ended or verdict.state is State.RUNNING
-        start = (
-            dig(str, previous, "startTime") or dig(str, copy_status, "startTime") or (now if begun else "")
-        )
+        start = start_time(previous, copy_status, verdict, now)
         live = None if ended else copy_status
         active = dig(int, live, "active")
         status = {

@@ -1,6 +1,7 @@
 """Reading and writing the `conditions` of a status."""
 
 from jobkinds.gang import Json
+from jobkinds.kind import Outcome, State
 from jobkinds.shapes import dig
 
 _MIRRORED = {
@@ -39,6 +40,12 @@ def dated(conditions: list[Json], previous: Json, now: str, update_field: str) -
         update = dig(str, old, update_field) if same_words else ""
         result.append({**new, "lastTransitionTime": transition or now, update_field: update or now})
     return result
+
+
+def start_time(previous: Json, copy_status: Json | None, verdict: Outcome, now: str) -> str:
+    """When the job's first attempt started, or "" if none has."""
+    begun = verdict.state.terminal or verdict.state is State.RUNNING
+    return dig(str, previous, "startTime") or dig(str, copy_status, "startTime") or (now if begun else "")
 
 
 def without_empty(fields: Json) -> Json:

@@ -5,14 +5,13 @@ from copy import deepcopy
 
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind, RoleStamp, Stamp
-from jobkinds.pods import add_node_terms, containers_of
+from jobkinds.pods import PREFERRED, add_node_terms, containers_of
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Argo CD before 3.0 tracks by this label, and a member's own Argo CD would prune a copy that has it.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 _HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
 OUR_DOMAIN = "fleet-dispatcher.dev"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _HUB_DOMAINS = (OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
 
 
@@ -59,7 +58,7 @@ def stamp_placement(spec: Json, role_stamp: RoleStamp) -> None:
     for node in role_stamp.preferred_nodes:
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         node_affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-        node_affinity.setdefault(_PREFERRED, []).append({"weight": 100, "preference": term})
+        node_affinity.setdefault(PREFERRED, []).append({"weight": 100, "preference": term})
 
 
 def stamp_env(container: Json, env: Mapping[str, str]) -> None:

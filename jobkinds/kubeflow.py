@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any, ClassVar
 
-from jobkinds.conditions import condition, conditions_of, dated, true_conditions, without_empty
+from jobkinds.conditions import condition, conditions_of, dated, start_time, true_conditions, without_empty
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
 from jobkinds.inputs import NO_INPUTS, Inputs
@@ -101,10 +101,7 @@ class KubeflowKind(JobKind):
         previous, ended = dig(dict, job, "status"), verdict.state.terminal
         if ended and verdict.state in true_conditions(previous):
             return previous
-        begun = ended or verdict.state is State.RUNNING
-        start = (
-            dig(str, previous, "startTime") or dig(str, copy_status, "startTime") or (now if begun else "")
-        )
+        start = start_time(previous, copy_status, verdict, now)
         end = max(dig(str, copy_status, "completionTime") or now, start) if ended else ""
         conditions = self._conditions(previous, copy_status, verdict)
         return {

@@ -7,7 +7,8 @@ from jobkinds.gang import Json
 from jobkinds.quantity import parse_resources
 from jobkinds.resources import CPU, MEMORY, Resources
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def effective_requests(pod_spec: Json) -> Resources:
@@ -40,9 +41,9 @@ def add_node_terms(affinity: Json | None, terms: Iterable[Json]) -> Json:
     if not added:
         return result
     node_affinity = result["nodeAffinity"] = result.get("nodeAffinity") or {}
-    own = (node_affinity.get(_REQUIRED) or {}).get("nodeSelectorTerms")
+    own = (node_affinity.get(REQUIRED) or {}).get("nodeSelectorTerms")
     combined = [_both(first, second) for first in own for second in added] if own else added
-    node_affinity[_REQUIRED] = {"nodeSelectorTerms": deepcopy(combined)}
+    node_affinity[REQUIRED] = {"nodeSelectorTerms": deepcopy(combined)}
     return result
 
 

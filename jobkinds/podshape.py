@@ -4,6 +4,7 @@ from typing import Any
 
 from jobkinds import limits
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.pods import PREFERRED, REQUIRED
 from jobkinds.quantity import format_quantity, parse_quantity
 from jobkinds.resources import CPU
 from jobkinds.shapes import (
@@ -85,8 +86,6 @@ def _node_rules(shape: Shape) -> Shape:
     return at_most(limits.MAX_NODE_RULES, shape)
 
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 MATCH_LABELS = _node_rules(map_of(short_text))
 _SELECTOR: Fields = {"matchLabels": MATCH_LABELS, "matchExpressions": _requirements(*_OPERATORS)}
@@ -101,13 +100,13 @@ _POD_TERM: Fields = {
     **dict.fromkeys(("namespaces", "matchLabelKeys", "mismatchLabelKeys"), _node_rules([short_text])),
 }
 _POD_AFFINITY: Fields = {
-    _REQUIRED: [_POD_TERM],
-    _PREFERRED: [{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}],
+    REQUIRED: [_POD_TERM],
+    PREFERRED: [{"weight": Required(whole()), "podAffinityTerm": Required(_POD_TERM)}],
 }
 AFFINITY: Fields = {
     "nodeAffinity": {
-        _REQUIRED: {"nodeSelectorTerms": Required(_node_rules([NODE_TERM]))},
-        _PREFERRED: _node_rules([{"weight": Required(whole()), "preference": Required(NODE_TERM)}]),
+        REQUIRED: {"nodeSelectorTerms": Required(_node_rules([NODE_TERM]))},
+        PREFERRED: _node_rules([{"weight": Required(whole()), "preference": Required(NODE_TERM)}]),
     },
     "podAffinity": _POD_AFFINITY,
     "podAntiAffinity": _POD_AFFINITY,
@@ -196,8 +195,8 @@ def check_rules(spec: Json, path: str) -> None:
     node, about_pods = affinity.get("nodeAffinity", {}), list(spreads)
     for rules in (affinity.get("podAffinity", {}), affinity.get("podAntiAffinity", {})):
         about_pods += [
-            *rules.get(_REQUIRED, ()),
-            *(each["podAffinityTerm"] for each in rules.get(_PREFERRED, ())),
+            *rules.get(REQUIRED, ()),
+            *(each["podAffinityTerm"] for each in rules.get(PREFERRED, ())),
         ]
     check_count(len(about_pods), limits.MAX_POD_RULES, path, "pod affinity terms and spread constraints")
     selectors = [rule.get(part, {}) for rule in about_pods for part in ("labelSelector", "namespaceSelector")]
@@ -206,8 +205,8 @@ def check_rules(spec: Json, path: str) -> None:
     )
     check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
     terms = [
-        *node.get(_REQUIRED, {}).get("nodeSelectorTerms", ()),
-        *(each["preference"] for each in node.get(_PREFERRED, ())),
+        *node.get(REQUIRED, {}).get("nodeSelectorTerms", ()),
+        *(each["preference"] for each in node.get(PREFERRED, ())),
     ]
     count = _entries(terms, "matchExpressions", "matchFields")
     check_count(count, limits.MAX_NODE_EXPRESSIONS, path, "expressions in its node affinity")

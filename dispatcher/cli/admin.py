@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 import yaml
 from pydantic import ValidationError
+from typer import Argument, Option
 
 from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
@@ -19,7 +20,7 @@ from jobkinds.limits import MAX_FILE_BYTES
 
 _LOOPBACK = "127.0.0.1"
 
-MemberContext = Annotated[str | None, typer.Option(help="The context in the member's kubeconfig.")]
+MemberContext = Annotated[str | None, Option(help="The context in the member's kubeconfig.")]
 
 
 def install(session: Session) -> None:
@@ -35,21 +36,19 @@ def install(session: Session) -> None:
 
 def join(
     session: Session,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="What the fleet will call the member.")],
+    name: Annotated[str, Argument(metavar="NAME", help="What the fleet will call the member.")],
     member_kubeconfig: Annotated[
-        Path, typer.Option(metavar="FILE", help="An admin's credentials for the member. They aren't stored.")
+        Path, Option(metavar="FILE", help="An admin's credentials for the member. They aren't stored.")
     ],
     member_context: MemberContext = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
     distribute: Annotated[
-        bool, typer.Option("--distribute", help="Add the wide rights that placement policies need.")
+        bool, Option("--distribute", help="Add the wide rights that placement policies need.")
     ] = False,
     copy_roles: Annotated[
-        bool, typer.Option("--copy-roles", help="Let a Spark driver's Role travel with its job.")
+        bool, Option("--copy-roles", help="Let a Spark driver's Role travel with its job.")
     ] = False,
-    autoscaling: Annotated[
-        bool, typer.Option("--autoscaling", help="It adds nodes for pending pods.")
-    ] = False,
+    autoscaling: Annotated[bool, Option("--autoscaling", help="It adds nodes for pending pods.")] = False,
 ) -> None:
     """Add a member, with a least-privilege ServiceAccount on it. Safe to repeat."""
     from dispatcher.setup import join as joining
@@ -65,12 +64,10 @@ def leave(
     session: Session,
     cluster: MemberName,
     member_kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also remove from the member what `join` made.")
+        Path | None, Option(metavar="FILE", help="Also remove from the member what `join` made.")
     ] = None,
     member_context: MemberContext = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Treat the jobs still placed there as lost.")
-    ] = False,
+    force: Annotated[bool, Option("--force", help="Treat the jobs still placed there as lost.")] = False,
 ) -> None:
     """Remove a member and its credentials."""
     from dispatcher.setup import join as joining
@@ -87,7 +84,7 @@ def leave(
 def doctor(
     session: Session,
     probe: Annotated[
-        bool, typer.Option(help="Try the hand-over on each member, with three pods that request nothing.")
+        bool, Option(help="Try the hand-over on each member, with three pods that request nothing.")
     ] = True,
 ) -> None:
     """Check the hub, the controller and every member. Exits 1 if anything is wrong."""
@@ -106,10 +103,10 @@ def doctor(
 def run(
     session: Session,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
+        str, Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
     ] = f"{_LOOPBACK}:8080",
-    leader_elect: Annotated[bool, typer.Option("--leader-elect", help="Take turns with a standby.")] = False,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in YAML.")] = None,
+    leader_elect: Annotated[bool, Option("--leader-elect", help="Take turns with a standby.")] = False,
+    config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in YAML.")] = None,
 ) -> None:
     """Run the controller in the foreground."""
     address, settings = parse_address(listen), read_settings(config) if config else Settings()

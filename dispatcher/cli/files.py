@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from dispatcher.cli import jobs
 from dispatcher.cli.outlook import print_outlook
@@ -16,15 +17,10 @@ from dispatcher.policies.preview import previewable
 from jobkinds import kind_of
 from jobkinds.gang import Json
 
-Files = Annotated[
-    list[str] | None, typer.Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")
-]
-FileFlags = Annotated[
-    list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="As in kubectl.")
-]
+Files = Annotated[list[str] | None, Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")]
+FileFlags = Annotated[list[str] | None, Option("--filename", "-f", metavar="FILE", help="As in kubectl.")]
 Queue = Annotated[
-    str | None,
-    typer.Option("--queue", "-q", help="Instead of the job's own label.", autocompletion=complete_queue),
+    str | None, Option("--queue", "-q", help="Instead of the job's own label.", autocompletion=complete_queue)
 ]
 
 
@@ -32,7 +28,7 @@ def check(
     session: Session,
     files: Files = None,
     filename: FileFlags = None,
-    offline: Annotated[bool, typer.Option("--offline", help="Only size it, which needs no cluster.")] = False,
+    offline: Annotated[bool, Option("--offline", help="Only size it, which needs no cluster.")] = False,
     queue: Queue = None,
 ) -> None:
     """Show the gang in each job of a file and where it would fit now, or what its policies would do."""
@@ -75,10 +71,10 @@ def submit(
     files: Files = None,
     filename: FileFlags = None,
     queue: Queue = None,
-    wait: Annotated[bool, typer.Option("--wait", help="End with the jobs' own result.")] = False,
-    logs: Annotated[bool, typer.Option("--logs", help="Follow the leader's log, and wait.")] = False,
+    wait: Annotated[bool, Option("--wait", help="End with the jobs' own result.")] = False,
+    logs: Annotated[bool, Option("--logs", help="Follow the leader's log, and wait.")] = False,
     timeout: Timeout = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only see that the hub would take it.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only see that the hub would take it.")] = False,
 ) -> None:
     """Create a file's jobs and its other objects. If any is bad, nothing is created."""
     manifests = _read(files, filename)

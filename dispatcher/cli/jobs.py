@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from dispatcher.api.dispatch import Entry, Phase
 from dispatcher.cli.outlook import print_obstacles, print_outlook
@@ -16,7 +17,7 @@ from dispatcher.client.jobs import NOT_SEEN
 from dispatcher.client.logs import LogLine
 
 JobNames = Annotated[
-    list[str], typer.Argument(metavar="JOB...", help="NAME or KIND/NAME.", autocompletion=complete_job)
+    list[str], Argument(metavar="JOB...", help="NAME or KIND/NAME.", autocompletion=complete_job)
 ]
 
 _LAST_LINES_SECONDS = 30
@@ -60,13 +61,11 @@ def history(session: Session, job: JobName) -> None:
 def logs(
     session: Session,
     job: JobName,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Through failovers, until it ends.")] = False,
-    role: Annotated[str | None, typer.Option(help="Such as Worker, instead of the leader.")] = None,
-    index: Annotated[int, typer.Option(min=0, help="Which pod of the role.")] = 0,
-    container: Annotated[
-        str | None, typer.Option("--container", "-c", help="Instead of the main one.")
-    ] = None,
-    tail: Annotated[int | None, typer.Option(min=0, help="Begin this many lines from the end.")] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Through failovers, until it ends.")] = False,
+    role: Annotated[str | None, Option(help="Such as Worker, instead of the leader.")] = None,
+    index: Annotated[int, Option(min=0, help="Which pod of the role.")] = 0,
+    container: Annotated[str | None, Option("--container", "-c", help="Instead of the main one.")] = None,
+    tail: Annotated[int | None, Option(min=0, help="Begin this many lines from the end.")] = None,
 ) -> None:
     """Print the log of a job's leader, or of another of its pods."""
     show = _log_printer()
@@ -82,9 +81,7 @@ def wait(
     names: JobNames,
     until: Annotated[
         Phase | None,
-        typer.Option(
-            "--for", case_sensitive=False, metavar="PHASE", help="Such as Running, instead of its end."
-        ),
+        Option("--for", case_sensitive=False, metavar="PHASE", help="Such as Running, instead of its end."),
     ] = None,
     timeout: Timeout = None,
 ) -> None:
@@ -109,7 +106,7 @@ def resume(session: Session, names: JobNames) -> None:
 def delete(
     session: Session,
     names: JobNames,
-    wait: Annotated[bool, typer.Option("--wait", help="Until their members are clean.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Until their members are clean.")] = False,
     timeout: Timeout = None,
 ) -> None:
     """Delete jobs, on the hub and wherever they run."""
@@ -120,10 +117,9 @@ def move(
     session: Session,
     job: JobName,
     to: Annotated[
-        str | None,
-        typer.Option(metavar="CLUSTER", help="Instead of the best.", autocompletion=complete_member),
+        str | None, Option(metavar="CLUSTER", help="Instead of the best.", autocompletion=complete_member)
     ] = None,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Withdraw a move that hasn't begun.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="Withdraw a move that hasn't begun.")] = False,
 ) -> None:
     """Move a job to another member. It runs on until there is room there."""
     if to and cancel:

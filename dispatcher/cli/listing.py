@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
 from dispatcher.cli.session import Session, complete_job, complete_member
 from dispatcher.cli.text import Table, age, say
@@ -20,25 +21,21 @@ def get(
     session: Session,
     what: Annotated[
         list[str] | None,
-        typer.Argument(
+        Argument(
             metavar="[KIND] [NAME]", help="Also KIND/NAME, or a job's NAME.", autocompletion=complete_job
         ),
     ] = None,
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")] = False,
-    selector: Annotated[str | None, typer.Option("--selector", "-l", help="By label, as in kubectl.")] = None,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Then print each change.")] = False,
+    everywhere: Annotated[bool, Option("--all-namespaces", "-A", help="In every namespace.")] = False,
+    selector: Annotated[str | None, Option("--selector", "-l", help="By label, as in kubectl.")] = None,
+    watch: Annotated[bool, Option("--watch", "-w", help="Then print each change.")] = False,
     on: Annotated[
         str | None,
-        typer.Option(metavar="CLUSTER", help="Only the jobs placed there.", autocompletion=complete_member),
+        Option(metavar="CLUSTER", help="Only the jobs placed there.", autocompletion=complete_member),
     ] = None,
-    all_members: Annotated[
-        bool, typer.Option("--all-members", "-M", help="Any KIND, on every member.")
-    ] = False,
+    all_members: Annotated[bool, Option("--all-members", "-M", help="Any KIND, on every member.")] = False,
     member: Annotated[
         list[str] | None,
-        typer.Option(
-            "--member", "-m", metavar="CLUSTER", help="Any KIND, there.", autocompletion=complete_member
-        ),
+        Option("--member", "-m", metavar="CLUSTER", help="Any KIND, there.", autocompletion=complete_member),
     ] = None,
 ) -> None:
     """List jobs. With -M or -m, list objects of any kind on the members."""
@@ -110,20 +107,11 @@ def _job_printer(session: Session, namespaces: bool) -> Callable[[list[JobStatus
 
 def _job_row(job: JobStatus, deleted: bool, wide: bool) -> tuple[object, ...]:
     phase = "Deleted" if deleted else job.phase
-    row = (
-        job.namespace,
-        job.name,
-        job.kind,
-        job.queue,
-        phase,
-        job.cluster,
-        job.pods,
-        job.attempt,
-        age(job.created),
-    )
+    row = job.namespace, job.name, job.kind, job.queue, phase, job.cluster, job.pods, job.attempt
     if wide:
-        return *row, job.failovers, job.reason_code, job.reason
-    return *row, job.reason if len(job.reason) <= _REASON_WIDTH else f"{job.reason[: _REASON_WIDTH - 3]}..."
+        return *row, age(job.created), job.failovers, job.reason_code, job.reason
+    reason = job.reason if len(job.reason) <= _REASON_WIDTH else f"{job.reason[: _REASON_WIDTH - 3]}..."
+    return *row, age(job.created), reason
 
 
 def _print_listings(session: Session, listings: list[Listing], name: str | None) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from dispatcher.api import names
 from dispatcher.api.member import DEGRADED, Contact, MemberCluster
@@ -54,8 +55,8 @@ def uncordon(session: Session, cluster: MemberName) -> None:
 def drain(
     session: Session,
     cluster: MemberName,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show where each job would go.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Until no job is left there.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show where each job would go.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Until no job is left there.")] = False,
     timeout: Timeout = None,
 ) -> None:
     """Cordon a member, and move each of its jobs once there is room elsewhere."""
@@ -72,8 +73,7 @@ def hold(
     session: Session,
     cluster: MemberName,
     seconds: Annotated[
-        float,
-        typer.Option("--for", parser=parse_duration, metavar="DURATION", help="Such as 20m; 0 ends it."),
+        float, Option("--for", parser=parse_duration, metavar="DURATION", help="Such as 20m; 0 ends it.")
     ],
 ) -> None:
     """For a while, move no job because a member is silent, as when only its API server is down."""

@@ -6,6 +6,7 @@ from dispatcher.api.queue import FleetQueue
 from dispatcher.cli.session import Session
 from dispatcher.cli.text import Table, resource_order, say
 from dispatcher.client import DispatcherError
+from dispatcher.client.fleet import in_tree_order
 
 _DEEPEST_INDENT = 20
 
@@ -27,23 +28,6 @@ def queues(session: Session) -> None:
         for condition in queue.status.conditions:
             if condition.status == "False":
                 say(f"warning: {queue.name}: {condition.message}", err=True)
-
-
-def in_tree_order(found: list[FleetQueue]) -> list[tuple[int, FleetQueue]]:
-    """With each one's depth. One whose parent is missing, or that is in a cycle, is shown as a root."""
-    names = {queue.name for queue in found}
-    by_name = sorted(found, key=lambda queue: queue.name)
-    children: dict[str | None, list[FleetQueue]] = {}
-    for queue in by_name:
-        children.setdefault(queue.spec.parent if queue.spec.parent in names else None, []).append(queue)
-    ordered: dict[str, tuple[int, FleetQueue]] = {}
-    pending = [(0, queue) for queue in reversed([*children.get(None, ()), *by_name])]
-    while pending:
-        depth, queue = pending.pop()
-        if queue.name not in ordered:
-            ordered[queue.name] = depth, queue
-            pending += [(depth + 1, child) for child in reversed(children.get(queue.name, ()))]
-    return list(ordered.values())
 
 
 def _rows(queue: FleetQueue, depth: int, wide: bool) -> Iterator[tuple[object, ...]]:

@@ -12,9 +12,11 @@ from contextlib import contextmanager
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+from typer import Argument, Option
 
 from dispatcher.cli.text import say
 from dispatcher.kube.errors import ApiError
@@ -34,23 +36,20 @@ class Format(StrEnum):
 
 Folder = Annotated[
     Path | None,
-    typer.Option(
-        envvar="DISPATCHER_SANDBOX", help="The sandbox's folder.", show_default="in your state folder"
-    ),
+    Option(envvar="DISPATCHER_SANDBOX", help="The sandbox's folder.", show_default="in your state folder"),
 ]
-Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
-MemberName = Annotated[str, typer.Argument(metavar="MEMBER", help="east or west.")]
+Output = Annotated[Format, Option("--output", "-o", help="How to print the result.")]
+MemberName = Annotated[str, Argument(metavar="MEMBER", help="east or west.")]
 
 
 @app.command()
 def up(
     folder: Folder = None,
     bare: Annotated[
-        bool, typer.Option("--bare", help="Only the clusters: no install, join or controller.")
+        bool, Option("--bare", help="Only the clusters: no install, join or controller.")
     ] = False,
     run_seconds: Annotated[
-        float | None,
-        typer.Option(min=0, help="How long pods run without an annotation.", show_default="for ever"),
+        float | None, Option(min=0, help="How long pods run without an annotation.", show_default="for ever")
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -89,10 +88,8 @@ def down(folder: Folder = None, output: Output = Format.TEXT) -> None:
 @app.command()
 def reclaim(
     member: MemberName,
-    node: Annotated[str, typer.Argument(help="A node of that member, such as east-3.")],
-    notice: Annotated[
-        float, typer.Option(min=0, max=86_400, help="Seconds from the warning to the eviction.")
-    ] = 5,
+    node: Annotated[str, Argument(help="A node of that member, such as east-3.")],
+    notice: Annotated[float, Option(min=0, max=86_400, help="Seconds from the warning to the eviction.")] = 5,
     folder: Folder = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -106,8 +103,8 @@ def reclaim(
 @app.command()
 def preempt(
     member: MemberName,
-    target: Annotated[str, typer.Argument(metavar="POD|NODE", help="A node, or a pod on it.")],
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The pod's namespace.")] = None,
+    target: Annotated[str, Argument(metavar="POD|NODE", help="A node, or a pod on it.")],
+    namespace: Annotated[str | None, Option("--namespace", "-n", help="The pod's namespace.")] = None,
     folder: Folder = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -122,8 +119,8 @@ def preempt(
 @app.command()
 def cut(
     member: MemberName,
-    restore: Annotated[bool, typer.Option("--restore", help="End the cut.")] = False,
-    refuse: Annotated[bool, typer.Option("--refuse", help="Refuse connections instead of hanging.")] = False,
+    restore: Annotated[bool, Option("--restore", help="End the cut.")] = False,
+    refuse: Annotated[bool, Option("--refuse", help="Refuse connections instead of hanging.")] = False,
     folder: Folder = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -200,16 +197,8 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
         "dispatcher sandbox down",
     ]
     opening = "The sandbox is up. Its control planes are real; its kubelets and operators are simulated."
-    return "\n".join(
-        [
-            opening,
-            "",
-            *(f"  {line}" for line in exports),
-            "",
-            "Then try:",
-            "",
-            *(f"  {line}" for line in tries),
-        ]
+    return "\n\n".join(
+        [opening, indent("\n".join(exports), "  "), "Then try:", indent("\n".join(tries), "  ")]
     )
 
 

@@ -5,13 +5,14 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 import yaml
 from pydantic_core import to_jsonable_python
+from typer import Argument, Option
 
 from dispatcher.cli.text import parse_duration
 from dispatcher.client import ApiError, Client, DispatcherError
@@ -19,7 +20,7 @@ from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import LocatedJob, locate
 
-_PANEL = "Hub and output"
+_SharedOption = partial(Option, rich_help_panel="Hub and output")
 
 
 class OutputFormat(StrEnum):
@@ -32,19 +33,17 @@ class OutputFormat(StrEnum):
 class Session:
     """Nothing connects until it is needed."""
 
-    kubeconfig: Annotated[
-        Path | None, typer.Option(help="The hub's kubeconfig, instead of KUBECONFIG.", rich_help_panel=_PANEL)
-    ] = None
-    context: Annotated[str | None, typer.Option(help="The kubeconfig's context.", rich_help_panel=_PANEL)] = (
+    kubeconfig: Annotated[Path | None, _SharedOption(help="The hub's kubeconfig, instead of KUBECONFIG.")] = (
         None
     )
+    context: Annotated[str | None, _SharedOption(help="The kubeconfig's context.")] = None
     namespace: Annotated[
         str | None,
-        typer.Option("--namespace", "-n", help="Instead of the context's.", rich_help_panel=_PANEL),
+        _SharedOption("--namespace", "-n", help="Instead of the context's."),
     ] = None
     output: Annotated[
         OutputFormat | None,
-        typer.Option("--output", "-o", help="More columns, or data.", rich_help_panel=_PANEL),
+        _SharedOption("--output", "-o", help="More columns, or data."),
     ] = None
 
     @cached_property
@@ -99,9 +98,7 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
 
 def _completer(names: Callable[[Session], list[str]]) -> Callable[[typer.Context, str], list[str]]:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
-        session = Session(
-            ctx.params.get("kubeconfig"), ctx.params.get("context"), ctx.params.get("namespace")
-        )
+        session = Session(*map(ctx.params.get, ("kubeconfig", "context", "namespace")))
         try:
             return [name for name in names(session) if name.startswith(incomplete)]
         except (DispatcherError, ApiError):
@@ -114,13 +111,9 @@ complete_job = _completer(lambda session: [job.name for job in session.client.jo
 complete_member = _completer(lambda session: [member.name for member in session.fleet.members()])
 complete_queue = _completer(lambda session: [queue.name for queue in session.fleet.queues()])
 
-JobName = Annotated[
-    str, typer.Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=complete_job)
-]
-MemberName = Annotated[
-    str, typer.Argument(metavar="CLUSTER", help="A member.", autocompletion=complete_member)
-]
+JobName = Annotated[str, Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=complete_job)]
+MemberName = Annotated[str, Argument(metavar="CLUSTER", help="A member.", autocompletion=complete_member)]
 Timeout = Annotated[
     float | None,
-    typer.Option(parser=parse_duration, metavar="DURATION", help="Give up after this long, such as 10m."),
+    Option(parser=parse_duration, metavar="DURATION", help="Give up after this long, such as 10m."),
 ]

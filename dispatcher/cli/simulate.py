@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
 from dispatcher.cli.session import Session
 from dispatcher.cli.text import Table, counted, duration, parse_duration, say
@@ -52,33 +53,32 @@ def _picture(path: Path | None) -> Path | None:
 
 def simulate(
     session: Session,
-    trace: Annotated[Path, typer.Argument(help="A CSV file with submission_time, duration and num_gpu.")],
+    trace: Annotated[Path, Argument(help="A CSV file with submission_time, duration and num_gpu.")],
     fleet: Annotated[
         list[Path] | None,
-        typer.Option("--fleet", "-f", help="SimulatedFleet and FleetQueue manifests. May be repeated."),
+        Option("--fleet", "-f", help="SimulatedFleet and FleetQueue manifests. May be repeated."),
     ] = None,
     load: Annotated[
-        float, typer.Option(callback=_positive, help="With no members described, size four for this load.")
+        float, Option(callback=_positive, help="With no members described, size four for this load.")
     ] = 0.85,
     baselines: Annotated[
-        bool, typer.Option("--baselines", help="Also replay strict FIFO, and skip-ahead on totals.")
+        bool, Option("--baselines", help="Also replay strict FIFO, and skip-ahead on totals.")
     ] = False,
     estimates: Annotated[
-        str, typer.Option(callback=_estimates, help="trace, none, or a multiple of each job's duration.")
+        str, Option(callback=_estimates, help="trace, none, or a multiple of each job's duration.")
     ] = "trace",
-    gpus_per_pod: Annotated[int, typer.Option(min=1, max=1024, help="Where the trace has no num_pods.")] = 8,
+    gpus_per_pod: Annotated[int, Option(min=1, max=1024, help="Where the trace has no num_pods.")] = 8,
     reclaim_every: Annotated[
         float | None,
-        typer.Option(parser=parse_duration, metavar="DURATION", help="A spot node's mean life, such as 48h."),
+        Option(parser=parse_duration, metavar="DURATION", help="A spot node's mean life, such as 48h."),
     ] = None,
     checkpoint_every: Annotated[
-        float | None,
-        typer.Option(parser=parse_duration, metavar="DURATION", help="30m unless given; 0 for never."),
+        float | None, Option(parser=parse_duration, metavar="DURATION", help="30m unless given; 0 for never.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="For the reclaims.")] = 0,
-    decimal: Annotated[DecimalMark | None, typer.Option(help="The trace's decimal mark, if unclear.")] = None,
+    seed: Annotated[int, Option(help="For the reclaims.")] = 0,
+    decimal: Annotated[DecimalMark | None, Option(help="The trace's decimal mark, if unclear.")] = None,
     plot: Annotated[
-        Path | None, typer.Option(callback=_picture, help="Draw the results in a PNG, SVG or PDF file.")
+        Path | None, Option(callback=_picture, help="Draw the results in a PNG, SVG or PDF file.")
     ] = None,
 ) -> None:
     """Replay a trace of jobs through the real queues and planner, to try a change before making it."""

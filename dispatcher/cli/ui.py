@@ -5,7 +5,7 @@ import webbrowser
 from contextlib import suppress
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from dispatcher.cli.session import Session
 from dispatcher.cli.text import say
@@ -14,8 +14,8 @@ from dispatcher.client import DispatcherError
 
 def ui(
     session: Session,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes a free one.")] = 0,
-    browse: Annotated[bool, typer.Option("--open", help="Also open it in a browser.")] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1. 0 takes a free one.")] = 0,
+    browse: Annotated[bool, Option("--open", help="Also open it in a browser.")] = False,
 ) -> None:
     """Serve a read-only live page of the members, queues and jobs that you may see."""
     from dispatcher.ui.live import LiveFleet

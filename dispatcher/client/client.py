@@ -17,13 +17,12 @@ from dispatcher.client.sizing import Source, manifests_in
 from dispatcher.client.submission import Submission, Submitter
 from dispatcher.errors import DispatcherError, JobNotFound, WaitTimeout
 from dispatcher.kube.errors import Forbidden, NotFound, Unreachable
-from dispatcher.kube.scheme import job_resource, resource_of
+from dispatcher.kube.scheme import DISPATCH, job_resource
 from dispatcher.query.answers import Outlook
 from dispatcher.query.questions import LogQuestion, WhyQuestion
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
-_DISPATCHES = resource_of(Dispatch)
 _FIRST_WATCH_SECONDS, _LONGEST_WATCH_SECONDS = 0.5, 120
 
 
@@ -78,7 +77,7 @@ class Client:
         selected = self._selected(selector, namespace) if selector else set()
         last: dict[str, JobStatus] = {}
         with self._hub.installed():
-            for change, item in self._hub.api.watch(_DISPATCHES, namespace):
+            for change, item in self._hub.api.watch(DISPATCH, namespace):
                 if (dispatch := readable(Dispatch, item)) is None:
                     continue
                 status, uid = JobStatus.from_dispatch(dispatch), item["metadata"]["uid"]
@@ -101,9 +100,8 @@ class Client:
         """Returns when the job has ended, well or badly, or is in the phase `until`. Raises WaitTimeout."""
         goal = Phase(until) if until else None
         located = self._locate(job)
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         last = None
-        for status in self._statuses(located, deadline):
+        for status in self._statuses(located, timeout):
             if on_change and status != last:
                 on_change(status)
             last = status
@@ -172,9 +170,7 @@ class Client:
             self._hub.api.delete(job_resource(located.kind), found.name, found.namespace, uid=uid)
         if wait and located.dispatch:
             with suppress(JobNotFound):
-                for _ in self._statuses(
-                    located, time.monotonic() + (math.inf if timeout is None else timeout)
-                ):
+                for _ in self._statuses(located, timeout):
                     pass
                 raise WaitTimeout(f"{found} is deleted, but a member has yet to be cleaned of it")
         return found
@@ -182,9 +178,9 @@ class Client:
     def _locate(self, job: str | Job) -> LocatedJob:
         return locate(self._hub, job, self.namespace)
 
-    def _statuses(self, located: LocatedJob, deadline: float) -> Iterator[JobStatus]:
-        """Until the deadline. Raises JobNotFound once the job is gone."""
-        job = located.job
+    def _statuses(self, located: LocatedJob, timeout: float | None) -> Iterator[JobStatus]:
+        """Yields the status now and at each change, until the timeout. Raises JobNotFound on deletion."""
+        job, deadline = located.job, time.monotonic() + (math.inf if timeout is None else timeout)
         yield located.status
         fields = f"metadata.name={names.dispatch_name(job.kind, job.name)}"
         # A job that goes while it has no Dispatch causes no event here, so each watch ends in a fresh look.
@@ -192,7 +188,7 @@ class Client:
         while (left := deadline - time.monotonic()) > 0:
             try:
                 changes = self._hub.api.watch(
-                    _DISPATCHES, job.namespace, fields=fields, timeout=min(left, seconds)
+                    DISPATCH, job.namespace, fields=fields, timeout=min(left, seconds)
                 )
                 for change, item in changes:
                     if located.owns(dispatch := Dispatch.model_validate(item)):
@@ -220,7 +216,7 @@ class Client:
         return selected
 
     def _outlook(self, namespace: str, dispatch: str) -> Outlook:
-        question = WhyQuestion(namespace=namespace, dispatch=dispatch).to_json()
+        question = WhyQuestion(namespace=namespace, dispatch=dispatch)
         try:
             # Who may read every namespace's jobs is also told which of them are ahead.
             return ask(self._hub, Outlook, "why", question)

@@ -13,9 +13,10 @@ from dispatcher.client.jobs import Job, LocatedJob
 from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError, WaitTimeout
 from dispatcher.kube.errors import NotFound
-from dispatcher.kube.scheme import job_resource, resource_of
+from dispatcher.kube.scheme import DISPATCH, MEMBER_CLUSTER, job_resource
 from dispatcher.lifecycle.dispatch_object import kind_of
 from dispatcher.query.answers import NodeGpus, Relocation
+from dispatcher.query.questions import DrainQuestion
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
@@ -59,7 +60,7 @@ class FleetClient:
 
     def wait_until_empty(self, name: str, timeout: float | None = None) -> None:
         left = set(self.jobs_on(name))
-        changes = self._hub.api.watch(resource_of(Dispatch), timeout=timeout)
+        changes = self._hub.api.watch(DISPATCH, timeout=timeout)
         while left and (event := next(changes, None)):
             dispatch = Dispatch.model_validate(event[1])
             if event[0] == "DELETED" or not _is_placed_on(dispatch, name):
@@ -71,7 +72,7 @@ class FleetClient:
 
     def dry_run_drain(self, name: str) -> list[Relocation]:
         """Where each job would go. Needs the controller."""
-        return ask(self._hub, list[Relocation], "drain", {"cluster": self.member(name).name})
+        return ask(self._hub, list[Relocation], "drain", DrainQuestion(cluster=self.member(name).name))
 
     def hold(self, name: str, seconds: float) -> MemberCluster:
         """Zero ends a hold."""
@@ -123,8 +124,25 @@ class FleetClient:
         self._hub.api.patch(job_resource(kind), job.name, job.namespace, patch)
 
     def _edit(self, member: MemberCluster, spec: Json) -> MemberCluster:
-        edited = self._hub.api.patch(resource_of(MemberCluster), member.name, None, {"spec": spec})
+        edited = self._hub.api.patch(MEMBER_CLUSTER, member.name, None, {"spec": spec})
         return MemberCluster.model_validate(edited)
+
+
+def in_tree_order(found: list[FleetQueue]) -> list[tuple[int, FleetQueue]]:
+    """Each queue with its depth, parents before children. One with a broken ancestry counts as a root."""
+    known = {queue.name for queue in found}
+    by_name = sorted(found, key=lambda queue: queue.name)
+    children: dict[str | None, list[FleetQueue]] = {}
+    for queue in by_name:
+        children.setdefault(queue.spec.parent if queue.spec.parent in known else None, []).append(queue)
+    ordered: dict[str, tuple[int, FleetQueue]] = {}
+    pending = [(0, queue) for queue in reversed([*children.get(None, ()), *by_name])]
+    while pending:
+        depth, queue = pending.pop()
+        if queue.name not in ordered:
+            ordered[queue.name] = depth, queue
+            pending += [(depth + 1, child) for child in reversed(children.get(queue.name, ()))]
+    return list(ordered.values())
 
 
 def _is_placed_on(dispatch: Dispatch, cluster: str) -> bool:

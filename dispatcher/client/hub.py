@@ -15,7 +15,7 @@ from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.decoding import describe
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CONFIGMAP, Resource
-from dispatcher.kube.scheme import resource_of
+from dispatcher.kube.scheme import DISPATCH, resource_of
 from jobkinds.gang import Json
 from jobkinds.inputs import InputRef
 
@@ -30,12 +30,8 @@ def readable(model: type[T], item: Json) -> T | None:
         return model.model_validate(item)
     except ValidationError as error:
         name = "/".join(filter(None, map(item["metadata"].get, ("namespace", "name"))))
-        log.warning(
-            "warning: the %s %s can't be read, and is left out: %s",
-            model.__name__,
-            name,
-            describe(error, secret=False),
-        )
+        why = describe(error, secret=False)
+        log.warning("warning: the %s %s can't be read, and is left out: %s", model.__name__, name, why)
         return None
 
 
@@ -54,14 +50,18 @@ class HubClient:
         found = self.api.find(resource_of(model), name, namespace)
         return model.model_validate(found) if found else None
 
+    def require_jobs(self, namespace: str | None) -> None:
+        """Raises DispatcherError if this is no hub, and Forbidden if the caller may not list its jobs."""
+        with self.installed():
+            self.api.list(DISPATCH, namespace, fields="metadata.name=none")
+
     def find_input(self, ref: InputRef, namespace: str) -> Json | None:
         return self.api.find(Resource(*ref.type), ref.name, namespace)
 
     def identity(self) -> str:
         with self.installed():
-            return str(
-                self.api.get(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)["data"]["id"]
-            )
+            identity = self.api.get(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)
+        return str(identity["data"]["id"])
 
     @contextmanager
     def installed(self) -> Iterator[None]:

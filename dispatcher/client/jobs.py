@@ -10,7 +10,7 @@ from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.client.hub import HubClient
 from dispatcher.errors import DispatcherError, JobNotFound
 from dispatcher.kube.errors import Forbidden
-from dispatcher.kube.scheme import job_resource, resource_of
+from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle.dispatch_object import belongs
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Outlook
@@ -119,8 +119,7 @@ def locate(hub: HubClient, job: str | Job, namespace: str) -> LocatedJob:
     kinds = [kind for kind in KINDS if not named or kind.kind == named.kind]
     found = [located for kind in kinds if (located := _look_up(hub, kind, name, namespace))]
     if not found:
-        with hub.installed():
-            hub.api.list(resource_of(Dispatch), namespace, fields="metadata.name=none")
+        hub.require_jobs(namespace)
         raise JobNotFound(f"there is no job {str(job)!r} in the namespace {namespace}")
     candidates = [each for each in found if each.manifest] or found
     if len(candidates) > 1:

@@ -32,7 +32,7 @@ def read_log(hub: HubClient, job: Job, question: LogQuestion) -> Iterator[LogLin
     while True:
         asked = time.monotonic()
         try:
-            page = ask(hub, LogPage, "logs", question.to_json(), namespace=job.namespace)
+            page = ask(hub, LogPage, "logs", question, namespace=job.namespace)
         except (ControllerUnavailable, Unreachable):
             # A follower outlasts a restart of the controller or the hub.
             if not question.follow or answered is None or asked - answered > _OUTAGE_SECONDS:

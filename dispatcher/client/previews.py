@@ -24,6 +24,7 @@ from dispatcher.policies.model.objects import UNITED, Ref
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
+from dispatcher.query.questions import PreviewQuestion
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.metadata import labels_of
@@ -47,13 +48,14 @@ def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[
     ]
     if not policies:
         return preview(subjects, own)
-    question = {"subjects": subjects, "context": [*reader.context(policies, own), *own]}
+    # It is the controller that checks these, and says what is wrong with them.
+    context = *reader.context(policies, own), *own
+    question = PreviewQuestion.model_construct(subjects=tuple(subjects), context=context)
     if len(to_json(question)) > _LARGEST_QUESTION:
         raise DispatcherError("what it selects is over 1 MiB, too much to preview; check it with --offline")
     scopes = {Ref.of(each).namespace for each in subjects}
-    previews = ask(
-        hub, list[Preview], "preview", question, namespace=scopes.pop() if len(scopes) == 1 else ""
-    )
+    scope = scopes.pop() if len(scopes) == 1 else ""
+    previews = ask(hub, list[Preview], "preview", question, namespace=scope)
     return [each.replace(warnings=(*each.warnings, *sorted(reader.gaps))) for each in previews]
 
 

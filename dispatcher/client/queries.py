@@ -8,14 +8,13 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from dispatcher.api.base import Metadata
+from dispatcher.api.base import Metadata, Model
 from dispatcher.client.hub import HubClient
 from dispatcher.errors import ControllerUnavailable, DispatcherError
 from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.scheme import resource_of
 from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
 from dispatcher.query.sealing import OneTimeKey
-from jobkinds.gang import Json
 
 T = TypeVar("T")
 
@@ -24,25 +23,10 @@ _NOTICE_SECONDS = 4
 _QUERIES = resource_of(Query)
 
 
-def ask(
-    hub: HubClient,
-    shape: type[T],
-    question: str,
-    arguments: Json | None = None,
-    *,
-    namespace: str = "",
-    group: str = "",
-    resource: str = "",
-) -> T:
-    key = OneTimeKey()
-    spec = QuerySpec(
-        question=question,
-        namespace=namespace,
-        group=group,
-        resource=resource,
-        arguments=arguments or {},
-        public_key=key.public,
-    )
+def ask(hub: HubClient, shape: type[T], question: str, arguments: Model | None = None, **scope: str) -> T:
+    """Returns the answer as a `shape`. The scope is the Query's `namespace`, `group` and `resource`."""
+    key, given = OneTimeKey(), arguments.to_json() if arguments else {}
+    spec = QuerySpec(question=question, arguments=given, public_key=key.public, **scope)
     query = Query(metadata=Metadata(name=secrets.token_hex(16)), spec=spec)
     try:
         with hub.installed():

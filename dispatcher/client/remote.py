@@ -13,16 +13,8 @@ _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 def list_on_members(hub: HubClient, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
     """It takes the right to list that kind in that namespace on the hub. None means every namespace."""
     resource = _resource_called(hub, kind)
-    scope = namespace if namespace and resource.namespaced else ""
-    return ask(
-        hub,
-        list[Listing],
-        "get",
-        question.to_json(),
-        namespace=scope,
-        group=resource.group,
-        resource=resource.plural,
-    )
+    scope = {"namespace": namespace if namespace and resource.namespaced else "", "group": resource.group}
+    return ask(hub, list[Listing], "get", question, resource=resource.plural, **scope)
 
 
 def _resource_called(hub: HubClient, word: str) -> Resource:

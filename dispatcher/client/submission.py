@@ -82,7 +82,7 @@ class Submitter:
     def check(self, job: SizedJob) -> Outlook:
         """Asks the controller where the job would fit now."""
         manifest = self._prepare(job.manifest).manifest
-        question = CheckQuestion(job=manifest, inputs=tuple(job.inputs.values())).to_json()
+        question = CheckQuestion(job=manifest, inputs=tuple(job.inputs.values()))
         return ask(self._hub, Outlook, "check", question, namespace=manifest["metadata"]["namespace"])
 
     def _prepare(self, manifest: Json) -> _NewObject:

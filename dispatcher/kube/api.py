@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying
 from yarl import URL
 
 from dispatcher.kube import calls
-from dispatcher.kube.calls import Call, Labels, Params, Strategy, parse
+from dispatcher.kube.calls import Call, Labels, Params, Verbs, parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.limiter import Limiter
@@ -32,7 +32,7 @@ _NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
-class Api:
+class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
     """One API server. Make it with `connect` or `from_environment`; neither sends a request."""
 
     def __init__(self, credentials: Credentials, rate: float | None = None) -> None:
@@ -73,9 +73,6 @@ class Api:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
-        return parse(await self.send(Call("GET", resource.path(namespace, name))))
-
     async def find(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
         with suppress(NotFound):
             return await self.get(resource, name, namespace)
@@ -95,51 +92,6 @@ class Api:
             items += [calls.typed(resource, item) for item in page.get("items") or []]
             if not (token := page.get("metadata", {}).get("continue")):
                 return items
-
-    async def create(
-        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
-    ) -> Json:
-        return parse(await self.send(calls.create(resource, body, subresource, dry_run)))
-
-    async def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Json:
-        return parse(await self.send(calls.replace(resource, body, subresource)))
-
-    async def patch(
-        self,
-        resource: Resource,
-        name: str,
-        namespace: str | None,
-        patch: Json | builtins.list[Json],
-        *,
-        strategy: Strategy = "merge",
-        subresource: str | None = None,
-    ) -> Json:
-        return parse(await self.send(calls.patch(resource, name, namespace, patch, strategy, subresource)))
-
-    async def apply(self, resource: Resource, body: Json, *, force: bool = True) -> Json:
-        return parse(await self.send(calls.apply(resource, body, force)))
-
-    async def delete(
-        self,
-        resource: Resource,
-        name: str,
-        namespace: str | None = None,
-        *,
-        uid: str | None = None,
-        resource_version: str | None = None,
-        grace: int | None = None,
-        propagation: str = "Background",
-    ) -> None:
-        """An absent object is fine. One with another UID or version raises Conflict."""
-        with suppress(NotFound):
-            await self.send(
-                calls.delete(resource, name, namespace, uid, resource_version, grace, propagation)
-            )
-
-    async def delete_all(
-        self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
-    ) -> None:
-        await self.send(calls.delete_all(resource, namespace, labels, grace))
 
     async def discover(self, api_version: str) -> builtins.list[Resource]:
         with suppress(NotFound):
@@ -190,6 +142,13 @@ class Api:
             yield chunks()
         finally:
             response.close()
+
+    async def _object(self, call: Call) -> Json:
+        return parse(await self.send(call))
+
+    async def _deletion(self, call: Call, absent_ok: bool) -> None:
+        with suppress(NotFound) if absent_ok else nullcontext():
+            await self.send(call)
 
     async def _retrying(self, call: Call, attempt: Callable[[Call, bool], Awaitable[T]], guarded: bool) -> T:
         seconds = call.timeout or self.timeout

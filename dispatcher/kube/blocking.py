@@ -8,7 +8,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ import urllib3
 from tenacity import Retrying
 
 from dispatcher.kube import calls
-from dispatcher.kube.calls import Call, Labels, Params, Strategy, parse
+from dispatcher.kube.calls import Call, Labels, Params, Verbs, parse
 from dispatcher.kube.errors import ApiError, Expired, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.resource import Resource, root_path
@@ -26,7 +26,7 @@ T = TypeVar("T")
 _WATCH_SECONDS = 45
 
 
-class BlockingApi:
+class BlockingApi(Verbs[Json, None]):
     """One API server. Threads may share it."""
 
     def __init__(self, credentials: Credentials) -> None:
@@ -55,9 +55,6 @@ class BlockingApi:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
-        return parse(self.send(Call("GET", resource.path(namespace, name))))
-
     def find(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
         with suppress(NotFound):
             return self.get(resource, name, namespace)
@@ -72,48 +69,6 @@ class BlockingApi:
         fields: str | None = None,
     ) -> builtins.list[Json]:
         return self._snapshot(resource, namespace, labels, fields)[0]
-
-    def create(
-        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
-    ) -> Json:
-        return parse(self.send(calls.create(resource, body, subresource, dry_run)))
-
-    def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Json:
-        return parse(self.send(calls.replace(resource, body, subresource)))
-
-    def patch(
-        self,
-        resource: Resource,
-        name: str,
-        namespace: str | None,
-        patch: Json | builtins.list[Json],
-        *,
-        strategy: Strategy = "merge",
-        subresource: str | None = None,
-    ) -> Json:
-        return parse(self.send(calls.patch(resource, name, namespace, patch, strategy, subresource)))
-
-    def apply(self, resource: Resource, body: Json, *, force: bool = True) -> Json:
-        return parse(self.send(calls.apply(resource, body, force)))
-
-    def delete(
-        self,
-        resource: Resource,
-        name: str,
-        namespace: str | None = None,
-        *,
-        uid: str | None = None,
-        resource_version: str | None = None,
-        grace: int | None = None,
-        propagation: str = "Background",
-    ) -> None:
-        with suppress(NotFound):
-            self.send(calls.delete(resource, name, namespace, uid, resource_version, grace, propagation))
-
-    def delete_all(
-        self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
-    ) -> None:
-        self.send(calls.delete_all(resource, namespace, labels, grace))
 
     def discover(self, api_version: str) -> builtins.list[Resource]:
         with suppress(NotFound):
@@ -173,6 +128,13 @@ class BlockingApi:
                 if 0 < error.status < 500 and error.status != 429:
                     raise
                 time.sleep(max(0, min(random.uniform(0.25, 0.75), deadline - time.monotonic())))
+
+    def _object(self, call: Call) -> Json:
+        return parse(self.send(call))
+
+    def _deletion(self, call: Call, absent_ok: bool) -> None:
+        with suppress(NotFound) if absent_ok else nullcontext():
+            self.send(call)
 
     def _snapshot(
         self, resource: Resource, namespace: str | None, labels: Labels, fields: str | None

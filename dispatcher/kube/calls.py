@@ -2,11 +2,12 @@
 
 import random
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import urlencode
 
 from pydantic_core import from_json, to_json
@@ -16,9 +17,11 @@ from dispatcher.kube.errors import ApiError, Invalid, Json, Unauthorized, Unreac
 from dispatcher.kube.nesting import truncated
 from dispatcher.kube.resource import Resource
 
-Params = Mapping[str, str | int | bool | None]
+Params = Mapping[str, object]
 Labels = str | Mapping[str, str] | None
 Strategy = Literal["merge", "json", "strategic"]
+Object = TypeVar("Object")
+Nothing = TypeVar("Nothing")
 
 JSON = "application/json"
 FIELD_MANAGER = "fleet-dispatcher"
@@ -26,8 +29,9 @@ PAGE_SIZE = 500
 CALL_SECONDS = 15.0
 LIST_SECONDS = 60.0
 
+MERGE_PATCH = "application/merge-patch+json"
 _PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
+    "merge": MERGE_PATCH,
     "json": "application/json-patch+json",
     "strategic": "application/strategic-merge-patch+json",
 }
@@ -93,7 +97,7 @@ def page(
 def watch(
     resource: Resource, namespace: str | None, labels: Labels, fields: str | None, version: str, seconds: int
 ) -> Call:
-    params: dict[str, str | int | bool | None] = {
+    params = {
         "watch": True,
         "allowWatchBookmarks": True,
         "resourceVersion": version,
@@ -102,7 +106,7 @@ def watch(
     return Call("GET", resource.path(namespace), _selection(labels, fields) | params)
 
 
-def create(resource: Resource, body: Json, subresource: str | None, dry_run: bool) -> Call:
+def create(resource: Resource, body: Json, subresource: str | None = None, dry_run: bool = False) -> Call:
     metadata = body.get("metadata", {})
     path = resource.path(metadata.get("namespace"), metadata["name"] if subresource else None, subresource)
     return Call(
@@ -110,43 +114,76 @@ def create(resource: Resource, body: Json, subresource: str | None, dry_run: boo
     )
 
 
-def replace(resource: Resource, body: Json, subresource: str | None) -> Call:
+def replace(resource: Resource, body: Json, subresource: str | None = None) -> Call:
     return Call("PUT", _own_path(resource, body, subresource), None, typed(resource, body))
 
 
-def patch(
-    resource: Resource,
-    name: str,
-    namespace: str | None,
-    body: Any,
-    strategy: Strategy,
-    subresource: str | None,
-) -> Call:
-    return Call("PATCH", resource.path(namespace, name, subresource), None, body, _PATCH_TYPES[strategy])
+class Verbs(ABC, Generic[Object, Nothing]):
+    """The calls that both clients offer. The asyncio one returns coroutines, and the blocking one values."""
 
+    @abstractmethod
+    def _object(self, call: Call) -> Object:
+        """Sends the call, and parses the answer."""
 
-def apply(resource: Resource, body: Json, force: bool) -> Call:
-    params: Params = {"fieldManager": FIELD_MANAGER, "force": force}
-    return Call("PATCH", _own_path(resource, body), params, typed(resource, body), _APPLY)
+    @abstractmethod
+    def _deletion(self, call: Call, absent_ok: bool) -> Nothing: ...
 
+    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object:
+        return self._object(Call("GET", resource.path(namespace, name)))
 
-def delete(
-    resource: Resource,
-    name: str,
-    namespace: str | None,
-    uid: str | None,
-    resource_version: str | None,
-    grace: int | None,
-    propagation: str,
-) -> Call:
-    preconditions = {"uid": uid, "resourceVersion": resource_version}
-    options = {"gracePeriodSeconds": grace, "propagationPolicy": propagation, "preconditions": preconditions}
-    return Call("DELETE", resource.path(namespace, name), None, options)
+    def create(
+        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
+    ) -> Object:
+        return self._object(create(resource, body, subresource, dry_run))
 
+    def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Object:
+        return self._object(replace(resource, body, subresource))
 
-def delete_all(resource: Resource, namespace: str | None, labels: Labels, grace: int | None) -> Call:
-    options = {"gracePeriodSeconds": grace, "propagationPolicy": "Background"}
-    return Call("DELETE", resource.path(namespace), _selection(labels, None), options, timeout=LIST_SECONDS)
+    def patch(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None,
+        patch: Json | list[Json],
+        *,
+        strategy: Strategy = "merge",
+        subresource: str | None = None,
+    ) -> Object:
+        path = resource.path(namespace, name, subresource)
+        return self._object(Call("PATCH", path, None, patch, _PATCH_TYPES[strategy]))
+
+    def apply(self, resource: Resource, body: Json, *, force: bool = True) -> Object:
+        params: Params = {"fieldManager": FIELD_MANAGER, "force": force}
+        return self._object(Call("PATCH", _own_path(resource, body), params, typed(resource, body), _APPLY))
+
+    def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None = None,
+        *,
+        uid: str | None = None,
+        resource_version: str | None = None,
+        grace: int | None = None,
+        propagation: str = "Background",
+    ) -> Nothing:
+        """An absent object is fine. One with another UID or version raises Conflict."""
+        preconditions = {"uid": uid, "resourceVersion": resource_version}
+        options = {
+            "gracePeriodSeconds": grace,
+            "propagationPolicy": propagation,
+            "preconditions": preconditions,
+        }
+        return self._deletion(Call("DELETE", resource.path(namespace, name), None, options), absent_ok=True)
+
+    def delete_all(
+        self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
+    ) -> Nothing:
+        options = {"gracePeriodSeconds": grace, "propagationPolicy": "Background"}
+        call = Call(
+            "DELETE", resource.path(namespace), _selection(labels, None), options, timeout=LIST_SECONDS
+        )
+        return self._deletion(call, absent_ok=False)
 
 
 def _own_path(resource: Resource, body: Json, subresource: str | None = None) -> str:
@@ -154,7 +191,7 @@ def _own_path(resource: Resource, body: Json, subresource: str | None = None) ->
     return resource.path(metadata.get("namespace"), metadata.get("name", ""), subresource)
 
 
-def _selection(labels: Labels, fields: str | None) -> dict[str, str | int | bool | None]:
+def _selection(labels: Labels, fields: str | None) -> dict[str, object]:
     if isinstance(labels, Mapping):
         labels = ",".join(f"{name}={value}" for name, value in labels.items())
     return {"labelSelector": labels or None, "fieldSelector": fields or None}

@@ -56,7 +56,7 @@ class LeaderElector:
             await self._read()
             if self._lease and self._holder == self._identity:
                 freed = self._lease | {"spec": self._lease["spec"] | {"holderIdentity": ""}}
-                self._lease = await self._send(calls.replace(LEASE, freed, None))
+                self._lease = await self._send(calls.replace(LEASE, freed))
 
     @property
     def _holder(self) -> str:
@@ -108,7 +108,7 @@ class LeaderElector:
             spec |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
         lease = old | {"spec": spec}
         exists = "resourceVersion" in lease["metadata"]
-        call = calls.replace(LEASE, lease, None) if exists else calls.create(LEASE, lease, None, False)
+        call = calls.replace(LEASE, lease) if exists else calls.create(LEASE, lease)
         self._lease = await self._send(call)
         self._leads_until = sent + self._duration * 2 / 3
 

@@ -1,11 +1,15 @@
 """What the controller answers. These are also the shapes of `-o json`."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from dispatcher.api.base import Model, Time
 from dispatcher.api.dispatch import Reason
 from dispatcher.api.enums import GangMode
 from jobkinds.gang import Json
+
+NodeState = Literal["Ready", "Cordoned", "NotReady", "Reclaiming"]
+Result = Literal["ok", "warning", "problem", "skipped"]
 
 
 class Fit(Model):
@@ -92,7 +96,7 @@ class NodeGpus(Model):
     """By running pods, whoever's they are."""
     reserved: int
     """Held for gangs that are about to start."""
-    state: Literal["Ready", "Cordoned", "NotReady", "Reclaiming"]
+    state: NodeState
     spot: bool = False
     zone: str | None = None
 
@@ -107,10 +111,22 @@ class Finding(Model):
     check: str
     subject: str
     """`hub`, `fleet` or a member."""
-    result: Literal["ok", "warning", "problem", "skipped"]
+    result: Result
     message: str
     remedy: str | None = None
 
 
-def findings_or_ok(found: list[Finding], check: str, subject: str, all_well: str) -> list[Finding]:
-    return found or [Finding(check=check, subject=subject, result="ok", message=all_well)]
+class DoctorCheck(NamedTuple):
+    """One check of one subject, which makes that check's findings."""
+
+    name: str
+    subject: str
+
+    def finding(self, result: Result, message: str, remedy: str | None = None) -> Finding:
+        return Finding(check=self.name, subject=self.subject, result=result, message=message, remedy=remedy)
+
+    def problem(self, message: str, remedy: str | None = None) -> Finding:
+        return self.finding("problem", message, remedy)
+
+    def or_ok(self, found: Iterable[Finding], all_well: str) -> list[Finding]:
+        return list(found) or [self.finding("ok", all_well)]

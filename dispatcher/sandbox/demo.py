@@ -15,7 +15,7 @@ from dispatcher.client import Client, Job, JobStatus
 from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import POD
-from dispatcher.kube.scheme import resource_of
+from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.manifests import read_manifests
 from dispatcher.sandbox.description import GPU, PAUSE_IMAGE, Member, Node, SandboxError
 from dispatcher.sandbox.fleet import Sandbox
@@ -78,7 +78,7 @@ class _Demo:
         queue = FleetQueue.model_validate(
             {"metadata": {"name": _QUEUE}, "spec": {"limit": {GPU: _QUEUE_GPUS}}}
         )
-        self._fleet.api().create(resource_of(FleetQueue), queue.to_json())
+        self._fleet.api().create(FLEET_QUEUE, queue.to_json())
         container = {"name": "serve", "image": PAUSE_IMAGE, "resources": {"limits": {GPU: _TENANT_GPUS}}}
         for node in self._fleet.members["east"].nodes:
             metadata = {"name": f"other-team-{node.name}", "namespace": "default"}

@@ -99,26 +99,3 @@ def member(name: str) -> Member:
 
 
 DEFAULT_MEMBERS = (member("east"), member("west"))
-
-
-def schemaless_crd(resource: Resource) -> Json:
-    version = {
-        "name": resource.version,
-        "served": True,
-        "storage": True,
-        "subresources": {"status": {}},
-        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-    }
-    return {
-        "metadata": {
-            "name": f"{resource.plural}.{resource.group}",
-            # Required of any group under k8s.io, such as Spark's.
-            "annotations": {"api-approved.kubernetes.io": "unapproved, simulated"},
-        },
-        "spec": {
-            "group": resource.group,
-            "scope": "Namespaced",
-            "names": {"plural": resource.plural, "singular": resource.kind.lower(), "kind": resource.kind},
-            "versions": [version],
-        },
-    }

@@ -5,16 +5,7 @@ from contextlib import suppress
 
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Json, NotFound
-from dispatcher.kube.resource import (
-    CRON_JOB,
-    DEPLOYMENT,
-    JOB,
-    NODE,
-    POD,
-    REPLICA_SET,
-    STATEFUL_SET,
-    Resource,
-)
+from dispatcher.kube.resource import CRON_JOB, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, STATEFUL_SET, Resource
 from dispatcher.sandbox.description import (
     GPU,
     HOSTNAME,
@@ -56,15 +47,6 @@ def _node_of(api: BlockingApi, name: str, namespace: str | None) -> str:
     if not pods or "nodeName" not in pods[0]["spec"]:
         raise SandboxError(f"{name!r} is neither a node nor a pod that is on one")
     return str(pods[0]["spec"]["nodeName"])
-
-
-def evict(api: BlockingApi, namespace: str, name: str) -> None:
-    eviction = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": name, "namespace": namespace},
-    }
-    api.create(POD, eviction, subresource="eviction")
 
 
 def finish(api: BlockingApi, namespace: str, name: str, exit_code: int, oom: bool) -> None:

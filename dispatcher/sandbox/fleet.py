@@ -14,12 +14,13 @@ import psutil
 
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import ApiError, Json, NotFound
-from dispatcher.kube.resource import NODE
+from dispatcher.kube.resource import NODE, POD
 from dispatcher.sandbox import faults
 from dispatcher.sandbox.binaries import find_binaries
 from dispatcher.sandbox.description import DEFAULT_MEMBERS, HUB, SPOT_WARNING, Member, Node, SandboxError
 from dispatcher.sandbox.layout import Layout, prepare_folder
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
+from dispatcher.sandbox.simulation.objects import eviction
 
 
 class Sandbox:
@@ -162,7 +163,7 @@ class Sandbox:
         return faults.preempt(self._member(member), target, namespace)
 
     def evict(self, member: str, namespace: str, pod: str) -> None:
-        faults.evict(self._member(member), namespace, pod)
+        self._member(member).create(POD, eviction(namespace, pod), subresource="eviction")
 
     def finish(self, member: str, namespace: str, pod: str, exit_code: int = 0, *, oom: bool = False) -> None:
         """Ends the current run of a pod's containers, once it has begun. Its restartPolicy then applies."""

@@ -20,17 +20,8 @@ def write_key(file: Path) -> ec.EllipticCurvePrivateKey:
 def write_authority(folder: Path, name: str) -> None:
     """NAME-ca.crt, and the one certificate that it ever signs: NAME.crt, for loopback servers and clients."""
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), write_key(folder / f"{name}.key")
-    usage = dict.fromkeys(
-        (
-            "content_commitment",
-            "key_encipherment",
-            "data_encipherment",
-            "key_agreement",
-            "encipher_only",
-            "decipher_only",
-        ),
-        False,
-    )
+    unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
+    usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
     authority = (
         _certificate(f"{name}-ca", f"{name}-ca", ca_key)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)

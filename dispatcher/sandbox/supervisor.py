@@ -17,12 +17,13 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
+from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.kubeconfig import single_context
 from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
 from dispatcher.sandbox import programs
-from dispatcher.sandbox.description import OPERATED, RIVAL, SandboxError, schemaless_crd
+from dispatcher.sandbox.description import OPERATED, RIVAL, SandboxError
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program
 from dispatcher.sandbox.relay import Relay
@@ -75,7 +76,7 @@ class Supervisor:
         await self._until(f"{name}'s controllers", lambda: api.get(SERVICE_ACCOUNT, "default", "default"))
 
     async def _install(self, api: Api, resource: Resource) -> None:
-        await api.create(CRD, schemaless_crd(resource))
+        await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
         await self._until(f"the CRD of {resource.kind}", lambda: api.list(resource))
 
     async def _until_ready(self, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
@@ -9,7 +10,7 @@ from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
-from dispatcher.query.answers import Finding, findings_or_ok
+from dispatcher.query.answers import DoctorCheck, Finding
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.admission import unenforced_policies
 from dispatcher.setup.objects import own_crds, stand_in_crds
@@ -18,6 +19,9 @@ from jobkinds.gang import Json
 from queues.quota.kubequeue import is_suspended
 
 _INSTALL = "run `dispatcher install`, or upgrade the chart"
+
+_Problems = dict[str, str]
+"""Each problem, with its remedy."""
 
 
 def run_checks(hub: HubClient, probe: bool = True) -> list[Finding]:
@@ -31,22 +35,15 @@ def run_checks(hub: HubClient, probe: bool = True) -> list[Finding]:
     ]
 
 
-def _check(
-    hub: HubClient, name: str, find: Callable[[HubClient], dict[str, str]], all_well: str
-) -> list[Finding]:
-    """`find` gives each problem with its remedy."""
+def _check(hub: HubClient, name: str, find: Callable[[HubClient], _Problems], all_well: str) -> list[Finding]:
+    check = DoctorCheck(name, "hub")
     try:
-        problems = find(hub)
+        return check.or_ok(starmap(check.problem, find(hub).items()), all_well)
     except Forbidden:
-        return [Finding(check=name, subject="hub", result="skipped", message="it takes an admin's rights")]
-    found = [
-        Finding(check=name, subject="hub", result="problem", message=message, remedy=remedy)
-        for message, remedy in problems.items()
-    ]
-    return findings_or_ok(found, name, "hub", all_well)
+        return [check.finding("skipped", "it takes an admin's rights")]
 
 
-def _crds(hub: HubClient) -> dict[str, str]:
+def _crds(hub: HubClient) -> _Problems:
     problems, ours = {}, own_crds()
     for wanted in (*ours, *stand_in_crds()):
         name = wanted["metadata"]["name"]
@@ -61,13 +58,13 @@ def _schema(crd: Json) -> object:
     return crd["spec"]["versions"][0]["schema"]
 
 
-def _admission(hub: HubClient) -> dict[str, str]:
+def _admission(hub: HubClient) -> _Problems:
     return {
         f"it doesn't enforce the admission policy {name}": _INSTALL for name in unenforced_policies(hub.api)
     }
 
 
-def _local_work(hub: HubClient) -> dict[str, str]:
+def _local_work(hub: HubClient) -> _Problems:
     """What was there before the admission policies were, or before its namespace got a queue."""
     queued = {each["metadata"]["name"] for each in hub.api.list(NAMESPACE, labels=names.QUEUE)}
     problems = {}
@@ -88,8 +85,11 @@ def _local_work(hub: HubClient) -> dict[str, str]:
 
 
 def _from_controller(hub: HubClient, probe: bool) -> list[Finding]:
-    answers = Finding(check="controller", subject="hub", result="ok", message="it answers")
+    check = DoctorCheck("controller", "hub")
     try:
-        return [answers, *ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe).to_json())]
+        return [
+            check.finding("ok", "it answers"),
+            *ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe)),
+        ]
     except (DispatcherError, Forbidden) as error:
-        return [answers.replace(result="problem", message=f"the members weren't checked: {error}")]
+        return [check.problem(f"the members weren't checked: {error}")]

@@ -4,13 +4,12 @@ import secrets
 from functools import partial
 
 from dispatcher.api.base import Model
-from dispatcher.api.queue import FleetQueue
 from dispatcher.client.hub import HubClient
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.calls import FIELD_MANAGER
 from dispatcher.kube.resource import ADMISSION_POLICY, CONFIGMAP, CRD
-from dispatcher.kube.scheme import resource_of
+from dispatcher.kube.scheme import FLEET_QUEUE
+from dispatcher.policies.overrides.copies import defined_by_us
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all, create_once, wait_for
@@ -33,7 +32,9 @@ def install(hub: HubClient) -> Installation:
             f"{api.server} has no ValidatingAdmissionPolicy; a hub needs Kubernetes 1.32 or later"
         )
     stand_ins = objects.stand_in_crds()
-    kept = [_name(each) for each in stand_ins if _belongs_to_another(api.find(CRD, _name(each)))]
+    kept = [
+        _name(each) for each in stand_ins if (crd := api.find(CRD, _name(each))) and not defined_by_us(crd)
+    ]
     crds = [each for each in (*objects.own_crds(), *stand_ins) if _name(each) not in kept]
 
     apply_all(api, [objects.system_namespace(), *crds, *objects.user_roles()])
@@ -41,7 +42,7 @@ def install(hub: HubClient) -> Installation:
     for each in crds:
         wait_for(partial(_served, api, each["spec"]), f"the hub still doesn't serve {_name(each)}")
     apply_all(api, admission_policies())
-    create_once(api, resource_of(FleetQueue), objects.default_queue())
+    create_once(api, FLEET_QUEUE, objects.default_queue())
     wait_for(
         lambda: not unenforced_policies(api),
         "the hub still doesn't enforce our admission policies; enable its ValidatingAdmissionPolicy plug-in",
@@ -55,14 +56,6 @@ def install(hub: HubClient) -> Installation:
 
 def _name(manifest: Json) -> str:
     return str(manifest["metadata"]["name"])
-
-
-def _belongs_to_another(crd: Json | None) -> bool:
-    """Our stand-in stops being ours when somebody applies the real definition over it."""
-    if crd is None:
-        return False
-    entries = crd["metadata"].get("managedFields") or ()
-    return {entry["manager"] for entry in entries if "f:spec" in entry["fieldsV1"]} != {FIELD_MANAGER}
 
 
 def _served(api: BlockingApi, spec: Json) -> bool:

@@ -19,7 +19,7 @@ from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
-from dispatcher.kube.scheme import resource_of
+from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.manifest import grant, manifest
@@ -57,7 +57,7 @@ def join(
         registration = _member_cluster(name, uid, options)
         # The hub's verdict on the labels and on our rights comes before any change to the member.
         with suppress(AlreadyExists):
-            hub.api.create(resource_of(MemberCluster), registration, dry_run=True)
+            hub.api.create(MEMBER_CLUSTER, registration, dry_run=True)
         wait_for(lambda: not _namespace_is_ending(member), f"{name} is still deleting our earlier namespace")
         create_once(member, NAMESPACE, system_namespace())
         apply_all(member, _member_objects(account, options))
@@ -65,7 +65,7 @@ def join(
     wait_for(lambda: _works(credentials), f"{name} still refuses the new ServiceAccount's token")
     data = {KUBECONFIG_KEY: base64.b64encode(yaml.safe_dump(credentials).encode()).decode()}
     hub.api.apply(SECRET, manifest(SECRET, _secret_name(name), data=data))
-    return MemberCluster.model_validate(hub.api.apply(resource_of(MemberCluster), registration))
+    return MemberCluster.model_validate(hub.api.apply(MEMBER_CLUSTER, registration))
 
 
 def leave(
@@ -88,7 +88,7 @@ def leave(
         _check_cluster_identity(hub, name, _cluster_uid(member), member.server)
     placed = FleetClient(hub).mark_jobs_lost(name) if force else placed
     if registered:
-        hub.api.delete(resource_of(MemberCluster), name, uid=registered.metadata.uid)
+        hub.api.delete(MEMBER_CLUSTER, name, uid=registered.metadata.uid)
     # Only the Secret that `join` made: one that an admin referred to may serve elsewhere.
     hub.api.delete(SECRET, _secret_name(name), names.SYSTEM_NAMESPACE)
     if member:

@@ -6,7 +6,7 @@ from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.kube.resource import CLUSTER_ROLE, CONFIGMAP, CRD, NAMESPACE
-from dispatcher.kube.scheme import resource_of
+from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.policies import crds as policies
 from dispatcher.policies.model.objects import built_in
 from dispatcher.query.objects import Query
@@ -64,7 +64,7 @@ def identity(hub_id: str) -> Json:
 
 
 def default_queue() -> Json:
-    return manifest(resource_of(FleetQueue), names.DEFAULT_QUEUE, spec={})
+    return manifest(FLEET_QUEUE, names.DEFAULT_QUEUE, spec={})
 
 
 def user_roles() -> list[Json]:

@@ -3,16 +3,15 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from dispatcher.api.dispatch import Dispatch
 from dispatcher.client import ApiError, Client, DispatcherError
 from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.errors import ControllerUnavailable
 from dispatcher.kube.errors import Forbidden
-from dispatcher.kube.scheme import resource_of
 from dispatcher.ui.views import JobTable, member_views, queue_views
 from jobkinds.gang import Json
 
@@ -26,9 +25,13 @@ class LiveFleet:
         """Raises DispatcherError or ApiError if there are no jobs that the caller may list."""
         self.jobs = JobTable()
         self._client, self._hub, self._fleet = client, hub, FleetClient(hub)
-        self._everywhere = not one_namespace and self._may_list_everywhere()
+        self._everywhere = False
+        if not one_namespace:
+            with suppress(Forbidden):
+                hub.require_jobs(None)
+                self._everywhere = True
         if not self._everywhere:
-            self._try_listing(client.namespace)
+            hub.require_jobs(client.namespace)
         self._watch_problem: str | None = None
         self._snapshot: tuple[float, Json] = 0, {}
         self._refreshing = threading.Lock()
@@ -45,17 +48,6 @@ class LiveFleet:
     def job(self, job: Job) -> Json:
         history = [entry.to_json() for entry in self._client.history(job)]
         return self._client.why(job).to_json() | {"history": history}
-
-    def _may_list_everywhere(self) -> bool:
-        try:
-            self._try_listing(None)
-        except Forbidden:
-            return False
-        return True
-
-    def _try_listing(self, namespace: str | None) -> None:
-        with self._hub.installed():
-            self._hub.api.list(resource_of(Dispatch), namespace, fields="metadata.name=none")
 
     def _watch(self) -> None:
         """A watch outlasts outages by itself. It ends only on a refusal, such as of an expired token."""
@@ -75,11 +67,8 @@ class LiveFleet:
                 notes.append(f"You may not list the fleet's {what}.")
                 return []
 
-        members, queues, nodes = (
-            allowed(self._fleet.members, "members"),
-            allowed(self._fleet.queues, "queues"),
-            [],
-        )
+        members, queues = allowed(self._fleet.members, "members"), allowed(self._fleet.queues, "queues")
+        nodes = []
         try:
             nodes = self._fleet.nodes() if members else []
             queues = self._fleet.live_queues() if queues else []

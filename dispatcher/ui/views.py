@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
+from dispatcher.client.fleet import in_tree_order
 from dispatcher.client.jobs import JobStatus
 from dispatcher.query.answers import NodeGpus
 from jobkinds.gang import Json
@@ -65,19 +66,8 @@ def _member(member: MemberCluster, now: float) -> Json:
     }
 
 
-def queue_views(queues: Iterable[FleetQueue]) -> list[Json]:
-    """Each parent is followed by its children. One whose ancestry is broken is shown as a root."""
-    unseen = {queue.name: queue for queue in sorted(queues, key=lambda queue: queue.name)}
-    children: dict[str | None, list[str]] = {}
-    for name, queue in unseen.items():
-        children.setdefault(queue.spec.parent if queue.spec.parent in unseen else None, []).append(name)
-    views, stack = [], [(name, 0) for name in reversed([*children.get(None, ()), *unseen])]
-    while stack:
-        name, depth = stack.pop()
-        if name in unseen:
-            views.append(_queue(unseen.pop(name)) | {"depth": depth})
-            stack += [(child, depth + 1) for child in reversed(children.get(name, ()))]
-    return views
+def queue_views(queues: list[FleetQueue]) -> list[Json]:
+    return [_queue(queue) | {"depth": depth} for depth, queue in in_tree_order(queues)]
 
 
 def _queue(queue: FleetQueue) -> Json:
@@ -99,8 +89,6 @@ def _share(queue: FleetQueue, resource: str) -> Json:
     parts = {"used": queue.status.used, "guaranteed": queue.spec.guaranteed, "limit": queue.spec.limit}
     for part, quantities in parts.items():
         with suppress(KeyError, ValueError):
-            share[part] = {
-                "text": quantities[resource],
-                "amount": parse_quantity("cpu", quantities[resource]),
-            }
+            text = quantities[resource]
+            share[part] = {"text": text, "amount": parse_quantity("cpu", text)}
     return share

@@ -185,7 +185,7 @@ def test_a_new_kind_is_sized_from_its_runtime_and_dispatched(user, extended, tmp
     assert outlook["podsets"][0]["extended"] == {GPU: 2} and not outlook["obstacles"]
 
     user.hub.create(RUNTIMES, runtime(64, namespace=user.namespace))
-    user.waits_for(first, GPU)
+    user.waits_for(first, "GPUs in all")
     user.hub.patch(RUNTIMES, "torch", user.namespace, {"spec": template("main", 4)})
     operate(user, first, 4)
     [role] = user.reaches(first, "Running", cluster="east").placement.roles

@@ -169,13 +169,22 @@ def _members(key, cls, within):
         if inspect.isfunction(function):
             if not isinstance(member, property):
                 yield from _signature(f"{key}.{name}", function)
-            hints[name] = _hints(function).get("return")
+            hints[name] = _bound(cls, _hints(function).get("return"))
         yield f"{key}.{name}", _type_name(hints.get(name)) if within else True
         for each in _classes_in(hints.get(name)) if within else ():
             if each not in within:
                 yield from _members(f"{key}.{name}", each, (*within, each))
     for name in filter(_is_public, _assigned_in_init(cls)):
         yield f"{key}.{name} is set", True
+
+
+def _bound(cls, hint):
+    """What a generic base's type variable stands for in this class."""
+    for base in getattr(cls, "__orig_bases__", ()):
+        variables = getattr(typing.get_origin(base), "__parameters__", ())
+        if hint in variables:
+            return typing.get_args(base)[variables.index(hint)]
+    return hint
 
 
 def _has(classes, name):

@@ -80,7 +80,7 @@ def test_nothing_released_is_removed_or_changed(surfaces, part):
 def test_commands_give_the_same_data_and_exit_codes_on_one_hub(release, user, tmp_path):
     user.finish(user.submit(batch("done", gpus=0)))
     user.reaches(user.submit(pytorch("running", 1, 1)), "Running")
-    user.waits_for(user.submit(pytorch("waiting", 1, 64)), GPU)
+    user.waits_for(user.submit(pytorch("waiting", 1, 64)), "GPUs in all")
     saved(tmp_path, pytorch("new", 1, 1))
     commands = [
         *("get", "get running", "get absent", "get pods -M", "queues", "clusters", "doctor --no-probe"),

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.resource import SELF_ACCESS_REVIEW, Resource
+from dispatcher.kube.resource import Resource
 from jobkinds.gang import Json
 
-_RULES_REVIEW = Resource(
-    SELF_ACCESS_REVIEW.group, "v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview", namespaced=False
-)
+_GROUP = "authorization.k8s.io"
+_RULES_REVIEW = Resource(_GROUP, "v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview", False)
+_ACCESS_REVIEW = Resource(_GROUP, "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 _ANY_NAMESPACE = "default"
 
 
@@ -41,5 +41,5 @@ def _covers(rule: Json, group: str, resource: str, verb: str) -> bool:
 async def _allowed(api: Api, namespace: str | None, group: str, resource: str, verb: str) -> bool:
     resource, _, subresource = resource.partition("/")
     asked = {"namespace": namespace, "group": group, "resource": resource, "subresource": subresource}
-    review = await api.create(SELF_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked | {"verb": verb}}})
+    review = await api.create(_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked | {"verb": verb}}})
     return bool(review["status"]["allowed"])

@@ -14,7 +14,7 @@ from dispatcher.controllers.queries import dryrun, listings
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.doctor import MemberDoctor
 from dispatcher.controllers.queries.logs import LogReader
-from dispatcher.kube import calls
+from dispatcher.kube.calls import MERGE_PATCH, Call
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.limiter import current_tenant
@@ -98,7 +98,7 @@ class QueryController:
 
     async def _write(self, query: Query, status: Json) -> None:
         patch = {"metadata": {"uid": query.metadata.uid}, "status": status}
-        call = calls.patch(_QUERIES, query.name, None, patch, "merge", "status")
+        call = Call("PATCH", _QUERIES.path(None, query.name, "status"), None, patch, MERGE_PATCH)
         # A busy controller must not look like one that is down, so its sign of life skips the line.
         flooding = self._unanswered[current_tenant.get()] > _FEW
         await self._api.send(call, exempt="accepted" in status and not flooding)

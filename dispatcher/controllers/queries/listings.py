@@ -15,7 +15,7 @@ from dispatcher.kube.calls import JSON, Call, parse, typed
 from dispatcher.kube.errors import ApiError, Forbidden, NotFound
 from dispatcher.kube.resource import SECRET, Resource
 from dispatcher.planning.snapshot.cluster import NodeUsage
-from dispatcher.query.answers import Listing, NodeGpus
+from dispatcher.query.answers import Listing, NodeGpus, NodeState
 from dispatcher.query.objects import QuerySpec, Refused
 from dispatcher.query.questions import GetQuestion
 from jobkinds.gang import Json
@@ -138,19 +138,14 @@ def _as_fleet_queue(name: str, report: QueueReport) -> FleetQueue:
 
 def _node(cluster: str, use: NodeUsage) -> NodeGpus:
     node = use.node
+    readiness: NodeState = "NotReady" if not node.ready else "Cordoned" if node.unschedulable else "Ready"
     return NodeGpus(
         cluster=cluster,
         name=node.name,
         total=_gpus(node.allocatable),
         used=_gpus(use.used),
         reserved=_gpus(use.reserved),
-        state="Reclaiming"
-        if node.reclaim_pending
-        else "NotReady"
-        if not node.ready
-        else "Cordoned"
-        if node.unschedulable
-        else "Ready",
+        state="Reclaiming" if node.reclaim_pending else readiness,
         spot=node.spot,
         zone=node.labels.get("topology.kubernetes.io/zone"),
     )

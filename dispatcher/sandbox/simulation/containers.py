@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from dispatcher.api.base import timestamp
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.description import ANNOTATION
-from dispatcher.sandbox.simulation.objects import deleting, finished, phase, stamp
+from dispatcher.sandbox.simulation.objects import deleting, finished, phase
 
 FINISH_NOW = f"{ANNOTATION}told"
 """`RESTARTS CODE` or `RESTARTS oom`: ends that one run now."""
@@ -67,11 +68,11 @@ def _start(pod: Json, now: float, in_stock: bool) -> KubeletStep:
     if _setting(pod, "image-pull-failure") == "true":
         waiting = {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}
         return KubeletStep(None if _main(pod) else _status(pod, "Pending", waiting, now))
-    return KubeletStep(_status(pod, "Running", {"running": {"startedAt": stamp(now)}}, now))
+    return KubeletStep(_status(pod, "Running", {"running": {"startedAt": timestamp(now)}}, now))
 
 
 def _run(pod: Json, elapsed: float, now: float, default_seconds: float | None) -> KubeletStep:
-    count, running = restarts(pod), {"running": {"startedAt": stamp(now)}}
+    count, running = restarts(pod), {"running": {"startedAt": timestamp(now)}}
     if "waiting" in _main(pod).get("state", {}):
         left = min(2 ** min(count - 1, 4), 10) - elapsed
         return (
@@ -136,14 +137,14 @@ def _ended(pod: Json, code: int, reason: str, now: float) -> Json:
 
 
 def _terminated(pod: Json, code: int, reason: str, now: float) -> Json:
-    started = _main(pod).get("state", {}).get("running", {}).get("startedAt", stamp(now))
+    started = _main(pod).get("state", {}).get("running", {}).get("startedAt", timestamp(now))
     return {
-        "terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": stamp(now)}
+        "terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": timestamp(now)}
     }
 
 
 def _status(pod: Json, phase: str, state: Json, now: float, count: int = 0, last: Json | None = None) -> Json:
-    ready, start = "running" in state, pod["status"].get("startTime") or stamp(now)
+    ready, start = "running" in state, pod["status"].get("startTime") or timestamp(now)
     last = last or _main(pod).get("lastState", {})
 
     def report(container: Json, state: Json, count: int = 0, last: Json | None = None) -> Json:
@@ -160,7 +161,7 @@ def _status(pod: Json, phase: str, state: Json, now: float, count: int = 0, last
         "message": None,
         "startTime": start,
         "conditions": [
-            {"type": name, "status": str(value), "lastTransitionTime": stamp(now)}
+            {"type": name, "status": str(value), "lastTransitionTime": timestamp(now)}
             for name, value in conditions.items()
         ],
         "containerStatuses": [report(one, state, count, last) for one in pod["spec"]["containers"]],

@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 
+from dispatcher.api.base import timestamp
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Conflict, Json, NotFound
 from dispatcher.kube.informer import Key
@@ -98,7 +98,7 @@ class Kubelet:
             return
         self._heartbeats.add_after(name, self._heartbeat_seconds)
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
-        renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        renewed = timestamp(time.time(), "microseconds")
         # A real kubelet renews four times in each duration.
         duration = math.ceil(4 * self._heartbeat_seconds)
         lease = {

@@ -4,9 +4,10 @@ import asyncio
 
 from aiohttp import web
 
+from dispatcher.api.base import epoch
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.simulation.kubelet import Kubelet
-from dispatcher.sandbox.simulation.objects import ObjectCache, seconds_of
+from dispatcher.sandbox.simulation.objects import ObjectCache
 
 
 class LogServer:
@@ -22,10 +23,8 @@ class LogServer:
                 follower.set_result(new)
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
-        key, container = (
-            (request.match_info["namespace"], request.match_info["pod"]),
-            request.match_info["container"],
-        )
+        key = request.match_info["namespace"], request.match_info["pod"]
+        container = request.match_info["container"]
         pod, query = self._pods.items.get(key), request.query
         if not pod or not self._kubelet.live_node(pod["spec"].get("nodeName", "")):
             raise web.HTTPServiceUnavailable(text=f"the node of pod {key[1]} does not answer")
@@ -35,8 +34,8 @@ class LogServer:
             problem = "has no previous run" if which == "lastState" else "is waiting to start"
             raise web.HTTPBadRequest(text=f'container "{container}" in pod "{key[1]}" {problem}')
         lines, dated = _opening(pod, container, state) + _closing(state), query.get("timestamps") == "true"
-        since = seconds_of(query["sinceTime"]) if "sinceTime" in query else 0
-        lines = [line for line in lines if seconds_of(line[0]) >= since]
+        since = epoch(query["sinceTime"]) if "sinceTime" in query else 0
+        lines = [line for line in lines if epoch(line[0]) >= since]
         kept = lines[max(0, len(lines) - int(query.get("tailLines", len(lines)))) :]
         following = query.get("follow") == "true" and "running" in state
         response = web.StreamResponse(headers={"Content-Type": "text/plain"})

@@ -1,8 +1,9 @@
 """Small readers of API objects, and the cache that the simulations keep them in."""
 
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 
+from dispatcher.api.base import timestamp
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Json
 from dispatcher.kube.informer import Informer, Key
@@ -32,13 +33,12 @@ def key_of(obj: Json) -> Key:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 
-def stamp(seconds: float | None = None) -> str:
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+def stamp() -> str:
+    return timestamp(time.time())
 
 
-def seconds_of(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
+def eviction(namespace: str, name: str) -> Json:
+    return {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace}}
 
 
 def phase(pod: Json) -> str:
@@ -59,11 +59,6 @@ def exit_code(pod: Json) -> int | None:
 
 
 def owned_by(owner: Json) -> list[Json]:
-    metadata = owner["metadata"]
-    reference = {
-        "apiVersion": owner["apiVersion"],
-        "kind": owner["kind"],
-        "name": metadata["name"],
-        "uid": metadata["uid"],
-    }
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
     return [reference | {"controller": True, "blockOwnerDeletion": True}]

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import filterfalse
 
+from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Conflict, Json, NotFound
 from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import POD, Resource
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of, seconds_of
+from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of
 
 
 class Operator(ABC):
@@ -65,7 +66,7 @@ class Operator(ABC):
         """Whether that time has come. If not yet, the job gets a turn then."""
         if since is None or seconds is None:
             return False
-        if (left := seconds_of(since) + seconds - time.time()) > 0:
+        if (left := epoch(since) + seconds - time.time()) > 0:
             self.work.add_after(key_of(job), left)
         return left <= 0
 

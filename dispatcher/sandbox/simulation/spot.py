@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from itertools import compress
 
 from tenacity import retry, retry_if_exception_type, wait_fixed
 
@@ -10,7 +11,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import ApiError, Conflict, Json, Unreachable
 from dispatcher.kube.resource import NODE, POD
-from dispatcher.sandbox.simulation.objects import ObjectCache, finished, key_of, stamp
+from dispatcher.sandbox.simulation.objects import ObjectCache, eviction, finished, key_of, stamp
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,7 @@ class SpotMarket:
         if not node or node["metadata"]["uid"] != uid:
             return
         pods = [pod for pod in await self._pods_on(name) if not finished(pod)]
-        leaving = [
-            pod
-            for pod, evicted in zip(pods, await asyncio.gather(*map(self._evict, pods)), strict=True)
-            if evicted
-        ]
+        leaving = list(compress(pods, await asyncio.gather(*map(self._evict, pods))))
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while any(map(self._still_runs, leaving)):
@@ -69,16 +66,11 @@ class SpotMarket:
 
     async def _evict(self, pod: Json) -> bool:
         namespace, name = key_of(pod)
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": name, "namespace": namespace},
-            "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}},
+        body = eviction(namespace, name) | {
+            "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}}
         }
         try:
-            await self._api.send(
-                Call("POST", POD.path(namespace, name, "eviction"), body=eviction, timeout=5)
-            )
+            await self._api.send(Call("POST", POD.path(namespace, name, "eviction"), body=body, timeout=5))
         except Unreachable:
             raise
         except ApiError as error:  # A disruption budget can hold up the drain, but not the cloud.

@@ -11,12 +11,8 @@ class TrainingStatus:
     """Edits a job's status."""
 
     def __init__(self, job: Json, status: Json) -> None:
-        self.status, self._kind, self._spec, self._name = (
-            status,
-            job["kind"],
-            job["spec"],
-            job["metadata"]["name"],
-        )
+        self.status = status
+        self._kind, self._spec, self._name = job["kind"], job["spec"], job["metadata"]["name"]
         status.setdefault("conditions", [])
         status.setdefault("replicaStatuses", {})
 

@@ -13,7 +13,7 @@ from dispatcher.api.base import Metadata
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.cli import command_first
 from dispatcher.cli.admin import parse_address, read_settings
-from dispatcher.cli.queues import in_tree_order
+from dispatcher.client.fleet import in_tree_order
 from tests.commands import dispatcher
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "jobs"

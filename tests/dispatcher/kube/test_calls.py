@@ -44,8 +44,8 @@ def pauses(call, error, seconds=60):
         (CREATE, 0, 0),
         (CREATE, 500, 0),
         (CREATE, 429, 9),
-        (calls.patch(POD, "a", "n", {}, "merge", None), 0, 3),
-        (calls.patch(POD, "a", "n", [], "json", None), 0, 0),
+        (calls.Call("PATCH", POD.path("n", "a"), None, {}, calls.MERGE_PATCH), 0, 3),
+        (calls.Call("PATCH", POD.path("n", "a"), None, [], "application/json-patch+json"), 0, 0),
     ],
 )
 def test_only_what_is_safe_is_repeated(call, status, retries):
