@@ -1,4 +1,4 @@
-"""What the client raises, beside the hub's own refusals."""
+"""The errors of the commands and the Python API, beside the hub's own ApiError."""
 
 
 class DispatcherError(Exception):

@@ -118,7 +118,7 @@ def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
 
 
 def _json_documents(data: bytes) -> list[tuple[int, Any]]:
-    """Objects one after another, as jq prints them. Empty unless it is all JSON."""
+    """Parses JSON objects one after another, as jq prints them. Empty unless the data is all JSON."""
     decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
     documents, line, position = [], 1, 0
     try:
@@ -168,7 +168,7 @@ def _yaml_documents(data: bytes) -> Iterator[tuple[int, Any]]:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> BadDocument:
-    """Quotes nothing from the file, which may hold a Secret."""
+    """Names the likely slip. It quotes nothing from the file, which may hold a Secret."""
     end = error.problem_mark.line + 1 if error.problem_mark else 1
     start = error.context_mark.line + 1 if error.context_mark else end
     if "nesting depth" in str(error.problem):  # The parser looks ahead, and can meet its own limit first.

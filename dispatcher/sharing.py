@@ -17,7 +17,7 @@ class FairSlots(Generic[T]):
     def __init__(self, size: int) -> None:
         self._size = size
         self.holders: dict[T, Hashable] = {}
-        """Each with its group."""
+        """The items that hold a slot, each with its group."""
         self.waiting: dict[T, Hashable] = {}
         self._held: Counter[Hashable] = Counter()
         self._lines: OrderedDict[Hashable, OrderedDict[T, None]] = OrderedDict()
@@ -28,7 +28,7 @@ class FairSlots(Generic[T]):
             self._lines.setdefault(group, OrderedDict())[item] = None
 
     def release(self, item: T) -> None:
-        """Gives up its slot, or its place in line."""
+        """Gives up the item's slot, or its place in line."""
         if item in self.holders:
             self._held[group := self.holders.pop(item)] -= 1
             if not self._held[group]:
@@ -39,7 +39,7 @@ class FairSlots(Generic[T]):
                 del self._lines[group]
 
     def grant(self) -> T | None:
-        """The next to get a slot, if any may have one."""
+        """Gives a slot to the next item that may have one, and returns that item."""
         if not self._lines:
             return None
         group = self._neediest()

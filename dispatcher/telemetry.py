@@ -79,6 +79,8 @@ current_job: ContextVar[Dispatch | None] = ContextVar("current_job", default=Non
 
 
 class Telemetry:
+    """The controller's Prometheus metrics and, if an endpoint is set, its OTLP traces."""
+
     def __init__(self) -> None:
         self.readings: Readings = {}
         """Replaced whole, never changed, because a scrape reads it."""
@@ -108,7 +110,7 @@ class Telemetry:
         self._counters["failures"].add(1, {"cluster": cluster, "scope": failure.scope.value})
 
     def record(self, dispatch: Dispatch, entry: Entry, previous: Entry | None) -> None:
-        """Called once for each entry of a history, after it is stored."""
+        """Counts and traces one entry of a job's history. Call it once, after the entry is stored."""
         status, placement = dispatch.status, dispatch.status.placement
         on_member = {"cluster": entry.cluster or "", "cause": entry.cause or ""}
         match entry.event:

@@ -15,7 +15,7 @@ _AROUND_AN_ITEM = 3
 
 
 class BadDocument(ValueError):
-    """Quotes no value from the text, which may hold a Secret."""
+    """YAML or JSON that can't be read. The message quotes no value, since the text may hold a Secret."""
 
     def __init__(self, line: int | None, cause: str) -> None:
         super().__init__(f"line {line}: {cause}" if line else cause)
@@ -24,7 +24,7 @@ class BadDocument(ValueError):
 
 @dataclass(slots=True)
 class _Extent:
-    """Of a node once its aliases are expanded."""
+    """The size of a node once its aliases are expanded."""
 
     anchor: str | None = None
     values: int = 1

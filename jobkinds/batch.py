@@ -30,6 +30,8 @@ _ENDINGS = {State.SUCCEEDED: ("SuccessCriteriaMet", "Complete"), State.FAILED: (
 
 
 class BatchJob(JobKind):
+    """A batch/v1 Job: one role, whose pods the Job controller replaces as they finish."""
+
     group = "batch"
     version = "v1"
     kind = "Job"
@@ -108,7 +110,7 @@ class BatchJob(JobKind):
 
 
 def _state(status: Json) -> tuple[State, Json]:
-    """And the condition that says so, if one does."""
+    """The Job's state, with the condition that says so, if any."""
     for state in _ENDINGS:
         if said := _ending(status, state):
             return state, said
@@ -154,7 +156,7 @@ def _finished(status: Json | None, result: str) -> int:
 
 
 def _indexes(job: Json, status: Json) -> Json:
-    """Left out once the hub's Job has shrunk below them, since the API server would refuse them."""
+    """The status's index lists, unless the hub's Job has shrunk below them and would refuse them."""
     indexes = {name: dig(str, status, name) for name in ("completedIndexes", "failedIndexes")}
     highest = max(map(int, re.findall(r"\d{1,19}", ",".join(indexes.values()))), default=0)
     return indexes if highest < dig(int, job, "spec", "completions") else {}

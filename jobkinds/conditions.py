@@ -11,7 +11,7 @@ _MIRRORED = {
 
 
 def conditions_of(status: Json | None) -> dict[str, Json]:
-    """By type."""
+    """A status's conditions, by type."""
     listed = dig(list, status, "conditions")
     return {dig(str, condition, "type"): condition for condition in listed if isinstance(condition, dict)}
 

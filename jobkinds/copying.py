@@ -16,7 +16,7 @@ _HUB_DOMAINS = (OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
 
 
 def as_copy(kind: JobKind, job: Json, stamp: Stamp) -> Json:
-    """Wraps a job from `read_job` as a new object, without the marks that belong to the hub."""
+    """Makes the member's object from the result of `read_job`, without the hub's labels and annotations."""
     metadata = job["metadata"]
     if metadata.get("name"):
         metadata.pop("generateName", None)
@@ -62,7 +62,7 @@ def stamp_placement(spec: Json, role_stamp: RoleStamp) -> None:
 
 
 def stamp_env(container: Json, env: Mapping[str, str]) -> None:
-    """Ours come first, so that the user's variables can refer to them as $(NAME)."""
+    """Puts our variables first, so that the user's can refer to them as $(NAME)."""
     if env:
         own = [variable for variable in container.get("env", ()) if variable["name"] not in env]
         container["env"] = [*({"name": name, "value": value} for name, value in env.items()), *own]

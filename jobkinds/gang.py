@@ -9,7 +9,7 @@ Json = dict[str, Any]
 
 
 def clipped(text: str, most: int = 1000) -> str:
-    """For a message that quotes its input, and that the hub must be able to store. It keeps both ends."""
+    """Shortens a message that quotes its input, so that the hub can store it. Both ends are kept."""
     if len(text) > most:
         text = f"{text[: most * 2 // 3]}...{text[3 - most // 3 :]}"
     return text if text.isascii() else text.encode(errors="replace").decode()
@@ -47,6 +47,8 @@ class PodSet:
 
 @dataclass(frozen=True, slots=True)
 class Gang:
+    """All the pods of a job, by role."""
+
     podsets: tuple[PodSet, ...]
     priority_class: str | None = None
     deadline_seconds: int | None = None

@@ -25,16 +25,16 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What the operator says of a job. It says Failed after an eviction too, so this is not our verdict."""
+    """A job's state as its operator reports it. Failed may mean an eviction, so it isn't our verdict."""
 
     state: State
     message: str = ""
     expired: bool = False
-    """It failed by passing its own deadline."""
+    """The job failed by passing its own deadline."""
     cleans_up: bool = False
     """The operator deletes a failed job's surviving pods, so their absence proves nothing."""
     hides_crash: bool = False
-    """It may delete the pod that crashed too, or fail before it has created any."""
+    """The operator may also delete the pod that crashed, or fail before it has created any."""
     pods_left: int | None = None
     """How many more pods must succeed, where the job says. It runs no more than that at once."""
     blames_pod: bool = False
@@ -53,7 +53,7 @@ class Reference:
 
 @dataclass(frozen=True, slots=True)
 class RoleStamp:
-    """What one role's pods get on a member."""
+    """The labels and placement that one role's pods get on a member."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
     tolerations: tuple[Json, ...] = ()
@@ -65,7 +65,7 @@ class RoleStamp:
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
-    """What marks a member's copy, and its pods, as one attempt of ours."""
+    """The labels, variables and gate that mark a member's copy and its pods as one attempt of ours."""
 
     labels: Mapping[str, str]
     """For the copy and for every pod."""
@@ -99,7 +99,7 @@ class JobKind(ABC):
         return f"{self.group}/{self.version}"
 
     def suspended(self, job: Json) -> bool:
-        """Whether its owner holds it."""
+        """Whether the job's owner has suspended it."""
         return dig(bool, job, *self.suspend_path)
 
     def pod_index(self, labels: Mapping[str, str]) -> int | None:

@@ -33,7 +33,7 @@ _CONDITIONS = ("Created", "Running", "Restarting", "Suspended")
 
 
 class KubeflowKind(JobKind):
-    """A subclass states its facts in these attributes, and overrides the hooks where its operator differs."""
+    """The base of Kubeflow's kinds. A subclass sets the attributes, and overrides hooks where it differs."""
 
     group = "kubeflow.org"
     version = "v1"

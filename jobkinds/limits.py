@@ -80,9 +80,9 @@ _STEPS_NAMED = 8
 
 
 def check_size(value: Any, size: Size, field: str = "") -> int:
-    """Raises InvalidJob with the field at which a limit was passed. Its own cost is within the limits too.
+    """Returns the number of keys and values. Raises InvalidJob with the field that passes a limit.
 
-    After it, code may recurse over the value, copy it and encode it. Returns its keys and values.
+    After this check, code may safely recurse over the value, copy it and encode it.
     """
     meter = _SizeCounter(size)
     try:
@@ -101,7 +101,7 @@ class _LimitExceeded(Exception):
         """From the inside out."""
 
     def path(self) -> list[object]:
-        """For nesting, it ends where it begins to repeat itself."""
+        """The path to the field at fault. For deep nesting, it is cut where it starts to repeat."""
         steps = self.steps[::-1]
         if not self._of_nesting:
             return steps
@@ -110,6 +110,8 @@ class _LimitExceeded(Exception):
 
 
 class _SizeCounter:
+    """Walks a value, and raises _LimitExceeded as soon as it passes a limit."""
+
     def __init__(self, size: Size) -> None:
         self._size, self.values, self._bytes = size, 1, 0
 

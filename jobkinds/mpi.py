@@ -23,7 +23,7 @@ class MPIJob(_AnyMPIJob):
     own_fields: ClassVar[Fields] = {"cleanPodPolicy": text}
 
     def check_name(self, job: Json, podsets: list[PodSet]) -> None:
-        """Its pods get no Services: the Launcher reaches them through `kubectl exec`."""
+        """The pods get no Services, since the Launcher reaches them through `kubectl exec`."""
         check_name(job, of_service=False)
 
     def injected_init_containers(self, spec: Json, role: str) -> list[Json]:

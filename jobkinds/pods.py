@@ -55,7 +55,7 @@ def _both(first: Json, second: Json) -> Json:
 
 
 def _peak(pod_spec: Json, amounts: Callable[[Json], Resources]) -> Resources:
-    """Init containers run one at a time, each beside the sidecars that started before it."""
+    """The most that a pod needs at once. Init containers run one by one, beside earlier sidecars."""
     sidecars = peak = Resources()
     for container in pod_spec.get("initContainers") or ():
         running = sidecars + amounts(container)
@@ -75,7 +75,7 @@ def _override(containers: Resources, pod_level: dict[str, int]) -> Resources:
 
 
 def _stated(owner: Json, part: str) -> dict[str, int]:
-    """Unlike Resources, this keeps a stated zero."""
+    """The amounts written under `requests` or `limits`. Unlike Resources, this keeps a zero."""
     quantities = (owner.get("resources") or {}).get(part) or {}
     amounts = parse_resources(quantities)
     return {name: amounts[name] for name in quantities}

@@ -188,7 +188,7 @@ POD_SPEC: Fields = {
 
 
 def check_rules(spec: Json, path: str) -> None:
-    """Of a conformed pod spec as a whole, since the limits on its lists would multiply."""
+    """Limits the total of a conformed pod spec's affinity rules, whose nested lists could multiply."""
     affinity, spreads = spec.get("affinity", {}), spec.get("topologySpreadConstraints", ())
     if not (affinity or spreads):
         return

@@ -9,6 +9,8 @@ from jobkinds.shapes import whole
 
 
 class PyTorchJob(KubeflowKind):
+    """A Master and Workers, which are elastic under an `elasticPolicy`."""
+
     kind = "PyTorchJob"
     plural = "pytorchjobs"
     roles_field = "pytorchReplicaSpecs"
@@ -22,7 +24,7 @@ class PyTorchJob(KubeflowKind):
         return "OnFailure"
 
     def injected_init_containers(self, spec: Json, role: str) -> list[Json]:
-        """Workers wait in one until the Master's name resolves."""
+        """A Worker waits in an init container until the Master's name resolves."""
         if role != "Worker" or "Master" not in spec[self.roles_field]:
             return []
         requests, limits = {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"}

@@ -11,7 +11,7 @@ _IN_EVERY_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.
 
 
 def references_of(gang: Gang, others: Iterable[Reference] = ()) -> frozenset[Reference]:
-    """One reference an object, which is optional only if every use of it is."""
+    """One reference for each object that the pods name. It is optional only if every use is."""
     found: dict[tuple[str, str], Reference] = {}
     of_pods = (use for podset in gang.podsets for use in _of_pod(podset.template["spec"]))
     for use in (*of_pods, *others):
@@ -53,6 +53,6 @@ def _of_pod(spec: Json) -> Iterator[Reference]:
 
 
 def _named(kind: str, source: Json | None, field: str = "name") -> Reference:
-    """Nameless when there is no such source."""
+    """The reference in a source, with an empty name if the source is absent."""
     source = source or {}
     return Reference(kind, source.get(field, ""), optional=source.get("optional") is True)

@@ -60,7 +60,7 @@ def dig(expected: type[T], value: Any, *path: str) -> T:
 
 
 def invalid(path: str, value: object, problem: str, remedy: str) -> InvalidJob:
-    """The error for a bad value. One that holds a variable was never meant to be read as it stands."""
+    """The error for a bad value. If the value holds an unexpanded variable, it says that instead."""
     if isinstance(value, str) and (variable := _VARIABLE.search(value)):
         remedy = "put its value there first, with envsubst or your template tool"
         return InvalidJob(path, f"{variable[0]} was never expanded", remedy)
@@ -83,7 +83,7 @@ def short_text(value: Any, path: str) -> str:
 
 
 def at_most(most: int, shape: Shape) -> Check:
-    """For a list or a mapping whose every entry adds to the work of planning."""
+    """Limits the entries of a list or mapping, each of which adds to the work of planning."""
 
     def check(value: Any, path: str) -> Any:
         if isinstance(value, list | dict):
@@ -116,7 +116,7 @@ def whole(least: int = 0, most: int = 2**63 - 1) -> Check:
 
 
 def one_of(*choices: str) -> Check:
-    """Empty text passes, because to Kubernetes it means the default."""
+    """Checks for one of the choices, or for empty text, which to Kubernetes means the default."""
 
     def check(value: Any, path: str) -> Any:
         if text(value, path) not in ("", *choices):

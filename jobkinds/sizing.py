@@ -59,7 +59,7 @@ def check_name(job: Json, suffixes: Iterable[str] = (), *, of_service: bool = Tr
 def podset(
     role: str, path: str, count: int, template: Json, labels: Mapping[str, str], **traits: Any
 ) -> PodSet:
-    """Completes a template with the operator's labels and the API server's defaults. Rigid unless told."""
+    """A role's PodSet, with the operator's labels and the API server's defaults. Rigid by default."""
     metadata, spec = template.setdefault("metadata", {}), template["spec"]
     metadata["labels"] = {**metadata.get("labels", {}), **labels}
     if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
@@ -74,7 +74,7 @@ def podset(
 
 
 def _requests(spec: Json, path: str) -> Resources:
-    """Checked as a whole, since containers add up and Spark's settings become requests too."""
+    """A pod's requests, checked in total, since containers add up and Spark's settings do too."""
     try:
         requests = effective_requests(spec)
     except ValueError as error:

@@ -43,6 +43,8 @@ _MARKS = (
 
 
 class _Schema:
+    """Turns a model's JSON schema into table rows, and collects the types nested in it."""
+
     def __init__(self, model: type[Model], nested: dict[str, Json]) -> None:
         self.root = model.model_json_schema(by_alias=True)
         self._definitions, self._nested = self.root.get("$defs", {}), nested

@@ -130,7 +130,7 @@ def parse_labels(pairs: list[str]) -> dict[str, str]:
 
 
 def parse_address(text: str) -> tuple[str, int]:
-    """Without a host, loopback."""
+    """Parses HOST:PORT. Without a host, it is loopback."""
     host, _, port = text.rpartition(":")
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
         raise typer.BadParameter(f"{text!r} is not HOST:PORT", param_hint="--listen")

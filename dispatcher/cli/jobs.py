@@ -149,7 +149,7 @@ def await_all(
     timeout: float | None = None,
     logs: bool = False,
 ) -> list[JobStatus]:
-    """Tells each change on standard error. The timeout is for all of them together."""
+    """Waits for each job, printing changes to standard error. One timeout covers them all."""
     started, results = time.monotonic(), []
     for job in jobs:
         left = None if timeout is None else max(0, round(timeout - (time.monotonic() - started), 1))
@@ -166,7 +166,7 @@ def await_all(
 
 
 def exit_unless_reached(results: Sequence[JobStatus], until: Phase | None = None) -> None:
-    """A job that Succeeded has been through every phase but Failed and Suspended."""
+    """Exits 1 unless every job reached the phase. Success counts for all but Failed and Suspended."""
     reached = (until,) if until in (Phase.FAILED, Phase.SUSPENDED) else (until, Phase.SUCCEEDED)
     if any(result.phase not in reached for result in results):
         raise typer.Exit(1)
@@ -187,7 +187,7 @@ def _progress_printer(until: Phase | None) -> Callable[[JobStatus], None]:
 
 
 def _follow(session: Session, job: Job) -> None:
-    """The job's result matters more than its log, so a failure here is only a warning."""
+    """Prints a job's log. The job's result matters more, so a failure here is only a warning."""
     show = _log_printer(err=session.wants_data)
     try:
         for line in session.client.logs(job, follow=True):
@@ -216,7 +216,7 @@ def _history_row(entry: Entry) -> tuple[object, ...]:
 
 
 def _for_each(session: Session, names: list[str], act: Callable[[Job], Job], done: str) -> None:
-    """A mistyped name stops it before any job is touched."""
+    """Acts on each job. All are looked up first, so a mistyped name changes nothing."""
     jobs = [act(status) for status in [session.client.status(name) for name in dict.fromkeys(names)]]
     if not session.emit(jobs):
         for job in jobs:

@@ -1,4 +1,4 @@
-"""Obstacles and prospects, in words."""
+"""Prints why a job waits, where it would fit, and its place in line."""
 
 import time
 from collections.abc import Iterable

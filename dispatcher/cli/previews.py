@@ -1,4 +1,4 @@
-"""What `check` says of policies."""
+"""Prints what a file's policies would do, for `dispatcher check`."""
 
 import yaml
 
@@ -14,7 +14,7 @@ _MOST_NAMED = 8
 
 
 def check_policies(session: Session, manifests: list[Json], offline: bool, beside_jobs: bool) -> bool:
-    """Whether they are all sound. Beside jobs, whose list is the data asked for, they are only text."""
+    """Prints the previews and returns whether all are valid. Beside jobs, they are always text."""
     try:
         if offline:
             previews = preview_offline(manifests, session.namespace or "default")

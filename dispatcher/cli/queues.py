@@ -31,7 +31,7 @@ def queues(session: Session) -> None:
 
 
 def _rows(queue: FleetQueue, depth: int, wide: bool) -> Iterator[tuple[object, ...]]:
-    """One for each resource that has a quota, or that is a device in use."""
+    """A row for each resource that has a quota, or that is a device in use."""
     spec, status = queue.spec, queue.status
     in_use = [name for name in status.used if wide or "/" in name]
     resources = sorted({*spec.guaranteed, *spec.limit, *in_use}, key=resource_order)

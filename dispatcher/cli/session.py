@@ -1,4 +1,4 @@
-"""The flags that every command takes, and what they lead to."""
+"""The flags that every command takes, and the clients and output that they choose."""
 
 import inspect
 import json
@@ -31,7 +31,7 @@ class OutputFormat(StrEnum):
 
 @dataclass
 class Session:
-    """Nothing connects until it is needed."""
+    """One command's shared flags. Its clients connect on first use."""
 
     kubeconfig: Annotated[Path | None, _SharedOption(help="The hub's kubeconfig, instead of KUBECONFIG.")] = (
         None

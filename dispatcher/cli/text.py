@@ -1,4 +1,4 @@
-"""Words, numbers and tables for a terminal. Whatever others wrote is shown as text, never obeyed."""
+"""Words, numbers and tables for a terminal. Control characters in others' text are escaped."""
 
 import os
 import re
@@ -75,7 +75,7 @@ def parse_duration(text: str) -> float:
 
 
 def duration(seconds: float) -> str:
-    """Its two largest units."""
+    """The seconds in their two largest units, such as `1h30m`."""
     if 0 < seconds < 9.95 and seconds != int(seconds):
         return f"{seconds:.1f}s"
     left, parts = max(0, round(seconds)), list[str]()
@@ -91,7 +91,7 @@ def age(since: float | None) -> str | None:
 
 
 def moment(at: float) -> str:
-    """In local time, with the date unless it is today's."""
+    """A time in the local zone, with the date unless it is today's."""
     when = datetime.fromtimestamp(at)
     return when.strftime("%H:%M:%S" if when.date() == datetime.now().date() else "%Y-%m-%d %H:%M:%S")
 
@@ -101,7 +101,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def resource_order(name: str) -> tuple[bool, str]:
-    """Devices first, since they are what is scarce."""
+    """A sort key that puts devices first, since they are what is scarce."""
     return "/" not in name, name
 
 

@@ -62,7 +62,7 @@ class Client:
         return self._locate(job).status
 
     def jobs(self, *, selector: str | None = None, all_namespaces: bool = False) -> list[JobStatus]:
-        """Oldest first. The selector is over the jobs' own labels."""
+        """Every job's status, oldest first. The selector matches the jobs' own labels."""
         namespace = None if all_namespaces else self.namespace
         statuses = map(JobStatus.from_dispatch, self._hub.all(Dispatch, namespace))
         selected = self._selected(selector, namespace) if selector else None
@@ -72,7 +72,7 @@ class Client:
     def watch(
         self, *, selector: str | None = None, all_namespaces: bool = False
     ) -> Iterator[tuple[JobStatus, bool]]:
-        """Each job as it is, then again at each change, with whether it was just deleted."""
+        """Yields each job's status now and at each change, with whether the job was just deleted."""
         namespace = None if all_namespaces else self.namespace
         selected = self._selected(selector, namespace) if selector else set()
         last: dict[str, JobStatus] = {}
@@ -113,7 +113,7 @@ class Client:
         )
 
     def why(self, job: str | Job) -> Explanation:
-        """Without a controller, it gives what was last recorded, and says so in `note`."""
+        """What stands in a job's way. Without a controller, the last that was recorded, with a `note`."""
         located = self._locate(job)
         explanation, dispatch = Explanation(**dict(located.status)), located.dispatch
         if dispatch is None:
@@ -142,7 +142,7 @@ class Client:
         container: str | None = None,
         tail: int | None = None,
     ) -> Iterator[LogLine]:
-        """One pod's lines, the leader's unless told. Following lasts through failovers until the job ends."""
+        """One pod's lines, by default the leader's. `follow` lasts through failovers until the job ends."""
         found = self._locate(job).job
         question = LogQuestion(
             dispatch=names.dispatch_name(found.kind, found.name),
@@ -155,14 +155,14 @@ class Client:
         return read_log(self._hub, found, question)
 
     def suspend(self, job: str | Job) -> Job:
-        """Stops its pods and frees its quota until `resume`."""
+        """Stops the job's pods and frees its quota until `resume`."""
         return self._set_suspended(job, True)
 
     def resume(self, job: str | Job) -> Job:
         return self._set_suspended(job, False)
 
     def delete(self, job: str | Job, *, wait: bool = False, timeout: float | None = None) -> Job:
-        """With `wait`, returns only once its members are clean."""
+        """Deletes the job. With `wait`, returns only once its members are clean."""
         located = self._locate(job)
         found = located.job
         if located.manifest:

@@ -1,6 +1,7 @@
-"""What on-call does to members and placements. Each is one edit on the hub, which the controller obeys."""
+"""Operations on members and placements. Each change is an edit on the hub, which the controller acts on."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from dispatcher.api import names
@@ -22,6 +23,8 @@ from jobkinds.kind import JobKind
 
 
 class FleetClient:
+    """Reads and edits the members and queues, for the on-call commands and the live page."""
+
     def __init__(self, hub: HubClient) -> None:
         self._hub = hub
 
@@ -35,11 +38,11 @@ class FleetClient:
         raise DispatcherError(f"there is no member {name!r}; the fleet has: {known}")
 
     def queues(self) -> list[FleetQueue]:
-        """As the controller last recorded them."""
+        """The FleetQueues, with the status that the controller last recorded."""
         return self._hub.all(FleetQueue)
 
     def live_queues(self) -> list[FleetQueue]:
-        """As of now, with those that come from Kube-Queue's objects. Needs the controller."""
+        """The queues as of now, Kube-Queue's included. Needs the controller."""
         return ask(self._hub, list[FleetQueue], "queues")
 
     def nodes(self) -> list[NodeGpus]:
@@ -75,12 +78,12 @@ class FleetClient:
         return ask(self._hub, list[Relocation], "drain", DrainQuestion(cluster=self.member(name).name))
 
     def hold(self, name: str, seconds: float) -> MemberCluster:
-        """Zero ends a hold."""
+        """Keeps the member's jobs from failing over for this long. Zero ends a hold."""
         until = timestamp(time.time() + seconds) if seconds else None
         return self._edit(self.member(name), {"holdUntil": until})
 
     def mark_jobs_lost(self, name: str) -> list[Job]:
-        """Marks the attempts on a member as lost. That counts once it has no MemberCluster."""
+        """Marks the attempts on a member as lost, which takes effect once its MemberCluster is gone."""
         placed = [each for each in self._hub.all(Dispatch) if _is_placed_on(each, name)]
         for dispatch in placed:
             placement, kind = dispatch.status.placement, kind_of(dispatch)
@@ -105,7 +108,7 @@ class FleetClient:
         return self._edit(member, {"confirmedLostAt": timestamp(at, "milliseconds"), "holdUntil": None})
 
     def move(self, located: LocatedJob, to: str | None = None) -> None:
-        """The current attempt leaves once there is room for the next."""
+        """Asks the job's current attempt to leave once there is room for the next."""
         status = located.status
         if status.phase.finished or not (located.dispatch and located.dispatch.status.placement):
             raise DispatcherError(f"{located.job} is {status.phase}, so there is nothing to move")
@@ -128,10 +131,10 @@ class FleetClient:
         return MemberCluster.model_validate(edited)
 
 
-def in_tree_order(found: list[FleetQueue]) -> list[tuple[int, FleetQueue]]:
+def in_tree_order(found: Iterable[FleetQueue]) -> list[tuple[int, FleetQueue]]:
     """Each queue with its depth, parents before children. One with a broken ancestry counts as a root."""
-    known = {queue.name for queue in found}
     by_name = sorted(found, key=lambda queue: queue.name)
+    known = {queue.name for queue in by_name}
     children: dict[str | None, list[FleetQueue]] = {}
     for queue in by_name:
         children.setdefault(queue.spec.parent if queue.spec.parent in known else None, []).append(queue)

@@ -25,7 +25,7 @@ T = TypeVar("T", bound=HubObject)
 
 
 def readable(model: type[T], item: Json) -> T | None:
-    """For listings, which one bad object must not end. By default the warning goes to stderr."""
+    """The item as a model, or None with a warning, so that one bad object doesn't end a listing."""
     try:
         return model.model_validate(item)
     except ValidationError as error:
@@ -36,7 +36,7 @@ def readable(model: type[T], item: Json) -> T | None:
 
 
 class HubClient:
-    """Found as kubectl finds a cluster."""
+    """A blocking client of the hub, which it finds as kubectl finds a cluster."""
 
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
         self.api = BlockingApi.from_environment(kubeconfig, context)
@@ -65,7 +65,7 @@ class HubClient:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """For calls that only a cluster without our objects answers with "not found"."""
+        """Turns NotFound into "this is not a hub", for calls that a real hub never answers so."""
         try:
             yield
         except NotFound:

@@ -1,4 +1,4 @@
-"""Jobs as people name them and see them."""
+"""The jobs and statuses that the Python API returns, and finding a job by its name."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,6 +38,8 @@ class Job(Model):
 
 
 class JobStatus(Job):
+    """A summary of a job's Dispatch: one row of `dispatcher get`."""
+
     phase: Phase = Phase.QUEUED
     queue: str = ""
     cluster: str | None = None
@@ -75,17 +77,19 @@ class JobStatus(Job):
 
 
 class Explanation(JobStatus):
+    """A job's status with what stands in its way, as `dispatcher why` shows it."""
+
     obstacles: tuple[Reason, ...] = ()
-    """As the controller last recorded them."""
+    """Why the job waits, as the controller last recorded."""
     outlook: Outlook | None = None
-    """As things stand now, for a job that waits for room."""
+    """The controller's fresh view, for a job that waits for room."""
     note: str | None = None
     """Why there is no outlook although the job waits."""
 
 
 @dataclass(frozen=True)
 class LocatedJob:
-    """A job with what the hub holds of it, which is at least one of the two."""
+    """A job with its manifest and its Dispatch, at least one of which is on the hub."""
 
     job: Job
     kind: JobKind

@@ -78,7 +78,7 @@ def _with_namespace(manifest: Json, namespace: str, resource: Resource | None) -
 
 
 def _split_subjects(manifests: list[Json]) -> tuple[list[Json], list[Json]]:
-    """Those to report on, and the others as they would leave the hub."""
+    """The policies to report on, and the file's other objects as a member would get them."""
     others = (_as_distributed(each) for each in manifests if not previewable(each))
     return [for_submission(each) for each in manifests if previewable(each)], list(filter(None, others))
 
@@ -96,6 +96,8 @@ def _as_distributed(obj: Json) -> Json | None:
 
 
 class _HubReader:
+    """Lists, once each, the hub's objects that a preview of policies needs."""
+
     def __init__(self, hub: HubClient) -> None:
         self.gaps: set[str] = set()
         """What the preview could not take into account."""
@@ -110,7 +112,7 @@ class _HubReader:
         return None
 
     def context(self, policies: list[Policy], own: list[Json]) -> list[Json]:
-        """What they select on the hub, with its dependencies, namespaces and other policies."""
+        """The hub's objects that the policies select, with their dependencies, namespaces and policies."""
         scopes = {each.ref.namespace for each in policies}
         spaces = (
             self._list(NAMESPACE, "")

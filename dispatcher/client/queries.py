@@ -44,7 +44,7 @@ def ask(hub: HubClient, shape: type[T], question: str, arguments: Model | None =
 
 
 def _sealed_answer(hub: HubClient, name: str) -> str:
-    """Polls, because the right to watch one Query would be the right to see everybody's."""
+    """Waits for the answer by polling, since the right to watch one Query would show everybody's."""
     # Only the pauses count: when the hub or this machine is slow, so is the controller.
     waited, pause = 0.0, 0.01
     while True:

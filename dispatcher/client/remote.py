@@ -11,14 +11,14 @@ _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 
 
 def list_on_members(hub: HubClient, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
-    """It takes the right to list that kind in that namespace on the hub. None means every namespace."""
+    """Needs the right to list that kind in that namespace on the hub. None means every namespace."""
     resource = _resource_called(hub, kind)
     scope = {"namespace": namespace if namespace and resource.namespaced else "", "group": resource.group}
     return ask(hub, list[Listing], "get", question, resource=resource.plural, **scope)
 
 
 def _resource_called(hub: HubClient, word: str) -> Resource:
-    """By any name that kubectl takes. A kind that the hub lacks is given as `plural.group`."""
+    """The resource for any name that kubectl takes. One that the hub lacks is `plural.group`."""
     name, _, wanted_group = word.lower().partition(".")
     for root in ("/api", "/apis"):
         for group in parse(hub.api.send(Call("GET", root, accept=_DISCOVERY))).get("items") or ():

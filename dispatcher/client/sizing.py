@@ -1,4 +1,4 @@
-"""What the jobs of a file ask for. It needs no cluster."""
+"""Reads a file's jobs and works out their gangs, which needs no cluster."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -52,7 +52,7 @@ class _NewObject:
 
 
 class Submitter:
-    """One submission. `namespace` is the one that the person asked for, if any."""
+    """Checks or submits one set of manifests. `namespace` is the one that the user gave, if any."""
 
     def __init__(self, hub: HubClient, namespace: str | None, queue: str | None) -> None:
         self._hub, self._namespace, self._queue = hub, namespace, queue
@@ -115,7 +115,7 @@ class Submitter:
         )
 
     def _problem_with(self, each: _NewObject) -> str | None:
-        """What is wrong with it, if anything."""
+        """Tries the object in a dry run, and returns what is wrong with it, if anything."""
         try:
             if each.is_job:
                 self._choose_queue(each)
@@ -145,7 +145,7 @@ class Submitter:
             self._hub.api.create(each.resource, each.manifest, dry_run=True)
 
     def _choose_queue(self, job: _NewObject) -> None:
-        """Makes sure that the job is ours, and that its queue will have it."""
+        """Labels the job for the default queue if it needs one, and checks that its queue admits it."""
         namespace, labels = job.metadata["namespace"], job.metadata.get("labels") or {}
         own, namespaces = labels.get(names.QUEUE), self._queue_of_namespace(namespace)
         if not (own or namespaces):
@@ -201,7 +201,7 @@ class Submitter:
         return Submission(jobs=tuple(jobs), others=tuple(others), warnings=tuple(self._warnings))
 
     def _write(self, each: _NewObject) -> Json:
-        """A job is always new. Its configuration may be there from the last run, and is updated."""
+        """Creates a job. Other objects may be left from an earlier run, so they are applied."""
         if each.is_job or not each.metadata.get("name"):
             return self._hub.api.create(each.resource, each.manifest)
         return self._hub.api.apply(each.resource, each.manifest)

@@ -15,6 +15,8 @@ _YOUNG_OBJECTS = 10_000
 
 
 class GcTuner:
+    """A context in which the garbage collector runs less often, and freezes what survives a long pass."""
+
     def __init__(self, long_seconds: float = _LONG_SECONDS) -> None:
         self.longest = 0.0
         self._long_seconds, self._started = long_seconds, 0.0

@@ -5,6 +5,8 @@ from dispatcher.kube.informer import Key
 
 
 class JobCounts:
+    """Indexes the unfinished Dispatches by queue and phase."""
+
     def __init__(self) -> None:
         self.jobs: dict[tuple[str, Phase], dict[Key, float]] = {}
         """The unfinished ones, each with when it last began to wait."""

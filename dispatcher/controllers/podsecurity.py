@@ -12,7 +12,7 @@ _REFUSED = f'pods "{_PROBE}" is forbidden: '
 
 
 async def violation(api: Api, namespace: str, template: Json) -> str | None:
-    """What the hub holds against such a pod. Raises ApiError if it didn't get as far as the level."""
+    """Why the namespace's level forbids such a pod, or None. Raises ApiError if the hub didn't judge it."""
     pod = podsecurity.probe_of(template)
     # Our own admission policy refuses this label. It runs after Pod Security and before webhooks and quotas.
     pod["metadata"] |= {"name": _PROBE, "namespace": namespace, "labels": {KINDS.job_name_labels[0]: _PROBE}}

@@ -33,7 +33,7 @@ _NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
 class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
-    """One API server. Make it with `connect` or `from_environment`; neither sends a request."""
+    """A client of one API server. Make it with `connect` or `from_environment`; neither sends a request."""
 
     def __init__(self, credentials: Credentials, rate: float | None = None) -> None:
         self.server, self.namespace = credentials.server, credentials.namespace
@@ -116,7 +116,7 @@ class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
                 yield chunk
 
     async def send(self, call: Call, *, exempt: bool = False) -> bytes:
-        """An exempt call passes the rate limit, the line of other calls and `before_write`."""
+        """Returns the answer's body. An exempt call skips the limiter and `before_write`."""
         if exempt:
             return await self._retrying(call, self._read, guarded=False)
         arrived, permit = monotonic(), self.limiter.request()

@@ -27,7 +27,7 @@ _WATCH_SECONDS = 45
 
 
 class BlockingApi(Verbs[Json, None]):
-    """One API server. Threads may share it."""
+    """A blocking client of one API server. Threads may share it."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.server, self.namespace = credentials.server, credentials.namespace

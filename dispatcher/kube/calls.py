@@ -43,6 +43,8 @@ _REVIEWS = ("/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/")
 
 @dataclass(slots=True, repr=False)
 class Call:
+    """One HTTP request to an API server."""
+
     method: str
     path: str
     params: Params | None = None

@@ -43,6 +43,8 @@ read_event, read_page = _reader(WatchEvent), _reader(ListPage)
 
 
 class SlimDecoder:
+    """Decodes only the fields that a TypedDict names."""
+
     def __init__(self, slim: Any) -> None:
         self._slim = slim
         self._decode = msgspec.json.Decoder(slim).decode
@@ -63,7 +65,7 @@ decoder_for = cache(SlimDecoder)
 
 
 def describe(error: Exception, *, secret: bool) -> str:
-    """Why an object was undecodable. Only a decoder's own words can quote its values."""
+    """Why an object can't be decoded. For a Secret, it leaves out any text that could quote a value."""
     if isinstance(error, ValidationError):
         return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['type']}" for e in error.errors()[:3])
     if secret and not isinstance(error, msgspec.ValidationError):

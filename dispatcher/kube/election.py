@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class LeaderElector:
+    """Acquires, renews and releases one Lease."""
+
     def __init__(self, api: Api, namespace: str, name: str, identity: str, *, duration: float = 15) -> None:
         self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
         self._duration, self._period = duration, duration / 7.5

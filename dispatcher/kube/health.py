@@ -31,17 +31,19 @@ class Failure:
     at: float
     count: int = 1
     reference: Json | None = None
-    """Of an object that is itself at fault, as an Event refers to it."""
+    """The object at fault, as an Event refers to it. None when the fault is ours."""
 
 
 class Health:
+    """The current and recent failures on one cluster, for `doctor`, metrics and Events."""
+
     def __init__(self, cluster: str = "") -> None:
         self.cluster = cluster
         self.failures: dict[Hashable, Failure] = {}
-        """Those that last."""
+        """The failures that have not yet ended."""
         self.on_failure: list[Callable[[Failure], None]] = []
         self.on_change: Callable[[], None] = lambda: None
-        """Something began or ceased to fail."""
+        """Called when something begins or ceases to fail."""
         self._restarted: dict[str, Failure] = {}
 
     def failing(self, scope: Scope) -> list[Failure]:
@@ -52,11 +54,11 @@ class Health:
         return [each for each in self._restarted.values() if time.time() - each.at < _REMEMBERED_SECONDS]
 
     def fail(self, key: Hashable, scope: Scope, subject: str, error: BaseException) -> None:
-        """For a fault of ours, so the log gets its traceback."""
+        """Records a fault of ours, and logs its traceback."""
         self._record(key, Failure(scope, subject, f"{type(error).__name__}: {error}", time.time()), error)
 
     def skip(self, key: Hashable, subject: str, message: str, reference: Json | None = None) -> None:
-        """For an object that makes no sense."""
+        """Records an object that can't be read."""
         self._record(key, Failure(Scope.OBJECT, subject, message, time.time(), reference=reference), None)
 
     def recover(self, key: Hashable) -> None:
@@ -86,7 +88,7 @@ _current: ContextVar[Health] = ContextVar("health")
 
 
 def current_health() -> Health:
-    """Of the cluster that the running task works for. Tasks inherit it."""
+    """The Health of the cluster that the running task works for. Child tasks inherit it."""
     if (health := _current.get(None)) is None:
         report_to(health := Health())
     return health

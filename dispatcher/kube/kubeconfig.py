@@ -39,7 +39,7 @@ def read_kubeconfig(path: str | Path | None = None) -> Json:
 
 
 def _merge(files: list[Path]) -> Json:
-    """The first file to define a name wins. File names inside become absolute."""
+    """Merges kubeconfigs. The first to define a name wins, and file names become absolute."""
     current, entries = None, {section: dict[str, Json]() for section in _SECTIONS}
     for file in files:
         try:

@@ -9,7 +9,7 @@ from time import monotonic
 from dispatcher.sharing import FairSlots
 
 current_tenant: ContextVar[Hashable] = ContextVar("tenant", default=None)
-"""For whom the running task's calls are made, such as a job's namespace. None is for our own sake."""
+"""Whom the running task calls for, such as a job's namespace. None means the controller itself."""
 
 _SLACK_SECONDS = 0.001
 
@@ -17,6 +17,8 @@ Permit = asyncio.Future[None]
 
 
 class Limiter:
+    """Gives out permits for calls, within a limit on concurrency and one on rate."""
+
     def __init__(self, calls_at_once: int, rate: float | None) -> None:
         self.rate = rate
         """Calls a second, in bursts of up to a second's worth."""
@@ -25,7 +27,7 @@ class Limiter:
         self._timer: asyncio.TimerHandle | None = None
 
     def request(self) -> Permit:
-        """Await it, and release it whatever happens."""
+        """Returns a permit to await. The caller must release it, whatever happens."""
         permit: Permit = asyncio.get_running_loop().create_future()
         self._slots.request(permit, current_tenant.get())
         self._grant()

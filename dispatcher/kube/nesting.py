@@ -1,4 +1,4 @@
-"""An API server stores JSON that is nested 10,000 deep, and no parser of ours reads that."""
+"""Cuts deeply nested JSON. An API server stores 10,000 levels, which no parser of ours reads."""
 
 import re
 

@@ -9,6 +9,8 @@ from dispatcher.kube.errors import Invalid
 
 @dataclass(frozen=True)
 class Resource:
+    """A kind of API object in one version, like client-go's RESTMapping."""
+
     group: str
     version: str
     plural: str

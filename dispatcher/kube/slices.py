@@ -28,7 +28,7 @@ async def in_slices(steps: Iterable[object]) -> None:
 
 
 async def _give_way() -> float:
-    """When the next slice must end."""
+    """Yields to the loop until it is idle, and returns when the next slice must end."""
     paused = now = monotonic()
     idle_turns = 0
     while idle_turns < _IDLE_TURNS:

@@ -21,7 +21,7 @@ _STEADY_SECONDS = 60.0
 
 
 async def supervise(name: str, run: Run) -> None:
-    """Runs it until it returns or is cancelled. It must be safe to start again after raising."""
+    """Runs a task until it returns or is cancelled, restarting it each time that it raises."""
     health, loop, key, failures = current_health(), asyncio.get_running_loop(), object(), 0
     probation: asyncio.TimerHandle | None = None
     try:
@@ -44,14 +44,14 @@ async def supervise(name: str, run: Run) -> None:
 
 
 async def supervise_all(tasks: Mapping[str, Run]) -> None:
-    """By their names, such as `the scheduler`. Each is restarted on its own."""
+    """Supervises each task on its own. The keys are their names, such as `the scheduler`."""
     async with asyncio.TaskGroup() as group:
         for name, run in tasks.items():
             group.create_task(supervise(name, run))
 
 
 def is_failure(error: BaseException) -> bool:
-    """Awaiting something that was cancelled raises CancelledError too, in a task that nobody told to stop."""
+    """True for an Exception, and for a CancelledError that reached a task that wasn't cancelled."""
     task = asyncio.current_task()
     stray = isinstance(error, asyncio.CancelledError) and task is not None and not task.cancelling()
     return stray or isinstance(error, Exception)
@@ -81,7 +81,7 @@ class Tasks:
         return key in self._wanted
 
     def start(self, key: Hashable, name: str, run: Run) -> None:
-        """In place of any task with that key."""
+        """Starts a task, in place of any with that key."""
         self.stop(key)
         self._wanted[key] = name, run
         self._spawn(key)
@@ -92,7 +92,7 @@ class Tasks:
             task.cancel()
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Runs the tasks until it is cancelled."""
         self._context = copy_context()
         try:
             for key in self._wanted:

@@ -40,7 +40,7 @@ class _Timer(NamedTuple):
 
 
 class WorkQueue(Generic[K]):
-    """A key whose handler raises is tried again with back-off, and reported unless the API was at fault.
+    """Like client-go's rate-limited queue: a key whose handler raises is retried with back-off.
 
     The keys of each `tenant`, such as a namespace, take turns with the others', and so do their API calls.
     Where handlers can be slow, `workers_each` keeps one tenant from taking every worker.
@@ -76,11 +76,11 @@ class WorkQueue(Generic[K]):
         self._put(key, _Lane.URGENT if urgent else _Lane.ORDINARY)
 
     def expedite(self, key: K) -> None:
-        """Ahead of its own tenant's other keys, and of nobody else's."""
+        """Adds a key ahead of its own tenant's other keys, but not of other tenants'."""
         self._put(key, _Lane.PROMPT)
 
     def revisit(self, key: K) -> None:
-        """For keys that come by the thousand. They go only while nothing else waits."""
+        """Adds a key that is handled only while nothing else waits, for resyncs of thousands."""
         self._put(key, _Lane.SPARE)
 
     def add_after(self, key: K, seconds: float) -> None:

@@ -14,7 +14,7 @@ _CONTENT = {
 
 
 def travels(manifest: Json) -> bool:
-    """A token for the hub must never leave it."""
+    """Whether the object may be copied to a member. A token for the hub must never leave it."""
     return manifest.get("type") != "kubernetes.io/service-account-token"
 
 

@@ -1,4 +1,4 @@
-"""A job and its Dispatch."""
+"""Makes a job's Dispatch, and tells whether a Dispatch is a given job's."""
 
 from dispatcher.api import names
 from dispatcher.api.base import Metadata
@@ -34,7 +34,7 @@ def new_dispatch(job: HubJob, now: float) -> Dispatch:
 
 
 def belongs(dispatch: Dispatch, job: HubJob) -> bool:
-    """Backup tools restore a job with a new UID and its Dispatch with no owner. They still go together."""
+    """Whether the Dispatch is this job's. One with no owner is: a backup restores the job with a new UID."""
     owners = [owner["uid"] for owner in dispatch.metadata.owner_references]
     restored = not owners and not dispatch.metadata.deletion_timestamp
     return restored or job.uid in (dispatch.spec.job.uid, *owners)

@@ -1,4 +1,4 @@
-"""What keeps a job within its namespace, and within that namespace's Pod Security level on the hub."""
+"""The pure part of holding a job to its namespace's Pod Security level on the hub."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from jobkinds.shapes import dig
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 LEVELS = ("baseline", "restricted")
-"""Those that forbid anything, the weaker first."""
+"""The levels that forbid anything, the weaker first."""
 _DEFAULT = "default"
 
 # No level looks at these, and the hub could refuse a probe over them. Whatever else is in a pod stays.
@@ -30,7 +30,7 @@ def level_of(namespace_labels: Mapping[str, str]) -> str | None:
 
 
 def probe_of(template: Json) -> Json:
-    """A pod that any level judges as it would the template's. Jobs that differ in little else share one."""
+    """The template without what no level looks at, so that like jobs share one dry run."""
     spec = {key: value for key, value in template["spec"].items() if key not in _POD_NOISE}
     # An operator's own init container has no image here. It is the member's admin who shapes it.
     written = [each for each in spec.get("initContainers") or () if each.keys() - {"name", "resources"}]
@@ -52,7 +52,7 @@ def unsafe_on_member(
     labels_there: Mapping[str, str] | None,
     withheld: Callable[[str], bool],
 ) -> Obstacle | None:
-    """For a job that could create pods of its own, which the hub never sees.
+    """Why a job that could create pods of its own, which the hub never sees, can't go to a member.
 
     `labels_there` is None where the namespace has yet to be made, which is done with the hub's level.
     """

@@ -37,7 +37,7 @@ class ParsedSpec:
     def options(self, defaults: JobOptions) -> JobOptions:
         """Raises InvalidJob."""
         if self._options is None or self._options[0] is not defaults:
-            annotations = _marks(self._manifest, "annotations")
+            annotations = _text_map(self._manifest, "annotations")
             self._options = defaults, _or_problem(lambda: defaults.overridden_by(annotations))
         return _unless_problem(self._options[1])
 
@@ -86,8 +86,8 @@ class HubJob:
         self.name: str = meta["name"]
         self.namespace: str = meta["namespace"]
         self.uid: str = meta["uid"]
-        self.labels = _marks(manifest, "labels")
-        self.annotations = _marks(manifest, "annotations")
+        self.labels = _text_map(manifest, "labels")
+        self.annotations = _text_map(manifest, "annotations")
         self.created = epoch(meta["creationTimestamp"])
         self.version = int(meta.get("resourceVersion", 0))
         self.deleting = "deletionTimestamp" in meta
@@ -99,7 +99,7 @@ class HubJob:
         return self.namespace, names.dispatch_name(self.kind.kind, self.name)
 
     def seniority(self, status: DispatchStatus) -> float:
-        """Creation times are in whole seconds. Within one, jobs rank by the version that we first saw."""
+        """The job's place in time. Within one second, jobs rank by the version that we first saw."""
         return self.created + (status.arrival or self.version) % _VERSIONS / _VERSIONS
 
     def sizing_of(self, manifest: Json) -> ParsedSpec:
@@ -114,7 +114,7 @@ class HubJob:
 
     @property
     def run_by_the_hub(self) -> bool:
-        """The hub's own Job controller has it, so we can neither hold it back nor report on it."""
+        """Whether the hub's own controller runs the job, so that we can't hold it back or report on it."""
         return self.kind.built_in and dig(str, self.manifest, "spec", "managedBy") != names.MANAGED_BY
 
     @property
@@ -128,7 +128,7 @@ class HubJob:
 def labelled_queue(
     job: HubJob, namespace_labels: Mapping[str, str], namespaces_by_queue: Mapping[str, Collection[str]]
 ) -> str | None:
-    """A namespace's label wins over the job's, unless the job's queue names that namespace."""
+    """The queue that labels choose. The namespace's wins, unless the job's queue names that namespace."""
     own, inherited = job.labels.get(names.QUEUE), namespace_labels.get(names.QUEUE)
     if own and (not inherited or job.namespace in namespaces_by_queue.get(own, ())):
         return own
@@ -136,7 +136,7 @@ def labelled_queue(
 
 
 def check_namespace(namespace: str) -> None:
-    """A job there could mount the members' credentials, or run among a member's own system pods."""
+    """Refuses a namespace where a job could mount the members' credentials, or join system pods."""
     if namespace == names.SYSTEM_NAMESPACE or namespace.startswith("kube-"):
         raise InvalidJob(
             "metadata.namespace", f"jobs in {namespace} are never dispatched", "use another namespace"
@@ -144,28 +144,28 @@ def check_namespace(namespace: str) -> None:
 
 
 def _or_problem(read: Callable[[], T]) -> T | InvalidJob:
-    """A refusal is remembered like a result, so that a bad job costs its reading only once."""
+    """The result or the error, so that a cache can remember a bad job too."""
     try:
         return read()
     except InvalidJob as problem:
-        return _afresh(problem)
+        return _bare_copy(problem)
 
 
 def _unless_problem(result: T | InvalidJob) -> T:
     if isinstance(result, InvalidJob):
-        raise _afresh(result)
+        raise _bare_copy(result)
     return result
 
 
-def _afresh(problem: InvalidJob) -> InvalidJob:
-    """Without its traceback and context, which hold copies of the job."""
+def _bare_copy(problem: InvalidJob) -> InvalidJob:
+    """A copy of the error without its traceback and context, which hold copies of the job."""
     return type(problem)(problem.field, problem.problem, problem.remedy)
 
 
-def _marks(manifest: Json, part: str) -> dict[str, str]:
-    """No API server has checked those of a job in a Query. Sizing refuses what is left out here."""
-    marks = dig(dict, manifest, "metadata", part)
-    return marks if all(type(value) is str for value in marks.values()) else {}
+def _text_map(manifest: Json, part: str) -> dict[str, str]:
+    """The labels or annotations, or none if any isn't text, as can happen in a Query. Sizing refuses that."""
+    found = dig(dict, manifest, "metadata", part)
+    return found if all(type(value) is str for value in found.values()) else {}
 
 
 def _without(value: Json, path: tuple[str, ...]) -> Json:

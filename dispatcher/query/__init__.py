@@ -1,1 +1,1 @@
-"""What people may ask the controller about members, through the hub's API server."""
+"""The protocol by which users ask the controller about members, through the hub's API server."""

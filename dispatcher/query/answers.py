@@ -21,32 +21,32 @@ class Fit(Model):
     mode: GangMode | None = None
     nodes: int = 0
     note: str | None = None
-    """What it would take, or why the mode isn't the one asked for."""
+    """What the fit depends on, such as preemption, or why the mode isn't the one asked for."""
 
 
 class Outlook(Model):
-    """What lies between a job and its start."""
+    """Why a job waits, where it would fit, and its place in line."""
 
     queue: str = ""
     obstacles: tuple[Reason, ...] = ()
-    """Those of its queue and its own. The members' are in `members`."""
+    """The job's own obstacles and its queue's. The members' are in `members`."""
     members: tuple[Fit, ...] = ()
     position: int | None = None
-    """In its queue, from 1."""
+    """The job's place in its queue, from 1."""
     ahead: tuple[str, ...] = ()
-    """The nearest of those that wait before it, as far as the asker may see them."""
+    """The nearest jobs ahead, as far as the asker may see them."""
     estimated_start: Time | None = None
     """Absent when unknown."""
 
     @property
     def never(self) -> bool:
-        """Waiting won't help."""
+        """Whether the job can't run however long it waits."""
         nowhere = all(fit.obstacle and fit.obstacle.permanent for fit in self.members)
         return nowhere or any(reason.permanent for reason in self.obstacles)
 
 
 class LogCursor(Model):
-    """Just after the last line read."""
+    """A position in a pod's log, just after the last line read."""
 
     pod_uid: str
     time: str = ""

@@ -19,6 +19,8 @@ ANSWER_SECONDS = 45
 
 @dataclass(frozen=True)
 class RequiredRight:
+    """The right on the hub that a question needs."""
+
     verb: str
     group: str | None
     resource: str | None
@@ -75,7 +77,7 @@ class Query(HubObject):
 
 
 def forbidden_query() -> Json:
-    """One that the admission policy refuses to everybody. A dry run shows that the policy is in force."""
+    """A Query that the admission policy always refuses. A dry run of it shows that the policy works."""
     spec = QuerySpec(question="forbidden", public_key="")
     return Query(metadata=Metadata(name="probe"), spec=spec).to_json()
 

@@ -19,7 +19,7 @@ _NAMED: Shape = {
 
 
 class Question(Model):
-    """Raises Refused, with the field, for arguments that are past a limit."""
+    """The arguments of a question. Parsing raises Refused, with the field, for those past a limit."""
 
     @model_validator(mode="before")
     @classmethod
@@ -32,7 +32,7 @@ class Question(Model):
 
 
 def _as_stored(obj: Json, path: str) -> Json:
-    """An API server vouches for the metadata of the objects that it stores, and nobody for these."""
+    """Checks an object's type and metadata, as an API server would have if it were stored."""
     head = {key: obj.get(key) for key in ("apiVersion", "kind")} | {"metadata": obj.get("metadata") or {}}
     try:
         return obj | dict(conform(head, _NAMED, f"spec.arguments.{path}"))

@@ -1,4 +1,4 @@
-"""The demo's story. Each line about a job is read from the hub, and what doesn't happen is an error."""
+"""`dispatcher demo`. Each line about a job is read from the hub, and a missed step is an error."""
 
 import signal
 import sys
@@ -33,7 +33,7 @@ _TIMEOUT_SECONDS = 60
 
 
 def play(say: Callable[[str], None]) -> None:
-    """Raises SandboxError if the story doesn't come true. No process outlives it."""
+    """Runs the demo on a sandbox that ends with it. Raises SandboxError if a step doesn't happen."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     say(
         "Starting a hub and two members. Their control planes are real; kubelets and operators are simulated."
@@ -52,6 +52,8 @@ def play(say: Callable[[str], None]) -> None:
 
 
 class _Demo:
+    """The demo's steps, which print each job's history as it grows."""
+
     def __init__(self, fleet: Sandbox, client: Client, say: Callable[[str], None]) -> None:
         self._fleet, self._client, self._say = fleet, client, say
         self._printed: dict[Job, int] = {}

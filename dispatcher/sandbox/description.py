@@ -35,6 +35,8 @@ class SandboxError(Exception):
 
 @dataclass(frozen=True)
 class Node:
+    """A simulated node."""
+
     name: str
     gpus: int = 8
     cpu: int | str = 96

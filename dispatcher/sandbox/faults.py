@@ -23,7 +23,7 @@ _UNREACHABLE = "node.kubernetes.io/unreachable"
 
 
 def preempt(api: BlockingApi, target: str, namespace: str | None) -> Json:
-    """The rival asks for all of the node, so the real scheduler has to preempt what is there."""
+    """Creates a pod that asks for a whole node, so that the real scheduler preempts what is there."""
     node = (None if namespace else api.find(NODE, target)) or api.get(NODE, _node_of(api, target, namespace))
     room = {
         name: amount

@@ -24,6 +24,8 @@ from dispatcher.sandbox.simulation.objects import eviction
 
 
 class Sandbox:
+    """A hub and its members, as local processes. Get one with `start` or `attach`."""
+
     def __init__(self, layout: Layout, supervisor: subprocess.Popen[str] | None = None) -> None:
         self.folder = layout.folder
         self.members = layout.members
@@ -105,7 +107,7 @@ class Sandbox:
             self.stop()
 
     def kubeconfig(self, cluster: str = HUB, *, direct: bool = False) -> Path:
-        """An administrator's. A direct one skips the relay: it is faster, and `cut` doesn't affect it."""
+        """An admin's kubeconfig. A direct one skips the relay: it is faster, and `cut` doesn't affect it."""
         return self._layout.kubeconfig(cluster, direct)
 
     def api(self, cluster: str = HUB) -> BlockingApi:
@@ -120,7 +122,7 @@ class Sandbox:
         raise SandboxError(f"{name} is neither in {self._layout.binaries} nor on the PATH")
 
     def log(self, name: str) -> Path:
-        """Of `supervisor`, `dispatcher`, `etcd`, or a cluster's program, such as `east-kube-scheduler`."""
+        """The log of `supervisor`, `dispatcher`, `etcd`, or a program such as `east-kube-scheduler`."""
         return self._layout.log(name)
 
     def run_controller(self) -> str:

@@ -31,6 +31,8 @@ class Ports(BaseModel):
 
 
 class Layout(BaseModel):
+    """The paths and ports of one sandbox, saved as JSON in its folder."""
+
     folder: Path
     binaries: Path
     members: dict[str, Member]

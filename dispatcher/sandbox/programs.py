@@ -39,6 +39,8 @@ _CONTROLLERS = (
 
 
 class Program:
+    """A child process with a log file, which can be killed and started again."""
+
     def __init__(
         self, layout: Layout, name: str, command: list[str], env: Mapping[str, str] | None = None
     ) -> None:

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 
 class Relay:
+    """Forwards connections, or swallows their bytes, or refuses them."""
+
     def __init__(self, port: int, target_port: int) -> None:
         self._port, self._target_port = port, target_port
         self._server: asyncio.Server | None = None

@@ -1,4 +1,4 @@
-"""The one background process of a sandbox. It runs the programs, relays and simulations, and takes commands.
+"""A sandbox's background process, which runs its programs, relays and simulations.
 
 It leads a process group, which ends with it. Unless detached, it ends when its standard input closes.
 """
@@ -34,6 +34,8 @@ _START_SECONDS = 150
 
 
 class Supervisor:
+    """Starts and stops everything, and serves each `command_` method to the Sandbox class over HTTPS."""
+
     def __init__(self, layout: Layout, tasks: asyncio.TaskGroup) -> None:
         self._layout, self._tasks = layout, tasks
         self._etcd, self._controller = programs.etcd(layout), programs.controller(layout)
@@ -97,7 +99,7 @@ class Supervisor:
         raise SandboxError(f"{what} didn't start in {_START_SECONDS} s; see {self._layout.folder / 'logs'}")
 
     async def _serve(self, route: web.RouteDef, port: int) -> None:
-        """Only for holders of the sandbox's own certificate."""
+        """Serves a route on loopback, only to holders of the sandbox's own certificate."""
         tls = ssl.create_default_context(
             ssl.Purpose.CLIENT_AUTH, cafile=self._layout.private("sandbox-ca.crt")
         )

@@ -1,4 +1,4 @@
-"""The hub's admission policies: it runs none of our jobs, and answers only those with the right to ask."""
+"""The hub's admission policies, which keep our jobs from running on it and authorise Queries."""
 
 import json
 
@@ -23,7 +23,7 @@ def admission_policies() -> list[Json]:
 
 
 def unenforced_policies(api: BlockingApi) -> list[str]:
-    """Tries, in dry runs, what each policy must refuse. The API server takes a second or so to load one."""
+    """The policies that let through a dry run that they must refuse. Each takes a second to load."""
     container = {"name": "probe", "image": "probe"}
     pod = {"restartPolicy": "Never", "containers": [container]}
     probe = {"generateName": "probe-", "namespace": names.SYSTEM_NAMESPACE}

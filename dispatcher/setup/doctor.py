@@ -65,7 +65,7 @@ def _admission(hub: HubClient) -> _Problems:
 
 
 def _local_work(hub: HubClient) -> _Problems:
-    """What was there before the admission policies were, or before its namespace got a queue."""
+    """Our jobs that run on the hub, having predated its admission policies or their namespace's queue."""
     queued = {each["metadata"]["name"] for each in hub.api.list(NAMESPACE, labels=names.QUEUE)}
     problems = {}
     for job in hub.api.list(JOB):

@@ -16,7 +16,7 @@ from dispatcher.setup.applying import create_once
 
 
 def ensure_identity(hub: BlockingApi) -> str:
-    """A new hub also gets the queue `default`, this once, so that an admin can do away with it."""
+    """Returns the hub's identity. A new hub gets one, and the queue `default`, which is made only once."""
     if hub.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE) is None:
         if hub.list(DISPATCH):
             # Under a new identity their copies would be strangers', and each job would run twice.

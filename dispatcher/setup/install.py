@@ -21,11 +21,11 @@ class Installation(Model):
     hub_id: str
     crds: tuple[str, ...]
     kept_crds: tuple[str, ...]
-    """Somebody else's, left as they are."""
+    """CRDs that somebody else had applied, and that were left as they are."""
 
 
 def install(hub: HubClient) -> Installation:
-    """Safe to repeat. Returns once all of it is usable."""
+    """Applies the hub's objects, and returns once all are usable. Safe to repeat."""
     api = hub.api
     if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):
         raise DispatcherError(

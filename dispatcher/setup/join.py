@@ -43,7 +43,7 @@ class JoinOptions:
 def join(
     hub: HubClient, name: str, kubeconfig: str | Path, options: JoinOptions | None = None
 ) -> MemberCluster:
-    """A repeat sets the labels and rights to those now given, and keeps cordons, taints and holds."""
+    """Adds a member. A repeat sets its labels and rights anew, and keeps cordons, taints and holds."""
     options = options or JoinOptions()
     if not _NAME.fullmatch(name):
         raise DispatcherError(
@@ -108,7 +108,7 @@ def _clean(member: BlockingApi, hub_id: str) -> None:
 
 
 def _cluster_uid(api: BlockingApi) -> str:
-    """Kubernetes has no identity for a cluster, but this namespace is made once and can't be deleted."""
+    """The UID of kube-system, which identifies a cluster: it is made once and can't be deleted."""
     return str(api.get(NAMESPACE, "kube-system")["metadata"]["uid"])
 
 
@@ -150,7 +150,7 @@ def _secret_name(member: str) -> str:
 
 
 def _member_objects(account: str, options: JoinOptions) -> list[Json]:
-    """They bear the hub's identity in their name, so that two hubs can share a member."""
+    """The account, token and roles. Their names hold the hub's identity, so hubs can share a member."""
     token = manifest(SECRET, account, type="kubernetes.io/service-account-token")
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account}
     subject = {"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": names.SYSTEM_NAMESPACE}
@@ -170,7 +170,7 @@ def _token(member: BlockingApi, account: str) -> str:
 
 
 def _account_kubeconfig(name: str, admin: Credentials, token: str) -> Json:
-    """It names no file and no command, and holds nothing of the admin's own identity."""
+    """The kubeconfig that the hub stores. It has no file, no command and none of the admin's identity."""
     kept = ("certificate-authority-data", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
     cluster = {"server": admin.server} | {key: admin.cluster[key] for key in kept if key in admin.cluster}
     if authority := admin.cluster.get("certificate-authority"):

@@ -59,7 +59,7 @@ def _policy_crds(ours: bool) -> list[Json]:
 
 
 def identity(hub_id: str) -> Json:
-    """Made once. It marks all that this hub creates on members, so it belongs in every backup."""
+    """The ConfigMap whose id marks all that this hub creates on members. It belongs in every backup."""
     return manifest(CONFIGMAP, names.IDENTITY_CONFIGMAP, data={"id": hub_id}, immutable=True)
 
 
@@ -68,7 +68,7 @@ def default_queue() -> Json:
 
 
 def user_roles() -> list[Json]:
-    """For an admin to bind: the first two in a namespace or everywhere, the last everywhere."""
+    """ClusterRoles for an admin to bind. The operator's must be bound cluster-wide."""
     placement = [*_policy_crds(ours=True), *_policy_crds(ours=False)]
     viewer = [
         rule(READ, "dispatches fleetqueues memberclusters", names.GROUP),
@@ -86,7 +86,7 @@ def user_roles() -> list[Json]:
 
 
 def basic_user_rights() -> list[Json]:
-    """To try a question, which the admission policy then authorises, and to look up a queue by its name."""
+    """Lets everybody create a Query, which an admission policy then authorises, and get a queue."""
     everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
     rules = [
         rule("create get delete", Query.plural, names.GROUP),

@@ -14,7 +14,7 @@ _EVERYTHING = f"{READ} create update patch delete deletecollection"
 
 
 def join_command(member: MemberCluster) -> str:
-    """The one that brings its rights up to date. A repeated `join` drops each flag and label left out."""
+    """The `join` that updates a member's rights. It repeats every flag and label, or they would be lost."""
     spec = member.spec
     flags = {
         "--copy-roles": spec.copy_roles,

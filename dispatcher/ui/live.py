@@ -21,6 +21,8 @@ _FRESH_SECONDS = 1.5
 
 
 class LiveFleet:
+    """The page's data: a watch of the jobs, and a briefly cached snapshot of members and queues."""
+
     def __init__(self, client: Client, hub: HubClient, *, one_namespace: bool) -> None:
         """Raises DispatcherError or ApiError if there are no jobs that the caller may list."""
         self.jobs = JobTable()
@@ -38,7 +40,7 @@ class LiveFleet:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def fleet(self) -> Json:
-        """Open tabs share one snapshot, since each costs the hub a few writes."""
+        """The members and queues. Open tabs share a snapshot, since each costs the hub a few writes."""
         with self._refreshing:
             if time.monotonic() >= self._snapshot[0]:
                 snapshot = self._read_fleet()

@@ -51,6 +51,8 @@ class PageServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers requests that have our host name and the secret path."""
+
     server: PageServer
 
     def do_GET(self) -> None:
@@ -88,4 +90,4 @@ class _Handler(BaseHTTPRequestHandler):
         return HTTPStatus.NOT_FOUND, _TEXT, "There is no such page."
 
     def log_message(self, format: str, *args: object) -> None:
-        """Each line would hold the secret address."""
+        """Logs nothing, since each line would hold the secret path."""

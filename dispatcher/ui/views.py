@@ -1,4 +1,4 @@
-"""What the page is sent. These shapes are the page's alone, and no promise to anybody else."""
+"""The JSON that the page is sent. It is private to the page, and may change."""
 
 import json
 import secrets
@@ -18,7 +18,7 @@ _LONGEST_REASON = 200
 
 
 class JobTable:
-    """One thread writes it and many read. Rows are encoded once, so a poll costs little at any size."""
+    """The jobs' rows, which one thread writes and many read. Each is encoded once, so polls are cheap."""
 
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str, str], str] = {}
@@ -66,7 +66,7 @@ def _member(member: MemberCluster, now: float) -> Json:
     }
 
 
-def queue_views(queues: list[FleetQueue]) -> list[Json]:
+def queue_views(queues: Iterable[FleetQueue]) -> list[Json]:
     return [_queue(queue) | {"depth": depth} for depth, queue in in_tree_order(queues)]
 
 

@@ -39,6 +39,8 @@ _NAMED_IN_CONF = {
 
 
 class SparkApplication(JobKind):
+    """A driver, which the operator creates, and executors, which the driver creates once it runs."""
+
     group = "sparkoperator.k8s.io"
     version = "v1beta2"
     kind = "SparkApplication"
@@ -133,7 +135,7 @@ class SparkApplication(JobKind):
 
 
 def _waiting_state(previous: Json, copy_status: Json | None) -> str:
-    """Never FAILING or UNKNOWN, on which those who wait for the application give up."""
+    """The state of an application that waits. Clients give up on FAILING or UNKNOWN, so it is neither."""
     if dig(str, copy_status, "applicationState", "state") in ("SUBMITTED", "RUNNING"):
         return "SUBMITTED"
     has_run = dig(str, previous, "applicationState", "state") in ("SUBMITTED", "RUNNING", "PENDING_RERUN")

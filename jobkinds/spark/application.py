@@ -1,4 +1,4 @@
-"""A checked SparkApplication, and the lookup of settings that may be typed fields or keys of `sparkConf`."""
+"""Checks a SparkApplication, and looks up its settings."""
 
 import re
 from typing import NamedTuple
@@ -74,6 +74,8 @@ class Setting(NamedTuple):
 
 
 class Application:
+    """A checked copy of the manifest. A setting may be a typed field or a key of `sparkConf`."""
+
     def __init__(self, job: Json) -> None:
         self.job = read_job(job, _SHAPE)
         self.spec: Json = self.job["spec"]
@@ -107,7 +109,7 @@ class Application:
         return {key.removeprefix(prefix): value for key, value in self.conf.items() if key.startswith(prefix)}
 
     def why_no_template(self) -> str | None:
-        """A scheduling gate can reach Spark's pods only through a role's `template`."""
+        """Why the pods can't be gated, if so. A gate can reach them only through a role's `template`."""
         if not self.major_version:
             return "spec.sparkVersion names no version, and only Spark 3.0 or later can gate its pods"
         if self.major_version < 3:

@@ -31,7 +31,7 @@ def main_resources(app: Application, role: str, of_template: Json) -> Json:
 
 
 def executors(app: Application) -> tuple[int, str, bool]:
-    """How many the driver starts with, the field that decides it, and whether their number can change."""
+    """The initial number of executors, the field that decides it, and whether it can change."""
     typed = app.spec.get("dynamicAllocation", {}).get("enabled", False)
     dynamic = typed or app.enabled("spark.dynamicAllocation.enabled")
     # The operator's webhook stores one instance unless the typed field turns dynamic allocation on.
@@ -76,7 +76,7 @@ def _overhead_factor(app: Application, role: str) -> float:
 
 
 def _main_file(app: Application) -> str:
-    """Its extension, and not `spec.type`, tells Spark the language."""
+    """Spark tells the language by this file's extension, and not by `spec.type`."""
     return str(app.spec.get("mainApplicationFile", ""))
 
 
@@ -100,7 +100,7 @@ def _cpu(setting: Setting | None) -> str:
 
 
 def _memory_limit(setting: Setting) -> str:
-    """The operator reads this one, and takes Kubernetes' units as well as Spark's."""
+    """Unlike other sizes, this one is read by the operator, which also takes Kubernetes' units."""
     if _SIZE.fullmatch(setting.value.lower()) and not setting.value.isdecimal():
         return f"{_mib(setting)}Mi"
     return format_quantity(MEMORY, amount_of(MEMORY, setting.value, setting.path))

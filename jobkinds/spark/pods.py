@@ -45,7 +45,7 @@ def pod_of(app: Application, role: str) -> Json:
 
 
 def main_container(template: Json, role: str) -> Json:
-    """The one that Spark takes for its own, added to the template if it has no container at all."""
+    """The container that Spark runs in. It is added to a template that has none."""
     name = f"spark-kubernetes-{role}"
     spec = template.setdefault("spec", {})
     containers: list[Json] = spec.get("containers") or [{"name": name}]

@@ -1,4 +1,4 @@
-"""Puts a stamp where it will reach a role's pods, given which of Spark's three sources wins."""
+"""Adds our labels, variables and placement to a role, in the field that wins over Spark's other sources."""
 
 from dataclasses import replace
 
@@ -40,7 +40,7 @@ def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
 
 
 def _drop_own_variables(app: Application, role: str, stamp: Stamp) -> None:
-    """These come after the template's variables, and would override ours."""
+    """Removes the job's variables that have our names, since Spark would apply them after ours."""
     own = app.spec[role]
     if "env" in own:
         own["env"] = [variable for variable in own["env"] if variable["name"] not in stamp.env]

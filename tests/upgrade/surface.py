@@ -261,10 +261,16 @@ def words():
 def _strings_in(node):
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         yield node.value
-    elif not (isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "__all__"):
+    elif not _names_types(node):
         quoted_types = getattr(node, "annotation", None), getattr(node, "returns", None)
         for child in ast.iter_child_nodes(node):
             yield from () if child in quoted_types else _strings_in(child)
+
+
+def _names_types(node):
+    """`__all__` and `Resource(...)` name classes and Kubernetes' kinds, which are not our words."""
+    name = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "func", None)
+    return getattr(name, "id", "") in ("__all__", "Resource")
 
 
 def metrics():

@@ -22,7 +22,7 @@ from jobkinds.gang import InvalidJob, Json
 _RETRY_SECONDS = 2
 _MOST_VERDICTS = 20_000
 
-_Question = tuple[str, ...]
+_VerdictKey = tuple[str, ...]
 
 
 class _Access(NamedTuple):
@@ -37,51 +37,53 @@ class PodSecurityViolation(InvalidJob):
 
 
 class PodSecurityPending(InvalidJob):
-    """The hub has yet to say, so the job waits."""
+    """The hub hasn't yet judged the job's pods, so the job waits."""
 
 
 class PodSecurityChecker:
+    """Caches the hub's verdict on each shape of pod, and keeps jobs off members with a weaker level."""
+
     def __init__(self, hub: HubCache, fleet: MemberManager) -> None:
         self.changed = EventSource[str]()
         """This namespace's jobs should be reviewed again."""
         self._hub, self._fleet = hub, fleet
-        self._verdicts: dict[_Question, str | None] = {}
-        self._failures: dict[_Question, str] = {}
+        self._verdicts: dict[_VerdictKey, str | None] = {}
+        self._failures: dict[_VerdictKey, str] = {}
         self._pods: WeakKeyDictionary[ParsedSpec, list[tuple[str, str, Json]]] = WeakKeyDictionary()
-        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        """By namespace."""
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """A lock for each namespace, so that like jobs cost one call."""
 
     def level(self, namespace: str) -> str | None:
         return podsecurity.level_of(self._hub.namespace_labels(namespace))
 
     async def review(self, source: HubJob, manifest: Json) -> None:
-        """Asks what `check` needs to know. `manifest` is the job's own, or what overrides made of it."""
-        for _, question, template in self._questions(source, manifest):
-            if not self._answered(question):
-                async with self._asking.setdefault(source.namespace, asyncio.Lock()):
-                    if not self._answered(question):
-                        await self._ask(question, source.namespace, template)
+        """Asks the hub what `check` needs. `manifest` is the job's own, or the result of overrides."""
+        for _, key, template in self._probes(source, manifest):
+            if not self._answered(key):
+                async with self._locks.setdefault(source.namespace, asyncio.Lock()):
+                    if not self._answered(key):
+                        await self._ask(key, source.namespace, template)
 
     def check(self, source: HubJob, manifest: Json) -> None:
-        """Raises InvalidJob."""
+        """Raises PodSecurityViolation, or PodSecurityPending while a verdict is missing."""
         level = self.level(source.namespace)
         try:
             source.kind.check_security(manifest, level)
         except InvalidJob as error:
             raise PodSecurityViolation(error.field, error.problem, error.remedy) from None
-        for field, question, _ in self._questions(source, manifest):
-            if question not in self._verdicts:
-                why = self._failures.get(question, "it is being asked")
+        for field, key, _ in self._probes(source, manifest):
+            if key not in self._verdicts:
+                why = self._failures.get(key, "it is being asked")
                 raise PodSecurityPending(
                     field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait"
                 )
-            if verdict := self._verdicts[question]:
+            if verdict := self._verdicts[key]:
                 raise PodSecurityViolation(
                     field, verdict, "change that, or ask for a namespace that allows it"
                 )
 
     async def admit(self, source: HubJob, manifest: Json, cluster: Cluster) -> None:
-        """The last word before a copy is made, whatever has changed since its plan. Raises InvalidJob."""
+        """Checks again just before a copy is made, in case anything has changed. Raises InvalidJob."""
         await self.review(source, manifest)
         self.check(source, manifest)
         level = self.level(source.namespace)
@@ -91,7 +93,7 @@ class PodSecurityChecker:
             raise PodSecurityViolation("metadata.namespace", obstacle.message, obstacle.remedy)
 
     def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:
-        """For the planner, which then follows changes on the members by itself."""
+        """The planner's filter that refuses members on which the job could exceed its level."""
         if not (level := self.level(source.namespace)):
             return ()
         usual = _access(source, source.manifest)
@@ -102,17 +104,17 @@ class PodSecurityChecker:
         member = self._fleet.members.get(cluster.name)
         if not (member and member.cache):
             return None
-        inventory = member.cache.config
-        tokens = filter(None, (inventory.token_of(namespace, secret) for secret in access.secrets))
+        config = member.cache.config
+        tokens = filter(None, (config.token_of(namespace, secret) for secret in access.secrets))
         if not (accounts := access.accounts.union(tokens)):
             return None
         there = cluster.objects.all(Namespace).get(namespace)
-        withheld = partial(inventory.withholds_account, namespace)
+        withheld = partial(config.withholds_account, namespace)
         return podsecurity.unsafe_on_member(
             namespace, level, accounts, there.labels if there else None, withheld
         )
 
-    def _questions(self, source: HubJob, manifest: Json) -> Iterator[tuple[str, _Question, Json]]:
+    def _probes(self, source: HubJob, manifest: Json) -> Iterator[tuple[str, _VerdictKey, Json]]:
         if not (level := self.level(source.namespace)):
             return
         own = manifest is source.manifest
@@ -126,26 +128,26 @@ class PodSecurityChecker:
         for field, shape, template in pods:
             yield field, (source.namespace, level, version, shape), template
 
-    def _answered(self, question: _Question) -> bool:
-        return question in self._verdicts or question in self._failures
+    def _answered(self, key: _VerdictKey) -> bool:
+        return key in self._verdicts or key in self._failures
 
-    async def _ask(self, question: _Question, namespace: str, template: Json) -> None:
+    async def _ask(self, key: _VerdictKey, namespace: str, template: Json) -> None:
         try:
-            self._verdicts[question] = await violation(self._hub.api, namespace, template)
+            self._verdicts[key] = await violation(self._hub.api, namespace, template)
         except ApiError as error:
-            self._failures[question] = str(error)
-            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._retry, question, namespace)
+            self._failures[key] = str(error)
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._retry, key, namespace)
         if len(self._verdicts) > _MOST_VERDICTS:
             del self._verdicts[next(iter(self._verdicts))]
 
-    def _retry(self, question: _Question, namespace: str) -> None:
-        del self._failures[question]
+    def _retry(self, key: _VerdictKey, namespace: str) -> None:
+        del self._failures[key]
         self.changed.emit(namespace)
 
 
 @dataclass(frozen=True)
 class _Filter:
-    """A value and not a closure, so that a job's ticket equals its last one while nothing has changed."""
+    """A plug-in's filter. It is a value, not a closure, so an unchanged job's demand stays equal."""
 
     obstacle: Callable[[str, str, _Access, Cluster], Obstacle | None]
     namespace: str

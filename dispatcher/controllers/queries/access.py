@@ -8,7 +8,7 @@ from jobkinds.gang import Json
 
 _GROUP = "authorization.k8s.io"
 _RULES_REVIEW = Resource(_GROUP, "v1", "selfsubjectrulesreviews", "SelfSubjectRulesReview", False)
-_ACCESS_REVIEW = Resource(_GROUP, "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
+ACCESS_REVIEW = Resource(_GROUP, "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 _ANY_NAMESPACE = "default"
 
 
@@ -41,5 +41,5 @@ def _covers(rule: Json, group: str, resource: str, verb: str) -> bool:
 async def _allowed(api: Api, namespace: str | None, group: str, resource: str, verb: str) -> bool:
     resource, _, subresource = resource.partition("/")
     asked = {"namespace": namespace, "group": group, "resource": resource, "subresource": subresource}
-    review = await api.create(_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked | {"verb": verb}}})
+    review = await api.create(ACCESS_REVIEW, {"spec": {"resourceAttributes": asked | {"verb": verb}}})
     return bool(review["status"]["allowed"])

@@ -19,9 +19,9 @@ from dispatcher.query.objects import Refused
 class QueryContext:
     hub: HubCache
     fleet: MemberManager
-    intake: JobResolver
-    scheduling: SchedulerLoop
-    strays: OrphanCollector
+    resolver: JobResolver
+    scheduler_loop: SchedulerLoop
+    orphans: OrphanCollector
     settings: Settings
     distribution: DistributionController
 
@@ -31,6 +31,6 @@ class QueryContext:
         return self.fleet.members[name]
 
     def dispatch(self, namespace: str, name: str) -> Dispatch | None:
-        """Never that of an earlier job of the same name."""
+        """A job's Dispatch, and never that of an earlier job of the same name."""
         found, source = self.hub.dispatches.items.get((namespace, name)), self.hub.jobs.get((namespace, name))
         return found if found and (source is None or dispatch_object.belongs(found, source)) else None

@@ -48,9 +48,11 @@ _LARGEST_ANSWER = 2**20
 
 
 class QueryController:
-    def __init__(self, sources: QueryContext) -> None:
-        self._sources, self._api = sources, sources.hub.api
-        self._logs, self._checkup = LogReader(sources), MemberDoctor(sources)
+    """Answers each Query in a task of its own, and deletes any whose asker never collects it."""
+
+    def __init__(self, context: QueryContext) -> None:
+        self._context, self._api = context, context.hub.api
+        self._logs, self._doctor = LogReader(context), MemberDoctor(context)
         self._tasks = Tasks()
         self._slots = FairSlots[str](_MOST_AT_ONCE)
         self._unanswered: Counter[Hashable] = Counter()
@@ -62,12 +64,12 @@ class QueryController:
 
     def _on_query(self, old: Query | None, new: Query | None) -> None:
         if new and not old:
-            self._tasks.start(new.name, "the answering of a Query", partial(self._attend, new))
+            self._tasks.start(new.name, "the answering of a Query", partial(self._handle, new))
         elif old and not new:
             self._tasks.stop(old.name)
 
-    async def _attend(self, query: Query) -> None:
-        """Cancelled when the Query is deleted."""
+    async def _handle(self, query: Query) -> None:
+        """Answers a Query, and deletes it later. The task is cancelled if the asker deletes it first."""
         current_tenant.set(tenant := (_scope_of(query.spec), query.spec.question))
         self._unanswered[tenant] += 1
         try:
@@ -138,30 +140,30 @@ class QueryController:
         raise Refused(f"the hub doesn't enforce the admission policy {POLICY}; run `dispatcher install`")
 
     def _answer(self, spec: QuerySpec) -> object:
-        sources, scope, given = self._sources, spec.namespace, spec.arguments
+        context, scope, given = self._context, spec.namespace, spec.arguments
         match spec.question:
             case "check":
-                return dryrun.check(sources, scope, questions.CheckQuestion.model_validate(given))
+                return dryrun.check(context, scope, questions.CheckQuestion.model_validate(given))
             case "why":
-                return dryrun.why(sources, scope, questions.WhyQuestion.model_validate(given))
+                return dryrun.why(context, scope, questions.WhyQuestion.model_validate(given))
             case "drain":
-                return dryrun.drain(sources, questions.DrainQuestion.model_validate(given))
+                return dryrun.drain(context, questions.DrainQuestion.model_validate(given))
             case "preview":
-                return sources.distribution.preview(scope, questions.PreviewQuestion.model_validate(given))
+                return context.distribution.preview(scope, questions.PreviewQuestion.model_validate(given))
             case "logs":
                 return self._logs.page(scope, questions.LogQuestion.model_validate(given))
             case "get":
-                return listings.objects(sources, spec, questions.GetQuestion.model_validate(given))
+                return listings.objects(context, spec, questions.GetQuestion.model_validate(given))
             case "nodes":
-                return listings.nodes(sources)
+                return listings.nodes(context)
             case "queues":
-                return listings.queues(sources)
+                return listings.queues(context)
             case "doctor":
-                return self._checkup.findings(questions.DoctorQuestion.model_validate(given))
+                return self._doctor.findings(questions.DoctorQuestion.model_validate(given))
         raise Refused(f"this controller doesn't know the question {spec.question!r}; upgrade it")
 
 
 def _scope_of(spec: QuerySpec) -> str:
-    """Only a namespace in which the asker's right was checked has a share of its own."""
+    """The namespace whose share a Query uses. Only one in which the asker's right was checked counts."""
     right = RIGHTS.get(spec.question)
     return spec.namespace if right and right.namespaced else ""

@@ -30,25 +30,27 @@ _REMEDIES = {
 
 
 class MemberDoctor:
-    def __init__(self, sources: QueryContext) -> None:
-        self._sources = sources
+    """Checks each member's contact, rights, operators and hand-over, and the fleet's accounting."""
+
+    def __init__(self, context: QueryContext) -> None:
+        self._context = context
         self._probing = asyncio.Lock()
 
     async def findings(self, question: DoctorQuestion) -> list[Finding]:
-        members = [member for _, member in sorted(self._sources.fleet.members.items())]
+        members = [member for _, member in sorted(self._context.fleet.members.items())]
         async with self._probing:
-            books, *of_members = await asyncio.gather(
-                self._books(), *(self._member(member, question.probe) for member in members)
+            accounting, *of_members = await asyncio.gather(
+                self._accounting(), *(self._member(member, question.probe) for member in members)
             )
-        hub = self._sources.hub
+        hub = self._context.hub
         unwatched = hub.kinds.errors | hub.inputs.errors
         of_hub = failure_findings(
             "hub", hub.task_health, unwatched, "upgrade the chart, or the controller's role"
         )
-        return [*of_hub, *books, *self._removed_members(), *chain.from_iterable(of_members)]
+        return [*of_hub, *accounting, *self._removed_members(), *chain.from_iterable(of_members)]
 
-    async def _books(self) -> list[Finding]:
-        """Whatever is wrong only for a moment is a step under way."""
+    async def _accounting(self) -> list[Finding]:
+        """Finds duplicate attempts and leaked quota. It looks twice, to pass over a step under way."""
         before = {*self._duplicates(), *self._leaks()}
         await asyncio.sleep(_SETTLE_SECONDS if before else 0)
         duplicates = [each for each in self._duplicates() if each in before]
@@ -59,18 +61,20 @@ class MemberDoctor:
         ]
 
     def _removed_members(self) -> Iterator[Finding]:
-        placements = (dispatch.status.placement for dispatch in self._sources.hub.unfinished.values())
+        placements = (dispatch.status.placement for dispatch in self._context.hub.unfinished.values())
         used = {each.cluster for each in placements if each}
-        for name in sorted(used - self._sources.fleet.members.keys()):
+        for name in sorted(used - self._context.fleet.members.keys()):
             message = "its MemberCluster is gone, and jobs may still run there"
             remedy = f"restore it, or once they have stopped, run `dispatcher confirm-lost {name}`"
             yield DoctorCheck("contact", name).problem(message, remedy)
 
     def _duplicates(self) -> Iterator[Finding]:
         running: dict[str, set[tuple[str, int]]] = {}
-        for member in self._sources.fleet.members.values():
-            for owner, traces in member.cache.jobs.items() if member.cache and member.connected else ():
-                live = (pod for pod in traces.pods.values() if pod.alive and pod.node and not pod.placeholder)
+        for member in self._context.fleet.members.values():
+            for owner, objects in member.cache.jobs.items() if member.cache and member.connected else ():
+                live = (
+                    pod for pod in objects.pods.values() if pod.alive and pod.node and not pod.placeholder
+                )
                 running.setdefault(owner, set()).update((member.name, pod.serial) for pod in live)
         for owner, attempts in running.items():
             if len(attempts) > 1:
@@ -81,11 +85,11 @@ class MemberDoctor:
                 )
 
     def _leaks(self) -> Iterator[Finding]:
-        for owner in self._sources.scheduling.cache.holders():
+        for owner in self._context.scheduler_loop.cache.holders():
             dispatch = self._dispatch(owner)
             placed = dispatch and dispatch.status.placement and not dispatch.status.phase.finished
-            pods = (pod for site in self._sources.fleet.job_on_members(owner).values() for pod in site.pods)
-            if not placed and not any(pod.alive for pod in pods):
+            on_members = self._context.fleet.job_on_members(owner).values()
+            if not placed and not any(pod.alive for each in on_members for pod in each.pods):
                 message = f"{self._title(owner)} holds quota, although it has neither a place nor pods"
                 remedy = "restart the controller, which rebuilds its books from the hub"
                 yield _QUOTA.problem(message, remedy)
@@ -118,7 +122,7 @@ class MemberDoctor:
             check.problem(f"it serves {kind}, but makes no pods for one", remedy)
             for kind in sorted(self._ignored_kinds(member))
         ]
-        used = {dispatch.spec.job.kind for dispatch in self._sources.hub.unfinished.values()}
+        used = {dispatch.spec.job.kind for dispatch in self._context.hub.unfinished.values()}
         if lacking := sorted(used - served - member.cluster.unreadable.keys()):
             message = f"it lacks {', '.join(lacking)}, which the hub has jobs of"
             found.append(check.finding("warning", message, "install the operator"))
@@ -126,20 +130,20 @@ class MemberDoctor:
         return check.or_ok(found, f"it serves {kinds}")
 
     def _ignored_kinds(self, member: MemberConnection) -> set[str]:
-        """A CRD can't show that its operator is missing, but a copy that gets no pods does."""
+        """The kinds whose copies get no pods, which is the only sign that an operator is missing."""
         ignored = set()
-        for dispatch in self._sources.hub.unfinished.values():
+        for dispatch in self._context.hub.unfinished.values():
             placement = dispatch.status.placement
             if placement and placement.cluster == member.name and dispatch.status.phase is Phase.STARTING:
-                site, now = member.job_on_member(dispatch.spec.job.uid), time.time()
+                on_member, now = member.job_on_member(dispatch.spec.job.uid), time.time()
                 overdue = now - (placement.started_at or now) > _OPERATOR_SECONDS
-                if overdue and site.copy and not site.pods_of(placement):
+                if overdue and on_member.copy and not on_member.pods_of(placement):
                     ignored.add(dispatch.spec.job.kind)
         return ignored
 
     def _orphans(self, member: MemberConnection) -> list[Finding]:
         check, remedy = DoctorCheck("orphans", member.name), "let it finish, then delete it on the member"
-        orphans = self._sources.strays.orphans_on(member)
+        orphans = self._context.orphans.orphans_on(member)
         found = (
             check.problem(f"{each} is ours, but the hub doesn't know its job", remedy) for each in orphans
         )
@@ -151,7 +155,7 @@ class MemberDoctor:
         if not uses:
             return check.finding("skipped", "it has no ordinary node to try it on")
         emptiest = max(uses, key=lambda use: use.node.allocatable["pods"] - use.used["pods"]).node.name
-        probe = HandOverProbe(api, self._sources.hub.identity, emptiest, self._sources.settings.pause_image)
+        probe = HandOverProbe(api, self._context.hub.identity, emptiest, self._context.settings.pause_image)
         try:
             failure = await probe.failure()
         except ApiError as error:
@@ -160,7 +164,7 @@ class MemberDoctor:
         return check.problem(failure, remedy) if failure else check.finding("ok", "a rival gets no held room")
 
     def _dispatch(self, owner: str) -> Dispatch | None:
-        hub = self._sources.hub
+        hub = self._context.hub
         return hub.dispatches.items.get(hub.keys[owner]) if owner in hub.keys else None
 
     def _title(self, owner: str) -> str:

@@ -1,6 +1,6 @@
-"""What would happen: to a job in a file, to one that waits, and to those on a member if it were drained.
+"""Answers `check`, `why` and `drain --dry-run` by trying them on the scheduler's own state.
 
-These book room or join a line for a moment. They never await, so no cycle sees that.
+They queue a job or assume its pods for a moment. They don't await meanwhile, so no cycle sees that.
 """
 
 import logging
@@ -31,107 +31,107 @@ log = logging.getLogger(__name__)
 _UNSUBMITTED = "unsubmitted"
 
 
-async def check(sources: QueryContext, scope: str, question: CheckQuestion) -> Outlook:
-    source = _as_if_submitted(sources, scope, question)
-    await sources.intake.review(source)
-    job = sources.intake.read(source, dispatched=True)
+async def check(context: QueryContext, scope: str, question: CheckQuestion) -> Outlook:
+    source = _as_if_submitted(context, scope, question)
+    await context.resolver.review(source)
+    job = context.resolver.read(source, dispatched=True)
     if job is None:
         raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
     ticket, scheduler = (
         ticket_of(source.uid, job, DispatchStatus()),
-        sources.scheduling.cache.scheduler,
+        context.scheduler_loop.cache.scheduler,
     )
     scheduler.want(ticket)
     try:
         standing = scheduler.standing(source.uid, time.time())
     finally:
         scheduler.unwant(source.uid)
-    return _outlook(sources, scope, job.queue, ticket.demand, standing)
+    return _outlook(context, scope, job.queue, ticket.demand, standing)
 
 
-def why(sources: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
+def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     if scope not in ("", question.namespace):
         raise Refused("the question is about another namespace than the one that it was authorised for")
-    dispatch = sources.dispatch(question.namespace, question.dispatch)
+    dispatch = context.dispatch(question.namespace, question.dispatch)
     if dispatch is None:
         raise Refused("the controller no longer has this job")
-    demand = _demand_of(sources, dispatch)
+    demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
-    standing = sources.scheduling.cache.scheduler.standing(demand.key, time.time(), name_all=not scope)
-    return _outlook(sources, scope, dispatch.status.queue, demand, standing)
+    standing = context.scheduler_loop.cache.scheduler.standing(demand.key, time.time(), name_all=not scope)
+    return _outlook(context, scope, dispatch.status.queue, demand, standing)
 
 
-def drain(sources: QueryContext, question: DrainQuestion) -> list[Relocation]:
-    """Each job takes its room from those after it, as it would in a real drain."""
-    cluster, now = sources.member(question.cluster).name, time.time()
+def drain(context: QueryContext, question: DrainQuestion) -> list[Relocation]:
+    """Where each job on the member would go. Each takes room from later ones, as in a real drain."""
+    cluster, now = context.member(question.cluster).name, time.time()
     here = [
         (placement, dispatch)
-        for dispatch in sources.hub.unfinished.values()
+        for dispatch in context.hub.unfinished.values()
         if (placement := dispatch.status.placement) and placement.cluster == cluster
     ]
     here.sort(key=lambda each: (-each[0].priority, each[0].placed_at))
     with ExitStack() as undo:
-        return [_relocation(sources, dispatch, cluster, now, undo) for _, dispatch in here]
+        return [_relocation(context, dispatch, cluster, now, undo) for _, dispatch in here]
 
 
 def _relocation(
-    sources: QueryContext, dispatch: Dispatch, cluster: str, now: float, undo: ExitStack
+    context: QueryContext, dispatch: Dispatch, cluster: str, now: float, undo: ExitStack
 ) -> Relocation:
     staying = Relocation(namespace=dispatch.key[0], job=_title(dispatch))
     if dispatch.status.next and dispatch.status.next.cluster != cluster:
         return staying.replace(to=dispatch.status.next.cluster)
-    demand = _demand_of(sources, dispatch)
+    demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return staying.replace(obstacles=(demand,))
     leaving = Obstacle("Leaving", "the job is leaving it", cluster=cluster)
     answer = plan(
-        replace(demand, barred={**demand.barred, cluster: leaving}), sources.fleet.clusters.values(), now
+        replace(demand, barred={**demand.barred, cluster: leaving}), context.fleet.clusters.values(), now
     )
     if not isinstance(answer, Plan):
         return staying.replace(
             obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster)
         )
-    target, booking = sources.fleet.clusters[answer.cluster], f"{demand.key}/rehearsal"
-    target.assume(booking, demand, answer)
-    undo.callback(target.forget, booking)
+    target, assumed = context.fleet.clusters[answer.cluster], f"{demand.key}/dry-run"
+    target.assume(assumed, demand, answer)
+    undo.callback(target.forget, assumed)
     return staying.replace(to=answer.cluster)
 
 
-def _as_if_submitted(sources: QueryContext, scope: str, question: CheckQuestion) -> HubJob:
+def _as_if_submitted(context: QueryContext, scope: str, question: CheckQuestion) -> HubJob:
     manifest, kind = question.job, kind_of(question.job)
     if kind is None or not scope:
         raise Refused("`check` takes a job of a kind that the controller knows, in one namespace")
     metadata = manifest.setdefault("metadata", {})
     name = metadata.get("name") or f"{metadata.get('generateName', '')}xxxxx"
     # The file of a job that already runs must not find its own copy in its way.
-    existing = sources.dispatch(scope, names.dispatch_name(kind.kind, name))
+    existing = context.dispatch(scope, names.dispatch_name(kind.kind, name))
     if existing:
         name = f"{name[:-1]}{'y' if name.endswith('x') else 'x'}"
     created = timestamp(time.time() + 1)
     metadata |= {"name": name, "namespace": scope, "uid": _UNSUBMITTED, "creationTimestamp": created}
     metadata["resourceVersion"] = "0"
-    return HubJob(kind, manifest, among(question.inputs, sources.hub.inputs.lookup))
+    return HubJob(kind, manifest, among(question.inputs, context.hub.inputs.lookup))
 
 
-def _demand_of(sources: QueryContext, dispatch: Dispatch) -> Demand | Reason:
-    source = sources.hub.jobs.get(dispatch.key)
-    job = source and sources.intake.read(source, dispatched=True)
+def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:
+    source = context.hub.jobs.get(dispatch.key)
+    job = source and context.resolver.read(source, dispatched=True)
     if not (source and job):
         return Reason(code="Deleted", message="the job is being deleted", permanent=True)
     return job.problem or demand_of(dispatch.spec.job.uid, job, dispatch.status)
 
 
 def _outlook(
-    sources: QueryContext, scope: str, queue: str, demand: Demand, standing: Standing | None
+    context: QueryContext, scope: str, queue: str, demand: Demand, standing: Standing | None
 ) -> Outlook:
     obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
     # The queues know of room that is being kept for a job ahead, which looks free to the planner.
     kept = {each.cluster: each for each in obstacles}
     try:
-        answers = explain(demand, sources.fleet.clusters.values(), time.time())
+        answers = explain(demand, context.fleet.clusters.values(), time.time())
     except Exception as error:
         log.warning("The planning of %s/%s failed", demand.namespace, demand.name, exc_info=error)
         return Outlook(queue=queue, obstacles=reasons_of([failed(error)]))
@@ -145,7 +145,7 @@ def _outlook(
     )
     if standing is None:
         return outlook
-    ahead = (sources.hub.dispatches.items.get(sources.hub.keys.get(key, ("", ""))) for key in standing.ahead)
+    ahead = (context.hub.dispatches.items.get(context.hub.keys.get(key, ("", ""))) for key in standing.ahead)
     return outlook.replace(
         position=standing.position,
         ahead=tuple(_title(each, not scope) for each in ahead if each and scope in ("", each.key[0])),

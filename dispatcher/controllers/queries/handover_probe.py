@@ -1,7 +1,7 @@
 """Tries the hand-over on a member's own scheduler, with three pods that request nothing.
 
-They can't share a node, and all want the same one: a holder that stands for a placeholder, a rival that waits
-for its place, and a gated heir. The hand-over holds if the heir's nomination keeps the rival out.
+All want the same node, and no two can share it: a holder stands for a placeholder, a rival for a
+stranger's pod, and a gated heir for a job's pod. The heir's nomination must keep the rival out.
 """
 
 import asyncio
@@ -26,6 +26,8 @@ _RIVALS_CHANCE_SECONDS = 2
 
 
 class HandOverProbe:
+    """One trial on one node."""
+
     def __init__(self, api: Api, hub: str, node: str, image: str) -> None:
         self._api, self._node, self._image, self._labels = api, node, image, {_LABEL: hub}
         self._prefix = f"probe-{secrets.token_hex(4)}"

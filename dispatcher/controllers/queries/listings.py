@@ -1,4 +1,4 @@
-"""What is there: objects on members, their nodes' GPUs, and the queues of every dialect."""
+"""Answers the questions that list things: objects on members, GPU nodes, and queues."""
 
 import asyncio
 import time
@@ -27,7 +27,7 @@ _TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _SECRET_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels")
 
 
-async def objects(sources: QueryContext, query: QuerySpec, question: GetQuestion) -> list[Listing]:
+async def objects(context: QueryContext, query: QuerySpec, question: GetQuestion) -> list[Listing]:
     async def on(member: MemberConnection) -> Listing:
         if not (member.api and member.connected):
             return Listing(
@@ -35,7 +35,7 @@ async def objects(sources: QueryContext, query: QuerySpec, question: GetQuestion
             )
         return await _list_on(member.api, member.name, query, question)
 
-    members = [sources.member(name) for name in sorted(set(question.members or sources.fleet.members))]
+    members = [context.member(name) for name in sorted(set(question.members or context.fleet.members))]
     return await asyncio.gather(*map(on, members))
 
 
@@ -70,7 +70,7 @@ async def _list_on(api: Api, cluster: str, query: QuerySpec, question: GetQuesti
 
 
 async def _resource(api: Api, group: str, plural: str) -> Resource:
-    """Only by its exact name, which is what the asker's right was checked for."""
+    """Finds a resource by its exact name, which is what the asker's right was checked for."""
     versions = ["v1"]
     if group:
         groups = parse(await api.request("GET", "/apis"))["groups"]
@@ -105,9 +105,9 @@ def _table(cluster: str, table: Json, wide: bool, with_namespaces: bool) -> List
     return Listing(cluster=cluster, columns=columns, rows=tuple(map(cells, table["rows"] or ())))
 
 
-async def nodes(sources: QueryContext) -> list[NodeGpus]:
+async def nodes(context: QueryContext) -> list[NodeGpus]:
     found: list[NodeGpus] = []
-    for name, cluster in sorted(sources.fleet.clusters.items()):
+    for name, cluster in sorted(context.fleet.clusters.items()):
         found += (
             _node(name, use)
             for use in cluster.usage()
@@ -117,10 +117,10 @@ async def nodes(sources: QueryContext) -> list[NodeGpus]:
     return found
 
 
-def queues(sources: QueryContext) -> list[FleetQueue]:
-    """As of now. One that comes from Kube-Queue's objects is shown as the FleetQueue that it amounts to."""
-    stored, now = sources.hub.queues.items, time.time()
-    reports = sources.scheduling.cache.scheduler.report()
+def queues(context: QueryContext) -> list[FleetQueue]:
+    """Every queue as of now. One from Kube-Queue's objects is shown as the equivalent FleetQueue."""
+    stored, now = context.hub.queues.items, time.time()
+    reports = context.scheduler_loop.cache.scheduler.report()
     found = (
         (stored.get(("", name)) or _as_fleet_queue(name, report), report) for name, report in reports.items()
     )

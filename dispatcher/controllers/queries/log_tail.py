@@ -48,7 +48,7 @@ class LogTail:
         return lines, size >= PAGE_BYTES
 
     def _advance(self, line: bytes) -> str | None:
-        """None for a line that was read before: the kubelet resumes only at a whole second."""
+        """Moves the cursor past a line and returns its text, or None if an earlier page had the line."""
         stamp, _, text = line.decode(errors="replace").partition(" ")
         cursor = self.cursor
         if self._to_skip is not None and stamp < cursor.time:
@@ -73,5 +73,5 @@ class LogTail:
 
 
 def _shortened(line: bytes) -> bytes:
-    """Keeps the end, where a progress bar has its latest state."""
+    """Cuts a long line's middle. Its end stays, since a progress bar has its latest state there."""
     return line if len(line) <= LINE_BYTES else line[:_STAMP_BYTES] + b"..." + line[-LINE_BYTES // 2 :]

@@ -27,7 +27,7 @@ _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 class _NoLog(Exception):
-    """Not now, for this reason."""
+    """There is no log to read now. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,16 @@ class _OpenLog:
 
 
 class LogReader:
-    def __init__(self, sources: QueryContext) -> None:
-        self._sources = sources
+    """Reads pages of logs. It keeps a stream open for a while, in case the next page is asked for."""
+
+    def __init__(self, context: QueryContext) -> None:
+        self._context = context
         self._parked: dict[tuple[str, LogQuestion], list[_OpenLog]] = {}
         """Open logs, by the question that continues them."""
 
     async def page(self, namespace: str, question: LogQuestion) -> LogPage:
         deadline = time.monotonic() + _QUIET_SECONDS
-        if not question.cursor and (namespace, question.dispatch) not in self._sources.hub.jobs:
+        if not question.cursor and (namespace, question.dispatch) not in self._context.hub.jobs:
             await asyncio.sleep(_REOPEN_SECONDS)  # The question may have overtaken its new job.
         while True:
             page = await self._next(namespace, question, deadline)
@@ -111,11 +113,11 @@ class LogReader:
         return _OpenLog(target, LogTail(chunks, cursor), ended)
 
     def _target(self, namespace: str, question: LogQuestion) -> _LogSource:
-        dispatch = self._sources.dispatch(namespace, question.dispatch)
+        dispatch = self._context.dispatch(namespace, question.dispatch)
         placement = dispatch and dispatch.status.placement
         if not (dispatch and placement):
             raise _NoLog(f"it is {dispatch.status.phase}" if dispatch else "it isn't dispatched")
-        member = self._sources.fleet.members.get(placement.cluster)
+        member = self._context.fleet.members.get(placement.cluster)
         if not (member and member.api and member.connected):
             raise _NoLog(f"{placement.cluster} doesn't answer")
         pods = member.job_on_member(dispatch.spec.job.uid).pods_of(placement)
@@ -124,12 +126,12 @@ class LogReader:
         return _LogSource(member.api, pod, placement)
 
     def _has_ended(self, namespace: str, question: LogQuestion) -> bool:
-        if dispatch := self._sources.dispatch(namespace, question.dispatch):
+        if dispatch := self._context.dispatch(namespace, question.dispatch):
             return dispatch.status.phase.finished
-        return (namespace, question.dispatch) not in self._sources.hub.jobs
+        return (namespace, question.dispatch) not in self._context.hub.jobs
 
     def _is_outdated(self, namespace: str, question: LogQuestion, reading: _OpenLog) -> bool:
-        """The stream from a lost node or member never ends by itself."""
+        """Whether the job has moved on from this pod. A lost node's stream never ends by itself."""
         if not reading.last and question.follow and self._has_ended(namespace, question):
             return True
         try:

@@ -26,7 +26,7 @@ class KubeletStep:
 
 @dataclass
 class PodTimes:
-    """Kept beside the pod, whose own timestamps have whole seconds only."""
+    """A pod's times, kept beside it because its own timestamps have whole seconds only."""
 
     admitted: float
     changed: float

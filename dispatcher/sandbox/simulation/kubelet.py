@@ -19,6 +19,8 @@ _LEASES = "kube-node-lease"
 
 
 class Kubelet:
+    """Renews each live node's Lease, and writes the statuses that `containers.next_step` decides."""
+
     def __init__(
         self,
         api: Api,

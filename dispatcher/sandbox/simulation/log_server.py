@@ -11,6 +11,8 @@ from dispatcher.sandbox.simulation.objects import ObjectCache
 
 
 class LogServer:
+    """Serves a few made-up lines for each run of a container."""
+
     def __init__(self, pods: ObjectCache, kubelet: Kubelet) -> None:
         self.route = web.get("/containerLogs/{namespace}/{pod}/{container}", self._serve)
         self._pods, self._kubelet = pods, kubelet

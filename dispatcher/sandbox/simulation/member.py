@@ -15,6 +15,8 @@ from dispatcher.sandbox.simulation.training import TrainingOperator
 
 
 class MemberSimulation:
+    """One member's kubelets, log server, spot reclaims and operators."""
+
     def __init__(self, api: Api, member: Member, layout: Layout) -> None:
         nodes, pods = ObjectCache(api, NODE), ObjectCache(api, POD)
         self.kubelet = Kubelet(api, nodes, pods, layout.run_seconds, layout.heartbeat_seconds)

@@ -17,6 +17,8 @@ from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of
 
 
 class Operator(ABC):
+    """Calls `reconcile` whenever a job or one of its pods changes, and writes the job's status."""
+
     def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
         self.api, self.resource, self.jobs = api, resource, ObjectCache(api, resource)
         self.work = WorkQueue[Key]()
@@ -50,7 +52,7 @@ class Operator(ABC):
                 self.work.add(key)
 
     async def create_pod(self, pod: Json) -> bool:
-        """False if the name is still taken. That pod's deletion brings another turn."""
+        """Returns False if the name is still taken. That pod's deletion brings another reconcile."""
         with suppress(AlreadyExists):
             self._pods.apply_write(await self.api.create(POD, pod))
             return True
@@ -63,7 +65,7 @@ class Operator(ABC):
                 await self.api.delete(POD, name, namespace, uid=pod["metadata"]["uid"])
 
     def passed(self, job: Json, since: str | None, seconds: float | None) -> bool:
-        """Whether that time has come. If not yet, the job gets a turn then."""
+        """Whether `seconds` have passed since `since`. If not, the job is reconciled again when they have."""
         if since is None or seconds is None:
             return False
         if (left := epoch(since) + seconds - time.time()) > 0:

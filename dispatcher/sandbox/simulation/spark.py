@@ -21,6 +21,8 @@ _SUBMIT_SECONDS = 3
 
 
 class SparkOperator(Operator):
+    """Steps a SparkApplication through the operator's states, and creates its driver and executors."""
+
     def job_name(self, pod: Json) -> str | None:
         labels: dict[str, str] = pod["metadata"].get("labels", {})
         return labels.get(f"{_LABEL}app-name") if f"{_LABEL}submission-id" in labels else None
@@ -150,7 +152,7 @@ def _executors(pods: dict[str, Json]) -> list[Json]:
 
 
 def _digest(job: Json) -> str:
-    """Of the fields whose editing restarts the application."""
+    """A digest of the fields whose editing restarts the application."""
     spec = {
         name: value for name, value in job["spec"].items() if name not in ("suspend", "timeToLiveSeconds")
     }

@@ -19,6 +19,8 @@ _DRAIN_SECONDS = 30
 
 
 class SpotMarket:
+    """Runs one member's reclaims in the background."""
+
     def __init__(self, api: Api, pods: ObjectCache) -> None:
         self._api, self._pods = api, pods
         self._reclaims: set[asyncio.Task[None]] = set()

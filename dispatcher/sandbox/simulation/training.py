@@ -15,6 +15,8 @@ _ITSELF = "kubeflow.org/training-operator"
 
 
 class TrainingOperator(Operator):
+    """Creates, replaces and cleans up the pods of one Kubeflow kind."""
+
     def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
         super().__init__(api, resource, pods)
         self._terminating: dict[str, dict[str, Json]] = {}

@@ -83,12 +83,13 @@ def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
 
 def test_quota_held_by_a_job_that_has_no_place_is_found():
     """Only a fault in the controller can cause this, so its books are made up."""
-    sources = SimpleNamespace(
-        hub=SimpleNamespace(keys={}, unfinished={}, health=Health(), kinds=SimpleNamespace(errors={})),
-        fleet=SimpleNamespace(members={}, sites=lambda owner: {}),
-        scheduling=SimpleNamespace(holders=lambda: ["1234"]),
+    watched = SimpleNamespace(errors={})
+    context = SimpleNamespace(
+        hub=SimpleNamespace(keys={}, unfinished={}, task_health=Health(), kinds=watched, inputs=watched),
+        fleet=SimpleNamespace(members={}, job_on_members=lambda owner: {}),
+        scheduler_loop=SimpleNamespace(cache=SimpleNamespace(holders=lambda: ["1234"])),
     )
-    findings = asyncio.run(MemberDoctor(sources).findings(DoctorQuestion()))
+    findings = asyncio.run(MemberDoctor(context).findings(DoctorQuestion()))
     assert [(each.check, each.result) for each in findings] == [
         ("tasks", "ok"),
         ("duplicates", "ok"),

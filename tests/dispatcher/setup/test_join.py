@@ -6,10 +6,11 @@ import pytest
 import yaml
 
 from dispatcher.api import names
+from dispatcher.controllers.queries.access import ACCESS_REVIEW
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
-from dispatcher.kube.resource import CLUSTER_ROLE, ROLE, SECRET, SELF_ACCESS_REVIEW, SERVICE_ACCOUNT
+from dispatcher.kube.resource import CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.manifest import rule
 from tests import jobs
@@ -39,7 +40,7 @@ def may(api, verb, resource, namespace="default", group=""):
         "subresource": subresource,
         "namespace": namespace,
     }
-    return api.create(SELF_ACCESS_REVIEW, {"spec": {"resourceAttributes": asked}})["status"]["allowed"]
+    return api.create(ACCESS_REVIEW, {"spec": {"resourceAttributes": asked}})["status"]["allowed"]
 
 
 def test_the_hub_gets_a_token_with_only_the_rights_asked_for(installed, join, tmp_path):
