@@ -18,6 +18,7 @@ from dispatcher.controllers.manager import ControllerManager
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.kube.scheme import job_kinds
@@ -45,7 +46,7 @@ class Unplugged(Api):
             await asyncio.sleep(self.latency)
         if call.method not in ("POST", "PUT"):
             return b"{}"
-        obj = calls.parse(call.payload() or b"")
+        obj = parse(call.payload() or b"")
         obj["metadata"] = {"uid": streams.uid(), "creationTimestamp": streams.THEN} | obj["metadata"]
         if obj["kind"] == "Pod" and obj["metadata"]["labels"][names.ATTEMPT] != "1":
             obj["spec"]["nodeName"] = _pin(obj["spec"])

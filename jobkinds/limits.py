@@ -87,14 +87,14 @@ def check_size(value: Any, size: Size, field: str = "") -> int:
     meter = _SizeCounter(size)
     try:
         meter.add(value, MAX_DEPTH)
-    except _LimitExceeded as excess:
+    except _TooLarge as excess:
         steps = (f"[{step}]" if type(step) is int else f".{step}" for step in excess.path()[:_STEPS_NAMED])
         where = (field + "".join(steps)).removeprefix(".")
         raise InvalidJob(where or "the object", excess.problem, excess.remedy) from None
     return meter.values
 
 
-class _LimitExceeded(Exception):
+class _TooLarge(Exception):
     def __init__(self, problem: str, remedy: str, *, of_nesting: bool = False) -> None:
         self.problem, self.remedy, self._of_nesting = problem, remedy, of_nesting
         self.steps: list[object] = []
@@ -123,19 +123,19 @@ class _SizeCounter:
         elif isinstance(value, list | tuple):
             if len(value) > self._size.list_items:
                 problem = f"has {len(value):,} items, and a list may have at most {self._size.list_items:,}"
-                raise _LimitExceeded(problem, _SMALLER)
+                raise _TooLarge(problem, _SMALLER)
             self._enter(len(value), levels)
             items = enumerate(value)
         elif isinstance(value, str):
             return self._add_text(value)
         elif isinstance(value, int | float) and not abs(value) <= _LARGEST_NUMBER:
-            raise _LimitExceeded("is not a finite number", "correct it, or put it in quotes")
+            raise _TooLarge("is not a finite number", "correct it, or put it in quotes")
         else:
             return None
         for step, item in items:
             try:
                 self.add(item, levels - 1)
-            except _LimitExceeded as excess:
+            except _TooLarge as excess:
                 excess.steps.append(step)
                 raise
         return None
@@ -143,17 +143,15 @@ class _SizeCounter:
     def _enter(self, values: int, levels: int) -> None:
         if not levels:
             problem = f"is nested more than {MAX_DEPTH} levels deep"
-            raise _LimitExceeded(problem, "remove or flatten it", of_nesting=True)
+            raise _TooLarge(problem, "remove or flatten it", of_nesting=True)
         self.values += values
         if self.values > self._size.values:
-            raise _LimitExceeded(f"takes the object past {self._size.values:,} keys and values", _SMALLER)
+            raise _TooLarge(f"takes the object past {self._size.values:,} keys and values", _SMALLER)
 
     def _add_text(self, text: str) -> None:
         try:
             self._bytes += len(text) if text.isascii() else len(text.encode())
         except UnicodeEncodeError:
-            raise _LimitExceeded("has half of a surrogate pair", "correct its \\u escapes") from None
+            raise _TooLarge("has half of a surrogate pair", "correct its \\u escapes") from None
         if self._bytes > self._size.text_bytes:
-            raise _LimitExceeded(
-                f"takes the object past {self._size.text_bytes // 2**20} MiB of text", _SMALLER
-            )
+            raise _TooLarge(f"takes the object past {self._size.text_bytes // 2**20} MiB of text", _SMALLER)

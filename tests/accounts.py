@@ -2,7 +2,7 @@
 
 import yaml
 
-from dispatcher.kube.calls import parse
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import SERVICE_ACCOUNT
 

@@ -12,7 +12,7 @@ from dispatcher.cli import main
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
 from dispatcher.setup.applying import apply_all
-from dispatcher.setup.manifest import grant
+from dispatcher.setup.builders import grant
 
 
 @dataclass

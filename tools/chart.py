@@ -6,7 +6,7 @@ from dispatcher.policies.crds import RECORDS
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
-from dispatcher.setup.manifest import READ, grant, input_rules, job_rules, rule
+from dispatcher.setup.builders import READ, grant, input_rules, job_rules, rule
 from jobkinds.gang import Json
 
 _ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}

@@ -13,7 +13,7 @@ from dispatcher.client.hub import HubClient
 from dispatcher.client.queries import ask
 from dispatcher.client.sizing import name_of, title_of
 from dispatcher.errors import DispatcherError
-from dispatcher.kube.calls import parse
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.manifests import for_submission

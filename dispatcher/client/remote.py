@@ -2,7 +2,8 @@
 
 from dispatcher.client.hub import HubClient
 from dispatcher.client.queries import ask
-from dispatcher.kube.calls import Call, parse
+from dispatcher.kube.calls import Call
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.resource import Resource
 from dispatcher.query.answers import Listing
 from dispatcher.query.questions import GetQuestion

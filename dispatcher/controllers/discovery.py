@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from dispatcher.kube.api import Api
-from dispatcher.kube.calls import parse
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CRD, Resource, root_path
 from dispatcher.policies.model.objects import GroupKind, built_in

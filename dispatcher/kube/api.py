@@ -15,7 +15,8 @@ from tenacity import AsyncRetrying
 from yarl import URL
 
 from dispatcher.kube import calls
-from dispatcher.kube.calls import Call, Labels, Params, Verbs, parse
+from dispatcher.kube.calls import Call, Labels, Params, Verbs
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.limiter import Limiter

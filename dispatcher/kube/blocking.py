@@ -16,7 +16,8 @@ import urllib3
 from tenacity import Retrying
 
 from dispatcher.kube import calls
-from dispatcher.kube.calls import Call, Labels, Params, Verbs, parse
+from dispatcher.kube.calls import Call, Labels, Params, Verbs
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Expired, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.resource import Resource, root_path

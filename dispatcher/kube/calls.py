@@ -4,17 +4,16 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import urlencode
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt, stop_before_delay
 
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Invalid, Json, Unauthorized, Unreachable
-from dispatcher.kube.nesting import truncated
 from dispatcher.kube.resource import Resource
 
 Params = Mapping[str, object]
@@ -202,15 +201,6 @@ def _selection(labels: Labels, fields: str | None) -> dict[str, object]:
 def typed(resource: Resource, obj: Json) -> Json:
     """Adds the type, which the items of a list lack and the body of a custom resource needs."""
     return obj if "kind" in obj else {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
-
-
-def parse(data: bytes) -> Json:
-    """What is nested too deeply to read becomes null, so that one object can't spoil a whole list."""
-    for prepare in (bytes, truncated):
-        with suppress(ValueError):
-            if isinstance(parsed := from_json(prepare(data)), dict):
-                return parsed
-    raise Unreachable(0, "NotKubernetes", "the server's answer is not a Kubernetes object")
 
 
 def resources(api_version: str, listing: Json) -> list[Resource]:

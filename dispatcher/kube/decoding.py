@@ -3,18 +3,50 @@
 An object stays as bytes until it is wanted, so a long list can be worked through a little at a time.
 """
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 from pydantic import ValidationError
+from pydantic_core import from_json
 
-from dispatcher.kube.calls import parse
-from dispatcher.kube.errors import Json
-from dispatcher.kube.nesting import truncated
+from dispatcher.kube.errors import Json, Unreachable
 
 T = TypeVar("T")
+
+DEEPEST = 128
+"""An API server stores 10,000 levels, which no parser of ours reads. This depth is past the limit on every
+object that we use, so one that was cut is always refused, and never passed on."""
+
+_TOKEN = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|([\[{]++)|([\]}]++)')
+
+
+def truncated(data: bytes) -> bytes:
+    """The same JSON, with null for each value that is nested deeper than DEEPEST."""
+    kept: list[bytes] = []
+    depth = start = 0
+    for token in _TOKEN.finditer(data):
+        if token.lastindex is None:
+            continue
+        before, length = depth, token.end() - token.start()
+        depth += length if token.lastindex == 1 else -length
+        if before <= DEEPEST < depth:
+            kept += data[start : token.start() + DEEPEST - before], b"null"
+        elif depth <= DEEPEST < before:
+            start = token.start() + before - DEEPEST
+    return b"".join((*kept, data[start:]))
+
+
+def parse(data: bytes) -> Json:
+    """What is nested too deeply to read becomes null, so that one object can't spoil a whole list."""
+    for prepare in (bytes, truncated):
+        with suppress(ValueError):
+            if isinstance(parsed := from_json(prepare(data)), dict):
+                return parsed
+    raise Unreachable(0, "NotKubernetes", "the server's answer is not a Kubernetes object")
 
 
 class WatchEvent(msgspec.Struct):

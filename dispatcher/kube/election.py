@@ -15,6 +15,7 @@ from time import monotonic
 
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Conflict, Json, NotFound
 from dispatcher.kube.resource import LEASE
 
@@ -117,4 +118,4 @@ class LeaderElector:
     async def _send(self, call: calls.Call) -> Json:
         # Short enough that one dead connection doesn't use up the leader's whole term.
         call.timeout = self._duration / 3
-        return calls.parse(await self._api.send(call, exempt=True))
+        return parse(await self._api.send(call, exempt=True))

@@ -18,7 +18,7 @@ from msgspec import Raw
 from dispatcher.backoff import Backoff
 from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.decoding import decoder_for, describe, read_event, read_page
+from dispatcher.kube.decoding import decoder_for, describe, parse, read_event, read_page
 from dispatcher.kube.errors import ApiError, Expired, Json, Unreachable
 from dispatcher.kube.health import Health, Scope, current_health
 from dispatcher.kube.resource import SECRET, Resource
@@ -143,7 +143,7 @@ class Informer(Generic[T]):
         for line in self._lines.feed(chunk):
             event = read_event(line)
             if (change := event.type) == "ERROR":
-                raise ApiError.of_status(calls.parse(bytes(event.object)))
+                raise ApiError.of_status(parse(bytes(event.object)))
             obj, pruned = self._read(event.object)
             for other in others:
                 if other._filters and not other.selection.matches(obj):
@@ -206,7 +206,7 @@ class Informer(Generic[T]):
             self.synced.set()
 
     def _read(self, raw: Raw) -> tuple[Json, bool]:
-        return self._decoder.read(raw) if self._decoder else (calls.parse(bytes(raw)), True)
+        return self._decoder.read(raw) if self._decoder else (parse(bytes(raw)), True)
 
     async def _keep_watching(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, P
 from dispatcher.kube.scheme import resource_of
 from dispatcher.policies.admission import guards
 from dispatcher.query import objects as query
-from dispatcher.setup.manifest import manifest
+from dispatcher.setup.builders import manifest
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from queues.quota.kubequeue import SUSPEND

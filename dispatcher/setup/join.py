@@ -21,8 +21,8 @@ from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_cont
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
+from dispatcher.setup.builders import grant, manifest
 from dispatcher.setup.identity import ensure_identity
-from dispatcher.setup.manifest import grant, manifest
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
 from jobkinds.gang import Json

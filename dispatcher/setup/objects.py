@@ -10,7 +10,7 @@ from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.policies import crds as policies
 from dispatcher.policies.model.objects import built_in
 from dispatcher.query.objects import Query
-from dispatcher.setup.manifest import READ, grant, input_rules, job_rules, manifest, rule
+from dispatcher.setup.builders import READ, grant, input_rules, job_rules, manifest, rule
 from jobkinds import KINDS
 from jobkinds.gang import Json
 

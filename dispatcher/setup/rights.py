@@ -4,7 +4,7 @@ import shlex
 
 from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
-from dispatcher.setup.manifest import READ, job_rules, rule
+from dispatcher.setup.builders import READ, job_rules, rule
 from jobkinds.gang import Json
 
 _RBAC = "rbac.authorization.k8s.io"

@@ -16,7 +16,7 @@ from dispatcher.controllers.members.config_cache import Name
 from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.controllers.members.probe import probe
 from dispatcher.kube.api import Api
-from dispatcher.kube.calls import parse
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource

@@ -2,7 +2,8 @@
 
 from dispatcher.api.settings import Settings
 from dispatcher.kube.api import Api
-from dispatcher.kube.calls import Call, parse
+from dispatcher.kube.calls import Call
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import NAMESPACE
 

@@ -11,7 +11,8 @@ from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queues.status import queue_status
 from dispatcher.cycle import QueueReport
 from dispatcher.kube.api import Api
-from dispatcher.kube.calls import JSON, Call, parse, typed
+from dispatcher.kube.calls import JSON, Call, typed
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Forbidden, NotFound
 from dispatcher.kube.resource import SECRET, Resource
 from dispatcher.planning.snapshot.cluster import NodeUsage

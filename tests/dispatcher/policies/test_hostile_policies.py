@@ -5,7 +5,7 @@ import random
 import pytest
 from pydantic_core import to_json
 
-from dispatcher.kube.calls import parse
+from dispatcher.kube.decoding import parse
 from dispatcher.policies.apply.health import available
 from dispatcher.policies.apply.status import status_of
 from dispatcher.policies.dialects import compile_policy

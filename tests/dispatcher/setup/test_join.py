@@ -12,7 +12,7 @@ from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import MEMBER_CLUSTER
-from dispatcher.setup.manifest import rule
+from dispatcher.setup.builders import rule
 from tests import jobs
 from tests.commands import commands_of, dispatcher
 from tests.waiting import eventually

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from playwright.sync_api import expect
 
 from dispatcher.api import names
-from dispatcher.setup.manifest import READ, rule
+from dispatcher.setup.builders import READ, rule
 from tests.accounts import account_kubeconfig
 from tests.browser import browser_page
 from tests.commands import kubeconfig_with

@@ -18,7 +18,7 @@ from dispatcher.query.answers import Outlook
 from dispatcher.query.objects import POLICY, Query
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all
-from dispatcher.setup.manifest import READ, job_rules, rule
+from dispatcher.setup.builders import READ, job_rules, rule
 from tests import jobs
 from tests.commands import commands_of, kubeconfig_with
 from tests.waiting import eventually

@@ -3,8 +3,7 @@ import random
 
 import pytest
 
-from dispatcher.kube.calls import parse
-from dispatcher.kube.nesting import DEEPEST, truncated
+from dispatcher.kube.decoding import DEEPEST, parse, truncated
 from jobkinds import limits
 
 
