@@ -28,9 +28,6 @@ class KindRegistry:
     def __iter__(self) -> Iterator[JobKind]:
         return iter(self._kinds.values())
 
-    def __getitem__(self, index: int) -> JobKind:
-        return list(self)[index]
-
     def get(self, api_version: str, kind: str) -> JobKind | None:
         return self._kinds.get((api_version, kind))
 

@@ -6,11 +6,10 @@ from dispatcher.policies.crds import RECORDS
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
-from dispatcher.setup.builders import READ, grant, input_rules, job_rules, rule
+from dispatcher.setup.builders import READ, WATCH, Rights, grants, input_rules, job_rules, rule
 from jobkinds.gang import Json
 
 _ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}
-_WATCH = "list watch"
 # Deleting a CRD deletes its objects, and the hub would run distributed workloads without its policies.
 _KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
 
@@ -21,37 +20,43 @@ def manifests() -> dict[str, list[Json]]:
         "generated/crds.yaml": _kept(objects.own_crds()),
         "generated/admission.yaml": _kept(admission_policies()),
         "generated/roles.yaml": [*objects.user_roles(), *objects.basic_user_rights()],
-        "generated/controller.yaml": [*_granted("controller", controller_rights()), *_dry_runs_only()],
-        "generated/distribution.yaml": _granted("distribution", distribution_rights()),
-        "generated/retention.yaml": _granted("retention", {None: job_rules("delete")}),
+        "generated/controller.yaml": [
+            *grants("fleet-dispatcher-controller", _ACCOUNT, controller_rights()),
+            *_dry_runs_only(),
+        ],
+        "generated/distribution.yaml": grants(
+            "fleet-dispatcher-distribution", _ACCOUNT, distribution_rights()
+        ),
+        "generated/retention.yaml": grants(
+            "fleet-dispatcher-retention", _ACCOUNT, {None: job_rules("delete")}
+        ),
     }
 
 
-def controller_rights() -> dict[str | None, list[Json]]:
-    """RBAC rules by namespace. Those under None hold everywhere."""
+def controller_rights() -> Rights:
     policies: dict[str, list[str]] = {}
     for dialect in DIALECTS.values():
         policies.setdefault(dialect.group, []).append(dialect.model.plural)
-    placing = [rule(_WATCH, " ".join(plurals), group) for group, plurals in policies.items()]
+    placing = [rule(WATCH, " ".join(plurals), group) for group, plurals in policies.items()]
     records = " ".join(["dispatches", *(model.plural for model in RECORDS)])
     everywhere = [
         rule(f"{READ} create update patch delete", records, names.GROUP),
-        rule(_WATCH, "memberclusters", names.GROUP),
-        rule(f"{_WATCH} create", "fleetqueues", names.GROUP),
+        rule(WATCH, "memberclusters", names.GROUP),
+        rule(f"{WATCH} create", "fleetqueues", names.GROUP),
         rule("update", "memberclusters/status fleetqueues/status", names.GROUP),
-        rule(f"{_WATCH} create delete", "queries", names.GROUP),
+        rule(f"{WATCH} create delete", "queries", names.GROUP),
         rule("patch", "queries/status", names.GROUP),
         *job_rules(f"{READ} patch"),
         *_on_status("update", job_rules(READ)),
-        *input_rules(_WATCH),
+        *input_rules(WATCH),
         *placing,
         *_on_status("patch", placing),
-        rule(_WATCH, "queues queueunits", "scheduling.x-k8s.io"),
+        rule(WATCH, "queues queueunits", "scheduling.x-k8s.io"),
         rule("patch", "queueunits queueunits/status", "scheduling.x-k8s.io"),
-        rule(_WATCH, "elasticquotatrees", "scheduling.sigs.k8s.io"),
-        rule(_WATCH, "resourcepolicies", "scheduling.alibabacloud.com"),
-        rule(_WATCH, "resourcequotas"),
-        rule(_WATCH, "priorityclasses", "scheduling.k8s.io"),
+        rule(WATCH, "elasticquotatrees", "scheduling.sigs.k8s.io"),
+        rule(WATCH, "resourcepolicies", "scheduling.alibabacloud.com"),
+        rule(WATCH, "resourcequotas"),
+        rule(WATCH, "priorityclasses", "scheduling.k8s.io"),
         rule(READ, "customresourcedefinitions", "apiextensions.k8s.io"),
         # What travels with a job.
         rule(READ, "namespaces configmaps secrets serviceaccounts"),
@@ -62,7 +67,7 @@ def controller_rights() -> dict[str | None, list[Json]]:
     return {None: everywhere, names.SYSTEM_NAMESPACE: own}
 
 
-def distribution_rights() -> dict[str | None, list[Json]]:
+def distribution_rights() -> Rights:
     everywhere = [rule(READ, "*", "*"), rule("delete", "pods"), rule("delete", "replicasets", "apps")]
     return {None: everywhere, names.SYSTEM_NAMESPACE: [rule("create deletecollection", "secrets")]}
 
@@ -81,14 +86,6 @@ def _on_status(verb: str, rules: list[Json]) -> list[Json]:
     return [
         each | {"verbs": [verb], "resources": [f"{name}/status" for name in each["resources"]]}
         for each in rules
-    ]
-
-
-def _granted(name: str, rights: dict[str | None, list[Json]]) -> list[Json]:
-    return [
-        each
-        for namespace, rules in rights.items()
-        for each in grant(f"fleet-dispatcher-{name}", _ACCOUNT, rules, namespace)
     ]
 
 

@@ -8,7 +8,10 @@ from dispatcher.kube.resource import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, R
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
-READ = "get list watch"
+READ, WATCH = "get list watch", "list watch"
+
+Rights = dict[str | None, list[Json]]
+"""RBAC rules by namespace. Those under None hold everywhere."""
 
 
 def manifest(resource: Resource, name: str, namespace: str = names.SYSTEM_NAMESPACE, **fields: Any) -> Json:
@@ -40,3 +43,7 @@ def grant(name: str, subject: Json, rules: Iterable[Json], namespace: str | None
         manifest(role, name, namespace or "", rules=list(rules)),
         manifest(binding, name, namespace or "", roleRef=reference, subjects=[subject]),
     ]
+
+
+def grants(name: str, subject: Json, rights: Rights) -> list[Json]:
+    return [each for namespace, rules in rights.items() for each in grant(name, subject, rules, namespace)]

@@ -21,7 +21,7 @@ from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_cont
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
-from dispatcher.setup.builders import grant, manifest
+from dispatcher.setup.builders import grants, manifest
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
@@ -134,10 +134,8 @@ def _member_cluster(name: str, uid: str, options: JoinOptions) -> Json:
     if options.autoscaling:
         spec["autoscaling"] = {}
     labels = {**options.labels, names.CLUSTER: name}
-    return {
-        "metadata": {"name": name, "labels": labels, "annotations": {names.CLUSTER_UID: uid}},
-        "spec": spec,
-    }
+    metadata = {"name": name, "labels": labels, "annotations": {names.CLUSTER_UID: uid}}
+    return {"metadata": metadata, "spec": spec}
 
 
 def _namespace_is_ending(member: BlockingApi) -> bool:
@@ -155,10 +153,7 @@ def _member_objects(account: str, options: JoinOptions) -> list[Json]:
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account}
     subject = {"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": names.SYSTEM_NAMESPACE}
     rights = member_rights(copy_roles=options.copy_roles, distribute=options.distribute)
-    grants = [
-        each for namespace, rules in rights.items() for each in grant(account, subject, rules, namespace)
-    ]
-    return [manifest(SERVICE_ACCOUNT, account), token, *grants]
+    return [manifest(SERVICE_ACCOUNT, account), token, *grants(account, subject, rights)]
 
 
 def _token(member: BlockingApi, account: str) -> str:
@@ -174,9 +169,8 @@ def _account_kubeconfig(name: str, admin: Credentials, token: str) -> Json:
     kept = ("certificate-authority-data", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
     cluster = {"server": admin.server} | {key: admin.cluster[key] for key in kept if key in admin.cluster}
     if authority := admin.cluster.get("certificate-authority"):
-        cluster.setdefault(
-            "certificate-authority-data", base64.b64encode(Path(authority).read_bytes()).decode()
-        )
+        data = base64.b64encode(Path(authority).read_bytes()).decode()
+        cluster.setdefault("certificate-authority-data", data)
     return single_context(name, cluster, {"token": token}, names.SYSTEM_NAMESPACE)
 
 

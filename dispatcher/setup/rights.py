@@ -4,11 +4,9 @@ import shlex
 
 from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
-from dispatcher.setup.builders import READ, job_rules, rule
-from jobkinds.gang import Json
+from dispatcher.setup.builders import READ, WATCH, Rights, job_rules, rule
 
 _RBAC = "rbac.authorization.k8s.io"
-_WATCH = "list watch"
 _KEEP = f"{READ} create update delete"
 _EVERYTHING = f"{READ} create update patch delete deletecollection"
 
@@ -28,15 +26,14 @@ def join_command(member: MemberCluster) -> str:
     return shlex.join(words)
 
 
-def member_rights(*, copy_roles: bool, distribute: bool) -> dict[str | None, list[Json]]:
-    """RBAC rules by namespace. Those under None hold everywhere."""
+def member_rights(*, copy_roles: bool, distribute: bool) -> Rights:
     everywhere = [
-        rule(_WATCH, "nodes resourcequotas limitranges persistentvolumeclaims persistentvolumes events"),
-        rule(_WATCH, "runtimeclasses", "node.k8s.io"),
-        rule(_WATCH, "storageclasses", "storage.k8s.io"),
-        rule(_WATCH, "customresourcedefinitions", "apiextensions.k8s.io"),
-        rule(f"{_WATCH} create", "namespaces"),
-        rule(f"{_WATCH} create", "priorityclasses", "scheduling.k8s.io"),
+        rule(WATCH, "nodes resourcequotas limitranges persistentvolumeclaims persistentvolumes events"),
+        rule(WATCH, "runtimeclasses", "node.k8s.io"),
+        rule(WATCH, "storageclasses", "storage.k8s.io"),
+        rule(WATCH, "customresourcedefinitions", "apiextensions.k8s.io"),
+        rule(f"{WATCH} create", "namespaces"),
+        rule(f"{WATCH} create", "priorityclasses", "scheduling.k8s.io"),
         rule(f"{READ} patch delete", "pods"),
         rule("patch", "pods/status"),
         rule("get", "pods/log"),
@@ -55,5 +52,5 @@ def member_rights(*, copy_roles: bool, distribute: bool) -> dict[str | None, lis
     return {
         None: everywhere,
         names.SYSTEM_NAMESPACE: [rule("create deletecollection", "pods")],
-        "kube-node-lease": [rule(_WATCH, "leases", "coordination.k8s.io")],
+        "kube-node-lease": [rule(WATCH, "leases", "coordination.k8s.io")],
     }

@@ -7,14 +7,12 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
-from typing import Protocol
 from urllib.parse import parse_qsl
 
 from dispatcher.client import ApiError, DispatcherError
 from dispatcher.client.jobs import Job
 from dispatcher.errors import JobNotFound
-from dispatcher.ui.views import JobTable
-from jobkinds.gang import Json
+from dispatcher.ui.live import LiveFleet
 
 # Any port, since a tunnel may change it. Another name would be a web page that has pointed its own at us.
 _OUR_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?", re.IGNORECASE)
@@ -30,16 +28,8 @@ _HEADERS = {
 }
 
 
-class PageSource(Protocol):
-    jobs: JobTable
-
-    def fleet(self) -> Json: ...
-
-    def job(self, job: Job) -> Json: ...
-
-
 class PageServer(ThreadingHTTPServer):
-    def __init__(self, source: PageSource, port: int = 0) -> None:
+    def __init__(self, source: LiveFleet, port: int = 0) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.source = source
         # Loopback is open to a machine's other users, and the page reads with its owner's credentials.

@@ -47,7 +47,9 @@ def placed(role=None, **fields):
 
 
 def site(*pods, copy=True, left=None, **fields):
-    made = RemoteJob(KINDS[0], "ns", "job", "u", "1", "job", 1, 1, Outcome(State.RUNNING, pods_left=left))
+    made = RemoteJob(
+        KINDS.named("pytorchjob"), "ns", "job", "u", "1", "job", 1, 1, Outcome(State.RUNNING, pods_left=left)
+    )
     return JobOnMember(copy=made if copy else None, pods=pods, nodes=NODES, **fields)
 
 
