@@ -18,7 +18,11 @@ from tests.upgrade.releases import RELEASES, environment, extract
 from tools.generated import ROOT
 
 PARTS = [part.__name__ for part in surface.PARTS]
-CHANGES_BETWEEN_RUNS = re.compile(r"\.(resourceVersion|generation|lastContact|holdUntil)$|^doctor.*(\]|: )")
+VARIES = re.compile(
+    r"\.(resourceVersion|generation|lastContact|estimatedStart)$"
+    # A release's doctor rightly objects to later CRDs, so only what it checks first is compared.
+    r"|^doctor(?!.*\[0\]\.(check|subject)$)"
+)
 
 
 def describe(source, folder, parts=(), commands=()):
@@ -80,7 +84,8 @@ def test_nothing_released_is_removed_or_changed(surfaces, part):
 def test_commands_give_the_same_data_and_exit_codes_on_one_hub(release, user, tmp_path):
     user.finish(user.submit(batch("done", gpus=0)))
     user.reaches(user.submit(pytorch("running", 1, 1)), "Running")
-    user.waits_for(user.submit(pytorch("waiting", 1, 64)), "GPUs in all")
+    small = user.queue(limit={GPU: 1})
+    user.waits_for(user.submit(pytorch("waiting", 1, 1, queue=small)), small)
     saved(tmp_path, pytorch("new", 1, 1))
     commands = [
         *("get", "get running", "get absent", "get pods -M", "queues", "clusters", "doctor --no-probe"),
@@ -98,7 +103,7 @@ def test_commands_give_the_same_data_and_exit_codes_on_one_hub(release, user, tm
     commands = [f"{each} --kubeconfig {user.fleet.kubeconfig()} -n {user.namespace}" for each in commands]
     released, today = (describe(source, tmp_path, commands=commands)["outputs"] for source in (release, ROOT))
     assert [code for key, code in released.items() if key.endswith("exit code")].count(0) >= 18
-    steady = {key: value for key, value in released.items() if not CHANGES_BETWEEN_RUNS.search(key)}
+    steady = {key: value for key, value in released.items() if not VARIES.search(key)}
     assert not (found := broken(steady, today)), "\n".join(found)
 
 
