@@ -113,7 +113,8 @@ async def until(condition: Callable[[], object], seconds: float) -> None:
 def leftovers(fleet: Sandbox) -> list[str]:
     hub = fleet.api()
     on_members = [
-        f"{resource.kind} {item['metadata']['name']} on {member}"
+        f"{resource.kind} {item['metadata']['name']} on {member}, "
+        f"deleted at {item['metadata'].get('deletionTimestamp')}"
         for member in fleet.members
         for resource in (POD, CONFIGMAP, *job_kinds())
         if resource.version == "v1"

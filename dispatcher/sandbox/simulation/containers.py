@@ -12,6 +12,7 @@ FINISH_NOW = f"{ANNOTATION}told"
 """`RESTARTS CODE` or `RESTARTS oom`: ends that one run now."""
 
 _SIGKILL, _SIGTERM = 137, 143
+_HALF_DELETED_SECONDS = 2
 _REPLICA_TYPE, _OPERATOR = "training.kubeflow.org/replica-type", "training.kubeflow.org/operator-name"
 
 
@@ -39,7 +40,9 @@ def next_step(
 ) -> KubeletStep:
     forced = pod["metadata"].get("deletionGracePeriodSeconds") == 0
     if forced and not pod["metadata"].get("finalizers"):
-        return KubeletStep()  # It has already gone. A kubelet reads a pod before it writes its status.
+        # It is about to go, unless the request was cut off between marking and removing it.
+        left = (times.terminated or now) + _HALF_DELETED_SECONDS - now
+        return KubeletStep(wait=left) if left > 0 else KubeletStep(delete=True)
     if finished(pod):
         return KubeletStep(delete=deleting(pod) and not forced)
     if deleting(pod):

@@ -56,3 +56,12 @@ def test_a_shutdown_ends_with_the_grace_period_at_the_latest(settings, seconds, 
     made["metadata"] |= {"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 30}
     assert step(made, seconds - 0.1).status is None
     assert step(made, seconds + 0.1).status["containerStatuses"][0]["state"]["terminated"]["exitCode"] == code
+
+
+def test_a_forced_deletion_that_was_cut_off_is_finished_by_the_kubelet():
+    made = running()
+    made["metadata"] |= {"deletionTimestamp": "2030-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0}
+    assert [(each.status, each.delete) for each in (step(made, 1), step(made, 3))] == [
+        (None, False),
+        (None, True),
+    ]
