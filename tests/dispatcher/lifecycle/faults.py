@@ -10,6 +10,7 @@ from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from jobkinds.kind import State
 from tests.dispatcher.lifecycle.member import WATCHES
+from tests.dispatcher.lifecycle.process import StoreFailed, StoreRefused
 from tests.dispatcher.lifecycle.world import ELASTIC, JOB, MEMBERS, RIGID, SINGLE, SPARK, World
 from tests.dispatcher.planning.builders import GPU
 
@@ -21,7 +22,7 @@ class Run:
     def __init__(self, seed):
         self.chance = chance = Random(seed)
         self.pick, self.counts = chance.choice, Counter()
-        self.limit, self.modes = self.pick([None, 4, 4, 7]), self.pick([list(GangMode), [GangMode.RESERVE]])
+        self.limit, self.modes = self.pick([None, 4, 5, 6]), self.pick([list(GangMode), [GangMode.RESERVE]])
         self.world = World(
             self.pick([RIGID, ELASTIC, ELASTIC, SPARK]),
             self.pick(self.modes),
@@ -84,7 +85,9 @@ class Run:
                 self.counts["crash"] += 1
                 self.crash()
             elif move < 0.4 and (due := process.due()):
-                process.work(self.pick(due), fails=self.toss(0.03))
+                process.work(
+                    self.pick(due), self.pick([StoreFailed, StoreRefused]) if self.toss(0.05) else None
+                )
             elif move < 0.5:
                 process.cycle()
             elif move < 0.65:
@@ -159,20 +162,61 @@ class Run:
             if succeeded and (copy.owner, copy.serial) not in self.hit:
                 self.succeeded.setdefault(copy.owner, copy)
 
+    def worker_finishes_early(self):
+        self.fairly(60)
+        member, pod = self.pod(running=True)
+        if pod and not pod.role.startswith(("Master", "driver")):
+            member.exit(pod)
+
     def scale(self):
-        if (member := self.member()).scaled_to:
-            self.troubled = True
-            member.scaled_to[self.pick(list(member.scaled_to))] = self.chance.randint(2, 6)
+        self.troubled = True
+        self.fairly(self.pick([0, 60]))
+        for member in self.world.members.values():
+            member.scaled_to = dict.fromkeys(member.scaled_to, self.chance.randint(2, 6))
+        self.fairly(self.pick([0, 60]))
+        if self.toss(0.3):
+            self.lose_contact()
 
     def lose_contact(self):
-        self.world.set_contact(self.member(), self.pick([Contact.SILENT, Contact.SILENT, Contact.REFUSED]))
-        if self.toss(0.3):
+        member = self.pod()[0] or self.member()
+        contact = self.pick([Contact.SILENT, Contact.SILENT, Contact.REFUSED])
+        self.world.set_contact(member, contact, removed=contact is Contact.SILENT and self.toss(0.2))
+        if self.toss():
             self.crash()
+        if self.toss():
+            self.fill_queue()
+
+    def fill_queue(self):
+        """Small jobs take any quota that seems free."""
+        for name in NAMES:
+            if name not in self.world.jobs:
+                self.world.submit(name, SINGLE, self.pick(self.modes))
+        self.fairly(60)
 
     def regain_contact(self):
         for member in self.world.members.values():
-            member.refuses = False
-            self.world.set_contact(member, Contact.CONNECTED)
+            member.refuses, member.schedules = False, True
+            self.world.set_contact(
+                member, Contact.CONNECTED, removed=False, draining=False, confirmed_lost=False
+            )
+
+    def confirm_lost(self):
+        if not (member := self.member()).health.answers and not member.health.removed:
+            self.troubled = True
+            self.excuse(member)
+            self.world.set_contact(member, member.health.contact, confirmed_lost=True)
+
+    def drain(self):
+        self.world.set_contact(member := self.member(), member.health.contact, draining=True)
+
+    def scheduler_stalls(self):
+        self.member().schedules = False
+
+    def copy_is_deleted(self):
+        if names := sorted((member := self.member()).copies.keys() - {ORPHAN}):
+            self.troubled, copy = True, member.copies[self.pick(names)]
+            self.succeeded.pop(copy.owner, None)
+            member.remove("copies", copy.name)
 
     def member_refuses(self):
         self.member().refuses = True
@@ -181,10 +225,10 @@ class Run:
         self.world.set_room(*self.chance.sample(MEMBERS, self.pick([0, 1, 2, 2])))
 
     def submit(self):
-        """A job of higher priority preempts, and a small one takes any quota that seems free."""
+        """A job of higher priority preempts."""
         if (name := self.pick(NAMES)) not in self.world.jobs:
             gang, priority = (
-                self.pick([SINGLE, SINGLE, SINGLE, RIGID, ELASTIC, SPARK]),
+                self.pick([SINGLE, RIGID, ELASTIC, SPARK]),
                 self.pick([0, 0, 0, 10]),
             )
             self.world.submit(name, gang, self.pick(self.modes), priority, max_failovers=self.pick([1, 1000]))
@@ -225,9 +269,9 @@ class Run:
 
     def check(self):
         world = self.world
-        for name, member in world.members.items():
+        for member in world.members.values():
             if member.health.contact is Contact.SILENT and world.now - member.health.since >= 120:
-                self.excused |= {key for key, each in world.placements.items() if each.cluster == name}
+                self.excuse(member)
             assert (ORPHAN in member.copies) == (ORPHAN in member.placements), "only what is ours"
         reserved = (key for key in world.released if world.placements[key].mode is GangMode.RESERVE)
         assert world.held.issuperset(reserved), "whole or nothing"
@@ -241,6 +285,9 @@ class Run:
                 attempts[pod.owner].add(pod.serial)
         assert all(len(serials) == 1 for serials in attempts.values()), "one live attempt"
         assert len(pods) <= (self.limit or len(pods)), "quota is exact"
+
+    def excuse(self, member):
+        self.excused |= {key for key, each in self.world.placements.items() if each.cluster == member.name}
 
     def check_status(self, owner, status):
         assert status.reason and status.reason_code, "every wait has a reason"
@@ -315,7 +362,9 @@ class Run:
 
 
 FAULTS = {
-    Run.submit: 8,
+    Run.submit: 4,
+    Run.fill_queue: 1,
+    Run.worker_finishes_early: 2,
     Run.scale: 4,
     Run.time_passes: 4,
     Run.steer: 4,
@@ -323,7 +372,7 @@ FAULTS = {
     Run.lose_pod: 3,
     Run.pod_exits: 2,
     Run.job_succeeds: 2,
-    Run.delete: 2,
+    Run.delete: 4,
     Run.crash: 2,
     Run.lose_contact: 2,
     Run.node_trouble: 2,
@@ -332,6 +381,10 @@ FAULTS = {
     Run.cordon: 1,
     Run.member_refuses: 0.5,
     Run.orphans_appear: 0.5,
+    Run.confirm_lost: 0.5,
+    Run.drain: 0.5,
+    Run.scheduler_stalls: 0.5,
+    Run.copy_is_deleted: 0.5,
 }
 
 

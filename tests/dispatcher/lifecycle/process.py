@@ -26,7 +26,11 @@ from tests.dispatcher.planning.builders import GPU
 
 
 class StoreFailed(Exception):
-    pass
+    """The request or its response was lost."""
+
+
+class StoreRefused(StoreFailed):
+    """The hub's admission said no."""
 
 
 class Watches:
@@ -150,7 +154,7 @@ class Process:
 
     def on_member(self, name):
         member, watches = self.world.members[name], self.watches[name]
-        watches.cluster.unschedulable = name not in self.world.room
+        watches.cluster.unschedulable = name not in self.world.room or member.health.draining
         watches.cluster.unavailable = (
             None if member.health.connected else Obstacle("Silent", "", cluster=name)
         )
@@ -192,13 +196,13 @@ class Process:
             self.queue[key] = None
         return list({**self.in_flight, **self.queue})
 
-    def work(self, key, *, fails=False):
+    def work(self, key, failure=None):
         """Takes a step as far as its next request to the hub, or the response to that."""
         if begins := key not in self.in_flight:
             self.queue.pop(key, None)
             self.in_flight[key] = self._reconcile(key)
         try:
-            self.in_flight[key].throw(StoreFailed) if fails and not begins else next(self.in_flight[key])
+            self.in_flight[key].throw(failure) if failure and not begins else next(self.in_flight[key])
         except (StopIteration, StoreFailed) as end:
             del self.in_flight[key]
             if isinstance(end, StoreFailed):
@@ -222,7 +226,11 @@ class Process:
                 self.writes.append((step.early_create.placement.cluster, snapshot, step.early_create))
             self.coordinator.before_store(snapshot, step)
             if step.status is not dispatch.status or key not in world.dispatches:
-                yield
+                try:
+                    yield
+                except StoreRefused:
+                    self.coordinator.withdraw(snapshot, world.now)
+                    raise
                 world.store(key, Dispatch.model_validate(dispatch.replace(status=step.status).to_store()))
                 self.queue[key] = None
                 yield

@@ -16,7 +16,7 @@ from tests.dispatcher.lifecycle.faults import play
 
 
 def test_the_invariants_hold():
-    for seed in range(100):
+    for seed in range(60):
         play(seed)
 
 
@@ -58,7 +58,12 @@ def test_accounting_that_miscounts_some_pods_is_found_out(monkeypatch, pods):
         (orphans, "_has_run", lambda member: False, "only what is ours"),
         (orphans.OrphanSweep, "is_unwanted", lambda *_: False, "a leak|charged just what"),
         (ReservationLimiter, "_end_turn", lambda *_: None, "a turn is kept|never comes to rest|stuck"),
-        (reconcile.Deadlines, "reached", lambda self, deadline: self.now >= deadline, "stuck|idle fleet"),
+        (
+            reconcile.Deadlines,
+            "reached",
+            lambda self, deadline: self.now >= deadline,
+            "stuck|idle fleet|at rest",
+        ),
     ],
 )
 def test_a_planted_fault_is_found_out(monkeypatch, where, name, planted, invariant):

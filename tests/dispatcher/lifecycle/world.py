@@ -18,7 +18,7 @@ from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, PodSet
 from queues import QueueSpec
 from tests.dispatcher.lifecycle.member import KIND, ONE_GPU, WATCHES, Member
-from tests.dispatcher.lifecycle.process import Process
+from tests.dispatcher.lifecycle.process import Process, StoreFailed
 from tests.dispatcher.planning.builders import GPU, template
 
 JOB, MEMBERS, GPUS_A_MEMBER = "job", ("east", "west"), 8
@@ -180,7 +180,7 @@ class World:
         self.process.cycle()
         self.process.work(key)
         while key in self.process.in_flight:
-            self.process.work(key, fails=not stored)
+            self.process.work(key, None if stored else StoreFailed)
 
     def turn(self):
         """One fair round. Returns whether anything happened."""
