@@ -19,7 +19,7 @@ from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.manifests import for_submission
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
-from dispatcher.policies.model.index import PolicyIndex
+from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.objects import UNITED, Ref
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import dependencies_of, distributable, portable

@@ -26,7 +26,7 @@ from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.policies.dialects import DIALECTS, Dialect, compile_policy
-from dispatcher.policies.model.index import PolicyIndex
+from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import Labels, Policy
 from jobkinds import kind_of

@@ -24,7 +24,7 @@ from dispatcher.kube.health import Health, Scope, current_health
 from dispatcher.kube.resource import SECRET, Resource
 from dispatcher.kube.slices import in_slices
 from dispatcher.kube.supervision import supervise_all
-from dispatcher.kube.watch import Selection, SharedWatches
+from dispatcher.kube.watch import ListOptions, SharedWatches
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -70,7 +70,7 @@ class Informer(Generic[T]):
         items: MutableMapping[Key, T] | None = None,
     ) -> None:
         self.resource, self.stall_seconds = resource, stall_seconds
-        self.selection = Selection(resource, namespace, labels, fields, metadata_only)
+        self.options = ListOptions(resource, namespace, labels, fields, metadata_only)
         self.items: MutableMapping[Key, T] = {} if items is None else items
         self.version = 0
         """Every change up to this version has been applied."""
@@ -134,9 +134,9 @@ class Informer(Generic[T]):
             self._ahead[key] = version
             self._store(key, obj, pruned=False)
 
-    def on_open(self, stream: Selection) -> None:
+    def on_open(self, stream: ListOptions) -> None:
         self.error, self._lines, self._opened_at_version = None, calls.LineBuffer(), self.version
-        self._filters = (stream.labels, stream.fields) != (self.selection.labels, self.selection.fields)
+        self._filters = (stream.labels, stream.fields) != (self.options.labels, self.options.fields)
 
     def feed(self, chunk: bytes, others: Sequence["Informer[Any]"] = ()) -> None:
         """Applies the next bytes of a watch stream, here and in the other informers that share it."""
@@ -146,11 +146,11 @@ class Informer(Generic[T]):
                 raise ApiError.of_status(parse(bytes(event.object)))
             obj, pruned = self._read(event.object)
             for other in others:
-                if other._filters and not other.selection.matches(obj):
+                if other._filters and not other.options.matches(obj):
                     other._on_event(change, obj, pruned, selected=False)
                 else:
                     other._on_event(change, *other._read(event.object), selected=True)
-            self._on_event(change, obj, pruned, not self._filters or self.selection.matches(obj))
+            self._on_event(change, obj, pruned, not self._filters or self.options.matches(obj))
 
     def feed_page(self, data: bytes) -> str:
         """Applies one page of a list, and returns the token for the next. The last page ends the list."""
@@ -262,7 +262,7 @@ class Informer(Generic[T]):
         self._listed, token = set(), ""
         self._ahead.clear()  # A list that starts now includes every write applied before.
         while True:
-            if not (token := await self.absorb_page(await self._api.send(self.selection.page(token)))):
+            if not (token := await self.absorb_page(await self._api.send(self.options.page(token)))):
                 return
 
     async def _watch(self) -> None:

@@ -29,7 +29,7 @@ _LABEL_TERM = re.compile(r"(!?)([\w./-]+)(?:=([\w.-]*))?")
 
 
 @dataclass(frozen=True)
-class Selection:
+class ListOptions:
     """Which objects of a resource are wanted, and whether their metadata is enough."""
 
     resource: Resource
@@ -40,12 +40,12 @@ class Selection:
     """One term, such as `spec.nodeName=`."""
     metadata_only: bool = False
 
-    def __or__(self, other: "Selection") -> "Selection":
+    def __or__(self, other: "ListOptions") -> "ListOptions":
         """One that covers both. Selectors have no `or`, so those that differ are dropped."""
         labels = self.labels if self.labels == other.labels else None
         fields = self.fields if self.fields == other.fields else None
         metadata_only = self.metadata_only and other.metadata_only
-        return Selection(self.resource, self.namespace, labels, fields, metadata_only)
+        return ListOptions(self.resource, self.namespace, labels, fields, metadata_only)
 
     def matches(self, obj: Json) -> bool:
         """What the API server would decide, for a stream that is wider than this selection."""
@@ -80,11 +80,11 @@ class Selection:
 class Follower(Protocol):
     """What a shared watch needs of an informer."""
 
-    selection: Selection
+    options: ListOptions
     version: int
     stall_seconds: float
 
-    def on_open(self, stream: Selection) -> None: ...
+    def on_open(self, stream: ListOptions) -> None: ...
 
     def feed(self, chunk: bytes, others: Sequence[Any]) -> None: ...
 
@@ -99,7 +99,7 @@ class SharedWatches:
 
     async def follow(self, follower: Follower) -> None:
         """Feeds the follower every change after its version, until the stream ends or raises."""
-        key = follower.selection.resource, follower.selection.namespace
+        key = follower.options.resource, follower.options.namespace
         followers = self._followers.setdefault(key, {})
         followers[follower] = asyncio.get_running_loop().create_future()
         self._reopen(key)
@@ -132,16 +132,16 @@ class SharedWatches:
                 ended.set_result(error)
 
     async def _stream(self, followers: list[Follower]) -> None:
-        selection = reduce(Selection.__or__, (each.selection for each in followers))
+        options = reduce(ListOptions.__or__, (each.options for each in followers))
         stall_seconds = min(each.stall_seconds for each in followers)
         # The server ends a healthy stream before we would call it stalled.
         seconds = max(1, int(stall_seconds * random.uniform(0.6, 0.8)))
-        call = selection.watch(min(each.version for each in followers), seconds)
+        call = options.watch(min(each.version for each in followers), seconds)
         call.timeout = min(stall_seconds, calls.CALL_SECONDS)
         # The one that wants every object parses each event. The others parse only those that they select.
-        first, *others = sorted(followers, key=lambda f: bool(f.selection.labels or f.selection.fields))
+        first, *others = sorted(followers, key=lambda f: bool(f.options.labels or f.options.fields))
         async with self._open(call, stall_seconds) as chunks:
             for follower in followers:
-                follower.on_open(selection)
+                follower.on_open(options)
             async for chunk in chunks:
                 first.feed(chunk, others)

@@ -7,8 +7,8 @@ from dispatcher.api.base import Model
 from dispatcher.planning.members.pipeline import pick
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
+from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.binding import PassedOver, TargetCluster, new_binding
-from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref
 from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
 from dispatcher.policies.overrides.copies import dependencies_of, portable, without_hub_keys
@@ -90,10 +90,10 @@ def preview(
         for ref, each in everything.items()
         if (obj := each if KINDS.find(*ref.group_kind) else portable(each))
     }
-    trial = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters, members, now)
-    excess = trial.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
+    previewer = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters, members, now)
+    excess = previewer.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
-        trial.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
+        previewer.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
         for each in subjects
         if previewable(each)
     ]
@@ -205,7 +205,7 @@ class _Previewer:
         members = self._members(unit)
         status = advance(new_binding(unit.source, unit.spec.bundled), unit, members, self._now).status
         shares = tuple(_member_preview(unit, members[each.cluster].cluster, each) for each in status.targets)
-        problem = self._index.hold(unit.policy) or unit.problem or status.shortfall
+        problem = self._index.hold_reason(unit.policy) or unit.problem or status.shortfall
         return outcome.replace(members=shares, passed_over=status.passed_over, problem=problem)
 
     def _everywhere(self, obj: Json, override: Policy) -> PreviewOutcome:
@@ -218,7 +218,7 @@ class _Previewer:
         return PreviewOutcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
 
     def _of_job(self, job: Json) -> PreviewOutcome:
-        job_rules, clusters = self._index.steer(job), self._clusters or {}
+        job_rules, clusters = self._index.job_rules(job), self._clusters or {}
         outcome = PreviewOutcome(
             objects=(str(Ref.of(job)),), job=True, policy=str(job_rules.policy) if job_rules else None
         )
@@ -254,11 +254,11 @@ def _member_preview(unit: PlacementUnit, cluster: Cluster, target: TargetCluster
 
 
 def _shown(obj: Json) -> Json:
-    marks = {
+    kept = {
         "labels": without_hub_keys(labels_of(obj)),
         "annotations": without_hub_keys(annotations_of(obj)),
     }
-    metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | marks
+    metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | kept
     head = {
         "apiVersion": obj["apiVersion"],
         "kind": obj["kind"],

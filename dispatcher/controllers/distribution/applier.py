@@ -46,7 +46,7 @@ class _Findings:
     unwatched: bool = False
     """Something concerns an object that isn't ours, whose changes we don't hear of."""
 
-    def report(self, source: Ref) -> ApplyResult:
+    def result(self, source: Ref) -> ApplyResult:
         notes = tuple(self.failures), tuple(self.unavailable), tuple(self.drift)
         return ApplyResult(*notes, self.untracked, frozenset(self.lingering), self.live.get(source))
 
@@ -64,7 +64,7 @@ class Applier:
         self.member, self._api, self._cluster = member, member.api, member.cluster
         self._hub, self._store, self._on_result = hub, store, on_result
         self._works: dict[Ref, Work] = {}
-        self._reports: dict[Ref, tuple[Work, ApplyResult]] = {}
+        self._results: dict[Ref, tuple[Work, ApplyResult]] = {}
         self._sources_by_object: dict[Ref, set[Ref]] = {}
         """The sources whose orders mention each object."""
         self._applied: dict[Ref, tuple[str, str]] = {}
@@ -88,19 +88,19 @@ class Applier:
         self._failures.pop(source, None)
         if work is None:
             del self._works[source]
-            self._reports.pop(source, None)
+            self._results.pop(source, None)
             return
         self._works[source] = work
         for ref in work.refs:
             self._sources_by_object.setdefault(ref, set()).add(source)
         self._queue.add(source)
 
-    def report(self, source: Ref, basis: object) -> ApplyResult | None:
-        work, report = self._reports.get(source, (None, None))
-        return report if work and work.basis == basis else None
+    def result(self, source: Ref, basis: object) -> ApplyResult | None:
+        work, result = self._results.get(source, (None, None))
+        return result if work and work.basis == basis else None
 
     def owes_result(self, source: Ref) -> bool:
-        return source not in self._reports and not self._cluster.unavailable
+        return source not in self._results and not self._cluster.unavailable
 
     def touch_object(self, ref: Ref) -> None:
         for source in self._sources_by_object.get(ref, ()):
@@ -145,8 +145,8 @@ class Applier:
             self._queue.add_after(source, _BACKOFF.delay(self._failures[source]))
         else:
             self._failures.pop(source, None)
-        if self._reports.get(source) != (result := (work, found.report(source))):
-            self._reports[source] = result
+        if self._results.get(source) != (result := (work, found.result(source))):
+            self._results[source] = result
             self._on_result(source)
         if crash:
             raise crash  # The order's other objects are done, and the queue reports this.
@@ -154,10 +154,10 @@ class Applier:
     async def _apply(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
         if ref.group_kind == UNITED and work.spec.writing is not Writing.NEVER:
             await self.informers.serve_united()
-        if (cache := await self.informers.copies(ref)) is None:
+        if (informer := await self.informers.copies(ref)) is None:
             raise NotFound(404, "KindNotServed", f"the member doesn't serve {ref.api_version} {ref.kind}")
-        copy, live = work.objects[ref], cache.items.get((ref.namespace, ref.name))
-        live = live or await self._api.find(cache.resource, ref.name, ref.namespace)
+        copy, live = work.objects[ref], informer.items.get((ref.namespace, ref.name))
+        live = live or await self._api.find(informer.resource, ref.name, ref.namespace)
         autoscaled = replicas_of(copy) is not None and await self.informers.autoscaled(ref)
         copy = keeping_members_fields(copy, live, autoscaled) if live else copy
         first = self._store.first_claim(ref, self._cluster.name)
@@ -166,7 +166,7 @@ class Applier:
         # If the member stores a value in another form than ours, it would seem to drift for ever.
         state = (annotations_of(copy)[REVISION], live["metadata"]["resourceVersion"] if live else "")
         if decision.write and self._applied.get(ref) != state:
-            live = await self._write(cache, work, copy, live)
+            live = await self._write(informer, work, copy, live)
             self._applied[ref] = state[0], live["metadata"]["resourceVersion"]
         found.failures += filter(None, [decision.failure])
         found.drift += filter(None, [decision.drift])
@@ -174,42 +174,46 @@ class Applier:
         if live and not decision.failure and work.spec.writing is not Writing.NEVER:
             self._assess(ref, live, found)
 
-    async def _write(self, cache: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
+    async def _write(self, informer: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
         await check_pod_security(self._hub, copy)
         namespace = copy["metadata"].get("namespace")
         if namespace and not work.spec.needs_namespace:
             await ensure_namespace(self.member, namespace, self._hub.namespace_labels(namespace))
         if live and ownership.jobs_using(live) and not ownership.used_by_policy(live):
             # Only jobs have used it so far. It isn't in our informer, so it was read with its managedFields.
-            live = await self._api.replace(cache.resource, ownership.handed_to_policy(live, FIELD_MANAGER))
+            live = await self._api.replace(informer.resource, ownership.handed_to_policy(live, FIELD_MANAGER))
         body = ownership.with_policy(copy, live, self._hub.identity)
-        written = strip_managed_fields(await self._api.apply(cache.resource, body))
-        cache.apply_write(written)
+        written = strip_managed_fields(await self._api.apply(informer.resource, body))
+        informer.apply_write(written)
         return written
 
     async def _check(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
-        cache = await self.informers.copies(ref)
-        if live := cache and cache.items.get((ref.namespace, ref.name)):
+        informer = await self.informers.copies(ref)
+        if live := informer and informer.items.get((ref.namespace, ref.name)):
             self._assess(ref, live, found)
         else:
             found.failures.append(ObjectNote(resource=ref, reason="Missing", message="is not there"))
 
     async def _remove(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
-        cache = await self.informers.copies(ref)
-        live = cache.items.get((ref.namespace, ref.name)) if cache else None
-        if cache is None or live is None or not may_remove(ref, live, self._hub.identity, work.removals[ref]):
+        informer = await self.informers.copies(ref)
+        live = informer.items.get((ref.namespace, ref.name)) if informer else None
+        if (
+            informer is None
+            or live is None
+            or not may_remove(ref, live, self._hub.identity, work.removals[ref])
+        ):
             return
         first = self._store.first_claim(ref, self._cluster.name)
         if first and first.spec.source != source:
             return  # Another binding still uses it, and removes it when it is done.
-        if cache.resource == NAMESPACE and self.member.has_jobs_in(ref.name):
+        if informer.resource == NAMESPACE and self.member.has_jobs_in(ref.name):
             found.failures.append(
                 ObjectNote(resource=ref, reason="InUse", message="stays until its jobs there are gone")
             )
             found.lingering.add(ref)
             return
         if not live["metadata"].get("deletionTimestamp"):
-            await self._release(cache.resource, ref, live, "Foreground" if work.thorough else "Background")
+            await self._release(informer.resource, ref, live, "Foreground" if work.thorough else "Background")
         if work.thorough and ref == source:
             found.lingering.add(ref)
 

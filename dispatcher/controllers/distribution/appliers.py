@@ -79,9 +79,9 @@ class AppliersByMember:
         self, member: MemberConnection, unit: PlacementUnit | None, binding: ResourceBinding | None
     ) -> MemberState:
         applier, distributes = self.appliers.get(member.name), member.record.spec.distribute
-        report, target = None, binding.target(member.name) if binding else None
+        result, target = None, binding.target(member.name) if binding else None
         if binding and target and applier:
-            report = applier.report(binding.spec.source, basis_of(binding, target))
+            result = applier.result(binding.spec.source, basis_of(binding, target))
         elif binding and target and not distributes:
             obstacle = without_rights(member.name)
             note = ObjectNote(
@@ -89,15 +89,15 @@ class AppliersByMember:
                 reason="MemberUnavailable",
                 message=f"{obstacle.message}; {obstacle.remedy}",
             )
-            report = ApplyResult(
+            result = ApplyResult(
                 failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired))
             )
         serves = applier.informers.may_serve(unit.source) if applier and unit and unit.main else True
-        live = report.live if report and target and target.replicas else None
+        live = result.live if result and target and target.replicas else None
         return MemberState(
             member.cluster,
             obstacle=obstacle_for(unit, member.cluster, distributes, serves) if unit else None,
             health=member.health,
-            report=report,
+            result=result,
             unbound=applier.informers.unbound.of(live) if applier and live else {},
         )

@@ -33,7 +33,7 @@ class BindingStore:
         self.bindings: dict[Ref, ResourceBinding] = {}
         """By source."""
         self._api, self._on_change = api, on_change
-        self._caches: dict[type[ResourceBinding], Informer[ResourceBinding]] = {
+        self._informers: dict[type[ResourceBinding], Informer[ResourceBinding]] = {
             model: Informer(api, _resource(model), model.model_validate, self._changed)
             for model in (ResourceBinding, ClusterResourceBinding)
         }
@@ -42,11 +42,13 @@ class BindingStore:
         self._snapshots: dict[Ref, tuple[str, str]] = {}
 
     async def run(self) -> None:
-        await supervise_all({f"the {model.plural}": cache.run for model, cache in self._caches.items()})
+        await supervise_all(
+            {f"the {model.plural}": informer.run for model, informer in self._informers.items()}
+        )
 
     async def synced(self) -> None:
-        for cache in self._caches.values():
-            await cache.synced.wait()
+        for informer in self._informers.values():
+            await informer.synced.wait()
 
     def claimants(self, ref: Ref) -> set[Ref]:
         return self._claims.get(ref, set())
@@ -64,17 +66,17 @@ class BindingStore:
 
     async def save(self, binding: ResourceBinding) -> None:
         """Raises Conflict unless it was decided on the latest version."""
-        cache, metadata = self._caches[type(binding)], binding.metadata
+        informer, metadata = self._informers[type(binding)], binding.metadata
         # The API server adds no finalizer to an object that is being deleted.
         if names.FINALIZER not in metadata.finalizers and not metadata.deletion_timestamp:
             metadata = metadata.replace(finalizers=(*metadata.finalizers, names.FINALIZER))
         body = binding.replace(metadata=metadata).to_json()
         write = self._api.replace if binding.metadata.resource_version else self._api.create
-        cache.apply_write(await write(cache.resource, body))
+        informer.apply_write(await write(informer.resource, body))
 
     async def discard(self, binding: ResourceBinding) -> None:
         """Somebody else's finalizer may keep it on the hub for longer."""
-        resource, metadata = self._caches[type(binding)].resource, binding.metadata
+        resource, metadata = self._informers[type(binding)].resource, binding.metadata
         with suppress(NotFound):
             if not metadata.deletion_timestamp:
                 await self._api.delete(resource, metadata.name, metadata.namespace, uid=metadata.uid)

@@ -206,7 +206,7 @@ class BindingReconciler:
             if target.revision is None:
                 continue
             objects = None
-            if unit and not self._index.hold(unit.policy) and target.cluster not in unit.spec.held_on:
+            if unit and not self._index.hold_reason(unit.policy) and target.cluster not in unit.spec.held_on:
                 objects = self._latest(unit, target, members)
                 if objects is None and unit.spec.rollout and target.state is TargetState.BOUND:
                     objects = await self._revisions.load(source, target.revision)

@@ -35,7 +35,7 @@ class MemberInformers:
         on_kinds: Callable[[], None],
     ) -> None:
         api = member.api
-        self.api, self.cluster, self.hub, self.tasks = api, member.cluster, member.hub, Tasks()
+        self.api, self.cluster, self.hub, self._united_task = api, member.cluster, member.hub, Tasks()
         self.definitions = Informer(api, CRD, _definition, self._on_definition, metadata_only=True)
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds
@@ -51,7 +51,7 @@ class MemberInformers:
             {
                 "distribution's watches": self._copies.run,
                 "distribution's watches of workloads": self._on_demand.run,
-                "the UnitedDeployments": self.tasks.run,
+                "the UnitedDeployments": self._united_task.run,
                 "distribution's watch of CRDs": self.definitions.run,
                 "the watch of gated pods": self._gated.run,
                 "the release of gated pods": partial(self._waves.run, self._release, workers=2),
@@ -79,7 +79,7 @@ class MemberInformers:
         return await self._copies[ref.group_kind].wait_for_sync()
 
     async def autoscaled(self, ref: Ref) -> bool:
-        await self._on_demand.start(POD, self.unbound.cache).wait_for_sync()
+        await self._on_demand.start(POD, self.unbound.informer).wait_for_sync()
         return (
             ref in (await self._on_demand.start(AUTOSCALER, self._autoscalers).wait_for_sync()).items.values()
         )
@@ -97,9 +97,9 @@ class MemberInformers:
     def _on_definition(self, old: tuple[str, bool, str] | None, new: tuple[str, bool, str] | None) -> None:
         name, ours, _ = new or old or ("", False, "")
         if name == UNITED_CRD and not (new and ours):
-            self.tasks.stop(UNITED_CRD)
-        elif name == UNITED_CRD and UNITED_CRD not in self.tasks:
-            self.tasks.start(
+            self._united_task.stop(UNITED_CRD)
+        elif name == UNITED_CRD and UNITED_CRD not in self._united_task:
+            self._united_task.start(
                 UNITED_CRD,
                 "the UnitedDeployments",
                 UnitedDeploymentReconciler(self.api, f"{names.HUB}={self.hub}").run,

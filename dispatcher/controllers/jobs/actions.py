@@ -46,7 +46,7 @@ class MemberActions:
             case do.CreateCopy(placement):
                 await self._unless_refused(placement, self._create_copy(action))
             case do.UpdateDependencies(placement, outdated):
-                await self._dependencies.supply(outdated, placement.attempt)
+                await self._dependencies.sync(outdated, placement.attempt)
             case do.Nominate(pod, node):
                 await self._patch(pod, {"status": {"nominatedNodeName": node}}, "status")
             case do.Release(pod, node, near, avoid):
@@ -57,7 +57,7 @@ class MemberActions:
                 where = job_resource(copy.kind), copy.name, copy.namespace
                 await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
             case do.ReleaseDependencies():
-                await self._dependencies.drop()
+                await self._dependencies.release()
             case do.ReadLastLines(pod):
                 self._cache.objects_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
         if deletion := do.deletion_in(action):
@@ -100,7 +100,7 @@ class MemberActions:
             action.node,
             name=action.name,
             labels=owner_labels(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
-            priority_class=await self._dependencies.priority_class(template, placement),
+            priority_class=await self._dependencies.placeholder_class(template, placement),
             image=self._snapshot.settings.pause_image,
             deadline_seconds=int(
                 waits + self._job.options.start_timeout_seconds + self._snapshot.settings.reserve_seconds
@@ -114,7 +114,7 @@ class MemberActions:
     async def _create_copy(self, action: do.CreateCopy) -> None:
         source, placement = self._job.source, action.placement
         await self._resolver.security.admit(source, self._manifest, self._cache.cluster)
-        await self._dependencies.namespace(source.namespace)
+        await self._dependencies.ensure_namespace(source.namespace)
         await self._supply(placement)
         marked = pod_overrides(self._hub.identity, self.owner, placement, action.carried_labels)
         resource = job_resource(source.kind)
@@ -132,7 +132,7 @@ class MemberActions:
         on_hub = (
             need.reference for need in self._resolver.needs(source.namespace, references) if need.digest
         )
-        await self._dependencies.supply(
+        await self._dependencies.sync(
             {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt
         )
 

@@ -7,7 +7,7 @@ from dispatcher import ownership
 from dispatcher.api.dispatch import Placement
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.cache import MemberCache
-from dispatcher.controllers.members.config_cache import Name
+from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.shared_objects import ensure, ensure_namespace, release
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Invalid
@@ -28,10 +28,10 @@ class DependencySyncer:
     def __init__(self, hub: HubCache, api: Api, cache: MemberCache, owner: str, copy_roles: bool) -> None:
         self._hub, self._api, self._cache, self._owner, self._copy_roles = hub, api, cache, owner, copy_roles
 
-    async def namespace(self, name: str) -> None:
+    async def ensure_namespace(self, name: str) -> None:
         await ensure_namespace(self._cache, name, self._hub.namespace_labels(name))
 
-    async def priority_class(self, template: Json, placement: Placement) -> str | None:
+    async def placeholder_class(self, template: Json, placement: Placement) -> str | None:
         """The class for the placeholders: a twin of the pods' class that never preempts.
 
         Otherwise others' pods would be evicted for a reservation that then fails.
@@ -46,10 +46,10 @@ class DependencySyncer:
         await ensure(self._cache, PRIORITY_CLASS, twin, {}, value=value, preemptionPolicy="Never")
         return twin
 
-    async def supply(self, wanted: Iterable[Name], attempt: int) -> None:
-        await asyncio.gather(*(self._supply_one(name, attempt) for name in wanted))
+    async def sync(self, wanted: Iterable[ObjectName], attempt: int) -> None:
+        await asyncio.gather(*(self._sync_one(name, attempt) for name in wanted))
 
-    async def drop(self) -> None:
+    async def release(self) -> None:
         """Takes the job off the objects that it uses, and deletes those that nobody else uses."""
         config = self._cache.config
         for kind, namespace, name in sorted(config.used_by.get(self._owner, ())):
@@ -60,7 +60,7 @@ class DependencySyncer:
                     config.apply_write(written)
         config.forget_job(self._owner)
 
-    async def _supply_one(self, name: Name, attempt: int) -> None:
+    async def _sync_one(self, name: ObjectName, attempt: int) -> None:
         kind, namespace, object_name = name
         if self._cache.config.is_members_own(name):
             return

@@ -32,7 +32,7 @@ from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.model.tiers import CapacityTier, tiers_from_resource_policy
 from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.policies.model.index import JobPlacementRules
+from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.inputs import MissingInput
 from jobkinds.kind import Reference
@@ -99,7 +99,7 @@ class JobResolver:
 
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
-        steering = self._hub.policies.steer(source.manifest)
+        steering = self._hub.policies.job_rules(source.manifest)
         queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
         if queue is None or (source.run_by_the_hub and steering is None):
             return None

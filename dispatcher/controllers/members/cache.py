@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dispatcher.controllers.members.config_cache import ConfigCache, Name
+from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
 from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.api import Api
@@ -25,7 +25,7 @@ from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
-_RULES = (
+_PLANNER_INPUTS = (
     kinds.NAMESPACE,
     kinds.RESOURCE_QUOTA,
     kinds.LIMIT_RANGE,
@@ -84,7 +84,7 @@ class MemberCache:
         signals: Signals,
         *,
         copy_roles: bool,
-        compared: Container[Name],
+        tracked: Container[ObjectName],
         members_by_job: dict[str, set["MemberCache"]],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
@@ -94,15 +94,18 @@ class MemberCache:
         self._members_by_job = members_by_job
         """The whole fleet's index of the views that show each job."""
         self.api, self.hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
-        self.nodes = NodeCache(api, cluster, signals, self._on_trouble, on_room)
-        self.config = ConfigCache(api, cluster, hub, copy_roles, compared, self._on_supply, on_room)
+        self.nodes = NodeCache(api, cluster, signals, self._on_node_change, on_room)
+        self.config = ConfigCache(api, cluster, hub, copy_roles, tracked, self._on_dependency, on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
-        self.rules = {resource: Informer(api, resource, _essentials, self._on_rule) for resource in _RULES}
+        self.rules = {
+            resource: Informer(api, resource, _without_bookkeeping, self._on_rule)
+            for resource in _PLANNER_INPUTS
+        }
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
         self._owners_by_node: dict[str, dict[str, str]] = {}
 
     async def run(self) -> None:
-        rules = (cache.run() for cache in self.rules.values())
+        rules = (informer.run() for informer in self.rules.values())
         await asyncio.gather(self.kinds.run(), self.nodes.run(), self.config.run(), self.pods.run(), *rules)
 
     @property
@@ -118,13 +121,15 @@ class MemberCache:
     @property
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that we want to watch there can't be."""
-        return {cache.resource: cache.error for cache in self.informers if cache.error} | self.kinds.errors
+        return {
+            informer.resource: informer.error for informer in self.informers if informer.error
+        } | self.kinds.errors
 
     @property
     def tried(self) -> bool:
         """Every kind has either been listed, or has failed to be."""
         settled = self.kinds.settled or self.kinds.definitions.error is not None
-        return settled and all(cache.synced.is_set() or cache.error for cache in self.informers)
+        return settled and all(informer.synced.is_set() or informer.error for informer in self.informers)
 
     @property
     def caught_up(self) -> bool:
@@ -133,8 +138,8 @@ class MemberCache:
 
     def clear(self) -> None:
         """Frees the records of a view that was closed, without waiting for the garbage collector."""
-        for cache in self.informers:
-            cache.clear()
+        for informer in self.informers:
+            informer.clear()
         while self.jobs:
             self._reindex(self.jobs.popitem()[0])
 
@@ -172,7 +177,7 @@ class MemberCache:
         if not caches:
             del self._members_by_job[owner]
 
-    def _on_supply(self, owner: str) -> None:
+    def _on_dependency(self, owner: str) -> None:
         self._reindex(owner)
         self._on_job(owner)
 
@@ -207,7 +212,7 @@ class MemberCache:
                 del self._owners_by_node[pod.node]
         self._on_job(pod.owner)
 
-    def _on_trouble(self, node: str | None, pod_uid: str | None) -> None:
+    def _on_node_change(self, node: str | None, pod_uid: str | None) -> None:
         on_node = self._owners_by_node.get(node or "", {}).values()
         of_pod = (owner for owner, objects in self.jobs.items() if pod_uid in objects.pods) if pod_uid else ()
         for owner in {*on_node, *of_pod}:
@@ -250,12 +255,12 @@ class MemberCache:
             self._on_job(new.copy.owner)
 
     def _on_kinds(self) -> None:
-        served = (resource for resource, cache in self.kinds.informers.items() if cache.synced.is_set())
+        served = (resource for resource, informer in self.kinds.informers.items() if informer.synced.is_set())
         self.cluster.kinds = {f"{resource.api_version}/{resource.kind}" for resource in served}
         self._on_room()
 
 
-def _essentials(manifest: Json) -> Json:
+def _without_bookkeeping(manifest: Json) -> Json:
     kept = ("name", "namespace", "labels", "annotations", "deletionTimestamp")
     return manifest | {
         "metadata": {key: manifest["metadata"][key] for key in kept if key in manifest["metadata"]}

@@ -17,12 +17,12 @@ from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from jobkinds.gang import Json
 from jobkinds.metadata import annotations_of, labels_of
 
-Name = tuple[str, str, str]
+ObjectName = tuple[str, str, str]
 """Kind, namespace and name."""
 
 
-class _Item(NamedTuple):
-    name: Name
+class _ConfigItem(NamedTuple):
+    name: ObjectName
     version: str
     digest: str | None
     """None for one that no job uses."""
@@ -42,65 +42,65 @@ class ConfigCache:
         cluster: Cluster,
         hub: str,
         copy_roles: bool,
-        compared: Container[Name],
+        tracked: Container[ObjectName],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
-        self.used_by = Index[str, Name]()
+        self.used_by = Index[str, ObjectName]()
         """The objects that each job uses, by its UID."""
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
-        self._caches = {
+        self._by_kind = {
             kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
             for kind, resource in (DEPENDENCY_RESOURCES if copy_roles else CONFIG_RESOURCES).items()
         }
-        self.informers = list(self._caches.values())
-        self._compared = compared
+        self.informers = list(self._by_kind.values())
+        self._tracked = tracked
         """If the member has its own object of such a name, the planner learns its digest."""
-        self._unread: WorkQueue[Name] = WorkQueue(tenant=lambda name: name[1])
+        self._unread: WorkQueue[ObjectName] = WorkQueue(tenant=lambda name: name[1])
 
     async def run(self) -> None:
-        watches = {f"the {kind}s": cache.run for kind, cache in self._caches.items()}
+        watches = {f"the {kind}s": informer.run for kind, informer in self._by_kind.items()}
         reading = partial(self._unread.run, self._read, workers=4)
         await supervise_all(watches | {"the comparison of configuration": reading})
 
-    def compare(self, name: Name) -> None:
+    def track_digest(self, name: ObjectName) -> None:
         """The name has just joined those that are compared."""
         if name in self._cluster.inventory:
             self._unread.add(name)
 
     def withholds_account(self, namespace: str, name: str) -> bool:
-        accounts = self._caches["ServiceAccount"]
+        accounts = self._by_kind["ServiceAccount"]
         item = accounts.items.get((namespace, name))
         return accounts.error is not None or (item is not None and item.withheld)
 
     def token_of(self, namespace: str, secret: str) -> str | None:
-        item = self._caches["Secret"].items.get((namespace, secret))
+        item = self._by_kind["Secret"].items.get((namespace, secret))
         return item.token_of if item else None
 
     def apply_write(self, manifest: Json) -> None:
-        self._caches[manifest["kind"]].apply_write(manifest)
+        self._by_kind[manifest["kind"]].apply_write(manifest)
 
     def forget_job(self, owner: str) -> None:
         """The job has released its objects. The watch takes a moment to show those that were deleted."""
         if self.used_by.pop(owner, None):
             self._on_job(owner)
 
-    def is_members_own(self, name: Name) -> bool:
-        item = self._caches[name[0]].items.get(name[1:])
+    def is_members_own(self, name: ObjectName) -> bool:
+        item = self._by_kind[name[0]].items.get(name[1:])
         return item is not None and not item.ours
 
-    def _decode(self, kind: str, manifest: Json) -> _Item:
+    def _decode(self, kind: str, manifest: Json) -> _ConfigItem:
         meta = manifest["metadata"]
         name = kind, meta["namespace"], meta["name"]
         version, annotations = meta["resourceVersion"], annotations_of(manifest)
         ours = ownership.is_ours(manifest, self._hub)
         if ours and (users := ownership.jobs_using(manifest)):
-            return _Item(name, version, annotations.get(names.DIGEST, ""), users)
+            return _ConfigItem(name, version, annotations.get(names.DIGEST, ""), users)
         withheld = not ours and labels_of(manifest).get(names.SHARED) != "true"
         account = annotations.get("kubernetes.io/service-account.name")
-        return _Item(name, version, None, frozenset(), withheld, account, ours)
+        return _ConfigItem(name, version, None, frozenset(), withheld, account, ours)
 
-    def _on_change(self, old: _Item | None, new: _Item | None) -> None:
+    def _on_change(self, old: _ConfigItem | None, new: _ConfigItem | None) -> None:
         item = new or old
         assert item
         before, after = (each.users if each else frozenset() for each in (old, new))
@@ -109,21 +109,21 @@ class ConfigCache:
             self._cluster.inventory[item.name] = ExistingObject(new.digest is not None, new.digest, None)
         else:
             self._cluster.inventory.pop(item.name, None)
-        if item.name in self._compared:
+        if item.name in self._tracked:
             self._unread.add(item.name)
         opened = old is None or new is None or old.withheld != new.withheld
-        if opened and (item.name in self._compared or item.digest is None):
+        if opened and (item.name in self._tracked or item.digest is None):
             self._on_room()
         rewritten = old and new and old.digest != new.digest
         for owner in before | after if rewritten else before ^ after:
             self._on_job(owner)
 
-    async def _read(self, name: Name) -> None:
+    async def _read(self, name: ObjectName) -> None:
         kind, namespace, object_name = name
-        item = self._caches[kind].items.get((namespace, object_name))
+        item = self._by_kind[kind].items.get((namespace, object_name))
         if item is None or item.digest is not None:
             return
         manifest = await self._api.find(DEPENDENCY_RESOURCES[kind], object_name, namespace)
-        if manifest and self._caches[kind].items.get((namespace, object_name)) is item:
+        if manifest and self._by_kind[kind].items.get((namespace, object_name)) is item:
             self._cluster.inventory[name] = ExistingObject(False, dependencies.content_digest(manifest), None)
             self._on_room()

@@ -12,7 +12,7 @@ from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.members.cache import JobObjects, MemberCache
-from dispatcher.controllers.members.config_cache import Name
+from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.controllers.members.probe import probe
 from dispatcher.kube.api import Api
@@ -49,10 +49,10 @@ class MemberDeps:
     hub: str
     settings: Settings
     signals: Signals
-    compared: Container[Name]
+    tracked: Container[ObjectName]
     members_by_job: dict[str, set[MemberCache]]
     prepare: Callable[[str, Api], None]
-    digest_on_hub: Callable[[Name], str | None]
+    digest_on_hub: Callable[[ObjectName], str | None]
     kind_of: Callable[[str], str | None]
     """Of the job with this UID, if the hub knows it."""
     original_of: Callable[["MemberConnection"], str | None]
@@ -105,7 +105,7 @@ class MemberConnection:
             spec.unschedulable or spec.drain,
             spec.autoscaling is not None,
         )
-        self._tell_planner()
+        self._set_availability()
 
     def attach(self, api: Api) -> MemberCache:
         deps = self._deps
@@ -116,7 +116,7 @@ class MemberConnection:
             deps.hub,
             deps.signals,
             copy_roles=self.record.spec.copy_roles,
-            compared=deps.compared,
+            tracked=deps.tracked,
             members_by_job=deps.members_by_job,
             on_job=self._on_job,
             on_room=lambda: deps.on_room(self.name),
@@ -182,7 +182,7 @@ class MemberConnection:
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
 
-    def _is_outdated(self, name: Name) -> bool:
+    def _is_outdated(self, name: ObjectName) -> bool:
         on_hub, here = self._deps.digest_on_hub(name), self.cluster.inventory.get(name)
         return on_hub is not None and here is not None and on_hub != here.digest
 
@@ -273,7 +273,7 @@ class MemberConnection:
         self.cluster.unreadable = {
             each.kind: _unreadable(each, error) for each, error in self.unwatched.items()
         }
-        state.answered(time.time(), caught_up=cache.tried and not essential, trouble=self._crashes())
+        state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
             await self._read_version(api)
 
@@ -286,12 +286,12 @@ class MemberConnection:
         if changed:
             level = logging.INFO if self.connected else logging.WARNING
             log.log(level, "Member %s: %s. %s", self.name, state.contact, state.message)
-            self._tell_planner()
+            self._set_availability()
         if state.contact is not Contact.CONNECTING:
             self.tried.set()
         self._deps.on_probe(self, changed)
 
-    def _tell_planner(self) -> None:
+    def _set_availability(self) -> None:
         contact = self.probe_state.contact
         self.cluster.unavailable = (
             None if self.connected else Obstacle(contact.value, *_UNAVAILABLE[contact], self.name)

@@ -11,7 +11,7 @@ from dispatcher.api.settings import Settings
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import ConfigObject, HubCache
 from dispatcher.controllers.members.cache import MemberCache
-from dispatcher.controllers.members.config_cache import Name
+from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.connection import MemberConnection, MemberDeps
 from dispatcher.controllers.members.probe import probe
 from dispatcher.kube.api import Api
@@ -49,13 +49,13 @@ class MemberManager:
         self._hub_uid: str | None = None
         self._started_at = time.time()
         self._removed_at: dict[str, float] = {}
-        self._compared: set[Name] = set()
+        self._tracked: set[ObjectName] = set()
         self._members_by_job: dict[str, set[MemberCache]] = {}
         self._deps = MemberDeps(
             hub.identity,
             settings,
             Signals(settings),
-            self._compared,
+            self._tracked,
             self._members_by_job,
             prepare,
             digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
@@ -108,13 +108,13 @@ class MemberManager:
             if owner not in self._hub.finished_at or not (owner in cache.jobs and cache.jobs[owner].idle)
         ]
 
-    def track_digests(self, wanted: Iterable[Name]) -> None:
+    def track_digests(self, wanted: Iterable[ObjectName]) -> None:
         """From now on, where a member has its own object of such a name, the planner learns its digest."""
-        for name in set(wanted) - self._compared:
-            self._compared.add(name)
+        for name in set(wanted) - self._tracked:
+            self._tracked.add(name)
             for member in self.members.values():
                 if member.cache:
-                    member.cache.config.compare(name)
+                    member.cache.config.track_digest(name)
 
     async def resync(self) -> None:
         """Gives all that we own on each member another step, which removes what is no longer wanted."""
@@ -139,8 +139,8 @@ class MemberManager:
         """Of the members that are one cluster the oldest counts, unless it was joined as another cluster."""
 
         def rank(each: MemberConnection) -> tuple[bool, str, str]:
-            strayed = _joined_as(each) not in (None, member.uid)
-            return strayed, each.record.metadata.creation_timestamp or "", each.name
+            joined_as_another = _joined_as(each) not in (None, member.uid)
+            return joined_as_another, each.record.metadata.creation_timestamp or "", each.name
 
         if member.uid == self._hub_uid:
             return "the hub"
@@ -159,7 +159,7 @@ class MemberManager:
                 self._removed_at[record.name] = time.time()
                 if member.cache:
                     member.cache.clear()
-                self._announce(record.name)
+                self._emit_change(record.name)
         elif member and (member.record.spec, member.record.metadata.labels) == (
             record.spec,
             record.metadata.labels,
@@ -171,7 +171,7 @@ class MemberManager:
     def on_config(self, changed: ConfigObject) -> None:
         name = changed.kind, changed.namespace, changed.name
         if not self._hub.config_object(*name):
-            self._compared.discard(name)
+            self._tracked.discard(name)
         for member in self.members.values():
             if name == ("Secret", names.SYSTEM_NAMESPACE, member.record.spec.secret_ref.name):
                 self._configure(member.record)
@@ -187,21 +187,21 @@ class MemberManager:
         if cache and cache is not member.cache:
             cache.clear()
         self.clusters[record.name] = member.cluster
-        self._announce(record.name)
+        self._emit_change(record.name)
 
-    def _announce(self, name: str) -> None:
+    def _emit_change(self, name: str) -> None:
         self.member_changed.emit(name)
         self.room_changed.emit(name)
 
     def _on_probe(self, member: MemberConnection, changed: bool) -> None:
         if changed or member.probe_state.failing_since or self._suspect:
-            self._weigh_suspicion()
+            self._update_hub_suspect()
         if changed:
             # The two must never be connected at once, or each would sweep the other's copies.
             for other in self.members.values() if member.connected else ():
                 if other.uid == member.uid and other.connected and other is not member:
                     other.refuse_if_duplicate()
-            self._announce(member.name)
+            self._emit_change(member.name)
 
     async def _keep_probing_hub(self) -> None:
         while True:
@@ -215,9 +215,9 @@ class MemberManager:
             self._hub_answers = True
         except ApiError:
             self._hub_answers = False
-        self._weigh_suspicion()
+        self._update_hub_suspect()
 
-    def _weigh_suspicion(self) -> None:
+    def _update_hub_suspect(self) -> None:
         suspect = not self._hub_answers or fell_silent_together(
             [each.probe_state for each in self.members.values()]
         )
@@ -227,7 +227,7 @@ class MemberManager:
                 # Members come back one by one, so the last ones get their whole timeout again.
                 member.hub_suspect, member.trusted_since = suspect, time.time()
                 if not member.connected:
-                    self._announce(member.name)
+                    self._emit_change(member.name)
 
 
 def _joined_as(member: MemberConnection) -> str | None:

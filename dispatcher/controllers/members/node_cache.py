@@ -31,7 +31,7 @@ class _Notice(NamedTuple):
     about_node: bool
     subject: str
     """A node's name or a pod's UID."""
-    sign: DisruptionSignal
+    signal: DisruptionSignal
     at: float
 
 
@@ -41,14 +41,14 @@ class NodeCache:
         api: Api,
         cluster: Cluster,
         signals: Signals,
-        on_trouble: Callable[[str | None, str | None], None],
+        on_node_change: Callable[[str | None, str | None], None],
         on_room: Callable[[], None],
     ) -> None:
         self.health: dict[str, NodeHealth] = {}
         self.pod_warnings: dict[str, DisruptionSignal] = {}
         self.heartbeats: dict[str, float] = {}
         self._api, self._cluster, self._signals = api, cluster, signals
-        self._on_trouble, self._on_room = on_trouble, on_room
+        self._on_node_change, self._on_room = on_node_change, on_room
         self._nodes = Informer(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
         self._notices: dict[str, _Notice] = {}
         # A field selector has no `or`. One shared watch would carry every Event on the member, so each
@@ -88,28 +88,28 @@ class NodeCache:
         elif old:
             self.health.pop(old.node.name, None)
             self._cluster.remove_node(old.node.name)
-            self._on_trouble(old.node.name, None)
+            self._on_node_change(old.node.name, None)
             self._on_room()
 
-    def _update(self, seen: _DecodedNode) -> None:
-        node, health, notice = seen.node, seen.health, self._notices.get(seen.node.name)
-        if notice and notice.at >= seen.created and not health.warning:
-            health = replace(health, warning=notice.sign)
+    def _update(self, decoded: _DecodedNode) -> None:
+        node, health, notice = decoded.node, decoded.health, self._notices.get(decoded.node.name)
+        if notice and notice.at >= decoded.created and not health.warning:
+            health = replace(health, warning=notice.signal)
         before, self.health[node.name] = self.health.get(node.name, HEALTHY), health
         if self._cluster.set_node(replace(node, reclaim_pending=True) if health.warning else node):
             self._on_room()
         if health != before:
-            self._on_trouble(node.name, None)
+            self._on_node_change(node.name, None)
 
     def _decode_event(self, event: Json) -> _Notice | None:
-        sign, subject = self._signals.event_warning(event), event["involvedObject"]
+        signal, subject = self._signals.event_warning(event), event["involvedObject"]
         at = epoch(
             event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
         )
-        if sign is None or time.time() - at > _NOTICE_SECONDS:
+        if signal is None or time.time() - at > _NOTICE_SECONDS:
             return None
         about_node = subject["kind"] == "Node"
-        return _Notice(about_node, subject["name" if about_node else "uid"], sign, at)
+        return _Notice(about_node, subject["name" if about_node else "uid"], signal, at)
 
     def _on_notice(self, old: _Notice | None, new: _Notice | None) -> None:
         if new:
@@ -121,16 +121,18 @@ class NodeCache:
         notice = new or old
         assert notice
         if not notice.about_node:
-            self.pod_warnings = {uid: each.sign for uid, each in self._notices.items() if not each.about_node}
-            self._on_trouble(None, notice.subject)
-        elif seen := self._nodes.items.get(("", notice.subject)):
-            self._update(seen)
+            self.pod_warnings = {
+                uid: each.signal for uid, each in self._notices.items() if not each.about_node
+            }
+            self._on_node_change(None, notice.subject)
+        elif decoded := self._nodes.items.get(("", notice.subject)):
+            self._update(decoded)
 
     def _on_renewal(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
         # Only a change shows life: the time in a Lease is by another clock.
         if old and new:
             self.heartbeats[new[0]] = time.time()
-            self._on_trouble(new[0], None)
+            self._on_node_change(new[0], None)
 
 
 def _renewal(lease: Json) -> tuple[str, str]:

@@ -26,7 +26,7 @@ class UnboundPods:
     """A cluster's pods that have no node."""
 
     def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
-        self.cache = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
+        self.informer = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
         self._by_namespace: dict[str, dict[str, _UnboundPod]] = {}
         self._on_change = on_change
 

@@ -54,16 +54,16 @@ class UnitedDeploymentReconciler:
             self._watch(resource)
         with suppress(ApiError):
             for api_version, kind in WORKLOADS.values():
-                await self._cache_of(api_version, kind)
+                await self._informer_of(api_version, kind)
         await self._queue.run(self._reconcile, workers=4)
 
     def _watch(self, resource: Resource) -> None:
-        cache = Informer(
+        informer = Informer(
             self._api, resource, strip_managed_fields, self._on_child, namespace=self._namespace, labels=OWNER
         )
-        self._children.start((resource.group, resource.kind), cache)
+        self._children.start((resource.group, resource.kind), informer)
 
-    async def _cache_of(self, api_version: str, kind: str) -> Informer[Json] | None:
+    async def _informer_of(self, api_version: str, kind: str) -> Informer[Json] | None:
         key = api_version.rpartition("/")[0], kind
         resource = None if key in self._children else await find_kind(self._api, api_version, kind)
         if resource and key not in self._children:
@@ -89,13 +89,15 @@ class UnitedDeploymentReconciler:
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             return
         united, _ = read(manifest)
-        cache = await self._cache_of(*united.spec.template.given[:2]) if united else None
-        owned = await self._owned(manifest, cache)
+        informer = await self._informer_of(*united.spec.template.given[:2]) if united else None
+        owned = await self._owned(manifest, informer)
         live = {
-            labels_of(each).get(SUBSET, ""): each for kept, each in owned if kept is cache or united is None
+            labels_of(each).get(SUBSET, ""): each
+            for kind_informer, each in owned
+            if kind_informer is informer or united is None
         }
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
-            await self._on_demand.start(POD, self._unbound.cache).wait_for_sync()
+            await self._on_demand.start(POD, self._unbound.informer).wait_for_sync()
         refused = {
             name: times
             for name, each in live.items()
@@ -106,13 +108,13 @@ class UnitedDeploymentReconciler:
         status = result.status
         try:
             if united and result.workloads is not None:
-                if cache is None:
+                if informer is None:
                     raise NotFound(
                         404,
                         "KindNotServed",
                         "this cluster doesn't serve {} {}".format(*united.spec.template.given),
                     )
-                await self._provide(cache, result.workloads, owned)
+                await self._apply(informer, result.workloads, owned)
         except Conflict:
             raise
         except ApiError as error:
@@ -135,26 +137,28 @@ class UnitedDeploymentReconciler:
 
     async def _owned(self, manifest: Json, own: Informer[Json] | None) -> list[tuple[Informer[Json], Json]]:
         """A kind that can't be listed holds up only the UnitedDeployments that use it."""
-        caches = []
+        informers = []
         for each in list(self._children.values()):
             with nullcontext() if each is own else suppress(ApiError):
-                caches.append(await each.wait_for_sync())
+                informers.append(await each.wait_for_sync())
         uid = manifest["metadata"]["uid"]
         return [
-            (cache, each)
-            for cache in caches
-            for each in cache.items.values()
+            (informer, each)
+            for informer in informers
+            for each in informer.items.values()
             if labels_of(each)[OWNER] == uid
         ]
 
-    async def _provide(
-        self, cache: Informer[Json], workloads: dict[str, Json], owned: list[tuple[Informer[Json], Json]]
+    async def _apply(
+        self, informer: Informer[Json], workloads: dict[str, Json], owned: list[tuple[Informer[Json], Json]]
     ) -> None:
         wanted = {Ref.of(each): each for each in workloads.values()}
         for ref, workload in wanted.items():
-            live = cache.items.get((ref.namespace, ref.name))
+            live = informer.items.get((ref.namespace, ref.name))
             if live is None or any(differences(workload, live)):
-                cache.apply_write(await self._api.apply(cache.resource, workload))
-        for kept, each in owned:
+                informer.apply_write(await self._api.apply(informer.resource, workload))
+        for kind_informer, each in owned:
             if (ref := Ref.of(each)) not in wanted and not each["metadata"].get("deletionTimestamp"):
-                await self._api.delete(kept.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"])
+                await self._api.delete(
+                    kind_informer.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"]
+                )

@@ -65,18 +65,18 @@ class ProbeState:
     def silent_since(self) -> float | None:
         return self.since if self.contact is Contact.SILENT else None
 
-    def answered(self, now: float, *, caught_up: bool, trouble: str = "") -> None:
+    def answered(self, now: float, *, caught_up: bool, fault: str = "") -> None:
         self.last_contact, self.failing_since, self.inherited_silence = now, None, None
-        if trouble:
-            self.interrupted(now, trouble)
+        if fault:
+            self.interrupted(now, fault)
         elif caught_up:
             self._become(Contact.CONNECTED, now, "It answers")
         else:
             self._become(Contact.CONNECTING, now, "It answers, and its caches are filling")
 
-    def interrupted(self, now: float, trouble: str) -> None:
+    def interrupted(self, now: float, fault: str) -> None:
         """The fault is ours, so no job moves for it."""
-        self._become(Contact.CONNECTING, now, f"It answers, but {trouble}")
+        self._become(Contact.CONNECTING, now, f"It answers, but {fault}")
 
     def reconnect(self, now: float) -> None:
         """New credentials don't end a silence."""
@@ -87,9 +87,9 @@ class ProbeState:
         self.failing_since = self.inherited_silence = None
         self._become(contact, now, message)
 
-    def failed(self, asked_at: float, now: float, message: str, patience: float) -> None:
+    def failed(self, asked_at: float, now: float, message: str, silence_seconds: float) -> None:
         self.failing_since = self.failing_since or asked_at
-        if now - self.failing_since >= patience:
+        if now - self.failing_since >= silence_seconds:
             self._become(Contact.SILENT, self.inherited_silence or self.failing_since, message)
 
     def _become(self, contact: Contact, since: float, message: str) -> None:

@@ -104,12 +104,12 @@ def _observed(binding: ResourceBinding, members: Members, spec: PlacementSpec, n
     for target in binding.status.targets:
         if (member := members.get(target.cluster)) is None:
             continue
-        report = member.report
-        if report and _emptied(target, member):
+        result = member.result
+        if result and _emptied(target, member):
             continue
         if target.revision:
-            done = report and not target.waiting and target.state is not TargetState.UNSCHEDULED
-            cleared = cleared - report.lingering if report and done else set()
+            done = result and not target.waiting and target.state is not TargetState.UNSCHEDULED
+            cleared = cleared - result.lingering if result and done else set()
         targets.append(target.replace(progress=_progress(target, member, binding.spec.source, spec, now)))
     setbacks = tuple(each for each in binding.status.setbacks if each.until > now)
     return binding.replace(
@@ -121,16 +121,16 @@ def _observed(binding: ResourceBinding, members: Members, spec: PlacementSpec, n
 
 
 def _emptied(target: TargetCluster, member: MemberState) -> bool:
-    assert member.report
+    assert member.result
     if target.eviction and target.eviction.purge is Purge.NEVER and target.state is TargetState.UNSCHEDULED:
-        return member.report.live is None
-    return target.state is TargetState.REMOVING and not member.report.lingering
+        return member.result.live is None
+    return target.state is TargetState.REMOVING and not member.result.lingering
 
 
 def _progress(
     target: TargetCluster, member: MemberState, source: Ref, spec: PlacementSpec, now: float
 ) -> Progress | None:
-    report = member.report
+    result = member.result
     if target.revision is None:
         return None
     if member.cluster.unavailable:
@@ -139,21 +139,21 @@ def _progress(
         )
         applied = target.progress is not None and target.progress.applied
         return Progress(revision=target.revision, applied=applied, failures=(silent,))
-    if report is None:
+    if result is None:
         return target.progress
-    healthy = not (report.failures or report.unavailable)
+    healthy = not (result.failures or result.unavailable)
     settled_at = (target.bound_at or 0) + (spec.rollout.settle_seconds if spec.rollout else 0)
-    settling = healthy and report.untracked and now < settled_at
+    settling = healthy and result.untracked and now < settled_at
     return Progress(
         revision=target.revision,
-        applied=not report.failures,
+        applied=not result.failures,
         available=healthy and not settling,
         settling=settling,
-        ready_replicas=status_count(report.live, "readyReplicas")
-        if report.live and target.replicas
+        ready_replicas=status_count(result.live, "readyReplicas")
+        if result.live and target.replicas
         else None,
-        failures=(report.failures or report.unavailable)[:_MOST_NOTES],
-        drift=report.drift[:_MOST_NOTES],
+        failures=(result.failures or result.unavailable)[:_MOST_NOTES],
+        drift=result.drift[:_MOST_NOTES],
     )
 
 
@@ -169,10 +169,10 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, members: Members, now
             )
         )
     }
-    choice, evicted = failover.evict(
+    scheduled, evicted = failover.evict(
         scheduler, {name: each for name, each in evictions.items() if each.timer.due <= now}
     )
-    choice, crowded = failover.deschedule(scheduler, choice)
+    scheduled, crowded = failover.deschedule(scheduler, scheduled)
 
     causes = {name: each.timer.cause for name, each in evicted.items()} | dict.fromkeys(
         crowded, EvictionCause.UNSCHEDULABLE
@@ -182,48 +182,48 @@ def _scheduled(status: BindingStatus, unit: PlacementUnit, members: Members, now
         for name, cause in causes.items()
         if cause in (EvictionCause.UNHEALTHY, EvictionCause.UNSCHEDULABLE)
     }
-    troubled = (
+    timed = (
         each.replace(trouble=t.timer if (t := evictions.get(each.cluster)) else None)
         for each in status.targets
     )
     status = status.replace(
-        targets=tuple(troubled),
+        targets=tuple(timed),
         policy_generation=unit.policy.generation,
-        shortfall=choice.shortfall,
+        shortfall=scheduled.shortfall,
         passed_over=tuple(
             PassedOver(
                 cluster=name,
                 reason=each.code,
                 message=clipped("; ".join(filter(None, (each.message, each.remedy)))),
             )
-            for name, each in sorted(choice.obstacles.items())[:_MOST_NOTES]
+            for name, each in sorted(scheduled.obstacles.items())[:_MOST_NOTES]
         ),
         setbacks=tuple(setbacks.values()),
     )
-    if choice.shares is None:
+    if scheduled.shares is None:
         return status
     return status.replace(
         targets=tuple(
-            sorted(_retargeted(status, choice, evicted, members, now), key=lambda each: each.cluster)
+            sorted(_retargeted(status, scheduled, evicted, members, now), key=lambda each: each.cluster)
         ),
         policy_snapshot=snapshot_name(unit.policy),
-        group=choice.group,
-        weights_digest=choice.weights_digest,
+        group=scheduled.group,
+        weights_digest=scheduled.weights_digest,
     )
 
 
 def _retargeted(
     status: BindingStatus,
-    choice: ScheduleResult,
+    scheduled: ScheduleResult,
     evicted: dict[str, failover.PendingEviction],
     members: Members,
     now: float,
 ) -> Iterator[TargetCluster]:
-    shares, known = choice.shares or {}, {each.cluster: each for each in status.targets}
+    shares, known = scheduled.shares or {}, {each.cluster: each for each in status.targets}
     preserved: dict[str, str] = {}
     for name, pending in evicted.items():
-        report = members[name].report
-        preserved |= preserved_labels(pending.failover, dig(report and report.live, "status"))
+        result = members[name].result
+        preserved |= preserved_labels(pending.failover, dig(result and result.live, "status"))
     for name, replicas in shares.items():
         target = known.get(name) or TargetCluster(cluster=name, labels=preserved)
         if not target.chosen:
@@ -241,7 +241,7 @@ def _retargeted(
 
 
 def _rolled_out(status: BindingStatus, unit: PlacementUnit, members: Members, now: float) -> BindingStatus:
-    held, waits, latest = unit.index.hold(unit.policy), {}, {}
+    held, waits, latest = unit.index.hold_reason(unit.policy), {}, {}
     for target in status.targets:
         name, cluster = target.cluster, members[target.cluster].cluster
         if target.state is not TargetState.REMOVING and (held or name in unit.spec.held_on):
@@ -283,11 +283,11 @@ def _with_summary(binding: ResourceBinding, headline: str | None = None) -> Reso
             " (" + "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3]) + ")"
         )
     blockers = [f"{each.cluster}: {blocker}" for each in status.targets if (blocker := blocking_reason(each))]
-    summed = status.replace(
+    summary = status.replace(
         clusters=",".join(
             each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
         ),
         available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
         message=clipped(headline or shortfall or "; ".join(blockers[:3]), 4000),
     )
-    return binding.replace(status=summed)
+    return binding.replace(status=summary)

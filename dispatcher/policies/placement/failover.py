@@ -61,44 +61,44 @@ def evict(
     """Nothing leaves a member unless another takes its place, or a taint drives it out."""
     forced = {name: pending for name, pending in due.items() if pending.timer.cause == EvictionCause.TAINTED}
     if due.keys() - forced.keys():
-        choice = scheduler.choose(leaving=due)
-        newcomers = (choice.shares or {}).keys() - scheduler.current.keys()
+        scheduled = scheduler.choose(leaving=due)
+        newcomers = (scheduled.shares or {}).keys() - scheduler.current.keys()
         if any(pending.timer.cause == EvictionCause.UNSCHEDULABLE for pending in due.values()):
             newcomers = {name for name in newcomers if scheduler.room(name) >= (scheduler.unit.replicas or 1)}
-        if newcomers or (choice.shares and scheduler.divides):
-            return choice, due
-    choice = scheduler.choose(leaving=forced)
-    if forced and choice.shares is None:
-        choice = replace(
-            choice, shares={n: count for n, count in scheduler.current.items() if n not in forced}
+        if newcomers or (scheduled.shares and scheduler.divides):
+            return scheduled, due
+    scheduled = scheduler.choose(leaving=forced)
+    if forced and scheduled.shares is None:
+        scheduled = replace(
+            scheduled, shares={n: count for n, count in scheduler.current.items() if n not in forced}
         )
-    return choice, forced
+    return scheduled, forced
 
 
-def deschedule(scheduler: UnitScheduler, choice: ScheduleResult) -> tuple[ScheduleResult, list[str]]:
+def deschedule(scheduler: UnitScheduler, scheduled: ScheduleResult) -> tuple[ScheduleResult, list[str]]:
     """Moves replicas that stay unschedulable, as far as there is room, and says which members they left."""
     seconds = scheduler.spec.deschedule_seconds
-    if seconds is None or not scheduler.divides or choice.shares != scheduler.current:
-        return choice, []
+    if seconds is None or not scheduler.divides or scheduled.shares != scheduler.current:
+        return scheduled, []
     counts = {name: count or 0 for name, count in scheduler.current.items()}
     stuck = {name: _movable(scheduler.states[name], counts[name], scheduler.now - seconds) for name in counts}
     stuck = {name: count for name, count in stuck.items() if count}
     if not stuck:
-        return choice, []
+        return scheduled, []
     # The planner may see room that the member's scheduler doesn't, so its word there counts for nothing.
     for name in stuck:
         scheduler.set_back(name)
-    room, left = sum(scheduler.room(name) for tier in choice.tiers for name in tier), []
+    room, left = sum(scheduler.room(name) for tier in scheduled.tiers for name in tier), []
     for name, count in sorted(stuck.items()):
         if moved := min(count, room):
             counts[name], room = counts[name] - moved, room - moved
             left.append(name)
-    return replace(choice, shares=scheduler.divide_by_room(choice.tiers, counts)), left
+    return replace(scheduled, shares=scheduler.divide_by_room(scheduled.tiers, counts)), left
 
 
 def _movable(member: MemberState, share: int, refused_before: float) -> int:
     """How far its count can drop without taking a pod that has a node."""
-    live = member.report.live if member.report else None
+    live = member.result.live if member.result else None
     if live is None or member.cluster.unavailable or replicas_of(live) != share:
         return 0  # An autoscaler or an override has the last word on its count.
     stuck = {pod for pod, since in member.unbound.items() if since is not None and since <= refused_before}

@@ -98,7 +98,7 @@ class UnitScheduler:
         ):
             return 0
         # Replicas that it has been given, and that have no node yet, will take some of what looks free.
-        live = state.report.live if state.report else None
+        live = state.result.live if state.result else None
         unmade = (self.current.get(name) or 0) - (status_count(live, "replicas") if live else 0)
         return max(0, self.unit.room(state.cluster) - max(0, unmade) - len(state.unbound))
 

@@ -10,8 +10,8 @@ from dispatcher.planning.model.podrules import PodRules
 from dispatcher.planning.nodefit.fit import replicas_that_fit
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.apply.work import ApplyResult
+from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.binding import TargetCluster
-from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.model.objects import (
     DEFINITION,
     NAMESPACE,
@@ -28,7 +28,7 @@ from jobkinds.gang import Json
 from jobkinds.limits import MAX_PODS
 from jobkinds.metadata import annotations_of, labels_of
 
-_PLENTY = 500
+_MOST_COUNTED = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class MemberState:
     cluster: Cluster
     obstacle: Obstacle | None = None
     health: MemberHealth = field(default_factory=MemberHealth)
-    report: ApplyResult | None = None
+    result: ApplyResult | None = None
     unbound: dict[str, float | None] = field(default_factory=dict)
     """The unit's pods that have no node, and since when the scheduler has refused each."""
 
@@ -94,10 +94,10 @@ class PlacementUnit:
             return MAX_PODS
         # Pods that mind one another are fitted one at a time, which is too slow for a whole large member.
         try:
-            sociable = PodRules.from_template(templates[0], self.source.namespace).about_pods
+            has_pod_rules = PodRules.from_template(templates[0], self.source.namespace).about_pods
         except ValueError:
             return 0
-        enough = min(max(_PLENTY, self.replicas or 0), MAX_PODS) if sociable else MAX_PODS
+        enough = min(max(_MOST_COUNTED, self.replicas or 0), MAX_PODS) if has_pod_rules else MAX_PODS
         return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
 
     def render(self, cluster: Cluster, target: TargetCluster) -> Rendering:

@@ -71,7 +71,7 @@ def test_a_namesake_of_a_finished_job_is_live(hub, job):
     assert (len(hub.jobs), hub.jobs.live[KEY].uid, list(hub.jobs_in("team"))) == (1, "new", [KEY])
 
 
-def test_a_finished_dispatch_loses_nothing_on_the_shelf(hub):
+def test_a_finished_dispatch_loses_nothing_when_it_is_packed(hub):
     sent = send(hub.dispatches, "ADDED", dispatch(hub, Phase.SUCCEEDED, ("east",)))
     assert not hub.unfinished
     assert hub.dispatches.items[KEY] == Dispatch.model_validate(sent)

@@ -6,7 +6,7 @@ from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import CONFIGMAP, POD
 from dispatcher.kube.slim import SlimPod
-from dispatcher.kube.watch import Selection
+from dispatcher.kube.watch import ListOptions
 from tests.dispatcher.kube.builders import config_map
 from tests.dispatcher.kube.test_informer_events import event, page, pod
 from tests.waiting import soon
@@ -28,14 +28,14 @@ from tests.waiting import soon
 )
 def test_a_selection_matches_as_the_api_server_would(selector, matches):
     obj = {"metadata": {"labels": {"a": "1", "b": ""}}, "spec": {"nodeName": "x"}}
-    assert Selection(POD, **selector).matches(obj) is matches
+    assert ListOptions(POD, **selector).matches(obj) is matches
 
 
 def test_a_stream_widens_only_where_its_followers_differ():
-    names = Selection(POD, labels="a", metadata_only=True)
+    names = ListOptions(POD, labels="a", metadata_only=True)
     assert names | names == names
-    assert names | Selection(POD, labels="a") == Selection(POD, labels="a")
-    assert names | Selection(POD, labels="b", metadata_only=True) == Selection(POD, metadata_only=True)
+    assert names | ListOptions(POD, labels="a") == ListOptions(POD, labels="a")
+    assert names | ListOptions(POD, labels="b", metadata_only=True) == ListOptions(POD, metadata_only=True)
 
 
 def test_an_informer_on_a_wider_stream_decodes_only_what_it_selects_and_has_yet_to_see():
@@ -51,7 +51,7 @@ def test_an_informer_on_a_wider_stream_decodes_only_what_it_selects_and_has_yet_
     every.feed_page(page(10))
     unbound.feed_page(page(12))
     for informer in (every, unbound):
-        informer.on_open(Selection(POD))
+        informer.on_open(ListOptions(POD))
 
     before_its_list = event("ADDED", pod(11, "", "early")) + event("MODIFIED", pod(12, "x", "early"))
     every.feed(before_its_list + event("ADDED", pod(13, "")) + event("MODIFIED", pod(14, "x")), [unbound])

@@ -4,8 +4,8 @@ from dispatcher.api import names
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.dialects import compile_policy
+from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.binding import ObjectNote, ResourceBinding, TargetState, new_binding
-from dispatcher.policies.model.index import PolicyIndex
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import obstacle_for
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
@@ -76,7 +76,7 @@ class World:
         if target.state is TargetState.REMOVING:
             return MemberState(
                 cluster,
-                report=ApplyResult(lingering=frozenset(unit.objects if name in self.slow else ())),
+                result=ApplyResult(lingering=frozenset(unit.objects if name in self.slow else ())),
                 **extras,
             )
         count = target.replicas or 0
@@ -89,10 +89,10 @@ class World:
         if live and name in self.lagging:
             live |= self.lagging[name](live)
         ailing = [ObjectNote(resource=unit.source, reason="NotAvailable", message="is not available")]
-        report = ApplyResult(
+        result = ApplyResult(
             unavailable=tuple(ailing if name in self.sick or refused else ()),
             untracked=self.untracked,
             live=live,
         )
         unbound = {f"{unit.source.name}-{count - 1 - index}": 1000.0 for index in range(refused)}
-        return MemberState(cluster, report=report, unbound=unbound, **extras)
+        return MemberState(cluster, result=result, unbound=unbound, **extras)

@@ -6,7 +6,7 @@ from dispatcher.lifecycle.observe.member_health import ProbeState, fell_silent_t
 
 def failing(state, *times):
     for time in times:
-        state.failed(time, time + 2, "no answer", patience=5)
+        state.failed(time, time + 2, "no answer", silence_seconds=5)
     return state
 
 

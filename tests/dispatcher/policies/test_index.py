@@ -229,7 +229,7 @@ def test_only_a_cluster_wide_override_can_change_what_a_role_grants():
     ],
 )
 def test_a_policy_steers_a_job(policy, allowed):
-    job_rules = index_of(policy).steer(JOB)
+    job_rules = index_of(policy).job_rules(JOB)
     assert "".join(pick(job_rules.rules, [member(name, 0) for name in "abc"], 0).chosen) == allowed
     assert job_rules.held is None
 
@@ -243,11 +243,11 @@ def test_a_policy_steers_a_job(policy, allowed):
     ],
 )
 def test_what_holds_a_job(spec, words):
-    assert words in index_of(propagation(JOB, **spec)).steer(JOB).held
+    assert words in index_of(propagation(JOB, **spec)).job_rules(JOB).held
 
 
 def test_a_jobs_overrides_and_preserved_state():
-    assert index_of().steer(JOB) is None and index_of(override(WEB)).overridden(JOB, A) is JOB
+    assert index_of().job_rules(JOB) is None and index_of(override(WEB)).overridden(JOB, A) is JOB
     result = index_of(
         override(imageOverrider=[{"component": "Tag", "operator": "add", "value": "2"}])
     ).overridden(JOB, A)
@@ -259,7 +259,7 @@ def test_a_jobs_overrides_and_preserved_state():
     rules = [{"aliasLabelName": name, "jsonPath": path} for name, path in paths.items()]
     job_rules = index_of(
         propagation(JOB, failover={"application": {"statePreservation": {"rules": rules}}})
-    ).steer(JOB)
+    ).job_rules(JOB)
     assert job_rules.state_labels({"conditions": [{"type": "Saved", "step": 7}], "text": "not a label"}) == {
         "done": "7"
     }

@@ -86,19 +86,23 @@ class PolicyIndex:
 
     def needing(self, namespace: str) -> list[Policy]:
         """The policies that go only to members that have this namespace."""
-        near = self._by_namespace.get(namespace, {}).values()
-        return [each for each in near if isinstance(each.spec, PlacementSpec) and each.spec.needs_namespace]
+        in_namespace = self._by_namespace.get(namespace, {}).values()
+        return [
+            each
+            for each in in_namespace
+            if isinstance(each.spec, PlacementSpec) and each.spec.needs_namespace
+        ]
 
-    def hold(self, policy: Policy) -> str | None:
+    def hold_reason(self, policy: Policy) -> str | None:
         """Why nothing may be written to members for it."""
         for name in policy.placement.needs_overrides:
             if not any(
-                isinstance(p.spec, OverrideSpec) and p.ref.name == name for p in self._near(policy.ref)
+                isinstance(p.spec, OverrideSpec) and p.ref.name == name for p in self._in_scope_of(policy.ref)
             ):
                 return f"{policy.ref} waits for the override policy {name}"
         return policy.defect or policy.placement.held
 
-    def steer(self, job: Json) -> JobPlacementRules | None:
+    def job_rules(self, job: Json) -> JobPlacementRules | None:
         """None when no policy selects the job."""
         policy = next(iter(self._placing(job)), None) if self._by_namespace else None
         if policy is None:
@@ -116,7 +120,7 @@ class PolicyIndex:
             failover = failover or Failover(0)
             failover = replace(failover, preserved=(*preserved, *failover.preserved))
         nowhere = f"{policy.ref} asks for no members" if spec.count == 0 else None
-        return JobPlacementRules(policy.ref, rules, self.hold(policy) or nowhere, failover)
+        return JobPlacementRules(policy.ref, rules, self.hold_reason(policy) or nowhere, failover)
 
     def overrides(self, obj: Json) -> bool:
         return bool(self._by_namespace and self._overriding(obj))
@@ -125,9 +129,9 @@ class PolicyIndex:
         """The job as this member would get it: the very same object if nothing applies. Raises InvalidJob."""
         if not self.overrides(job):
             return job
-        job_rules = self.steer(job)
+        rules = self.job_rules(job)
         try:
-            result, _ = self.override(job, cluster, job_rules.policy if job_rules else None)
+            result, _ = self.override(job, cluster, rules.policy if rules else None)
         except OverrideError as error:
             raise InvalidJob(f"overrides for {cluster.name}", str(error), "correct the override") from None
         if result is None:
@@ -165,7 +169,7 @@ class PolicyIndex:
                 raise OverrideError(f"{policy.ref} fails on {Ref.of(obj)}: {error}") from None
         return result, used
 
-    def _near(self, ref: Ref) -> Iterator[Policy]:
+    def _in_scope_of(self, ref: Ref) -> Iterator[Policy]:
         for namespace in {"", ref.namespace}:
             yield from self._by_namespace.get(namespace, {}).values()
 
@@ -173,7 +177,7 @@ class PolicyIndex:
         ref, labels = Ref.of(obj), labels_of(obj)
         if reserved_namespace(ref.namespace):
             return
-        for policy in self._near(ref):
+        for policy in self._in_scope_of(ref):
             if isinstance(policy.spec, OverrideSpec) == overrides:
                 specificity = policy.specificity(ref, labels, self.namespaces.get(ref.namespace, {}))
                 if specificity is not None:
@@ -221,15 +225,13 @@ def _size(obj: Json) -> int:
 def _editable(obj: Json) -> Json:
     """A copy in which a patch can add a first label or annotation."""
     result = deepcopy(obj)
-    for marks in ("labels", "annotations"):
-        result["metadata"][marks] = result["metadata"].get(marks) or {}
+    for part in ("labels", "annotations"):
+        result["metadata"][part] = result["metadata"].get(part) or {}
     return result
 
 
 def _check_metadata(obj: Json) -> None:
     for field in ("labels", "annotations"):
-        marks = dig(obj, "metadata", field)
-        if marks is not None and not (
-            isinstance(marks, dict) and all(type(v) is str for v in marks.values())
-        ):
+        part = dig(obj, "metadata", field)
+        if part is not None and not (isinstance(part, dict) and all(type(v) is str for v in part.values())):
             raise OverrideError(f"its {field} must all be text; put the value in quotes")
