@@ -24,7 +24,6 @@ from dispatcher.policies.model.objects import UNITED, Ref
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
-from dispatcher.query.questions import PreviewQuestion
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.metadata import labels_of
@@ -48,9 +47,7 @@ def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[
     ]
     if not policies:
         return preview(subjects, own)
-    # It is the controller that checks these, and says what is wrong with them.
-    context = *reader.context(policies, own), *own
-    question = PreviewQuestion.model_construct(subjects=tuple(subjects), context=context)
+    question = {"subjects": subjects, "context": [*reader.context(policies, own), *own]}
     if len(to_json(question)) > _LARGEST_QUESTION:
         raise DispatcherError("what it selects is over 1 MiB, too much to preview; check it with --offline")
     scopes = {Ref.of(each).namespace for each in subjects}

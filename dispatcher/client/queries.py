@@ -15,6 +15,7 @@ from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.scheme import resource_of
 from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
 from dispatcher.query.sealing import OneTimeKey
+from jobkinds.gang import Json
 
 T = TypeVar("T")
 
@@ -23,10 +24,10 @@ _NOTICE_SECONDS = 4
 _QUERIES = resource_of(Query)
 
 
-def ask(hub: HubClient, shape: type[T], question: str, arguments: Model | None = None, **scope: str) -> T:
+def ask(hub: HubClient, shape: type[T], question: str, given: Model | Json | None = None, **scope: str) -> T:
     """Returns the answer as a `shape`. The scope is the Query's `namespace`, `group` and `resource`."""
-    key, given = OneTimeKey(), arguments.to_json() if arguments else {}
-    spec = QuerySpec(question=question, arguments=given, public_key=key.public, **scope)
+    key, arguments = OneTimeKey(), given.to_json() if isinstance(given, Model) else given or {}
+    spec = QuerySpec(question=question, arguments=arguments, public_key=key.public, **scope)
     query = Query(metadata=Metadata(name=secrets.token_hex(16)), spec=spec)
     try:
         with hub.installed():

@@ -18,11 +18,9 @@ from tests.upgrade.releases import RELEASES, environment, extract
 from tools.generated import ROOT
 
 PARTS = [part.__name__ for part in surface.PARTS]
-VARIES = re.compile(
-    r"\.(resourceVersion|generation|lastContact|estimatedStart)$"
-    # A release's doctor rightly objects to later CRDs, so only what it checks first is compared.
-    r"|^doctor(?!.*\[0\]\.(check|subject)$)"
-)
+VARIES = re.compile(r"\.(resourceVersion|generation|lastContact|estimatedStart|free\..*|freeNodes)$")
+# A release's doctor rightly objects to later CRDs, so only what it checks first is compared.
+DIFFERS = re.compile(r"doctor(?!.*\[0\]\.(check|subject)$)")
 
 
 def describe(source, folder, parts=(), commands=()):
@@ -103,8 +101,15 @@ def test_commands_give_the_same_data_and_exit_codes_on_one_hub(release, user, tm
     commands = [f"{each} --kubeconfig {user.fleet.kubeconfig()} -n {user.namespace}" for each in commands]
     released, today = (describe(source, tmp_path, commands=commands)["outputs"] for source in (release, ROOT))
     assert [code for key, code in released.items() if key.endswith("exit code")].count(0) >= 18
-    steady = {key: value for key, value in released.items() if not VARIES.search(key)}
-    assert not (found := broken(steady, today)), "\n".join(found)
+    released, today = (
+        {
+            key: "varies" if VARIES.search(key) else value
+            for key, value in facts.items()
+            if not DIFFERS.match(key)
+        }
+        for facts in (released, today)
+    )
+    assert not (found := broken(released, today)), "\n".join(found)
 
 
 def priced(name, price):
