@@ -11,12 +11,13 @@ import random
 import time
 from dataclasses import replace
 
-from dispatcher.cycle import Holding, Place, Preempt, Scheduler, Ticket, Wait
+from dispatcher.cycle import Scheduler, workload_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.simulator.fleet import GPU, NodeGroup, SimulatedFleet, SimulatedMember
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from queues import QueueSpec
+from queues.model import Admit, AdmittedWorkload, PendingWorkload, Preempt, Wait
 
 SIZES = {1: 8, 2: 2, 4: 2, 8: 6, 16: 1, 32: 1}
 GANGS = {
@@ -36,8 +37,8 @@ class Load:
         teams = [QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues)]
         self.scheduler.set_queues([*teams, QueueSpec("owner", guaranteed={GPU: members * nodes})])
         self.queues, self.chance, self.numbers = queues, random.Random(0), itertools.count()
-        self.tickets: dict[str, Ticket] = {}
-        self.running: dict[str, Holding] = {}
+        self.tickets: dict[str, PendingWorkload] = {}
+        self.running: dict[str, AdmittedWorkload] = {}
         self.now, self.told = 0.0, 0
         while len(self.tickets) - len(self.running) < waiting:
             self.submit(waiting - len(self.tickets) + len(self.running))
@@ -48,7 +49,7 @@ class Load:
             [gpus] = self.chance.choices(list(SIZES), list(SIZES.values()))
             key, team = f"job-{number}", self.chance.randrange(self.queues)
             demand = Demand(key=key, name=key, namespace=f"team-{team}", gang=GANGS[gpus])
-            self.tickets[key] = Ticket(demand, f"q{team}", number / 1e6)
+            self.tickets[key] = workload_of(demand, f"q{team}", number / 1e6)
             self.scheduler.want(self.tickets[key])
 
     def settle(self) -> list[str]:
@@ -56,10 +57,11 @@ class Load:
         while True:
             for decision in self.scheduler.cycle(self.now):
                 self.told += isinstance(decision, Wait)
-                if isinstance(decision, Place):
+                if isinstance(decision, Admit):
                     ticket = self.tickets[decision.key]
-                    about = decision.key, ticket.queue, ticket.demand.namespace, 0, ticket.created
-                    holding = Holding(*about, self.now, plan=decision.plan, serial=ticket.demand.serial)
+                    holding = AdmittedWorkload(
+                        ticket.key, ticket.queue, ticket.namespace, 0, self.now, plan=decision.plan
+                    )
                     self.running[decision.key] = holding
                     self.scheduler.hold(holding)
                     started.append(decision.key)
@@ -73,7 +75,7 @@ class Load:
             self.now += 1
             holding = self.running.pop(self.chance.choice(list(self.running)))
             assert holding.plan
-            self.clusters[holding.plan.cluster].forget(f"{holding.key}/{holding.serial}")
+            self.clusters[holding.plan.cluster].forget(self.tickets[holding.key].demand.placement)
             self.scheduler.release(holding.key)
             self.scheduler.room_changed(holding.plan.cluster)
             now_started = len(self.settle())
@@ -87,15 +89,15 @@ class Load:
         hit = self.chance.sample(whole, count)
         for holding in hit:
             assert holding.plan
-            cluster, [name] = self.clusters[holding.plan.cluster], holding.plan.nodes
+            cluster, [name] = self.clusters[holding.plan.cluster], holding.plan.by_node
             cluster.set_node(replace(cluster.nodes[name], name=f"node-{next(self.numbers)}"))
             cluster.remove_node(name)
-            cluster.forget(f"{holding.key}/{holding.serial}")
+            cluster.forget(self.tickets[holding.key].demand.placement)
         began = time.process_time()
         for holding in hit:
             assert holding.plan
             ticket = self.tickets[holding.key]
-            demand = replace(ticket.demand, serial=holding.serial + 1)
+            demand = replace(ticket.demand, serial=ticket.demand.serial + 1)
             self.tickets[holding.key] = replace(ticket, demand=demand, recovering=True)
             self.scheduler.want(self.tickets[holding.key])
             self.scheduler.room_changed(holding.plan.cluster)
@@ -107,9 +109,9 @@ class Load:
         """CPU seconds to choose the victims for a gang of 32 GPUs, when every running job is a borrower."""
         began = time.process_time()
         for number in range(count):
-            self.scheduler.want(Ticket(Demand(key=f"owner-{number}", gang=GANGS[32]), "owner", self.now))
+            self.scheduler.want(workload_of(Demand(key=f"owner-{number}", gang=GANGS[32]), "owner", self.now))
             decisions = self.scheduler.cycle(self.now)
-            assert any(isinstance(decision, Preempt | Place) for decision in decisions)
+            assert any(isinstance(decision, Preempt | Admit) for decision in decisions)
             self.settle()
         return (time.process_time() - began) / count
 

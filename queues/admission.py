@@ -1,53 +1,63 @@
-"""The queues as a whole: events go in, and a cycle turns them into verdicts."""
+"""The admission cycle: changes to jobs, queues and members go in, and decisions come out."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 from queues import reasons
-from queues.backfill.manager import RETRY, ReservationManager
-from queues.backfill.policy import Candidate, node_scope
+from queues.backfill.manager import ReservationManager
+from queues.backfill.policy import node_scope
+from queues.events import RETRY, Event, EventType
 from queues.failures import FailureLog
 from queues.fitcheck.checker import FitChecker
 from queues.fitcheck.results import Admissible, Blocked
-from queues.growth import Granted, Growth
+from queues.growth import admit_pod
 from queues.model import (
+    Admit,
     AdmittedWorkload,
+    Assignment,
+    Decision,
     Failed,
     FurtherPod,
     Obstacle,
+    Obstacles,
     PendingWorkload,
     Planner,
     Preempt,
-    Start,
-    Verdict,
 )
 from queues.pending.fairness import fair_order
 from queues.pending.queue import EquivalenceClass, PendingQueue, Precedence
 from queues.quota.tree import Queue
 from queues.quota.usage import QuotaUsage
 from queues.reason_throttle import ReasonThrottle
-from queues.reservations import BackfillReservation
-from queues.spec import QueueSpec
+from queues.reservations import Candidate, Reservations
+from queues.spec import Flavors, QueueSpec
 
 RETRY_SECONDS_A_JOB = 0.001
 LONGEST_RETRY_SECONDS = 5.0
-"""A search for victims or for a claim is dearer the more jobs run, so one that failed rests for longer."""
+"""A search for victims or for room to reserve costs more the more jobs run, so it is retried less often."""
 
 
 class Admission:
+    """All the queues, with their pending and admitted jobs.
+
+    It keeps nothing that can't be told to it again: after a restart, `set_queues`, `hold` and `want` rebuild
+    it. Those calls are idempotent and cheap, and the work is done in `cycle`.
+    """
+
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.usage = QuotaUsage(planner)
         self.waiting = PendingQueue()
         self.checker = FitChecker(planner, self.usage)
         self._failures = FailureLog()
-        self._manager = ReservationManager(self.usage, self.waiting, self.checker, self._failures)
-        self._growth = Growth(planner, self.usage, self.checker)
+        self._manager = ReservationManager(self.waiting, self.checker, self._failures)
         self.reservations, self.backfill = self._manager.reservations, self._manager.backfill
         self._throttle = ReasonThrottle()
-        self._changed: set[str] = set()
+        self._vacated: set[str] = set()
+        """The members that a job of ours has left since the last cycle."""
         self._disturbed: set[str] = set()
-        self._decisions: list[Verdict] = []
+        """The members on which anything else has changed."""
+        self._decisions: list[Decision] = []
         self._retry_due, self._retried = False, 0.0
 
     def set_queues(self, specs: Iterable[QueueSpec]) -> None:
@@ -56,85 +66,92 @@ class Admission:
             return
         self.usage.set_queues(new)
         reranked = _by_age_alone(old.values()) ^ _by_age_alone(new.values())
-        self._manager.requeued(reranked)
+        self._manager.queues_changed(reranked)
         self._reinsert(*(job for name in reranked for group in self.waiting.of(name) for job in group.jobs))
         self.checker.cache.reset(self.checker.cache.members)
         self.waiting.activate_all()
 
     def want(self, job: PendingWorkload) -> None:
-        old = self.waiting.jobs.get(job.key)
-        if old and old.not_shareable and old.demand != job.demand:
-            self.checker.cache.forget(old)
-        if old != job:
-            self._leave(job.key)
-            self._reinsert(job)
-        elif old and old.demand != job.demand:
-            # Only the planner's own description differs, so the job keeps its claim.
-            self._reinsert(job)
+        """Adds or updates a pending job."""
+        if job.error:
+            return self.set_aside(job, job.error)
+        try:
+            described = self.planner.describe(job)
+        except Exception as error:
+            return self.set_aside(job, error)
+        return self._enqueue(described)
+
+    def set_aside(self, job: PendingWorkload, error: Exception) -> None:
+        """The job waits, with this error as its reason, until it is wanted afresh."""
+        bare = PendingWorkload(job.key, job.queue, job.namespace, job.priority, job.created)
+        self._enqueue(replace(bare, error=error, not_shareable=True))
+        self._decisions.append(Failed(job.key, error))
 
     def unwant(self, key: str) -> None:
         self._leave(key)
         self._throttle.forget(key)
 
-    def hold(self, workload: AdmittedWorkload) -> None:
-        old = self.usage.admitted.get(workload.key)
-        new = self.usage.open(workload)
+    def hold(self, job: AdmittedWorkload) -> None:
+        """Adds or updates an admitted job, and charges its queue."""
+        old = self.usage.admitted.get(job.key)
+        new = self.usage.open(job)
         if old and (old.queue.name != new.queue.name or not old.charge.fits_in(new.charge)):
             self._quota_freed(old.queue)
-        if (
-            not old
-            or not old.confirmed
-            or (old.charge, old.workload.leaving) != (new.charge, workload.leaving)
-        ):
+        if not old or not old.confirmed or (old.charge, old.workload.leaving) != (new.charge, job.leaving):
             self._retry_due = True
-        if not workload.leaving and (not old or old.workload.leaving):
-            self._manager.stays(workload.key)
-        if workload.key in self.waiting.jobs and (
-            not old or old.workload.preempted_by != workload.preempted_by
-        ):
-            self._reinsert(self.waiting.jobs[workload.key])
+        if not job.leaving and (not old or old.workload.leaving):
+            self._manager.no_longer_leaving(job.key)
+        if job.key in self.waiting.jobs and (not old or old.workload.preempted_by != job.preempted_by):
+            self._reinsert(self.waiting.jobs[job.key])
 
     def release(self, key: str) -> None:
         if info := self.usage.close(key):
             self._quota_freed(info.queue)
             if info.member:
-                self._changed.add(info.member)
+                self._vacated.add(info.member)
             if key in self.waiting.jobs:
                 self._reinsert(self.waiting.jobs[key])
 
-    def room_changed(self, member: str) -> None:
-        self._disturbed.add(member)
+    def room_changed(self, cluster: str) -> None:
+        """Something on that member may help pending jobs, or has changed why they wait."""
+        self._disturbed.add(cluster)
         self._retry_due = True
 
-    def reconsider(self, key: str) -> None:
-        if group := self.waiting.class_of.get(key):
-            self.checker.cache.forget(group.head)
-            self.waiting.activate(group)
-
-    def grant(self, pod: FurtherPod) -> Granted | Obstacle:
-        """Let a pod of a job start, and charge it, if it has room and passes no limit or claim."""
+    def admit_pod(self, pod: FurtherPod) -> tuple[Assignment, Flavors] | Obstacle:
+        """Charges a gated pod, if it has room and passes no limit or reservation."""
         info = self.usage.admitted.get(pod.key)
         if info is None or info.workload.stopping:
             return reasons.NOT_ADMITTED
         before = info.charge
-        answer = self._growth.grant(info, pod, list(self.reservations.relevant_to(info.queue)))
+        try:
+            answer = admit_pod(pod, info, self.reservations.relevant_to(info.queue), self.checker)
+        except Exception as error:
+            self._decisions.append(Failed(pod.key, error))
+            return reasons.POD_FAILED
         if not before.fits_in(info.charge):
             self._quota_freed(info.queue)
         return answer
 
     @property
     def pending(self) -> bool:
-        return bool(self.waiting.active or self._changed or self._disturbed)
+        """Whether another cycle is needed at once."""
+        return bool(self.waiting.active or self._vacated or self._disturbed or self._decisions)
 
     @property
     def wake_at(self) -> float | None:
+        """When a cycle is needed even if nothing happens."""
         if not self._retry_due or RETRY not in self.waiting.parked:
             return None
         work = len(self.usage.admitted) * len(self.waiting.parked[RETRY])
         return self._retried + min(work * RETRY_SECONDS_A_JOB, LONGEST_RETRY_SECONDS)
 
-    def cycle(self, now: float, budget: int, enough: Callable[[], bool] = lambda: False) -> list[Verdict]:
-        """Wake the lines that events could help, and serve them in fair order, up to `budget` times."""
+    def cycle(
+        self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False
+    ) -> list[Decision]:
+        """Requeues the classes that recent changes could help, and gives up to `budget` turns in fair order.
+
+        `enough` is asked after each turn, so that a caller with a clock can end the cycle sooner.
+        """
         self._take_in_changes(now)
         self._manager.restore(now)
         self._set_failures_aside()
@@ -150,94 +167,79 @@ class Admission:
         decisions, self._decisions = self._decisions, []
         return decisions
 
+    def candidate(self, key: str) -> Candidate:
+        job = self.waiting.jobs[key]
+        return Candidate(job, self.waiting.class_of[key].order(job), self.usage.queue(job.queue))
+
     def inadmissible_reason(self, job: PendingWorkload, queue: Queue) -> Obstacle | None:
-        if job.problem:
-            return job.problem
+        """Why the job can't start, however much room comes free."""
+        if job.error:
+            return reasons.failed(job.error)
         if held := self.usage.admitted.get(job.key):
             return reasons.STOPPING if held.workload.preempted_by else None
         if not queue.usable:
             return queue.problem
         if queue.spec.namespaces is not None and job.namespace not in queue.spec.namespaces:
             return reasons.namespace_not_allowed(job)
-        if job.unbounded and any(level.spec.limit for level in queue.path):
+        if job.unbounded and self.is_limited(job.queue):
             return reasons.unbounded(job)
         return None
 
-    def first_in_strict_order(
-        self, group: EquivalenceClass, job: PendingWorkload, queue: Queue
-    ) -> PendingWorkload | None:
-        """The job that this one must wait for."""
-        own = self.reservations.by_key.get(job.key)
-        if (
-            not queue.spec.strict_order
-            or group.precedence is Precedence.REPLACING
-            or (own and own.preempting)
-        ):
+    def is_limited(self, queue: str) -> bool:
+        """Whether a limit on this queue, or on one above it, counts pods' requests."""
+        return any(level.spec.limit for level in self.usage.queue(queue).path)
+
+    def first_in_strict_order(self, job: PendingWorkload, queue: Queue) -> PendingWorkload | None:
+        """The job that this one must wait for, in a queue with strict order."""
+        group, own = self.waiting.class_of[job.key], self.reservations.by_key.get(job.key)
+        if not queue.spec.strict_order or group.replacing or (own and own.preempting):
             return None
-        live = (other for other in self.waiting.of(queue.name) if other is group or not other.inadmissible)
-        first = min(
-            (other for other in live if other.precedence is not Precedence.REPLACING),
-            key=EquivalenceClass.order,
-        ).head
+        first = min(self.waiting.competing_with(group), key=EquivalenceClass.order).head
         return None if first.key == job.key else first
 
     def _serve(self, group: EquivalenceClass, now: float) -> None:
-        """Start one of the line's jobs, or else fight for its first one and put the line to sleep."""
-        job, queue = group.head, self.usage.queue(group.queue)
-        if inadmissible_reason := self.inadmissible_reason(job, queue):
-            return self._park_inadmissible(group, (inadmissible_reason,), [])
-        if first := self.first_in_strict_order(group, job, queue):
-            self._park(
-                group, (reasons.in_strict_order(queue, first, job.namespace),), [("order", queue.name)]
-            )
+        """One turn: admits one of the class's jobs, or else preempts or reserves for its first job."""
+        job, _, queue = candidate = self.candidate(group.head.key)
+        if obstacle := self.inadmissible_reason(job, queue):
+            return self._park_inadmissible(group, (obstacle,), [])
+        if first := self.first_in_strict_order(job, queue):
+            obstacle = reasons.in_strict_order(queue, first, job.namespace)
+            self._park(group, (obstacle,), [Event(EventType.ORDER_CHANGED, queue.name)])
             return self._manager.drop(job.key)
-        candidate = Candidate(job, group.order(), queue)
         reserved = self.backfill.binding(candidate)
-        answer = self.checker.check(job, queue, self.backfill.due_before_end(job, reserved, now))
-        if isinstance(answer, Admissible):
-            return self._start(job, self.backfill.avoiding_reservations(candidate, answer, now), now)
-        if answer.job_specific and not job.not_shareable:
+        result = self.checker.check(job, queue, self.backfill.due_before_end(job, reserved, now))
+        if isinstance(result, Admissible):
+            return self._admit(job, self.backfill.avoiding_reservations(candidate, result, now), now)
+        if result.job_specific and not job.not_shareable:
             return self._reinsert(replace(job, not_shareable=True))
-        if (
-            answer.reservations_in_way
-            and group.timed
-            and group.timed[0] is not job
-            and not queue.spec.strict_order
-        ):
-            shortest = group.timed[0]
-            result = self.checker.check(
-                shortest, queue, self.backfill.due_before_end(shortest, reserved, now)
-            )
-            if isinstance(result, Admissible):
-                return self._start(shortest, result, now)
+        # A shorter job of the class may end before the reservations are due.
+        shortest = group.timed[0] if group.timed else job
+        if result.reservations_in_way and shortest is not job and not queue.spec.strict_order:
+            fit = self.checker.check(shortest, queue, self.backfill.due_before_end(shortest, reserved, now))
+            if isinstance(fit, Admissible):
+                return self._admit(shortest, fit, now)
         if group.kind is None or group.inadmissible or job.key in self.reservations.by_key:
-            answer = self.checker.unless_it_never_fits(job, answer)
-        return self._preempt_or_reserve(group, candidate, reserved, answer, now)
+            result = self.checker.unless_it_never_fits(job, result)
+        return self._preempt_or_reserve(candidate, reserved, result, now)
 
     def _preempt_or_reserve(
-        self,
-        group: EquivalenceClass,
-        candidate: Candidate,
-        reserved: list[BackfillReservation],
-        blocked: Blocked,
-        now: float,
+        self, candidate: Candidate, reserved: Reservations, blocked: Blocked, now: float
     ) -> None:
         job, events, reader = candidate.job, blocked.events(), candidate.job.namespace
+        group, own = self.waiting.class_of[job.key], self.reservations.by_key.get(job.key)
         if blocked.permanent:
             return self._park_inadmissible(group, reasons.explain(blocked, None, reader), events)
-        if group.precedence is Precedence.REPLACING:
+        if group.replacing:
             return self._park(group, reasons.explain(blocked, None, reader), events)
-        own = self.reservations.by_key.get(job.key)
         if own and own.preempting:
             if leaving := own.blockers & self.usage.stopping.keys():
                 return self._park(group, (reasons.awaiting_victims(leaving),), [*events, own.scope, RETRY])
-            # Its victims have gone, and it is blocked all the same.
+            # The victims have gone, and the job is blocked all the same.
             return self._manager.drop(job.key)
         victims = self._manager.preempt(candidate, reserved, events, now)
         if victims is not None:
             for victim in victims:
-                message = reasons.preempted(job, victim.workload)
-                self._decisions.append(Preempt(victim.key, job.key, message))
+                self._decisions.append(Preempt(victim.key, job.key, reasons.preempted(job, victim.workload)))
                 self.hold(replace(victim.workload, stopping=True, preempted_by=job.key))
             return self._disturbed.update(victim.member for victim in victims if victim.member)
         self._manager.reserve(candidate, reserved, blocked, events, now)
@@ -248,34 +250,33 @@ class Admission:
         first = reasons.explain(blocked, None, reader) if ahead and ahead.job.key == job.key else rest
         tentative, refusal = group.tentative, blocked.plain_refusal
         self._park(group, first, events, rest=rest, refusal=refusal)
-        return self.waiting.undo_requeue(blocked.event, refusal) if tentative and refusal else None
+        if tentative and refusal and blocked.event:
+            self.waiting.undo_requeue(blocked.event, refusal)
+        return None
 
-    def _start(self, job: PendingWorkload, result: Admissible, now: float) -> None:
-        if result.spot:
-            self.planner.assume(job, result.spot)
-        usage = result.spot.requests if result.spot else job.requests
-        workload = AdmittedWorkload(
-            job.key, job.queue, job.namespace, job.priority, now, usage, result.spot, job.expected_seconds
-        )
-        if (old := self.usage.admitted.get(job.key)) and old.workload.spot:
-            workload = replace(old.workload, replacement=result.spot, stopping=False)
+    def _admit(self, job: PendingWorkload, fit: Admissible, now: float) -> None:
+        plan = fit.plan and self.planner.assume(job, fit.plan)
+        if (old := self.usage.admitted.get(job.key)) and old.workload.plan:
+            admitted = replace(old.workload, replacement=plan, stopping=False)
+        else:
+            admitted = AdmittedWorkload(
+                job.key, job.queue, job.namespace, job.priority, now, job.expected_seconds, plan, job.requests
+            )
         self.unwant(job.key)
-        self.hold(workload)
-        self._decisions.append(Start(job.key, result.spot))
+        self.hold(admitted)
+        self._decisions.append(Admit(job.key, plan))
         info = self.usage.admitted[job.key]
         info.confirmed = False
-        if self._manager.started(info, result.spot, now) and result.spot:
-            self._disturbed.add(result.spot.member)
+        if self._manager.started(info, plan, now) and plan:
+            self._disturbed.add(plan.cluster)
 
     def _set_failures_aside(self) -> None:
         for key, error in self._failures.take().items():
             self._decisions.append(Failed(key, error))
             if job := self.waiting.jobs.get(key):
-                self.want(set_aside(job, error))
+                self._enqueue(replace(job, error=error, not_shareable=True))
 
-    def _park_inadmissible(
-        self, group: EquivalenceClass, why: tuple[Obstacle, ...], events: list[Hashable]
-    ) -> None:
+    def _park_inadmissible(self, group: EquivalenceClass, why: Obstacles, events: list[Event]) -> None:
         self._park(group, why, events, inadmissible=True)
         for key in [key for key in self.reservations.by_key if self.waiting.class_of[key] is group]:
             self._manager.drop(key)
@@ -283,10 +284,10 @@ class Admission:
     def _park(
         self,
         group: EquivalenceClass,
-        first: tuple[Obstacle, ...],
-        events: list[Hashable],
+        first: Obstacles,
+        events: list[Event],
         *,
-        rest: tuple[Obstacle, ...] = (),
+        rest: Obstacles = (),
         inadmissible: bool = False,
         refusal: Hashable = None,
     ) -> None:
@@ -294,7 +295,7 @@ class Admission:
         self.waiting.park(group, events, refusal)
         if inadmissible != group.inadmissible:
             group.inadmissible = inadmissible
-            self.waiting.requeue_on(("order", group.queue))
+            self.waiting.requeue_on(Event(EventType.ORDER_CHANGED, group.queue))
 
     def _take_in_changes(self, now: float) -> None:
         members = sorted(self.planner.members())
@@ -306,8 +307,8 @@ class Admission:
             self._retry_due, self._retried = False, now
             self.waiting.requeue_on(RETRY)
         self._manager.tick(now)
-        if changed := self._changed | self._disturbed:
-            disturbed, self._disturbed, self._changed = self._disturbed, set(), set()
+        if changed := self._vacated | self._disturbed:
+            disturbed, self._disturbed, self._vacated = self._disturbed, set(), set()
             if disturbed and (capacity := self.planner.capacity()) != self.backfill.capacity:
                 self.backfill.capacity = capacity
             for info in self.usage.relabelled(disturbed):
@@ -317,37 +318,40 @@ class Admission:
                 self.waiting.requeue_tentatively(event)
             self._manager.renew(changed, disturbed, now)
 
+    def _enqueue(self, job: PendingWorkload) -> None:
+        old = self.waiting.jobs.get(job.key)
+        if old and old.not_shareable and old.demand != job.demand:
+            self.checker.cache.forget(old)
+        if not old or replace(old, demand=job.demand) != job or type(old.error) is not type(job.error):
+            self._leave(job.key)
+            self._reinsert(job)
+        elif old.demand != job.demand:
+            # Only the planner's input differs, so the job keeps its reservation.
+            self._reinsert(job)
+
     def _leave(self, key: str) -> None:
         if job := self.waiting.jobs.get(key):
             self.waiting.remove(key)
             self._manager.drop(key)
-            self.waiting.requeue_on(("order", job.queue))
+            self.waiting.requeue_on(Event(EventType.ORDER_CHANGED, job.queue))
 
     def _reinsert(self, *jobs: PendingWorkload) -> None:
         for job in jobs:
             if job.key in self.waiting.jobs:
                 self.waiting.remove(job.key)
         for job in jobs:
-            holds, reservation = job.key in self.usage.admitted, self.reservations.by_key.get(job.key)
-            precedence = (
-                Precedence.REPLACING
-                if holds
-                else Precedence.RECOVERING
-                if job.recovering
-                else Precedence.ORDINARY
-            )
             rank = -job.priority if self.usage.queue(job.queue).spec.by_priority else 0
-            self.waiting.add(job, precedence, rank, alone=holds or bool(reservation and reservation.alone))
+            if job.key in self.usage.admitted:
+                self.waiting.add(job, Precedence.REPLACING, rank, alone=True)
+            else:
+                own = self.reservations.by_key.get(job.key)
+                precedence = Precedence.RECOVERING if job.recovering else Precedence.ORDINARY
+                self.waiting.add(job, precedence, rank, alone=bool(own and own.alone))
 
     def _quota_freed(self, queue: Queue) -> None:
         self._retry_due = True
         for level in queue.path:
-            self.waiting.requeue_on(("quota", level.name))
-
-
-def set_aside(job: PendingWorkload, error: Exception) -> PendingWorkload:
-    """It waits in a line of its own, and in nobody's way, until it is wanted afresh."""
-    return replace(job, not_shareable=True, problem=reasons.failed(error))
+            self.waiting.requeue_on(Event(EventType.QUOTA_FREED, level.name))
 
 
 def _by_age_alone(specs: Iterable[QueueSpec]) -> set[str]:

@@ -10,7 +10,7 @@ class FailureLog:
 
     @contextmanager
     def of(self, key: str) -> Iterator[None]:
-        """Notes an error against this job, and goes on after the block."""
+        """Records an error in the block against this job, and goes on after the block."""
         try:
             yield
         except Exception as error:

@@ -1,74 +1,85 @@
-"""Jobs as the queues see them, the decisions made about them, and what is asked of the planner."""
+"""Jobs as the queues see them, the decisions about them, and what the queues ask of the planner."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from jobkinds.resources import Resources
 from queues.spec import ResourceFlavor
 
+_NOTHING = Resources()
+
+UnassignedPods = Collection[tuple[Resources, Callable[[Mapping[str, str]], bool]]]
+"""The requests of pods that have no node yet, each with whether they may use a node with some labels."""
+
 
 @dataclass(frozen=True, slots=True)
 class PendingWorkload:
-    """A job that wants room."""
+    """A job that wants room. If it is also admitted, it wants a replacement, and goes before all new jobs."""
 
     key: str
     queue: str
     namespace: str
     priority: int
     created: float
-    requests: Resources
-    """Of the whole gang, with its number of pods."""
-    scheduling_key: Hashable | None
-    """Equal for jobs that fit in the same places. None for one that needs quota and no nodes."""
-    name: str = "another job"
-    """As its own namespace is told of it."""
-    contention_key: Hashable = None
-    """Equal for jobs that compete for the same nodes."""
+    requests: Resources = _NOTHING
+    """The whole job's, with its number of pods. Given a demand, `Planner.describe` fills this in."""
+    demand: Any = None
+    """The planner's input. None for work that another controller runs, which needs quota and no nodes."""
     expected_seconds: float | None = None
     recovering: bool = False
+    """The job lost its room to a disruption, and is first in its queue."""
     may_preempt: bool = True
-    demand: Any = field(default=None, compare=False)
-    """The planner's own description."""
-    namespace_free: PendingWorkload | None = field(default=None, compare=False)
-    """The same pods, free of what is particular to their namespace. It fits wherever the job does."""
-    not_shareable: bool = field(default=False, compare=False)
-    """It was refused for a reason of its own, so it no longer stands for others of its shape."""
+    error: Exception | None = field(default=None, compare=False)
+    """Why the job is set aside. It then waits alone, in nobody's way, until it is wanted afresh."""
+
+    # `Planner.describe` fills in the rest. That is costly, so callers leave it until the job has changed.
+    name: str = "another job"
+    scheduling_key: Hashable = None
+    """Equal for jobs that fit in the same places."""
+    contention_key: Hashable = None
+    """Equal for jobs that compete for the same nodes."""
     unbounded: str | None = None
-    """Why no limit could keep it from growing."""
-    problem: Obstacle | None = None
-    """Why it is set aside."""
+    """Why no limit could keep the job from growing."""
+    namespace_free: PendingWorkload | None = field(default=None, compare=False)
+    """The same pods with nothing particular to their namespace. They fit wherever the job does."""
+    not_shareable: bool = field(default=False, compare=False)
+    """The planner's answers about this job say nothing of others with its scheduling key."""
 
     @property
     def cache_key(self) -> Hashable:
         return (self.scheduling_key, self.key) if self.not_shareable else self.scheduling_key
 
 
-class UnassignedPods(NamedTuple):
-    """Pods whose nodes aren't known yet."""
+class Assignment(ABC):
+    """Where a gang goes. This is what the queues read of the planner's plan, which is a subclass."""
 
-    requests: Resources
-    may_use: Callable[[Mapping[str, str]], bool]
-    """Whether they could land on a node that has these labels."""
+    cluster: str
 
+    @property
+    @abstractmethod
+    def requests(self) -> Resources: ...
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Assignment:
-    """Where a gang goes."""
+    @property
+    @abstractmethod
+    def by_node(self) -> Mapping[str, Resources]: ...
 
-    member: str
-    requests: Resources
-    nodes: Mapping[str, Resources]
-    plan: Any = None
-    """The planner's own description."""
-    last_resort: bool = False
-    """It needs new nodes, or other tenants' pods evicted."""
-    unplaced: tuple[UnassignedPods, ...] = ()
+    @property
+    @abstractmethod
+    def unassigned(self) -> UnassignedPods: ...
 
-    def overlaps(self, other: Assignment) -> bool:
-        return self.member == other.member and not self.nodes.keys().isdisjoint(other.nodes)
+    @property
+    @abstractmethod
+    def last_resort(self) -> bool:
+        """Whether the gang needs new nodes, or other tenants' pods evicted."""
+
+    def overlaps(self, other: Assignment | None) -> bool:
+        if other is None or other.cluster != self.cluster:
+            return False
+        return not self.by_node.keys().isdisjoint(other.by_node)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,24 +91,29 @@ class AdmittedWorkload:
     namespace: str
     priority: int
     started: float
-    usage: Resources
-    spot: Assignment | None
-    """None for work that another controller runs."""
     expected_seconds: float | None = None
+    plan: Assignment | None = None
+    """The pods that the job is charged for, and their nodes."""
+    usage: Resources = _NOTHING
+    """In place of a plan, the charge for work that another controller runs. That is never preempted."""
     stopping: bool = False
     preempted_by: str | None = None
     replacement: Assignment | None = None
-    """Where its next attempt goes."""
+    """Where the job's next attempt goes."""
     out_of_reach: bool = False
-    """Its member doesn't answer."""
+    """The job's member doesn't answer."""
+
+    @property
+    def requests(self) -> Resources:
+        return self.plan.requests if self.plan else self.usage
 
     @property
     def leaving(self) -> bool:
-        """Whether others may count on its room."""
+        """Whether other jobs may count on this one's room coming free."""
         return self.stopping and (self.preempted_by is not None or not self.out_of_reach)
 
     def ends(self, now: float) -> float | None:
-        """When it should be gone. A job that has outrun its estimate has none."""
+        """When the job should be gone. None if it has no estimate, or has outrun it."""
         if self.stopping:
             return now if self.leaving else None
         if self.expected_seconds is None or self.started + self.expected_seconds < now:
@@ -107,17 +123,16 @@ class AdmittedWorkload:
 
 @dataclass(frozen=True, slots=True)
 class FurtherPod:
-    """One pod of a job that holds quota, waiting to be let through to the member's scheduler."""
+    """A gated pod of the admitted job `key`, which waits to be released to the member's scheduler."""
 
     key: str
-    member: str
-    requests: Resources
-    vacancy: Assignment | None
-    """What the job is already charged for it. None if the job is growing."""
-    booked: bool
-    """The vacancy's room is booked for it too."""
-    demand: Any = None
-    """The planner's own description."""
+    demand: Any
+    """The planner's input for this one pod."""
+    cluster: str
+    vacancy: Assignment | None = None
+    """What the job is already charged for the pod. None if the job is growing."""
+    booked: bool = False
+    """The vacancy's room is already assumed on the member."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,28 +140,34 @@ class Obstacle:
     """One reason for a wait."""
 
     code: str
+    """A `Code`, unless a plug-in or a member gives its own."""
     message: str
     remedy: str = ""
     cluster: str | None = None
     permanent: bool = False
-    """Waiting won't help: it would stand even if the member were empty."""
+    """Waiting won't help: the obstacle would stand even if the member were empty."""
     numbers: Mapping[str, int] = field(default_factory=dict)
     personal: bool = False
-    """It hangs on this job's own name, labels or configuration, so other jobs of its shape may pass."""
+    """The obstacle depends on this job's name, labels or configuration, so a like job may pass."""
 
 
-ObstaclesByMember = dict[str, tuple[Obstacle, ...]]
-"""Why not, for each member."""
+Obstacles = tuple[Obstacle, ...]
+ObstaclesByMember = dict[str, Obstacles]
 
 
 class Planner(Protocol):
+    """What the queues need to know about the members' nodes. Only `assume` changes them."""
+
     def members(self) -> Collection[str]: ...
 
     def capacity(self) -> Resources:
-        """Of the whole fleet."""
+        """The whole fleet's."""
 
     def labels(self, member: str, node: str) -> Mapping[str, str] | None:
         """None for a node that isn't known."""
+
+    def describe(self, job: PendingWorkload) -> PendingWorkload:
+        """The job, with the fields that follow from its demand filled in."""
 
     def fit(
         self,
@@ -157,26 +178,29 @@ class Planner(Protocol):
         taken: Collection[Assignment] = (),
         avoid: Collection[ResourceFlavor] = (),
     ) -> Assignment | ObstaclesByMember:
-        """Where the job would go if some tenants were gone and some spots taken. Changes nothing."""
+        """Where the job would go if the jobs in `gone` had ended and the room in `taken` were used."""
 
     def fit_pod(
         self, pod: FurtherPod, *, taken: Collection[Assignment] = (), avoid: Collection[ResourceFlavor] = ()
     ) -> Assignment | None:
-        """Where the pod could go without evicting any job of ours. Changes nothing."""
+        """Where the pod could go without evicting any job of ours."""
 
-    def assume(self, job: PendingWorkload, spot: Assignment) -> None: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Start:
-    key: str
-    spot: Assignment | None
+    def assume(self, job: PendingWorkload, plan: Assignment) -> Assignment:
+        """Counts the plan's room as taken. Returns the plan in its final form."""
 
 
 @dataclass(frozen=True, slots=True)
-class Delay:
+class Admit:
+    """The job is charged, its plan is assumed, and it no longer waits. Quota-only work has no plan."""
+
     key: str
-    reasons: tuple[Obstacle, ...]
+    plan: Assignment | None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    key: str
+    obstacles: tuple[Obstacle, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,10 +212,10 @@ class Preempt:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
-    """The work for this job raised. If it waits, it is set aside until it is wanted afresh."""
+    """The work for this job raised an error. If the job is pending, it is set aside."""
 
     key: str
     error: Exception
 
 
-Verdict = Start | Delay | Preempt | Failed
+Decision = Admit | Wait | Preempt | Failed

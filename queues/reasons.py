@@ -1,10 +1,10 @@
-"""What a waiting job is told."""
+"""The reasons that a pending job is given."""
 
 from collections.abc import Collection, Hashable
 
 from queues.codes import Code
-from queues.fitcheck.results import Blocked, LimitExceeded
-from queues.model import AdmittedWorkload, Obstacle, PendingWorkload
+from queues.fitcheck.results import Blocked, LimitExceeded, codes_of
+from queues.model import AdmittedWorkload, Obstacle, Obstacles, PendingWorkload
 from queues.quota.tree import JOBS, Queue
 from queues.reservations import BackfillReservation
 
@@ -16,7 +16,7 @@ ITS_TURN = Obstacle(Code.PENDING, "there is room for it, and it starts in its tu
 
 
 def failed(error: Exception) -> Obstacle:
-    """The error's own words stay in the log, since they may be about anybody's objects."""
+    """Names only the error's type. Its text stays in the log, since that may be about anybody's objects."""
     return Obstacle(
         Code.PLANNING_FAILED,
         f"the controller failed while planning it ({type(error).__name__})",
@@ -25,7 +25,7 @@ def failed(error: Exception) -> Obstacle:
 
 
 def title(job: PendingWorkload, reader: str | None) -> str:
-    """What the namespace `reader` may know of a job. None is a reader who may see every namespace."""
+    """How a job is named to the namespace `reader`. None is a reader who may see every namespace."""
     return job.name if reader in (None, job.namespace) else f"a job of queue {job.queue}"
 
 
@@ -66,8 +66,8 @@ def awaiting_victims(victims: Collection[str]) -> Obstacle:
 
 def behind(reservation: BackfillReservation, reader: str | None) -> Obstacle:
     kept = (
-        f"room on {reservation.spot.member}"
-        if reservation.spot
+        f"room on {reservation.plan.cluster}"
+        if reservation.plan
         else f"quota in queue {reservation.levels[-1].name}"
     )
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
@@ -111,22 +111,22 @@ def pods_without_room(member: str) -> Obstacle:
     return Obstacle(Code.NO_ROOM, f"for room on {member}")
 
 
-def explain(blocked: Blocked, ahead: BackfillReservation | None, reader: str | None) -> tuple[Obstacle, ...]:
-    """`ahead` is the claim that is first in line for the same hardware."""
+def explain(blocked: Blocked, ahead: BackfillReservation | None, reader: str | None) -> Obstacles:
+    """A blocked job's obstacles. `ahead` is the first reservation for the same hardware."""
     reasons = [over_limit(excess, reader) for excess in blocked.excesses]
     if blocked.refusal is not None:
         members = [reason for each in blocked.refusal.values() for reason in each] or [NO_MEMBERS]
-        # With some flavors ruled out by their limits, that the rest will never do is no news.
+        # If a flavor was left out for its limit, a permanent refusal on the others would mislead.
         reasons += [reason for reason in members if not (blocked.excesses and reason.permanent)]
     if reservation := (blocked.reserved[0] if blocked.reserved else ahead):
         reasons.append(behind(reservation, reader))
     return tuple(reasons)
 
 
-def kind_of(reasons: Collection[Obstacle]) -> Hashable:
-    """What must change before a job is told again. Behind a claim, the members' details come and go."""
-    kinds = frozenset((reason.code, reason.permanent) for reason in reasons)
-    return Code.BEHIND_CLAIM if (Code.BEHIND_CLAIM, False) in kinds else kinds
+def kind_of(obstacles: Obstacles) -> Hashable:
+    """What must change before a job gets a new reason. Behind a reservation, nothing else counts."""
+    codes = codes_of([obstacles])
+    return Code.BEHIND_CLAIM if (Code.BEHIND_CLAIM, False) in codes else codes
 
 
 def preempted(by: PendingWorkload, victim: AdmittedWorkload) -> str:

@@ -1,40 +1,59 @@
-"""Claims: room and quota kept for a blocked job, while the jobs in its way finish."""
+"""Backfill reservations: nodes and quota kept for a blocked job while the jobs in its way finish."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from jobkinds.resources import Resources
+from queues.events import Event
 from queues.model import Assignment, PendingWorkload
 from queues.pending.queue import Order
 from queues.quota.tree import Queue
 from queues.quota.usage import QuotaUsage, WorkloadInfo
 
 
-@dataclass(eq=False, slots=True)
-class BackfillReservation:
+class Candidate(NamedTuple):
+    """A pending job that is having its turn."""
+
     job: PendingWorkload
     order: Order
-    scope: Hashable
-    """What it is first in line for. A scope has one claim, or claims would defeat the queues' weights."""
+    queue: Queue
+
+
+@dataclass(eq=False, slots=True)
+class BackfillReservation:
+    """Room kept for one job. Users know it as a claim. It exists only in memory, and has no placeholders."""
+
+    job: PendingWorkload
+    order: Order
+    scope: Event
+    """Names what is reserved, and is raised when the reservation is dropped.
+
+    A scope has one reservation at a time, or reservations would defeat the queues' weights.
+    """
     charge: Resources
     levels: tuple[Queue, ...]
     """The queues in which quota is kept."""
-    spot: Assignment | None
-    """None while it waits only for quota."""
+    plan: Assignment | None
+    """None while the job waits only for quota."""
     blockers: set[str]
     """The jobs that must end first."""
     since: float
     preempting: bool = False
     secondary: bool = False
-    """It is not first in line, and binds only its own queue's jobs."""
+    """Another job is first for this hardware, so this reservation binds only its own queue's jobs."""
     alone: bool = False
-    """Its job has left its line, so that the next one there can have a claim too."""
+    """The job has left its equivalence class, so that the next job there can reserve too."""
+
+    @property
+    def holder(self) -> Candidate:
+        return Candidate(self.job, self.order, self.levels[0])
 
     def blocking(self, usage: QuotaUsage) -> list[WorkloadInfo]:
         return [usage.admitted[key] for key in sorted(self.blockers) if key in usage.admitted]
 
     def start(self, usage: QuotaUsage, now: float) -> float | None:
-        """When it should start, if every job in its way has an estimate."""
+        """When the job should start, if every job in its way has an estimate."""
         ends = [info.workload.ends(now) for info in self.blocking(usage)]
         return None if None in ends else self.not_before(usage, now)
 
@@ -42,24 +61,27 @@ class BackfillReservation:
         return max((info.workload.ends(now) or now for info in self.blocking(usage)), default=now)
 
     def keeps(self, level: Queue, resource: str, usage: QuotaUsage, gone: Collection[WorkloadInfo]) -> int:
-        """How much of a queue's unused quota it needs, on top of what the jobs in its way will give back."""
-        returning = (
-            a.charge[resource] for a in self.blocking(usage) if level in a.queue.path and a not in gone
-        )
-        return max(0, self.charge[resource] - sum(returning))
+        """How much of a queue's unused quota the job needs, beyond what its blockers will give back."""
+        returning = (each for each in self.blocking(usage) if level in each.queue.path and each not in gone)
+        return max(0, self.charge[resource] - sum(each.charge[resource] for each in returning))
+
+
+Reservations = Sequence[BackfillReservation]
 
 
 class ReservationIndex:
+    """The reservations, by job, by scope and by queue."""
+
     def __init__(self) -> None:
         self.by_key: dict[str, BackfillReservation] = {}
-        self.by_scope: dict[Hashable, BackfillReservation] = {}
+        self.by_scope: dict[Event, BackfillReservation] = {}
         self.on_nodes: dict[str, BackfillReservation] = {}
         self._by_level: dict[str, dict[str, BackfillReservation]] = {}
 
     def add(self, reservation: BackfillReservation) -> None:
         key = reservation.job.key
         self.by_key[key] = self.by_scope[reservation.scope] = reservation
-        if reservation.spot:
+        if reservation.plan:
             self.on_nodes[key] = reservation
         for level in reservation.levels:
             self._by_level.setdefault(level.name, {})[key] = reservation
@@ -71,10 +93,10 @@ class ReservationIndex:
         for level in reservation.levels:
             del self._by_level[level.name][key]
 
-    def relevant_to(self, queue: Queue) -> Iterator[BackfillReservation]:
-        """Those that could be in the way of a job in this queue."""
+    def relevant_to(self, queue: Queue) -> Reservations:
+        """The reservations that could be in the way of a job in this queue."""
         found = dict(self.on_nodes)
         for level in queue.path:
             if level.limit:
                 found |= self._by_level.get(level.name, {})
-        return iter(found.values())
+        return list(found.values())

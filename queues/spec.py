@@ -16,8 +16,13 @@ class ResourceFlavor:
         return all(labels.get(key) == value for key, value in self.node_labels.items())
 
 
+Flavors = tuple[ResourceFlavor, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class QueueSpec:
+    """One queue's place in the tree, its quota and its ordering."""
+
     name: str
     parent: str | None = None
     guaranteed: Mapping[str, int] = field(default_factory=dict)
@@ -26,15 +31,15 @@ class QueueSpec:
     """By resource or flavor. What isn't named is unlimited; zero forbids."""
     weight: float = 1
     namespaces: frozenset[str] | None = None
-    """Who may use it; None means all."""
+    """The namespaces that may use the queue. None means all."""
     max_running: int | None = None
     strict_order: bool = False
     priority: int = 0
     """Of siblings that borrow, the higher goes first, whatever their shares."""
-    flavors: tuple[ResourceFlavor, ...] = ()
+    flavors: Flavors = ()
     by_priority: bool = True
     """False orders its jobs by age alone."""
     preempts: bool = True
     """Whether a job may stop those of lower priority in this queue."""
     fault: str | None = None
-    """Why its manifest can't be read. Such a queue admits nothing."""
+    """Why the queue's manifest can't be read. Such a queue admits nothing."""

@@ -1,4 +1,4 @@
-"""Answers for people: where a job stands, and how each queue is doing. Nothing here changes a decision."""
+"""Reports for people: a job's position in its queue, and each queue's usage. Nothing here decides."""
 
 import heapq
 from collections.abc import Mapping
@@ -7,31 +7,31 @@ from itertools import islice
 
 from queues import reasons
 from queues.admission import Admission
-from queues.backfill.policy import Candidate, node_scope
+from queues.backfill.policy import node_scope
 from queues.fitcheck.checker import FitChecker
 from queues.fitcheck.results import Admissible, Blocked
-from queues.model import Obstacle, PendingWorkload
-from queues.pending.queue import EquivalenceClass, Precedence
+from queues.model import Obstacle, Obstacles, PendingWorkload
 from queues.quota.tree import JOBS, Queue, devices
-from queues.quota.usage import WorkloadInfo
+from queues.reservations import Candidate
 
 NAMED_AHEAD = 5
-MAX_ESTIMATED_POSITION = 200
+MAX_AHEAD = 200
 """No start is estimated for a job with more than this many ahead of it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    position: int
-    """In its own queue, from 1. Jobs that can never start aren't counted."""
+class QueuePosition:
+    position: int | None
+    """In the job's own queue, from 1, not counting jobs that can never start. None after an error."""
     ahead: tuple[str, ...]
+    """The keys of the first few jobs before this one."""
     estimated_start: float | None
-    reasons: tuple[Obstacle, ...]
+    obstacles: Obstacles
 
 
 @dataclass(frozen=True, slots=True)
 class QueueReport:
-    """Amounts and counts include the queues below."""
+    """One queue's quota and jobs. The amounts and counts include the queues below it."""
 
     name: str
     parent: str | None
@@ -48,11 +48,7 @@ class QueueReport:
 
 def report(admission: Admission) -> dict[str, QueueReport]:
     def waiting(queue: Queue) -> int:
-        own = sum(
-            len(group.jobs)
-            for group in admission.waiting.of(queue.name)
-            if group.precedence is not Precedence.REPLACING
-        )
+        own = sum(len(g.jobs) for g in admission.waiting.of(queue.name) if not g.replacing)
         return own + sum(map(waiting, queue.children))
 
     def shown(queue: Queue, amounts: Mapping[str, int]) -> dict[str, int]:
@@ -77,82 +73,63 @@ def report(admission: Admission) -> dict[str, QueueReport]:
     }
 
 
-def place(admission: Admission, key: str, now: float, *, name_all: bool = False) -> Place | None:
-    """Other namespaces' jobs are named in its reasons only with `name_all`."""
+def position_of(
+    admission: Admission, key: str, now: float, *, name_all: bool = False
+) -> QueuePosition | None:
+    """None unless the job is pending. Its obstacles name other namespaces' jobs only with `name_all`."""
     group = admission.waiting.class_of.get(key)
     if group is None:
         return None
-    job, queue = admission.waiting.jobs[key], admission.usage.queue(group.queue)
-    order = group.order(job)
-    live = [
-        o
-        for o in admission.waiting.of(queue.name)
-        if o is group or not (o.inadmissible or o.precedence is Precedence.REPLACING)
-    ]
-    counts = {other: other.before(order) for other in live}
-    fronts = (
-        [(o.order(j), j) for j in o.jobs[: min(count, MAX_ESTIMATED_POSITION)]] for o, count in counts.items()
-    )
-    ahead = [other for _, other in islice(heapq.merge(*fronts), MAX_ESTIMATED_POSITION)]
+    candidate = admission.candidate(key)
+    job, order, _ = candidate
+    counts = {other: other.before(order) for other in admission.waiting.competing_with(group)}
+    fronts = ([(g.order(j), j) for j in g.jobs[: min(count, MAX_AHEAD)]] for g, count in counts.items())
+    ahead = [other for _, other in islice(heapq.merge(*fronts), MAX_AHEAD)]
     position = sum(counts.values()) + 1
-    why, blocked = _diagnose(admission, group, job, queue, now, None if name_all else job.namespace)
+    why, blocked = _diagnose(admission, candidate, now, None if name_all else job.namespace)
     start = None
     if reservation := admission.reservations.by_key.get(key):
         start = reservation.start(admission.usage, now)
     elif why == (reasons.ITS_TURN,):
         start = now
-    elif blocked and not blocked.permanent and position <= MAX_ESTIMATED_POSITION:
-        start = _estimate_start(admission, job, queue, ahead, blocked, now)
-    return Place(position, tuple(other.key for other in ahead[:NAMED_AHEAD]), start, why)
+    elif blocked and not blocked.permanent and position <= MAX_AHEAD:
+        start = _estimate_start(admission, candidate, ahead, blocked, now)
+    return QueuePosition(position, tuple(other.key for other in ahead[:NAMED_AHEAD]), start, why)
 
 
 def _diagnose(
-    admission: Admission,
-    group: EquivalenceClass,
-    job: PendingWorkload,
-    queue: Queue,
-    now: float,
-    reader: str | None,
-) -> tuple[tuple[Obstacle, ...], Blocked | None]:
-    if inadmissible_reason := admission.inadmissible_reason(job, queue):
-        return (inadmissible_reason,), None
+    admission: Admission, candidate: Candidate, now: float, reader: str | None
+) -> tuple[Obstacles, Blocked | None]:
+    """Checks the job as its turn in the cycle would, but changes nothing."""
+    job, _, queue = candidate
+    if obstacle := admission.inadmissible_reason(job, queue):
+        return (obstacle,), None
     own = admission.reservations.by_key.get(job.key)
     if own and own.preempting:
         return (reasons.awaiting_victims(own.blockers),), None
-    backfill = admission.backfill
-    reserved = backfill.due_before_end(job, backfill.binding(Candidate(job, group.order(job), queue)), now)
-    # A room of its own has no remembered refusals, so every number is of this moment.
+    reserved = admission.backfill.due_before_end(job, admission.backfill.binding(candidate), now)
+    # A new checker has no cached refusals, so every number is current.
     checker = FitChecker(admission.planner, admission.usage)
     checker.cache.reset(sorted(admission.planner.members()))
-    answer = checker.check(job, queue, reserved)
-    if isinstance(answer, Blocked):
-        answer = checker.unless_it_never_fits(job, answer)
-    first = admission.first_in_strict_order(group, job, queue)
+    result = checker.check(job, queue, reserved)
+    first = admission.first_in_strict_order(job, queue)
     strict = (reasons.in_strict_order(queue, first, reader),) if first else ()
-    if isinstance(answer, Admissible):
+    if isinstance(result, Admissible):
         return strict or (reasons.ITS_TURN,), None
-    ahead = (
-        admission.reservations.by_scope.get(node_scope(job))
-        if answer.refusal and not answer.permanent
-        else None
-    )
-    return (*reasons.explain(answer, None if ahead is own else ahead, reader), *strict), answer
+    blocked = checker.unless_it_never_fits(job, result)
+    lacks_nodes = blocked.refusal and not blocked.permanent
+    ahead = admission.reservations.by_scope.get(node_scope(job)) if lacks_nodes else None
+    return (*reasons.explain(blocked, None if ahead is own else ahead, reader), *strict), blocked
 
 
 def _estimate_start(
-    admission: Admission,
-    job: PendingWorkload,
-    queue: Queue,
-    ahead: list[PendingWorkload],
-    blocked: Blocked,
-    now: float,
+    admission: Admission, candidate: Candidate, ahead: list[PendingWorkload], blocked: Blocked, now: float
 ) -> float | None:
     """Play the jobs ahead against the estimates of those that run, counting only the resource that is short.
 
     Unknown if it depends on a job with no estimate, or on how other queues' waiting jobs will fare.
     """
-    usage = admission.usage
-    pool: list[WorkloadInfo]
+    usage, job, queue = admission.usage, candidate.job, candidate.queue
     if blocked.excesses:
         level, resource = blocked.excesses[0].level, blocked.excesses[0].resource
         if resource in queue.flavors:
@@ -161,15 +138,10 @@ def _estimate_start(
         rivals = (name for name in admission.waiting.by_queue if level in usage.queue(name).path)
     else:
         resource = min(devices(job.requests), default="cpu")
-        members = admission.checker.cache.possible_members(job)
-        pool = [info for member in members for info in usage.by_member.get(member, {}).values()]
+        pool, free = usage.on(admission.checker.cache.possible_members(job)), 0
         ahead = [other for other in ahead if other.contention_key == job.contention_key]
-        free = 0
-        rivals = (
-            group.queue
-            for group in admission.waiting.all()
-            if not group.inadmissible and group.head.contention_key == job.contention_key
-        )
+        live = (group for group in admission.waiting.all() if not group.inadmissible)
+        rivals = (group.queue for group in live if group.head.contention_key == job.contention_key)
     if any(name != queue.name for name in rivals):
         return None
     ending = [(end, a.charge[resource]) for a in pool if (end := a.workload.ends(now)) is not None]
@@ -178,8 +150,8 @@ def _estimate_start(
     for other in [*ahead, job]:
         need = 1 if resource == JOBS else other.requests[resource]
         reservation = admission.reservations.by_key.get(other.key)
-        if reservation and reservation.spot and not blocked.excesses:
-            # It has gathered some of its room already.
+        if reservation and reservation.plan and not blocked.excesses:
+            # Some of that job's reserved room is free already.
             free += max(0, need - sum(info.charge[resource] for info in reservation.blocking(usage)))
         while free < need:
             if not ending:

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dispatcher.api.dispatch import Phase
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.cycle import QueueReport
 from dispatcher.kube.health import Health, Scope
 from dispatcher.telemetry import Readings
 from jobkinds.resources import CPU
+from queues.visibility import QueueReport
 
 
 def leader_readings(

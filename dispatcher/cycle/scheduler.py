@@ -1,246 +1,113 @@
-"""The Scheduler, and the planner as the queues ask for it."""
+"""The Scheduler, which runs the queues' admission cycle over the members' snapshots."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
-from dispatcher.cycle.index_warmer import IndexWarmer
-from dispatcher.cycle.messages import (
-    AnyTicket,
-    Decision,
-    FailedTicket,
-    Grant,
-    Holding,
-    PodTicket,
-    Standing,
-    Ticket,
-)
-from dispatcher.cycle.translate import (
-    as_decision,
-    as_further_pod,
-    as_request,
-    as_spot,
-    as_stand_in,
-    as_tenant,
-)
-from dispatcher.planning.members.planner import plan
-from dispatcher.planning.model.flavors import excluding, rule_of
-from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan
+from dispatcher.cycle.adapter import PlannerAdapter
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.flavors import excluding
+from dispatcher.planning.model.plan import Plan, RolePlan
 from dispatcher.planning.model.selectors import Labels
-from dispatcher.planning.nodefit.fit import fit_pod
 from dispatcher.planning.snapshot.cluster import Cluster
-from jobkinds.resources import Resources
-from queues import QueueSpec, ResourceFlavor, reasons, visibility
-from queues.admission import Admission, set_aside
-from queues.model import AdmittedWorkload, Assignment, Failed, FurtherPod, ObstaclesByMember, PendingWorkload
-from queues.visibility import QueueReport
+from queues import ResourceFlavor, reasons, visibility
+from queues.admission import Admission
+from queues.model import Decision, Failed, FurtherPod, Obstacle, PendingWorkload
+from queues.visibility import QueuePosition, QueueReport
 
 
-class Scheduler:
-    def __init__(self, clusters: dict[str, Cluster]) -> None:
-        self._fleet = PlannerAdapter(clusters)
-        self._admission = Admission(self._fleet)
-        self._groundwork = IndexWarmer(clusters)
-        self._failures: list[Failed] = []
+def workload_of(
+    demand: Demand,
+    queue: str,
+    created: float,
+    expected_seconds: float | None = None,
+    recovering: bool = False,
+    may_preempt: bool = True,
+) -> PendingWorkload:
+    """The pending job that has this demand. It is cheap to build, and to compare with the last one."""
+    identity = demand.key, queue, demand.namespace, demand.priority, created
+    return PendingWorkload(
+        *identity,
+        demand=demand,
+        expected_seconds=expected_seconds,
+        recovering=recovering,
+        may_preempt=may_preempt,
+    )
 
-    def set_queues(self, specs: Iterable[QueueSpec]) -> None:
-        self._admission.set_queues(specs)
 
-    def want(self, ticket: AnyTicket) -> None:
-        if isinstance(ticket, FailedTicket):
-            self.set_aside(ticket, ticket.error)
-            return
-        try:
-            request = as_request(ticket)
-            if isinstance(ticket, Ticket):
-                self._groundwork.add(ticket.demand)
-        except Exception as error:
-            self.set_aside(ticket, error)
-        else:
-            self._admission.want(request)
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """Leave for a gated pod to start. It is charged until the job's next `hold`, which must count it."""
 
-    def set_aside(self, ticket: AnyTicket, error: Exception) -> None:
-        """The job waits, with this failure as its reason, until it is wanted afresh."""
-        request = set_aside(as_stand_in(ticket), error)
-        self._admission.want(request)
-        self._failures.append(Failed(request.key, error))
+    plan: Plan
+    avoid: tuple[Labels, ...] = ()
+    """The pod must keep off nodes with any of these labels, which mark flavors that it isn't charged for."""
+    booking: Demand | None = None
+    """Set when the plan is assumed under this demand's placement, until the caller forgets it."""
 
-    def unwant(self, key: str) -> None:
-        self._admission.unwant(key)
 
-    def hold(self, holding: Holding) -> None:
-        self._admission.hold(as_tenant(holding))
+class Scheduler(Admission):
+    """Admission with the real planner. `Admission` has the calls that tell it of jobs and queues."""
 
-    def release(self, key: str) -> None:
-        self._admission.release(key)
+    planner: PlannerAdapter
 
-    def room_changed(self, cluster: str) -> None:
-        """Something on that member may help waiting jobs, or has changed why they wait."""
-        self._admission.room_changed(cluster)
+    def __init__(self, clusters: dict[str, Cluster], *, share_placeholders: bool = True) -> None:
+        super().__init__(PlannerAdapter(clusters, share_placeholders))
 
-    def reconsider(self, key: str) -> None:
-        self._admission.reconsider(key)
+    def warm_indexes(self) -> Iterator[None]:
+        """Slow work, in steps, that the next cycle would otherwise do all at once."""
+        return self.planner.warmer.steps()
 
-    def is_limited(self, queue: str) -> bool:
-        """Whether a limit on it, or on a queue above it, counts pods' requests."""
-        return any(level.spec.limit for level in self._admission.usage.queue(queue).path)
+    def cycle(
+        self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False
+    ) -> list[Decision]:
+        self.planner.now = now
+        return super().cycle(now, budget, enough)
 
-    def confined(self, planned: Plan, queue: str) -> Plan:
-        """The plan, with each role kept off the limited flavors that none of its nodes are."""
-        flavors = self._admission.usage.queue(queue).limited_flavors
+    def confined(self, plan: Plan, queue: str) -> Plan:
+        """The plan, with each role kept off the limited flavors that none of its nodes has."""
+        flavors = self.usage.queue(queue).limited_flavors
 
         def confine(role: RolePlan) -> RolePlan:
-            nodes = [self._fleet.labels(planned.cluster, slot.node) or {} for slot in role.slots]
+            nodes = [self.planner.labels(plan.cluster, slot.node) or {} for slot in role.slots]
             unused = [
                 flavor.node_labels
                 for flavor in flavors
                 if nodes and flavor.resource in role.requests and not any(map(flavor.is_on, nodes))
             ]
             return (
-                replace(role, node_terms=(rule_of(role) & excluding(unused)).to_manifest())
+                replace(role, node_terms=(role.node_rule & excluding(unused)).to_manifest())
                 if unused
                 else role
             )
 
-        return replace(planned, roles=tuple(map(confine, planned.roles)))
+        return replace(plan, roles=tuple(map(confine, plan.roles)))
 
-    def grant(self, ticket: PodTicket) -> Grant | Obstacle:
+    def grant(self, pod: FurtherPod) -> Grant | Obstacle:
         """Whether a gated pod may start. An obstacle's message completes "it waits"."""
-        pod = as_further_pod(ticket)
-        try:
-            answer = self._admission.grant(pod)
-        except Exception as error:
-            self._failures.append(Failed(pod.key, error))
-            return reasons.POD_FAILED
+        answer = self.admit_pod(pod)
         if isinstance(answer, Obstacle):
             return answer
-        spot = answer.spot
-        labels = self._fleet.labels(spot.member, next(iter(spot.nodes), "")) or {}
-        avoid = tuple(_telling_label(flavor, labels) for flavor in answer.avoid if flavor.node_labels)
-        if ticket.booked or not spot.nodes:
-            return Grant(spot.plan, avoid)
-        self._fleet.assume(pod, spot)
-        return Grant(spot.plan, avoid, ticket.demand)
+        plan, flavors = answer
+        assert isinstance(plan, Plan)
+        labels = self.planner.labels(plan.cluster, next(iter(plan.by_node), "")) or {}
+        avoid = tuple(_distinguishing_label(flavor, labels) for flavor in flavors if flavor.node_labels)
+        if pod.booked or not plan.by_node:
+            return Grant(plan, avoid)
+        return Grant(self.planner.assume(pod, plan), avoid, pod.demand)
 
-    def groundwork(self) -> Iterator[None]:
-        """Slow work, in steps, that the next cycle would otherwise do all at once."""
-        return self._groundwork.steps()
-
-    def cycle(
-        self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False
-    ) -> list[Decision]:
-        """Give up to `budget` turns, each of which starts a job or finds why some like jobs must wait.
-
-        `enough` is asked after each turn, so that a caller with a clock can end the cycle sooner.
-        """
-        self._fleet.now = now
-        verdicts = self._admission.cycle(now, budget, enough)
-        failures, self._failures = self._failures, []
-        return [*failures, *map(as_decision, verdicts)]
-
-    @property
-    def pending(self) -> bool:
-        """Another cycle is needed at once."""
-        return self._admission.pending or bool(self._failures)
-
-    @property
-    def wake_at(self) -> float | None:
-        """When a cycle is needed even if nothing happens."""
-        return self._admission.wake_at
-
-    def standing(self, key: str, now: float, *, name_all: bool = False) -> Standing | None:
-        """None for a job that doesn't wait. Only with `name_all` do obstacles name other namespaces' jobs."""
-        self._fleet.now = now
+    def position_of(self, key: str, now: float, *, name_all: bool = False) -> QueuePosition | None:
+        self.planner.now = now
         try:
-            place = visibility.place(self._admission, key, now, name_all=name_all)
+            return visibility.position_of(self, key, now, name_all=name_all)
         except Exception as error:
-            self._failures.append(Failed(key, error))
-            return Standing(None, (), None, (reasons.failed(error),))
-        if place is None:
-            return None
-        return Standing(place.position, place.ahead, place.estimated_start, place.reasons)
+            self._decisions.append(Failed(key, error))
+            return QueuePosition(None, (), None, (reasons.failed(error),))
 
     def report(self) -> dict[str, QueueReport]:
-        return visibility.report(self._admission)
+        return visibility.report(self)
 
 
-class PlannerAdapter:
-    def __init__(self, clusters: dict[str, Cluster]) -> None:
-        self._clusters = clusters
-        self.now = 0.0
-
-    def members(self) -> Collection[str]:
-        return self._clusters.keys()
-
-    def capacity(self) -> Resources:
-        total: Counter[str] = Counter()
-        for cluster in self._clusters.values():
-            total.update(dict(cluster.capacity.items()))
-        return Resources(total)
-
-    def labels(self, member: str, node: str) -> Mapping[str, str] | None:
-        cluster = self._clusters.get(member)
-        return cluster.nodes[node].labels if cluster and node in cluster.nodes else None
-
-    def fit(
-        self,
-        job: PendingWorkload,
-        members: Collection[str],
-        *,
-        gone: Collection[AdmittedWorkload] = (),
-        taken: Collection[Assignment] = (),
-        avoid: Collection[ResourceFlavor] = (),
-    ) -> Assignment | ObstaclesByMember:
-        clusters = {name: self._clusters[name] for name in members if name in self._clusters}
-        ending: dict[str, list[str]] = {}
-        for workload in gone:
-            for name in {
-                spot.member for spot in (workload.spot, workload.replacement) if spot
-            } & clusters.keys():
-                ending.setdefault(name, []).append(workload.key)
-        labels = [flavor.node_labels for flavor in avoid]
-        with ExitStack() as undo:
-            for name, keys in ending.items():
-                undo.enter_context(clusters[name].without(keys))
-            _take(taken, clusters, undo)
-            answer = plan(
-                job.demand,
-                clusters.values(),
-                self.now,
-                avoid=labels,
-                last_resorts=not gone,
-                fleet=self._clusters,
-            )
-        if isinstance(answer, Plan):
-            return as_spot(answer)
-        refusal: ObstaclesByMember = dict.fromkeys(members, ())
-        for obstacle in answer.obstacles:
-            for name in [obstacle.cluster] if obstacle.cluster else members:
-                refusal[name] += (obstacle,)
-        return refusal
-
-    def fit_pod(
-        self, pod: FurtherPod, *, taken: Collection[Assignment] = (), avoid: Collection[ResourceFlavor] = ()
-    ) -> Assignment | None:
-        cluster, labels = self._clusters[pod.member], [flavor.node_labels for flavor in avoid]
-        with ExitStack() as undo:
-            _take(taken, {pod.member: cluster}, undo)
-            found = fit_pod(pod.demand, cluster, labels, replaces=pod.vacancy is not None)
-        return as_spot(found) if found else None
-
-    def assume(self, job: PendingWorkload | FurtherPod, spot: Assignment) -> None:
-        self._clusters[spot.member].assume(job.demand.placement, job.demand, spot.plan)
-
-
-def _take(spots: Iterable[Assignment], clusters: Mapping[str, Cluster], undo: ExitStack) -> None:
-    for number, spot in enumerate(spots):
-        if cluster := clusters.get(spot.member):
-            cluster.assume(f"claim/{number}", None, spot.plan)
-            undo.callback(cluster.forget, f"claim/{number}")
-
-
-def _telling_label(flavor: ResourceFlavor, node: Labels) -> Labels:
+def _distinguishing_label(flavor: ResourceFlavor, node: Labels) -> Labels:
     """One of the flavor's labels, and if possible one that the pod's own node lacks."""
     key = min(flavor.node_labels, key=lambda key: (node.get(key) == flavor.node_labels[key], key))
     return {key: flavor.node_labels[key]}

@@ -97,7 +97,7 @@ class OrphanSweep:
         # Only a copy that we are to delete will give its room back.
         stays = not self.is_unwanted(owner, placement.cluster, member)
         holdings = [
-            replace(each, key=f"{owner}/{each.serial}", out_of_reach=each.out_of_reach or stays)
+            replace(each, key=f"{owner}/{placement.serial}", out_of_reach=each.out_of_reach or stays)
             for each in holdings_of(snapshot, deadlines)
             if each.key == owner and not given_up
         ]

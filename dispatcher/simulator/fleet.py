@@ -56,6 +56,8 @@ class _StrictQueue(FleetQueue):
 
 @dataclass(frozen=True, slots=True)
 class SimulatedFleet:
+    """The members and queues that a trace is replayed on."""
+
     members: tuple[SimulatedMember, ...]
     queues: tuple[QueueSpec, ...] = ()
 
@@ -64,7 +66,7 @@ class SimulatedFleet:
         return sum(pool.count * pool.gpus for member in self.members for pool in member.nodes)
 
     def nodes(self) -> list[tuple[str, NodeRecord, bool]]:
-        """Each with its member, and whether it can be reclaimed."""
+        """Each node, with its member's name and whether it can be reclaimed."""
         return [
             (member.name, _node(f"{member.name}-{index}-{number}", pool), pool.spot)
             for member in self.members

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cache, partial
 
 from dispatcher.api.enums import Cause
-from dispatcher.cycle import Decision, Failed, Holding, Place, Preempt, Scheduler, Ticket, Wait
+from dispatcher.cycle import Scheduler, workload_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.snapshot.records import NodeRecord
@@ -18,6 +18,7 @@ from dispatcher.simulator.fleet import GPU, SimulatedFleet
 from dispatcher.simulator.trace import TraceJob
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
+from queues.model import Admit, AdmittedWorkload, Decision, Failed, Preempt, Wait
 
 HOUR = 3600.0
 
@@ -50,7 +51,7 @@ class Run:
     job: TraceJob
     key: str
     spells: list[tuple[float, float]] = field(default_factory=list)
-    """When it held its GPUs."""
+    """The start and end of each time that the job held its GPUs."""
     finished: bool = False
     saved: float = 0
     """Seconds of its work that are safe in a checkpoint."""
@@ -61,7 +62,7 @@ class Run:
 
     @property
     def wait(self) -> float:
-        """Until its first start, and between attempts."""
+        """The seconds before the job's first start, and between its attempts."""
         held = sum(end - start for start, end in self.spells)
         return max(0.0, self.spells[-1][1] - self.job.submitted - held)
 
@@ -81,6 +82,8 @@ def _gang(gpus: int, pods: int) -> Gang:
 
 
 class Replay:
+    """One run of a trace on a fleet under one policy, driven by a heap of timed events."""
+
     def __init__(
         self,
         jobs: Sequence[TraceJob],
@@ -91,7 +94,7 @@ class Replay:
         self._conditions = conditions or Conditions()
         self._fleet, self._clusters = fleet, fleet.clusters()
         self._runs = {run.key: run for run in (Run(job, f"job-{n:08}") for n, job in enumerate(jobs))}
-        self._holdings: dict[str, Holding] = {}
+        self._admitted: dict[str, AdmittedWorkload] = {}
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._sequence = itertools.count()
         self._now = jobs[0].submitted
@@ -101,7 +104,7 @@ class Replay:
         self._namespaces = {spec.name: min(spec.namespaces) for spec in specs if spec.namespaces}
         self._policy: QueuePolicy
         if policy is PolicyName.DISPATCHER:
-            self._policy = scheduler = Scheduler(self._clusters)
+            self._policy = scheduler = Scheduler(self._clusters, share_placeholders=False)
             scheduler.set_queues(specs)
         else:
             self._policy = (StrictFifo if policy is PolicyName.FIFO else SkipAhead)(fleet, self._clusters)
@@ -114,8 +117,8 @@ class Replay:
         for member, node, spot in self._fleet.nodes():
             if spot and self._conditions.node_life_seconds:
                 # A stream for each node gives every policy the same reclaims.
-                self._doom(member, node, random.Random(f"{self._conditions.seed}/{node.name}"))
-        while self._to_arrive or self._holdings or self._policy.wake_at is not None or self._awaits_nodes():
+                self._schedule_reclaim(member, node, random.Random(f"{self._conditions.seed}/{node.name}"))
+        while self._to_arrive or self._admitted or self._policy.wake_at is not None or self._awaits_nodes():
             times = self._events[0][0] if self._events else None, self._policy.wake_at
             self._now = max(self._now, min(time for time in times if time is not None))
             while self._events and self._events[0][0] <= self._now:
@@ -143,18 +146,17 @@ class Replay:
     def _apply(self, decision: Decision) -> None:
         run = self._runs[decision.key]
         match decision:
-            case Place(_, plan):
+            case Admit(_, Plan() as plan):
                 self._start(run, plan)
             case Wait(_, obstacles):
                 run.obstacles = obstacles
             case Failed(_, error):
                 raise error
             case Preempt(key, by):
-                self._holdings[key] = replace(self._holdings[key], stopping=True, preempted_by=by)
-                self._policy.hold(self._holdings[key])
-                self._at(
-                    self._now + self._conditions.grace_seconds, partial(self._evict, run, len(run.spells))
-                )
+                self._admitted[key] = replace(self._admitted[key], stopping=True, preempted_by=by)
+                self._policy.hold(self._admitted[key])
+                gone_at = self._now + self._conditions.grace_seconds
+                self._at(gone_at, partial(self._evict, run, len(run.spells)))
 
     def _arrive(self, run: Run) -> None:
         self._to_arrive -= 1
@@ -170,36 +172,28 @@ class Replay:
             gang=_gang(job.gpus, job.pods),
             priority=job.priority,
         )
-        self._policy.want(Ticket(demand, job.queue, job.submitted, job.expected_seconds, recovering))
+        self._policy.want(workload_of(demand, job.queue, job.submitted, job.expected_seconds, recovering))
 
     def _namespace(self, job: TraceJob) -> str:
         return job.namespace or self._namespaces.get(job.queue, "default")
 
     def _start(self, run: Run, plan: Plan) -> None:
-        """The plan's booking stays on its cluster, and stands for the job's pods."""
+        """The plan stays assumed on its Cluster, where it stands for the job's pods."""
         job, serial = run.job, len(run.spells)
-        self._holdings[run.key] = holding = Holding(
-            run.key,
-            job.queue,
-            self._namespace(job),
-            job.priority,
-            job.submitted,
-            self._now,
-            job.expected_seconds,
-            plan,
-            serial,
+        self._admitted[run.key] = workload = AdmittedWorkload(
+            run.key, job.queue, self._namespace(job), job.priority, self._now, job.expected_seconds, plan
         )
-        self._policy.hold(holding)
+        self._policy.hold(workload)
         self._at(self._now + job.duration - run.saved, partial(self._finish, run, serial))
 
     def _vacate(self, run: Run) -> float:
-        """Returns how long it ran."""
-        holding = self._holdings.pop(run.key)
-        assert holding.plan
-        self._clusters[holding.plan.cluster].forget(f"{run.key}/{holding.serial}")
+        """Frees the job's room and quota. Returns how long this attempt ran."""
+        workload = self._admitted.pop(run.key)
+        assert workload.plan
+        self._clusters[workload.plan.cluster].forget(f"{run.key}/{len(run.spells)}")
         self._policy.release(run.key)
-        run.spells.append((holding.started, self._now))
-        return self._now - holding.started
+        run.spells.append((workload.started, self._now))
+        return self._now - workload.started
 
     def _finish(self, run: Run, serial: int) -> None:
         if len(run.spells) == serial:
@@ -218,23 +212,20 @@ class Replay:
             run.preemptions += 1
             self._want(run, recovering=False)
 
-    def _doom(self, member: str, node: NodeRecord, chance: random.Random) -> None:
+    def _schedule_reclaim(self, member: str, node: NodeRecord, chance: random.Random) -> None:
         life = chance.expovariate(1) * (self._conditions.node_life_seconds or 0)
         self._at(self._now + life, partial(self._reclaim, member, node, chance))
 
     def _reclaim(self, member: str, node: NodeRecord, chance: random.Random) -> None:
-        hit = [
-            key for key, holding in self._holdings.items() if holding.plan and node.name in holding.plan.nodes
-        ]
+        hit = [key for key, each in self._admitted.items() if each.plan and node.name in each.plan.by_node]
         for run in (self._runs[key] for key in hit):
             self._interrupt(run)
             run.reclaims += 1
             if run.reclaims <= self._conditions.max_failovers:
                 self._want(run, recovering=True)
             else:
-                run.obstacles = (
-                    Obstacle(Cause.TOO_MANY_FAILOVERS, "it was reclaimed more often than max-failovers"),
-                )
+                message = "it was reclaimed more often than max-failovers"
+                run.obstacles = (Obstacle(Cause.TOO_MANY_FAILOVERS, message),)
                 self._on_end()
         self._clusters[member].remove_node(node.name)
         self._policy.room_changed(member)
@@ -245,4 +236,4 @@ class Replay:
         self._clusters[member].set_node(node)
         self._policy.room_changed(member)
         self._nodes_away -= 1
-        self._doom(member, node, chance)
+        self._schedule_reclaim(member, node, chance)

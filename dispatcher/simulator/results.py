@@ -1,4 +1,4 @@
-"""A replay's figures."""
+"""The figures that summarise a replay."""
 
 import math
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ _SIZES = (1, "1"), (7, "2-7"), (8, "8"), (31, "9-31"), (63, "32-63"), (math.inf,
 
 @dataclass(frozen=True, slots=True)
 class Waits:
-    """Of the jobs that finished, in seconds."""
+    """The waits of the jobs that finished, in seconds."""
 
     jobs: int
     mean: float

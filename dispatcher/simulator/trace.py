@@ -131,6 +131,8 @@ def _decimal_marks(rows: list[Row], delimiter: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Cells:
+    """One row's cells, read as numbers and times. `marks` has the possible decimal marks."""
+
     line: int
     cells: dict[str, str]
     marks: str

@@ -1,10 +1,10 @@
-"""What a blocked job can do about it: preempt, or else claim what it lacks. And the upkeep of claims."""
+"""Makes, moves and drops the reservations, and requeues the jobs that each change affects."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import replace
 
-from queues.backfill.policy import BackfillPolicy, Candidate, node_scope, quota_scope
+from queues.backfill.policy import BackfillPolicy, node_scope, quota_scope
+from queues.events import AGED, RETRY, Event, EventType
 from queues.failures import FailureLog
 from queues.fitcheck.checker import FitChecker
 from queues.fitcheck.results import Admissible, Blocked
@@ -13,109 +13,91 @@ from queues.pending.fairness import PATIENCE_SECONDS
 from queues.pending.queue import PendingQueue
 from queues.preemption import VictimSearch
 from queues.quota.tree import SEVERAL_NODES, size_class
-from queues.quota.usage import QuotaUsage, WorkloadInfo
-from queues.reservations import BackfillReservation, ReservationIndex
+from queues.quota.usage import WorkloadInfo
+from queues.reservations import BackfillReservation, Candidate, ReservationIndex, Reservations
 
-RETRY = "retry"
-"""The event for lines whose search for victims, or for room to claim, may go better after any change."""
 MAX_SECONDARY = 8
-"""How many more gangs than the first may have a claim on the same hardware."""
-
-_AGED = "ripe"
+"""How many more gangs than the first may have a reservation for the same hardware."""
 
 
 class ReservationManager:
-    def __init__(
-        self, usage: QuotaUsage, waiting: PendingQueue, checker: FitChecker, failures: FailureLog
-    ) -> None:
-        self._usage, self._waiting, self._checker, self._failures = usage, waiting, checker, failures
+    """Keeps the reservations. A method that takes `events` adds those that the job should wait for."""
+
+    def __init__(self, waiting: PendingQueue, checker: FitChecker, failures: FailureLog) -> None:
+        self._usage, self._waiting, self._checker, self._failures = checker.usage, waiting, checker, failures
         self.reservations = ReservationIndex()
-        self.backfill = BackfillPolicy(usage, checker, self.reservations)
+        self.backfill = BackfillPolicy(checker, self.reservations)
         self._displaced: set[str] = set()
         self._aged_at = math.inf
 
     def preempt(
-        self, candidate: Candidate, reserved: list[BackfillReservation], events: list[Hashable], now: float
+        self, candidate: Candidate, reserved: Reservations, events: list[Event], now: float
     ) -> list[WorkloadInfo] | None:
-        """The victims, whose room is now promised to the job. Adds the events that could change a no."""
+        """The victims, whose room is now reserved for the job. None if it can't preempt."""
         if not candidate.job.may_preempt or candidate.job.scheduling_key is None:
             return None
-        search = VictimSearch(candidate.job, candidate.queue, reserved, self._usage, self._checker)
-        events += [("quota", level.name) for level in candidate.queue.path if level.guaranteed]
-        if not search.has_a_right():
+        search = VictimSearch(candidate, reserved, self._checker)
+        events += [Event(EventType.QUOTA_FREED, q.name) for q in candidate.queue.path if q.guaranteed]
+        if not search.may_preempt_any():
             return None
         events.append(RETRY)
-        preemption = search.best()
-        if preemption is None:
+        if (found := search.best()) is None:
             return None
-        self._reserve_victims_room(
-            candidate, preemption.result, {a.key for a in (*preemption.victims, *preemption.leaving)}, now
-        )
-        return list(preemption.victims)
+        blockers = {info.key for info in (*found.victims, *found.leaving)}
+        self._reserve_victims_room(candidate, found.result, blockers, now)
+        return list(found.victims)
 
     def reserve(
-        self,
-        candidate: Candidate,
-        reserved: list[BackfillReservation],
-        blocked: Blocked,
-        events: list[Hashable],
-        now: float,
+        self, candidate: Candidate, reserved: Reservations, blocked: Blocked, events: list[Event], now: float
     ) -> None:
-        """Make the job first in line for what it lacks, unless another is. Adds the events to wait for."""
+        """Reserves the quota or the nodes that the job lacks, unless another job has a better right."""
+        job, backfill = candidate.job, self.backfill
         excess = next((excess for excess in blocked.excesses if not excess.permanent), None)
-        scope = quota_scope(excess) if excess else node_scope(candidate.job)
+        scope = quota_scope(excess) if excess else node_scope(job)
         events.append(scope)
-        holder, own = self.reservations.by_scope.get(scope), self.reservations.by_key.get(candidate.job.key)
-        if holder and (
-            candidate.job.key in self._displaced or not self.backfill.displaces(candidate, holder)
-        ):
-            if not excess and holder.job.queue == candidate.job.queue:
-                self._reserve_secondary(candidate, own, reserved, events, now)
+        first, own = self.reservations.by_scope.get(scope), self.reservations.by_key.get(job.key)
+        if first and (job.key in self._displaced or not backfill.displaces(candidate, first)):
+            if not excess and first.job.queue == job.queue:
+                self._reserve_secondary(candidate, reserved, events, now)
             return
-        if own and own.spot and not excess and not holder:
+        if own and own.plan and not excess and not first:
             self._replace(own, replace(own, scope=scope, secondary=False))
             return
-        reservation = (
-            self.backfill.on_quota(candidate, excess, now)
+        new = (
+            backfill.on_quota(candidate, excess, now)
             if excess
-            else self.backfill.on_nodes(candidate, reserved, now)
+            else backfill.on_nodes(candidate, reserved, now)
         )
-        self.drop(candidate.job.key)
-        if reservation is None:
+        self.drop(job.key)
+        if new is None:
             events.append(RETRY)
             return
-        if holder:
+        if first:
             # Rights needn't be transitive across queues, so without this three jobs could go round for ever.
-            self._displaced.add(holder.job.key)
-            self.drop(holder.job.key)
-        self.reservations.add(reservation)
+            self._displaced.add(first.job.key)
+            self.drop(first.job.key)
+        self.reservations.add(new)
         if not excess:
-            self._reserve_secondary(candidate, reservation, reserved, events, now)
+            self._reserve_secondary(candidate, reserved, events, now)
 
     def _reserve_secondary(
-        self,
-        candidate: Candidate,
-        own: BackfillReservation | None,
-        reserved: list[BackfillReservation],
-        events: list[Hashable],
-        now: float,
+        self, candidate: Candidate, reserved: Reservations, events: list[Event], now: float
     ) -> None:
-        """Gangs that have waited long gather nodes side by side, against their own queue's jobs alone.
+        """Lets gangs that have waited long reserve nodes side by side, against their own queue's jobs alone.
 
-        With one claim at a time, each gang of a burst would start gathering only when the last had started.
+        With one reservation at a time, a gang would begin to gather nodes only when the last had started.
         """
-        job = candidate.job
+        job, own = candidate.job, self.reservations.by_key.get(candidate.job.key)
         if size_class(job.requests) < SEVERAL_NODES or candidate.queue.spec.strict_order:
             return
         if now < job.created + PATIENCE_SECONDS:
-            events.append(_AGED)
+            events.append(AGED)
             self._aged_at = min(self._aged_at, job.created + PATIENCE_SECONDS)
             return
         if own is None:
-            scopes = [(node_scope(job), place) for place in range(MAX_SECONDARY)]
+            scopes = [node_scope(job, 1 + place) for place in range(MAX_SECONDARY)]
             scope = next((scope for scope in scopes if scope not in self.reservations.by_scope), None)
-            own = self.backfill.on_nodes(candidate, reserved, now) if scope else None
-            if own is None:
+            if scope is None or (own := self.backfill.on_nodes(candidate, reserved, now)) is None:
                 events += scopes
                 return
             own.scope, own.secondary = scope, True
@@ -125,10 +107,10 @@ class ReservationManager:
             self._waiting.reinsert(job.key, alone=True)
 
     def tick(self, now: float) -> None:
-        """A claim matters only while jobs are being started, so this needs no alarm of its own."""
+        """Raises AGED when it is due. Reservations matter only in a cycle, so this needs no timer."""
         if now >= self._aged_at:
             self._aged_at = math.inf
-            self._waiting.requeue_on(_AGED)
+            self._waiting.requeue_on(AGED)
 
     def drop(self, key: str) -> None:
         if reservation := self.reservations.by_key.get(key):
@@ -137,8 +119,8 @@ class ReservationManager:
             if reservation.alone:
                 self._waiting.reinsert(key, alone=False)
 
-    def stays(self, key: str) -> None:
-        """A job that was leaving isn't after all, so those that counted on its room must look again."""
+    def no_longer_leaving(self, key: str) -> None:
+        """Drops the reservations of the preemptors that counted on this job's room."""
         for reservation in [each for each in self.reservations.by_key.values() if each.preempting]:
             if key in reservation.blockers:
                 self.drop(reservation.job.key)
@@ -148,50 +130,45 @@ class ReservationManager:
         self.reservations.add(new)
         self._waiting.requeue_on(old.scope)
 
-    def started(self, info: WorkloadInfo, spot: Assignment | None, now: float) -> bool:
-        """Note a job that passed claims. Returns whether it may have spoilt one."""
-        intrudes = False
-        for reservation in self.reservations.relevant_to(info.queue):
-            on_its_nodes = spot and reservation.spot and spot.overlaps(reservation.spot)
-            relevant_to = on_its_nodes if reservation.spot else reservation.levels[-1] in info.queue.path
-            end = info.workload.ends(now)
-            if relevant_to and end is not None and end <= reservation.not_before(self._usage, now):
-                reservation.blockers.add(info.key)
-            elif relevant_to and reservation.spot:
+    def started(self, info: WorkloadInfo, plan: Assignment | None, now: float) -> bool:
+        """Makes a backfilled job a blocker. Returns whether it may outstay a reservation of its nodes."""
+        intrudes, end = False, info.workload.ends(now)
+        for each in self.reservations.relevant_to(info.queue):
+            in_the_way = each.plan.overlaps(plan) if each.plan else each.levels[-1] in info.queue.path
+            if in_the_way and end is not None and end <= each.not_before(self._usage, now):
+                each.blockers.add(info.key)
+            elif in_the_way and each.plan:
                 intrudes = True
         return intrudes
 
     def renew(self, changed: set[str], disturbed: set[str], now: float) -> None:
-        """Move each claim on nodes to better ones, or drop it if its own are lost.
+        """Moves each reservation of nodes to better ones, or drops it if its own are lost.
 
         `disturbed` has the members on which more has happened than that jobs of ours have ended.
         """
         self._displaced.clear()
-        for reservation in list(self.reservations.on_nodes.values()):
-            renewed = None
-            with self._failures.of(reservation.job.key):
-                renewed = self.backfill.renewed(reservation, changed, disturbed, now)
-            assert reservation.spot
-            if renewed is None or renewed.spot is None:
-                self.drop(reservation.job.key)
-            elif (renewed.spot.member, renewed.spot.nodes) == (
-                reservation.spot.member,
-                reservation.spot.nodes,
-            ):
-                reservation.blockers = renewed.blockers
+        for old in list(self.reservations.on_nodes.values()):
+            new = None
+            with self._failures.of(old.job.key):
+                new = self.backfill.renewed(old, changed, disturbed, now)
+            assert old.plan
+            if new is None or new.plan is None:
+                self.drop(old.job.key)
+            elif (new.plan.cluster, new.plan.by_node) == (old.plan.cluster, old.plan.by_node):
+                old.blockers = new.blockers
             else:
-                self._replace(reservation, renewed)
+                self._replace(old, new)
 
-    def requeued(self, reranked: set[str]) -> None:
-        """The tree was rebuilt. Claims on quota are made again, under its limits."""
+    def queues_changed(self, reranked: set[str]) -> None:
+        """Moves the reservations to the new tree. Those of quota are dropped, to be made again."""
         for reservation in list(self.reservations.by_key.values()):
             self.reservations.drop(reservation)
             queue = self._usage.queue(reservation.job.queue)
-            if reservation.preempting or (reservation.spot and queue.name not in reranked):
+            if reservation.preempting or (reservation.plan and queue.name not in reranked):
                 self.reservations.add(replace(reservation, levels=queue.path))
 
     def restore(self, now: float) -> None:
-        """Victims name the job that they stop for, so its claim outlives a restart."""
+        """Rebuilds the preemptors' reservations after a restart, from the victims that name them."""
         stopping = list(self._usage.stopping.values())
         for key in dict.fromkeys(info.workload.preempted_by or "" for info in stopping):
             group = self._waiting.class_of.get(key)
@@ -203,26 +180,21 @@ class ReservationManager:
                 continue
             job = self._waiting.jobs[key]
             candidate = Candidate(job, group.order(job), self._usage.queue(job.queue))
-            promised = [
-                reservation for reservation in self.reservations.on_nodes.values() if reservation.preempting
-            ]
-            if group.inadmissible or job.problem or not candidate.queue.usable:
+            if group.inadmissible or job.error or not candidate.queue.usable:
                 continue
+            others = [each for each in self.reservations.on_nodes.values() if each.preempting]
             with self._failures.of(key):
-                result = self._checker.check(job, candidate.queue, promised, stopping)
-                if isinstance(result, Admissible) and result.spot:
-                    self._reserve_victims_room(
-                        candidate, result, {a.key for a in stopping if a.workload.preempted_by == key}, now
-                    )
+                if (fit := self._checker.fit_without(stopping, candidate, others, None)) and fit.plan:
+                    victims = {info.key for info in stopping if info.workload.preempted_by == key}
+                    self._reserve_victims_room(candidate, fit, victims, now)
 
     def _reserve_victims_room(
-        self, candidate: Candidate, result: Admissible, victims: set[str], now: float
+        self, candidate: Candidate, fit: Admissible, keys: set[str], now: float
     ) -> None:
-        """Keep the victims' room for the job alone. It leaves its line, whose next job may preempt too."""
-        job, scope = candidate.job, ("victims", candidate.job.key)
+        """The job also leaves its equivalence class, whose next job may then preempt too."""
+        job, order, queue = candidate
         self.drop(job.key)
-        reservation = BackfillReservation(
-            job, candidate.order, scope, result.charge, candidate.queue.path, result.spot, victims, now
-        )
+        scope = Event(EventType.RESERVATION_DROPPED, ("victims", job.key))
+        reservation = BackfillReservation(job, order, scope, fit.charge, queue.path, fit.plan, keys, now)
         self.reservations.add(replace(reservation, preempting=True, alone=True))
         self._waiting.reinsert(job.key, alone=True)

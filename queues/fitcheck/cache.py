@@ -4,31 +4,38 @@ from collections.abc import Collection, Container, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from queues.events import Event, EventType
 from queues.fitcheck.results import Blocked, codes_of, is_job_specific, is_permanent
 from queues.model import Assignment, ObstaclesByMember, PendingWorkload, Planner
-from queues.reservations import BackfillReservation
-from queues.spec import ResourceFlavor
+from queues.reservations import Reservations
+from queues.spec import Flavors
 
 MAX_IDLE_QUERIES = 1000
 
 
 @dataclass(eq=False, slots=True)
 class FitQuery:
-    """Where does a job of this shape fit? It is also the event for which such jobs wait."""
+    """Where a job fits if it keeps off some flavors, and the members that have said that it doesn't."""
 
     job: PendingWorkload
-    avoid: tuple[ResourceFlavor, ...]
+    avoid: Flavors
     refusal: ObstaclesByMember = field(default_factory=dict)
+
+    @property
+    def event(self) -> Event:
+        return Event(EventType.FIT_CHANGED, self)
 
 
 class FitCache:
+    """The planner's refusals, shared among jobs with the same cache key."""
+
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self.members: list[str] = []
-        self._queries: dict[tuple[Hashable, tuple[ResourceFlavor, ...]], FitQuery] = {}
-        self._blocked_by_reservations: set[tuple[FitQuery, tuple[Assignment, ...]]] = set()
+        self._queries: dict[tuple[Hashable, Flavors], FitQuery] = {}
+        self._blocked_by_reservations: dict[Hashable, list[Assignment]] = {}
         self._refused_generically: set[Hashable] = set()
-        """Shapes that were last refused just as their outline was. One question then serves them all."""
+        """Cache keys last refused just as their namespace-free form was. One query then serves them all."""
 
     def reset(self, members: list[str]) -> None:
         self.members = members
@@ -43,20 +50,20 @@ class FitCache:
             if query.job.cache_key in (job.cache_key, job.namespace_free and job.namespace_free.cache_key):
                 query.refusal = {}
 
-    def changed(self, changed: Collection[str], awaited: Container[Hashable]) -> list[FitQuery]:
-        """Ask these members again the questions that are awaited. Returns those with news."""
+    def changed(self, changed: Collection[str], awaited: Container[Event]) -> list[Event]:
+        """Repeats the awaited queries on these members. Returns the events of those whose answer changed."""
         self._blocked_by_reservations.clear()
         members = [member for member in self.members if member in changed]
         news = []
         for key, query in list(self._queries.items()):
             old = [query.refusal.pop(member, ()) for member in members]
-            if query in awaited:
-                # Its lines then wake and ask for themselves, so the error lands on the job that causes it.
+            if query.event in awaited:
+                # After an error the jobs are requeued and ask for themselves, so only the culprit fails.
                 with suppress(Exception):
                     self._ask(query, members)
                 new = [query.refusal.get(member, ()) for member in members]
                 if len(query.refusal) < len(self.members) or codes_of(new) != codes_of(old):
-                    news.append(query)
+                    news.append(query.event)
             elif not query.refusal or len(self._queries) > MAX_IDLE_QUERIES:
                 del self._queries[key]
         if len(self._refused_generically) > 100 * MAX_IDLE_QUERIES:
@@ -64,84 +71,65 @@ class FitCache:
         return news
 
     def possible_members(self, job: PendingWorkload) -> list[str]:
-        """Those not known to be unable ever to hold it."""
-        stand_in = (
-            job.namespace_free if job.namespace_free and job.cache_key in self._refused_generically else job
-        )
-        refusal = self._query(stand_in, ()).refusal
+        """The members that have not refused the job permanently."""
+        generic = job.namespace_free if job.cache_key in self._refused_generically else None
+        refusal = self._query(generic or job, ()).refusal
         return [member for member in self.members if not is_permanent(refusal.get(member, ()))]
 
-    def find(
-        self,
-        job: PendingWorkload,
-        avoid: tuple[ResourceFlavor, ...],
-        reserved: Collection[BackfillReservation],
-    ) -> Assignment | Blocked:
-        namespace_free = None if job.not_shareable else job.namespace_free
-        if namespace_free and job.cache_key in self._refused_generically:
-            generic = self._find(namespace_free, avoid, reserved)
-            if isinstance(generic, Blocked) and not generic.job_specific:
-                return generic
+    def find(self, job: PendingWorkload, avoid: Flavors, reserved: Reservations) -> Assignment | Blocked:
+        """Where the job fits now, clear of these flavors and reservations."""
+        generic = None if job.not_shareable else job.namespace_free
+        if generic and job.cache_key in self._refused_generically:
+            shared = self._find(generic, avoid, reserved)
+            if isinstance(shared, Blocked) and not shared.job_specific:
+                return shared
             self._refused_generically.discard(job.cache_key)
         answer = self._find(job, avoid, reserved)
-        if namespace_free and isinstance(answer, Blocked) and not answer.job_specific:
-            generic = self._find(namespace_free, avoid, reserved)
-            if (
-                isinstance(generic, Blocked)
-                and self._alike(job, namespace_free, avoid)
-                and not generic.job_specific
-            ):
+        if generic and isinstance(answer, Blocked) and not answer.job_specific:
+            shared = self._find(generic, avoid, reserved)
+            if isinstance(shared, Blocked) and self._alike(job, generic, avoid) and not shared.job_specific:
                 self._refused_generically.add(job.cache_key)
-                return generic
+                return shared
         return answer
 
-    def _alike(
-        self, job: PendingWorkload, namespace_free: PendingWorkload, avoid: tuple[ResourceFlavor, ...]
-    ) -> bool:
-        mine, generic = self._query(job, avoid).refusal, self._query(namespace_free, avoid).refusal
-        return all(codes_of([why]) == codes_of([generic.get(member, ())]) for member, why in mine.items())
+    def _alike(self, job: PendingWorkload, generic: PendingWorkload, avoid: Flavors) -> bool:
+        own, shared = self._query(job, avoid).refusal, self._query(generic, avoid).refusal
+        return all(codes_of([why]) == codes_of([shared.get(member, ())]) for member, why in own.items())
 
-    def _query(self, job: PendingWorkload, avoid: tuple[ResourceFlavor, ...]) -> FitQuery:
+    def _query(self, job: PendingWorkload, avoid: Flavors) -> FitQuery:
         key = job.cache_key, avoid
         return self._queries.get(key) or self._queries.setdefault(key, FitQuery(job, avoid))
 
     def _ask(self, query: FitQuery, members: Collection[str]) -> Assignment | ObstaclesByMember:
         answer = self._planner.fit(query.job, members, avoid=query.avoid)
         if not isinstance(answer, Assignment):
-            not_shareable = query.job.not_shareable
+            private = query.job.not_shareable
             query.refusal |= {
-                member: why for member, why in answer.items() if not_shareable or not is_job_specific(why)
+                name: why for name, why in answer.items() if private or not is_job_specific(why)
             }
         return answer
 
-    def _find(
-        self,
-        job: PendingWorkload,
-        avoid: tuple[ResourceFlavor, ...],
-        reserved: Collection[BackfillReservation],
-    ) -> Assignment | Blocked:
+    def _find(self, job: PendingWorkload, avoid: Flavors, reserved: Reservations) -> Assignment | Blocked:
         query = self._query(job, avoid)
         if len(query.refusal) == len(self.members):
-            return Blocked(refusal=query.refusal, event=query)
+            return Blocked(refusal=query.refusal, event=query.event)
         query.job = job
-        reserved = tuple(
-            reservation
-            for reservation in reserved
-            if reservation.spot and reservation.spot.member not in query.refusal
-        )
-        taken = tuple(reservation.spot for reservation in reserved if reservation.spot)
-        if (query, taken) in self._blocked_by_reservations:
-            return Blocked(reserved=reserved, event=query)
+        reserved = [each for each in reserved if each.plan and each.plan.cluster not in query.refusal]
+        taken = [each.plan for each in reserved if each.plan]
+        # Plans can't be hashed. The entry holds on to them, so that their ids aren't reused.
+        key = query, *map(id, taken)
+        if key in self._blocked_by_reservations:
+            return Blocked(reserved=reserved, event=query.event)
         members = [member for member in self.members if member not in query.refusal]
         answer = self._ask(query, members)
         if not isinstance(answer, Assignment):
             job_specific = any(map(is_job_specific, answer.values()))
-            return Blocked(refusal=query.refusal | answer, job_specific=job_specific, event=query)
+            return Blocked(refusal=query.refusal | answer, job_specific=job_specific, event=query.event)
         if any(map(answer.overlaps, taken)):
             answer = self._planner.fit(job, members, taken=taken, avoid=avoid)
         if isinstance(answer, Assignment):
             return answer
         job_specific = any(map(is_job_specific, answer.values()))
         if not job_specific:
-            self._blocked_by_reservations.add((query, taken))
-        return Blocked(reserved=reserved, job_specific=job_specific, event=query)
+            self._blocked_by_reservations[key] = taken
+        return Blocked(reserved=reserved, job_specific=job_specific, event=query.event)

@@ -1,4 +1,4 @@
-"""Whether a job could start: within its queues' limits, on real nodes, and clear of others' claims."""
+"""Checks a job against its queues' limits, the members' nodes, and other jobs' reservations."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -10,27 +10,24 @@ from queues.fitcheck.results import Admissible, Blocked, LimitExceeded
 from queues.model import Assignment, PendingWorkload, Planner
 from queues.quota.tree import Queue
 from queues.quota.usage import ONE_JOB, QuotaUsage, WorkloadInfo, simulate_usage
-from queues.reservations import BackfillReservation
-from queues.spec import ResourceFlavor
+from queues.reservations import Candidate, Reservations
 
 T = TypeVar("T")
+Gone = Collection[WorkloadInfo]
 
 
 class FitChecker:
+    """Answers whether a job could start, now or once some admitted jobs have gone."""
+
     def __init__(self, planner: Planner, usage: QuotaUsage) -> None:
-        self._planner, self._usage = planner, usage
+        self.planner, self.usage = planner, usage
         self.cache = FitCache(planner)
 
     def excess(
-        self,
-        key: str,
-        queue: Queue,
-        charge: Resources,
-        reserved: Collection[BackfillReservation] = (),
-        gone: Collection[WorkloadInfo] = (),
+        self, key: str, queue: Queue, charge: Resources, reserved: Reservations = (), gone: Gone = ()
     ) -> LimitExceeded | None:
         """The limit that the job would pass, if it were charged this in place of what it holds."""
-        held = self._usage.admitted.get(key)
+        held = self.usage.admitted.get(key)
         found = []
         with simulate_usage(gone if any(level.limit for level in queue.path) else ()):
             for level in queue.path:
@@ -41,26 +38,19 @@ class FitChecker:
                         spare = limit - level.usage[resource] - more
                         rivals = reserved if more > 0 else ()
                         found.append(
-                            self._with_reservations(
-                                LimitExceeded(level, resource, charge), spare, rivals, gone
-                            )
+                            self._confirm(LimitExceeded(level, resource, charge), spare, rivals, gone)
                         )
-        return min(
-            filter(None, found), key=lambda each: (not each.permanent, bool(each.reservation)), default=None
-        )
+        return min(filter(None, found), key=lambda e: (not e.permanent, bool(e.reservation)), default=None)
 
-    def _with_reservations(
-        self,
-        excess: LimitExceeded,
-        spare: int,
-        reserved: Collection[BackfillReservation],
-        gone: Collection[WorkloadInfo],
+    def _confirm(
+        self, excess: LimitExceeded, spare: int, reserved: Reservations, gone: Gone
     ) -> LimitExceeded | None:
+        """The excess, if less than nothing is spare or the reservations keep more than is."""
         if spare < 0:
             return excess
         for reservation in reserved:
             if excess.level in reservation.levels:
-                spare -= reservation.keeps(excess.level, excess.resource, self._usage, gone)
+                spare -= reservation.keeps(excess.level, excess.resource, self.usage, gone)
                 if spare < 0:
                     return replace(excess, reservation=reservation)
         return None
@@ -69,11 +59,11 @@ class FitChecker:
         self,
         job: PendingWorkload,
         queue: Queue,
-        reserved: Collection[BackfillReservation] = (),
-        gone: Collection[WorkloadInfo] = (),
+        reserved: Reservations = (),
+        gone: Gone = (),
         members: Collection[str] | None = None,
     ) -> Admissible | Blocked:
-        """What the job could have now, or with some jobs gone."""
+        """The job's plan and charge, or what blocks it. A flavor whose limit is spent is planned around."""
         charge = job.requests + ONE_JOB
         if excess := self.excess(job.key, queue, charge, reserved, gone):
             return Blocked((excess,))
@@ -83,45 +73,42 @@ class FitChecker:
         while True:
             avoid = tuple(queue.flavors[excess.resource] for excess in spent)
             if gone or members is not None:
-                spot = self._fit_without(
-                    job, avoid, reserved, gone, self.cache.members if members is None else members
-                )
+                taken = [each.plan for each in reserved if each.plan]
+                asked = self.cache.members if members is None else members
+                ended = [info.workload for info in gone]
+                answer = self.planner.fit(job, asked, gone=ended, taken=taken, avoid=avoid)
+                plan = answer if isinstance(answer, Assignment) else Blocked(refusal=answer)
             else:
-                spot = self.cache.find(job, avoid, reserved)
-            if isinstance(spot, Blocked):
-                return replace(spot, excesses=tuple(spent))
-            charge = self._usage.cost(queue, spot) + ONE_JOB
+                plan = self.cache.find(job, avoid, reserved)
+            if isinstance(plan, Blocked):
+                return replace(plan, excesses=tuple(spent))
+            charge = self.usage.cost(queue, plan) + ONE_JOB
             excess = self.excess(job.key, queue, charge, reserved, gone)
             if excess is None:
-                return Admissible(spot, charge)
+                return Admissible(plan, charge)
             if excess.resource not in queue.flavors or queue.flavors[excess.resource] in avoid:
                 return Blocked((excess,))
             spent.append(excess)
 
     def unless_it_never_fits(self, job: PendingWorkload, blocked: Blocked) -> Blocked:
-        """A job that no member could ever hold is told so, and not to wait for quota."""
+        """If no member could ever hold the job, that result in place of one about quota."""
         if job.scheduling_key is None or blocked.permanent or blocked.refusal is not None or blocked.reserved:
             return blocked
         nodes = self.cache.find(job, (), ())
         return nodes if isinstance(nodes, Blocked) and nodes.permanent else blocked
 
-    def _fit_without(
-        self,
-        job: PendingWorkload,
-        avoid: tuple[ResourceFlavor, ...],
-        reserved: Collection[BackfillReservation],
-        gone: Collection[WorkloadInfo],
-        members: Collection[str],
-    ) -> Assignment | Blocked:
-        taken = [reservation.spot for reservation in reserved if reservation.spot]
-        answer = self._planner.fit(job, members, gone=[a.workload for a in gone], taken=taken, avoid=avoid)
-        return answer if isinstance(answer, Assignment) else Blocked(refusal=answer)
+    def fit_without(
+        self, gone: Gone, candidate: Candidate, reserved: Reservations, members: Collection[str] | None
+    ) -> Admissible | None:
+        """What the job could have on these members once some jobs have gone, if anything."""
+        result = self.check(candidate.job, candidate.queue, reserved, gone, members)
+        return result if isinstance(result, Admissible) else None
 
 
 def shortest_prefix(
     infos: Sequence[WorkloadInfo], works: Callable[[Sequence[WorkloadInfo]], T | None]
 ) -> tuple[Sequence[WorkloadInfo], T] | None:
-    """The fewest leading jobs whose going is enough. It gallops, since a short prefix is usual and cheap."""
+    """The shortest prefix that works, and its result. It gallops, since a short one is usual and cheap."""
     low, high = -1, 0
     while (result := works(infos[:high])) is None:
         if high >= len(infos):

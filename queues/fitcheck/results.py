@@ -1,17 +1,18 @@
-"""What a job is told when it asks for room."""
+"""The two results of checking whether a job could start."""
 
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 from jobkinds.resources import Resources
+from queues.events import Event, EventType
 from queues.model import Assignment, Obstacle, ObstaclesByMember
 from queues.quota.tree import Queue
-from queues.reservations import BackfillReservation
+from queues.reservations import BackfillReservation, Reservations
 
 
 @dataclass(frozen=True, slots=True)
 class Admissible:
-    spot: Assignment | None
+    plan: Assignment | None
     charge: Resources
 
 
@@ -23,7 +24,7 @@ class LimitExceeded:
     resource: str
     charge: Resources
     reservation: BackfillReservation | None = None
-    """Set when only this claim's part of the quota stops it."""
+    """Set when the job would fit but for the quota that this reservation keeps."""
 
     @property
     def permanent(self) -> bool:
@@ -32,31 +33,32 @@ class LimitExceeded:
 
 @dataclass(frozen=True, slots=True)
 class Blocked:
+    """Why a job can't start now: limits, the members' obstacles, or reservations."""
+
     excesses: tuple[LimitExceeded, ...] = ()
     refusal: ObstaclesByMember | None = None
-    """None if the limits alone stop it, or claims do."""
-    reserved: tuple[BackfillReservation, ...] = ()
-    """Without which it would fit."""
+    """None if the job is stopped by limits or reservations alone."""
+    reserved: Reservations = ()
+    """The reservations of nodes without which the job would fit."""
     job_specific: bool = False
-    """Some member refused this very job, and not its shape."""
-    event: Hashable = None
-    """Announced when the nodes' answer may have changed."""
+    """Some member refused this very job, and not every job with its scheduling key."""
+    event: Event | None = None
+    """Raised when the planner's answer may have changed."""
 
     @property
     def reservations_in_way(self) -> list[BackfillReservation]:
-        """The claims in its way, on nodes or on quota."""
         return [*self.reserved, *(excess.reservation for excess in self.excesses if excess.reservation)]
 
     @property
     def plain_refusal(self) -> Hashable:
-        """The kinds of the members' reasons, if those alone block it, and would block any like it."""
+        """The codes of the members' obstacles, if those alone block the job and would block any like it."""
         if self.refusal is None or self.excesses or self.job_specific:
             return None
         return codes_of(self.refusal.values())
 
-    def events(self) -> list[Hashable]:
-        """What could change this answer."""
-        events: list[Hashable] = [("quota", excess.level.name) for excess in self.excesses]
+    def events(self) -> list[Event]:
+        """The events that could change this result."""
+        events = [Event(EventType.QUOTA_FREED, excess.level.name) for excess in self.excesses]
         events += [reservation.scope for reservation in self.reservations_in_way]
         return [*events, self.event] if self.event else events
 
@@ -67,7 +69,7 @@ class Blocked:
         return self.refusal is None or (bool(self.refusal) and all(map(is_permanent, self.refusal.values())))
 
 
-def codes_of(refusals: Iterable[tuple[Obstacle, ...]]) -> frozenset[tuple[str, bool]]:
+def codes_of(refusals: Iterable[Iterable[Obstacle]]) -> frozenset[tuple[str, bool]]:
     return frozenset((reason.code, reason.permanent) for reasons in refusals for reason in reasons)
 
 

@@ -1,1 +1,1 @@
-"""The jobs that wait, and what wakes them."""
+"""The pending jobs, and the order in which they get a turn."""

@@ -8,11 +8,12 @@ from typing import Any
 
 from jobkinds.resources import Resources
 from queues.model import PendingWorkload
-from queues.pending.queue import EquivalenceClass, Precedence
+from queues.pending.queue import EquivalenceClass
 from queues.quota.tree import Queue, branches, dominant_share, size_class
 from queues.quota.usage import QuotaUsage
 
 PATIENCE_SECONDS = 600.0
+
 
 Stream = tuple[Iterator[EquivalenceClass], Callable[[EquivalenceClass], Any]]
 
@@ -34,14 +35,14 @@ def within_guarantee(job: PendingWorkload, queue: Queue, levels: Iterable[Queue]
 def fair_order(
     groups: Collection[EquivalenceClass], usage: QuotaUsage, capacity: Resources, now: float
 ) -> Iterator[EquivalenceClass]:
-    """The lines in the order to serve them, for as long as each stays awake and has jobs.
+    """The classes in the order to serve them. Each comes again for as long as it stays active.
 
     The order is worked out as it goes, so it follows the shares as jobs start.
     """
     replacing: list[EquivalenceClass] = []
     own: defaultdict[str, list[EquivalenceClass]] = defaultdict(list)
     for group in groups:
-        (replacing if group.precedence is Precedence.REPLACING else own[group.queue]).append(group)
+        (replacing if group.replacing else own[group.queue]).append(group)
     below: defaultdict[str | None, dict[str, Queue]] = defaultdict(dict)
     for name in own:
         path = usage.queue(name).path
@@ -88,7 +89,7 @@ def _order_in_queue(
     """Within a queue: by priority and then age, until a backlog builds up.
 
     Among jobs that have waited long, the size of job that holds least goes first. Otherwise days of jobs of
-    one size would shut out both the small ones, which cost little, and the gangs, which need a claim.
+    one size would shut out both the small ones, which cost little, and the gangs, which need a reservation.
     """
     if now - group.head.created < PATIENCE_SECONDS or queue.spec.strict_order or not queue.spec.by_priority:
         return group.precedence, group.rank, math.inf, group.order()

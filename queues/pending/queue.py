@@ -1,7 +1,7 @@
-"""Waiting jobs, in lines of jobs that are alike, so that work is done by the line and not by the job.
+"""Pending jobs, in classes of jobs that are alike, so that work is done per class and not per job.
 
-A line whose first job can't start sleeps on the events that could help it, and costs nothing until one
-of them happens.
+A class whose first job can't start is parked on the events that could help it, as in kube-scheduler's pool of
+unschedulable pods, and costs nothing until one of them happens.
 """
 
 from bisect import bisect_left, insort
@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from queues.events import Event
 from queues.model import PendingWorkload
 
 Order = tuple[int, int, float, str]
@@ -16,37 +17,43 @@ Order = tuple[int, int, float, str]
 
 class Precedence(IntEnum):
     REPLACING = 0
-    """It holds room, and is being moved."""
+    """The job is admitted, and is being moved."""
     RECOVERING = 1
     ORDINARY = 2
 
 
 @dataclass(eq=False, slots=True)
 class EquivalenceClass:
+    """Pending jobs with the same queue, namespace, priority and pods. Only the first is usually tried."""
+
     identity: Hashable
     queue: str
     precedence: Precedence
     rank: int
-    """Minus the priority by which its queue orders it."""
+    """Minus the priority, or 0 in a queue that orders by age alone."""
     jobs: list[PendingWorkload] = field(default_factory=list)
     """Oldest first."""
     timed: list[PendingWorkload] = field(default_factory=list)
-    """Those with an estimate, shortest first."""
+    """The jobs with an estimate, shortest first."""
     unreported: dict[str, None] = field(default_factory=dict)
     """Jobs that haven't been given a reason."""
     kind: Hashable = None
-    """Of the reason that its jobs were last given."""
+    """The kind of reason that the jobs were last given."""
     inadmissible: bool = False
-    """Its jobs can't start until someone changes them, their queue or the fleet."""
-    events: tuple[Hashable, ...] = ()
+    """The jobs can't start until someone changes them, their queue or the fleet."""
+    events: tuple[Event, ...] = ()
     refusal: Hashable = None
-    """How the members had refused it when it went to sleep, if nothing else stood in its way."""
+    """The members' codes when the class was parked, if nothing else stood in its way."""
     tentative: bool = False
-    """It is awake only for room that another line may take first, and so still waits for its events."""
+    """The class is active only for room that another may take first, so it keeps its events."""
 
     @property
     def head(self) -> PendingWorkload:
         return self.jobs[0]
+
+    @property
+    def replacing(self) -> bool:
+        return self.precedence is Precedence.REPLACING
 
     def order(self, job: PendingWorkload | None = None) -> Order:
         """The place of a job, by default the first, within its queue."""
@@ -54,7 +61,7 @@ class EquivalenceClass:
         return self.precedence, self.rank, job.created, job.key
 
     def before(self, order: Order) -> int:
-        """How many of its jobs are ahead of that place."""
+        """How many of the class's jobs are ahead of that place."""
         return bisect_left(self.jobs, order, key=self.order)
 
 
@@ -67,22 +74,23 @@ def _length(job: PendingWorkload) -> tuple[float, float, str]:
 
 
 class PendingQueue:
+    """All equivalence classes. Each is active, and so due a turn, or parked on some events."""
+
     def __init__(self) -> None:
         self.jobs: dict[str, PendingWorkload] = {}
         self.class_of: dict[str, EquivalenceClass] = {}
         self.by_queue: dict[str, dict[Hashable, EquivalenceClass]] = {}
         self.active: dict[EquivalenceClass, None] = {}
-        self.parked: dict[Hashable, dict[EquivalenceClass, None]] = {}
+        self.parked: dict[Event, dict[EquivalenceClass, None]] = {}
         self.order_changed = False
-        """Set when a line wakes or gains a job, which may change whose turn it is."""
+        """Set when a class becomes active or gains a job, which may change whose turn it is."""
 
     def add(self, job: PendingWorkload, precedence: Precedence, rank: int, *, alone: bool) -> None:
         alike = job.cache_key, job.requests, job.namespace, job.priority, job.may_preempt, precedence
         identity = job.key if alone else alike
         groups = self.by_queue.setdefault(job.queue, {})
-        group = groups.get(identity) or groups.setdefault(
-            identity, EquivalenceClass(identity, job.queue, precedence, rank)
-        )
+        if (group := groups.get(identity)) is None:
+            group = groups[identity] = EquivalenceClass(identity, job.queue, precedence, rank)
         self.jobs[job.key], self.class_of[job.key] = job, group
         insort(group.jobs, job, key=_age)
         if job.expected_seconds is not None:
@@ -115,10 +123,14 @@ class PendingQueue:
     def of(self, queue: str) -> Iterable[EquivalenceClass]:
         return self.by_queue.get(queue, {}).values()
 
+    def competing_with(self, group: EquivalenceClass) -> list[EquivalenceClass]:
+        """This class, and the others in its queue whose jobs are new and could start."""
+        return [g for g in self.of(group.queue) if g is group or not (g.inadmissible or g.replacing)]
+
     def all(self) -> Iterable[EquivalenceClass]:
         return (group for groups in self.by_queue.values() for group in groups.values())
 
-    def park(self, group: EquivalenceClass, events: Iterable[Hashable], refusal: Hashable = None) -> None:
+    def park(self, group: EquivalenceClass, events: Iterable[Event], refusal: Hashable = None) -> None:
         self._forget_events(group)
         self.active.pop(group, None)
         group.events, group.refusal = tuple(dict.fromkeys(events)), refusal
@@ -130,18 +142,18 @@ class PendingQueue:
         self.order_changed |= group not in self.active
         self.active[group] = None
 
-    def requeue_on(self, event: Hashable) -> None:
+    def requeue_on(self, event: Event) -> None:
         for group in list(self.parked.get(event, ())):
             self.activate(group)
 
-    def requeue_tentatively(self, event: Hashable) -> None:
-        """Announces room on nodes, in a way that `lull` can take back."""
+    def requeue_tentatively(self, event: Event) -> None:
+        """Activates the classes that wait for room on nodes, in a way that `undo_requeue` can take back."""
         for group in self.parked.get(event, ()):
             self.order_changed |= group not in self.active
             self.active[group], group.tentative = None, True
 
-    def undo_requeue(self, event: Hashable, refusal: Hashable) -> None:
-        """The room has gone again, so the lines that would be refused just as before need no turn."""
+    def undo_requeue(self, event: Event, refusal: Hashable) -> None:
+        """The room has gone again, so the classes that would be refused just as before need no turn."""
         for group in self.parked.get(event, ()):
             if group.tentative and group.refusal == refusal:
                 del self.active[group]

@@ -24,6 +24,8 @@ DEEPEST = 32
 
 @dataclass(frozen=True, slots=True)
 class KubeQueues:
+    """The compiled queues, and each namespace's."""
+
     specs: tuple[QueueSpec, ...] = ()
     routes: Mapping[str, str] = field(default_factory=dict)
 
@@ -34,7 +36,7 @@ class KubeQueues:
 
 @dataclass(frozen=True, slots=True)
 class QueueUnit:
-    """A QueueUnit."""
+    """Another controller's request for quota."""
 
     namespace: str
     name: str
@@ -117,7 +119,7 @@ def _namespace_queue(namespace: str, quotas: list[Json]) -> QueueSpec:
 
 
 def _ordered(spec: QueueSpec, queue: Json, classes: Mapping[str, int]) -> QueueSpec:
-    """With a Queue's priority and policy."""
+    """The spec with a Queue's priority and policy."""
     stated = _map(queue.get("spec"))
     label = _map(_map(queue.get("metadata")).get("labels")).get(POLICY)
     policy = stated.get("queuePolicy") or label or "Priority"
@@ -202,7 +204,7 @@ def _priority(spec: Json, classes: Mapping[str, int]) -> int:
 
 
 def _namesake(manifests: list[Json], namespace: str) -> list[Json]:
-    """The one named after its namespace, or else all."""
+    """The manifest named after its namespace or, if there is none, all of them."""
     return [manifest for manifest in manifests if _meta(manifest, "name") == namespace] or manifests
 
 

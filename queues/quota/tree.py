@@ -16,7 +16,7 @@ JOBS = "running jobs"
 """Each job is charged one, which makes the cap on running jobs a limit like any other."""
 
 USUAL_NODE = 8
-"""Accelerators."""
+"""How many accelerators a usual node has."""
 SEVERAL_NODES = 3
 
 _ON_EVERY_NODE = frozenset({CPU, MEMORY, PODS, JOBS, "ephemeral-storage"})
@@ -40,15 +40,17 @@ def dominant_share(amounts: Mapping[str, int], capacity: Resources) -> float:
 
 @dataclass(eq=False, slots=True)
 class Queue:
+    """A node of the tree: a queue's spec, what it inherits, and its usage."""
+
     spec: QueueSpec
     path: tuple[Queue, ...] = field(default=(), repr=False)
-    """Itself, then its ancestors."""
+    """The queue itself, then its ancestors."""
     children: list[Queue] = field(default_factory=list, repr=False)
     guaranteed: dict[str, int] = field(default_factory=dict)
     limit: dict[str, int] = field(default_factory=dict)
     flavors: dict[str, ResourceFlavor] = field(default_factory=dict)
     usage: Counter[str] = field(default_factory=Counter)
-    """Its own jobs' and its descendants'."""
+    """The charges of its own jobs and its descendants'."""
     problem: Obstacle | None = None
     usable: bool = True
     """False when its limits can't be known. Then it starts no job, and none of its jobs is stopped."""
@@ -91,7 +93,7 @@ class Queue:
         return {name: amount for name, amount in over.items() if amount > 0 and name not in implied}
 
     def share(self, capacity: Resources) -> float:
-        """The largest fraction that it borrows of any resource, over its weight."""
+        """The largest fraction of any of the fleet's resources that the queue borrows, over its weight."""
         if self._share is None or self._share[0] is not capacity:
             self._share = capacity, dominant_share(self.borrowed(), capacity) / self.spec.weight
         return self._share[1]
@@ -102,7 +104,7 @@ class Queue:
 
 
 def branches(one: Queue, other: Queue) -> tuple[list[Queue], list[Queue]]:
-    """Each one's path up to where the two meet."""
+    """Each queue's path up to, but without, their lowest common ancestor."""
     return [q for q in one.path if q not in other.path], [q for q in other.path if q not in one.path]
 
 
@@ -155,7 +157,7 @@ def _broken_link(path: list[Queue], queues: Mapping[str, Queue]) -> Obstacle | N
 
 
 def _inherit(queue: Queue) -> None:
-    """Work out its flavors, limits and guarantees, given its children's."""
+    """Works out a queue's flavors, limits and guarantees. Its children's must be known."""
     spec = queue.spec
     # An ancestor's flavor wins, so that no queue can dodge a limit by redefining its name.
     queue.flavors = {flavor.name: flavor for above in queue.path for flavor in above.spec.flavors}

@@ -1,4 +1,4 @@
-"""The books: which job is charged what, to which queue."""
+"""Which admitted job is charged what, to which queue."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,13 +18,15 @@ NodeLabels = dict[tuple[str, str], Mapping[str, str]]
 
 @dataclass(eq=False, slots=True)
 class WorkloadInfo:
+    """An admitted job, with its queue and what it is charged there."""
+
     workload: AdmittedWorkload
     queue: Queue
     charge: Resources
     confirmed: bool = True
-    """False from the decision to start it until the caller reports that it holds."""
+    """False from the cycle's Admit until the caller reports the job with `hold`."""
     labels: NodeLabels = field(default_factory=dict)
-    """Of its nodes as they last were, since a node may be deleted before its job has left it."""
+    """The last known labels of the job's nodes, since a node may be deleted before its job has left it."""
 
     @property
     def key(self) -> str:
@@ -32,20 +34,22 @@ class WorkloadInfo:
 
     @property
     def member(self) -> str | None:
-        return self.workload.spot.member if self.workload.spot else None
+        return self.workload.plan.cluster if self.workload.plan else None
 
-    def touches(self, spot: Assignment) -> bool:
-        return self.workload.spot is not None and self.workload.spot.overlaps(spot)
+    def touches(self, plan: Assignment | None) -> bool:
+        return self.workload.plan is not None and self.workload.plan.overlaps(plan)
 
 
 class QuotaUsage:
+    """The tree of queues and the admitted jobs, indexed for the cycle's searches."""
+
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self.specs: dict[str, QueueSpec] = {}
         self.queues: dict[str, Queue] = {}
         self.admitted: dict[str, WorkloadInfo] = {}
         self.stopping: dict[str, WorkloadInfo] = {}
-        """Those whose room others may count on."""
+        """The jobs whose room others may count on."""
         self.by_queue: defaultdict[str, dict[str, WorkloadInfo]] = defaultdict(dict)
         self.by_member: defaultdict[str | None, dict[str, WorkloadInfo]] = defaultdict(dict)
         self.by_size: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
@@ -68,7 +72,7 @@ class QuotaUsage:
         info = WorkloadInfo(workload, queue, self._charge_of(workload, queue, labels), labels=labels)
         self.close(workload.key)
         queue.add(info.charge)
-        self.by_size[workload.queue, size_class(workload.usage)].update(workload.usage)
+        self.by_size[workload.queue, size_class(workload.requests)].update(workload.requests)
         self.priorities[workload.queue][workload.priority] += 1
         self.admitted[workload.key] = info
         self.by_queue[workload.queue][workload.key] = self.by_member[info.member][workload.key] = info
@@ -80,48 +84,52 @@ class QuotaUsage:
         info = self.admitted.pop(key, None)
         if info:
             info.queue.add(info.charge, -1)
-            self.by_size[info.workload.queue, size_class(info.workload.usage)].subtract(info.workload.usage)
+            self.by_size[info.workload.queue, size_class(info.workload.requests)].subtract(
+                info.workload.requests
+            )
             del self.by_queue[info.workload.queue][key], self.by_member[info.member][key]
             self.priorities[info.workload.queue][info.workload.priority] -= 1
             self.stopping.pop(key, None)
         return info
 
     def relabelled(self, members: Iterable[str]) -> list[WorkloadInfo]:
-        """Those with a node whose labels are new: it was relabelled, or reported only after its job."""
-        infos = (a for member in members for a in self.by_member.get(member, {}).values())
-        return [a for a in infos if a.queue.flavors and self._labels_of(a.workload, a.labels) != a.labels]
+        """The jobs with a node that was relabelled, or that was first seen after the job."""
+        flavored = (info for info in self.on(members) if info.queue.flavors)
+        return [info for info in flavored if self._labels_of(info.workload, info.labels) != info.labels]
 
     def add(self, info: WorkloadInfo, extra: Resources) -> None:
-        """Until the job is next reported."""
+        """Charges the job more, until it is next reported."""
         info.charge += extra
         info.queue.add(extra)
+
+    def on(self, members: Iterable[str]) -> list[WorkloadInfo]:
+        return [info for member in members for info in self.by_member.get(member, {}).values()]
 
     def under(self, queue: Queue) -> Iterator[WorkloadInfo]:
         yield from self.by_queue.get(queue.name, {}).values()
         for child in queue.children:
             yield from self.under(child)
 
-    def cost(self, queue: Queue, spot: Assignment, known: NodeLabels | None = None) -> Resources:
-        """Of these pods. One whose node isn't known counts against each limited flavor that it may be on."""
+    def cost(self, queue: Queue, plan: Assignment, known: NodeLabels | None = None) -> Resources:
+        """The plan's requests and flavors. A pod with no known node pays for every flavor it may use."""
         if not queue.flavors:
-            return spot.requests
+            return plan.requests
         flavored: Counter[str] = Counter()
-        for node, amounts in spot.nodes.items():
-            labels = self._labels(spot.member, node, known or {})
+        for node, amounts in plan.by_node.items():
+            labels = self._labels(plan.cluster, node, known or {})
             if labels is None:
                 on = [f for f in queue.limited_flavors if all(q.limit.get(f.name, 1) for q in queue.path)]
             else:
                 on = [f for f in queue.flavors.values() if f.is_on(labels)]
             flavored.update({f.name: amounts[f.resource] for f in on})
-        for amounts, may_use in spot.unplaced:
-            flavored.update(
-                {f.name: amounts[f.resource] for f in queue.limited_flavors if may_use(f.node_labels)}
-            )
-        return Resources({**dict(spot.requests.items()), **flavored})
+        for amounts, may_use in plan.unassigned:
+            on = [f for f in queue.limited_flavors if may_use(f.node_labels)]
+            flavored.update({f.name: amounts[f.resource] for f in on})
+        return Resources({**dict(plan.requests.items()), **flavored})
 
     def _charge_of(self, workload: AdmittedWorkload, queue: Queue, labels: NodeLabels) -> Resources:
         """Two attempts never run at once, so a job that is being moved pays for the larger."""
-        charge = self.cost(queue, workload.spot, labels) if workload.spot else workload.usage
+        charge = self.cost(queue, workload.plan, labels) if workload.plan else workload.requests
         if workload.replacement:
             charge |= self.cost(queue, workload.replacement, labels)
         return charge + ONE_JOB
@@ -131,7 +139,7 @@ class QuotaUsage:
         return known.get((member, node)) if labels is None else labels
 
     def _labels_of(self, workload: AdmittedWorkload, known: NodeLabels) -> NodeLabels:
-        nodes = ((s.member, node) for s in (workload.spot, workload.replacement) if s for node in s.nodes)
+        nodes = ((s.cluster, node) for s in (workload.plan, workload.replacement) if s for node in s.by_node)
         return {node: labels for node in nodes if (labels := self._labels(*node, known)) is not None}
 
 
@@ -139,7 +147,7 @@ class QuotaUsage:
 def simulate_usage(
     gone: Iterable[WorkloadInfo] = (), added: Iterable[tuple[Queue, Resources]] = ()
 ) -> Iterator[None]:
-    """Let the queues' usage be what it would be with some jobs gone and others started."""
+    """Within the block, the queues' usage is what it would be with some jobs gone and others started."""
     changes = [(info.queue, info.charge, -1) for info in gone]
     changes += [(queue, charge, 1) for queue, charge in added]
     for queue, charge, sign in changes:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dispatcher.api.enums import GangMode
-from dispatcher.cycle import Admit, Failed, Holding, Place, PodTicket, Preempt, Scheduler, Ticket, Wait
+from dispatcher.cycle import Scheduler, workload_of
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -11,6 +11,7 @@ from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from queues import QueueSpec, ResourceFlavor
+from queues.model import Admit, AdmittedWorkload, Failed, FurtherPod, Preempt, Wait
 
 GPU = "nvidia.com/gpu"
 H100, A100 = (ResourceFlavor(model, GPU, {"model": model}) for model in ("h100", "a100"))
@@ -61,6 +62,7 @@ class Scenario:
                 self.clusters[name].set_node(node(f"{name}-{number}", model))
         self.now = 0.0
         self.tickets, self.waiting, self.running, self.reasons = {}, {}, {}, {}
+        self.placements = {}
         self.started, self.preempted, self.told = [], [], []
         self.failed = None
         """A list, in a test that expects failures."""
@@ -89,11 +91,10 @@ class Scenario:
         gang = Gang((podset,), deadline_seconds=demand.pop("deadline", None))
         self.now += 1
         wanted = Demand(key=key, name=key, gang=gang, **demand)
-        self.want(Ticket(wanted, queue, self.now, seconds, **(ticket or {})))
+        self.want(workload_of(wanted, queue, self.now, seconds, **(ticket or {})))
 
     def want(self, ticket):
-        key = getattr(ticket, "key", None) or ticket.demand.key
-        self.tickets[key] = self.waiting[key] = ticket
+        self.tickets[ticket.key] = self.waiting[ticket.key] = ticket
         self.scheduler.want(ticket)
 
     def submit(self, *args, **options):
@@ -112,7 +113,7 @@ class Scenario:
     def vacate(self, key):
         holding = self.running.pop(key)
         if holding.plan:
-            self.clusters[holding.plan.cluster].forget(f"{key}/{holding.serial}")
+            self.clusters[holding.plan.cluster].forget(self.placements[key])
         self.scheduler.release(key)
 
     def finish(self, *keys):
@@ -147,16 +148,11 @@ class Scenario:
 
     def _apply(self, decision):
         match decision:
-            case Place(key, plan):
-                ticket = self.waiting.pop(key)
-                demand = ticket.demand
-                about = key, ticket.queue, demand.namespace, demand.priority, ticket.created
-                self._hold(Holding(*about, self.now, ticket.expected_seconds, plan, demand.serial))
-                self.started.append(key)
-            case Admit(key):
-                ticket = self.waiting.pop(key)
-                about = key, ticket.queue, ticket.namespace, ticket.priority, ticket.created
-                self._hold(Holding(*about, self.now, usage=ticket.requests))
+            case Admit(key, plan):
+                job = self.waiting.pop(key)
+                about = key, job.queue, job.namespace, job.priority, self.now, job.expected_seconds
+                self._hold(AdmittedWorkload(*about, plan, job.requests))
+                self.placements[key] = plan and job.demand.placement
                 self.started.append(key)
             case Wait(key, obstacles):
                 self.reasons[key] = obstacles
@@ -181,7 +177,7 @@ class Scenario:
         demand = Demand(f"pod-{self.now}", gang=Gang((PodSet("Worker", 1, size, {"spec": spec}, 1),)))
         role = RolePlan("Worker", 1, size, (Slot(instead_of, 1),))
         vacancy = Plan(cluster, GangMode.CHECK, (role,)) if instead_of else None
-        return self.scheduler.grant(PodTicket(key, demand, cluster, vacancy))
+        return self.scheduler.grant(FurtherPod(key, demand, cluster, vacancy))
 
     def report(self, key, **changes):
         """What the controller would say of a running job after its next step."""
@@ -197,5 +193,5 @@ class Scenario:
     def used(self, name, resource=GPU):
         return self.scheduler.report()[name].usage.get(resource, 0)
 
-    def standing(self, key):
-        return self.scheduler.standing(key, self.now)
+    def position_of(self, key):
+        return self.scheduler.position_of(key, self.now)

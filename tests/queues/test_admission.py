@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.cycle import Place, QuotaTicket, scheduler
+from dispatcher.cycle import adapter
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import NodeRule
 from dispatcher.planning.plugins import Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds.resources import Resources
+from queues.model import Admit, PendingWorkload
 from tests.queues.scenario import A100, GPU, H100, Scenario, node, queue
 
 
@@ -120,7 +121,7 @@ def test_a_job_reported_before_its_nodes_is_charged_for_their_model_once_they_ar
 def test_another_controllers_work_takes_quota_and_no_nodes():
     fleet = Scenario(queue("q", limit=16), east=1)
     for key in ("unit1", "unit2"):
-        fleet.want(QuotaTicket(key, "q", "default", 0, 0, Resources({GPU: 16})))
+        fleet.want(PendingWorkload(key, "q", "default", 0, 0, Resources({GPU: 16})))
     fleet.submit("job", 8, priority=9)
     assert fleet.started == ["job"]
     fleet.finish("job")
@@ -157,7 +158,7 @@ def test_a_job_that_moves_between_models_is_charged_for_both_until_it_has_left()
     fleet.add("on-h100", 8, model="h100")
     fleet.add("on-a100", 8, model="a100")
 
-    placed = [each.key for each in fleet.scheduler.cycle(fleet.now) if isinstance(each, Place)]
+    placed = [each.key for each in fleet.scheduler.cycle(fleet.now) if isinstance(each, Admit)]
 
     assert placed == ["moving"]
     assert [fleet.used("q", name) for name in (GPU, "h100", "a100")] == [8, 8, 8]
@@ -273,6 +274,6 @@ def test_like_jobs_of_many_namespaces_share_one_answer_but_keep_their_own_reason
         fleet.submit(f"j{number}", 8, namespace=f"ns{number}")
     assert "quota" in fleet.reasons["j1"][0].message.lower()
     plans = []
-    monkeypatch.setattr(scheduler, "plan", lambda *args, **rest: plans.append(args) or plan(*args, **rest))
+    monkeypatch.setattr(adapter, "plan", lambda *args, **rest: plans.append(args) or plan(*args, **rest))
     fleet.finish("j0")
     assert (list(fleet.running), len(plans) < 15) == (["j2"], True)

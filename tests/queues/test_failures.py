@@ -32,7 +32,7 @@ def test_the_job_waits_with_a_reason_and_those_like_it_run(strict):
     fleet.settle()
 
     assert (fleet.failed, fleet.codes("j0"), fleet.started) == (["j0"], ["PlanningFailed"], ["j1", "j2"])
-    assert fleet.standing("j0").obstacles == fleet.reasons["j0"]
+    assert fleet.position_of("j0").obstacles == fleet.reasons["j0"]
     assert "secret" not in repr(fleet.reasons)
 
 
@@ -61,7 +61,7 @@ def test_a_claimant_that_begins_to_fail_gives_up_its_claim():
     fleet.submit("small", 8)
     broken.add("gang")
 
-    assert [each.code for each in fleet.standing("gang").obstacles] == ["PlanningFailed"]
+    assert [each.code for each in fleet.position_of("gang").obstacles] == ["PlanningFailed"]
     fleet.finish("old0")
 
     assert (fleet.codes("gang"), fleet.started[-1]) == (["PlanningFailed"], "small")

@@ -159,7 +159,7 @@ def test_a_guarantee_is_taken_back_whenever_borrowers_alone_block_it(amounts, ev
         entitled = (
             use(fleet, ticket.queue)[GPU] + ticket.demand.gang.requests[GPU] <= guaranteed[ticket.queue]
         )
-        if entitled and fleet.standing(key).position == 1:
+        if entitled and fleet.position_of(key).position == 1:
             assert not borrowers_alone_block(fleet, ticket, guaranteed), key
 
 

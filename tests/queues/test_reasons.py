@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher.cycle import Preempt
+from queues.model import Preempt
 from tests.queues.scenario import Scenario, queue
 
 
@@ -21,10 +21,10 @@ def test_the_job_ahead(spec, code, namespace, told):
     fleet.submit("secret", 16, namespace="theirs")
     fleet.submit("behind", 8, namespace=namespace)
 
-    for obstacles in (fleet.reasons["behind"], fleet.standing("behind").obstacles):
+    for obstacles in (fleet.reasons["behind"], fleet.position_of("behind").obstacles):
         assert told in next(each.message for each in obstacles if each.code == code)
         assert ("secret" in repr(obstacles)) == (namespace == "theirs")
-    assert "theirs/secret" in repr(fleet.scheduler.standing("behind", fleet.now, name_all=True))
+    assert "theirs/secret" in repr(fleet.scheduler.position_of("behind", fleet.now, name_all=True))
 
 
 @pytest.mark.parametrize("claimant", [{"priority": 9}, {"queue": "owner"}])

@@ -10,13 +10,13 @@ def test_the_estimate_follows_the_jobs_ahead_until_one_gives_none(limit):
     fleet.submit("never", 64)
     for key, seconds in [("first", 500), ("second", None), ("third", 10)]:
         fleet.submit(key, 8, seconds=seconds)
-    standings = [fleet.standing(key) for key in ("first", "second", "third")]
-    assert [(each.position, each.ahead, each.estimated_start) for each in standings] == [
+    positions = [fleet.position_of(key) for key in ("first", "second", "third")]
+    assert [(each.position, each.ahead, each.estimated_start) for each in positions] == [
         (1, (), 1001),
         (2, ("first",), 1501),
         (3, ("first", "second"), None),
     ]
-    assert fleet.standing("running") is None
+    assert fleet.position_of("running") is None
 
 
 def test_a_job_that_has_outrun_its_estimate_makes_the_start_unknown():
@@ -24,7 +24,7 @@ def test_a_job_that_has_outrun_its_estimate_makes_the_start_unknown():
     fleet.submit("running", 8, seconds=100)
     fleet.submit("next", 8)
     fleet.now = 500
-    assert fleet.standing("next").estimated_start is None
+    assert fleet.position_of("next").estimated_start is None
 
 
 def test_the_numbers_are_of_this_moment():
@@ -32,7 +32,7 @@ def test_the_numbers_are_of_this_moment():
     fleet.fill("j", 2, 4)
     fleet.submit("big", 8)
     fleet.finish("j0")
-    assert fleet.standing("big").obstacles[0].numbers == {"needed": 8, "used": 4, "limit": 8}
+    assert fleet.position_of("big").obstacles[0].numbers == {"needed": 8, "used": 4, "limit": 8}
 
 
 def test_a_report_sums_over_the_queues_below():

@@ -12,7 +12,6 @@ from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
 from dispatcher.controllers.queries.context import QueryContext
-from dispatcher.cycle import Standing
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import demand_of, ticket_of
@@ -25,6 +24,7 @@ from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
 from jobkinds import kind_of
 from jobkinds.inputs import among
 from queues.reasons import ITS_TURN, failed
+from queues.visibility import QueuePosition
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
     )
     scheduler.want(ticket)
     try:
-        standing = scheduler.standing(source.uid, time.time())
+        standing = scheduler.position_of(source.uid, time.time())
     finally:
         scheduler.unwant(source.uid)
     return _outlook(context, scope, job.queue, ticket.demand, standing)
@@ -60,7 +60,7 @@ def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
-    standing = context.scheduler_loop.cache.scheduler.standing(demand.key, time.time(), name_all=not scope)
+    standing = context.scheduler_loop.cache.scheduler.position_of(demand.key, time.time(), name_all=not scope)
     return _outlook(context, scope, dispatch.status.queue, demand, standing)
 
 
@@ -125,7 +125,7 @@ def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:
 
 
 def _outlook(
-    context: QueryContext, scope: str, queue: str, demand: Demand, standing: Standing | None
+    context: QueryContext, scope: str, queue: str, demand: Demand, standing: QueuePosition | None
 ) -> Outlook:
     obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
     # The queues know of room that is being kept for a job ahead, which looks free to the planner.

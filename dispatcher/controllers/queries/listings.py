@@ -9,7 +9,6 @@ from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queues.status import queue_status
-from dispatcher.cycle import QueueReport
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import JSON, Call, typed
 from dispatcher.kube.decoding import parse
@@ -21,6 +20,7 @@ from dispatcher.query.objects import QuerySpec, Refused
 from dispatcher.query.questions import GetQuestion
 from jobkinds.gang import Json
 from jobkinds.quantity import format_quantity
+from queues.visibility import QueueReport
 
 _MOST_OBJECTS = 2000
 

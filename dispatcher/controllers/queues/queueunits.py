@@ -8,7 +8,6 @@ from dispatcher.api.base import epoch
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
-from dispatcher.cycle import Holding, QuotaTicket
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.optional import OptionalInformers
@@ -17,6 +16,7 @@ from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.phases.reasons import summarise
 from dispatcher.lifecycle.scheduling.accounting import Accounting
 from jobkinds.gang import Json
+from queues.model import AdmittedWorkload, PendingWorkload
 from queues.quota import kubequeue
 
 QUEUE_UNIT = Resource("scheduling.x-k8s.io", "v1alpha1", "queueunits", "QueueUnit")
@@ -99,8 +99,8 @@ class QueueUnitReconciler:
         counted = not (job and not job.run_by_the_hub and self._quotas.queue_of(job, claimed=False))
         created = epoch(seen.manifest["metadata"]["creationTimestamp"])
         who = seen.uid, self._quotas.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
-        holdings = [Holding(*who, created, usage=unit.requests)] if counted and unit.holding else []
-        ticket = QuotaTicket(*who, unit.requests) if counted and unit.waiting else None
+        holdings = [AdmittedWorkload(*who, usage=unit.requests)] if counted and unit.holding else []
+        ticket = PendingWorkload(*who, unit.requests) if counted and unit.waiting else None
         self._cache.sync(Accounting(seen.uid, holdings, ticket))
         if not self._cache.result(seen.uid).admitted:
             self._asked[seen.uid] = seen.manifest.get("spec")

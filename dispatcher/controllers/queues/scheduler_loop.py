@@ -37,7 +37,7 @@ class SchedulerLoop:
     async def run(self) -> None:
         while True:
             self._due.clear()
-            for _ in self.cache.scheduler.groundwork():
+            for _ in self.cache.scheduler.warm_indexes():
                 await asyncio.sleep(0)
             took = self._run_cycle()
             if self.cache.pending:

@@ -7,12 +7,12 @@ from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.queue import FleetQueue, FleetQueueStatus
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
-from dispatcher.cycle import QueueReport
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.kube.supervision import isolated
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.quantity import format_quantity
+from queues.visibility import QueueReport
 
 # Usage moves with every pod, so it is written at this pace.
 _PACE_SECONDS = 1.0

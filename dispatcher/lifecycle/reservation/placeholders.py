@@ -2,41 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 
 from dispatcher.api import names
-from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.flavors import excluding
-from dispatcher.planning.model.plan import Plan, RolePlan, Slot
+from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
 from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
-from dispatcher.planning.snapshot.cluster import Cluster
-from jobkinds.gang import Gang, Json
+from jobkinds.gang import Json
 from jobkinds.pods import add_node_terms
 from jobkinds.quantity import format_resources
 from jobkinds.resources import CPU, MEMORY
 
 _NOBODY = 65535
-# A shared placeholder takes one pod slot. It would take this many newcomers to use up the others.
-_SPARE_POD_SLOTS = 32
-
-
-def sharing_placeholders(plan: Plan, gang: Gang, cluster: Cluster) -> Plan:
-    """The booked plan, with one placeholder for a role's pods on a node wherever that holds as well."""
-    # Pods that follow take their room one at a time.
-    at_once = {podset.role for podset in gang.podsets if not podset.follows}
-
-    def share(slot: Slot) -> Slot:
-        several = slot.count > 1 and not slot.virtual
-        return replace(slot, shared=several and cluster.spare_pod_slots(slot.node) >= _SPARE_POD_SLOTS)
-
-    if plan.mode is GangMode.CHECK:
-        return plan
-    roles = (
-        replace(role, slots=tuple(map(share, role.slots))) if role.role in at_once else role
-        for role in plan.roles
-    )
-    return replace(plan, roles=tuple(roles))
 
 
 def placeholder(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.api.enums import GangMode
-from dispatcher.cycle import AnyTicket, FailedTicket, Grant, Holding
+from dispatcher.cycle import Grant
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
@@ -25,6 +25,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
+from queues.model import AdmittedWorkload, PendingWorkload
 
 Grants = Mapping[str, Grant]
 """By UID, for the pods that were let through and have no node yet."""
@@ -45,8 +46,8 @@ class Accounting:
     """All that one job holds and wants. It replaces whatever the scheduler knew under this key."""
 
     key: str
-    holdings: Sequence[Holding] = ()
-    ticket: AnyTicket | None = None
+    holdings: Sequence[AdmittedWorkload] = ()
+    ticket: PendingWorkload | None = None
     bookings: Mapping[str, tuple[Demand | None, Plan]] = field(default_factory=dict)
     job_digest: str = ""
     pods: Sequence[JobPod] = ()
@@ -65,7 +66,7 @@ def accounting_of(snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
     return Accounting(snapshot.owner, holdings, pods=pods)
 
 
-def holdings_of(snapshot: JobSnapshot, deadlines: Deadlines) -> list[Holding]:
+def holdings_of(snapshot: JobSnapshot, deadlines: Deadlines) -> list[AdmittedWorkload]:
     """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
     placement = snapshot.status.placement
     present = placement and _present(snapshot, placement, deadlines)
@@ -79,17 +80,21 @@ def holdings_of(snapshot: JobSnapshot, deadlines: Deadlines) -> list[Holding]:
     return [
         *([present] if present else []),
         *(
-            Holding(f"{snapshot.owner}/{serial}", *who, 0, 0, 0, None, plan_for(name, seats), stopping=True)
+            AdmittedWorkload(
+                f"{snapshot.owner}/{serial}", *who, 0, 0, plan=plan_for(name, seats), stopping=True
+            )
             for (name, serial), seats in earlier.items()
         ),
     ]
 
 
-def _ticket(snapshot: JobSnapshot, job: ResolvedJob) -> AnyTicket:
+def _ticket(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
     try:
         return ticket_of(snapshot.owner, job, snapshot.status)
     except Exception as error:
-        return FailedTicket(snapshot.owner, job.queue, snapshot.namespace, 0, job.source.created, error)
+        return PendingWorkload(
+            snapshot.owner, job.queue, snapshot.namespace, 0, job.source.created, error=error
+        )
 
 
 def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand | None, Plan]]:
@@ -148,7 +153,7 @@ def plan_for(cluster: str, seats: Iterable[Seat]) -> Plan:
     return Plan(cluster, GangMode.CHECK, tuple(roles))
 
 
-def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> Holding | None:
+def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> AdmittedWorkload | None:
     status, job, member = snapshot.status, snapshot.job, snapshot.members[placement.cluster]
     departure, finished = status.departure, status.phase.finished
     over = finished or snapshot.deleted
@@ -162,16 +167,14 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
         seats += held if closed else held + vacancies
     if over and not seats:
         return None
-    holding = Holding(
+    holding = AdmittedWorkload(
         key=snapshot.owner,
         queue=status.queue,
         namespace=snapshot.namespace,
         priority=placement.priority,
-        created=placement.placed_at,
         started=placement.started_at or placement.placed_at,
         expected_seconds=job.expected_seconds if job else None,
         plan=plan_for(placement.cluster, seats),
-        serial=placement.serial,
         stopping=stopped or placement.failing_since is not None,
         preempted_by=departure.by if departure else None,
         out_of_reach=not member.health.answers,

@@ -11,22 +11,10 @@ from typing import Protocol
 
 from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
-from dispatcher.cycle import (
-    Admit,
-    AnyTicket,
-    Decision,
-    Failed,
-    Holding,
-    Place,
-    Preempt,
-    Scheduler,
-    Ticket,
-    Wait,
-)
+from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, Preemption, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
-from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
 from dispatcher.lifecycle.scheduling.accounting import Accounting
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.model.demand import Demand
@@ -34,10 +22,11 @@ from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.snapshot.cluster import Cluster
 from queues import QueueSpec
 from queues.codes import Code
+from queues.model import Admit, AdmittedWorkload, Decision, Failed, PendingWorkload, Preempt, Wait
 
 _NO_RESULT, _NO_GRANTS = SchedulingResult(), PodGrants()
 _TURNS, _MEMBERS_A_CYCLE = 1000, 4
-_CHARGED = Holding("", "", "", 0, 0, 0)
+_CHARGED = AdmittedWorkload("", "", "", 0, 0)
 """Stands for what the cycle itself charged. It equals no real holding, so the next sync replaces it."""
 
 
@@ -53,8 +42,8 @@ class SchedulerObserver(Protocol):
 
 @dataclass(slots=True)
 class _JobEntry:
-    holdings: dict[str, Holding] = field(default_factory=dict)
-    ticket: AnyTicket | None = None
+    holdings: dict[str, AdmittedWorkload] = field(default_factory=dict)
+    ticket: PendingWorkload | None = None
     job_digest: str = ""
     result: SchedulingResult = _NO_RESULT
     bookings: dict[str, tuple[Cluster, Plan]] = field(default_factory=dict)
@@ -72,7 +61,8 @@ class SchedulerCache:
         settings: Settings,
         observer: SchedulerObserver,
     ) -> None:
-        self._scheduler, self.settings = Scheduler(clusters), settings
+        self.settings = settings
+        self._scheduler = Scheduler(clusters, share_placeholders=settings.share_placeholders)
         self._queue_specs, self._queues_changed = queue_specs, True
         self._clusters, self._observer = clusters, observer
         self._entries: dict[str, _JobEntry] = {}
@@ -183,13 +173,13 @@ class SchedulerCache:
     def _record(self, entry: _JobEntry, decision: Decision, now: float) -> None:
         owner, ticket = decision.key, entry.ticket
         if isinstance(decision, Failed):
-            job = f"{ticket.demand.namespace}/{ticket.demand.name}" if isinstance(ticket, Ticket) else owner
+            job = f"{ticket.namespace}/{ticket.demand.name}" if ticket and ticket.demand else owner
             self._observer.on_failure(owner, job, decision.error)
             return
         try:
             entry.result = self._result_of(entry, decision, now)
         except Exception as error:
-            if isinstance(decision, Place):
+            if isinstance(decision, Admit) and decision.plan:
                 self._undo_placement(owner, entry)
             if ticket:
                 self.scheduler.set_aside(ticket, error)
@@ -198,9 +188,7 @@ class SchedulerCache:
                 self._observer.on_recovery(owner)
             self._observer.on_result(owner)
 
-    def _result_of(
-        self, entry: _JobEntry, decision: Wait | Preempt | Admit | Place, now: float
-    ) -> SchedulingResult:
+    def _result_of(self, entry: _JobEntry, decision: Wait | Preempt | Admit, now: float) -> SchedulingResult:
         """It changes the entry's holdings and ticket only once nothing more can fail."""
         ticket = entry.ticket
         match decision:
@@ -209,16 +197,14 @@ class SchedulerCache:
             case Preempt(owner, by, message):
                 entry.holdings[owner] = _CHARGED
                 return replace(entry.result, preemption=Preemption(by, message))
-            case Admit(owner):
+            case Admit(owner, None):
                 entry.holdings[owner], entry.ticket = _CHARGED, None
                 return SchedulingResult(admitted=True)
-            case Place(owner, plan):
-                assert isinstance(ticket, Ticket)
+            case Admit(owner, plan):
+                assert ticket and isinstance(plan, Plan)
                 demand, cluster = ticket.demand, self._clusters[plan.cluster]
                 entry.bookings[demand.placement] = cluster, plan
                 gang = demand.gang_on(plan.cluster)
-                if self.settings.share_placeholders:
-                    plan = sharing_placeholders(plan, gang, cluster)
                 if gang.unholdable:
                     # Its pods may get no gate, and then only their template can keep them off a flavor.
                     plan = self.scheduler.confined(plan, ticket.queue)
@@ -241,10 +227,10 @@ class SchedulerCache:
             self.scheduler.release(owner)
         elif before is not _CHARGED:
             self.scheduler.hold(before)
-        if isinstance(entry.ticket, Ticket):
+        if entry.ticket and entry.ticket.demand:
             self._unbook(entry, entry.ticket.demand.placement)
 
-    def _hold(self, owner: str, entry: _JobEntry, held: dict[str, Holding]) -> None:
+    def _hold(self, owner: str, entry: _JobEntry, held: dict[str, AdmittedWorkload]) -> None:
         if held == entry.holdings:
             return
         for key in entry.holdings.keys() - held.keys():

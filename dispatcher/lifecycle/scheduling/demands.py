@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
-from dispatcher.cycle import Ticket
+from dispatcher.cycle import workload_of
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
@@ -12,11 +12,12 @@ from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.selectors import ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
 from jobkinds.resources import Resources
+from queues.model import PendingWorkload
 
 
-def ticket_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Ticket:
+def ticket_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> PendingWorkload:
     """For a job with no problem."""
-    return Ticket(
+    return workload_of(
         demand_of(owner, job, status),
         status.queue if status.placement else job.queue,
         job.source.seniority(status),

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import Placement
 from dispatcher.api.enums import GangMode
-from dispatcher.cycle import Grant, PodTicket, Scheduler
+from dispatcher.cycle import Grant, Scheduler
 from dispatcher.lifecycle.actions import Action, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -19,6 +19,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import PREFERRED
 from jobkinds.gang import Gang, PodSet
+from queues.model import FurtherPod
 
 
 class PodGrants:
@@ -80,7 +81,7 @@ def needs_grant(action: Action) -> bool:
     return isinstance(action, Release) and action.node is None
 
 
-def _ticket(owner: str, placement: Placement, pod: JobPod, vacancy: Seat | None) -> PodTicket:
+def _ticket(owner: str, placement: Placement, pod: JobPod, vacancy: Seat | None) -> FurtherPod:
     affinity = pod.spec.get("affinity") or {}
     own = affinity.get("nodeAffinity") or {}
     # To weigh hints that name nodes, the planner would have to sort all the member's nodes by name.
@@ -89,7 +90,7 @@ def _ticket(owner: str, placement: Placement, pod: JobPod, vacancy: Seat | None)
     podset = PodSet(pod.role, 1, pod.requests, {"metadata": {"labels": pod.labels}, "spec": spec}, 1)
     # Under its own key, so that the job's other pods are in its way as anybody's are.
     demand = Demand(pod.uid, namespace=pod.namespace, gang=Gang((podset,)), mode=GangMode.CHECK)
-    return PodTicket(
+    return FurtherPod(
         owner,
         demand,
         placement.cluster,

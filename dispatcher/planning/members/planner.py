@@ -1,11 +1,14 @@
 """Chooses the member for a gang. Nothing here changes a Cluster: the caller assumes the plan it takes."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from dispatcher.api.enums import GangMode
 from dispatcher.planning.members.dependencies import missing_dependency, unreadable_dependency
 from dispatcher.planning.members.pipeline import FILTERS, PREFERENCE_SCORERS, SAME_PLACEMENT, first_obstacle
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import Obstacle, Plan, Refusal
+from dispatcher.planning.model.plan import Obstacle, Plan, Refusal, RolePlan, Slot
 from dispatcher.planning.model.selectors import Labels
 from dispatcher.planning.nodefit.fit import FitMode, fit
 from dispatcher.planning.nodefit.fitter import GangFit
@@ -18,6 +21,9 @@ from queues.codes import Code
 
 DISRUPTION_MEMORY_SECONDS = 300
 """For how long after a disruption a member ranks below the others."""
+
+# A shared placeholder takes one pod slot. It would take this many newcomers to use up the others.
+_SPARE_POD_SLOTS = 32
 
 Rank = tuple[object, ...]
 Prerank = tuple[Rank, Rank, Rank]
@@ -141,6 +147,25 @@ def plan(
     chooser = _MemberChooser(demand, fleet or asked, now, avoid)
     found = chooser.best(asked.values(), last_resorts)
     return found or Refusal(tuple(chooser.obstacles[name] for name in sorted(chooser.obstacles)))
+
+
+def with_shared_placeholders(found: Plan, demand: Demand, cluster: Cluster) -> Plan:
+    """A plan that is not assumed yet, with one placeholder for a role's pods on a node where that is safe."""
+    if found.mode is GangMode.CHECK or all(slot.count == 1 for role in found.roles for slot in role.slots):
+        return found
+    pods = Counter(slot.node for role in found.roles for slot in role.slots for _ in range(slot.count))
+    # Pods that follow take their room one at a time.
+    at_once = {podset.role for podset in demand.gang_on(cluster.name).podsets if not podset.follows}
+
+    def share(slot: Slot) -> Slot:
+        if slot.count == 1 or slot.virtual:
+            return slot
+        return replace(slot, shared=cluster.spare_pod_slots(slot.node) - pods[slot.node] >= _SPARE_POD_SLOTS)
+
+    def share_all(role: RolePlan) -> RolePlan:
+        return replace(role, slots=tuple(map(share, role.slots))) if role.role in at_once else role
+
+    return replace(found, roles=tuple(map(share_all, found.roles)))
 
 
 def explain(demand: Demand, clusters: Iterable[Cluster], now: float) -> dict[str, Plan | Obstacle]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, Requirement, Selector
 
 
@@ -12,11 +11,6 @@ def excluding(flavors: Iterable[Labels]) -> NodeRule:
     for labels in flavors:
         allowed &= NodeRule.of(*(Selector((Requirement(key, "NotIn", (labels[key],)),)) for key in labels))
     return allowed
-
-
-def rule_of(role: RolePlan) -> NodeRule:
-    """The node rule that a plan adds to the role's own."""
-    return NodeRule.from_manifest({"nodeSelectorTerms": role.node_terms} if role.node_terms else None)
 
 
 def may_use(rule: NodeRule, flavor: Labels) -> bool:

@@ -1,11 +1,15 @@
 """The planner's answers: a plan, or an obstacle for each member."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from dispatcher.api.enums import GangMode
+from dispatcher.planning.model.flavors import may_use
+from dispatcher.planning.model.selectors import NodeRule
 from jobkinds.gang import Json
-from jobkinds.resources import Resources
+from jobkinds.resources import PODS, Resources
+from queues.model import Assignment, UnassignedPods
 from queues.model import Obstacle as Obstacle
 
 
@@ -40,9 +44,13 @@ class RolePlan:
     stage: int = 0
     """The role's gates are lifted only once the pods of every lower stage are bound."""
 
+    @property
+    def node_rule(self) -> NodeRule:
+        return NodeRule.from_manifest({"nodeSelectorTerms": self.node_terms} if self.node_terms else None)
+
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Assignment):
     """The member and the nodes that the planner chose for a gang."""
 
     cluster: str
@@ -58,6 +66,31 @@ class Plan:
     @cached_property
     def nodes(self) -> frozenset[str]:
         return frozenset(slot.node for role in self.roles for slot in role.slots)
+
+    @cached_property
+    def requests(self) -> Resources:
+        total = Resources({PODS: sum(role.count for role in self.roles)})
+        for role in self.roles:
+            total += Resources({name: n * role.count for name, n in role.requests.items() if name != PODS})
+        return total
+
+    @cached_property
+    def by_node(self) -> Mapping[str, Resources]:
+        nodes: dict[str, Resources] = {}
+        for role in self.roles:
+            for slot in role.slots:
+                amounts = role.requests * slot.count
+                nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
+        return nodes
+
+    @cached_property
+    def unassigned(self) -> UnassignedPods:
+        rest = ((role, role.count - sum(slot.count for slot in role.slots)) for role in self.roles)
+        return [(role.requests * pods, partial(may_use, role.node_rule)) for role, pods in rest if pods]
+
+    @property
+    def last_resort(self) -> bool:
+        return self.preempts or self.autoscaled
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,20 +1,23 @@
-from dispatcher.cycle import Place, Scheduler, Ticket, Wait
+from dispatcher.cycle import Scheduler, workload_of
 from dispatcher.planning.snapshot import node_index
 from queues import QueueSpec
+from queues.model import Admit, Wait
 from tests.dispatcher.planning.builders import cluster, demand, node, role
 
 
-def test_a_new_label_is_sorted_by_one_member_at_a_time_and_not_in_the_cycle(monkeypatch):
+def test_a_new_label_is_indexed_one_member_at_a_time_and_not_in_the_cycle(monkeypatch):
     members = {name: cluster(node(f"{name}-1", labels={"pool": "a"}), name=name) for name in ("east", "west")}
     scheduler, sortings = Scheduler(members), []
     scheduler.set_queues([QueueSpec("q")])
-    list(scheduler.groundwork())
+    list(scheduler.warm_indexes())
     sort = node_index.PoolIndex
     monkeypatch.setattr(node_index, "PoolIndex", lambda *by: sortings.append(by) or sort(*by))
 
     for age, (name, gpus) in enumerate({"fits": 8, "never": 16}.items()):
-        scheduler.want(Ticket(demand(role(1, gpus, nodeSelector={"pool": "a"}), key=name), "q", age, None))
+        scheduler.want(
+            workload_of(demand(role(1, gpus, nodeSelector={"pool": "a"}), key=name), "q", age, None)
+        )
 
-    assert [len(sortings) for _ in scheduler.groundwork()] == [2, 4]
-    assert [type(decision) for decision in scheduler.cycle(0)] == [Place, Wait]
+    assert [len(sortings) for _ in scheduler.warm_indexes()] == [2, 4]
+    assert [type(decision) for decision in scheduler.cycle(0)] == [Admit, Wait]
     assert len(sortings) == 4

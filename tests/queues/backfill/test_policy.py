@@ -23,7 +23,7 @@ def test_the_claim_is_on_the_nodes_that_free_soonest_and_small_jobs_use_the_othe
     fleet.fill("small", 2, 3)
     assert fleet.nodes("small0") == fleet.nodes("long")
     assert fleet.reasons["small1"][0].message == "room on east is kept for default/gang, which is ahead"
-    assert fleet.standing("gang").estimated_start == fleet.running["soon"].started + 100
+    assert fleet.position_of("gang").estimated_start == fleet.running["soon"].started + 100
 
 
 @pytest.mark.parametrize("bound", ["seconds", "deadline"])
@@ -44,7 +44,7 @@ def test_nothing_passes_by_time_when_the_claims_start_is_unknown():
     fleet.submit("running", 8)
     fleet.submit("gang", 16)
     fleet.submit("short", 4, seconds=1)
-    assert (fleet.started, fleet.standing("gang").estimated_start) == (["running"], None)
+    assert (fleet.started, fleet.position_of("gang").estimated_start) == (["running"], None)
 
 
 def test_a_claim_takes_up_nodes_that_free_sooner_than_it_was_thought():

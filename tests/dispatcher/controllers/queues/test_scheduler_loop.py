@@ -7,13 +7,14 @@ import pytest
 
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.queues import scheduler_loop as module
-from dispatcher.cycle import FailedTicket, Ticket
+from dispatcher.cycle import workload_of
 from dispatcher.kube.health import Health, report_to
 from dispatcher.lifecycle.scheduling import cache
 from dispatcher.lifecycle.scheduling.accounting import Accounting
 from dispatcher.planning.plugins import Plugin
 from dispatcher.telemetry import Telemetry
 from queues import QueueSpec
+from queues.model import PendingWorkload
 from tests.dispatcher.planning.builders import GPU, cluster, demand, node, role
 from tests.waiting import soon
 
@@ -43,9 +44,9 @@ def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, 
         scheduling = module.SchedulerLoop(fleet, quotas, Telemetry(), Settings())
 
         def step(key):
-            ticket = Ticket(demand(role(1, 8), key=key, plugins=plugins), "q", 0)
+            ticket = workload_of(demand(role(1, 8), key=key, plugins=plugins), "q", 0)
             if where == "ticket" and key in broken:
-                ticket = FailedTicket(key, "q", "default", 0, 0, RuntimeError("boom"))
+                ticket = PendingWorkload(key, "q", "default", 0, 0, error=RuntimeError("boom"))
             scheduling.cache.sync(Accounting(key, ticket=ticket, job_digest=key))
 
         scheduling.decided.listen(lambda key: asyncio.get_running_loop().call_soon(step, key))

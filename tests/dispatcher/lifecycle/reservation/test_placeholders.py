@@ -1,9 +1,6 @@
-import pytest
-
 from dispatcher.api import names
-from dispatcher.api.enums import GangMode
 from dispatcher.kube.resource import NAMESPACE, POD
-from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch, sharing_placeholders
+from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
 from dispatcher.planning.model.selectors import Selector
@@ -67,24 +64,6 @@ def test_a_restricted_namespace_admits_both_kinds(fleet, new_namespace):
         made = held(role(1, 4, labels=A, **RULES), on)
         made["metadata"]["namespace"] = namespace
         assert api.create(POD, made, dry_run=True)["spec"]["terminationGracePeriodSeconds"] == 0
-
-
-@pytest.mark.parametrize(
-    ("podset", "machine", "mode", "shared"),
-    [
-        (role(4, 1), node("n1"), GangMode.RESERVE, True),
-        (role(4, 1), node("n1", pods=36), GangMode.RESERVE, True),
-        (role(4, 1), node("n1", pods=35), GangMode.RESERVE, False),
-        (role(1, 1), node("n1"), GangMode.RESERVE, False),
-        (role(4, 1, follows=True), node("n1"), GangMode.RESERVE, False),
-        (role(4, 1), node("n1"), GangMode.CHECK, False),
-    ],
-)
-def test_pods_share_a_placeholder_only_where_it_holds_as_well(podset, machine, mode, shared):
-    east, job = cluster(machine), demand(podset, mode=mode)
-    east.assume(job.placement, job, found := plan(job, [east], 0))
-
-    assert sharing_placeholders(found, job.gang, east).roles[0].slots[0].shared == shared
 
 
 def test_a_shared_placeholder_has_a_container_for_each_pod():

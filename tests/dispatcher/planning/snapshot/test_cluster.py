@@ -4,8 +4,7 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.api.enums import GangMode
-from dispatcher.lifecycle.reservation.placeholders import sharing_placeholders
-from dispatcher.planning.members.planner import plan
+from dispatcher.planning.members.planner import plan, with_shared_placeholders
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
@@ -45,7 +44,7 @@ def test_a_booking_is_counted_once_at_every_step_of_the_hand_over(shared):
     [where] = layout(found := booked(east, job))
     holders = [ours(f"hold-{index}", where, 3, placeholder=True) for index in range(2)]
     if shared:
-        east.assume(job.placement, job, sharing_placeholders(found, job.gang, east))
+        east.assume(job.placement, job, with_shared_placeholders(found, job, east))
         holders = [ours("hold", where, 6, placeholder=True)]
     gated = [replace(ours(f"pod-{index}", None, 3), nominated=where) for index in range(2)]
     steps = [(east.set_pod, each) for each in holders + gated] + [(east.remove_pod, each) for each in holders]

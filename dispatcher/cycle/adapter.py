@@ -1,0 +1,156 @@
+"""Answers the queues' questions about nodes with the planner and the members' snapshots."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from dispatcher.cycle.index_warmer import IndexWarmer
+from dispatcher.planning.members.planner import plan, with_shared_placeholders
+from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.plan import Plan
+from dispatcher.planning.model.podrules import REQUIRED
+from dispatcher.planning.nodefit.fit import fit_pod
+from dispatcher.planning.snapshot.cluster import Cluster
+from jobkinds.resources import PODS, Resources
+from queues import ResourceFlavor
+from queues.model import AdmittedWorkload, Assignment, FurtherPod, ObstaclesByMember, PendingWorkload
+from queues.quota.tree import devices
+
+
+class PlannerAdapter:
+    """Implements `queues.model.Planner`, where its methods are described."""
+
+    def __init__(self, clusters: dict[str, Cluster], share_placeholders: bool) -> None:
+        self._clusters, self._share_placeholders = clusters, share_placeholders
+        self.warmer = IndexWarmer(clusters)
+        self.now = 0.0
+
+    def members(self) -> Collection[str]:
+        return self._clusters.keys()
+
+    def capacity(self) -> Resources:
+        total: Counter[str] = Counter()
+        for cluster in self._clusters.values():
+            total.update(dict(cluster.capacity.items()))
+        return Resources(total)
+
+    def labels(self, member: str, node: str) -> Mapping[str, str] | None:
+        cluster = self._clusters.get(member)
+        return cluster.nodes[node].labels if cluster and node in cluster.nodes else None
+
+    def describe(self, job: PendingWorkload) -> PendingWorkload:
+        demand: Demand | None = job.demand
+        if demand is None:
+            return replace(job, name=f"a QueueUnit in {job.namespace}")
+        requests, contention_key, namespace_free = _traits(_AnyDemand(demand.scheduling_key, demand))
+        self.warmer.add(demand)
+        bounds = job.expected_seconds, demand.gang.deadline_seconds
+        return replace(
+            job,
+            requests=requests,
+            expected_seconds=min((bound for bound in bounds if bound is not None), default=None),
+            name=f"{demand.namespace}/{demand.name}",
+            scheduling_key=demand.scheduling_key,
+            contention_key=contention_key,
+            unbounded=demand.gang.unbounded,
+            namespace_free=namespace_free,
+            not_shareable=demand.gang.unbounded is not None,
+        )
+
+    def fit(
+        self,
+        job: PendingWorkload,
+        members: Collection[str],
+        *,
+        gone: Collection[AdmittedWorkload] = (),
+        taken: Collection[Assignment] = (),
+        avoid: Collection[ResourceFlavor] = (),
+    ) -> Plan | ObstaclesByMember:
+        fleet, labels = self._clusters, [flavor.node_labels for flavor in avoid]
+        asked = {name: fleet[name] for name in members if name in fleet}
+        ending: dict[str, list[str]] = {}
+        for ended in gone:
+            for name in {each.cluster for each in (ended.plan, ended.replacement) if each} & asked.keys():
+                ending.setdefault(name, []).append(ended.key)
+        with ExitStack() as undo:
+            for name, keys in ending.items():
+                undo.enter_context(asked[name].without(keys))
+            _assume_until(undo, taken, asked)
+            answer = plan(
+                job.demand, asked.values(), self.now, avoid=labels, last_resorts=not gone, fleet=fleet
+            )
+        if isinstance(answer, Plan):
+            return answer
+        refusal: ObstaclesByMember = dict.fromkeys(members, ())
+        for obstacle in answer.obstacles:
+            for name in [obstacle.cluster] if obstacle.cluster else members:
+                refusal[name] += (obstacle,)
+        return refusal
+
+    def fit_pod(
+        self, pod: FurtherPod, *, taken: Collection[Assignment] = (), avoid: Collection[ResourceFlavor] = ()
+    ) -> Plan | None:
+        cluster, labels = self._clusters[pod.cluster], [flavor.node_labels for flavor in avoid]
+        with ExitStack() as undo:
+            _assume_until(undo, taken, {pod.cluster: cluster})
+            return fit_pod(pod.demand, cluster, labels, replaces=pod.vacancy is not None)
+
+    def assume(self, job: PendingWorkload | FurtherPod, plan: Assignment) -> Plan:
+        assert isinstance(plan, Plan)
+        cluster = self._clusters[plan.cluster]
+        final = with_shared_placeholders(plan, job.demand, cluster) if self._share_placeholders else plan
+        cluster.assume(job.demand.placement, job.demand, final)
+        return final
+
+
+def _assume_until(undo: ExitStack, plans: Iterable[Assignment], clusters: Mapping[str, Cluster]) -> None:
+    for number, each in enumerate(plans):
+        if cluster := clusters.get(each.cluster):
+            assert isinstance(each, Plan)
+            cluster.assume(f"reserved/{number}", None, each)
+            undo.callback(cluster.forget, f"reserved/{number}")
+
+
+@dataclass(frozen=True, slots=True)
+class _AnyDemand:
+    """A cache key that is equal for all demands with one scheduling key."""
+
+    scheduling_key: str
+    demand: Demand = field(compare=False)
+
+
+@lru_cache(maxsize=4096)
+def _traits(key: _AnyDemand) -> tuple[Resources, Hashable, PendingWorkload | None]:
+    demand = key.demand
+    requests = demand.gang.requests | Resources({PODS: demand.gang.size})
+    return requests, _contention_key(demand, requests), _namespace_free(demand, requests)
+
+
+def _namespace_free(demand: Demand, requests: Resources) -> PendingWorkload | None:
+    """The job without its namespace, whose quota, defaults and volumes can only rule places out.
+
+    Plug-ins, overrides and rules about other pods can also let a job in, so a job with those has none.
+    """
+    try:
+        about_pods = any(rules.about_pods for rules in demand.pod_rules(""))
+    except ValueError:
+        return None
+    if about_pods or demand.plugins or demand.gangs:
+        return None
+    bare = replace(demand, key="", name="", namespace="", needs=(), avoid={})
+    return PendingWorkload("", "", "", demand.priority, 0, requests, bare, scheduling_key=bare.scheduling_key)
+
+
+def _contention_key(demand: Demand, requests: Resources) -> Hashable:
+    """Jobs compete if they ask for the same devices, and choose their members and nodes alike."""
+    choices = set()
+    for podset in demand.gang.podsets:
+        spec = podset.template.get("spec", {})
+        affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+        choice = spec.get("nodeSelector"), affinity.get(REQUIRED)
+        if any(choice):
+            choices.add(json.dumps(choice, sort_keys=True))
+    return devices(requests), frozenset(choices), repr(demand.rules)

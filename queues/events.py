@@ -1,0 +1,28 @@
+"""The events that parked jobs wait for, like kube-scheduler's cluster events."""
+
+from collections.abc import Hashable
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+
+class EventType(IntEnum):
+    QUOTA_FREED = auto()
+    """In the queue that the subject names, or in one below it."""
+    ORDER_CHANGED = auto()
+    """Another job may now be first in the queue that the subject names."""
+    FIT_CHANGED = auto()
+    """The planner's answer to the subject, a FitQuery, has changed."""
+    RESERVATION_DROPPED = auto()
+    """The subject is what was reserved: some hardware, a limit, or the room of some victims."""
+    RETRY = auto()
+    """Something changed, so a search for victims or for room to reserve may go better."""
+    AGED = auto()
+    """Some gang has now waited long enough for a secondary reservation."""
+
+
+class Event(NamedTuple):
+    type: EventType
+    subject: Hashable = None
+
+
+RETRY, AGED = Event(EventType.RETRY), Event(EventType.AGED)
