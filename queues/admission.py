@@ -158,6 +158,9 @@ class Admission:
         while self.waiting.active and budget > 0:
             self.waiting.order_changed = False
             for group in fair_order(self.waiting.active, self.usage, self.backfill.capacity, now):
+                if not self.planner.prepare(group.head):
+                    budget = 0
+                    break
                 with self._failures.of(group.head.key):
                     self._serve(group, now)
                 self._set_failures_aside()

@@ -169,6 +169,9 @@ class Planner(Protocol):
     def describe(self, job: PendingWorkload) -> PendingWorkload:
         """The job, with the fields that follow from its demand filled in."""
 
+    def prepare(self, job: PendingWorkload) -> bool:
+        """Whether the job can be fitted now. False, at most once, asks for the cycle to end first."""
+
     def fit(
         self,
         job: PendingWorkload,

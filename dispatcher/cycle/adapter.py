@@ -60,6 +60,9 @@ class PlannerAdapter:
             not_shareable=demand.gang.unbounded is not None,
         )
 
+    def prepare(self, job: PendingWorkload) -> bool:
+        return job.demand is None or not self.warmer.promote(job.demand)
+
     def fit(
         self,
         job: PendingWorkload,

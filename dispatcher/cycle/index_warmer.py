@@ -1,6 +1,6 @@
-"""Sorts the fleet's nodes for a new kind of gang ahead of its turn, a member at a time.
+"""Builds the members' pool indexes for a new kind of gang before its turn, one member at a time.
 
-The first gang to choose nodes by some set of labels has every node sorted by them. For 100,000 nodes that
+The first gang to select nodes by some set of labels has every node indexed by them. For 100,000 nodes that
 takes seconds, and a cycle can't be interrupted.
 """
 
@@ -14,35 +14,48 @@ from dispatcher.planning.snapshot.node_index import EMPTY, NOW
 from dispatcher.planning.snapshot.objects import ClusterObjects
 from dispatcher.planning.snapshot.roles import ObstacleError, roles_on
 
-# A member keeps only a few sortings, so any more would push the first ones out before they are used.
+# A member keeps only a few indexes, so any more would push the first ones out before they are used.
 _AT_ONCE = 5
 _MOST_REMEMBERED = 10_000
 
 
 class IndexWarmer:
+    """Tracks the label sets that pending gangs select by, and which of them are still to be indexed."""
+
     def __init__(self, clusters: Mapping[str, Cluster]) -> None:
         self._clusters = clusters
-        self._seen: set[str | frozenset[str]] = set()
-        # The members' totals are read from the sorting by no label.
+        self._seen_fit_keys: set[str] = set()
+        self._seen_labels: set[frozenset[str]] = set()
+        # The members' totals are read from the index by no label.
         self._due: list[frozenset[str]] = [frozenset()]
+        self._deferred: dict[str, frozenset[str]] = {}
+        """By fit key, the label sets that came while too many were due."""
 
     def add(self, demand: Demand) -> None:
-        if demand.fit_key in self._seen:
+        if demand.fit_key in self._seen_fit_keys:
             return
-        if len(self._seen) > _MOST_REMEMBERED:
-            self._seen.clear()
-        self._seen.add(demand.fit_key)
+        if len(self._seen_fit_keys) > _MOST_REMEMBERED:
+            self._seen_fit_keys, self._seen_labels, self._deferred = set(), set(), {}
+        self._seen_fit_keys.add(demand.fit_key)
         with suppress(ObstacleError, ValueError):
-            keys = label_keys(demand, roles_on("", ClusterObjects(), demand))
-            if keys not in self._seen and len(self._due) < _AT_ONCE:
-                self._seen.add(keys)
-                self._due.append(keys)
+            self._deferred[demand.fit_key] = label_keys(demand, roles_on("", ClusterObjects(), demand))
+            if len(self._due) < _AT_ONCE:
+                self.promote(demand)
+
+    def promote(self, demand: Demand) -> bool:
+        """Makes the demand's label set due, if it was deferred. Returns whether that added work."""
+        labels = self._deferred.pop(demand.fit_key, None)
+        if labels is None or labels in self._seen_labels:
+            return False
+        self._seen_labels.add(labels)
+        self._due.append(labels)
+        return True
 
     def steps(self) -> Iterator[None]:
         """Yields after each member. Jobs and members may come and go in between."""
         while self._due:
             for cluster in list(self._clusters.values()):
-                # The job that needs this sorting meets the error again in its turn, and alone.
+                # The job that needs this index meets the error again in its turn, and alone.
                 with suppress(Exception):
                     for outlook in (NOW, EMPTY):
                         cluster.pool_index(self._due[0], outlook)
