@@ -1,13 +1,15 @@
-"""Whether a namespace's jobs are starting or moving so fast that telling of it should wait."""
+"""Detects bursts of job changes, during which Events and mirrored statuses wait."""
 
 from collections import deque
 
 _CHANGES, _WITHIN_SECONDS = 20, 2
-# Past this it is the usual load, and no calm is coming.
+# A longer burst is the usual load, and nothing waits for its end.
 LONGEST_SECONDS = 30
 
 
 class BurstDetector:
+    """A burst is many stored steps in a short time."""
+
     def __init__(self) -> None:
         self._changes: deque[tuple[float, str]] = deque(maxlen=_CHANGES)
         self._began = 0.0

@@ -44,7 +44,7 @@ async def namespaced_kinds(api: Api, defined: set[str]) -> list[Resource]:
 
 
 async def is_defined(api: Api, definitions: list[str], kind: str) -> bool:
-    """Discovery can lack a kind while an API server starts. Its CRD can't."""
+    """Whether one of these CRDs defines the kind. Discovery can lack a kind while an API server starts."""
     for name in definitions:
         if dig(await api.find(CRD, name), "spec", "names", "kind") == kind:
             return True

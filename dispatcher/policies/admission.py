@@ -10,10 +10,12 @@ from dispatcher.api import names
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.dialects.fleet import FLEET
 from dispatcher.policies.model.binding import ClusterResourceBinding, ResourceBinding
+from dispatcher.policies.model.objects import Ref
 from jobkinds.gang import Json
 
 # A StatefulSet that can't record its revision goes no further, so it makes no claims either.
 _CHILDREN = {"": ["pods", "pods/binding"], "apps": ["replicasets", "controllerrevisions"], "batch": ["jobs"]}
+_WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 _OWNERS = (
     "request.?subResource.orValue('') == 'binding' ? [{'kind': 'Pod', 'name': string(request.name)}] : "
     "object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))"
@@ -27,19 +29,28 @@ _WHOLE_NAMESPACE = (
 )
 
 
-def guards() -> Iterator[Json]:
+def distributed_workloads(binding: ResourceBinding | None) -> set[Ref]:
+    """The binding's workloads, once a member has them. The hub must run no pods for these."""
+    if binding is None or not any(each.progress and each.progress.applied for each in binding.status.targets):
+        return set()
+    return {ref for ref in binding.spec.resources if ref.group == "apps" and ref.kind in _WORKLOADS}
+
+
+def workload_policies() -> Iterator[Json]:
     for model in (ResourceBinding, ClusterResourceBinding):
-        yield from _guard(
+        yield from _policy_and_binding(
             names.API_VERSION, model.__name__, "resources", f"{_NAMES_OWNER} && {_IN_NAMESPACE}"
         )
     for (group, kind), dialect in DIALECTS.items():
         whole = group == FLEET and not dialect.model.namespaced
         if dialect.model.places:
             selects = _WHOLE_NAMESPACE if whole else f"{_NAMES_OWNER} && {_IN_NAMESPACE}"
-            yield from _guard(f"{group}/{dialect.versions[0]}", kind, "resourceSelectors", selects)
+            yield from _policy_and_binding(
+                f"{group}/{dialect.versions[0]}", kind, "resourceSelectors", selects
+            )
 
 
-def _guard(api_version: str, kind: str, field: str, selects: str) -> Iterator[Json]:
+def _policy_and_binding(api_version: str, kind: str, field: str, selects: str) -> Iterator[Json]:
     group = api_version.partition("/")[0]
     metadata = {"name": f"fleet-dispatcher-{kind.lower()}.{group}"}
     rules = [

@@ -2,7 +2,7 @@
 
 from dispatcher.api.base import HubObject
 from dispatcher.api.crd import crd
-from dispatcher.policies.admission import guards
+from dispatcher.policies.admission import workload_policies
 from dispatcher.policies.dialects import DIALECTS
 from dispatcher.policies.model import binding
 from dispatcher.policies.uniteddeployment.model import VERSIONS, UnitedDeployment
@@ -18,7 +18,7 @@ RECORDS = (
 
 def manifests() -> list[Json]:
     policies = [_served(each.model, each.group, each.versions) for each in DIALECTS.values()]
-    return [*(crd(model, categories=()) for model in RECORDS), *policies, united_crd(), *guards()]
+    return [*(crd(model, categories=()) for model in RECORDS), *policies, united_crd(), *workload_policies()]
 
 
 def united_crd() -> Json:

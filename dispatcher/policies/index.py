@@ -34,7 +34,7 @@ class JobPlacementRules:
     policy: Ref
     rules: ClusterRules
     held: str | None = None
-    """Why it may not be placed."""
+    """Why the job may not be placed."""
     failover: Failover | None = None
 
     def state_labels(self, status: Json | None) -> dict[str, str]:
@@ -43,6 +43,8 @@ class JobPlacementRules:
 
 
 class PolicyIndex:
+    """The hub's policies by namespace, and the questions that take more than one of them to answer."""
+
     def __init__(
         self, policies: Iterable[Policy] = (), namespaces: Mapping[str, Labels] | None = None
     ) -> None:
@@ -94,7 +96,7 @@ class PolicyIndex:
         ]
 
     def hold_reason(self, policy: Policy) -> str | None:
-        """Why nothing may be written to members for it."""
+        """Why nothing may be written to members for the policy."""
         for name in policy.placement.needs_overrides:
             if not any(
                 isinstance(p.spec, OverrideSpec) and p.ref.name == name for p in self._in_scope_of(policy.ref)
@@ -103,7 +105,7 @@ class PolicyIndex:
         return policy.defect or policy.placement.held
 
     def job_rules(self, job: Json) -> JobPlacementRules | None:
-        """None when no policy selects the job."""
+        """What the best policy that selects the job means for it. None when there is none."""
         policy = next(iter(self._placing(job)), None) if self._by_namespace else None
         if policy is None:
             return None
@@ -184,14 +186,14 @@ class PolicyIndex:
                     yield policy, specificity
 
     def _placing(self, obj: Json) -> list[Policy]:
-        """Best first."""
+        """The placement policies that select the object, best first."""
         found = sorted(
             self._selecting(obj, False), key=lambda f: (_rank(f[0]), -f[1], f[0].ref.name, f[0].ref)
         )
         return [policy for policy, _ in found]
 
     def _overriding(self, obj: Json) -> list[Policy]:
-        """In the order in which they apply, so that the last has the final word."""
+        """The override policies that select the object, in the order in which they apply."""
         found = sorted(
             self._selecting(obj, True),
             key=lambda f: (bool(f[0].ref.namespace), f[1], f[0].ref.name, f[0].ref),

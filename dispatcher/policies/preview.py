@@ -1,6 +1,7 @@
 """What some policies would do, worked out by the code that would do it, with nothing applied."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 from dispatcher.api.base import Model
@@ -56,7 +57,7 @@ class Preview(Model):
 
 
 def previewable(manifest: Json) -> bool:
-    """Also what is meant as a policy and misnamed, so that it isn't passed over in silence."""
+    """A policy or a UnitedDeployment. A misnamed policy counts too, so that it is reported."""
     group, kind = str(manifest["apiVersion"]).lower().partition("/")[0], manifest["kind"]
     return (group, kind) == UNITED or any(group == each or kind == known for each, known in DIALECTS)
 
@@ -90,7 +91,7 @@ def preview(
         for ref, each in everything.items()
         if (obj := each if KINDS.find(*ref.group_kind) else portable(each))
     }
-    previewer = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters, members, now)
+    previewer = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters or {}, members, now)
     excess = previewer.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
         previewer.of(policies[Ref.of(each)], excess) if is_policy(each) else _of_united(each, now)
@@ -101,12 +102,8 @@ def preview(
 
 def _preview(ref: Ref, findings: Sequence[PolicyFinding]) -> Preview:
     defects = tuple(str(each) for each in findings if each.defect)
-    return Preview(
-        kind=ref.kind,
-        name=ref.name,
-        defects=defects,
-        warnings=tuple(str(f) for f in findings if not f.defect),
-    )
+    warnings = tuple(str(each) for each in findings if not each.defect)
+    return Preview(kind=ref.kind, name=ref.name, defects=defects, warnings=warnings)
 
 
 def _of_united(manifest: Json, now: float) -> Preview:
@@ -121,23 +118,16 @@ def _of_united(manifest: Json, now: float) -> Preview:
     return _preview(Ref.of(manifest), findings).replace(subsets=result.status.subset_replicas or None)
 
 
+@dataclass
 class _Previewer:
-    def __init__(
-        self,
-        index: PolicyIndex,
-        objects: dict[Ref, Json],
-        clusters: Mapping[str, Cluster] | None,
-        members: Callable[[PlacementUnit], Mapping[str, MemberState]] | None,
-        now: float,
-    ) -> None:
-        self._index, self._objects, self._clusters, self._members, self._now = (
-            index,
-            objects,
-            clusters,
-            members,
-            now,
-        )
-        self._placing: dict[Ref, list[Policy]] = {}
+    """Places objects as the controller would, with no binding stored."""
+
+    index: PolicyIndex
+    objects: dict[Ref, Json]
+    clusters: Mapping[str, Cluster]
+    members: Callable[[PlacementUnit], Mapping[str, MemberState]] | None
+    now: float
+    _placing: dict[Ref, list[Policy]] = field(default_factory=dict)
 
     def of(self, policy: Policy, excess: str | None) -> Preview:
         scoped = selector_findings(policy, lambda _: None)
@@ -145,27 +135,24 @@ class _Previewer:
         if policy.defect:
             return result
         if excess:
-            return result.replace(
-                warnings=(
-                    *result.warnings,
-                    f"where objects would go is left out, as {excess}; preview less at once",
-                )
-            )
+            warning = f"where objects would go is left out, as {excess}; preview less at once"
+            return result.replace(warnings=(*result.warnings, warning))
         return result.replace(outcomes=tuple(self._outcomes(policy)))
 
     def excess(self, subjects: Sequence[Policy]) -> str | None:
-        selectors = sum(len(each.selectors or ()) or 1 for each in self._index)
-        if selectors * len(self._objects) > MAX_PREVIEW_MATCHES:
+        """Which limit the preview would pass."""
+        selectors = sum(len(each.selectors or ()) or 1 for each in self.index)
+        if selectors * len(self.objects) > MAX_PREVIEW_MATCHES:
             return f"the selectors times the objects are more than {MAX_PREVIEW_MATCHES:,}"
-        chosen = (1 for each in subjects for obj in self._objects.values() if self._index.selects(each, obj))
+        chosen = (1 for each in subjects for obj in self.objects.values() if self.index.selects(each, obj))
         selected = sum(islice(chosen, MAX_PREVIEW_PLACEMENTS + 1))
-        if selected * (len(self._clusters or ()) or 1) > MAX_PREVIEW_PLACEMENTS:
+        if selected * (len(self.clusters) or 1) > MAX_PREVIEW_PLACEMENTS:
             return f"the selected objects times the members are more than {MAX_PREVIEW_PLACEMENTS:,}"
         return None
 
     def _outcomes(self, policy: Policy) -> Iterator[PreviewOutcome]:
-        index, bundles = self._index, {}
-        for ref, obj in sorted(self._objects.items()):
+        index, bundles = self.index, {}
+        for ref, obj in sorted(self.objects.items()):
             if not index.selects(policy, obj):
                 continue
             if KINDS.find(*ref.group_kind):
@@ -183,53 +170,47 @@ class _Previewer:
                     bundles[each.ref] = each
                 else:
                     used = dependencies_of(obj) if each.placement.dependencies else ()
-                    yield self._placed(
-                        PlacementUnit(
-                            index, each, [obj], [self._objects[r] for r in used if r in self._objects]
-                        )
-                    )
+                    dependencies = [self.objects[other] for other in used if other in self.objects]
+                    yield self._placed(PlacementUnit(index, each, [obj], dependencies))
+        copied = [obj for ref, obj in self.objects.items() if not KINDS.find(*ref.group_kind)]
         for each in bundles.values():
-            chosen = [
-                o
-                for ref, o in self._objects.items()
-                if not KINDS.find(*ref.group_kind) and index.selects(each, o)
-            ]
-            yield self._placed(PlacementUnit(index, each, chosen))
+            yield self._placed(
+                PlacementUnit(index, each, [obj for obj in copied if index.selects(each, obj)])
+            )
 
     def _placed(self, unit: PlacementUnit) -> PreviewOutcome:
         outcome = PreviewOutcome(
             objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
         )
-        if self._members is None:
+        if self.members is None:
             return outcome.replace(problem=unit.problem)
-        members = self._members(unit)
-        status = advance(new_binding(unit.source, unit.spec.bundled), unit, members, self._now).status
+        members = self.members(unit)
+        status = advance(new_binding(unit.source, unit.spec.bundled), unit, members, self.now).status
         shares = tuple(_member_preview(unit, members[each.cluster].cluster, each) for each in status.targets)
-        problem = self._index.hold_reason(unit.policy) or unit.problem or status.shortfall
+        problem = self.index.hold_reason(unit.policy) or unit.problem or status.shortfall
         return outcome.replace(members=shares, passed_over=status.passed_over, problem=problem)
 
     def _everywhere(self, obj: Json, override: Policy) -> PreviewOutcome:
-        """No policy places it yet, so this shows what every member would get."""
-        unit = PlacementUnit(self._index, Policy(override.ref, None, PlacementSpec()), [obj])
+        """No policy places the object yet, so this shows what every member would get."""
+        unit = PlacementUnit(self.index, Policy(override.ref, None, PlacementSpec()), [obj])
         shares = (
             _member_preview(unit, each, TargetCluster(cluster=name))
-            for name, each in sorted((self._clusters or {}).items())
+            for name, each in sorted(self.clusters.items())
         )
         return PreviewOutcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
 
     def _of_job(self, job: Json) -> PreviewOutcome:
-        job_rules, clusters = self._index.job_rules(job), self._clusters or {}
+        job_rules, clusters = self.index.job_rules(job), self.clusters
         outcome = PreviewOutcome(
             objects=(str(Ref.of(job)),), job=True, policy=str(job_rules.policy) if job_rules else None
         )
-        picked = pick(job_rules.rules, clusters.values(), self._now) if job_rules else None
+        picked = pick(job_rules.rules, clusters.values(), self.now) if job_rules else None
         shares = []
         for name in picked.chosen if picked else sorted(clusters):
             try:
-                result = self._index.overridden(job, clusters[name])
-                shares.append(
-                    MemberPreview(cluster=name, overridden=() if result is job else (_shown(result),))
-                )
+                result = self.index.overridden(job, clusters[name])
+                overridden = () if result is job else (_shown(result),)
+                shares.append(MemberPreview(cluster=name, overridden=overridden))
             except InvalidJob as error:
                 shares.append(MemberPreview(cluster=name, error=error.problem))
         refused = picked.obstacles.items() if picked else ()
@@ -254,14 +235,8 @@ def _member_preview(unit: PlacementUnit, cluster: Cluster, target: TargetCluster
 
 
 def _shown(obj: Json) -> Json:
-    kept = {
-        "labels": without_hub_keys(labels_of(obj)),
-        "annotations": without_hub_keys(annotations_of(obj)),
-    }
-    metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")} | kept
-    head = {
-        "apiVersion": obj["apiVersion"],
-        "kind": obj["kind"],
-        "metadata": {k: v for k, v in metadata.items() if v},
-    }
+    metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")}
+    metadata["labels"], metadata["annotations"] = map(without_hub_keys, (labels_of(obj), annotations_of(obj)))
+    stated = {key: value for key, value in metadata.items() if value}
+    head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": stated}
     return masked(head | {key: value for key, value in obj.items() if key not in (*head, "status")})

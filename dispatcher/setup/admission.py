@@ -7,7 +7,7 @@ from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD, Resource
 from dispatcher.kube.scheme import resource_of
-from dispatcher.policies.admission import guards
+from dispatcher.policies.admission import workload_policies
 from dispatcher.query import objects as query
 from dispatcher.setup.builders import manifest
 from jobkinds import KINDS
@@ -19,7 +19,7 @@ _PODS_POLICY = "fleet-dispatcher-pods"
 
 
 def admission_policies() -> list[Json]:
-    return [*guards(), *_pods_policy(), *_jobs_policy(), *_queries_policy()]
+    return [*workload_policies(), *_pods_policy(), *_jobs_policy(), *_queries_policy()]
 
 
 def unenforced_policies(api: BlockingApi) -> list[str]:

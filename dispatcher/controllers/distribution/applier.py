@@ -1,7 +1,6 @@
-"""Carries out the bindings' orders on one member, and keeps its copies as they should be."""
+"""Writes distributed objects to one member."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 from dispatcher import ownership
@@ -11,6 +10,7 @@ from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
 from dispatcher.controllers.distribution.podsecurity import check_pod_security
 from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.shared_objects import ensure_namespace, release
 from dispatcher.kube.calls import FIELD_MANAGER
@@ -21,10 +21,9 @@ from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.policies.apply.health import available
 from dispatcher.policies.apply.work import ApplyResult, Work, decide_apply, may_remove
-from dispatcher.policies.model.binding import ObjectNote
-from dispatcher.policies.model.objects import UNITED, Ref, replicas_of, status_count
+from dispatcher.policies.model.binding import NoteReason
+from dispatcher.policies.model.objects import UNITED, Ref, replicas_of
 from dispatcher.policies.model.spec import Writing
 from dispatcher.policies.overrides.copies import keeping_members_fields
 from jobkinds.gang import Json
@@ -35,23 +34,9 @@ _WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 4
 _BACKOFF = Backoff(0.25, 15)
 
 
-@dataclass
-class _Findings:
-    failures: list[ObjectNote] = field(default_factory=list)
-    unavailable: list[ObjectNote] = field(default_factory=list)
-    drift: list[ObjectNote] = field(default_factory=list)
-    lingering: set[Ref] = field(default_factory=set)
-    live: dict[Ref, Json] = field(default_factory=dict)
-    untracked: bool = False
-    unwatched: bool = False
-    """Something concerns an object that isn't ours, whose changes we don't hear of."""
-
-    def result(self, source: Ref) -> ApplyResult:
-        notes = tuple(self.failures), tuple(self.unavailable), tuple(self.drift)
-        return ApplyResult(*notes, self.untracked, frozenset(self.lingering), self.live.get(source))
-
-
 class Applier:
+    """Carries out each source's Work on one member, and again whenever one of its objects changes there."""
+
     def __init__(
         self,
         hub: HubCache,
@@ -65,8 +50,7 @@ class Applier:
         self._hub, self._store, self._on_result = hub, store, on_result
         self._works: dict[Ref, Work] = {}
         self._results: dict[Ref, tuple[Work, ApplyResult]] = {}
-        self._sources_by_object: dict[Ref, set[Ref]] = {}
-        """The sources whose orders mention each object."""
+        self._sources_by_object = Index[Ref, Ref]()
         self._applied: dict[Ref, tuple[str, str]] = {}
         """The revision last applied to each object, and the version that it then had."""
         self._failures: dict[Ref, int] = {}
@@ -80,22 +64,22 @@ class Applier:
     def assign(self, source: Ref, work: Work | None) -> None:
         if (old := self._works.get(source)) == work:
             return
-        for ref in old.refs if old else ():
-            self._sources_by_object[ref].discard(source)
-            if not self._sources_by_object[ref]:
-                del self._sources_by_object[ref]
+        before, after = (each.refs if each else set() for each in (old, work))
+        self._sources_by_object.refile(source, before, ())
+        for ref in before:
+            if ref not in self._sources_by_object:
                 self._applied.pop(ref, None)
+        self._sources_by_object.refile(source, (), after)
         self._failures.pop(source, None)
         if work is None:
             del self._works[source]
             self._results.pop(source, None)
-            return
-        self._works[source] = work
-        for ref in work.refs:
-            self._sources_by_object.setdefault(ref, set()).add(source)
-        self._queue.add(source)
+        else:
+            self._works[source] = work
+            self._queue.add(source)
 
     def result(self, source: Ref, basis: object) -> ApplyResult | None:
+        """The result of the source's latest Work, if that had this basis."""
         work, result = self._results.get(source, (None, None))
         return result if work and work.basis == basis else None
 
@@ -118,40 +102,35 @@ class Applier:
     async def _sync(self, source: Ref) -> None:
         if (work := self._works.get(source)) is None or self._cluster.unavailable:
             return
-        found, crash = _Findings(), None
-        steps = [
+        result, crash = ApplyResult(), None
+        steps = (
             (self._apply, work.objects),
             (self._check, work.watched),
-            (self._remove, reversed([*work.removals])),
-        ]
+            (self._remove, [*work.removals][::-1]),
+        )
         for step, ref in [(step, ref) for step, refs in steps for ref in refs]:
-            if self._works.get(source) is not work:
-                return
             try:
-                await step(source, work, ref, found)
+                await step(source, work, ref, result)
             except Conflict:
                 raise
             except Exception as error:
-                reason = error.reason if isinstance(error, ApiError) else ""
-                crash = crash if isinstance(error, ApiError) else error
-                found.failures.append(
-                    ObjectNote(resource=ref, reason=reason or "Failed", message=f"failed: {error}"[:500])
-                )
-                found.lingering.update([ref] if ref in work.removals else [])
-        if self._works.get(source) is not work:
-            return
-        if found.failures or found.unwatched:
+                reason, crash = (error.reason, crash) if isinstance(error, ApiError) else ("", error)
+                result.fail(ref, reason or NoteReason.FAILED, f"failed: {error}"[:500])
+                result.lingering.update([ref] if ref in work.removals else [])
+            if self._works.get(source) is not work:
+                return
+        if result.failures or result.unwatched:
             self._failures[source] = self._failures.get(source, 0) + 1
             self._queue.add_after(source, _BACKOFF.delay(self._failures[source]))
         else:
             self._failures.pop(source, None)
-        if self._results.get(source) != (result := (work, found.result(source))):
-            self._results[source] = result
+        if self._results.get(source) != (work, result):
+            self._results[source] = work, result
             self._on_result(source)
         if crash:
-            raise crash  # The order's other objects are done, and the queue reports this.
+            raise crash  # The other objects are done, and the queue reports this.
 
-    async def _apply(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+    async def _apply(self, source: Ref, work: Work, ref: Ref, result: ApplyResult) -> None:
         if ref.group_kind == UNITED and work.spec.writing is not Writing.NEVER:
             await self.informers.serve_united()
         if (informer := await self.informers.copies(ref)) is None:
@@ -168,11 +147,11 @@ class Applier:
         if decision.write and self._applied.get(ref) != state:
             live = await self._write(informer, work, copy, live)
             self._applied[ref] = state[0], live["metadata"]["resourceVersion"]
-        found.failures += filter(None, [decision.failure])
-        found.drift += filter(None, [decision.drift])
-        found.unwatched |= live is None or not ownership.used_by_policy(live)
+        result.failures += filter(None, [decision.failure])
+        result.drift += filter(None, [decision.drift])
+        result.unwatched |= live is None or not ownership.used_by_policy(live)
         if live and not decision.failure and work.spec.writing is not Writing.NEVER:
-            self._assess(ref, live, found)
+            result.observe(ref, live, source)
 
     async def _write(self, informer: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
         await check_pod_security(self._hub, copy)
@@ -187,14 +166,15 @@ class Applier:
         informer.apply_write(written)
         return written
 
-    async def _check(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+    async def _check(self, source: Ref, work: Work, ref: Ref, result: ApplyResult) -> None:
+        """Reports on an object that may not be written now."""
         informer = await self.informers.copies(ref)
         if live := informer and informer.items.get((ref.namespace, ref.name)):
-            self._assess(ref, live, found)
+            result.observe(ref, live, source)
         else:
-            found.failures.append(ObjectNote(resource=ref, reason="Missing", message="is not there"))
+            result.fail(ref, NoteReason.MISSING, "is not there")
 
-    async def _remove(self, source: Ref, work: Work, ref: Ref, found: _Findings) -> None:
+    async def _remove(self, source: Ref, work: Work, ref: Ref, result: ApplyResult) -> None:
         informer = await self.informers.copies(ref)
         live = informer.items.get((ref.namespace, ref.name)) if informer else None
         if (
@@ -207,42 +187,21 @@ class Applier:
         if first and first.spec.source != source:
             return  # Another binding still uses it, and removes it when it is done.
         if informer.resource == NAMESPACE and self.member.has_jobs_in(ref.name):
-            found.failures.append(
-                ObjectNote(resource=ref, reason="InUse", message="stays until its jobs there are gone")
-            )
-            found.lingering.add(ref)
+            result.fail(ref, NoteReason.IN_USE, "stays until its jobs there are gone")
+            result.lingering.add(ref)
             return
         if not live["metadata"].get("deletionTimestamp"):
             await self._release(informer.resource, ref, live, "Foreground" if work.thorough else "Background")
         if work.thorough and ref == source:
-            found.lingering.add(ref)
+            result.lingering.add(ref)
 
     async def _release(self, resource: Resource, ref: Ref, live: Json, propagation: str) -> None:
-        """Deletes it, unless jobs use it. The last of them then does."""
+        """Deletes the object, unless jobs use it too. The last of those jobs then deletes it."""
         uid = live["metadata"]["uid"]
         if resource not in DEPENDENCY_RESOURCES.values():
             await self._api.delete(resource, ref.name, ref.namespace, uid=uid, propagation=propagation)
             return
         fresh = await self._api.find(resource, ref.name, ref.namespace)
         if fresh and fresh["metadata"]["uid"] == uid and ownership.used_by_policy(fresh):
-            await release(
-                self._api, resource, fresh, ownership.without_policy(fresh, FIELD_MANAGER), propagation
-            )
-
-    def _assess(self, ref: Ref, live: Json, found: _Findings) -> None:
-        found.live[ref] = live
-        decision, replicas = available(live), replicas_of(live)
-        found.untracked |= decision is None
-        if decision is False:
-            ready = (
-                f": {status_count(live, 'readyReplicas')} of {replicas} replicas are ready"
-                if replicas
-                else ""
-            )
-            updating = (
-                ", but not all are updated"
-                if replicas and status_count(live, "readyReplicas") >= replicas
-                else ""
-            )
-            message = f"is not available{ready}{updating}"
-            found.unavailable.append(ObjectNote(resource=ref, reason="NotAvailable", message=message))
+            left = ownership.without_policy(fresh, FIELD_MANAGER)
+            await release(self._api, resource, fresh, left, propagation)

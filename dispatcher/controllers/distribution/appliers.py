@@ -1,4 +1,4 @@
-"""An applier for each member that allows distribution, and each member as a unit finds it."""
+"""The appliers of all members, and the state of each member that a binding's step needs."""
 
 import time
 from collections.abc import Callable
@@ -10,10 +10,10 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.supervision import Tasks
-from dispatcher.policies.apply.work import ApplyResult, basis_of
-from dispatcher.policies.model.binding import ObjectNote, ResourceBinding
+from dispatcher.policies.apply.work import basis_of
+from dispatcher.policies.model.binding import ResourceBinding
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.placement.eligibility import obstacle_for, without_rights
+from dispatcher.policies.placement.eligibility import obstacle_for, result_without_rights
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 
 # A decision waits this long for a member's first lists, rather than pass it over and move things later.
@@ -40,7 +40,10 @@ class AppliersByMember:
         await self._tasks.run()
 
     def settled(self) -> bool:
-        """The first call starts the appliers, so that members cost nothing while the hub has no policies."""
+        """Whether the members have listed their CRDs.
+
+        The first call starts the appliers, so that members cost nothing while the hub has no policies.
+        """
         if not self._needed:
             self._needed = True
             for name in self._fleet.members:
@@ -49,6 +52,7 @@ class AppliersByMember:
         return listed or time.monotonic() > self._started + _SETTLE_SECONDS
 
     def follow(self, name: str) -> None:
+        """Starts, replaces or stops a member's applier, after a change of that member."""
         member, applier = self._fleet.members.get(name), self.appliers.get(name)
         cache = member.cache if member and member.record.spec.distribute and self._needed else None
         if applier and applier.member is cache:
@@ -64,7 +68,7 @@ class AppliersByMember:
             self._started = time.monotonic()
 
     def awaited(self, binding: ResourceBinding) -> bool:
-        """Whether a member that answers has yet to report on it at all."""
+        """Whether a member that answers has no result for the binding yet."""
         written = (self.appliers.get(each.cluster) for each in binding.status.targets if each.revision)
         return any(applier and applier.owes_result(binding.spec.source) for applier in written)
 
@@ -83,15 +87,7 @@ class AppliersByMember:
         if binding and target and applier:
             result = applier.result(binding.spec.source, basis_of(binding, target))
         elif binding and target and not distributes:
-            obstacle = without_rights(member.name)
-            note = ObjectNote(
-                resource=binding.spec.source,
-                reason="MemberUnavailable",
-                message=f"{obstacle.message}; {obstacle.remedy}",
-            )
-            result = ApplyResult(
-                failures=(note,), lingering=frozenset((*binding.placed, *binding.spec.retired))
-            )
+            result = result_without_rights(binding, member.name)
         serves = applier.informers.may_serve(unit.source) if applier and unit and unit.main else True
         live = result.live if result and target and target.replicas else None
         return MemberState(

@@ -1,26 +1,27 @@
-"""Keeps each unit's binding true to its policy, and hands each member its part."""
+"""Keeps each source's binding true to its policy."""
 
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from dispatcher.api import names
 from dispatcher.controllers.distribution.appliers import AppliersByMember
 from dispatcher.controllers.distribution.binding_store import BindingStore
-from dispatcher.controllers.distribution.revisions import Objects, RevisionStore
+from dispatcher.controllers.distribution.revisions import RevisionStore
 from dispatcher.controllers.distribution.sources import SourceCache
 from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.index import Index
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.resource import NAMESPACE
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.apply.work import Work, work_for
 from dispatcher.policies.dialects import DIALECTS
-from dispatcher.policies.model.binding import ResourceBinding, TargetCluster, TargetState, new_binding
+from dispatcher.policies.model.binding import ResourceBinding, TargetState, new_binding
 from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import PlacementSpec
 from dispatcher.policies.overrides.copies import dependencies_of
-from dispatcher.policies.placement.decide import advance, orphan, remove_all, requeue_after
-from dispatcher.policies.placement.unit import MemberState, PlacementUnit
+from dispatcher.policies.placement.decide import Members, advance, orphan, remove_all, requeue_after
+from dispatcher.policies.placement.unit import PlacementUnit
 from jobkinds.metadata import dig
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ _WORKERS, _WORKERS_OF_A_NAMESPACE = 16, 8
 
 
 class _NotSynced(Exception):
-    """A cache that the decision rests on is still filling. Its sync brings us back."""
+    """A cache that the decision rests on is still filling. Its sync requeues the source."""
 
 
 class BindingReconciler:
@@ -43,15 +44,15 @@ class BindingReconciler:
         self._sources, self._store, self._appliers = sources, store, appliers
         self._units: dict[str, dict[Ref, PlacementUnit]] = {}
         """By namespace and source."""
-        self._uses: dict[Ref, set[Ref]] = {}
+        self._uses: dict[Ref, list[Ref]] = {}
         """What each source depends on, whether the hub has it yet or not."""
-        self._dependents: dict[Ref, set[Ref]] = {}
+        self.dependents = Index[Ref, Ref]()
 
     async def run(self) -> None:
         await self.queue.run(self._reconcile, _WORKERS)
 
     def touch(self, source: Ref, after: float = 0) -> None:
-        """Something that its copies are made from has changed."""
+        """Something that the source's copies are made from has changed."""
         self._units.get(source.namespace, {}).pop(source, None)
         if after:
             self.queue.add_after(source, after)
@@ -59,21 +60,14 @@ class BindingReconciler:
             self.queue.add(source)
 
     def forget_units(self, namespace: str | None) -> None:
-        """Those that draw on the namespace, or on any."""
+        """Drops the cached units that may hold objects of the namespace. With None, drops all."""
         for each in list(self._units) if namespace is None else ("", namespace):
             self._units.pop(each, None)
 
-    def dependents(self, ref: Ref) -> Collection[Ref]:
-        return self._dependents.get(ref, ())
-
     def _depend(self, source: Ref, used: list[Ref]) -> None:
-        for ref in self._uses.pop(source, ()):
-            self._dependents[ref].discard(source)
-            if not self._dependents[ref]:
-                del self._dependents[ref]
-        for ref in used:
-            self._uses.setdefault(source, set()).add(ref)
-            self._dependents.setdefault(ref, set()).add(source)
+        self.dependents.refile(source, self._uses.pop(source, ()), used)
+        if used:
+            self._uses[source] = used
 
     async def _reconcile(self, source: Ref) -> None:
         stored = self._store.bindings.get(source)
@@ -90,7 +84,7 @@ class BindingReconciler:
         binding, now = stored or new_binding(source, source.group_kind in DIALECTS), time.time()
         members = self._appliers.members(unit, binding)
         if stored and self._appliers.awaited(stored):
-            # After a restart, what the binding says of its members is old. Their reports bring us back.
+            # After a restart, what the binding says of its members is old. Their results requeue it.
             await self._assign_works(stored, unit, members)
             return
         if unit:
@@ -108,7 +102,7 @@ class BindingReconciler:
         return (self._index.get(ref) if ref.group_kind in DIALECTS else self._sources.get(ref)) is not None
 
     def _unit(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
-        known = (*binding.placed, *binding.spec.retired) if binding else ()
+        known = binding.known if binding else ()
         if not self._sources.knows({ref.group_kind for ref in known}):
             raise _NotSynced
         if unit := self._units.get(source.namespace, {}).get(source):
@@ -124,9 +118,8 @@ class BindingReconciler:
         if (kinds := self._sources.kinds_of(policy)) is None or not self._sources.knows(kinds):
             raise _NotSynced
         candidates = self._sources.all(source.namespace or None, kinds)
-        return PlacementUnit(
-            self._index, policy, [each for each in candidates if self._index.selects(policy, each)]
-        )
+        selected = [each for each in candidates if self._index.selects(policy, each)]
+        return PlacementUnit(self._index, policy, selected)
 
     def _single(self, source: Ref, binding: ResourceBinding | None) -> PlacementUnit | None:
         obj = self._sources.get(source)
@@ -142,8 +135,9 @@ class BindingReconciler:
     async def _finalize(
         self, stored: ResourceBinding, binding: ResourceBinding, unit: PlacementUnit | None
     ) -> bool:
-        """A binding that a person deletes is forgotten if nothing claims it, and otherwise made again.
+        """Removes a binding that is over or was deleted, and says whether it did.
 
+        One that a person deletes is forgotten if no policy claims its source, and is otherwise made again.
         While somebody else's finalizer holds it, its name is taken, so it goes on serving.
         """
         source, held = stored.spec.source, set(stored.metadata.finalizers) - {names.FINALIZER}
@@ -163,7 +157,7 @@ class BindingReconciler:
         return True
 
     async def _namespace_is_terminating(self, source: Ref) -> bool:
-        """Its namespace is being deleted, so the source will go in a moment as well."""
+        """If so, the source will go in a moment as well."""
         namespace = await self._api.find(NAMESPACE, source.namespace) if source.namespace else None
         return bool(dig(namespace, "metadata", "deletionTimestamp"))
 
@@ -172,7 +166,7 @@ class BindingReconciler:
         stored: ResourceBinding | None,
         binding: ResourceBinding,
         unit: PlacementUnit | None,
-        members: Mapping[str, MemberState],
+        members: Members,
     ) -> None:
         """Intent before action: nothing is sent to a member that isn't on the hub first."""
         if stored and (stored.spec, stored.status) == (binding.spec, binding.status):
@@ -180,9 +174,11 @@ class BindingReconciler:
         try:
             if unit and not unit.policy.defect:
                 await self._store.snapshot(unit.policy)
-            for target in binding.status.targets if unit and unit.spec.rollout else ():
-                if unit and target.revision and (objects := self._latest(unit, target, members)) is not None:
-                    await self._revisions.save(unit.source, target.revision, objects)
+            for target in binding.status.targets:
+                if unit and unit.spec.rollout and target.revision:
+                    objects = unit.objects_for(members[target.cluster].cluster, target)
+                    if objects is not None:
+                        await self._revisions.save(unit.source, target.revision, objects)
         except Forbidden:
             if not await self._namespace_is_terminating(binding.spec.source):
                 raise
@@ -190,33 +186,24 @@ class BindingReconciler:
         if binding.status.clusters != (stored.status.clusters if stored else ""):
             log.info("%s is placed on %s", binding.spec.source, binding.status.clusters or "no member")
 
-    def _latest(
-        self, unit: PlacementUnit, target: TargetCluster, members: Mapping[str, MemberState]
-    ) -> Objects | None:
-        if target.state is not TargetState.BOUND or unit.policy.defect:
-            return None
-        rendering = unit.render(members[target.cluster].cluster, target)
-        return rendering.objects if rendering.revision == target.revision else None
-
     async def _assign_works(
-        self, binding: ResourceBinding, unit: PlacementUnit | None, members: Mapping[str, MemberState]
+        self, binding: ResourceBinding, unit: PlacementUnit | None, members: Members
     ) -> None:
         source, works = binding.spec.source, {}
         for target in binding.status.targets:
             if target.revision is None:
                 continue
             objects = None
-            if unit and not self._index.hold_reason(unit.policy) and target.cluster not in unit.spec.held_on:
-                objects = self._latest(unit, target, members)
+            if unit and not unit.hold_reason(target.cluster):
+                objects = unit.objects_for(members[target.cluster].cluster, target)
                 if objects is None and unit.spec.rollout and target.state is TargetState.BOUND:
                     objects = await self._revisions.load(source, target.revision)
             spec = unit.spec if unit else PlacementSpec()
             works[target.cluster] = work_for(binding, target, spec, objects, self._exists)
         self._assign(source, works)
         if unit and unit.spec.rollout:
-            await self._revisions.keep_only(
-                source, {each.revision for each in binding.status.targets if each.revision}
-            )
+            in_use = {each.revision for each in binding.status.targets if each.revision}
+            await self._revisions.keep_only(source, in_use)
 
     def _assign(self, source: Ref, works: Mapping[str, Work]) -> None:
         for name, applier in self._appliers.appliers.items():

@@ -91,7 +91,7 @@ class DistributionController:
         self._scopes.add(namespace)
 
     async def _touch_scope(self, namespace: str | None) -> None:
-        """A cluster-wide placement can reach into any namespace."""
+        """Requeues all that a change in a namespace may concern, cluster-wide policies included."""
         for policy in self._index:
             if namespace is None or policy.ref.namespace in ("", namespace):
                 self._status_writer.touch(policy.ref)
@@ -117,7 +117,7 @@ class DistributionController:
     def _on_source(self, old: Json | None, new: Json | None) -> None:
         for obj in filter(None, (old, new)):
             ref = Ref.of(obj)
-            for source in self._reconciler.dependents(ref):
+            for source in self._reconciler.dependents.get(ref, ()):
                 self._reconciler.touch(source)
             if ref in self._store.bindings or self._may_be_claimed(obj):
                 self._reconciler.touch(ref)
@@ -128,7 +128,7 @@ class DistributionController:
         self._reconciler.queue.add(source)
 
     def _on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
-        self._child_cleaner.notice(old, new)
+        self._child_cleaner.on_binding(old, new)
         for binding in filter(None, (old, new)):
             self._reconciler.queue.add(binding.spec.source)
             if binding.spec.policy:
@@ -144,4 +144,5 @@ class DistributionController:
 
 
 def _claims(binding: ResourceBinding | None) -> object:
+    """The part of a binding that decides which one has the first claim on an object."""
     return binding and (binding.spec, [(each.cluster, each.state) for each in binding.status.targets])

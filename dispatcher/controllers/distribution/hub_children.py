@@ -3,14 +3,13 @@
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import POD, REPLICA_SET
 from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.policies.admission import distributed_workloads
 from dispatcher.policies.model.binding import ResourceBinding
 from dispatcher.policies.model.objects import Ref, controller_of
 
-_WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
-
 
 class HubChildCleaner:
-    """Once is enough, since admission refuses new ones. They stay until some member has the workload."""
+    """Deletes a workload's pods and ReplicaSets once a member has it. Admission refuses new ones."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -20,8 +19,8 @@ class HubChildCleaner:
     async def run(self) -> None:
         await self._queue.run(self._sweep, workers=4)
 
-    def notice(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
-        for ref in _running(new) - _running(old):
+    def on_binding(self, old: ResourceBinding | None, new: ResourceBinding | None) -> None:
+        for ref in distributed_workloads(new) - distributed_workloads(old):
             self._owners.setdefault(ref.namespace, set()).add(ref)
             self._queue.add_after(ref.namespace, 0.2)
 
@@ -30,14 +29,7 @@ class HubChildCleaner:
         for resource in (REPLICA_SET, POD) if owners else ():
             for child in await self._api.list(resource, namespace):
                 if controller_of(child) in owners:
-                    await self._api.delete(
-                        resource, child["metadata"]["name"], namespace, uid=child["metadata"]["uid"]
-                    )
+                    meta = child["metadata"]
+                    await self._api.delete(resource, meta["name"], namespace, uid=meta["uid"])
         if left := self._owners.pop(namespace, set()) - owners:
             self._owners[namespace] = left
-
-
-def _running(binding: ResourceBinding | None) -> set[Ref]:
-    if binding is None or not any(each.progress and each.progress.applied for each in binding.status.targets):
-        return set()
-    return {ref for ref in binding.spec.resources if ref.group == "apps" and ref.kind in _WORKLOADS}

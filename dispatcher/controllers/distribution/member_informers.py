@@ -27,6 +27,11 @@ from jobkinds.metadata import dig
 
 
 class MemberInformers:
+    """The informers of a member's copies, CRDs, autoscalers and waiting pods.
+
+    With them run the release of pods that are gated for zone spread, and our UnitedDeployment controller.
+    """
+
     def __init__(
         self,
         member: MemberCache,
@@ -59,30 +64,27 @@ class MemberInformers:
         )
 
     def may_serve(self, ref: Ref) -> bool:
-        """By its CRDs' groups. Where it has no UnitedDeployment, we bring our own."""
+        """Whether the member has a CRD of the object's group. We bring our own UnitedDeployment."""
         suffix = f".{ref.group}"
         known = built_in(ref.group) or ref.group_kind == UNITED
         return known or any(name.endswith(suffix) for _, name in self.definitions.items)
 
     async def copies(self, ref: Ref) -> Informer[Json] | None:
-        """Ours, of that object's kind. None if the member doesn't serve it."""
+        """The informer of our copies of the object's kind. None if the member doesn't serve it."""
         if ref.group_kind not in self._copies:
             resource = await find_kind(self.api, ref.api_version, ref.kind)
             if resource is None:
                 return None
-            if ref.group_kind not in self._copies:
-                labels = f"{names.HUB}={self.hub},{SOURCE}"
-                self._copies.start(
-                    ref.group_kind,
-                    Informer(self.api, resource, strip_managed_fields, self._on_copy, labels=labels),
-                )
+            labels = f"{names.HUB}={self.hub},{SOURCE}"
+            informer = Informer(self.api, resource, strip_managed_fields, self._on_copy, labels=labels)
+            self._copies.start(ref.group_kind, informer)
         return await self._copies[ref.group_kind].wait_for_sync()
 
     async def autoscaled(self, ref: Ref) -> bool:
+        """Whether an autoscaler scales the workload. The first call starts the informers of workloads."""
         await self._on_demand.start(POD, self.unbound.informer).wait_for_sync()
-        return (
-            ref in (await self._on_demand.start(AUTOSCALER, self._autoscalers).wait_for_sync()).items.values()
-        )
+        autoscalers = await self._on_demand.start(AUTOSCALER, self._autoscalers).wait_for_sync()
+        return ref in autoscalers.items.values()
 
     async def serve_united(self) -> None:
         """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""
@@ -99,13 +101,10 @@ class MemberInformers:
         if name == UNITED_CRD and not (new and ours):
             self._united_task.stop(UNITED_CRD)
         elif name == UNITED_CRD and UNITED_CRD not in self._united_task:
-            self._united_task.start(
-                UNITED_CRD,
-                "the UnitedDeployments",
-                UnitedDeploymentReconciler(self.api, f"{names.HUB}={self.hub}").run,
-            )
-        for kind, cache in list(self._copies.items()):
-            if new is None and name == _crd_name(cache.resource):
+            reconciler = UnitedDeploymentReconciler(self.api, f"{names.HUB}={self.hub}")
+            self._united_task.start(UNITED_CRD, "the UnitedDeployments", reconciler.run)
+        for kind, informer in list(self._copies.items()):
+            if new is None and name == f"{informer.resource.plural}.{informer.resource.group}":
                 self._copies.stop(kind)
         self._on_kinds()
 
@@ -129,15 +128,11 @@ class MemberInformers:
             try:
                 self._gated.apply_write(await self.api.patch(POD, pod["metadata"]["name"], namespace, patch))
             except (Conflict, NotFound):
-                return  # The event that explains it brings us back.
+                return  # The event that explains it requeues the namespace.
 
 
 def _definition(crd: Json) -> tuple[str, bool, str]:
     return crd["metadata"]["name"], defined_by_us(crd), crd["metadata"]["resourceVersion"]
-
-
-def _crd_name(resource: Resource) -> str:
-    return f"{resource.plural}.{resource.group}"
 
 
 def _scaled(autoscaler: Json) -> Ref:

@@ -41,17 +41,11 @@ class PolicyStatusWriter:
             return
         cached, now = self._hub.cached_policies[ref], time.time()
         old = cached.status
-        findings = [
-            *policy.findings,
-            *selector_findings(policy, partial(self._sources.scope_of, ref.namespace)),
-        ]
+        scope_of = partial(self._sources.scope_of, ref.namespace)
+        findings = [*policy.findings, *selector_findings(policy, scope_of)]
         bindings = [
-            each
-            for each in self._store.of_policy(ref)
-            if each.spec.source == ref or self._sources.get(each.spec.source)
+            b for b in self._store.of_policy(ref) if b.spec.source == ref or self._sources.get(b.spec.source)
         ]
-        if not policy.defect and any(each.status.policy_generation != policy.generation for each in bindings):
-            bindings = []  # What they say is about an earlier version.
         status = status_of(policy, findings, bindings, old, now)
         if status == old:
             return

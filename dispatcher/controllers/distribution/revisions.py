@@ -23,6 +23,8 @@ _PART_BYTES = 900_000
 
 
 class RevisionStore:
+    """Saves and loads the objects of each revision, compressed and split over Secrets."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[Ref, dict[str, Objects | None]] = {}
@@ -47,7 +49,7 @@ class RevisionStore:
         self._kept.pop(source, None)
 
     async def load(self, source: Ref, revision: str) -> Objects | None:
-        """None if somebody deleted it. The member then keeps what it has until its turn comes."""
+        """None if somebody deleted the revision. The member then keeps what it has until its turn comes."""
         known = self._known.setdefault(source, {})
         if revision not in known:
             labels = {_PLACEMENT: _key(source), REVISION: revision}

@@ -16,8 +16,8 @@ from dispatcher.kube.resource import CRD, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import GroupKind, Ref, built_in
-from dispatcher.policies.model.spec import PlacementSpec, Policy, ResourceSelector
-from dispatcher.policies.overrides.copies import DEPENDENCY_KINDS, distributable, portable
+from dispatcher.policies.model.spec import Policy, ResourceSelector
+from dispatcher.policies.overrides.copies import distributable, kinds_named_by, portable
 from jobkinds.gang import Json
 
 _RETRY_SECONDS = 5
@@ -26,7 +26,7 @@ _LOOKUPS, _LOOKUPS_OF_A_NAMESPACE = 8, 2
 
 
 class _KindRequest(NamedTuple):
-    """Each is looked up on its own, so that a wrong version or a broken API holds up only who names it."""
+    """A namespace's need of a kind. Each is looked up alone, so a broken API delays only who names it."""
 
     namespace: str
     kind: GroupKind
@@ -38,6 +38,8 @@ class _KindRequest(NamedTuple):
 
 
 class SourceCache:
+    """Finds each kind that a policy or a binding names through discovery, and runs an informer for it."""
+
     def __init__(
         self,
         api: Api,
@@ -49,17 +51,13 @@ class SourceCache:
         self._api, self._wanted, self._on_change, self._on_kinds = api, wanted, on_change, on_kinds
         self._on_demand = InformerSet[Resource, str]()
         self._informers = InformerSet[GroupKind, Json](lambda: on_kinds(None))
-        self._definitions = Informer(
-            api, CRD, _version, lambda *_: self._definitions_changed(), metadata_only=True
-        )
+        self._definitions = Informer(api, CRD, _version, self._on_definition, metadata_only=True)
         self._queue: WorkQueue[None] = WorkQueue()
-        self._lookups: WorkQueue[_KindRequest] = WorkQueue(
-            lambda request: request.namespace, _LOOKUPS_OF_A_NAMESPACE
-        )
+        self._lookups = WorkQueue[_KindRequest](lambda each: each.namespace, _LOOKUPS_OF_A_NAMESPACE)
         self._requests: dict[GroupKind, set[_KindRequest]] = {}
         self._placed: set[GroupKind] = set()
         self._unmet: dict[_KindRequest, float] = {}
-        """When the hub last said that it doesn't serve it."""
+        """When the hub last said that it doesn't serve each."""
         self._errors: dict[_KindRequest, str] = {}
         self._absent: set[GroupKind] = set()
         """Kinds of which the hub surely has no objects."""
@@ -90,12 +88,12 @@ class SourceCache:
                 yield from (obj for key, obj in informer.items.items() if namespace in (None, key[0]))
 
     def kinds_of(self, policy: Policy) -> set[GroupKind] | None:
-        """None until the hub has said what a namespace can hold."""
-        if not _takes_contents(policy):
-            return set(_named_kinds(policy))
+        """The kinds that the policy may select. None until the hub has said what a namespace can hold."""
+        if not policy.selects_contents:
+            return set(kinds_named_by(policy))
         # What is watched stays in, so that a gap in discovery takes no object out of a namespace.
         watched = (kind for kind, informer in self._informers.items() if informer.items)
-        return None if self._contents is None else {*_named_kinds(policy), *self._contents, *watched}
+        return None if self._contents is None else {*kinds_named_by(policy), *self._contents, *watched}
 
     def knows(self, kinds: Iterable[GroupKind]) -> bool:
         """Whether an object of these kinds that isn't here is really not on the hub."""
@@ -105,7 +103,7 @@ class SourceCache:
         )
 
     def scope_of(self, namespace: str, selector: ResourceSelector) -> bool | str | None:
-        """Whether its kind is namespaced, or why it can't be read. None while that is being found out."""
+        """Whether the selector's kind is namespaced, or why it can't be read. None until that is known."""
         request = _KindRequest(namespace, selector.group_kind, selector.version)
         if selector.group_kind in self._absent:
             return f"the hub doesn't serve {selector.kind} in {request.api_version}"
@@ -119,7 +117,7 @@ class SourceCache:
         own = self._informers.get(selector.group_kind)
         return own.resource.namespaced if own else None
 
-    def _definitions_changed(self) -> None:
+    def _on_definition(self, *_: object) -> None:
         self._unsettled_until = monotonic() + _DISCOVERY_LAG_SECONDS
         self.refresh()
 
@@ -130,7 +128,7 @@ class SourceCache:
         requests |= {
             _KindRequest(each.ref.namespace, *named)
             for each in policies
-            for named in _named_kinds(each).items()
+            for named in kinds_named_by(each).items()
         }
         if not (requests or self._requests or self._informers):
             return
@@ -148,16 +146,13 @@ class SourceCache:
         for request in requests:
             if request.kind not in self._informers and self._unmet.get(request, -math.inf) < stale:
                 self._lookups.add(request)
-        await self._follow_contents(any(map(_takes_contents, policies)))
+        await self._follow_contents(any(each.selects_contents for each in policies))
 
     def _stop_unwanted(self) -> None:
         for kind, informer in list(self._informers.items()):
-            defined = (
-                built_in(kind[0]) or ("", f"{informer.resource.plural}.{kind[0]}") in self._definitions.items
-            )
-            if (kind not in self._requests and kind not in (self._contents or ())) or not (
-                defined or informer.items
-            ):
+            crd = "", f"{informer.resource.plural}.{kind[0]}"
+            wanted = kind in self._requests or kind in (self._contents or ())
+            if not (wanted and (built_in(kind[0]) or crd in self._definitions.items or informer.items)):
                 self._informers.stop(kind)
 
     async def _follow_contents(self, wanted: bool) -> None:
@@ -228,17 +223,3 @@ class SourceCache:
 
 def _version(definition: Json) -> str:
     return str(definition["metadata"]["resourceVersion"])
-
-
-def _takes_contents(policy: Policy) -> bool:
-    return isinstance(policy.spec, PlacementSpec) and any(each.contents for each in policy.selectors or ())
-
-
-def _named_kinds(policy: Policy) -> dict[GroupKind, str]:
-    """With the version to watch."""
-    if not isinstance(policy.spec, PlacementSpec):
-        return {}
-    kinds = {
-        each.group_kind: each.version for each in policy.selectors or () if distributable(each.group_kind)
-    }
-    return kinds | {("", kind): "v1" for kind in DEPENDENCY_KINDS if kinds and policy.spec.dependencies}

@@ -34,9 +34,7 @@ class MemberActions:
         assert member.api and member.cache
         self.owner, self._snapshot, self._hub, self._resolver = snapshot.owner, snapshot, hub, resolver
         self._member, self._api, self._cache = member, member.api, member.cache
-        self._dependencies = DependencySyncer(
-            hub, member.api, member.cache, self.owner, member.record.spec.copy_roles
-        )
+        self._dependencies = DependencySyncer(hub, member.cache, self.owner, member.record.spec.copy_roles)
         self._role_plans: dict[tuple[int, str], RolePlan] = {}
 
     async def perform(self, action: do.Action) -> None:

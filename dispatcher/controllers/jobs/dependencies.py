@@ -9,7 +9,6 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.shared_objects import ensure, ensure_namespace, release
-from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Invalid
 from dispatcher.kube.resource import PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
@@ -25,8 +24,9 @@ _OUTLIVES_DELETION = ("name", "namespace", "labels", "annotations", "finalizers"
 class DependencySyncer:
     """Puts what one job depends on onto one member, and takes it away again."""
 
-    def __init__(self, hub: HubCache, api: Api, cache: MemberCache, owner: str, copy_roles: bool) -> None:
-        self._hub, self._api, self._cache, self._owner, self._copy_roles = hub, api, cache, owner, copy_roles
+    def __init__(self, hub: HubCache, cache: MemberCache, owner: str, copy_roles: bool) -> None:
+        self._hub, self._api, self._cache = hub, cache.api, cache
+        self._owner, self._copy_roles = owner, copy_roles
 
     async def ensure_namespace(self, name: str) -> None:
         await ensure_namespace(self._cache, name, self._hub.namespace_labels(name))

@@ -1,4 +1,4 @@
-"""Telling people what was recorded: the hub job's status, Events, logs and telemetry."""
+"""Shows people what happens to a job: in its status on the hub, and in Events, logs and telemetry."""
 
 import asyncio
 import logging
@@ -48,7 +48,7 @@ class StatusMirror:
         self._hub, self._fleet, self._events, self._telemetry = hub, fleet, events, telemetry
         self._mirrors = WorkQueue[Key](tenant=namespace_of)
         self._deferred: dict[str, dict[Key, None]] = {}
-        """By namespace."""
+        """The jobs whose mirroring waits for a burst to end, by namespace."""
         self._refused: dict[str, float] = {}
 
     async def run(self) -> None:
@@ -65,9 +65,8 @@ class StatusMirror:
         history = dispatch.status.history
         for index in range(len(history) - new_entries, len(history)):
             entry = history[index]
-            if entry.event == HistoryEvent.DISRUPTED and (
-                cluster := self._fleet.clusters.get(entry.cluster or "")
-            ):
+            cluster = self._fleet.clusters.get(entry.cluster or "")
+            if cluster and entry.event == HistoryEvent.DISRUPTED:
                 cluster.disrupted_at = entry.at
             log.info("%s: %s", entry.event, entry.message)
             self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
@@ -104,29 +103,21 @@ class StatusMirror:
                     self._mirrors.add(key)
 
     async def _mirror(self, key: Key) -> None:
-        """It reads the stored Dispatch, so the result is safe there before a TTL can delete the job."""
+        """This reads the stored Dispatch, so the result is safe there before a TTL can delete the job."""
         job, dispatch = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
-        if (
-            not (job and dispatch and dispatch_object.belongs(dispatch, job))
-            or job.deleting
-            or job.run_by_the_hub
-        ):
+        if not (job and dispatch and dispatch_object.belongs(dispatch, job)):
             return
-        if job.kind.outcome(job.manifest).state.terminal:
+        if job.deleting or job.run_by_the_hub or job.kind.outcome(job.manifest).state.terminal:
             return
         if not dispatch.status.phase.finished and self._in_a_burst(job.namespace):
             self._deferred.setdefault(job.namespace, {})[key] = None
             return
         # Only once, so as not to fight a GitOps tool that puts the annotation back.
-        if (
-            dispatch.status.placement
-            and kubequeue.is_suspended(job.manifest)
-            and names.KUBE_QUEUED not in job.annotations
-        ):
+        placement = dispatch.status.placement
+        if placement and kubequeue.is_suspended(job.manifest) and names.KUBE_QUEUED not in job.annotations:
             annotations = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
             await self._write(job, {"metadata": {"annotations": annotations}})
             return
-        placement = dispatch.status.placement
         member = placement and self._fleet.members.get(placement.cluster)
         if member and not member.connected and not dispatch.status.phase.finished:
             return
@@ -147,8 +138,7 @@ class StatusMirror:
                 written = await api.replace(resource, job.manifest | {"status": status}, subresource="status")
         except NotFound:
             return
-        if cache := self._hub.kinds.informers.get(resource):
-            cache.apply_write(written)
+        self._hub.kinds.apply_write(resource, written)
 
     def _post_event(self, job: HubJob, entry: Entry) -> None:
         reason = (entry.event == HistoryEvent.BLOCKED and entry.cause) or entry.event

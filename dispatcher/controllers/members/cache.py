@@ -1,4 +1,4 @@
-"""A member, as its watches show it: a Cluster for the planner, and a Site for each job of ours."""
+"""The controller's cache of one member."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
 from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.kube import resource as kinds
@@ -25,6 +26,7 @@ from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
+# The kinds, beside pods and nodes, that decide whether a pod can be created and placed.
 _PLANNER_INPUTS = (
     kinds.NAMESPACE,
     kinds.RESOURCE_QUOTA,
@@ -51,7 +53,7 @@ class _DecodedJob(NamedTuple):
 
 @dataclass(slots=True)
 class JobObjects:
-    """What a member has of one job, and what we remember of our dealings with it."""
+    """What a member has of one job, and what came of our calls for it."""
 
     copy: RemoteJob | None = None
     pods: dict[str, JobPod] = field(default_factory=dict)
@@ -62,7 +64,7 @@ class JobObjects:
 
     @property
     def idle(self) -> bool:
-        """Nothing of it runs, or may yet."""
+        """Nothing of the job runs, or may yet."""
         ended = self.copy is None or self.copy.outcome.state.terminal
         return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
 
@@ -76,6 +78,8 @@ class JobObjects:
 
 
 class MemberCache:
+    """A member's informers. They keep the planner's Cluster up to date, and each of our jobs' objects."""
+
     def __init__(
         self,
         api: Api,
@@ -85,14 +89,14 @@ class MemberCache:
         *,
         copy_roles: bool,
         tracked: Container[ObjectName],
-        members_by_job: dict[str, set["MemberCache"]],
+        members_by_job: Index[str, "MemberCache"],
         on_job: Callable[[str], None],
         on_room: Callable[[], None],
     ) -> None:
         self.cluster = cluster
         self.jobs: dict[str, JobObjects] = {}
         self._members_by_job = members_by_job
-        """The whole fleet's index of the views that show each job."""
+        """The whole fleet's index of the members that have objects of each job."""
         self.api, self.hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = NodeCache(api, cluster, signals, self._on_node_change, on_room)
         self.config = ConfigCache(api, cluster, hub, copy_roles, tracked, self._on_dependency, on_room)
@@ -110,17 +114,12 @@ class MemberCache:
 
     @property
     def informers(self) -> list[Informer[Any]]:
-        return [
-            self.pods,
-            *self.rules.values(),
-            *self.nodes.informers,
-            *self.config.informers,
-            *self.kinds.all_informers,
-        ]
+        others = *self.nodes.informers, *self.config.informers, *self.kinds.all_informers
+        return [self.pods, *self.rules.values(), *others]
 
     @property
     def errors(self) -> dict[Resource, ApiError]:
-        """Why each kind that we want to watch there can't be."""
+        """Why each kind that we want to watch on the member can't be."""
         return {
             informer.resource: informer.error for informer in self.informers if informer.error
         } | self.kinds.errors
@@ -133,11 +132,11 @@ class MemberCache:
 
     @property
     def caught_up(self) -> bool:
-        """As far as our rights allow."""
+        """Every kind that we have the right to watch has been listed."""
         return self.tried and all(isinstance(error, Forbidden) for error in self.errors.values())
 
     def clear(self) -> None:
-        """Frees the records of a view that was closed, without waiting for the garbage collector."""
+        """Frees the records of a cache that was closed, without waiting for the garbage collector."""
         for informer in self.informers:
             informer.clear()
         while self.jobs:
@@ -172,10 +171,10 @@ class MemberCache:
             self._reindex(owner)
 
     def _reindex(self, owner: str) -> None:
-        caches = self._members_by_job.setdefault(owner, set())
-        (caches.add if self.has_objects_of(owner) else caches.discard)(self)
-        if not caches:
-            del self._members_by_job[owner]
+        if self.has_objects_of(owner):
+            self._members_by_job.add(owner, self)
+        else:
+            self._members_by_job.discard(owner, self)
 
     def _on_dependency(self, owner: str) -> None:
         self._reindex(owner)
@@ -195,9 +194,8 @@ class MemberCache:
         if new is not None:
             helps = self.cluster.set_pod(new)
         else:
-            helps = old is not None and self.cluster.remove_pod(
-                old.pod if isinstance(old, _DecodedPod) else old
-            )
+            old = old.pod if isinstance(old, _DecodedPod) else old
+            helps = old is not None and self.cluster.remove_pod(old)
         if helps:
             self._on_room()
 
@@ -219,14 +217,9 @@ class MemberCache:
             self._on_job(owner)
 
     def _on_rule(self, old: Json | None, new: Json | None) -> None:
-        if new:
-            helps = self.cluster.set_object(new)
-        else:
-            assert old
-            helps = self.cluster.remove_object(
-                old["kind"], old["metadata"].get("namespace", ""), old["metadata"]["name"]
-            )
-        if helps:
+        obj = new or old or {}
+        name = obj["kind"], obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+        if self.cluster.set_object(new) if new else self.cluster.remove_object(*name):
             self._on_room()
 
     def _job_informer(self, resource: Resource) -> Informer[_DecodedJob]:
@@ -235,18 +228,16 @@ class MemberCache:
 
     def _decode_job(self, kind: JobKind, job: Json) -> _DecodedJob:
         key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
-        return _DecodedJob(
-            key, RemoteJob.from_manifest(kind, job) if is_of_an_attempt(job, self.hub) else None
-        )
+        ours = is_of_an_attempt(job, self.hub)
+        return _DecodedJob(key, RemoteJob.from_manifest(kind, job) if ours else None)
 
     def _on_copy(self, old: _DecodedJob | None, new: _DecodedJob | None) -> None:
         if old and old.copy:
             self.objects_of(old.copy.owner).copy = None
             self._on_job(old.copy.owner)
         if new:
-            self.cluster.inventory[new.key] = ExistingObject(
-                new.copy is not None, None, new.copy.owner if new.copy else None
-            )
+            owner = new.copy.owner if new.copy else None
+            self.cluster.inventory[new.key] = ExistingObject(new.copy is not None, None, owner)
         elif old:
             self.cluster.inventory.pop(old.key, None)
             self._on_room()
@@ -262,6 +253,4 @@ class MemberCache:
 
 def _without_bookkeeping(manifest: Json) -> Json:
     kept = ("name", "namespace", "labels", "annotations", "deletionTimestamp")
-    return manifest | {
-        "metadata": {key: manifest["metadata"][key] for key in kept if key in manifest["metadata"]}
-    }
+    return manifest | {"metadata": {key: value for key, value in manifest["metadata"].items() if key in kept}}

@@ -1,4 +1,4 @@
-"""A member's ConfigMaps, Secrets and ServiceAccounts. We watch names, and read only what matters."""
+"""A member's ConfigMaps, Secrets and ServiceAccounts. We watch metadata, and read few of them whole."""
 
 from collections.abc import Callable, Container
 from functools import partial
@@ -25,7 +25,7 @@ class _ConfigItem(NamedTuple):
     name: ObjectName
     version: str
     digest: str | None
-    """None for one that no job uses."""
+    """None for an object that no job uses."""
     users: frozenset[str]
     withheld: bool = False
     """The member's own, and not marked as shared with the fleet."""
@@ -36,6 +36,8 @@ class _ConfigItem(NamedTuple):
 
 
 class ConfigCache:
+    """Which configuration a member has, whose it is, and which jobs use it."""
+
     def __init__(
         self,
         api: Api,
@@ -64,11 +66,12 @@ class ConfigCache:
         await supervise_all(watches | {"the comparison of configuration": reading})
 
     def track_digest(self, name: ObjectName) -> None:
-        """The name has just joined those that are compared."""
+        """Reads the member's own object of a name that has just become tracked."""
         if name in self._cluster.inventory:
             self._unread.add(name)
 
     def withholds_account(self, namespace: str, name: str) -> bool:
+        """Whether the ServiceAccount is the member's own, and not shared with the fleet."""
         accounts = self._by_kind["ServiceAccount"]
         item = accounts.items.get((namespace, name))
         return accounts.error is not None or (item is not None and item.withheld)

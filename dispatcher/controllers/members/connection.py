@@ -11,6 +11,7 @@ from functools import partial
 from dispatcher.api import names
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import JobObjects, MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.credentials import validate_kubeconfig
@@ -50,20 +51,22 @@ class MemberDeps:
     settings: Settings
     signals: Signals
     tracked: Container[ObjectName]
-    members_by_job: dict[str, set[MemberCache]]
+    members_by_job: Index[str, MemberCache]
     prepare: Callable[[str, Api], None]
     digest_on_hub: Callable[[ObjectName], str | None]
     kind_of: Callable[[str], str | None]
-    """Of the job with this UID, if the hub knows it."""
+    """The kind of the job with this UID, if the hub knows it."""
     original_of: Callable[["MemberConnection"], str | None]
     """The hub or the member of which this one is only a second name."""
     on_job: Callable[[str], None]
     on_room: Callable[[str], None]
     on_probe: Callable[["MemberConnection", bool], None]
-    """Told whether its standing changed."""
+    """Told whether the member's health changed."""
 
 
 class MemberConnection:
+    """Connects to a member with its Secret's credentials, probes it, and runs its cache once it answers."""
+
     def __init__(self, record: MemberCluster, deps: MemberDeps) -> None:
         self.name, self.record, self._deps = record.name, record, deps
         self.probe_state = ProbeState(since=time.time(), inherited_silence=record.status.silent_since)
@@ -73,7 +76,7 @@ class MemberConnection:
         self.cache: MemberCache | None = None
         self.version = record.status.version
         self.uid: str | None = None
-        """Of the cluster that its credentials lead to, once that has answered."""
+        """The UID of the cluster that the credentials lead to, once that has answered."""
         self.task_health = Health(record.name)
         self.task_health.on_change = self._on_health
         self.unwatched: dict[Resource, ApiError] = {}
@@ -101,10 +104,8 @@ class MemberConnection:
         cluster, spec = self.cluster, record.spec
         cluster.labels = record.metadata.labels | {names.CLUSTER: self.name}
         cluster.taints = tuple(ParsedTaint.from_manifest(taint.to_json()) for taint in spec.taints)
-        cluster.unschedulable, cluster.autoscaling = (
-            spec.unschedulable or spec.drain,
-            spec.autoscaling is not None,
-        )
+        cluster.unschedulable = spec.unschedulable or spec.drain
+        cluster.autoscaling = spec.autoscaling is not None
         self._set_availability()
 
     def attach(self, api: Api) -> MemberCache:
@@ -147,6 +148,7 @@ class MemberConnection:
         )
 
     def refuse_if_duplicate(self) -> bool:
+        """Stops watching a member that is only a second name of the hub or of another member."""
         if (original := self._deps.original_of(self)) is None:
             return False
         before, cache, self.api, self.cache = self.probe_state.contact, self.cache, None, None
@@ -168,10 +170,7 @@ class MemberConnection:
         return JobOnMember(
             health=self._health_for(owner, objects) if self.unwatched else self.health,
             copy=objects.copy,
-            pods=[
-                replace(pod, warning=warned[uid]) if uid in warned else pod
-                for uid, pod in objects.pods.items()
-            ],
+            pods=[replace(p, warning=warned[uid]) if uid in warned else p for uid, p in objects.pods.items()],
             nodes=nodes.health,
             heartbeats=nodes.heartbeats,
             refusals=objects.refusals,
@@ -187,16 +186,15 @@ class MemberConnection:
         return on_hub is not None and here is not None and on_hub != here.digest
 
     def _health_for(self, owner: str, objects: JobObjects) -> MemberHealth:
-        """Where a job's kind can't be watched, its copy would seem deleted. So it is out of touch."""
+        """Where a job's kind can't be watched, its copy would seem deleted, so the member seems cut off."""
         known = self._deps.kind_of(owner)
         has_pods = any(not pod.placeholder for pod in objects.pods.values())
         kinds = {known} if known else KINDS.names if has_pods and not objects.copy else set()
         error = next((error for resource, error in self.unwatched.items() if resource.kind in kinds), None)
         if error is None or not self.connected:
             return self.health
-        return replace(
-            self.health, contact=Contact.REFUSED if isinstance(error, Forbidden) else Contact.CONNECTING
-        )
+        contact = Contact.REFUSED if isinstance(error, Forbidden) else Contact.CONNECTING
+        return replace(self.health, contact=contact)
 
     def _on_job(self, owner: str) -> None:
         # Most events are the echoes of our own writes, and one step after the last of those will do.
@@ -235,7 +233,7 @@ class MemberConnection:
             )
 
     async def _keep_probing(self, api: Api) -> None:
-        """A watch can hang unnoticed, so state has its own request, through authentication and storage."""
+        """A watch can hang unnoticed, so a probe is its own request, through authentication and storage."""
         settings, state = self._deps.settings, self.probe_state
         while True:
             asked_at, before = time.time(), (state.contact, self.cluster.unreadable)

@@ -10,6 +10,7 @@ from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import ConfigObject, HubCache
+from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.connection import MemberConnection, MemberDeps
@@ -28,6 +29,8 @@ _FIRST_TRY_SECONDS = 20
 
 
 class MemberManager:
+    """Keeps a connection for each MemberCluster, and judges whether their silence is the hub's fault."""
+
     def __init__(
         self,
         hub: HubCache,
@@ -40,17 +43,17 @@ class MemberManager:
         self.job_changed = EventSource[str]()
         """A member shows something new of the job with this UID."""
         self.job_revisited = EventSource[str]()
-        """Nothing is new, but it is time for another look."""
+        """Nothing is new of the job with this UID, but its periodic step is due."""
         self.room_changed = EventSource[str]()
         """Something on this member could help a waiting job."""
         self.member_changed = EventSource[str]()
-        """It joined or left, or its spec, labels or standing changed."""
+        """This member joined or left, or its spec, labels or health changed."""
         self._hub, self._settings, self._count_failures = hub, settings, count_failures
         self._hub_uid: str | None = None
         self._started_at = time.time()
         self._removed_at: dict[str, float] = {}
         self._tracked: set[ObjectName] = set()
-        self._members_by_job: dict[str, set[MemberCache]] = {}
+        self._members_by_job = Index[str, MemberCache]()
         self._deps = MemberDeps(
             hub.identity,
             settings,
@@ -61,8 +64,8 @@ class MemberManager:
             digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
             kind_of=self._kind_of,
             original_of=self._original_of,
-            on_job=lambda owner: self.job_changed.emit(owner),
-            on_room=lambda name: self.room_changed.emit(name),
+            on_job=self.job_changed.emit,
+            on_room=self.room_changed.emit,
             on_probe=self._on_probe,
         )
         self._hub_synced, self._hub_answers, self._suspect = False, True, False
@@ -83,6 +86,7 @@ class MemberManager:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def tried(self) -> None:
+        """Returns once each member has answered or failed to."""
         await self._started.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_TRY_SECONDS):
@@ -90,7 +94,7 @@ class MemberManager:
                     await member.tried.wait()
 
     def job_on_members(self, owner: str, named: Iterable[str] = ()) -> dict[str, JobOnMember]:
-        """What the named members show of a job, and any other that shows something."""
+        """A job's objects on each of the named members, and on any other that has some."""
         wanted = {*named, *(cache.cluster.name for cache in self._members_by_job.get(owner, ()))}
         return {
             name: self.members[name].job_on_member(owner) if name in self.members else self._removed(name)
@@ -98,7 +102,7 @@ class MemberManager:
         }
 
     def jobs_on(self, name: str) -> list[str]:
-        """The jobs that a member shows, but for those that have finished and come to rest there."""
+        """The UIDs of the jobs that have objects on a member, except finished ones with no live pod."""
         cache = self.members[name].cache if name in self.members else None
         if cache is None:
             return []
@@ -136,7 +140,7 @@ class MemberManager:
         return dispatch.spec.job.kind if dispatch else None
 
     def _original_of(self, member: MemberConnection) -> str | None:
-        """Of the members that are one cluster the oldest counts, unless it was joined as another cluster."""
+        """What the member is a second name of. The oldest name counts, unless it was joined as another."""
 
         def rank(each: MemberConnection) -> tuple[bool, str, str]:
             joined_as_another = _joined_as(each) not in (None, member.uid)
@@ -151,19 +155,11 @@ class MemberManager:
     def on_member_cluster(self, record: MemberCluster) -> None:
         if not self._hub_synced:
             return  # Its Secret may not be listed yet.
-        member = self.members.get(record.name)
+        member, meta = self.members.get(record.name), record.metadata
         if ("", record.name) not in self._hub.members.items:
             if member:
-                self.members.pop(record.name).close()
-                del self.clusters[record.name]
-                self._removed_at[record.name] = time.time()
-                if member.cache:
-                    member.cache.clear()
-                self._emit_change(record.name)
-        elif member and (member.record.spec, member.record.metadata.labels) == (
-            record.spec,
-            record.metadata.labels,
-        ):
+                self._remove(member)
+        elif member and member.record.spec == record.spec and member.record.metadata.labels == meta.labels:
             member.record = record
         else:
             self._configure(record)
@@ -188,6 +184,14 @@ class MemberManager:
             cache.clear()
         self.clusters[record.name] = member.cluster
         self._emit_change(record.name)
+
+    def _remove(self, member: MemberConnection) -> None:
+        member.close()
+        del self.members[member.name], self.clusters[member.name]
+        self._removed_at[member.name] = time.time()
+        if member.cache:
+            member.cache.clear()
+        self._emit_change(member.name)
 
     def _emit_change(self, name: str) -> None:
         self.member_changed.emit(name)
@@ -218,10 +222,8 @@ class MemberManager:
         self._update_hub_suspect()
 
     def _update_hub_suspect(self) -> None:
-        suspect = not self._hub_answers or fell_silent_together(
-            [each.probe_state for each in self.members.values()]
-        )
-        self._suspect = suspect
+        probes = [each.probe_state for each in self.members.values()]
+        self._suspect = suspect = not self._hub_answers or fell_silent_together(probes)
         for member in self.members.values():
             if member.hub_suspect != suspect:
                 # Members come back one by one, so the last ones get their whole timeout again.

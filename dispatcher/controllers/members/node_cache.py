@@ -28,6 +28,8 @@ class _DecodedNode(NamedTuple):
 
 
 class _Notice(NamedTuple):
+    """An Event that warns of the end of a node or a pod."""
+
     about_node: bool
     subject: str
     """A node's name or a pod's UID."""
@@ -36,6 +38,8 @@ class _Notice(NamedTuple):
 
 
 class NodeCache:
+    """Gives the planner each node, and jobs its health, with the warnings that Events bring."""
+
     def __init__(
         self,
         api: Api,

@@ -23,7 +23,7 @@ class _UnboundPod:
 
 
 class UnboundPods:
-    """A cluster's pods that have no node."""
+    """Indexes a cluster's pods that have no node, by namespace."""
 
     def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
         self.informer = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
@@ -31,7 +31,7 @@ class UnboundPods:
         self._on_change = on_change
 
     def of(self, workload: Json) -> dict[str, float | None]:
-        """The workload's, by name, with since when the scheduler has refused each."""
+        """The workload's unbound pods by name, with since when the scheduler has refused each."""
         pods = self._by_namespace.get(workload["metadata"].get("namespace", ""), {})
         try:
             selector = Selector.from_manifest(dig(workload, "spec", "selector") if pods else None)

@@ -16,7 +16,7 @@ from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of
 from dispatcher.policies.overrides.copies import differences
 from dispatcher.policies.uniteddeployment.model import VERSIONS, WORKLOADS, UnitedDeployment
-from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, plan, read, with_united_condition
+from dispatcher.policies.uniteddeployment.workloads import OWNER, SUBSET, failed_status, plan, read
 from jobkinds.gang import Json
 from jobkinds.metadata import labels_of
 
@@ -27,8 +27,9 @@ _RETRY_SECONDS = 3
 
 
 class UnitedDeploymentReconciler:
+    """Keeps a workload for each subset of the UnitedDeployments that `labels` selects."""
+
     def __init__(self, api: Api, labels: str, namespace: str | None = None) -> None:
-        """It looks after the UnitedDeployments that the label selector matches."""
         self._api, self._namespace = api, namespace
         self._queue: WorkQueue[Key] = WorkQueue(tenant=namespace_of)
         self._united = Informer(
@@ -65,8 +66,7 @@ class UnitedDeploymentReconciler:
 
     async def _informer_of(self, api_version: str, kind: str) -> Informer[Json] | None:
         key = api_version.rpartition("/")[0], kind
-        resource = None if key in self._children else await find_kind(self._api, api_version, kind)
-        if resource and key not in self._children:
+        if key not in self._children and (resource := await find_kind(self._api, api_version, kind)):
             self._watch(resource)
         return self._children.get(key)
 
@@ -84,7 +84,7 @@ class UnitedDeploymentReconciler:
                 self._queue.add(key)
 
     async def _reconcile(self, key: Key) -> None:
-        """A deleted one's workloads go by garbage collection."""
+        """The garbage collector removes the workloads of a UnitedDeployment that is deleted."""
         manifest = self._united.items.get(key)
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             return
@@ -93,8 +93,8 @@ class UnitedDeploymentReconciler:
         owned = await self._owned(manifest, informer)
         live = {
             labels_of(each).get(SUBSET, ""): each
-            for kind_informer, each in owned
-            if kind_informer is informer or united is None
+            for of_kind, each in owned
+            if of_kind is informer or united is None
         }
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
             await self._on_demand.start(POD, self._unbound.informer).wait_for_sync()
@@ -109,23 +109,13 @@ class UnitedDeploymentReconciler:
         try:
             if united and result.workloads is not None:
                 if informer is None:
-                    raise NotFound(
-                        404,
-                        "KindNotServed",
-                        "this cluster doesn't serve {} {}".format(*united.spec.template.given),
-                    )
+                    api_version, kind, _ = united.spec.template.given
+                    raise NotFound(404, "KindNotServed", f"this cluster doesn't serve {api_version} {kind}")
                 await self._apply(informer, result.workloads, owned)
         except Conflict:
             raise
         except ApiError as error:
-            # From the stored status, so that the condition keeps its time and isn't written again and again.
-            before = status.model_validate(manifest.get("status") or {})
-            failed = with_united_condition(
-                before, "SubsetProvisioned", False, error.reason or "Failed", str(error)[:1000], now
-            )
-            status = status.replace(
-                conditions=with_united_condition(failed, "Available", False, "Counted", "", now).conditions
-            )
+            status = failed_status(manifest, status, error.reason, str(error), now)
             self._queue.add_after(key, _RETRY_SECONDS)
         if result.requeue_after is not None:
             self._queue.add_after(key, result.requeue_after)
@@ -157,8 +147,6 @@ class UnitedDeploymentReconciler:
             live = informer.items.get((ref.namespace, ref.name))
             if live is None or any(differences(workload, live)):
                 informer.apply_write(await self._api.apply(informer.resource, workload))
-        for kind_informer, each in owned:
+        for of_kind, each in owned:
             if (ref := Ref.of(each)) not in wanted and not each["metadata"].get("deletionTimestamp"):
-                await self._api.delete(
-                    kind_informer.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"]
-                )
+                await self._api.delete(of_kind.resource, ref.name, ref.namespace, uid=each["metadata"]["uid"])

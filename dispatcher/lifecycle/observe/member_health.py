@@ -1,4 +1,4 @@
-"""Whether a member answers, and whether its silence may be our own."""
+"""Whether a member answers, and the one rule for when it counts as lost."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _TOGETHER_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class MemberHealth:
-    """How things are between us and a member."""
+    """Whether a member answers, and what its admin has said of it. Jobs and policies decide by this."""
 
     contact: Contact = Contact.CONNECTED
     since: float = 0
@@ -34,7 +34,7 @@ class MemberHealth:
 
     @property
     def declared_lost(self) -> bool:
-        """A person's word holds even while the hub is suspect, or our credentials are refused."""
+        """An admin's confirmation holds even while the hub is suspect, or our credentials are refused."""
         return self.confirmed_lost and not self.answers
 
     def lost_at(self, toleration_seconds: float | None) -> float | None:
@@ -75,7 +75,7 @@ class ProbeState:
             self._become(Contact.CONNECTING, now, "It answers, and its caches are filling")
 
     def interrupted(self, now: float, fault: str) -> None:
-        """The fault is ours, so no job moves for it."""
+        """The member answers, but a task of ours is down. The fault is ours, so no job moves for it."""
         self._become(Contact.CONNECTING, now, f"It answers, but {fault}")
 
     def reconnect(self, now: float) -> None:
@@ -99,7 +99,7 @@ class ProbeState:
 
 
 def fell_silent_together(members: Collection[ProbeState]) -> bool:
-    """Most of a fleet of three or more. A member whose probes have only begun to fail counts already."""
+    """Whether most of a fleet of three or more did. A member counts from its first failed probe."""
     starts = sorted(
         start
         for each in members

@@ -47,6 +47,14 @@ def available(live: Json) -> bool | None:
     return True
 
 
+def why_unavailable(live: Json) -> str:
+    replicas, ready = replicas_of(live), status_count(live, "readyReplicas")
+    if not replicas:
+        return "is not available"
+    updating = ", but not all are updated" if ready >= replicas else ""
+    return f"is not available: {ready} of {replicas} replicas are ready{updating}"
+
+
 def _replicas_available(ref: Ref, live: Json, replicas: int) -> bool:
     if ref.group_kind == UNITED:
         # Its subsets may add up to fewer than it asks for, and their partitions hold pods back.

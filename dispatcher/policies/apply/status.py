@@ -1,6 +1,7 @@
 """A policy's status: what is wrong with it, and how far it has got."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 from dispatcher.api.base import timestamp
@@ -21,6 +22,8 @@ _CONDITIONS = {
 
 
 class _PolicyCondition(NamedTuple):
+    """A condition without its times. `holds` is None for Unknown."""
+
     type: str
     holds: bool | None
     reason: str
@@ -34,26 +37,27 @@ def status_of(
     old: Json,
     now: float,
 ) -> Json:
-    """`findings` are the policy's own, and those that only the hub can show."""
+    """The policy's new status. `findings` are its own, and those that only the hub can show."""
     defects = "; ".join(str(each) for each in findings if each.defect)
     ignored = "; ".join(str(each) for each in findings if not each.defect)
-    facts = [
+    stated = [
         _PolicyCondition("Accepted", not defects, "Invalid" if defects else "Valid", defects or ignored),
         _PolicyCondition(
             "FullySupported", not ignored, "FieldsWithoutEffect" if ignored else "AllFieldsApply", ignored
         ),
     ]
     details: Json = {}
-    if isinstance(policy.spec, PlacementSpec) and bindings and not defects:
+    up_to_date = all(each.status.policy_generation == policy.generation for each in bindings)
+    if isinstance(policy.spec, PlacementSpec) and bindings and up_to_date and not defects:
         if policy.spec.bundled:
-            facts += _overall(policy, bindings[0])
-            details = _by_member(policy, bindings[0], old, now)
+            stated += _fleet_conditions(policy, bindings[0])
+            details = _fleet_details(policy, bindings[0], old, now)
         else:
-            facts += _of_each(bindings)
+            stated += _propagation_conditions(bindings)
             details = {"bindings": len(bindings)}
         passed_over = {each.cluster: each.to_json() for b in bindings for each in b.status.passed_over}
         details["passedOver"] = [passed_over[name] for name in sorted(passed_over)]
-    conditions = _conditions(facts, old, policy.generation, now) + [
+    conditions = _with_times(stated, old, policy.generation, now) + [
         each
         for name, each in conditions_of(old).items()
         if name.removeprefix(policy.ref.kind) not in _CONDITIONS
@@ -65,25 +69,26 @@ def status_of(
     )
 
 
-def _conditions(facts: Iterable[_PolicyCondition], old: Json, generation: int, now: float) -> list[Json]:
+def _with_times(stated: Iterable[_PolicyCondition], old: Json, generation: int, now: float) -> list[Json]:
     since = {
         (name, str(each.get("status"))): each.get("lastTransitionTime")
         for name, each in conditions_of(old).items()
     }
     return [
         {
-            "type": fact.type,
-            "status": (status := "Unknown" if fact.holds is None else str(fact.holds)),
-            "reason": fact.reason,
-            "message": fact.message[:_LONGEST_MESSAGE],
+            "type": each.type,
+            "status": (status := "Unknown" if each.holds is None else str(each.holds)),
+            "reason": each.reason,
+            "message": each.message[:_LONGEST_MESSAGE],
             "observedGeneration": generation,
-            "lastTransitionTime": since.get((fact.type, status)) or timestamp(now),
+            "lastTransitionTime": since.get((each.type, status)) or timestamp(now),
         }
-        for fact in facts
+        for each in stated
     ]
 
 
-def _of_each(bindings: Sequence[ResourceBinding]) -> Iterator[_PolicyCondition]:
+def _propagation_conditions(bindings: Sequence[ResourceBinding]) -> Iterator[_PolicyCondition]:
+    """A PropagationPolicy's conditions, over all of its objects."""
     unplaced = [each for each in bindings if each.status.shortfall]
     unready = [each for each in bindings if not each.status.available]
     for name, behind in (("Scheduled", unplaced), ("Available", unready)):
@@ -94,7 +99,7 @@ def _of_each(bindings: Sequence[ResourceBinding]) -> Iterator[_PolicyCondition]:
         )
 
 
-def _stages(policy: Policy, target: TargetCluster) -> Iterator[_PolicyCondition]:
+def _member_conditions(policy: Policy, target: TargetCluster) -> Iterator[_PolicyCondition]:
     """Fleet's conditions for one member, as far as the first that doesn't hold."""
     progress, blocker = target.progress, blocking_reason(target) or ""
     yield _PolicyCondition("Scheduled", True, "Scheduled", "picked by the scheduling policy")
@@ -125,35 +130,39 @@ def _stages(policy: Policy, target: TargetCluster) -> Iterator[_PolicyCondition]
         yield _PolicyCondition("Available", progress.available, reason, blocker)
 
 
-def _overall(policy: Policy, binding: ResourceBinding) -> Iterator[_PolicyCondition]:
+def _fleet_conditions(policy: Policy, binding: ResourceBinding) -> Iterator[_PolicyCondition]:
     kind, status = policy.ref.kind, binding.status
     if status.shortfall:
         yield _PolicyCondition(f"{kind}Scheduled", False, "SchedulingPolicyUnfulfilled", status.message)
     else:
         yield _PolicyCondition(f"{kind}Scheduled", True, "SchedulingPolicyFulfilled", status.clusters)
-    members = {t.cluster: {f.type: f for f in _stages(policy, t)} for t in status.targets if t.chosen}
+    members = {
+        t.cluster: {f.type: f for f in _member_conditions(policy, t)} for t in status.targets if t.chosen
+    }
     last = ("DiffReported",) if policy.placement.writing is Writing.NEVER else ("Applied", "Available")
     for stage in ("RolloutStarted", "Overridden", "WorkSynchronized", *last) if members else ():
-        facts = {
+        stated = {
             name: stages.get(stage, _PolicyCondition(stage, None, "Pending"))
             for name, stages in members.items()
         }
-        against = {name: fact for name, fact in facts.items() if fact.holds is False}
-        done = sum(fact.holds is True for fact in facts.values())
-        holds = False if against else (True if done == len(facts) else None)
-        blockers = [f"{name}: {fact.message}" for name, fact in against.items()][:3]
-        reason = next(fact.reason for fact in facts.values() if fact.holds is holds)
+        against = {name: each for name, each in stated.items() if each.holds is False}
+        done = sum(each.holds is True for each in stated.values())
+        holds = False if against else (True if done == len(stated) else None)
+        blockers = [f"{name}: {each.message}" for name, each in against.items()][:3]
+        reason = next(each.reason for each in stated.values() if each.holds is holds)
         yield _PolicyCondition(
-            kind + stage, holds, reason, "; ".join([f"{done} of {len(facts)} members", *blockers])
+            kind + stage, holds, reason, "; ".join([f"{done} of {len(stated)} members", *blockers])
         )
 
 
-def _by_member(policy: Policy, binding: ResourceBinding, old: Json, now: float) -> Json:
+def _fleet_details(policy: Policy, binding: ResourceBinding, old: Json, now: float) -> Json:
     before = {each.get("clusterName"): each for each in old.get("placementStatuses", ())}
     drift = "diffedPlacements" if policy.placement.writing is Writing.NEVER else "driftedPlacements"
     statuses = []
     for target in (each for each in binding.status.targets if each.chosen):
-        stages = _conditions(_stages(policy, target), before.get(target.cluster, {}), policy.generation, now)
+        stages = _with_times(
+            _member_conditions(policy, target), before.get(target.cluster, {}), policy.generation, now
+        )
         entry = {"clusterName": target.cluster, "conditions": stages}
         if target.progress:
             entry |= {
@@ -174,11 +183,4 @@ def _notes(notes: Iterable[ObjectNote]) -> list[Json]:
 
 
 def _identifier(ref: Ref) -> Json:
-    fields = {
-        "group": ref.group,
-        "version": ref.version,
-        "kind": ref.kind,
-        "namespace": ref.namespace,
-        "name": ref.name,
-    }
-    return {key: value for key, value in fields.items() if value}
+    return {key: value for key, value in asdict(ref).items() if value}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from dispatcher import ownership
 from dispatcher.api.names import ADOPTED, REVISION, SOURCE
+from dispatcher.policies.apply.health import available, why_unavailable
 from dispatcher.policies.model.binding import (
     NoteReason,
     ObjectNote,
@@ -21,8 +22,10 @@ from jobkinds.metadata import annotations_of, dig, labels_of
 
 @dataclass(frozen=True, slots=True)
 class Work:
+    """What one member is to hold and to lose for one binding."""
+
     basis: object
-    """What it was derived from. A report on an order of another basis says nothing of this one."""
+    """The part of the binding that it was made from. A result of another basis says nothing of this Work."""
     spec: PlacementSpec
     objects: Mapping[Ref, Json] = field(default_factory=dict)
     watched: tuple[Ref, ...] = ()
@@ -30,28 +33,44 @@ class Work:
     dependencies: frozenset[Ref] = frozenset()
     """The member's own object of such a name will do."""
     removals: Mapping[Ref, bool] = field(default_factory=dict)
-    """With whether it goes even if it holds data that was there before us."""
+    """Each with whether it goes even if it holds data that was there before us."""
     thorough: bool = False
-    """An object is gone only when its pods are."""
+    """An object counts as removed only when its pods are gone."""
 
     @property
     def refs(self) -> set[Ref]:
         return {*self.objects, *self.watched, *self.removals}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ApplyResult:
-    """What came of a member's latest order."""
+    """What came of a Work, gathered object by object."""
 
-    failures: tuple[ObjectNote, ...] = ()
-    unavailable: tuple[ObjectNote, ...] = ()
-    drift: tuple[ObjectNote, ...] = ()
+    failures: list[ObjectNote] = field(default_factory=list)
+    unavailable: list[ObjectNote] = field(default_factory=list)
+    drift: list[ObjectNote] = field(default_factory=list)
     untracked: bool = False
     """Some object can't say whether it is available."""
-    lingering: frozenset[Ref] = frozenset()
+    unwatched: bool = field(default=False, compare=False)
+    """Some object isn't ours, so no watch tells of its changes."""
+    lingering: set[Ref] = field(default_factory=set)
     """To be removed, and still there."""
     live: Json | None = None
     """The member's copy of the object that is placed by itself."""
+
+    def fail(self, ref: Ref, reason: str, message: str) -> None:
+        self.failures.append(ObjectNote(resource=ref, reason=reason, message=message))
+
+    def observe(self, ref: Ref, live: Json, source: Ref) -> None:
+        """Records whether a member's copy is available."""
+        self.live = live if ref == source else self.live
+        is_available = available(live)
+        self.untracked |= is_available is None
+        if is_available is False:
+            message = why_unavailable(live)
+            self.unavailable.append(
+                ObjectNote(resource=ref, reason=NoteReason.NOT_AVAILABLE, message=message)
+            )
 
 
 def basis_of(binding: ResourceBinding, target: TargetCluster) -> object:
@@ -67,7 +86,7 @@ def work_for(
 ) -> Work:
     """`objects` is the target's revision, if it may be written. `exists` says what the hub still has."""
     basis, dependencies = basis_of(binding, target), frozenset(binding.spec.dependencies)
-    known = (*binding.placed, *binding.spec.retired)
+    known = binding.known
     if target.state is TargetState.REMOVING:
         thorough = target.eviction is not None and target.eviction.purge is Purge.DIRECTLY
         return Work(basis, spec, removals=_removals(binding, known, exists), thorough=thorough)
@@ -166,7 +185,7 @@ def decide_apply(
 
 
 def _content(copy: Json) -> Json:
-    """Without our own marks."""
+    """The copy without our own labels and annotations."""
     labels = {key: value for key, value in labels_of(copy).items() if key != SOURCE}
     annotations = {key: value for key, value in annotations_of(copy).items() if key != REVISION}
     return copy | {"metadata": {"labels": labels, "annotations": annotations}}

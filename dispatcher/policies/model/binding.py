@@ -175,6 +175,11 @@ class ResourceBinding(HubObject):
     def placed(self) -> tuple[Ref, ...]:
         return *self.spec.resources, *self.spec.dependencies
 
+    @property
+    def known(self) -> tuple[Ref, ...]:
+        """Every object that a member may hold for this binding."""
+        return *self.placed, *self.spec.retired
+
     def target(self, cluster: str) -> TargetCluster | None:
         return next((each for each in self.status.targets if each.cluster == cluster), None)
 
@@ -254,7 +259,7 @@ def _name(ref: Ref, suffix: str) -> str:
 
 
 def blocking_reason(target: TargetCluster) -> str | None:
-    """What keeps a member from being done, if anything does."""
+    """What keeps the member from having its latest copies available, if anything does."""
     progress = target.progress
     if target.waiting:
         return target.waiting

@@ -1,4 +1,4 @@
-"""What every dialect compiles to."""
+"""The one form of a policy, which every dialect compiles to."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -32,6 +32,8 @@ class PolicyFinding:
 
 @dataclass(frozen=True, slots=True)
 class ResourceSelector:
+    """Which objects a policy is about."""
+
     group: str
     version: str
     kind: str
@@ -101,6 +103,8 @@ class Removal(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Failover:
+    """When a member loses its share, and what becomes of its copies."""
+
     toleration_seconds: float
     purge: Purge = Purge.GRACEFULLY
     grace_seconds: float = 600
@@ -110,7 +114,7 @@ class Failover:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """One alternative. Its tiers fill in order."""
+    """One alternative set of members. Its tiers fill in order."""
 
     name: str
     tiers: tuple[ClusterTerm, ...]
@@ -127,7 +131,7 @@ class SpreadRange:
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
-    """Counts or percentages of members."""
+    """The limits of a rolling update, as counts or percentages of members."""
 
     max_unavailable: int | str
     max_surge: int | str
@@ -137,8 +141,10 @@ class Rollout:
 
 @dataclass(frozen=True, slots=True)
 class PlacementSpec:
+    """A placement policy of any dialect: where its objects go, and how they are written and moved."""
+
     bundled: bool = False
-    """All that it selects is placed as one. Otherwise each object is, and one policy claims it."""
+    """All that the policy selects is placed as one. Otherwise each object is, and one policy claims it."""
     priority: int = 0
     preempts: bool = False
     dependencies: bool = False
@@ -162,7 +168,7 @@ class PlacementSpec:
     rollout: Rollout | None = None
     takeover: Takeover = Takeover.NEVER
     takeover_annotation: str | None = None
-    """By which an object says `overwrite` or `abort` for itself."""
+    """The annotation by which an object says `overwrite` or `abort` for itself."""
     shares_ownership: bool = True
     """An object that has an owner on the member may be taken over too."""
     writing: Writing = Writing.ALWAYS
@@ -179,7 +185,7 @@ class PlacementSpec:
 
 
 class OverrideError(ValueError):
-    """It names paths and never values, which may be secret."""
+    """An override failed. The message names paths and never values, which may be secret."""
 
     def __init__(self, message: str) -> None:
         super().__init__(clipped(message))
@@ -207,6 +213,8 @@ class OverrideSpec:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """A compiled placement or override policy, with what is wrong with it."""
+
     ref: Ref
     selectors: tuple[ResourceSelector, ...] | None
     """None selects everything in the policy's reach."""
@@ -228,8 +236,13 @@ class Policy:
         assert isinstance(self.spec, PlacementSpec)
         return self.spec
 
+    @property
+    def selects_contents(self) -> bool:
+        """Whether the policy places whole namespaces."""
+        return isinstance(self.spec, PlacementSpec) and any(each.contents for each in self.selectors or ())
+
     def specificity(self, ref: Ref, labels: Labels, namespace_labels: Labels) -> int | None:
-        """How closely it names the object. None if it doesn't select it."""
+        """How closely the policy names the object. None if it doesn't select it."""
         if self.ref.namespace not in ("", ref.namespace):
             return None
         if self.selectors is None:

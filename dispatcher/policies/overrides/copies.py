@@ -15,6 +15,7 @@ from dispatcher.policies.model.objects import (
     pod_templates,
     replicas_of,
 )
+from dispatcher.policies.model.spec import PlacementSpec, Policy
 from jobkinds import KINDS
 from jobkinds.copying import LAST_APPLIED, drop
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
@@ -79,12 +80,22 @@ def reserved_namespace(namespace: str) -> bool:
 
 
 def distributable(group_kind: GroupKind) -> bool:
-    """A job is dispatched instead."""
+    """False for what belongs to the hub or to each cluster, and for a job, which is dispatched instead."""
     return not (_hub_group(group_kind[0]) or group_kind in _LOCAL_KINDS or KINDS.find(*group_kind))
 
 
+def kinds_named_by(policy: Policy) -> dict[GroupKind, str]:
+    """The kinds that a placement may distribute by name, each with the version to watch."""
+    if not isinstance(policy.spec, PlacementSpec):
+        return {}
+    kinds = {
+        each.group_kind: each.version for each in policy.selectors or () if distributable(each.group_kind)
+    }
+    return kinds | {("", kind): "v1" for kind in DEPENDENCY_KINDS if kinds and policy.spec.dependencies}
+
+
 def holds_data(ref: Ref) -> bool:
-    """Deleting it on a member destroys what the hub has no copy of."""
+    """Whether deleting the object on a member destroys what the hub has no copy of."""
     return ref.group_kind in _DATA_KINDS
 
 
@@ -113,7 +124,7 @@ def portable(obj: Json) -> Json | None:
 
 
 def problem_with(obj: Json) -> str | None:
-    """Why it can't be copied to members."""
+    """Why the object can't be copied to members."""
     try:
         check_size(obj, OBJECT)
         if (replicas := replicas_of(obj)) is not None:
@@ -125,9 +136,9 @@ def problem_with(obj: Json) -> str | None:
     return None
 
 
-def without_hub_keys(marks: dict[str, str]) -> dict[str, str]:
-    """Ours, and those by which a member's own Argo CD or Flux would take a copy for its own and prune it."""
-    return {k: v for k, v in marks.items() if not f".{k.rpartition('/')[0]}".endswith(_HUB_DOMAINS)}
+def without_hub_keys(keys: dict[str, str]) -> dict[str, str]:
+    """Drops our labels or annotations, and those by which a member's Argo CD or Flux would prune a copy."""
+    return {k: v for k, v in keys.items() if not f".{k.rpartition('/')[0]}".endswith(_HUB_DOMAINS)}
 
 
 def keeping_members_fields(copy: Json, live: Json, autoscaled: bool) -> Json:
@@ -164,7 +175,7 @@ def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
 
 
 def valid_templates(obj: Json) -> list[Json]:
-    """Its pod templates that are well formed, which a custom resource's need not be."""
+    """The object's pod templates that are well formed, which a custom resource's need not be."""
     found = []
     for template in pod_templates(obj):
         spec = {key: value for key, value in template["spec"].items() if key != "nodeName"}
@@ -200,6 +211,7 @@ def _is_hub_only(ref: Ref, obj: Json) -> bool:
 
 
 def _generated(ref: Ref, obj: Json) -> bool:
+    """Whether each cluster makes such an object for itself."""
     managers = {entry.get("manager") for entry in obj["metadata"].get("managedFields") or ()}
     return (
         # A person's ServiceAccount may have no field of theirs, and so no manager of theirs.

@@ -1,7 +1,9 @@
-"""One step of a binding: take in what was seen, choose members, and say whose turn it is to change."""
+"""One pure step of a binding: take in the members' results, choose members, and roll changes out."""
 
 from collections.abc import Iterator, Mapping
 
+from dispatcher.planning.model.plan import Obstacle
+from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.model.binding import (
     BindingSetback,
     BindingStatus,
@@ -34,7 +36,7 @@ _RETRY_SECONDS = 5
 
 
 def advance(binding: ResourceBinding, unit: PlacementUnit, members: Members, now: float) -> ResourceBinding:
-    """For a unit that a policy places."""
+    """The next state of a binding whose unit a policy places."""
     binding = _observed(binding, members, unit.spec, now)
     if unit.problem:
         return _with_summary(binding.replace(spec=binding.spec.replace(policy=unit.policy.ref)), unit.problem)
@@ -52,14 +54,14 @@ def advance(binding: ResourceBinding, unit: PlacementUnit, members: Members, now
 
 
 def orphan(binding: ResourceBinding, members: Members, now: float) -> ResourceBinding:
-    """For an object that no policy selects any more."""
+    """The next state of a binding whose object no policy selects any more."""
     binding = _observed(binding, members, PlacementSpec(), now)
     unclaimed = binding.replace(spec=binding.spec.replace(policy=None))
     return _with_summary(unclaimed, "no policy selects it, so its copies stay as they are")
 
 
 def remove_all(binding: ResourceBinding, members: Members, now: float) -> ResourceBinding:
-    """For a unit whose source is gone. It is over when it has no targets."""
+    """The next state of a binding whose source is gone. The binding is over when it has no targets."""
     binding = _observed(binding, members, PlacementSpec(), now)
     written = (each for each in binding.status.targets if each.revision)
     # One that is already being emptied keeps its progress, which says what is in the way.
@@ -99,44 +101,39 @@ def requeue_after(
 
 
 def _observed(binding: ResourceBinding, members: Members, spec: PlacementSpec, now: float) -> ResourceBinding:
-    """A member that has left the fleet keeps what it has, and is forgotten."""
+    """Takes in the members' results. One that has left the fleet keeps what it has, and is forgotten."""
     targets, cleared = [], set(binding.spec.retired)
     for target in binding.status.targets:
         if (member := members.get(target.cluster)) is None:
             continue
         result = member.result
-        if result and _emptied(target, member):
+        if result and _is_emptied(target, result):
             continue
         if target.revision:
             done = result and not target.waiting and target.state is not TargetState.UNSCHEDULED
             cleared = cleared - result.lingering if result and done else set()
         targets.append(target.replace(progress=_progress(target, member, binding.spec.source, spec, now)))
     setbacks = tuple(each for each in binding.status.setbacks if each.until > now)
-    return binding.replace(
-        spec=binding.spec.replace(
-            retired=tuple(each for each in binding.spec.retired if each not in cleared)
-        ),
-        status=binding.status.replace(targets=tuple(targets), setbacks=setbacks),
-    )
+    retired = tuple(each for each in binding.spec.retired if each not in cleared)
+    status = binding.status.replace(targets=tuple(targets), setbacks=setbacks)
+    return binding.replace(spec=binding.spec.replace(retired=retired), status=status)
 
 
-def _emptied(target: TargetCluster, member: MemberState) -> bool:
-    assert member.result
+def _is_emptied(target: TargetCluster, result: ApplyResult) -> bool:
     if target.eviction and target.eviction.purge is Purge.NEVER and target.state is TargetState.UNSCHEDULED:
-        return member.result.live is None
-    return target.state is TargetState.REMOVING and not member.result.lingering
+        return result.live is None
+    return target.state is TargetState.REMOVING and not result.lingering
 
 
 def _progress(
     target: TargetCluster, member: MemberState, source: Ref, spec: PlacementSpec, now: float
 ) -> Progress | None:
-    result = member.result
+    result, live = member.result, member.live
     if target.revision is None:
         return None
     if member.cluster.unavailable:
-        silent = ObjectNote(
-            resource=source, reason=NoteReason.MEMBER_UNAVAILABLE, message="the member is not available"
-        )
+        message = "the member is not available"
+        silent = ObjectNote(resource=source, reason=NoteReason.MEMBER_UNAVAILABLE, message=message)
         applied = target.progress is not None and target.progress.applied
         return Progress(revision=target.revision, applied=applied, failures=(silent,))
     if result is None:
@@ -149,67 +146,50 @@ def _progress(
         applied=not result.failures,
         available=healthy and not settling,
         settling=settling,
-        ready_replicas=status_count(result.live, "readyReplicas")
-        if result.live and target.replicas
-        else None,
-        failures=(result.failures or result.unavailable)[:_MOST_NOTES],
-        drift=result.drift[:_MOST_NOTES],
+        ready_replicas=status_count(live, "readyReplicas") if live and target.replicas else None,
+        failures=tuple(result.failures or result.unavailable)[:_MOST_NOTES],
+        drift=tuple(result.drift)[:_MOST_NOTES],
     )
 
 
 def _scheduled(status: BindingStatus, unit: PlacementUnit, members: Members, now: float) -> BindingStatus:
+    """Chooses the members and their replicas, after the evictions that are due."""
     scheduler = UnitScheduler(unit, status, members, now)
-    evictions = {
-        each.cluster: pending
-        for each in status.targets
-        if each.chosen
-        and (
-            pending := failover.pending_eviction(
-                each, members[each.cluster], unit.spec, scheduler.divides, now
-            )
-        )
-    }
-    scheduled, evicted = failover.evict(
-        scheduler, {name: each for name, each in evictions.items() if each.timer.due <= now}
-    )
+    pending = failover.pending_evictions(scheduler)
+    due = {name: each for name, each in pending.items() if each.timer.due <= now}
+    scheduled, evicted = failover.evict(scheduler, due)
     scheduled, crowded = failover.deschedule(scheduler, scheduled)
 
-    causes = {name: each.timer.cause for name, each in evicted.items()} | dict.fromkeys(
-        crowded, EvictionCause.UNSCHEDULABLE
-    )
+    causes = {name: each.timer.cause for name, each in evicted.items()}
+    causes |= dict.fromkeys(crowded, EvictionCause.UNSCHEDULABLE)
     setbacks = {each.cluster: each for each in status.setbacks} | {
         name: BindingSetback(cluster=name, cause=cause, until=round(now) + failover.SETBACK_SECONDS)
         for name, cause in causes.items()
         if cause in (EvictionCause.UNHEALTHY, EvictionCause.UNSCHEDULABLE)
     }
-    timed = (
-        each.replace(trouble=t.timer if (t := evictions.get(each.cluster)) else None)
-        for each in status.targets
-    )
+    timers = {name: each.timer for name, each in pending.items()}
+    obstacles = sorted(scheduled.obstacles.items())[:_MOST_NOTES]
     status = status.replace(
-        targets=tuple(timed),
+        targets=tuple(each.replace(trouble=timers.get(each.cluster)) for each in status.targets),
         policy_generation=unit.policy.generation,
         shortfall=scheduled.shortfall,
-        passed_over=tuple(
-            PassedOver(
-                cluster=name,
-                reason=each.code,
-                message=clipped("; ".join(filter(None, (each.message, each.remedy)))),
-            )
-            for name, each in sorted(scheduled.obstacles.items())[:_MOST_NOTES]
-        ),
+        passed_over=tuple(_passed_over(name, obstacle) for name, obstacle in obstacles),
         setbacks=tuple(setbacks.values()),
     )
     if scheduled.shares is None:
         return status
+    targets = _retargeted(status, scheduled, evicted, members, now)
     return status.replace(
-        targets=tuple(
-            sorted(_retargeted(status, scheduled, evicted, members, now), key=lambda each: each.cluster)
-        ),
+        targets=tuple(sorted(targets, key=lambda each: each.cluster)),
         policy_snapshot=snapshot_name(unit.policy),
         group=scheduled.group,
         weights_digest=scheduled.weights_digest,
     )
+
+
+def _passed_over(cluster: str, obstacle: Obstacle) -> PassedOver:
+    message = "; ".join(filter(None, (obstacle.message, obstacle.remedy)))
+    return PassedOver(cluster=cluster, reason=obstacle.code, message=clipped(message))
 
 
 def _retargeted(
@@ -222,8 +202,7 @@ def _retargeted(
     shares, known = scheduled.shares or {}, {each.cluster: each for each in status.targets}
     preserved: dict[str, str] = {}
     for name, pending in evicted.items():
-        result = members[name].result
-        preserved |= preserved_labels(pending.failover, dig(result and result.live, "status"))
+        preserved |= preserved_labels(pending.failover, dig(members[name].live, "status"))
     for name, replicas in shares.items():
         target = known.get(name) or TargetCluster(cluster=name, labels=preserved)
         if not target.chosen:
@@ -241,11 +220,12 @@ def _retargeted(
 
 
 def _rolled_out(status: BindingStatus, unit: PlacementUnit, members: Members, now: float) -> BindingStatus:
-    held, waits, latest = unit.index.hold_reason(unit.policy), {}, {}
+    """Moves each member whose turn it is to the latest revision, or begins to empty it."""
+    waits, latest = {}, {}
     for target in status.targets:
         name, cluster = target.cluster, members[target.cluster].cluster
-        if target.state is not TargetState.REMOVING and (held or name in unit.spec.held_on):
-            waits[name] = held or f"{unit.policy.ref} suspends dispatching to it"
+        if target.state is not TargetState.REMOVING and (held := unit.hold_reason(name)):
+            waits[name] = held
         elif target.chosen and cluster.unavailable:
             waits[name] = "the member is not available"
         elif target.chosen:
@@ -279,9 +259,8 @@ def _with_summary(binding: ResourceBinding, headline: str | None = None) -> Reso
     chosen = [each for each in status.targets if each.chosen]
     shortfall = status.shortfall
     if shortfall and status.passed_over:
-        shortfall += (
-            " (" + "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3]) + ")"
-        )
+        passed_over = "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3])
+        shortfall += f" ({passed_over})"
     blockers = [f"{each.cluster}: {blocker}" for each in status.targets if (blocker := blocking_reason(each))]
     summary = status.replace(
         clusters=",".join(

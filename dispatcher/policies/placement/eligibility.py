@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import Namespace
+from dispatcher.policies.apply.work import ApplyResult
+from dispatcher.policies.model.binding import NoteReason, ResourceBinding
 from dispatcher.policies.model.spec import (
     PlacementSpec,
     Policy,
@@ -24,10 +26,17 @@ def without_rights(member: str) -> Obstacle:
     return Obstacle("NoDistributionRights", "it was joined without the rights to distribute", remedy, member)
 
 
+def result_without_rights(binding: ResourceBinding, member: str) -> ApplyResult:
+    """Stands in for a member that holds copies, and no longer allows distribution."""
+    obstacle, result = without_rights(member), ApplyResult(lingering={*binding.known})
+    result.fail(binding.spec.source, NoteReason.MEMBER_UNAVAILABLE, f"{obstacle.message}; {obstacle.remedy}")
+    return result
+
+
 def obstacle_for(
     unit: PlacementUnit, cluster: Cluster, distributes: bool, serves: bool = True
 ) -> Obstacle | None:
-    """`serves` says whether the member knows the kind of an object that is placed by itself."""
+    """Why the member can't take the unit. `serves` says whether it has the kind of a lone object."""
     namespace = unit.source.namespace
     if not distributes:
         return without_rights(cluster.name)
@@ -78,7 +87,7 @@ def selector_findings(
 
 
 def _ignored_for_jobs(spec: PlacementSpec, kind: str) -> Iterator[PolicyFinding]:
-    """What a policy can ask for and a job can't have."""
+    """The fields of the policy that have no effect on a job."""
     lingers = spec.failover is not None and spec.failover.purge is not Purge.DIRECTLY
     fields = (
         (lingers, "failover.application.purgeMode", "is always purged Directly"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dispatcher.policies.model.binding import EvictionCause, EvictionTimer, TargetCluster
 from dispatcher.policies.model.objects import STATEFUL_SET, Ref, replicas_of, status_count
-from dispatcher.policies.model.spec import Failover, PlacementSpec
+from dispatcher.policies.model.spec import Failover
 from dispatcher.policies.placement.eligibility import taint_seconds
 from dispatcher.policies.placement.scheduling import ScheduleResult, UnitScheduler
 from dispatcher.policies.placement.unit import MemberState
@@ -22,10 +22,15 @@ class PendingEviction:
     failover: Failover
 
 
-def pending_eviction(
-    target: TargetCluster, member: MemberState, spec: PlacementSpec, divides: bool, now: float
-) -> PendingEviction | None:
-    """The eviction that is due soonest. Its timer runs only while its cause lasts without a break."""
+def pending_evictions(scheduler: UnitScheduler) -> dict[str, PendingEviction]:
+    """For each chosen member, the eviction that is due soonest. A sticky placement has none."""
+    chosen = () if scheduler.spec.sticky else (each for each in scheduler.status.targets if each.chosen)
+    return {each.cluster: found for each in chosen if (found := _soonest_eviction(scheduler, each))}
+
+
+def _soonest_eviction(scheduler: UnitScheduler, target: TargetCluster) -> PendingEviction | None:
+    """A timer runs only while its cause lasts without a break."""
+    spec, member, now = scheduler.spec, scheduler.states[target.cluster], scheduler.now
     of_cluster, health = spec.cluster_failover or Failover(0), member.health
 
     def timed(cause: EvictionCause, since: float, due: float, failover: Failover) -> PendingEviction:
@@ -48,17 +53,17 @@ def pending_eviction(
         if spec.failover and target.progress.applied and not target.available:
             yield after(spec.failover.toleration_seconds, EvictionCause.UNHEALTHY, spec.failover)
         since = min((each for each in member.unbound.values() if each is not None), default=None)
-        moves_whole = not (divides or target.progress.ready_replicas)
+        moves_whole = not (scheduler.divides or target.progress.ready_replicas)
         if since is not None and moves_whole and spec.deschedule_seconds is not None:
             yield timed(EvictionCause.UNSCHEDULABLE, since, since + spec.deschedule_seconds, of_cluster)
 
-    return None if spec.sticky else min(candidates(), key=lambda each: each.timer.due, default=None)
+    return min(candidates(), key=lambda each: each.timer.due, default=None)
 
 
 def evict(
     scheduler: UnitScheduler, due: dict[str, PendingEviction]
 ) -> tuple[ScheduleResult, dict[str, PendingEviction]]:
-    """Nothing leaves a member unless another takes its place, or a taint drives it out."""
+    """Schedules without the members that are due, if others can take their place or a taint forces it."""
     forced = {name: pending for name, pending in due.items() if pending.timer.cause == EvictionCause.TAINTED}
     if due.keys() - forced.keys():
         scheduled = scheduler.choose(leaving=due)
@@ -69,9 +74,8 @@ def evict(
             return scheduled, due
     scheduled = scheduler.choose(leaving=forced)
     if forced and scheduled.shares is None:
-        scheduled = replace(
-            scheduled, shares={n: count for n, count in scheduler.current.items() if n not in forced}
-        )
+        staying = {name: count for name, count in scheduler.current.items() if name not in forced}
+        scheduled = replace(scheduled, shares=staying)
     return scheduled, forced
 
 
@@ -85,7 +89,7 @@ def deschedule(scheduler: UnitScheduler, scheduled: ScheduleResult) -> tuple[Sch
     stuck = {name: count for name, count in stuck.items() if count}
     if not stuck:
         return scheduled, []
-    # The planner may see room that the member's scheduler doesn't, so its word there counts for nothing.
+    # The planner may see room that the member's scheduler doesn't, so that room doesn't count.
     for name in stuck:
         scheduler.set_back(name)
     room, left = sum(scheduler.room(name) for tier in scheduled.tiers for name in tier), []
@@ -97,8 +101,8 @@ def deschedule(scheduler: UnitScheduler, scheduled: ScheduleResult) -> tuple[Sch
 
 
 def _movable(member: MemberState, share: int, refused_before: float) -> int:
-    """How far its count can drop without taking a pod that has a node."""
-    live = member.result.live if member.result else None
+    """How far the member's replicas can drop without taking a pod that has a node."""
+    live = member.live
     if live is None or member.cluster.unavailable or replicas_of(live) != share:
         return 0  # An autoscaler or an override has the last word on its count.
     stuck = {pod for pod, since in member.unbound.items() if since is not None and since <= refused_before}

@@ -41,7 +41,7 @@ def _rolling(
     may_add = wanted + _count(rollout.max_surge, wanted) - len(present)
     awaited = [each.cluster for each in targets if each.chosen and not each.available]
     halted = f"maxUnavailable allows no more until {', '.join(awaited[:5]) or 'another member'} is available"
-    # While the latest revision is failing elsewhere, a bad moment is no reason to send it to a member.
+    # While the latest revision is failing elsewhere, a member that is briefly unavailable must not get it.
     in_doubt = may_lose < 0 and any(name in latest and name not in behind for name in awaited)
 
     waits = {}
@@ -59,7 +59,7 @@ def _rolling(
 
 
 def _failing(target: TargetCluster) -> bool:
-    """It serves nobody, so nothing is lost by changing it. That lets a fix reach a halted rollout."""
+    """A failing member serves nobody, so it may be changed. That lets a fix reach a halted rollout."""
     return target.progress is not None and not (target.progress.available or target.progress.settling)
 
 

@@ -27,8 +27,10 @@ _EVERY_MEMBER = Group("", (ClusterTerm(EVERYTHING),))
 
 @dataclass(frozen=True, slots=True)
 class ScheduleResult:
+    """The members chosen for a unit, and why the others were not."""
+
     shares: Shares | None
-    """None when there is no way to place it, and what is placed should stay."""
+    """None when there is no way to place the unit, and what is placed should stay."""
     shortfall: str | None = None
     obstacles: Mapping[str, Obstacle] = field(default_factory=dict)
     group: str | None = None
@@ -38,7 +40,7 @@ class ScheduleResult:
 
 
 class UnitScheduler:
-    """One look at the fleet, for one unit."""
+    """Chooses the members of one unit, and their replicas, from one snapshot of the fleet."""
 
     def __init__(
         self, unit: PlacementUnit, status: BindingStatus, states: Mapping[str, MemberState], now: float
@@ -55,7 +57,7 @@ class UnitScheduler:
         return self.division not in (Division.DUPLICATED, Division.WHOLE)
 
     def choose(self, leaving: Collection[str] = ()) -> ScheduleResult:
-        """The first group that holds it all, starting from the one in use unless the policy has changed."""
+        """The first group that holds the unit, from the one in use unless the policy has changed."""
         groups = list(self.spec.groups or (_EVERY_MEMBER,))
         if not self._policy_changed:
             start = next((i for i, group in enumerate(groups) if group.name == self.status.group), 0)
@@ -97,9 +99,8 @@ class UnitScheduler:
             or state.cluster.unschedulable
         ):
             return 0
-        # Replicas that it has been given, and that have no node yet, will take some of what looks free.
-        live = state.result.live if state.result else None
-        unmade = (self.current.get(name) or 0) - (status_count(live, "replicas") if live else 0)
+        # The member's replicas that have no node yet will take some of what looks free.
+        unmade = (self.current.get(name) or 0) - (status_count(state.live or {}, "replicas"))
         return max(0, self.unit.room(state.cluster) - max(0, unmade) - len(state.unbound))
 
     def _in_group(self, group: Group, leaving: Collection[str]) -> ScheduleResult:
@@ -132,10 +133,10 @@ class UnitScheduler:
         rules, count = replace(self.spec.rules, groups=(group,) if group else ()), self.spec.count
         keep = tuple(self.current) if self.spec.sticky and not self._policy_changed else ()
         if count is not None and len(keep) > count:
-            best = pick(rules, map(self._seen, keep), self.now, count=count).chosen
+            best = pick(rules, map(self._for_filtering, keep), self.now, count=count).chosen
             keep = (*best, *(name for name in keep if name not in best))[:count]
         obstacle = Plugin("distribution", filter=lambda _, cluster: self._obstacle(cluster.name))
-        clusters = [self._seen(name) for name in self.states]
+        clusters = [self._for_filtering(name) for name in self.states]
         picked = pick(
             rules,
             clusters,
@@ -150,7 +151,7 @@ class UnitScheduler:
     def _obstacle(self, name: str) -> Obstacle | None:
         return None if name in self.current else self.states[name].obstacle
 
-    def _seen(self, name: str) -> Cluster:
+    def _for_filtering(self, name: str) -> Cluster:
         """A taint or a silence keeps new work off a member. What is there leaves only by eviction."""
         cluster = self.states[name].cluster
         if name in self.current:

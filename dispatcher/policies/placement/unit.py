@@ -11,7 +11,7 @@ from dispatcher.planning.nodefit.fit import replicas_that_fit
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.index import PolicyIndex
-from dispatcher.policies.model.binding import TargetCluster
+from dispatcher.policies.model.binding import TargetCluster, TargetState
 from dispatcher.policies.model.objects import (
     DEFINITION,
     NAMESPACE,
@@ -33,18 +33,26 @@ _MOST_COUNTED = 500
 
 @dataclass(frozen=True, slots=True)
 class MemberState:
-    """A member, as it stands with one unit."""
+    """What one step of a binding knows of a member."""
 
     cluster: Cluster
     obstacle: Obstacle | None = None
+    """Why the member can't newly take the unit."""
     health: MemberHealth = field(default_factory=MemberHealth)
     result: ApplyResult | None = None
     unbound: dict[str, float | None] = field(default_factory=dict)
     """The unit's pods that have no node, and since when the scheduler has refused each."""
 
+    @property
+    def live(self) -> Json | None:
+        """The member's copy of an object that is placed by itself."""
+        return self.result.live if self.result else None
+
 
 @dataclass(frozen=True, slots=True)
 class Rendering:
+    """A unit's copies for one member, after overrides."""
+
     objects: dict[Ref, Json] = field(default_factory=dict)
     """In the order in which they can be created."""
     overrides: tuple[Ref, ...] = ()
@@ -55,7 +63,10 @@ class Rendering:
 
 
 class PlacementUnit:
-    """It remembers its renderings, so make a new one when an object, a policy or a member changes."""
+    """What is placed as one: an object with its dependencies, or all that a ResourcePlacement selects.
+
+    Renderings are cached, so make a new unit when an object, a policy or a member changes.
+    """
 
     def __init__(
         self, index: PolicyIndex, policy: Policy, objects: list[Json], dependencies: list[Json] | None = None
@@ -71,34 +82,44 @@ class PlacementUnit:
 
     @cached_property
     def problem(self) -> str | None:
-        """Why it can't be placed at all, so that its copies stay as they are."""
+        """Why the unit can't be placed at all. Its copies then stay as they are."""
         problems = map(problem_with, (*self.objects.values(), *self.dependencies.values()))
         return self.policy.defect or next(filter(None, problems), None)
 
     @property
     def indivisible(self) -> bool:
-        """It runs pods, once, in a way that we can't scale: a bare Pod, or some operator's job."""
+        """Whether the unit runs pods once, and can't be scaled: a bare Pod, or some operator's job."""
         once = self.source.kind == "Pod" or not built_in(self.source.group)
         return self.replicas is None and once and any(pod_templates(self.main))
 
     def room(self, cluster: Cluster) -> int:
-        """How many more of its pods fit there, after that member's overrides."""
-        copy = self.render(cluster, TargetCluster(cluster=cluster.name, replicas=self.replicas)).objects.get(
-            self.source
-        )
-        if copy is None:
+        """How many more of the unit's pods fit on a member, after that member's overrides."""
+        rendering = self.render(cluster, TargetCluster(cluster=cluster.name, replicas=self.replicas))
+        if (copy := rendering.objects.get(self.source)) is None:
             return 0
         templates = valid_templates(copy)
         sizable = len(templates) == 1 and (self.replicas is not None or self.source.kind == "Pod")
         if not sizable:
             return MAX_PODS
-        # Pods that mind one another are fitted one at a time, which is too slow for a whole large member.
+        # Pods with affinity or spread rules are fitted one at a time, which is too slow for a large member.
         try:
             has_pod_rules = PodRules.from_template(templates[0], self.source.namespace).about_pods
         except ValueError:
             return 0
         enough = min(max(_MOST_COUNTED, self.replicas or 0), MAX_PODS) if has_pod_rules else MAX_PODS
         return replicas_that_fit(cluster, self.source.namespace, templates[0], enough)
+
+    def hold_reason(self, cluster: str) -> str | None:
+        """Why nothing may be written to the member for now."""
+        suspended = f"{self.policy.ref} suspends dispatching to it" if cluster in self.spec.held_on else None
+        return self.index.hold_reason(self.policy) or suspended
+
+    def objects_for(self, cluster: Cluster, target: TargetCluster) -> dict[Ref, Json] | None:
+        """The member's copies, if it is bound to the latest revision."""
+        if target.state is not TargetState.BOUND or self.policy.defect:
+            return None
+        rendering = self.render(cluster, target)
+        return rendering.objects if rendering.revision == target.revision else None
 
     def render(self, cluster: Cluster, target: TargetCluster) -> Rendering:
         if self.problem:
@@ -136,9 +157,8 @@ def _creation_order(ref: Ref) -> tuple[int, Ref]:
 
 def _as_copy(obj: Json, preserved: dict[str, str]) -> Json:
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace") if key in obj["metadata"]}
-    metadata["labels"] = without_hub_keys(labels_of(obj) | preserved) | {
-        SOURCE: obj["metadata"].get("uid", "")
-    }
+    source = {SOURCE: obj["metadata"].get("uid", "")}
+    metadata["labels"] = without_hub_keys(labels_of(obj) | preserved) | source
     metadata["annotations"] = without_hub_keys(annotations_of(obj))
     copy = obj | {"metadata": metadata}
     # The source's UID is in the digest, so that a Secret's value can't be guessed from a binding.

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Time
+from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Time, with_condition
 from dispatcher.policies.dialects.base import Amount, Count, LabelSelector, Part
-from jobkinds.gang import Json
+from jobkinds.gang import Json, clipped
 
 VERSIONS = ("v1alpha1", "v1beta1")
 WORKLOADS = {
@@ -114,6 +114,17 @@ class UnitedStatus(Model):
     subset_replicas: dict[str, int] = {}
     subset_statuses: tuple[SubsetStatus, ...] = ()
     conditions: tuple[Condition, ...] = ()
+
+    def with_condition(self, name: str, holds: bool, reason: str, message: str, now: float) -> Self:
+        condition = Condition(
+            type=name,
+            status="True" if holds else "False",
+            reason=reason,
+            message=clipped(message, 2000),
+            last_transition_time=round(now),
+        )
+        conditions = sorted(with_condition(self.conditions, condition), key=lambda each: each.type)
+        return self.replace(conditions=tuple(conditions))
 
 
 class UnitedDeployment(HubObject):

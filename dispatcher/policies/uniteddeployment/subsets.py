@@ -9,6 +9,8 @@ Amount = int | str
 
 @dataclass(frozen=True, slots=True)
 class SubsetState:
+    """A subset's bounds, and the replicas that it has now."""
+
     name: str
     replicas: Amount | None = None
     minimum: Amount | None = None

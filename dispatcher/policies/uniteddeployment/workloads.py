@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from dispatcher.api import names
-from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.names import REVISION
 from dispatcher.policies.dialects.base import defects, oversize, unknown_fields
 from dispatcher.policies.model.objects import digest, replicas_of, status_count
@@ -14,7 +13,7 @@ from dispatcher.policies.model.spec import PolicyFinding
 from dispatcher.policies.uniteddeployment import subsets
 from dispatcher.policies.uniteddeployment.merging import merged
 from dispatcher.policies.uniteddeployment.model import Subset, SubsetStatus, UnitedDeployment, UnitedStatus
-from jobkinds.gang import InvalidJob, Json, clipped
+from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_REPLICAS, MAX_SUBSETS, OBJECT, check_size
 from jobkinds.metadata import dig, labels_of
 from jobkinds.pods import add_node_terms
@@ -30,6 +29,8 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 
 @dataclass(frozen=True, slots=True)
 class UnitedPlan:
+    """The workloads and the status that a UnitedDeployment should have."""
+
     workloads: dict[str, Json] | None
     """By subset. None when what runs should stay as it is."""
     status: UnitedStatus
@@ -37,7 +38,7 @@ class UnitedPlan:
 
 
 def read(manifest: Json) -> tuple[UnitedDeployment | None, list[PolicyFinding]]:
-    """None if it has a defect."""
+    """The UnitedDeployment, or None if it has a defect, and what is wrong with it."""
     if excess := oversize(manifest):
         return None, [excess]
     try:
@@ -54,24 +55,19 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[PolicyFinding]]:
             pod_template(merged(own, subset.patch), f"{path}.patch")
             conform(subset.to_json(), {"nodeSelectorTerm": NODE_TERM, "tolerations": TOLERATIONS}, path)
         selector = united.spec.selector
-        if not (selector.match_labels or selector.match_expressions) or not selector.compile().matches(
-            labels_of(own)
-        ):
+        stated = selector.match_labels or selector.match_expressions
+        if not (stated and selector.compile().matches(labels_of(own))):
             findings.append(
                 PolicyFinding("spec.selector", "must select the labels of the pod template", defect=True)
             )
     except InvalidJob as error:
         findings.append(PolicyFinding.of(error))
-    partitions, path = (
-        united.spec.update_strategy.manual_update.partitions,
-        "spec.updateStrategy.manualUpdate",
-    )
+    partitions = united.spec.update_strategy.manual_update.partitions
+    path = "spec.updateStrategy.manualUpdate.partitions"
     if unknown := partitions.keys() - {each.name for each in united.spec.topology.subsets}:
-        findings.append(
-            PolicyFinding(f"{path}.partitions", f"names {min(unknown)}, which is no subset", defect=True)
-        )
+        findings.append(PolicyFinding(path, f"names {min(unknown)}, which is no subset", defect=True))
     if kind == "Deployment" and any(partitions.values()):
-        findings.append(PolicyFinding(f"{path}.partitions", "has no effect on Deployments"))
+        findings.append(PolicyFinding(path, "has no effect on Deployments"))
     return None if any(each.defect for each in findings) else united, findings
 
 
@@ -97,9 +93,7 @@ def plan(
     status = _status_with_counts(manifest, live)
     if united is None:
         problem = "; ".join(str(each) for each in findings if each.defect)
-        return UnitedPlan(
-            None, with_united_condition(status, "SubsetProvisioned", False, "Invalid", problem, now)
-        )
+        return UnitedPlan(None, status.with_condition("SubsetProvisioned", False, "Invalid", problem, now))
 
     passed_over, requeue_after = _passed_over(united, status, refused, now)
     allocation = subsets.allocate(
@@ -111,13 +105,13 @@ def plan(
         adaptive=united.spec.topology.schedule_strategy.type == "Adaptive",
     )
     status = status.replace(label_selector=_selector_text(united))
-    status = with_united_condition(
-        status, "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now
+    status = status.with_condition(
+        "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now
     )
     if (counts := allocation.counts) is None:
         return UnitedPlan(
             None,
-            with_united_condition(status, "SubsetProvisioned", False, "Invalid", allocation.problem, now),
+            status.with_condition("SubsetProvisioned", False, "Invalid", allocation.problem, now),
         )
 
     workloads = {
@@ -137,31 +131,27 @@ def plan(
             for name, count in counts.items()
         ),
     )
-    status = with_united_condition(status, "SubsetProvisioned", True, "Provisioned", "", now)
-    status = with_united_condition(
-        status, "ReplicasAllocated", not allocation.problem, "Allocated", allocation.problem, now
+    status = status.with_condition("SubsetProvisioned", True, "Provisioned", "", now)
+    status = status.with_condition(
+        "ReplicasAllocated", not allocation.problem, "Allocated", allocation.problem, now
     )
     serving = all(
         name in live and _is_up_to_date(live[name], workloads[name]) and ready[name] >= counts[name]
         for name in counts
     )
     return UnitedPlan(
-        workloads, with_united_condition(status, "Available", serving, "Counted", "", now), requeue_after
+        workloads, status.with_condition("Available", serving, "Counted", "", now), requeue_after
     )
 
 
-def with_united_condition(
-    status: UnitedStatus, name: str, holds: bool, reason: str, message: str, now: float
+def failed_status(
+    manifest: Json, planned: UnitedStatus, reason: str, message: str, now: float
 ) -> UnitedStatus:
-    condition = Condition(
-        type=name,
-        status="True" if holds else "False",
-        reason=reason,
-        message=clipped(message, 2000),
-        last_transition_time=round(now),
-    )
-    return status.replace(
-        conditions=tuple(sorted(with_condition(status.conditions, condition), key=lambda c: c.type))
+    """For workloads that couldn't be written. The stored conditions keep their times, so this is stable."""
+    stored = UnitedStatus.model_validate(manifest.get("status") or {})
+    failed = stored.with_condition("SubsetProvisioned", False, reason or "Failed", message[:1000], now)
+    return planned.replace(
+        conditions=failed.with_condition("Available", False, "Counted", "", now).conditions
     )
 
 

@@ -76,7 +76,7 @@ class World:
         if target.state is TargetState.REMOVING:
             return MemberState(
                 cluster,
-                result=ApplyResult(lingering=frozenset(unit.objects if name in self.slow else ())),
+                result=ApplyResult(lingering=set(unit.objects if name in self.slow else ())),
                 **extras,
             )
         count = target.replicas or 0
@@ -90,7 +90,7 @@ class World:
             live |= self.lagging[name](live)
         ailing = [ObjectNote(resource=unit.source, reason="NotAvailable", message="is not available")]
         result = ApplyResult(
-            unavailable=tuple(ailing if name in self.sick or refused else ()),
+            unavailable=ailing if name in self.sick or refused else [],
             untracked=self.untracked,
             live=live,
         )
