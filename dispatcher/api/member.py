@@ -13,7 +13,7 @@ DEGRADED = "Degraded"
 
 
 class Contact(StrEnum):
-    """How we stand with a member: the reason of its Ready condition."""
+    """Whether a member answers: the reason of its Ready condition."""
 
     CONNECTING = "Connecting"
     CONNECTED = "Connected"

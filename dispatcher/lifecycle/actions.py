@@ -21,7 +21,7 @@ class CreatePlaceholder:
 
 @dataclass(frozen=True, slots=True)
 class CreateCopy:
-    """Its namespace and configuration go first."""
+    """Creates the job on the member, after its namespace and its configuration."""
 
     placement: Placement
     carried_labels: Mapping[str, str]
@@ -29,7 +29,7 @@ class CreateCopy:
 
 @dataclass(frozen=True, slots=True)
 class UpdateDependencies:
-    """Brings the copies of its configuration up to date, as edits would reach a pod on one cluster."""
+    """Brings the copied configuration up to date, as edits would reach a pod on one cluster."""
 
     placement: Placement
     names: tuple[tuple[str, str, str], ...]
@@ -47,7 +47,7 @@ class Release:
 
     pod: JobPod
     node: str | None
-    """Without one, its queue must agree first."""
+    """A pod with no reserved node needs a grant from its queue first."""
     near: str | None = None
     """Where there is room for a pod that isn't pinned."""
     avoid: tuple[Labels, ...] = ()
@@ -62,7 +62,7 @@ class DeletePod:
 
 @dataclass(frozen=True, slots=True)
 class DeleteCopy:
-    """Only as we last saw it, so that a result written since then isn't thrown away."""
+    """Deletes it only at the version that we saw, so that a result written since then isn't thrown away."""
 
     copy: RemoteJob
 

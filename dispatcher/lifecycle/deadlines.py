@@ -1,4 +1,4 @@
-"""The time, as the core is told it."""
+"""The time of one step, and when the next is due."""
 
 
 class Deadlines:

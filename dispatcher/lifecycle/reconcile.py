@@ -13,7 +13,6 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.member_sync import actions_for, early_create
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import advance, wants_room
-from dispatcher.lifecycle.phases.eviction import awaits_removed_member
 from dispatcher.lifecycle.scheduling.accounting import Accounting, accounting_of
 
 # A new job's Dispatch waits this long for the cycle, so that one write can create it with its placement.
@@ -78,12 +77,15 @@ def _clean_up(snapshot: JobSnapshot, deadlines: Deadlines) -> Reconciliation:
     unclean = [name for name, member in members.items() if not member.clean]
     # A new job of the same name must not wait for a member that doesn't answer.
     defers = snapshot.replaced and not any(members[name].health.connected for name in unclean)
-    finalize = not awaits_removed_member(status, members, deadlines) and (defers or not unclean)
-    return Reconciliation(
-        status,
-        accounting,
-        actions,
-        deadlines.wake_at,
-        finalize=finalize,
-        deferred_to=unclean if finalize else (),
-    )
+    finalize = not _awaits_removed_member(snapshot, deadlines) and (defers or not unclean)
+    step = Reconciliation(status, accounting, actions, deadlines.wake_at)
+    return replace(step, finalize=True, deferred_to=unclean) if finalize else step
+
+
+def _awaits_removed_member(snapshot: JobSnapshot, deadlines: Deadlines) -> bool:
+    """Its pods may still run where a MemberCluster was deleted, and that may be applied again."""
+    if (placement := snapshot.status.placement) is None or snapshot.status.phase.finished:
+        return False
+    health = snapshot.members[placement.cluster].health
+    # The wait ends by itself even under `Wait`, since nothing is left on which to confirm the loss.
+    return health.removed and not deadlines.reached(health.since + placement.loss_seconds)

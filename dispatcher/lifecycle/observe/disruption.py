@@ -1,4 +1,4 @@
-"""Whether a gang is broken, and whose doing that is."""
+"""Tells a disruption, such as an eviction or a lost node, from a job's own failure."""
 
 from functools import cached_property
 
@@ -20,7 +20,7 @@ def failover(cause: str, message: str, at: float, *, leader_hit: bool = False) -
 
 
 class Attempt:
-    """One placement's pods, read against what the operator says."""
+    """One placement's pods and copy on a member. A method that finds a disruption returns the failover."""
 
     def __init__(self, placement: Placement, member: JobOnMember, deadlines: Deadlines) -> None:
         copy = member.copy_of(placement)
@@ -47,6 +47,7 @@ class Attempt:
 
     @cached_property
     def leader_hit(self) -> bool:
+        """Whether a deciding pod was told to stop, so that its clean exit would be no success."""
         return any(pod.loss not in (None, DELETED) for _, pod in self._deciding)
 
     @cached_property
@@ -59,14 +60,12 @@ class Attempt:
             # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
             spare = self.really_succeeded and (pod.loss is DELETED or not _rigid(role))
             if pod.stage is PodStage.SUCCEEDED and pod.loss and not spare:
-                return failover(
-                    pod.loss.cause, f"lost {_name(pod)} ({pod.loss.detail})", pod.since, leader_hit=True
-                )
+                return self._failover_for(pod, pod.loss).replace(leader_hit=True)
         return None
 
     @property
     def in_doubt(self) -> bool:
-        """A pod of a rigid role has gone, and we don't know yet whether the job must move."""
+        """Whether a pod of a rigid role has gone, so that we don't know yet whether the job must move."""
         return any(pod.loss for role, pods in self.roles if _rigid(role) for pod in pods)
 
     @property
@@ -90,9 +89,8 @@ class Attempt:
 
     def latest_loss(self) -> Departure | None:
         """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
-        inexplicable = self.outcome.state is State.FAILED and not (
-            self.first_crash or self.outcome.hides_crash
-        )
+        outcome = self.outcome
+        inexplicable = outcome.state is State.FAILED and not (self.first_crash or outcome.hides_crash)
         losses = (
             self._failover_for(pod, loss)
             for pod in self.pods
@@ -109,47 +107,37 @@ class Attempt:
         return next(map(self._vanished, short), None)
 
     def warning(self) -> Departure | None:
-        """Notice of a loss that the job would not survive."""
+        """Advance notice of a loss that the job would not survive."""
         if self.leader_done:
             return None
         for role, pods in self.roles:
             alive = [pod for pod in pods if pod.alive and not pod.loss]
-            warned = [
-                (pod, signal)
-                for pod in alive
-                if (signal := pod.warning or self.member.health_of_node(pod).warning)
-            ]
+            signals = ((pod, pod.warning or self.member.health_of_node(pod).warning) for pod in alive)
+            warned = [(pod, signal) for pod, signal in signals if signal]
             if warned and (_rigid(role) or len(alive) - len(warned) < role.min_count):
                 pod, signal = warned[0]
-                return failover(
-                    signal.cause, f"{_name(pod)} is about to be lost ({signal.detail})", self.deadlines.now
-                )
+                message = f"{_name(pod)} is about to be lost ({signal.detail})"
+                return failover(signal.cause, message, self.deadlines.now)
         return None
 
     def unaccounted_for(self, since: float) -> list[JobPod]:
         """Pods that may be on a dead node: they haven't ended, and their node has shown no life."""
         lively = {pod.node for pod in self.pods if pod.finished and pod.since >= since - CLEAN_UP_SECONDS}
-        return [
-            pod
-            for pod in self.pods
-            if pod.alive
-            and pod.node
-            and pod.node not in lively
-            and self.member.heartbeats.get(pod.node, 0) < since
-        ]
+        quiet = (pod for pod in self.pods if pod.alive and pod.node and pod.node not in lively)
+        return [pod for pod in quiet if self.member.heartbeats.get(pod.node or "", 0) < since]
 
     def _loss_of(self, pod: JobPod) -> DisruptionSignal | None:
         if pod.ended_by_itself:
             return None
         if pod.loss not in (None, DELETED):
             return pod.loss
-        node_health = self.member.health_of_node(pod)
-        if node_health.down and (
+        node = self.member.health_of_node(pod)
+        if node.down and (
             pod.node in self.member.nodes or self.deadlines.reached(pod.since + SETTLE_SECONDS)
         ):
-            return node_health.down
+            return node.down
         if pod.loss is DELETED and self._deletion_is_unexplained(pod):
-            return node_health.warning or DELETED
+            return node.warning or DELETED
         return None
 
     def _deletion_is_unexplained(self, pod: JobPod) -> bool:
@@ -160,9 +148,7 @@ class Attempt:
 
     def _survivors(self, role: PlacedRole, pods: list[JobPod]) -> int:
         # While it starts, pods that don't exist yet aren't lost.
-        kept = sum(
-            1 for pod in pods if not self._loss_of(pod) and (pod.alive or pod.stage is PodStage.SUCCEEDED)
-        )
+        kept = sum(not self.is_lost(pod) and (pod.alive or pod.stage is PodStage.SUCCEEDED) for pod in pods)
         return kept if self.placement.running_at else max(kept, role.count - (len(pods) - kept))
 
     def _unseen_loss(self) -> Departure | None:

@@ -1,4 +1,4 @@
-"""A pod of ours, with what we have witnessed of it."""
+"""A job's pod or placeholder on a member, with what earlier events showed of it."""
 
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -23,9 +23,12 @@ class PodStage(Enum):
     FAILED = auto()
 
 
+_STAGES = {"Running": PodStage.RUNNING, "Succeeded": PodStage.SUCCEEDED, "Failed": PodStage.FAILED}
+
+
 @dataclass(frozen=True, slots=True)
 class Crash:
-    """An ending that is the job's own doing."""
+    """A container's failure that no disruption explains."""
 
     reason: str
     exit_code: int | None = None
@@ -37,6 +40,8 @@ class Crash:
 
 @dataclass(frozen=True, slots=True)
 class JobPod:
+    """What the lifecycle reads of a pod that carries our labels."""
+
     name: str
     namespace: str
     uid: str
@@ -59,7 +64,7 @@ class JobPod:
     pending_reason: str = ""
     """What its scheduler or kubelet says is holding it up."""
     since: float = field(default=0, compare=False)
-    """When we first saw it at this stage, or lost."""
+    """When we first saw it at this stage, or first saw its loss."""
     labels: dict[str, str] = field(default_factory=dict, compare=False)
     spec: Json = field(default_factory=dict, compare=False)
     """Kept only while it is gated, for the patch that releases it."""
@@ -111,7 +116,7 @@ class JobPod:
         return replace(self, gone=True)
 
     def merged_with(self, before: "JobPod | None", now: float) -> "JobPod":
-        """This sighting in the light of the last. What happened first decides whose doing its end was."""
+        """This version with what the last one showed. Of a loss and a crash, the first to be seen counts."""
         if before and before.ended_by_itself:
             return replace(before, grace_ends=self.grace_ends, gone=self.gone)
         # A pod that was marked for eviction may finish before anybody deletes it.
@@ -127,9 +132,7 @@ class JobPod:
 
 
 def _stage(spec: Json, status: Json) -> PodStage:
-    if stage := {"Running": PodStage.RUNNING, "Succeeded": PodStage.SUCCEEDED, "Failed": PodStage.FAILED}.get(
-        status.get("phase", "")
-    ):
+    if stage := _STAGES.get(status.get("phase", "")):
         return stage
     if spec.get("nodeName"):
         return PodStage.BOUND

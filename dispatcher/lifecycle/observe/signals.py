@@ -88,6 +88,8 @@ HEALTHY = NodeHealth()
 
 
 class Signals:
+    """The built-in signals and an admin's, and what they make of a node, a pod or an Event."""
+
     def __init__(self, settings: Settings) -> None:
         heeded = [each for each in BUILT_IN if each.key not in settings.ignored_signals]
         self._table: dict[tuple[str, str], list[Signal]] = {}

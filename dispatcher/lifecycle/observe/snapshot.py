@@ -53,7 +53,7 @@ class ResolvedJob:
 
 @dataclass(frozen=True, slots=True)
 class RemoteJob:
-    """A job of ours on a member."""
+    """The copy of a hub's job on a member."""
 
     kind: JobKind
     namespace: str
@@ -115,9 +115,7 @@ class JobOnMember:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
 
     def placeholders_of(self, placement: Placement) -> list[JobPod]:
-        return [
-            pod for pod in self.pods if pod.serial == placement.serial and pod.placeholder and not pod.gone
-        ]
+        return [p for p in self.pods if p.serial == placement.serial and p.placeholder and not p.gone]
 
     def copy_of(self, placement: Placement) -> RemoteJob | None:
         return self.copy if self.copy and self.copy.serial == placement.serial else None
@@ -132,15 +130,12 @@ class JobOnMember:
     @property
     def being_scheduled(self) -> frozenset[str]:
         """The nodes for which it has a pod that the scheduler has yet to try."""
-        untried = (
-            pod
-            for pod in self.pods
-            if pod.stage is PodStage.UNBOUND and not (pod.pending_reason or pod.leaving)
-        )
-        return frozenset(pod.target for pod in untried if pod.target)
+        unbound = (pod for pod in self.pods if pod.stage is PodStage.UNBOUND and not pod.leaving)
+        return frozenset(pod.target for pod in unbound if pod.target and not pod.pending_reason)
 
     @property
     def clean(self) -> bool:
+        """Whether the member is known to hold nothing of the job, or has left the fleet."""
         remains = self.copy or self.supplied or self.busy or any(not pod.gone for pod in self.pods)
         return self.health.removed or (self.health.connected and not remains)
 

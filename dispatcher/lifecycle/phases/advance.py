@@ -37,10 +37,11 @@ def advance(
 
 
 def wants_room(status: DispatchStatus, job: ResolvedJob, deadlines: Deadlines) -> bool:
+    """Whether the job should be in its queue, for a first placement or for a replacement."""
     if job.suspended or job.problem or status.phase.finished or status.next:
         return False
     departure = status.departure
-    # A victim gives its quota up before it asks for any again.
+    # A preempted job gives its quota up before it asks for any again.
     if status.placement and (departure is None or departure.final or departure.by):
         return False
     return status.not_before is None or deadlines.reached(status.not_before)
@@ -55,7 +56,7 @@ def _record_arrival(builder: StatusBuilder) -> None:
 
 def _adopt_unrecorded_copy(builder: StatusBuilder) -> None:
     """A copy newer than any placement on record proves that the hub was restored from a backup."""
-    status, gang = builder.status, builder.job.gang
+    gang = builder.job.gang
     for cluster, member in builder.snapshot.members.items():
         if (copy := member.copy) and copy.serial > builder.status.placements and gang and not copy.deleting:
             placement = Placement(
@@ -69,35 +70,29 @@ def _adopt_unrecorded_copy(builder: StatusBuilder) -> None:
                 placed_at=builder.now,
                 started_at=builder.now,
             )
-            builder.set(phase=Phase.STARTING, placement=placement, next=None, departure=None, cluster=cluster)
-            builder.set(
-                attempt=copy.attempt,
-                placements=copy.serial,
-                visited=tuple(sorted({*status.visited, cluster})),
-            )
-            builder.record_event(
-                HistoryEvent.ADOPTED,
-                f"Found attempt {copy.attempt} on {cluster}, which the hub had no record of",
-            )
+            builder.set(phase=Phase.STARTING, placement=placement, next=None, departure=None)
+            builder.set(attempt=copy.attempt, placements=copy.serial)
+            _record_adoption(builder, cluster, "the hub had no record of")
 
 
 def _follow_member_rename(builder: StatusBuilder) -> None:
-    """Its member was removed, and another shows this very attempt: one cluster, joined by a new name."""
+    """If the job's member was removed and another shows this very attempt, it was joined by a new name."""
     placement = builder.status.placement
     if placement is None or not builder.member_of(placement).health.removed:
         return
     for cluster, member in builder.snapshot.members.items():
         if member.copy_of(placement):
-            status = builder.status
-            builder.amend_placement(cluster=cluster)
-            builder.set(cluster=cluster, visited=tuple(sorted({*status.visited, cluster})))
-            builder.set(
-                data_cluster=cluster if status.data_cluster == placement.cluster else status.data_cluster
-            )
-            builder.record_event(
-                HistoryEvent.ADOPTED,
-                f"Found attempt {placement.attempt} on {cluster}, which was {placement.cluster}",
-            )
+            builder.set_on_placement(cluster=cluster)
+            if builder.status.data_cluster == placement.cluster:
+                builder.set(data_cluster=cluster)
+            _record_adoption(builder, cluster, f"was {placement.cluster}")
+
+
+def _record_adoption(builder: StatusBuilder, cluster: str, which: str) -> None:
+    builder.set(cluster=cluster)
+    builder.visit(cluster)
+    message = f"Found attempt {builder.placement.attempt} on {cluster}, which {which}"
+    builder.record_event(HistoryEvent.ADOPTED, message)
 
 
 def _apply_scheduling_result(builder: StatusBuilder) -> None:
@@ -113,10 +108,11 @@ def _apply_scheduling_result(builder: StatusBuilder) -> None:
 def _copy_loss_options(builder: StatusBuilder) -> None:
     """Once the job is deleted, only its placement can say how long to wait for a silent member."""
     if builder.status.placement:
-        options = builder.job.options
-        builder.amend_placement(
-            waits_for_member=options.on_cluster_loss == "Wait", loss_seconds=options.cluster_loss_seconds
+        waits, seconds = (
+            builder.job.options.on_cluster_loss == "Wait",
+            builder.job.options.cluster_loss_seconds,
         )
+        builder.set_on_placement(waits_for_member=waits, loss_seconds=seconds)
 
 
 def _queue_or_suspend(builder: StatusBuilder) -> None:
@@ -132,11 +128,6 @@ def _queue_or_suspend(builder: StatusBuilder) -> None:
 def _forget_clean_members(builder: StatusBuilder) -> None:
     status, members = builder.status, builder.snapshot.members
     in_use = {placement.cluster for placement in (status.placement, status.next) if placement}
-    builder.set(
-        visited=tuple(
-            name for name in status.visited if name in in_use or (name in members and not members[name].clean)
-        ),
-        setbacks=tuple(
-            each for each in status.setbacks if not (each.barred and builder.deadlines.reached(each.until))
-        ),
-    )
+    in_use |= {name for name, member in members.items() if name not in in_use and not member.clean}
+    setbacks = tuple(each for each in status.setbacks if not (each.barred and builder.reached(each.until)))
+    builder.set(visited=tuple(name for name in status.visited if name in in_use), setbacks=setbacks)

@@ -1,14 +1,12 @@
-"""Ending an attempt: when to stop it, when it is gone, and what comes after."""
+"""The Recovering phase: when to stop an attempt that must leave, when it is gone, and what comes after."""
 
-from collections.abc import Mapping
-
-from dispatcher.api.dispatch import Departure, DispatchStatus, Phase, Placement
+from dispatcher.api.dispatch import Departure, Phase, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.backoff import Backoff
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.phases.reserving import begin, is_held
+from dispatcher.lifecycle.phases.reserving import is_held, make_current
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 # A spot notice can be as short as 30 s, and most of that is for the checkpoint.
@@ -22,27 +20,21 @@ _NEVER_CREATED = (Cause.EDITED, Cause.REFUSED)
 
 def record_departure(builder: StatusBuilder, departure: Departure) -> None:
     """Records why the attempt must end."""
-    earlier = builder.status.departure
+    earlier, cluster = builder.status.departure, builder.placement.cluster
     final = departure.failover and builder.status.failovers >= builder.job.options.max_failovers
     if earlier and earlier.failover and departure.failover and not earlier.patient:
         # The loss that a warning foretold is the same disruption.
         departure = earlier.replace(stopping_since=departure.stopping_since, leader_hit=departure.leader_hit)
     else:
         event = HistoryEvent.DISRUPTED if departure.failover else HistoryEvent.LEAVING
-        builder.record_event(
-            event, departure.message[:1].upper() + departure.message[1:], cause=departure.cause
-        )
+        builder.record_event(event, _capitalized(departure.message), cause=departure.cause)
     builder.set(departure=departure.replace(final=final, stopping_since=None))
     if final or departure.by or departure.to:
         builder.set(next=None)
-    if departure.failover and builder.status.cluster:
+    if departure.failover:
         builder.set(phase=Phase.RECOVERING)
-        if not any(
-            each.cluster == builder.status.cluster and each.barred for each in builder.status.setbacks
-        ):
-            builder.back_off_member(
-                builder.status.cluster, departure.cause, departure.message, _AVOID_SECONDS
-            )
+        if not any(each.cluster == cluster and each.barred for each in builder.status.setbacks):
+            builder.back_off_member(cluster, departure.cause, departure.message, _AVOID_SECONDS, barred=False)
     if departure.stopping_since:
         _begin_stopping(builder)
 
@@ -52,14 +44,13 @@ def preempt_while_stopping(builder: StatusBuilder) -> None:
     departure, preemption = builder.status.departure, builder.snapshot.scheduling.preemption
     if preemption and departure and departure.stopping_since and not departure.by:
         builder.record_event(
-            HistoryEvent.LEAVING,
-            preemption.message[:1].upper() + preemption.message[1:],
-            cause=Cause.QUEUE_PREEMPTED,
+            HistoryEvent.LEAVING, _capitalized(preemption.message), cause=Cause.QUEUE_PREEMPTED
         )
         builder.set(departure=departure.replace(by=preemption.by), next=None, recovering=False)
 
 
 def evict(builder: StatusBuilder) -> None:
+    """Stops an attempt that has a departure, and ends it once its pods are gone or its member is lost."""
     placement, departure = builder.status.placement, builder.status.departure
     if placement is None or departure is None:
         return
@@ -85,48 +76,35 @@ def is_lost(builder: StatusBuilder, placement: Placement) -> bool:
 
 
 def is_written_off(placement: Placement, health: MemberHealth, deadlines: Deadlines) -> bool:
-    """The same, for a job that has ended or was deleted."""
+    """As `is_lost`, from the placement alone, which is all that a deleted job has."""
     lost_at = health.lost_at(None if placement.waits_for_member else placement.loss_seconds)
     return lost_at is not None and deadlines.reached(lost_at)
 
 
-def awaits_removed_member(
-    status: DispatchStatus, members: Mapping[str, JobOnMember], deadlines: Deadlines
-) -> bool:
-    """Whether a deleted job's pods may still run where a MemberCluster was deleted, and may be applied again.
-
-    The wait ends by itself even under `Wait`, since nothing is left on which to confirm the loss.
-    """
-    if (placement := status.placement) is None or status.phase.finished:
-        return False
-    health = members[placement.cluster].health
-    return health.removed and not deadlines.reached(health.since + placement.loss_seconds)
-
-
 def _may_stop(builder: StatusBuilder, departure: Departure) -> bool:
-    placement, replacement = builder.status.placement, builder.status.next
+    """Make before break: the attempt runs on while its replacement is reserved."""
+    replacement = builder.status.next
     # A job that has just failed by itself must not get another attempt out of a move.
-    if placement and placement.failing_since and not departure.failover:
+    if builder.placement.failing_since and not departure.failover:
         return False
     if replacement and is_held(replacement, builder.member_of(replacement)):
         return True
     if departure.patient:
         return False
-    return bool(builder.status.obstacles) or builder.deadlines.reached(departure.at + _REPLACEMENT_SECONDS)
+    return bool(builder.status.obstacles) or builder.reached(departure.at + _REPLACEMENT_SECONDS)
 
 
 def _begin_stopping(builder: StatusBuilder) -> None:
-    status = builder.status
-    assert status.departure and status.placement
-    departure, ran_since = status.departure, status.placement.running_at
+    status, placement, departure = builder.status, builder.placement, builder.status.departure
+    assert departure
+    ran_since, suspended = placement.running_at, departure.cause == Cause.SUSPENDED
     builder.set(phase=Phase.RECOVERING, departure=departure.replace(stopping_since=builder.now))
-    if ran_since and departure.cause != Cause.SUSPENDED:
+    builder.set(recovering=departure.by is None and not suspended)
+    if ran_since and not suspended:
         builder.set(
             disrupted_at=builder.now if departure.patient and not departure.failover else departure.at
         )
-    builder.set(recovering=departure.by is None and departure.cause != Cause.SUSPENDED)
-    member = builder.member_of(status.placement)
-    if builder.job.carry and departure.failover and (copy := member.copy_of(status.placement)):
+    if builder.job.carry and departure.failover and (copy := builder.member_of(placement).copy_of(placement)):
         builder.set(carried_labels=builder.job.carry(copy.status))
     if departure.failover and not departure.final:
         streak = 1 if ran_since and builder.now - ran_since > _STEADY_SECONDS else status.streak + 1
@@ -154,4 +132,8 @@ def _end_attempt(builder: StatusBuilder) -> None:
         builder.record_event(HistoryEvent.STOPPED, f"Attempt {attempt} is over", cause=departure.cause)
         builder.set(attempt=attempt + 1)
     if status.next:
-        begin(builder, status.next)
+        make_current(builder, status.next)
+
+
+def _capitalized(message: str) -> str:
+    return message[:1].upper() + message[1:]

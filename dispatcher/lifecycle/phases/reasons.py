@@ -1,4 +1,4 @@
-"""Why a job is where it is, for people and for programs."""
+"""A status's reason: why the job is in its phase, as a sentence and as a code."""
 
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
@@ -45,11 +45,9 @@ def _unplaced(builder: StatusBuilder) -> tuple[str, str]:
         return Cause.SUSPENDED, "Suspended by its owner"
     if status.obstacles:
         return status.obstacles[0].code, summarise(status.obstacles)
-    if status.not_before and not builder.deadlines.reached(status.not_before):
-        return (
-            ReasonCode.BACKING_OFF,
-            f"Backing off until {timestamp(status.not_before)} after {status.streak} failovers in a row",
-        )
+    if status.not_before and not builder.reached(status.not_before):
+        until = timestamp(status.not_before)
+        return ReasonCode.BACKING_OFF, f"Backing off until {until} after {status.streak} failovers in a row"
     return ReasonCode.QUEUED, "Waiting for its turn"
 
 
@@ -60,9 +58,8 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
     if status.departure:
         return status.departure.cause, _leaving(status, cluster)
     if status.phase is Phase.RESERVING:
-        return ReasonCode.RESERVING, f"Reserving room on {cluster}" + (
-            ", which must add nodes" if placement.autoscaled else ""
-        )
+        more = ", which must add nodes" if placement.autoscaled else ""
+        return ReasonCode.RESERVING, f"Reserving room on {cluster}{more}"
     if placement.failing_since:
         return ReasonCode.FAILING, f"It failed on {cluster}; making sure that no lost node is the cause"
     if status.phase is Phase.RUNNING:
@@ -70,9 +67,8 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
         return ReasonCode.RUNNING, f"Running on {cluster}{more}"
     pods = member.pods_of(placement)
     stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.pending_reason), None)
-    return ReasonCode.STARTING, f"Starting on {cluster}" + (
-        f"; pod {stuck.name} can't pull its image" if stuck else ""
-    )
+    more = f"; pod {stuck.name} can't pull its image" if stuck else ""
+    return ReasonCode.STARTING, f"Starting on {cluster}{more}"
 
 
 def _leaving(status: DispatchStatus, cluster: str) -> str:
@@ -87,27 +83,18 @@ def _leaving(status: DispatchStatus, cluster: str) -> str:
 def _unreachable(builder: StatusBuilder, cluster: str, member: JobOnMember) -> tuple[str, str]:
     health, options = member.health, builder.job.options
     if health.contact is Contact.REFUSED:
-        return (
-            ReasonCode.BAD_CREDENTIALS,
-            f"{cluster} refuses our credentials, so nothing moves; run `dispatcher join` again",
-        )
+        state = "refuses our credentials, so nothing moves; run `dispatcher join` again"
+        return ReasonCode.BAD_CREDENTIALS, f"{cluster} {state}"
     if health.contact is Contact.DUPLICATE:
-        return (
-            ReasonCode.DUPLICATE,
-            f"{cluster} is a second name of another member; see `dispatcher clusters`",
-        )
+        state = "is a second name of another member; see `dispatcher clusters`"
+        return ReasonCode.DUPLICATE, f"{cluster} {state}"
     if health.hub_suspect:
-        return (
-            ReasonCode.HUB_SUSPECT,
-            f"{cluster} fell silent with most of the fleet, so the hub is suspect and nothing moves",
-        )
+        state = "fell silent with most of the fleet, so the hub is suspect and nothing moves"
+        return ReasonCode.HUB_SUSPECT, f"{cluster} {state}"
     code, state, back = ReasonCode.MEMBER_SILENT, "is silent", "it answers"
     if health.removed:
-        code, state, back = (
-            ReasonCode.MEMBER_REMOVED,
-            "has no MemberCluster, and may still run it",
-            "that is restored",
-        )
+        code, back = ReasonCode.MEMBER_REMOVED, "that is restored"
+        state = "has no MemberCluster, and may still run it"
     if options.on_cluster_loss == "Wait":
         return code, f"{cluster} {state}; the job moves only on `dispatcher confirm-lost {cluster}`"
     deadline = max(health.since + options.cluster_loss_seconds, health.hold_until)

@@ -1,4 +1,4 @@
-"""From the cycle's offer to room that is held."""
+"""The Reserving phase: from the cycle's offer until the member holds the room."""
 
 from collections import Counter
 
@@ -18,26 +18,27 @@ _EVICTION_SECONDS = 60
 
 
 def accept_offer(builder: StatusBuilder, offer: Placement) -> None:
+    """Ignores an offer that was made for an older status, or before an edit."""
     status = builder.status
     if offer.serial != status.placements + 1 or offer.job_digest != builder.job.digest:
         return
-    visited = tuple(sorted({*status.visited, offer.cluster}))
-    builder.set(placements=offer.serial, visited=visited, obstacles=(), not_before=None)
+    builder.set(placements=offer.serial, obstacles=(), not_before=None)
+    builder.visit(offer.cluster)
     if status.placement:
         builder.set(next=offer.replace(attempt=status.attempt + 1))
-        builder.record_event(
-            HistoryEvent.RESERVING, f"Reserving a replacement on {offer.cluster}", cluster=offer.cluster
-        )
+        message = f"Reserving a replacement on {offer.cluster}"
+        builder.record_event(HistoryEvent.RESERVING, message, cluster=offer.cluster)
     else:
-        begin(builder, offer)
+        make_current(builder, offer)
 
 
-def begin(builder: StatusBuilder, placement: Placement) -> None:
+def make_current(builder: StatusBuilder, placement: Placement) -> None:
     placement = placement.replace(attempt=builder.status.attempt)
     builder.set(phase=Phase.RESERVING, placement=placement, cluster=placement.cluster, next=None)
 
 
 def reserve(builder: StatusBuilder) -> None:
+    """Drops the reservations that have failed, and starts the current placement once its room is held."""
     if builder.status.next and not _still_valid(builder, builder.status.next):
         builder.set(next=None)
     placement = builder.status.placement
@@ -47,60 +48,50 @@ def reserve(builder: StatusBuilder) -> None:
         builder.set(placement=None)
     elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
         builder.set(phase=Phase.STARTING)
-        builder.amend_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
-        how = strategy_of(placement.mode).verb
-        builder.record_event(
-            HistoryEvent.DISPATCHED, f"{how} room for {placement.pod_count} pods on {placement.cluster}"
-        )
+        builder.set_on_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
+        room = f"room for {placement.pod_count} pods on {placement.cluster}"
+        builder.record_event(HistoryEvent.DISPATCHED, f"{strategy_of(placement.mode).verb} {room}")
 
 
 def is_held(placement: Placement, member: JobOnMember) -> bool:
     return member.health.connected and len(_bound(placement, member)) >= _wanted(placement)
 
 
-def _wanted(placement: Placement) -> int:
-    return len(strategy_of(placement.mode).placeholders(placement))
-
-
 def scaled_timeout(placement: Placement, seconds: float) -> float:
-    """A timeout, stretched for a big gang and for the other tenants' pods that must go first."""
+    """A timeout, stretched for a big gang and for the other tenants' pods that must be evicted first."""
     return seconds + placement.pod_count / _PODS_A_SECOND + (_EVICTION_SECONDS if placement.preempts else 0)
 
 
 def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
-    """False, with a note of why, when the reservation must be given up."""
-    member, cluster = builder.member_of(placement), placement.cluster
-    if builder.job.suspended or builder.job.problem or builder.job.digest != placement.job_digest:
+    """False if the reservation must be given up. Where that is the member's fault, it records why."""
+    job, health, cluster = builder.job, builder.member_of(placement).health, placement.cluster
+    if (
+        job.suspended
+        or job.problem
+        or job.digest != placement.job_digest
+        or builder.snapshot.scheduling.preemption
+    ):
         return False
-    if builder.snapshot.scheduling.preemption:
-        return False
-    if member.health.draining or not member.health.answers:
-        builder.record_event(
-            HistoryEvent.RESERVATION_FAILED,
-            f"{cluster} stopped taking work",
-            cluster=cluster,
-            cause=Cause.MEMBER_UNAVAILABLE,
-        )
-        return False
-    if not member.health.connected:
+    if health.draining or not health.answers:
+        message, cause = f"{cluster} stopped taking work", str(Cause.MEMBER_UNAVAILABLE)
+    elif health.connected and (failure := _failure(builder, placement)):
+        cause, problem, seconds = failure
+        builder.back_off_member(cluster, cause, problem, seconds, barred=True)
+        message = f"On {cluster}, {problem}"
+    else:
         return True
-    if failure := _failure(builder, placement, member):
-        code, message, seconds = failure
-        builder.record_event(
-            HistoryEvent.RESERVATION_FAILED, f"On {cluster}, {message}", cluster=cluster, cause=code
-        )
-        builder.back_off_member(cluster, code, message, seconds, barred=True)
-    return failure is None
+    builder.record_event(HistoryEvent.RESERVATION_FAILED, message, cluster=cluster, cause=cause)
+    return False
 
 
-def _failure(
-    builder: StatusBuilder, placement: Placement, member: JobOnMember
-) -> tuple[str, str, float] | None:
+def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, float] | None:
+    """The cause, a message, and for how many seconds the member is then barred."""
+    member = builder.member_of(placement)
     if refusal := member.refusals.get(placement.serial):
         return Cause.REFUSED, refusal, REFUSED_SECONDS
-    for pod in member.placeholders_of(placement):
-        node_health = member.nodes.get(pod.node or "")
-        if node_health and (signal := node_health.warning or node_health.down):
+    placeholders = member.placeholders_of(placement)
+    for pod in placeholders:
+        if (node := member.nodes.get(pod.node or "")) and (signal := node.warning or node.down):
             return signal.cause, f"the reserved node {pod.node} is going away ({signal.detail})", 0
     if is_held(placement, member):
         return None
@@ -108,23 +99,21 @@ def _failure(
     # The time runs from when the member was asked, which in a burst comes a while after the placement.
     made = (pod.since for pod in member.pods if pod.placeholder and pod.serial == placement.serial)
     asked_at = max(made, default=placement.placed_at + LONGEST_WAIT)
-    if not builder.deadlines.reached(max(asked_at, member.health.since) + scaled_timeout(placement, seconds)):
+    if not builder.reached(max(asked_at, member.health.since) + scaled_timeout(placement, seconds)):
         return None
-    said = next(
-        (f": {pod.pending_reason}" for pod in member.placeholders_of(placement) if pod.pending_reason), ""
-    )
-    counts = f"{len(_bound(placement, member))} of {_wanted(placement)}"
-    return (
-        Cause.RESERVATION_TIMEOUT,
-        f"only {counts} placeholders were bound in {seconds:g} s{said}",
-        BARRED_SECONDS,
-    )
+    said = next((f": {pod.pending_reason}" for pod in placeholders if pod.pending_reason), "")
+    bound = f"only {len(_bound(placement, member))} of {_wanted(placement)} placeholders were bound"
+    return Cause.RESERVATION_TIMEOUT, f"{bound} in {seconds:g} s{said}", BARRED_SECONDS
 
 
 def _name_is_free(placement: Placement, member: JobOnMember) -> bool:
-    """An attempt that was given up for lost may have come back with its member. It goes first."""
+    """An attempt that was given up for lost may have come back with its member, and must be removed first."""
     others = (pod for pod in member.pods if pod.serial != placement.serial and not pod.placeholder)
     return member.copy is member.copy_of(placement) and not any(pod.alive for pod in others)
+
+
+def _wanted(placement: Placement) -> int:
+    return len(strategy_of(placement.mode).placeholders(placement))
 
 
 def _bound(placement: Placement, member: JobOnMember) -> list[JobPod]:
@@ -132,11 +121,12 @@ def _bound(placement: Placement, member: JobOnMember) -> list[JobPod]:
 
 
 def _roles_as_bound(placement: Placement, member: JobOnMember) -> tuple[PlacedRole, ...]:
-    if not placement.autoscaled:
-        return placement.roles
+    """An autoscaled placement learns its nodes only from where its placeholders were bound."""
 
     def shares(role: PlacedRole) -> tuple[NodeShare, ...]:
         nodes = Counter(pod.node for pod in _bound(placement, member) if pod.role == role.role and pod.node)
         return tuple(NodeShare(node=node, count=count) for node, count in sorted(nodes.items()))
 
-    return tuple(role.replace(nodes=shares(role)) for role in placement.roles)
+    return tuple(
+        role.replace(nodes=shares(role)) if placement.autoscaled else role for role in placement.roles
+    )

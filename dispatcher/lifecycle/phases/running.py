@@ -1,4 +1,4 @@
-"""Watching over an attempt: has it ended, must it leave, or has it started?"""
+"""The Starting and Running phases: whether the attempt has ended, must leave, or has made progress."""
 
 from collections import Counter
 from typing import Any
@@ -7,13 +7,9 @@ from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.observe.disruption import Attempt, failover
-from dispatcher.lifecycle.observe.pods import DELETED, PodStage
+from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.phases import starting
-from dispatcher.lifecycle.phases.eviction import (
-    is_declared_lost,
-    is_lost,
-    record_departure,
-)
+from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure
 from dispatcher.lifecycle.phases.reserving import REFUSED_SECONDS
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from jobkinds.kind import State
@@ -32,38 +28,30 @@ def check_attempt(builder: StatusBuilder) -> None:
             _finish_if_completed(builder, attempt, departure)
     elif attempt is None:
         _update_departure(builder, _suspend_or_preempt(builder) or _member_loss(builder))
-    elif attempt.outcome.state is State.SUCCEEDED:
-        _judge_success(builder, attempt)
-    elif loss := attempt.fatal_loss() or _loss_before_failure(builder, attempt):
+    elif loss := _fatal_loss(builder, attempt):
         _fail_over_now(builder, loss)
+    elif attempt.outcome.state is State.SUCCEEDED:
+        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {placement.cluster}")
     elif attempt.outcome.state is State.FAILED:
         _judge_failure(builder, attempt)
     else:
         _record_progress(builder, attempt)
-        _update_departure(
-            builder,
-            _suspend_or_preempt(builder)
-            or _start_failure(builder, attempt)
-            or _advance_notice(builder, attempt)
-            or _requested_move(builder),
-        )
+        wanted = _suspend_or_preempt(builder) or _start_failure(builder, attempt)
+        _update_departure(builder, wanted or _advance_notice(builder, attempt) or _requested_move(builder))
 
 
 def _update_departure(builder: StatusBuilder, wanted: Departure | None) -> None:
-    """Keeps a departure that is under way, or calls it off when its cause has passed."""
-    current, placement = builder.status.departure, builder.status.placement
-    assert placement
-    if wanted and (
-        not current or (wanted.cause, wanted.to) != (current.cause, current.to) or wanted.stopping_since
-    ):
-        record_departure(builder, wanted)
-    elif current and not wanted:
+    """Records a new departure, keeps one that is under way, or calls it off when its cause has passed."""
+    current, placement = builder.status.departure, builder.placement
+    if wanted:
+        if not current or (wanted.cause, wanted.to) != (current.cause, current.to) or wanted.stopping_since:
+            record_departure(builder, wanted)
+    elif current:
         builder.set(
             departure=None, next=None, phase=Phase.RUNNING if placement.running_at else Phase.STARTING
         )
-        builder.record_event(
-            HistoryEvent.STAYS, f"It stays on {placement.cluster} after all", cause=current.cause
-        )
+        message = f"It stays on {placement.cluster} after all"
+        builder.record_event(HistoryEvent.STAYS, message, cause=current.cause)
 
 
 def _finish_if_completed(builder: StatusBuilder, attempt: Attempt, departure: Departure) -> None:
@@ -72,12 +60,18 @@ def _finish_if_completed(builder: StatusBuilder, attempt: Attempt, departure: De
     doubtful = attempt.false_success() or (departure.leader_hit and not attempt.really_succeeded)
     if outcome.state is State.SUCCEEDED and not doubtful:
         builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {attempt.placement.cluster}")
-    elif outcome.expired and departure.cause == DELETED.cause:
+    elif outcome.expired and departure.cause == Cause.POD_DELETED:
         builder.finish(Phase.FAILED, Cause.DEADLINE_EXCEEDED, outcome.message)
 
 
+def _fatal_loss(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
+    if attempt.outcome.state is State.SUCCEEDED:
+        return attempt.false_success()
+    return attempt.fatal_loss() or _loss_before_failure(builder, attempt)
+
+
 def _loss_before_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
-    """Disruption outranks exit codes, even a loss that the job should have survived."""
+    """A job that fails soon after losing a pod is moved, even if it should have survived that loss."""
     if attempt.outcome.state is not State.FAILED or attempt.outcome.expired:
         return None
     loss, recorded = attempt.latest_loss(), attempt.placement.last_loss
@@ -87,33 +81,21 @@ def _loss_before_failure(builder: StatusBuilder, attempt: Attempt) -> Departure 
     return loss if loss and loss.at >= recent else attempt.warning()
 
 
-def _judge_success(builder: StatusBuilder, attempt: Attempt) -> None:
-    if loss := attempt.false_success():
-        _fail_over_now(builder, loss)
-    else:
-        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {attempt.placement.cluster}")
-
-
 def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
     """Ranks often crash before a peer's loss shows, so the peers must be accounted for first."""
     since = attempt.placement.failing_since or builder.now
-    builder.amend_placement(failing_since=since)
+    builder.set_on_placement(failing_since=since)
     pod, outcome = attempt.first_crash, attempt.outcome
     in_doubt = not outcome.expired and attempt.unaccounted_for(since)
     # Even with no pod in doubt, the pods' watch may be behind the job's.
-    if not builder.deadlines.reached(
-        since + (builder.settings.verdict_seconds if in_doubt else attempt.lag_seconds)
-    ):
+    if not builder.reached(since + (builder.settings.verdict_seconds if in_doubt else attempt.lag_seconds)):
         return
     if loss := attempt.unseen_failed_pod():
         _fail_over_now(builder, loss)
     elif pod is None or pod.crash is None:
-        builder.finish(
-            Phase.FAILED,
-            Cause.DEADLINE_EXCEEDED if outcome.expired else Cause.JOB_FAILED,
-            outcome.message or "Failed",
-        )
-    elif pod.uid in attempt.member.last_lines or builder.deadlines.reached(since + _LOG_SECONDS):
+        cause = Cause.DEADLINE_EXCEEDED if outcome.expired else Cause.JOB_FAILED
+        builder.finish(Phase.FAILED, cause, outcome.message or "Failed")
+    elif pod.uid in attempt.member.last_lines or builder.reached(since + _LOG_SECONDS):
         code, log = pod.crash.exit_code, attempt.member.last_lines.get(pod.uid) or None
         ending = f"exited with code {code} ({pod.crash.reason})" if code else f"failed ({pod.crash.reason})"
         message = f"Pod {pod.name} {ending} on {attempt.placement.cluster}"
@@ -126,22 +108,21 @@ def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
     if not placement.running_at and starting.has_started(builder, attempt):
         lost = builder.status.disrupted_at and round(builder.now - builder.status.disrupted_at, 3)
         builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
-        builder.amend_placement(running_at=builder.now, newest_pod=newest)
+        builder.set_on_placement(running_at=builder.now, newest_pod=newest)
         builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
     elif placement.running_at and attempt.first_crash and not placement.sequential:
-        builder.amend_placement(newest_pod=max(newest, placement.newest_pod or 0))
+        builder.set_on_placement(newest_pod=max(newest, placement.newest_pod or 0))
     if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
-        builder.amend_placement(winding_down=True)
+        builder.set_on_placement(winding_down=True)
     # Stored times lose their last digits.
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
-        builder.amend_placement(last_loss=loss.at)
-        builder.record_event(
-            HistoryEvent.POD_LOST, f"It {loss.message}, which is replaced in place", cause=loss.cause
-        )
+        builder.set_on_placement(last_loss=loss.at)
+        message = f"It {loss.message}, which is replaced in place"
+        builder.record_event(HistoryEvent.POD_LOST, message, cause=loss.cause)
     # Gated pods count too, so that this is stored before they are let through.
     alive = Counter(pod.role for pod in attempt.pods if pod.alive)
     grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
-    builder.amend_placement(failing_since=None, grown=grown)
+    builder.set_on_placement(failing_since=None, grown=grown)
 
 
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:
@@ -163,12 +144,10 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
             builder.back_off_member(placement.cluster, Cause.REFUSED, refusal, REFUSED_SECONDS, barred=True)
             return _stop(builder, Cause.REFUSED, refusal)
     if sizes := starting.outgrown(attempt):
-        builder.set(
-            observed_requests=builder.status.observed_requests | sizes, observed_digest=placement.job_digest
-        )
-        return _stop(
-            builder, Cause.OUTGROWN, f"its {' and '.join(sizes)} pods are larger than the room held for them"
-        )
+        builder.set(observed_requests=builder.status.observed_requests | sizes)
+        builder.set(observed_digest=placement.job_digest)
+        message = f"its {' and '.join(sizes)} pods are larger than the room held for them"
+        return _stop(builder, Cause.OUTGROWN, message)
     if node := starting.crowded(attempt):
         return _stop(builder, Cause.CROWDED, f"other pods took its pod slots on {node}")
     if not attempt.leader_done and (timeout := starting.start_timeout(builder, attempt)):
@@ -182,23 +161,20 @@ def _advance_notice(builder: StatusBuilder, attempt: Attempt) -> Departure | Non
 
 
 def _requested_move(builder: StatusBuilder) -> Departure | None:
-    placement, move = builder.status.placement, builder.job.move
-    assert placement
+    placement, move, now = builder.placement, builder.job.move, builder.now
     if move and move[0] == placement.attempt and move[1] != placement.cluster:
         return Departure(
-            cause=Cause.MOVED, message="a person asked for a move", at=builder.now, patient=True, to=move[1]
+            cause=Cause.MOVED, message="a person asked for a move", at=now, patient=True, to=move[1]
         )
     if builder.member_of(placement).health.draining:
         return Departure(
-            cause=Cause.DRAINED, message=f"{placement.cluster} is being drained", at=builder.now, patient=True
+            cause=Cause.DRAINED, message=f"{placement.cluster} is being drained", at=now, patient=True
         )
     return None
 
 
 def _member_loss(builder: StatusBuilder) -> Departure | None:
-    placement = builder.status.placement
-    assert placement
-    health = builder.member_of(placement).health
+    placement, health = builder.placement, builder.member_of(builder.placement).health
     if health.contact is Contact.CONNECTING:
         return builder.status.departure
     if not is_lost(builder, placement):
@@ -206,9 +182,8 @@ def _member_loss(builder: StatusBuilder) -> Departure | None:
     if is_declared_lost(builder, placement):
         if health.removed:
             return _stop(builder, Cause.MEMBER_LEFT, f"{placement.cluster} left the fleet")
-        return _stop(
-            builder, Cause.CLUSTER_LOST, f"a person confirmed that {placement.cluster} is lost", failover=True
-        )
+        message = f"a person confirmed that {placement.cluster} is lost"
+        return _stop(builder, Cause.CLUSTER_LOST, message, failover=True)
     # The attempt may well be healthy, so it is given up only for room elsewhere.
     message = f"{placement.cluster} has been silent for over {builder.job.options.cluster_loss_seconds} s"
     return Departure(cause=Cause.CLUSTER_LOST, message=message, at=builder.now, failover=True, patient=True)

@@ -49,18 +49,13 @@ def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str]
             first = min(unbound, key=lambda pod: pod.since)
             # A replacement may have been waiting for the quota of the pod that it replaces.
             freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is PodStage.GATED else 0
-            if builder.deadlines.reached(
-                max(first.since, health.since, freed) + scaled_timeout(placement, seconds)
-            ):
-                return (
-                    Cause.UNSCHEDULABLE,
-                    f"pod {first.name} got no node in {seconds:g} s{_with_reason(first)}",
-                )
+            if builder.reached(max(first.since, health.since, freed) + scaled_timeout(placement, seconds)):
+                return Cause.UNSCHEDULABLE, f"pod {first.name} got no node in {seconds:g} s{_why(first)}"
     if placement.running_at or not _out_of_time(builder, attempt):
         return None
     seconds = builder.job.options.start_timeout_seconds
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
-        return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_with_reason(stuck)}"
+        return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_why(stuck)}"
     counts = f"{len(attempt.pods)} of {placement.pod_count}"
     return Cause.START_TIMEOUT, f"its operator created {counts} pods in {seconds} s"
 
@@ -76,7 +71,7 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
 def _out_of_time(builder: StatusBuilder, attempt: Attempt) -> bool:
     placement, member = attempt.placement, attempt.member
     since = max(strategy_of(placement.mode).copy_created_at(placement, member), member.health.since)
-    return builder.deadlines.reached(since + builder.job.options.start_timeout_seconds)
+    return builder.reached(since + builder.job.options.start_timeout_seconds)
 
 
 def _started(pods: list[JobPod]) -> int:
@@ -87,5 +82,5 @@ def _bound(pods: list[JobPod], alive_only: bool) -> int:
     return sum(pod.node is not None and (pod.alive or not alive_only) for pod in pods)
 
 
-def _with_reason(pod: JobPod) -> str:
+def _why(pod: JobPod) -> str:
     return f": {pod.pending_reason}" if pod.pending_reason else ""

@@ -1,4 +1,4 @@
-"""One job's status while the rules work on it."""
+"""A Dispatch's next status, while the rules work on it."""
 
 from typing import Any
 
@@ -15,19 +15,28 @@ class StatusBuilder:
 
     def __init__(self, snapshot: JobSnapshot, job: ResolvedJob, deadlines: Deadlines) -> None:
         self.status, self.job, self.snapshot, self.deadlines = snapshot.status, job, snapshot, deadlines
-        self.now, self.settings = deadlines.now, snapshot.settings
+        self.now, self.reached, self.settings = deadlines.now, deadlines.reached, snapshot.settings
         self.entries: list[Entry] = []
+
+    @property
+    def placement(self) -> Placement:
+        """The current one, for a rule that knows there is one."""
+        assert self.status.placement
+        return self.status.placement
 
     def member_of(self, placement: Placement) -> JobOnMember:
         return self.snapshot.members[placement.cluster]
 
     def set(self, **changes: Any) -> None:
+        """Keeps the same object if nothing changes, which tells the caller that nothing needs storing."""
         if any(getattr(self.status, name) != value for name, value in changes.items()):
             self.status = self.status.replace(**changes)
 
-    def amend_placement(self, **changes: Any) -> None:
-        assert self.status.placement
-        self.set(placement=self.status.placement.replace(**changes))
+    def set_on_placement(self, **changes: Any) -> None:
+        self.set(placement=self.placement.replace(**changes))
+
+    def visit(self, cluster: str) -> None:
+        self.set(visited=tuple(sorted({*self.status.visited, cluster})))
 
     def record_event(self, event: HistoryEvent, message: str, **details: Any) -> None:
         about = {"attempt": self.status.attempt, "cluster": self.status.cluster} | details
@@ -37,28 +46,13 @@ class StatusBuilder:
         self.set(history=history if len(history) <= MAX_HISTORY else (history[0], *history[2:]))
         self.entries.append(entry)
 
-    def back_off_member(
-        self, cluster: str, code: str, message: str, seconds: float, *, barred: bool = False
-    ) -> None:
+    def back_off_member(self, cluster: str, code: str, message: str, seconds: float, *, barred: bool) -> None:
+        """For that long the member is tried last, or, if `barred`, not at all."""
         until, message = self.now + seconds, message[:_LONGEST_MESSAGE]
-        others = (each for each in self.status.setbacks if each.cluster != cluster)
-        self.set(
-            setbacks=(
-                *others,
-                Setback(cluster=cluster, until=until, barred=barred, code=code, message=message),
-            )
-        )
+        setback = Setback(cluster=cluster, until=until, barred=barred, code=code, message=message)
+        self.set(setbacks=(*(each for each in self.status.setbacks if each.cluster != cluster), setback))
 
     def finish(self, phase: Phase, code: Cause, message: str, **details: Any) -> None:
         self.record_event(HistoryEvent(phase), message, cause=code, **details)
-        self.set(
-            phase=phase,
-            reason_code=code,
-            reason=message[:_LONGEST_MESSAGE],
-            finished_at=self.now,
-            obstacles=(),
-            next=None,
-            departure=None,
-            edit_pending=False,
-            setbacks=(),
-        )
+        self.set(phase=phase, reason_code=code, reason=message[:_LONGEST_MESSAGE], finished_at=self.now)
+        self.set(obstacles=(), next=None, departure=None, edit_pending=False, setbacks=())

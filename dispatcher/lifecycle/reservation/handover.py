@@ -18,25 +18,25 @@ from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.planning.model.waves import releasable
 
-Seat = tuple[JobPod, NodeShare | None]
+Assignment = tuple[JobPod, NodeShare | None]
+"""A pod, and the planned node that it gets."""
+ByRole = dict[str, list[Assignment]]
 
 
 def hand_over(placement: Placement, member: JobOnMember) -> list[Action]:
-    by_role = {
-        role.role: [pod for pod in member.pods_of(placement) if pod.role == role.role]
-        for role in placement.roles
-    }
-    if any(len(by_role[role.role]) < role.count for role in placement.roles if not role.follows):
+    gang = member.pods_of(placement)
+    pods = {role.role: [pod for pod in gang if pod.role == role.role] for role in placement.roles}
+    if any(len(pods[role.role]) < role.count for role in placement.roles if not role.follows):
         return []
-    seats = {role.role: _assign(role, by_role[role.role]) for role in placement.roles}
-    if nominations := _nominate(seats):
+    by_role = {role.role: _assign(role, pods[role.role]) for role in placement.roles}
+    if nominations := _nominate(by_role):
         # Beside its placeholder a nominated pod counts twice, which would fail a peer's turn on that node.
         in_use = member.being_scheduled
         return [each for each in nominations if each.node not in in_use]
-    return _delete_placeholders(placement, member, seats) or _release(placement, member, seats)
+    return _delete_placeholders(placement, member, by_role) or _release(placement, by_role)
 
 
-def _assign(role: PlacedRole, pods: list[JobPod]) -> list[Seat]:
+def _assign(role: PlacedRole, pods: list[JobPod]) -> list[Assignment]:
     """Pods keep the node that they have. The others take the remaining ones, in order of name."""
     shares = {share.node: share for share in role.nodes}
     free = Counter({share.node: share.count for share in role.nodes})
@@ -46,64 +46,51 @@ def _assign(role: PlacedRole, pods: list[JobPod]) -> list[Seat]:
     return [(pod, shares.get(pod.node or pod.target or next(remaining, ""))) for pod in ordered]
 
 
-def _gated(seats: list[Seat]) -> list[Seat]:
-    return [(pod, share) for pod, share in seats if pod.stage is PodStage.GATED and not pod.leaving]
+def _gated(assignments: list[Assignment]) -> list[Assignment]:
+    return [(pod, share) for pod, share in assignments if pod.stage is PodStage.GATED and not pod.leaving]
 
 
-def _nominate(seats: dict[str, list[Seat]]) -> list[Nominate]:
-    gated = (seat for of_role in seats.values() for seat in _gated(of_role))
+def _nominate(by_role: ByRole) -> list[Nominate]:
+    gated = (each for of_role in by_role.values() for each in _gated(of_role))
     return [
         Nominate(pod, share.node) for pod, share in gated if share and not share.virtual and not pod.target
     ]
 
 
-def _replaced_placeholders(
-    placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]
-) -> list[JobPod]:
-    """The placeholders whose room a pod has claimed."""
-    unclaimed = Counter(
-        {(role.role, share.node): share.count for role in placement.roles for share in role.nodes}
-    )
-    unclaimed.subtract((role, share.node) for role, of_role in seats.items() for _, share in of_role if share)
-    taken = []
+def _delete_placeholders(placement: Placement, member: JobOnMember, by_role: ByRole) -> list[Action]:
+    """Those whose room a pod has been assigned."""
+    spare = Counter({(role.role, each.node): each.count for role in placement.roles for each in role.nodes})
+    spare.subtract((role, share.node) for role, of_role in by_role.items() for _, share in of_role if share)
+    deletions: list[Action] = []
     for pod in sorted(member.placeholders_of(placement), key=lambda pod: (pod.leaving, pod.name)):
-        unclaimed[pod.role, pod.node or ""] -= 1
-        if unclaimed[pod.role, pod.node or ""] < 0:
-            taken.append(pod)
-    return taken
+        spare[pod.role, pod.node or ""] -= 1
+        if spare[pod.role, pod.node or ""] < 0:
+            deletions.append(DeletePod(pod, force=True))
+    return deletions
 
 
-def _delete_placeholders(
-    placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]
-) -> list[Action]:
-    return [DeletePod(pod, force=True) for pod in _replaced_placeholders(placement, member, seats)]
-
-
-def _release(placement: Placement, member: JobOnMember, seats: dict[str, list[Seat]]) -> list[Action]:
-    unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in seats[role.role])]
+def _release(placement: Placement, by_role: ByRole) -> list[Action]:
+    unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in by_role[role.role])]
     return [
         Release(pod, share.node if share else None)
         for role in placement.roles
         if unbound and role.stage <= min(unbound)
-        for pod, share in _next_wave(role, seats[role.role])
+        for pod, share in _next_wave(role, by_role[role.role])
     ]
 
 
-def _next_wave(role: PlacedRole, seats: list[Seat]) -> list[Seat]:
+def _next_wave(role: PlacedRole, assignments: list[Assignment]) -> list[Assignment]:
     """Under strict spread, a virtual node gets a pod only once the other zones have provided theirs."""
-    gated = _gated(seats)
+    gated = _gated(assignments)
     waiting = [(pod, share) for pod, share in gated if share and share.virtual and share.zone]
     if role.strict_skew is None or not waiting:
         return gated
-    ordinary = [seat for seat in gated if seat not in waiting]
-    released = [(pod, share) for pod, share in seats if share and (pod, share) not in waiting]
+    ordinary = [each for each in gated if each not in waiting]
+    released = [(pod, share) for pod, share in assignments if share and (pod, share) not in waiting]
     zones = {share.zone: 0 for share in role.nodes if share.zone}
     assigned = zones | Counter(share.zone for _, share in released if share.zone)
-    created = zones | Counter(
-        share.zone
-        for pod, share in released
-        if share.zone and (pod.stage is PodStage.RUNNING or pod.finished)
-    )
+    started = (share for pod, share in released if pod.stage is PodStage.RUNNING or pod.finished)
+    created = zones | Counter(share.zone for share in started if share.zone)
     wave = releasable([share.zone or "" for _, share in waiting], assigned, created, role.strict_skew)
     return [*ordinary, *(waiting[index] for index in wave)]
 
@@ -113,6 +100,5 @@ def release_unpinned(placement: Placement, member: JobOnMember) -> list[Action]:
     actions: list[Action] = [DeletePod(pod, force=True) for pod in member.placeholders_of(placement)]
     gated = [pod for pod in member.pods_of(placement) if pod.stage is PodStage.GATED and not pod.leaving]
     gated.sort(key=lambda pod: (pod.created, pod.name))
-    return actions + [
-        Release(pod, None) for role in placement.roles for pod in gated if pod.role == role.role
-    ]
+    in_order = (pod for role in placement.roles for pod in gated if pod.role == role.role)
+    return actions + [Release(pod, None) for pod in in_order]

@@ -28,17 +28,18 @@ class ReservationLimiter:
         self._slots = FairSlots[str](size)
         self._turn_ends: dict[str, float] = {}
         self._timekeeper: str | None = None
-        """The one waiting job that wakes when a turn runs out, or a thousand would."""
+        """The one waiting job that wakes when a turn runs out, so that not all of them do."""
 
     def admits(
         self,
         owner: str,
         tenant: Hashable,
-        placements: Iterable[Placement],
+        live: Iterable[Placement],
         member: JobOnMember,
         deadlines: Deadlines,
     ) -> bool:
-        first = next((each for each in placements if each.attempt == 1), None)
+        """Whether the job's actions may go. Every step of the job must ask, since this also ends its turn."""
+        first = next((each for each in live if each.attempt == 1), None)
         if first and not (first.running_at or member.copy or member.pods or member.busy):
             self._slots.request(owner, tenant)
         elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, member)):
@@ -49,11 +50,8 @@ class ReservationLimiter:
         if owner not in self._slots.waiting:
             return True
         # The others look again now and then, in case the timekeeper's own step is failing.
-        return deadlines.reached(
-            min(self._turn_ends.values())
-            if owner == self._timekeeper
-            else deadlines.now + GANGS * LONGEST_TURN
-        )
+        later = deadlines.now + GANGS * LONGEST_TURN
+        return deadlines.reached(min(self._turn_ends.values()) if owner == self._timekeeper else later)
 
     def _end_turn(self, owner: str) -> None:
         self._slots.release(owner)

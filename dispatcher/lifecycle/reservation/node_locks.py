@@ -16,25 +16,28 @@ from dispatcher.lifecycle.observe.snapshot import JobOnMember
 # The wait only spares a retry, so a neighbour that is stuck doesn't hold a gang up for long.
 LONGEST_WAIT = 3
 _STALE_SECONDS = 10
+_NEED_LOCK = CreatePlaceholder | Nominate | Release
 
 
-class _Use(Enum):
+class _LockMode(Enum):
     SCHEDULING = auto()
-    DOUBLING = auto()
+    HANDING_OVER = auto()
 
 
-class _Claim(NamedTuple):
-    use: _Use
+class _Lock(NamedTuple):
+    mode: _LockMode
     nodes: frozenset[str]
     since: float
 
 
 class NodeLocks:
+    """One member's. Jobs that lock a node in the same mode share it, and the other mode waits for them."""
+
     def __init__(self, requeue: Callable[[str], None]) -> None:
         self._requeue = requeue
-        self._claims: dict[str, _Claim] = {}
-        self._lines: dict[str, list[str]] = {}
-        """By node, the jobs that have a claim on it, oldest first."""
+        self._locks: dict[str, _Lock] = {}
+        self._queues: dict[str, list[str]] = {}
+        """By node, the jobs that hold or await a lock on it, oldest first."""
         self._waiting: set[str] = set()
 
     def admitted(
@@ -43,60 +46,54 @@ class NodeLocks:
         """Those of the job's actions that may go now."""
         if member.busy:
             return actions
-        use, nodes = _use_of(actions, member)
-        claim = self._claims.get(owner)
-        if claim and not (nodes and use is claim.use and nodes <= claim.nodes):
-            self._give_up(owner)
+        mode, nodes = _wanted_lock(actions, member)
+        lock = self._locks.get(owner)
+        if lock and not (nodes and mode is lock.mode and nodes <= lock.nodes):
+            self._unlock(owner)
         if not nodes:
             return actions
-        claim = self._claims.get(owner) or self._make(owner, _Claim(use, nodes, deadlines.now))
-        rest: list[Action] = [
-            action for action in actions if not isinstance(action, CreatePlaceholder | Nominate | Release)
-        ]
-        if (
-            len(rest) == len(actions)
-            or self._is_first(owner)
-            or deadlines.reached(claim.since + LONGEST_WAIT)
-        ):
+        lock = self._locks.get(owner) or self._enqueue(owner, _Lock(mode, nodes, deadlines.now))
+        rest: list[Action] = [each for each in actions if not isinstance(each, _NEED_LOCK)]
+        if len(rest) == len(actions) or self._is_first(owner) or deadlines.reached(lock.since + LONGEST_WAIT):
             self._waiting.discard(owner)
             return actions
         self._waiting.add(owner)
         return rest
 
     def _is_first(self, owner: str) -> bool:
-        claim = self._claims[owner]
-        lines = (self._lines[node] for node in claim.nodes)
-        ahead = (self._claims[other] for line in lines for other in line[: line.index(owner)])
-        return all(each.use is claim.use or each.since + _STALE_SECONDS < claim.since for each in ahead)
+        lock = self._locks[owner]
+        queues = (self._queues[node] for node in lock.nodes)
+        ahead = (self._locks[other] for queue in queues for other in queue[: queue.index(owner)])
+        return all(each.mode is lock.mode or each.since + _STALE_SECONDS < lock.since for each in ahead)
 
-    def _make(self, owner: str, claim: _Claim) -> _Claim:
-        self._claims[owner] = claim
-        for node in claim.nodes:
-            self._lines.setdefault(node, []).append(owner)
-        return claim
+    def _enqueue(self, owner: str, lock: _Lock) -> _Lock:
+        self._locks[owner] = lock
+        for node in lock.nodes:
+            self._queues.setdefault(node, []).append(owner)
+        return lock
 
-    def _give_up(self, owner: str) -> None:
+    def _unlock(self, owner: str) -> None:
         self._waiting.discard(owner)
         neighbours: set[str] = set()
-        for node in self._claims.pop(owner).nodes:
-            self._lines[node].remove(owner)
-            neighbours.update(self._lines[node])
-            if not self._lines[node]:
-                del self._lines[node]
+        for node in self._locks.pop(owner).nodes:
+            self._queues[node].remove(owner)
+            neighbours.update(self._queues[node])
+            if not self._queues[node]:
+                del self._queues[node]
         for neighbour in sorted(filter(self._is_first, neighbours & self._waiting)):
             self._requeue(neighbour)
 
 
-def _use_of(actions: list[Action], member: JobOnMember) -> tuple[_Use, frozenset[str]]:
+def _wanted_lock(actions: list[Action], member: JobOnMember) -> tuple[_LockMode, frozenset[str]]:
     if nominating := _nodes(action.node for action in actions if isinstance(action, Nominate)):
-        return _Use.DOUBLING, nominating
+        return _LockMode.HANDING_OVER, nominating
     vacating = _nodes(
-        action.pod.node for action in actions if isinstance(action, DeletePod) and action.pod.placeholder
+        each.pod.node for each in actions if isinstance(each, DeletePod) and each.pod.placeholder
     )
     if doubled := vacating & _nodes(pod.target for pod in member.pods if pod.alive and not pod.node):
-        return _Use.DOUBLING, doubled
+        return _LockMode.HANDING_OVER, doubled
     sent = _nodes(action.node for action in actions if isinstance(action, CreatePlaceholder | Release))
-    return _Use.SCHEDULING, sent | member.being_scheduled
+    return _LockMode.SCHEDULING, sent | member.being_scheduled
 
 
 def _nodes(names: Iterable[str | None]) -> frozenset[str]:

@@ -357,7 +357,7 @@ class Run:
             cluster, coordinator = process.watches[name].cluster, process.coordinator
             assert cluster.capacity[GPU] - cluster.free[GPU] == len(member.pods), "room stays booked"
             limiter, locks = coordinator.limiters[name], coordinator.node_locks[name]
-            assert not (limiter._slots.waiting or limiter._slots.holders or locks._claims), "a turn is kept"
+            assert not (limiter._slots.waiting or limiter._slots.holders or locks._locks), "a turn is kept"
         assert not (world.dispatches or world.charged or process.orphans.leftovers), "a leak"
 
 

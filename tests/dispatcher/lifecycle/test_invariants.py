@@ -3,6 +3,7 @@
 These are the first seeds. `python -m benchmarks.invariants` goes on to a million steps.
 """
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -21,9 +22,14 @@ def test_the_invariants_hold():
 
 
 def is_found_out(invariant):
-    with pytest.raises(AssertionError, match=invariant):
-        for seed in range(2000):
+    """A fault may break other invariants first."""
+    for seed in range(2000):
+        try:
             play(seed)
+        except AssertionError as error:
+            if re.search(invariant, str(error)):
+                return True
+    return False
 
 
 def _with(status, **changes):
@@ -47,7 +53,7 @@ def test_accounting_that_miscounts_some_pods_is_found_out(monkeypatch, pods):
         )
 
     monkeypatch.setattr(accounting, "holdings_of", miscounted)
-    is_found_out("quota is exact|charged just what")
+    assert is_found_out("quota is exact|charged just what")
 
 
 @pytest.mark.parametrize(
@@ -68,4 +74,4 @@ def test_accounting_that_miscounts_some_pods_is_found_out(monkeypatch, pods):
 )
 def test_a_planted_fault_is_found_out(monkeypatch, where, name, planted, invariant):
     monkeypatch.setattr(where, name, planted)
-    is_found_out(invariant)
+    assert is_found_out(invariant)

@@ -6,7 +6,7 @@ import time
 import yaml
 
 from dispatcher.api import names
-from dispatcher.api.base import timestamp
+from dispatcher.api.base import epoch, timestamp
 from dispatcher.kube.resource import SECRET
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from tests.jobs import batch, pytorch
@@ -59,6 +59,7 @@ def test_a_hold_stays_the_move_and_a_persons_word_makes_it(user):
     user.delete(doomed)
     reborn = user.submit(batch("doomed"))
     user.reaches(reborn, "Running", attempt=1)
+    assert user.dispatch(job).status.departure is None
 
     user.set_member("east", confirmedLostAt=timestamp(time.time(), "milliseconds"))
     assert user.reaches(job, "Running", attempt=2).cluster != "east"
@@ -74,6 +75,14 @@ def test_when_most_members_fall_silent_together_nothing_moves(user):
     user.fleet.cut("west", refuse=True)
 
     user.reaches(job, "Running", reason_code="HubSuspect", attempt=1)
+    # A failover goes ahead of any new job, so one that was due would have begun before this one runs.
+    overdue = epoch(user.member_is("east", "Unreachable")["silentSince"]) + 1
+    eventually(lambda: time.time() > overdue)
+    assert user.reaches(user.submit(batch("later")), "Running").cluster == "north"
+    assert [entry.event for entry in user.dispatch(job).status.history][-1] == "Running"
+
+    user.fleet.restore("west")
+    assert user.reaches(job, "Running", attempt=2).cluster != "east"
 
 
 def test_bad_credentials_are_reported_as_that_and_new_ones_need_no_restart(user, controller):
