@@ -4,8 +4,16 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
-    """The codes that the queues and the planner give. A plug-in may give any other text."""
+    """The codes of our own obstacles. A plug-in may give any other text."""
 
+    # The job itself.
+    INVALID_JOB = "InvalidJob"
+    INVALID_OVERRIDE = "InvalidOverride"
+    MISSING_INPUT = "MissingInput"
+    POD_SECURITY = "PodSecurity"
+    POD_SECURITY_PENDING = "PodSecurityPending"
+    HELD_BY_POLICY = "HeldByPolicy"
+    DELETED = "Deleted"
     # The job's queue.
     UNKNOWN_QUEUE = "UnknownQueue"
     NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
@@ -34,6 +42,9 @@ class Code(StrEnum):
     ALREADY_CHOSEN = "AlreadyChosen"
     OUTRANKED = "Outranked"
     KIND_NOT_SERVED = "KindNotServed"
+    LEAVING = "Leaving"
+    WEAKER_POD_SECURITY = "WeakerPodSecurity"
+    SERVICE_ACCOUNT_NOT_SHARED = "ServiceAccountNotShared"
     # What the job needs on the member, besides room.
     NAMESPACE_GOING = "NamespaceGoing"
     NAME_TAKEN = "NameTaken"

@@ -7,6 +7,7 @@ from dispatcher.api import names
 from dispatcher.planning.model.plan import Obstacle
 from jobkinds.gang import Json
 from jobkinds.shapes import dig
+from queues.codes import Code
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 LEVELS = ("baseline", "restricted")
@@ -58,7 +59,7 @@ def unsafe_on_member(
     """
     if labels_there is not None and level_of(labels_there) not in LEVELS[LEVELS.index(level) :]:
         return Obstacle(
-            "WeakerPodSecurity",
+            Code.WEAKER_POD_SECURITY,
             f"the job could create pods of its own, and {namespace} here doesn't enforce the level {level}",
             f"on this member, run `kubectl label --overwrite namespace {namespace} {ENFORCE}={level}`",
             permanent=True,
@@ -66,7 +67,7 @@ def unsafe_on_member(
         )
     for account in filter(withheld, sorted(accounts - {_DEFAULT})):
         return Obstacle(
-            "ServiceAccountNotShared",
+            Code.SERVICE_ACCOUNT_NOT_SHARED,
             f"the ServiceAccount {namespace}/{account} is this member's own, and may be stronger",
             f"use another name, or have the member's admin label it {names.SHARED}=true",
             permanent=True,

@@ -22,6 +22,7 @@ from dispatcher.sandbox.fleet import Sandbox
 from dispatcher.setup.install import install
 from dispatcher.setup.join import join
 from jobkinds.gang import Json
+from queues.codes import Code
 
 _MEMBERS = (
     Member("east", tuple(Node(f"east-{number}") for number in (1, 2, 3, 4))),
@@ -109,7 +110,7 @@ class _Demo:
     def _wait_for_quota(self) -> tuple[Job, Job]:
         self._heading("A TFJob needs two more GPUs than the queue has left. A SparkApplication needs none")
         waiting, spark = self._submit(_example("tfjob")), self._submit(_example("sparkapplication"))
-        self._until(waiting, Phase.QUEUED, reason_code="QuotaExhausted")
+        self._until(waiting, Phase.QUEUED, reason_code=Code.QUOTA_EXHAUSTED)
         self._until(spark, Phase.RUNNING)
         return waiting, spark
 

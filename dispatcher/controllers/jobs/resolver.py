@@ -36,12 +36,13 @@ from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.inputs import MissingInput
 from jobkinds.kind import Reference
+from queues.codes import Code
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
-_REFUSAL_CODES: dict[type[InvalidJob], str] = {
-    MissingInput: "MissingInput",
-    PodSecurityViolation: "PodSecurity",
-    PodSecurityPending: "PodSecurityPending",
+_REFUSAL_CODES: dict[type[InvalidJob], Code] = {
+    MissingInput: Code.MISSING_INPUT,
+    PodSecurityViolation: Code.POD_SECURITY,
+    PodSecurityPending: Code.POD_SECURITY_PENDING,
 }
 # Lists wait while a batch is worked through.
 _STUDIED_AT_ONCE, _STUDY_SECONDS = 200, 10
@@ -110,9 +111,9 @@ class JobResolver:
             if not self._hub.policies.overrides(source.manifest):
                 self.security.check(source, source.manifest)
         except InvalidJob as error:
-            problem = Reason(**_refusal(error, "InvalidJob"))
+            problem = Reason(**_refusal(error, Code.INVALID_JOB))
         if steering and steering.held and not problem:
-            problem = Reason(code="HeldByPolicy", message=steering.held)
+            problem = Reason(code=Code.HELD_BY_POLICY, message=steering.held)
         valid_gang = gang if isinstance(gang, Gang) else None
         priority_class = (
             self._hub.priorities.items.get(("", valid_gang.priority_class or "")) if valid_gang else None
@@ -186,7 +187,7 @@ class JobResolver:
                 gangs[name], manifests[name] = source.sizing_of(manifest).valid_gang(), manifest
                 self.security.check(source, manifest)
             except InvalidJob as error:
-                barred[name] = Obstacle(**_refusal(error, "InvalidOverride"), cluster=name)
+                barred[name] = Obstacle(**_refusal(error, Code.INVALID_OVERRIDE), cluster=name)
         return gangs, barred, manifests
 
     def _defaults(self, queue: str, steering: JobPlacementRules | None) -> JobOptions:
@@ -223,7 +224,7 @@ def _check(source: HubJob, options: JobOptions) -> None:
         raise InvalidJob(field, str(error), "write a label selector as for `kubectl -l`") from None
 
 
-def _refusal(error: InvalidJob, otherwise: str) -> Json:
+def _refusal(error: InvalidJob, otherwise: Code) -> Json:
     code = _REFUSAL_CODES.get(type(error), otherwise)
     return {"code": code, "message": str(error), "permanent": not isinstance(error, PodSecurityPending)}
 

@@ -23,6 +23,7 @@ from dispatcher.query.objects import Refused
 from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
 from jobkinds import kind_of
 from jobkinds.inputs import among
+from queues.codes import Code
 from queues.reasons import ITS_TURN, failed
 from queues.visibility import QueuePosition
 
@@ -86,7 +87,7 @@ def _relocation(
     demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return staying.replace(obstacles=(demand,))
-    leaving = Obstacle("Leaving", "the job is leaving it", cluster=cluster)
+    leaving = Obstacle(Code.LEAVING, "the job is leaving it", cluster=cluster)
     answer = plan(
         replace(demand, barred={**demand.barred, cluster: leaving}), context.fleet.clusters.values(), now
     )
@@ -120,7 +121,7 @@ def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:
     source = context.hub.jobs.get(dispatch.key)
     job = source and context.resolver.read(source, dispatched=True)
     if not (source and job):
-        return Reason(code="Deleted", message="the job is being deleted", permanent=True)
+        return Reason(code=Code.DELETED, message="the job is being deleted", permanent=True)
     return job.problem or demand_of(dispatch.spec.job.uid, job, dispatch.status)
 
 

@@ -12,6 +12,7 @@ from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.selectors import ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
 from jobkinds.resources import Resources
+from queues.codes import Code
 from queues.model import PendingWorkload
 
 
@@ -36,7 +37,7 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         if each.barred
     }
     if departure and departure.patient and status.cluster:
-        barred[status.cluster] = Obstacle("Leaving", "the job is leaving it", cluster=status.cluster)
+        barred[status.cluster] = Obstacle(Code.LEAVING, "the job is leaving it", cluster=status.cluster)
     if departure and departure.to:
         rules = replace(
             rules, names=(departure.to,) if departure.to in (rules.names or (departure.to,)) else ()
