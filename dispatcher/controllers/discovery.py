@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from dispatcher.kube.api import Api
+from dispatcher.kube.calls import resources
 from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import CRD, Resource, root_path
@@ -11,14 +12,9 @@ from jobkinds.metadata import dig
 
 
 async def watchable(api: Api, api_version: str) -> list[Resource]:
-    group, _, version = api_version.rpartition("/")
     with suppress(NotFound):
         entries = parse(await api.request("GET", root_path(api_version))).get("resources") or ()
-        return [
-            Resource(group, version, each["name"], each["kind"], each["namespaced"])
-            for each in entries
-            if "/" not in each["name"] and "watch" in each["verbs"]
-        ]
+        return resources(api_version, {"resources": [each for each in entries if "watch" in each["verbs"]]})
     return []
 
 

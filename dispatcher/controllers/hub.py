@@ -78,11 +78,11 @@ class HubCache:
         """Emits the policy's namespace, or None for a cluster-wide one."""
 
         self.jobs = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
-        """By the key of their Dispatch, whether they are ours or not."""
+        """Every job, whether it is ours or not, by the key that its Dispatch would have."""
         self.keys: dict[str, Key] = {}
         """The key of each Dispatch, by the UID that marks its objects on members."""
         self.finished_at: dict[str, float] = {}
-        """By the same UID, for each finished Dispatch that isn't being deleted."""
+        """The end of each finished Dispatch that isn't being deleted, by the same UID."""
         self.job_counts = JobCounts()
         self._by_namespace, self._by_member = Index[str, Key](), Index[str, Key]()
         self.policies = PolicyIndex()
@@ -125,7 +125,7 @@ class HubCache:
         return self.policies.namespaces.get(name, {})
 
     def priority(self, class_name: str | None) -> int:
-        """A class that only the members have orders nothing on the hub."""
+        """A PriorityClass's value on the hub. One that only the members have counts as 0."""
         if class_name is None:
             return next((each.value for each in self.priorities.items.values() if each.default), 0)
         found = self.priorities.items.get(("", class_name))

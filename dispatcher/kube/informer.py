@@ -46,6 +46,7 @@ class Informer(Generic[T]):
     A `slim` TypedDict must keep the name, namespace, uid and resourceVersion, and whatever the resource's
     other informers select by. With `final`, a deleted object's last state is reported before its deletion.
     A stream silent for `stall_seconds` is replaced. Without `shared`, the informer has a watch of its own.
+    With `on_demand`, it starts only when somebody first calls `wait_for_sync`.
 
     An object that `decode` refuses is reported to the cluster's health, and its last good version stays,
     unless `keep_last` is off. A change whose handler raises is told again, so handlers must be repeatable.
@@ -66,6 +67,7 @@ class Informer(Generic[T]):
         final: bool = False,
         keep_last: bool = True,
         shared: bool = True,
+        on_demand: bool = False,
         stall_seconds: float = 60,
         items: MutableMapping[Key, T] | None = None,
     ) -> None:
@@ -78,7 +80,7 @@ class Informer(Generic[T]):
         self.error: ApiError | None = None
         self.on_error: Callable[[ApiError], None] | None = None
         self._api, self._decode, self._on_change = api, decode, on_change
-        self._final, self._keep_last, self._shared = final, keep_last, shared
+        self._final, self._keep_last, self._shared, self._on_demand = final, keep_last, shared, on_demand
         self._decoder = decoder_for(slim or _MetadataOnly) if slim or metadata_only else None
         self._uids: dict[Key, int] = {}
         self._ahead: dict[Key, int] = {}
@@ -89,12 +91,14 @@ class Informer(Generic[T]):
         """A shared stream may start earlier than this informer needs, and carry more than it selects."""
         self._interrupt: asyncio.Timeout | None = None
         self._health: Health | None = None
-        """Of the task that runs the informer, since `apply_write` is called from others."""
+        """The health of the task that runs the informer, since `apply_write` is called from others."""
         self._skipped: set[Key] = set()
         self._unhandled: dict[Key, list[tuple[T | None, T | None]]] = {}
-        self._retry_due = asyncio.Event()
+        self._retry_due, self._demanded = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
+        if self._on_demand:
+            await self._demanded.wait()
         self._health, name = current_health(), f"the watch of {self.resource.plural}"
         try:
             await supervise_all({name: self._keep_watching, f"the retries of {name}": self._keep_retrying})
@@ -104,6 +108,7 @@ class Informer(Generic[T]):
 
     async def wait_for_sync(self) -> Self:
         """Returns once the first list is in. Raises ApiError if that fails or is slow."""
+        self._demanded.set()
         deadline = monotonic() + _SYNC_SECONDS
         while not self.synced.is_set():
             if self.error is None and monotonic() > deadline:
@@ -133,6 +138,9 @@ class Informer(Generic[T]):
         if version > max(self.version, self._ahead.get(key, 0), listed):
             self._ahead[key] = version
             self._store(key, obj, pruned=False)
+
+    async def replace_status(self, obj: Json) -> None:
+        self.apply_write(await self._api.replace(self.resource, obj, subresource="status"))
 
     def on_open(self, stream: ListOptions) -> None:
         self.error, self._lines, self._opened_at_version = None, calls.LineBuffer(), self.version

@@ -65,7 +65,7 @@ class OptionalInformers:
         self._versions: dict[str, list[Resource]] = {}
         for resource in resources:
             self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
-        self.definitions = Informer(api, CRD, self._decode, self._defined, metadata_only=True)
+        self.definitions = Informer(api, CRD, self._decode, self._on_definition, metadata_only=True)
         self._unsettled = set(self._versions)
         self._settled = asyncio.Event()
         self._queue: WorkQueue[str] = WorkQueue()
@@ -99,10 +99,7 @@ class OptionalInformers:
     async def tried(self) -> None:
         """As `synced`, but it doesn't wait for a kind that the cluster refuses or fails to list."""
         await self._settled.wait()
-        while not all(
-            informer.synced.is_set() or (informer.error and informer.error.status)
-            for informer in self.all_informers
-        ):
+        while not all(one.synced.is_set() or (one.error and one.error.status) for one in self.all_informers):
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def run(self) -> None:
@@ -115,7 +112,7 @@ class OptionalInformers:
         name = crd["metadata"]["name"]
         return (name, crd["metadata"]["resourceVersion"]) if name in self._versions else None
 
-    def _defined(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
+    def _on_definition(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
         if either := new or old:
             self._queue.add(either[0])
 

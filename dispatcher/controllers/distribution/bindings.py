@@ -43,7 +43,7 @@ class BindingReconciler:
         self._api, self._index, self._revisions = hub.api, hub.policies, RevisionStore(hub.api)
         self._sources, self._store, self._appliers = sources, store, appliers
         self._units: dict[str, dict[Ref, PlacementUnit]] = {}
-        """By namespace and source."""
+        """The cached units, by namespace and source."""
         self._uses: dict[Ref, list[Ref]] = {}
         """What each source depends on, whether the hub has it yet or not."""
         self.dependents = Index[Ref, Ref]()

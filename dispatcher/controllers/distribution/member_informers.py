@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from dispatcher.api import names
 from dispatcher.api.names import SOURCE
@@ -13,7 +12,7 @@ from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, Unite
 from dispatcher.kube.errors import Conflict, NotFound
 from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
-from dispatcher.kube.resource import AUTOSCALER, CRD, POD, Resource
+from dispatcher.kube.resource import AUTOSCALER, CRD, POD
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -45,8 +44,7 @@ class MemberInformers:
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds
         self._copies = InformerSet[GroupKind, Json]()
-        self._on_demand = InformerSet[Resource, Any]()
-        self._autoscalers = Informer(api, AUTOSCALER, _scaled, self._on_autoscaler)
+        self._autoscalers = Informer(api, AUTOSCALER, _scaled, self._on_autoscaler, on_demand=True)
         self._gated = Informer(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
         self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
         self._united_is_current = False
@@ -55,7 +53,8 @@ class MemberInformers:
         await supervise_all(
             {
                 "distribution's watches": self._copies.run,
-                "distribution's watches of workloads": self._on_demand.run,
+                "the watch of unbound pods": self.unbound.informer.run,
+                "the watch of autoscalers": self._autoscalers.run,
                 "the UnitedDeployments": self._united_task.run,
                 "distribution's watch of CRDs": self.definitions.run,
                 "the watch of gated pods": self._gated.run,
@@ -82,9 +81,8 @@ class MemberInformers:
 
     async def autoscaled(self, ref: Ref) -> bool:
         """Whether an autoscaler scales the workload. The first call starts the informers of workloads."""
-        await self._on_demand.start(POD, self.unbound.informer).wait_for_sync()
-        autoscalers = await self._on_demand.start(AUTOSCALER, self._autoscalers).wait_for_sync()
-        return ref in autoscalers.items.values()
+        await self.unbound.informer.wait_for_sync()
+        return ref in (await self._autoscalers.wait_for_sync()).items.values()
 
     async def serve_united(self) -> None:
         """Installs our CRD, or brings it up to date. OpenKruise's own is never replaced."""

@@ -49,9 +49,10 @@ class SourceCache:
     ) -> None:
         """`wanted` gives the policies and the objects that have been placed. `on_kinds` gets a namespace."""
         self._api, self._wanted, self._on_change, self._on_kinds = api, wanted, on_change, on_kinds
-        self._on_demand = InformerSet[Resource, str]()
         self._informers = InformerSet[GroupKind, Json](lambda: on_kinds(None))
-        self._definitions = Informer(api, CRD, _version, self._on_definition, metadata_only=True)
+        self._definitions = Informer(
+            api, CRD, _version, self._on_definition, metadata_only=True, on_demand=True
+        )
         self._queue: WorkQueue[None] = WorkQueue()
         self._lookups = WorkQueue[_KindRequest](lambda each: each.namespace, _LOOKUPS_OF_A_NAMESPACE)
         self._requests: dict[GroupKind, set[_KindRequest]] = {}
@@ -69,7 +70,7 @@ class SourceCache:
         await supervise_all(
             {
                 "the watches of distributed kinds": self._informers.run,
-                "distribution's watch of CRDs": self._on_demand.run,
+                "distribution's watch of CRDs": self._definitions.run,
                 "the choice of distributed kinds": partial(self._queue.run, self._follow, workers=1),
                 "the discovery of distributed kinds": partial(self._lookups.run, self._look_up, _LOOKUPS),
             }
@@ -132,7 +133,7 @@ class SourceCache:
         }
         if not (requests or self._requests or self._informers):
             return
-        await self._on_demand.start(CRD, self._definitions).wait_for_sync()
+        await self._definitions.wait_for_sync()
         if (lag := self._unsettled_until - monotonic()) > 0:
             self._queue.add_after(None, lag)
         self._requests = {}

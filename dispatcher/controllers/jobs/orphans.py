@@ -8,7 +8,6 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.executor import ActionExecutor
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle.coordinator import Coordinator
 from dispatcher.lifecycle.orphans import OrphanSweep, leftover_of
@@ -58,10 +57,7 @@ class OrphanCollector:
                 status = record.status.replace(unwanted=(*record.status.unwanted, owner))
                 if leftover and leftover.placement.cluster == name:
                     status = status.replace(leftovers=(*status.leftovers, leftover))
-                body = record.replace(status=status).to_json()
-                self._hub.members.apply_write(
-                    await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status")
-                )
+                await self._hub.members.replace_status(record.replace(status=status).to_json())
         self._sweep.remember_deletion(owner)
 
     def orphans_on(self, member: MemberConnection) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from jobkinds.gang import Json
 
 
 async def ensure_namespace(member: MemberCache, name: str, labels_on_hub: Mapping[str, str]) -> None:
-    """It gets the hub's Pod Security level. It outlives whatever it was made for, as others may use it."""
+    """Creates a missing namespace with the hub's Pod Security level. It stays, as others may use it."""
     labels = {k: v for k, v in labels_on_hub.items() if k.startswith("pod-security.kubernetes.io/")}
     await ensure(member, NAMESPACE, name, labels)
 

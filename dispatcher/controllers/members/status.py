@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 
 from dispatcher.api.base import Condition, with_condition
 from dispatcher.api.member import DEGRADED, Contact, MemberClusterStatus
@@ -9,7 +10,6 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.health import Health, Scope
-from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.quantity import format_quantity, format_resources
 
@@ -48,10 +48,7 @@ class MemberStatusWriter:
         if member is None or (member.record.ready and _is_just_connecting(member)):
             return
         if (status := self._status_of(member, time.time())).to_json() != member.record.status.to_json():
-            body = member.record.replace(status=status).to_json()
-            self._hub.members.apply_write(
-                await self._hub.api.replace(MEMBER_CLUSTER, body, subresource="status")
-            )
+            await self._hub.members.replace_status(member.record.replace(status=status).to_json())
 
     def _status_of(self, member: MemberConnection, now: float) -> MemberClusterStatus:
         old, probes, cluster = member.record.status, member.probe_state, member.cluster
@@ -62,11 +59,8 @@ class MemberStatusWriter:
             message=probes.message,
             last_transition_time=now,
         )
-        recent = (
-            member.connected
-            and old.silent_since is None
-            and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
-        )
+        unbroken = member.connected and old.silent_since is None
+        recent = unbroken and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
         status = old.replace(
             conditions=with_condition(self._with_degraded(member, now), ready),
             last_contact=old.last_contact if recent else probes.last_contact,
@@ -103,9 +97,7 @@ class MemberStatusWriter:
         }
         if not (reason := next((name for name, found in problems.items() if found), None)):
             return tuple(each for each in conditions if each.type != DEGRADED)
-        message = "; ".join(
-            [*(each for found in problems.values() for each in found), "see `dispatcher doctor`"]
-        )
+        message = "; ".join([*chain(*problems.values()), "see `dispatcher doctor`"])
         degraded = Condition(
             type=DEGRADED, status="True", reason=reason, message=message, last_transition_time=now
         )

@@ -26,7 +26,9 @@ class UnboundPods:
     """Indexes a cluster's pods that have no node, by namespace."""
 
     def __init__(self, api: Api, on_change: Callable[[str], None]) -> None:
-        self.informer = Informer(api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod)
+        self.informer = Informer(
+            api, POD, _unbound, self._changed, fields="spec.nodeName=", slim=SlimPod, on_demand=True
+        )
         self._by_namespace: dict[str, dict[str, _UnboundPod]] = {}
         self._on_change = on_change
 

@@ -8,7 +8,6 @@ from dispatcher.api.queue import FleetQueue, FleetQueueStatus
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.errors import ApiError
-from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.kube.supervision import isolated
 from dispatcher.kube.workqueue import WorkQueue
 from jobkinds.quantity import format_quantity
@@ -48,11 +47,8 @@ class QueueStatusWriter:
 
     async def _write(self, queue: FleetQueue, report: QueueReport, now: float) -> None:
         if (status := queue_status(queue, report, now)) != queue.status:
-            body = queue.replace(status=status).to_json()
             try:
-                self._hub.queues.apply_write(
-                    await self._hub.api.replace(FLEET_QUEUE, body, subresource="status")
-                )
+                await self._hub.queues.replace_status(queue.replace(status=status).to_json())
             except ApiError:
                 self._queue.add_after(None, _PACE_SECONDS)
 

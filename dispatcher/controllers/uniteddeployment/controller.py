@@ -2,7 +2,6 @@
 
 import time
 from contextlib import nullcontext, suppress
-from typing import Any
 
 from dispatcher.controllers.discovery import find_kind
 from dispatcher.controllers.members.unbound_pods import UnboundPods
@@ -10,7 +9,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.informer import Informer, Key, namespace_of, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
-from dispatcher.kube.resource import DEPLOYMENT, POD, STATEFUL_SET, Resource
+from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of
@@ -36,7 +35,6 @@ class UnitedDeploymentReconciler:
             api, RESOURCE, strip_managed_fields, self._on_united, namespace=namespace, labels=labels
         )
         self._children = InformerSet[GroupKind, Json]()
-        self._on_demand = InformerSet[Resource, Any]()
         self._unbound = UnboundPods(api, self._on_pods)
 
     async def run(self) -> None:
@@ -44,7 +42,7 @@ class UnitedDeploymentReconciler:
             {
                 "the watch of UnitedDeployments": self._united.run,
                 "the watches of subsets": self._children.run,
-                "the watch of unbound pods": self._on_demand.run,
+                "the watch of unbound pods": self._unbound.informer.run,
                 "the subsets": self._run,
             }
         )
@@ -97,7 +95,7 @@ class UnitedDeploymentReconciler:
             if of_kind is informer or united is None
         }
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
-            await self._on_demand.start(POD, self._unbound.informer).wait_for_sync()
+            await self._unbound.informer.wait_for_sync()
         refused = {
             name: times
             for name, each in live.items()
@@ -121,9 +119,7 @@ class UnitedDeploymentReconciler:
             self._queue.add_after(key, result.requeue_after)
         if (written := status.to_json()) != manifest.get("status"):
             with suppress(NotFound):
-                self._united.apply_write(
-                    await self._api.replace(RESOURCE, manifest | {"status": written}, subresource="status")
-                )
+                await self._united.replace_status(manifest | {"status": written})
 
     async def _owned(self, manifest: Json, own: Informer[Json] | None) -> list[tuple[Informer[Json], Json]]:
         """A kind that can't be listed holds up only the UnitedDeployments that use it."""

@@ -15,7 +15,7 @@ from jobkinds.metadata import dig
 
 
 def available(live: Json) -> bool | None:
-    """None when its kind gives no way to tell."""
+    """Whether a member's copy is available. None when its kind gives no way to tell."""
     ref = Ref.of(live)
     observed = dig(live, "status", "observedGeneration")
     if live["metadata"].get("deletionTimestamp"):

@@ -25,6 +25,8 @@ from jobkinds.metadata import dig
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """One kind of policy in one API group."""
+
     group: str
     versions: tuple[str, ...]
     """The first is the one that is stored and watched."""

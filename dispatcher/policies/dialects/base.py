@@ -125,9 +125,9 @@ class Document(HubObject):
 
 def oversize(manifest: Json) -> PolicyFinding | None:
     """Comes before anything else reads a policy."""
-    marks = {part: dig(manifest, "metadata", part) for part in ("labels", "annotations")}
+    metadata = {part: dig(manifest, "metadata", part) for part in ("labels", "annotations")}
     try:
-        check_size({"metadata": marks, "spec": manifest.get("spec")}, POLICY)
+        check_size({"metadata": metadata, "spec": manifest.get("spec")}, POLICY)
     except InvalidJob as error:
         return PolicyFinding.of(error)
     return None

@@ -56,7 +56,7 @@ def built_in(group: str) -> bool:
 
 
 def replicas_of(obj: Json) -> int | None:
-    """None for an object that can't be scaled."""
+    """The replicas that an object asks for. None if it can't be scaled."""
     replicas = dig(obj, "spec", "replicas")
     if replicas is None and Ref.of(obj).group_kind in (UNITED, STATEFUL_SET, ("apps", "Deployment")):
         return 1

@@ -38,13 +38,13 @@ class ResourceSelector:
     version: str
     kind: str
     namespace: str | None = None
-    """None is any, and the empty string is none."""
+    """None selects in any namespace, and the empty string only cluster-wide objects."""
     name: str | None = None
     labels: Selector | None = None
     contents: bool = False
-    """It selects namespaces, and all that is in them."""
+    """Selects namespaces together with all that is in them."""
     within: "ResourceSelector | None" = None
-    """It selects only in the namespaces that this one selects."""
+    """Limits the selection to the namespaces that this other selector selects."""
 
     @property
     def group_kind(self) -> GroupKind:
@@ -198,7 +198,7 @@ Overrider = Callable[[Json, Cluster], None]
 @dataclass(frozen=True, slots=True)
 class OverrideRule:
     terms: tuple[ClusterTerm, ...]
-    """It applies to a member that any of these matches."""
+    """The rule applies to a member that any of these matches."""
     steps: tuple[Overrider, ...] = ()
     withholds: bool = False
     """The member doesn't get the object at all."""
@@ -217,7 +217,7 @@ class Policy:
 
     ref: Ref
     selectors: tuple[ResourceSelector, ...] | None
-    """None selects everything in the policy's reach."""
+    """None selects everything in the policy's scope."""
     spec: PlacementSpec | OverrideSpec
     findings: tuple[PolicyFinding, ...] = ()
     uid: str = ""

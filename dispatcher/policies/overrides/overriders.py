@@ -43,14 +43,16 @@ def path_problem(path: str) -> str | None:
         parts = JsonPointer(path).parts
     except JsonPointerException:
         return "is not a JSON Pointer, such as /spec/replicas"
-    marks = parts[:2] in (["metadata", "labels"], ["metadata", "annotations"])
-    if not marks and parts[:1] in ([], ["apiVersion"], ["kind"], ["metadata"], ["status"]):
+    editable = parts[:2] in (["metadata", "labels"], ["metadata", "annotations"])
+    if not editable and parts[:1] in ([], ["apiVersion"], ["kind"], ["metadata"], ["status"]):
         return "can't be overridden: kind, status and all metadata but labels and annotations are fixed"
     return None
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Patch:
+    """One operation of a JSON patch."""
+
     operator: Operator
     path: str
     value: Any = None
@@ -108,6 +110,8 @@ class EmbeddedPatch:
 
 @dataclass(frozen=True, slots=True)
 class ImagePatch:
+    """Changes one part of the image at a path, or else of every container's image."""
+
     component: Literal["Registry", "Repository", "Tag"]
     operator: Operator
     value: str
@@ -167,16 +171,16 @@ class MetadataPatch:
     values: dict[str, str]
 
     def __call__(self, obj: Json, cluster: Cluster) -> None:
-        marks = obj["metadata"].setdefault(self.field, {})
+        entries = obj["metadata"].setdefault(self.field, {})
         for key, value in self.values.items():
             if self.operator == "remove":
-                marks.pop(key, None)
-            elif self.operator == "add" or key in marks:
-                marks[key] = value
+                entries.pop(key, None)
+            elif self.operator == "add" or key in entries:
+                entries[key] = value
 
 
 def too_many(steps: Sequence[Overrider], values: int = 1) -> str | None:
-    """`values` is the size of the object that they change."""
+    """The limit that these overriders pass, on an object of so many values."""
     if len(steps) > (most := min(MAX_OVERRIDE_STEPS, MAX_OVERRIDE_WORK // values)):
         return f"{len(steps):,} changes, and at most {most} may apply to the object"
     if (count := sum(isinstance(step, EmbeddedPatch) for step in steps)) > MAX_EMBEDDED_STEPS:

@@ -41,7 +41,7 @@ def gated(obj: Json, cluster: Cluster) -> Json:
 
 
 def releases(pods: Iterable[Json], cluster: Cluster) -> list[tuple[Json, Json]]:
-    """Of one namespace's pods, those that may go now, each with the patch that lets it."""
+    """The gated pods of one namespace that may be released now, each with the patch that does it."""
     living = [p for p in pods if not p["metadata"].get("deletionTimestamp") and not _finished(p)]
     waiting: dict[object, list[Json]] = {}
     for pod in sorted(filter(_is_gated, living), key=lambda pod: pod["metadata"]["name"]):

@@ -147,7 +147,7 @@ def plan(
 def failed_status(
     manifest: Json, planned: UnitedStatus, reason: str, message: str, now: float
 ) -> UnitedStatus:
-    """For workloads that couldn't be written. The stored conditions keep their times, so this is stable."""
+    """The status after a failed write. Stored conditions keep their times, so a retry changes nothing."""
     stored = UnitedStatus.model_validate(manifest.get("status") or {})
     failed = stored.with_condition("SubsetProvisioned", False, reason or "Failed", message[:1000], now)
     return planned.replace(

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.names import SOURCE
-from dispatcher.kube.resource import NAMESPACE
+from dispatcher.kube.resource import EVENT, NAMESPACE
 from dispatcher.ownership import jobs_using
 from tests.dispatcher.controllers.distribution.conftest import BINDING
 from tests.dispatcher.policies.builders import (
@@ -132,7 +132,16 @@ def test_a_persons_word_moves_replicas_as_it_moves_jobs_while_the_hub_is_suspect
     eventually(lambda: team.find(web, "north")["spec"]["replicas"] == 2)
 
 
-def test_other_peoples_marks_on_a_binding_survive_its_changes_and_its_end(team):
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_policy_gets_an_event_as_a_job_does(team, wide):
+    team.apply(policy := propagation(SETTINGS, name=team.namespace, wide=wide, schedulerName="other"))
+    about = f"involvedObject.uid={team.find(policy)['metadata']['uid']}"
+    [event] = eventually(lambda: team.fleet.api().list(EVENT, fields=about))
+    assert (event["type"], event["reason"]) == ("Warning", "FieldsWithoutEffect")
+    assert event["metadata"]["namespace"] == ("default" if wide else team.namespace)
+
+
+def test_other_peoples_labels_on_a_binding_survive_its_changes_and_its_end(team):
     hub, address = team.fleet.api(), (BINDING, "configmap-settings", team.namespace)
     team.apply(policy := propagation(SETTINGS, on=["east"]), SETTINGS)
     team.is_on(SETTINGS, "east")

@@ -1,7 +1,7 @@
 import pytest
 
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.member_health import ProbeState, fell_silent_together
+from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState, fell_silent_together
 
 
 def failing(state, *times):
@@ -48,3 +48,20 @@ def test_most_of_a_fleet_of_three_or_more_falling_silent_together(silent_since, 
     members = [failing(connected(), since, since + 4) if since else connected() for since in silent_since]
 
     assert fell_silent_together(members) is together
+
+
+@pytest.mark.parametrize(
+    ("health", "toleration", "lost_at"),
+    [
+        (MemberHealth(Contact.SILENT, 100), 60, 160),
+        (MemberHealth(Contact.SILENT, 100, hold_until=130), 60, 160),
+        (MemberHealth(Contact.SILENT, 100, hold_until=500), 60, 500),
+        (MemberHealth(Contact.SILENT, 100), None, None),
+        (MemberHealth(Contact.SILENT, 100, hub_suspect=True), 60, None),
+        (MemberHealth(Contact.REFUSED, 100), 60, None),
+        (MemberHealth(Contact.REFUSED, 100, hold_until=500, hub_suspect=True, confirmed_lost=True), None, 0),
+        (MemberHealth(Contact.CONNECTED, 100, confirmed_lost=True), 60, None),
+    ],
+)
+def test_when_a_member_counts_as_lost(health, toleration, lost_at):
+    assert health.lost_at(toleration) == lost_at
