@@ -149,7 +149,7 @@ class ControllerManager:
             await self._lead()
             return
         self.ready = True
-        sizing = supervise("the standby's sizing", self.resolver.study)
+        sizing = supervise("the standby's sizing", self.resolver.keep_sizing)
         await _until_one_ends(self._election.acquire(), sizing)
         await _until_one_ends(self._election.hold(), self._lead())
 

@@ -16,7 +16,7 @@ from dispatcher.lifecycle.member_sync import actions_for
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
 from dispatcher.lifecycle.reconcile import Reconciliation
-from dispatcher.lifecycle.scheduling.accounting import Accounting, holdings_of
+from dispatcher.lifecycle.scheduling.accounting import Accounting, admitted_workloads
 
 # Enough to outlast a deposed leader's last writes.
 _DELETIONS_REMEMBERED = 1000
@@ -96,15 +96,15 @@ class OrphanSweep:
         given_up = member.health.removed and deadlines.reached(member.health.since + placement.loss_seconds)
         # Only a copy that we are to delete will give its room back.
         stays = not self.is_unwanted(owner, placement.cluster, member)
-        holdings = [
+        admitted = [
             replace(each, key=f"{owner}/{placement.serial}", out_of_reach=each.out_of_reach or stays)
-            for each in holdings_of(snapshot, deadlines)
+            for each in admitted_workloads(snapshot, deadlines)
             if each.key == owner and not given_up
         ]
         # A member that was written off may come back with the pods.
-        if not holdings and (member.health.connected or given_up):
+        if not admitted and (member.health.connected or given_up):
             del self.leftovers[owner]
-        return Accounting(_leftover_key(owner), holdings)
+        return Accounting(_leftover_key(owner), admitted)
 
 
 def _leftover_key(owner: str) -> str:

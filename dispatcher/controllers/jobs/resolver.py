@@ -45,7 +45,7 @@ _REFUSAL_CODES: dict[type[InvalidJob], Code] = {
     PodSecurityPending: Code.POD_SECURITY_PENDING,
 }
 # Lists wait while a batch is worked through.
-_STUDIED_AT_ONCE, _STUDY_SECONDS = 200, 10
+_SIZED_AT_ONCE, _SIZING_SECONDS = 200, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +57,11 @@ class _TierPolicy:
 
 
 class JobResolver:
-    def __init__(self, hub: HubCache, fleet: MemberManager, quotas: QueueConfig) -> None:
+    def __init__(self, hub: HubCache, fleet: MemberManager, queues: QueueConfig) -> None:
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
         self.tiers_changed = EventSource[_TierPolicy]()
-        self._hub, self._fleet, self._quotas = hub, fleet, quotas
+        self._hub, self._fleet, self._queues = hub, fleet, queues
         self.security = PodSecurityChecker(hub, fleet)
         self._plugins = load_plugins()
         self._tier_policies = OptionalInformers(
@@ -76,15 +76,15 @@ class JobResolver:
     async def synced(self) -> None:
         await self._tier_policies.synced()
 
-    async def study(self) -> None:
+    async def keep_sizing(self) -> None:
         """A standby sizes the jobs as they come, which is half of the work of taking over."""
         while True:
             await self.size_all()
-            await asyncio.sleep(_STUDY_SECONDS)
+            await asyncio.sleep(_SIZING_SECONDS)
 
     async def size_all(self) -> None:
         jobs = filter(None, map(self._hub.jobs.live.get, list(self._hub.unfinished)))
-        while some := list(islice(jobs, _STUDIED_AT_ONCE)):
+        while some := list(islice(jobs, _SIZED_AT_ONCE)):
             await in_slices(map(_prepare, some))
 
     async def review(self, source: HubJob | None) -> None:
@@ -100,11 +100,11 @@ class JobResolver:
 
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
-        steering = self._hub.policies.job_rules(source.manifest)
-        queue = self._quotas.queue_of(source, claimed=dispatched or steering is not None)
-        if queue is None or (source.run_by_the_hub and steering is None):
+        policy = self._hub.policies.job_rules(source.manifest)
+        queue = self._queues.queue_of(source, claimed=dispatched or policy is not None)
+        if queue is None or (source.run_by_the_hub and policy is None):
             return None
-        options, gang, problem = self._defaults(queue, steering), source.sizing.gang, None
+        options, gang, problem = self._defaults(queue, policy), source.sizing.gang, None
         try:
             options = source.sizing.options(options)
             _check(source, options)
@@ -112,8 +112,8 @@ class JobResolver:
                 self.security.check(source, source.manifest)
         except InvalidJob as error:
             problem = Reason(**_refusal(error, Code.INVALID_JOB))
-        if steering and steering.held and not problem:
-            problem = Reason(code=Code.HELD_BY_POLICY, message=steering.held)
+        if policy and policy.held and not problem:
+            problem = Reason(code=Code.HELD_BY_POLICY, message=policy.held)
         valid_gang = gang if isinstance(gang, Gang) else None
         priority_class = (
             self._hub.priorities.items.get(("", valid_gang.priority_class or "")) if valid_gang else None
@@ -123,17 +123,17 @@ class JobResolver:
             queue=queue,
             digest=source.sizing.digest,
             gang=valid_gang,
-            demand=partial(self._demand, source, options, steering),
+            demand=partial(self._demand, source, options, policy),
             options=options,
             problem=problem,
             suspended=source.kind.suspended(source.manifest),
             may_preempt=priority_class is None or priority_class.preempts,
             move=source.move,
-            carry=steering.state_labels if steering else None,
+            carry=policy.state_labels if policy else None,
             confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
         )
 
-    def _demand(self, source: HubJob, options: JobOptions, steering: JobPlacementRules | None) -> Demand:
+    def _demand(self, source: HubJob, options: JobOptions, policy: JobPlacementRules | None) -> Demand:
         gang, (gangs, barred, manifests) = source.sizing.valid_gang(), self._after_overrides(source)
         needs = self.needs(source.namespace, source.sizing.references)
         on_hub = (need.reference for need in needs if need.digest)
@@ -146,7 +146,7 @@ class JobResolver:
             labels=source.labels,
             priority=self._hub.priority(gang.priority_class),
             mode=options.gang_mode,
-            rules=rules_of(options, steering.rules if steering else ClusterRules()),
+            rules=rules_of(options, policy.rules if policy else ClusterRules()),
             tiers=tiers_of(options) or self._policy_tiers(source.namespace, gang),
             leader_off_spot=options.leader_off_spot,
             together=options.together or None,
@@ -190,10 +190,10 @@ class JobResolver:
                 barred[name] = Obstacle(**_refusal(error, Code.INVALID_OVERRIDE), cluster=name)
         return gangs, barred, manifests
 
-    def _defaults(self, queue: str, steering: JobPlacementRules | None) -> JobOptions:
-        defaults = self._quotas.defaults(queue)
-        if steering and steering.failover and steering.failover.toleration_seconds:
-            return defaults.replace(start_timeout_seconds=steering.failover.toleration_seconds)
+    def _defaults(self, queue: str, policy: JobPlacementRules | None) -> JobOptions:
+        defaults = self._queues.defaults(queue)
+        if policy and policy.failover and policy.failover.toleration_seconds:
+            return defaults.replace(start_timeout_seconds=policy.failover.toleration_seconds)
         return defaults
 
     def _policy_tiers(self, namespace: str, gang: Gang) -> tuple[CapacityTier, ...]:

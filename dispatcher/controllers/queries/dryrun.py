@@ -14,7 +14,7 @@ from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
-from dispatcher.lifecycle.scheduling.demands import demand_of, ticket_of
+from dispatcher.lifecycle.scheduling.demands import demand_of, pending_workload
 from dispatcher.planning.members.planner import explain, plan
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
@@ -40,16 +40,16 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
         raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
-    ticket, scheduler = (
-        ticket_of(source.uid, job, DispatchStatus()),
+    workload, scheduler = (
+        pending_workload(source.uid, job, DispatchStatus()),
         context.scheduler_loop.cache.scheduler,
     )
-    scheduler.want(ticket)
+    scheduler.want(workload)
     try:
         standing = scheduler.position_of(source.uid, time.time())
     finally:
         scheduler.unwant(source.uid)
-    return _outlook(context, scope, job.queue, ticket.demand, standing)
+    return _outlook(context, scope, job.queue, workload.demand, standing)
 
 
 def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:

@@ -22,19 +22,19 @@ from queues.quota import kubequeue
 QUEUE_UNIT = Resource("scheduling.x-k8s.io", "v1alpha1", "queueunits", "QueueUnit")
 
 
-class _Seen(NamedTuple):
+class _QueueUnitObject(NamedTuple):
     key: Key
     uid: str
     manifest: Json
 
 
 class QueueUnitReconciler:
-    def __init__(self, hub: HubCache, quotas: QueueConfig, scheduling: SchedulerLoop) -> None:
-        self._hub, self._quotas, self._cache = hub, quotas, scheduling.cache
+    def __init__(self, hub: HubCache, queues: QueueConfig, scheduling: SchedulerLoop) -> None:
+        self._hub, self._queues, self._cache = hub, queues, scheduling.cache
         self._served = OptionalInformers(
             hub.api, (QUEUE_UNIT,), lambda unit: Informer(hub.api, unit, _decode, self._on_unit)
         )
-        self._units: dict[str, _Seen] = {}
+        self._units: dict[str, _QueueUnitObject] = {}
         self._asked: dict[str, object] = {}
         """The spec of each that the scheduler was told."""
         self._queue: WorkQueue[str] = WorkQueue()
@@ -46,9 +46,9 @@ class QueueUnitReconciler:
         await self._served.synced()
 
     def restore(self) -> None:
-        for seen in self._units.values():
+        for stored in self._units.values():
             with suppress(Exception):  # Its own step meets the same, and reports it.
-                self._sync(seen)
+                self._sync(stored)
 
     async def run(self) -> None:
         await self._queue.run(self._reconcile, workers=4)
@@ -61,7 +61,7 @@ class QueueUnitReconciler:
         for uid in self._units:
             self._queue.add(uid)
 
-    def _on_unit(self, old: _Seen | None, new: _Seen | None) -> None:
+    def _on_unit(self, old: _QueueUnitObject | None, new: _QueueUnitObject | None) -> None:
         if new:
             self._units[new.uid] = new
             self._queue.add(new.uid)
@@ -70,49 +70,49 @@ class QueueUnitReconciler:
             self._queue.add(old.uid)
 
     async def _reconcile(self, uid: str) -> None:
-        seen, result = self._units.get(uid), self._cache.result(uid)
-        if seen is None:
+        stored, result = self._units.get(uid), self._cache.result(uid)
+        if stored is None:
             self._cache.forget(uid)
             self._asked.pop(uid, None)
             return
         # One that was edited since it was admitted must ask again.
-        if result.admitted and seen.manifest.get("spec") == self._asked.get(uid):
-            await self._report(seen, "Dequeued", "Admitted by fleet-dispatcher")
+        if result.admitted and stored.manifest.get("spec") == self._asked.get(uid):
+            await self._report(stored, "Dequeued", "Admitted by fleet-dispatcher")
         elif result.obstacles:
-            await self._report(seen, "Enqueued", summarise(result.obstacles))
+            await self._report(stored, "Enqueued", summarise(result.obstacles))
         self._cache.ack(uid, result)
         try:
-            self._sync(self._units.get(uid, seen))
+            self._sync(self._units.get(uid, stored))
         except ValueError as error:
             # Work that runs isn't let off its charge by an edit that makes no sense.
-            if not (self._cache.holds(uid) and kubequeue.is_dequeued(seen.manifest)):
+            if not (self._cache.holds(uid) and kubequeue.is_dequeued(stored.manifest)):
                 self._cache.forget(uid)
-            await self._report(seen, None, str(error))
+            await self._report(stored, None, str(error))
 
-    def _sync(self, seen: _Seen) -> None:
-        unit = kubequeue.read_unit(seen.manifest, self._quotas.priority_classes())
+    def _sync(self, stored: _QueueUnitObject) -> None:
+        unit = kubequeue.read_unit(stored.manifest, self._queues.priority_classes())
         kind, namespace, name = unit.consumer
         # How it is treated must not tell whether another namespace has a job of that name.
         own = namespace == unit.namespace
         job = self._hub.jobs.get((namespace, names.dispatch_name(kind, name))) if own else None
         # A job of ours is charged once, through its Dispatch.
-        counted = not (job and not job.run_by_the_hub and self._quotas.queue_of(job, claimed=False))
-        created = epoch(seen.manifest["metadata"]["creationTimestamp"])
-        who = seen.uid, self._quotas.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
-        holdings = [AdmittedWorkload(*who, usage=unit.requests)] if counted and unit.holding else []
-        ticket = PendingWorkload(*who, unit.requests) if counted and unit.waiting else None
-        self._cache.sync(Accounting(seen.uid, holdings, ticket))
-        if not self._cache.result(seen.uid).admitted:
-            self._asked[seen.uid] = seen.manifest.get("spec")
+        counted = not (job and not job.run_by_the_hub and self._queues.queue_of(job, claimed=False))
+        created = epoch(stored.manifest["metadata"]["creationTimestamp"])
+        who = stored.uid, self._queues.kube_queue_of(unit.namespace), unit.namespace, unit.priority, created
+        admitted = [AdmittedWorkload(*who, usage=unit.requests)] if counted and unit.holding else []
+        workload = PendingWorkload(*who, unit.requests) if counted and unit.waiting else None
+        self._cache.sync(Accounting(stored.uid, admitted, workload))
+        if not self._cache.result(stored.uid).admitted:
+            self._asked[stored.uid] = stored.manifest.get("spec")
 
-    async def _report(self, seen: _Seen, phase: str | None, message: str) -> None:
+    async def _report(self, stored: _QueueUnitObject, phase: str | None, message: str) -> None:
         status = {"message": message} | ({"phase": phase} if phase else {})
-        stored = seen.manifest.get("status")
-        if isinstance(stored, dict) and status.items() <= stored.items():
+        current = stored.manifest.get("status")
+        if isinstance(current, dict) and status.items() <= current.items():
             return
-        namespace, name = seen.key
+        namespace, name = stored.key
         patch = {
-            "metadata": {"resourceVersion": seen.manifest["metadata"]["resourceVersion"]},
+            "metadata": {"resourceVersion": stored.manifest["metadata"]["resourceVersion"]},
             "status": status,
         }
         try:
@@ -123,6 +123,6 @@ class QueueUnitReconciler:
         self._served.apply_write(QUEUE_UNIT, written)
 
 
-def _decode(manifest: Json) -> _Seen:
+def _decode(manifest: Json) -> _QueueUnitObject:
     meta = manifest["metadata"]
-    return _Seen((meta["namespace"], meta["name"]), meta["uid"], manifest)
+    return _QueueUnitObject((meta["namespace"], meta["name"]), meta["uid"], manifest)

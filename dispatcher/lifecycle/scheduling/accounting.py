@@ -20,7 +20,7 @@ from dispatcher.lifecycle.phases.advance import wants_room
 from dispatcher.lifecycle.phases.eviction import is_written_off
 from dispatcher.lifecycle.placements import plan_of
 from dispatcher.lifecycle.reservation.strategy import strategy_of
-from dispatcher.lifecycle.scheduling.demands import ticket_of
+from dispatcher.lifecycle.scheduling.demands import pending_workload
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from jobkinds.gang import Json
@@ -31,7 +31,7 @@ Grants = Mapping[str, Grant]
 """By UID, for the pods that were let through and have no node yet."""
 
 
-class Seat(NamedTuple):
+class ChargedPod(NamedTuple):
     """What one pod is charged."""
 
     role: str
@@ -46,8 +46,8 @@ class Accounting:
     """All that one job holds and wants. It replaces whatever the scheduler knew under this key."""
 
     key: str
-    holdings: Sequence[AdmittedWorkload] = ()
-    ticket: PendingWorkload | None = None
+    admitted: Sequence[AdmittedWorkload] = ()
+    workload: PendingWorkload | None = None
     bookings: Mapping[str, tuple[Demand | None, Plan]] = field(default_factory=dict)
     job_digest: str = ""
     pods: Sequence[JobPod] = ()
@@ -55,42 +55,44 @@ class Accounting:
 
 
 def accounting_of(snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
-    status, job, holdings = snapshot.status, snapshot.job, holdings_of(snapshot, deadlines)
+    status, job, admitted = snapshot.status, snapshot.job, admitted_workloads(snapshot, deadlines)
     pods = snapshot.members[status.placement.cluster].pods_of(status.placement) if status.placement else ()
     if job:
-        ticket = _ticket(snapshot, job) if wants_room(status, job, deadlines) else None
-        return Accounting(snapshot.owner, holdings, ticket, _bookings(snapshot, job), job.digest, pods)
+        workload = _pending(snapshot, job) if wants_room(status, job, deadlines) else None
+        return Accounting(snapshot.owner, admitted, workload, _bookings(snapshot, job), job.digest, pods)
     if not snapshot.deleted:
         # Nothing acts on a job that is no longer ours, so it can't be preempted or be counted on to go.
-        holdings = [replace(each, stopping=True, out_of_reach=True) for each in holdings]
-    return Accounting(snapshot.owner, holdings, pods=pods)
+        admitted = [replace(each, stopping=True, out_of_reach=True) for each in admitted]
+    return Accounting(snapshot.owner, admitted, pods=pods)
 
 
-def holdings_of(snapshot: JobSnapshot, deadlines: Deadlines) -> list[AdmittedWorkload]:
+def admitted_workloads(snapshot: JobSnapshot, deadlines: Deadlines) -> list[AdmittedWorkload]:
     """The present attempt's, under the job's key, and one for each earlier attempt that still has pods."""
     placement = snapshot.status.placement
     present = placement and _present(snapshot, placement, deadlines)
-    earlier: dict[tuple[str, int], list[Seat]] = {}
+    earlier: dict[tuple[str, int], list[ChargedPod]] = {}
     for cluster, member in snapshot.members.items():
         # Such pods come back with a member or a node that was given up for lost.
         for pod in member.pods if member.health.connected else ():
             if not (placement and pod.serial == placement.serial) and _holds_room(pod, member):
-                earlier.setdefault((cluster, pod.serial), []).append(Seat(pod.role, pod.requests, pod.node))
+                earlier.setdefault((cluster, pod.serial), []).append(
+                    ChargedPod(pod.role, pod.requests, pod.node)
+                )
     who = snapshot.status.queue, snapshot.namespace
     return [
         *([present] if present else []),
         *(
             AdmittedWorkload(
-                f"{snapshot.owner}/{serial}", *who, 0, 0, plan=plan_for(name, seats), stopping=True
+                f"{snapshot.owner}/{serial}", *who, 0, 0, plan=plan_for(name, charged), stopping=True
             )
-            for (name, serial), seats in earlier.items()
+            for (name, serial), charged in earlier.items()
         ),
     ]
 
 
-def _ticket(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
+def _pending(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
     try:
-        return ticket_of(snapshot.owner, job, snapshot.status)
+        return pending_workload(snapshot.owner, job, snapshot.status)
     except Exception as error:
         return PendingWorkload(
             snapshot.owner, job.queue, snapshot.namespace, 0, job.source.created, error=error
@@ -113,32 +115,34 @@ def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand
     return {f"{owner}/{each.serial}": (demand(each), plan_of(each)) for each in booked}
 
 
-def seats_of(
+def charged_pods(
     placement: Placement, role: PlacedRole, member: JobOnMember, grants: Grants
-) -> tuple[list[Seat], list[Seat]]:
+) -> tuple[list[ChargedPod], list[ChargedPod]]:
     """Those of the role's pods, and its vacancies."""
     pods = [pod for pod in member.pods_of(placement) if pod.role == role.role]
-    held = [_assign(pod, role, grants) for pod in pods if _holds_room(pod, member, granted=pod.uid in grants)]
+    held = [
+        _charged_pod(pod, role, grants) for pod in pods if _holds_room(pod, member, granted=pod.uid in grants)
+    ]
     planned = Counter({share.node: share.count for share in role.nodes})
-    free: list[str | None] = list((planned - Counter(seat.node or "" for seat in held)).elements())
+    free: list[str | None] = list((planned - Counter(each.node or "" for each in held)).elements())
     free += [None] * (role.count - planned.total())
     # A pod that isn't on a planned node uses one up all the same.
-    strays = len(held) - (role.count - len(free))
-    used, free = iter(free[:strays]), free[strays:]
+    off_plan = len(held) - (role.count - len(free))
+    used, free = iter(free[:off_plan]), free[off_plan:]
     if not placement.running_at:
-        held = [seat if seat.node else seat._replace(node=next(used, None)) for seat in held]
+        held = [each if each.node else each._replace(node=next(used, None)) for each in held]
     missing = max(0, _expected(placement, role, member, pods) - len(held))
     free += [None] * (missing - len(free))
-    return held, [Seat(role.role, role.size, node, role.node_terms) for node in free[:missing]]
+    return held, [ChargedPod(role.role, role.size, node, role.node_terms) for node in free[:missing]]
 
 
-def plan_for(cluster: str, seats: Iterable[Seat]) -> Plan:
+def plan_for(cluster: str, charged: Iterable[ChargedPod]) -> Plan:
     """Equal for the same seats in any order."""
-    groups: dict[tuple[str, Resources, str], tuple[Seat, Counter[str]]] = {}
-    for seat in seats:
-        like = seat._replace(node_terms=()) if seat.node else seat
-        key = seat.role, seat.requests, repr(like.node_terms)
-        groups.setdefault(key, (like, Counter()))[1][seat.node or ""] += 1
+    groups: dict[tuple[str, Resources, str], tuple[ChargedPod, Counter[str]]] = {}
+    for each in charged:
+        like = each._replace(node_terms=()) if each.node else each
+        key = each.role, each.requests, repr(like.node_terms)
+        groups.setdefault(key, (like, Counter()))[1][each.node or ""] += 1
     roles = [
         RolePlan(
             like.role,
@@ -161,28 +165,28 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
         return None
     stopped = over or status.stopping
     closed = finished or (stopped and not _may_start_pods(placement, member))
-    seats: list[Seat] = []
+    charged: list[ChargedPod] = []
     for role in _roles(placement, member):
-        held, vacancies = seats_of(placement, role, member, snapshot.grants)
-        seats += held if closed else held + vacancies
-    if over and not seats:
+        held, vacancies = charged_pods(placement, role, member, snapshot.grants)
+        charged += held if closed else held + vacancies
+    if over and not charged:
         return None
-    holding = AdmittedWorkload(
+    workload = AdmittedWorkload(
         key=snapshot.owner,
         queue=status.queue,
         namespace=snapshot.namespace,
         priority=placement.priority,
         started=placement.started_at or placement.placed_at,
         expected_seconds=job.expected_seconds if job else None,
-        plan=plan_for(placement.cluster, seats),
+        plan=plan_for(placement.cluster, charged),
         stopping=stopped or placement.failing_since is not None,
         preempted_by=departure.by if departure else None,
         out_of_reach=not member.health.answers,
     )
     # A job that has its next place keeps its quota, however soon its old pods go.
     if status.next and not over:
-        return replace(holding, replacement=plan_of(status.next), stopping=False)
-    return holding
+        return replace(workload, replacement=plan_of(status.next), stopping=False)
+    return workload
 
 
 def _roles(placement: Placement, member: JobOnMember) -> list[PlacedRole]:
@@ -196,11 +200,13 @@ def _holds_room(pod: JobPod, member: JobOnMember, *, granted: bool = False) -> b
     return through and pod.alive and not pod.placeholder and not member.is_stranded(pod)
 
 
-def _assign(pod: JobPod, role: PlacedRole, grants: Grants) -> Seat:
+def _charged_pod(pod: JobPod, role: PlacedRole, grants: Grants) -> ChargedPod:
     if pod.node or pod.uid not in grants:
-        return Seat(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
+        return ChargedPod(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
     [granted] = grants[pod.uid].plan.roles
-    return Seat(pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms)
+    return ChargedPod(
+        pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms
+    )
 
 
 def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods: list[JobPod]) -> int:

@@ -42,8 +42,8 @@ class SchedulerObserver(Protocol):
 
 @dataclass(slots=True)
 class _JobEntry:
-    holdings: dict[str, AdmittedWorkload] = field(default_factory=dict)
-    ticket: PendingWorkload | None = None
+    admitted: dict[str, AdmittedWorkload] = field(default_factory=dict)
+    workload: PendingWorkload | None = None
     job_digest: str = ""
     result: SchedulingResult = _NO_RESULT
     bookings: dict[str, tuple[Cluster, Plan]] = field(default_factory=dict)
@@ -92,12 +92,12 @@ class SchedulerCache:
         return entry.grants if entry and entry.grants else _NO_GRANTS
 
     def holds(self, owner: str) -> bool:
-        return owner in self._entries and owner in self._entries[owner].holdings
+        return owner in self._entries and owner in self._entries[owner].admitted
 
     def holders(self) -> list[str]:
         """The jobs that are charged for room on a member."""
         entries = self._entries.items()
-        return [owner for owner, each in entries if owner in each.holdings and each.holdings[owner].plan]
+        return [owner for owner, each in entries if owner in each.admitted and each.admitted[owner].plan]
 
     def ack(self, owner: str, result: SchedulingResult) -> None:
         """The job's step has dealt with this result. One that came since then stays."""
@@ -106,22 +106,22 @@ class SchedulerCache:
 
     def sync(self, accounting: Accounting) -> None:
         """Does nothing while an offer awaits the job's step, which will sync again."""
-        owner, ticket = accounting.key, accounting.ticket
+        owner, workload = accounting.key, accounting.workload
         entry = self._entries.setdefault(owner, _JobEntry())
         if entry.grants:
             entry.grants.keep_only(accounting.pods)
         if entry.result.offer or entry.result.admitted:
             return
-        held = {each.key: each for each in accounting.holdings}
+        held = {each.key: each for each in accounting.admitted}
         if (preemption := entry.result.preemption) and owner in held:
             held[owner] = replace(held[owner], stopping=True, preempted_by=preemption.by)
-        self._book(entry, {**accounting.bookings, **(entry.grants.bookings if entry.grants else {})})
-        self._hold(owner, entry, held)
-        if ticket != entry.ticket or entry.retry_due:
-            self.scheduler.want(ticket) if ticket else self.scheduler.unwant(owner)
+        self._sync_bookings(entry, {**accounting.bookings, **(entry.grants.bookings if entry.grants else {})})
+        self._sync_admitted(owner, entry, held)
+        if workload != entry.workload or entry.retry_due:
+            self.scheduler.want(workload) if workload else self.scheduler.unwant(owner)
             self._observer.on_cycle_due()
-        entry.ticket, entry.job_digest, entry.retry_due = ticket, accounting.job_digest, False
-        if not (held or ticket or entry.bookings):
+        entry.workload, entry.job_digest, entry.retry_due = workload, accounting.job_digest, False
+        if not (held or workload or entry.bookings):
             del self._entries[owner]
             self._observer.on_recovery(owner)
 
@@ -132,7 +132,7 @@ class SchedulerCache:
 
     def retry(self, owner: str) -> None:
         """Has a job that was set aside after a failure planned again."""
-        if (entry := self._entries.get(owner)) and entry.ticket:
+        if (entry := self._entries.get(owner)) and entry.workload:
             entry.retry_due = True
             self._observer.on_result(owner)
 
@@ -145,7 +145,7 @@ class SchedulerCache:
         before = len(grants.by_pod)
         allowed = grants.filter(self.scheduler, owner, placement, member, actions)
         if len(grants.by_pod) > before:
-            entry.holdings[owner], cluster = _CHARGED, self._clusters[placement.cluster]
+            entry.admitted[owner], cluster = _CHARGED, self._clusters[placement.cluster]
             entry.bookings |= {key: (cluster, plan) for key, (_, plan) in grants.bookings.items()}
         if self.scheduler.pending:
             self._observer.on_cycle_due()
@@ -171,9 +171,9 @@ class SchedulerCache:
         return bool(decisions)
 
     def _record(self, entry: _JobEntry, decision: Decision, now: float) -> None:
-        owner, ticket = decision.key, entry.ticket
+        owner, workload = decision.key, entry.workload
         if isinstance(decision, Failed):
-            job = f"{ticket.namespace}/{ticket.demand.name}" if ticket and ticket.demand else owner
+            job = f"{workload.namespace}/{workload.demand.name}" if workload and workload.demand else owner
             self._observer.on_failure(owner, job, decision.error)
             return
         try:
@@ -181,8 +181,8 @@ class SchedulerCache:
         except Exception as error:
             if isinstance(decision, Admit) and decision.plan:
                 self._undo_placement(owner, entry)
-            if ticket:
-                self.scheduler.set_aside(ticket, error)
+            if workload:
+                self.scheduler.set_aside(workload, error)
         else:
             if all(each.code != Code.PLANNING_FAILED for each in entry.result.obstacles):
                 self._observer.on_recovery(owner)
@@ -190,24 +190,24 @@ class SchedulerCache:
 
     def _result_of(self, entry: _JobEntry, decision: Wait | Preempt | Admit, now: float) -> SchedulingResult:
         """It changes the entry's holdings and ticket only once nothing more can fail."""
-        ticket = entry.ticket
+        workload = entry.workload
         match decision:
             case Wait(_, obstacles):
                 return replace(entry.result, obstacles=self._reasons_of(obstacles))
             case Preempt(owner, by, message):
-                entry.holdings[owner] = _CHARGED
+                entry.admitted[owner] = _CHARGED
                 return replace(entry.result, preemption=Preemption(by, message))
             case Admit(owner, None):
-                entry.holdings[owner], entry.ticket = _CHARGED, None
+                entry.admitted[owner], entry.workload = _CHARGED, None
                 return SchedulingResult(admitted=True)
             case Admit(owner, plan):
-                assert ticket and isinstance(plan, Plan)
-                demand, cluster = ticket.demand, self._clusters[plan.cluster]
+                assert workload and isinstance(plan, Plan)
+                demand, cluster = workload.demand, self._clusters[plan.cluster]
                 entry.bookings[demand.placement] = cluster, plan
                 gang = demand.gang_on(plan.cluster)
                 if gang.unholdable:
                     # Its pods may get no gate, and then only their template can keep them off a flavor.
-                    plan = self.scheduler.confined(plan, ticket.queue)
+                    plan = self.scheduler.confined(plan, workload.queue)
                 offer = placement_of(
                     plan,
                     gang,
@@ -215,34 +215,34 @@ class SchedulerCache:
                     job_digest=entry.job_digest,
                     priority=demand.priority,
                     now=round(now, 3),
-                    limited=self.scheduler.is_limited(ticket.queue),
+                    limited=self.scheduler.is_limited(workload.queue),
                 )
-                entry.holdings[owner], entry.ticket = _CHARGED, None
-                return replace(entry.result, offer=offer, queue=ticket.queue, obstacles=())
+                entry.admitted[owner], entry.workload = _CHARGED, None
+                return replace(entry.result, offer=offer, queue=workload.queue, obstacles=())
 
     def _undo_placement(self, owner: str, entry: _JobEntry) -> None:
         """Takes back what the cycle charged and booked for a placement that can't be offered."""
-        before = entry.holdings.get(owner)
+        before = entry.admitted.get(owner)
         if before is None:
             self.scheduler.release(owner)
         elif before is not _CHARGED:
             self.scheduler.hold(before)
-        if entry.ticket and entry.ticket.demand:
-            self._unbook(entry, entry.ticket.demand.placement)
+        if entry.workload and entry.workload.demand:
+            self._unbook(entry, entry.workload.demand.placement)
 
-    def _hold(self, owner: str, entry: _JobEntry, held: dict[str, AdmittedWorkload]) -> None:
-        if held == entry.holdings:
+    def _sync_admitted(self, owner: str, entry: _JobEntry, held: dict[str, AdmittedWorkload]) -> None:
+        if held == entry.admitted:
             return
-        for key in entry.holdings.keys() - held.keys():
+        for key in entry.admitted.keys() - held.keys():
             self.scheduler.release(key)
-        for key, holding in held.items():
-            if holding != entry.holdings.get(key):
-                self.scheduler.hold(holding)
-        entry.holdings = held
+        for key, each in held.items():
+            if each != entry.admitted.get(key):
+                self.scheduler.hold(each)
+        entry.admitted = held
         self._observer.on_cycle_due()
         self._observer.on_charged(owner)
 
-    def _book(self, entry: _JobEntry, wanted: Mapping[str, tuple[Demand | None, Plan]]) -> None:
+    def _sync_bookings(self, entry: _JobEntry, wanted: Mapping[str, tuple[Demand | None, Plan]]) -> None:
         for key in entry.bookings.keys() - wanted.keys():
             self._unbook(entry, key)
         for key, (demand, plan) in wanted.items():

@@ -16,7 +16,7 @@ from queues.codes import Code
 from queues.model import PendingWorkload
 
 
-def ticket_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> PendingWorkload:
+def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> PendingWorkload:
     """For a job with no problem."""
     return workload_of(
         demand_of(owner, job, status),

@@ -14,7 +14,7 @@ from dispatcher.lifecycle.actions import Action, Release
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.reservation.strategy import strategy_of
-from dispatcher.lifecycle.scheduling.accounting import Seat, plan_for, seats_of
+from dispatcher.lifecycle.scheduling.accounting import ChargedPod, charged_pods, plan_for
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import PREFERRED
@@ -54,15 +54,15 @@ class PodGrants:
         self.gated_reason = ""
         for role in placement.roles:
             pods = [pod for pod in asking if pod.role == role.role and pod.uid not in self.by_pod]
-            vacancies = seats_of(placement, role, member, self.by_pod)[1] if pods else []
+            vacancies = charged_pods(placement, role, member, self.by_pod)[1] if pods else []
             if strategy_of(placement.mode).pins_pods and not placement.running_at:
                 # The other gated pods are about to take theirs.
                 gated = (p for p in member.pods_of(placement) if p.alive and p.stage is PodStage.GATED)
-                seated = sum(p.role == role.role and p.uid not in self.by_pod for p in gated) - len(pods)
-                vacancies = vacancies[seated:]
+                taken = sum(p.role == role.role and p.uid not in self.by_pod for p in gated) - len(pods)
+                vacancies = vacancies[taken:]
             left = iter(vacancies)
             for pod in pods:
-                answer = scheduler.grant(_ticket(owner, placement, pod, next(left, None)))
+                answer = scheduler.grant(_further_pod(owner, placement, pod, next(left, None)))
                 if not isinstance(answer, Grant):
                     self.gated_reason = answer.message
                     break
@@ -81,7 +81,7 @@ def needs_grant(action: Action) -> bool:
     return isinstance(action, Release) and action.node is None
 
 
-def _ticket(owner: str, placement: Placement, pod: JobPod, vacancy: Seat | None) -> FurtherPod:
+def _further_pod(owner: str, placement: Placement, pod: JobPod, vacancy: ChargedPod | None) -> FurtherPod:
     affinity = pod.spec.get("affinity") or {}
     own = affinity.get("nodeAffinity") or {}
     # To weigh hints that name nodes, the planner would have to sort all the member's nodes by name.

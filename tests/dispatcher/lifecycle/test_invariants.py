@@ -46,13 +46,13 @@ MISCOUNTS = {
 
 @pytest.mark.parametrize("pods", MISCOUNTS)
 def test_accounting_that_miscounts_some_pods_is_found_out(monkeypatch, pods):
-    def miscounted(snapshot, deadlines, right=accounting.holdings_of):
+    def miscounted(snapshot, deadlines, right=accounting.admitted_workloads):
         told = MISCOUNTS[pods](snapshot, snapshot.status)
         return right(
             replace(snapshot, status=told, members=snapshot.members if told.placement else {}), deadlines
         )
 
-    monkeypatch.setattr(accounting, "holdings_of", miscounted)
+    monkeypatch.setattr(accounting, "admitted_workloads", miscounted)
     assert is_found_out("quota is exact|charged just what")
 
 

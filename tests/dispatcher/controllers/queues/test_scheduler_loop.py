@@ -44,10 +44,10 @@ def test_a_failure_is_logged_once_takes_nothing_and_is_tried_again(monkeypatch, 
         scheduling = module.SchedulerLoop(fleet, quotas, Telemetry(), Settings())
 
         def step(key):
-            ticket = workload_of(demand(role(1, 8), key=key, plugins=plugins), "q", 0)
+            workload = workload_of(demand(role(1, 8), key=key, plugins=plugins), "q", 0)
             if where == "ticket" and key in broken:
-                ticket = PendingWorkload(key, "q", "default", 0, 0, error=RuntimeError("boom"))
-            scheduling.cache.sync(Accounting(key, ticket=ticket, job_digest=key))
+                workload = PendingWorkload(key, "q", "default", 0, 0, error=RuntimeError("boom"))
+            scheduling.cache.sync(Accounting(key, workload=workload, job_digest=key))
 
         scheduling.decided.listen(lambda key: asyncio.get_running_loop().call_soon(step, key))
         step("bad"), step("good")

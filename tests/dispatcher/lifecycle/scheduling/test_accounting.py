@@ -10,7 +10,7 @@ from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, RemoteJob
-from dispatcher.lifecycle.scheduling.accounting import holdings_of
+from dispatcher.lifecycle.scheduling.accounting import admitted_workloads
 from jobkinds import KINDS
 from jobkinds.kind import Outcome, State
 from jobkinds.resources import Resources
@@ -53,15 +53,17 @@ def site(*pods, copy=True, left=None, **fields):
     return JobOnMember(copy=made if copy else None, pods=pods, nodes=NODES, **fields)
 
 
-def holdings(placement, east, *, deleted=False, now=1001, **status):
+def admitted(placement, east, *, deleted=False, now=1001, **status):
     status = DispatchStatus(placement=placement, **status)
-    return holdings_of(JobSnapshot("job", "ns", status, {"east": east}, deleted=deleted), Deadlines(now))
+    return admitted_workloads(
+        JobSnapshot("job", "ns", status, {"east": east}, deleted=deleted), Deadlines(now)
+    )
 
 
 def charged(*args, **options):
     """GPUs by node. `?` has those with no node yet."""
     gpus = Counter()
-    for role in (role for each in holdings(*args, **options) for role in each.plan.roles):
+    for role in (role for each in admitted(*args, **options) for role in each.plan.roles):
         gpus.update({slot.node: slot.count * role.requests["gpu"] for slot in role.slots})
         gpus["?"] += (role.count - sum(slot.count for slot in role.slots)) * role.requests["gpu"]
     return "".join(sorted(gpus.elements()))
@@ -124,6 +126,6 @@ def test_what_a_job_is_charged(case):
 
 
 def test_a_job_that_has_its_next_place_is_not_giving_its_quota_up():
-    [alone] = holdings(placed(), site(*ALL), **STOPPING)
-    [moving] = holdings(placed(), site(*ALL), **STOPPING, next=placed(serial=2, cluster="west"))
+    [alone] = admitted(placed(), site(*ALL), **STOPPING)
+    [moving] = admitted(placed(), site(*ALL), **STOPPING, next=placed(serial=2, cluster="west"))
     assert (alone.stopping, moving.stopping, moving.replacement.cluster) == (True, False, "west")

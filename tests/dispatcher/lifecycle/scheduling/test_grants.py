@@ -6,7 +6,7 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot
 from dispatcher.lifecycle.reservation.handover import release_unpinned
-from dispatcher.lifecycle.scheduling.accounting import holdings_of
+from dispatcher.lifecycle.scheduling.accounting import admitted_workloads
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord
@@ -34,7 +34,7 @@ class Job:
     def releases(self, *pods):
         self.grants.keep_only(list(pods))
         seen, status = site(*pods), DispatchStatus(placement=self.placement)
-        [holding] = holdings_of(
+        [holding] = admitted_workloads(
             JobSnapshot("job", "ns", status, {"east": seen}, grants=self.grants.by_pod), Deadlines(0)
         )
         self.scheduler.hold(holding)
