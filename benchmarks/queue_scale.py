@@ -37,11 +37,11 @@ class Load:
         teams = [QueueSpec(f"q{number}", weight=1 + number % 3) for number in range(queues)]
         self.scheduler.set_queues([*teams, QueueSpec("owner", guaranteed={GPU: members * nodes})])
         self.queues, self.chance, self.numbers = queues, random.Random(0), itertools.count()
-        self.tickets: dict[str, PendingWorkload] = {}
+        self.submitted: dict[str, PendingWorkload] = {}
         self.running: dict[str, AdmittedWorkload] = {}
         self.now, self.told = 0.0, 0
-        while len(self.tickets) - len(self.running) < waiting:
-            self.submit(waiting - len(self.tickets) + len(self.running))
+        while len(self.submitted) - len(self.running) < waiting:
+            self.submit(waiting - len(self.submitted) + len(self.running))
             self.settle()
 
     def submit(self, count: int) -> None:
@@ -49,8 +49,8 @@ class Load:
             [gpus] = self.chance.choices(list(SIZES), list(SIZES.values()))
             key, team = f"job-{number}", self.chance.randrange(self.queues)
             demand = Demand(key=key, name=key, namespace=f"team-{team}", gang=GANGS[gpus])
-            self.tickets[key] = workload_of(demand, f"q{team}", number / 1e6)
-            self.scheduler.want(self.tickets[key])
+            self.submitted[key] = workload_of(demand, f"q{team}", number / 1e6)
+            self.scheduler.want(self.submitted[key])
 
     def settle(self) -> list[str]:
         started = []
@@ -58,12 +58,12 @@ class Load:
             for decision in self.scheduler.cycle(self.now):
                 self.told += isinstance(decision, Wait)
                 if isinstance(decision, Admit):
-                    ticket = self.tickets[decision.key]
-                    holding = AdmittedWorkload(
-                        ticket.key, ticket.queue, ticket.namespace, 0, self.now, plan=decision.plan
+                    pending = self.submitted[decision.key]
+                    admitted = AdmittedWorkload(
+                        pending.key, pending.queue, pending.namespace, 0, self.now, plan=decision.plan
                     )
-                    self.running[decision.key] = holding
-                    self.scheduler.hold(holding)
+                    self.running[decision.key] = admitted
+                    self.scheduler.hold(admitted)
                     started.append(decision.key)
             if not self.scheduler.pending:
                 return started
@@ -73,11 +73,11 @@ class Load:
         began, told, started = time.process_time(), self.told, 0
         while started < count:
             self.now += 1
-            holding = self.running.pop(self.chance.choice(list(self.running)))
-            assert holding.plan
-            self.clusters[holding.plan.cluster].forget(self.tickets[holding.key].demand.placement)
-            self.scheduler.release(holding.key)
-            self.scheduler.room_changed(holding.plan.cluster)
+            admitted = self.running.pop(self.chance.choice(list(self.running)))
+            assert admitted.plan
+            self.clusters[admitted.plan.cluster].forget(self.submitted[admitted.key].demand.placement)
+            self.scheduler.release(admitted.key)
+            self.scheduler.room_changed(admitted.plan.cluster)
             now_started = len(self.settle())
             self.submit(now_started)
             started += now_started + len(self.settle())
@@ -85,24 +85,24 @@ class Load:
 
     def failover(self, count: int) -> float:
         """CPU seconds for each job, when this many lose their node at once and as many new nodes come."""
-        whole = [h for h in self.running.values() if self.tickets[h.key].demand.gang is GANGS[8]]
+        whole = [h for h in self.running.values() if self.submitted[h.key].demand.gang is GANGS[8]]
         hit = self.chance.sample(whole, count)
-        for holding in hit:
-            assert holding.plan
-            cluster, [name] = self.clusters[holding.plan.cluster], holding.plan.by_node
+        for admitted in hit:
+            assert admitted.plan
+            cluster, [name] = self.clusters[admitted.plan.cluster], admitted.plan.by_node
             cluster.set_node(replace(cluster.nodes[name], name=f"node-{next(self.numbers)}"))
             cluster.remove_node(name)
-            cluster.forget(self.tickets[holding.key].demand.placement)
+            cluster.forget(self.submitted[admitted.key].demand.placement)
         began = time.process_time()
-        for holding in hit:
-            assert holding.plan
-            ticket = self.tickets[holding.key]
-            demand = replace(ticket.demand, serial=ticket.demand.serial + 1)
-            self.tickets[holding.key] = replace(ticket, demand=demand, recovering=True)
-            self.scheduler.want(self.tickets[holding.key])
-            self.scheduler.room_changed(holding.plan.cluster)
+        for admitted in hit:
+            assert admitted.plan
+            pending = self.submitted[admitted.key]
+            demand = replace(pending.demand, serial=pending.demand.serial + 1)
+            self.submitted[admitted.key] = replace(pending, demand=demand, recovering=True)
+            self.scheduler.want(self.submitted[admitted.key])
+            self.scheduler.room_changed(admitted.plan.cluster)
         started = self.settle()
-        assert set(started[:count]) == {holding.key for holding in hit}, "a new job went before a replacement"
+        assert set(started[:count]) == {admitted.key for admitted in hit}, "a new job went before a replacement"
         return (time.process_time() - began) / count
 
     def preemption(self, count: int) -> float:

@@ -17,7 +17,7 @@ SINGLES_TRIED = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Preemption:
+class PreemptionPlan:
     victims: Sequence[WorkloadInfo]
     result: Admissible
     leaving: Sequence[WorkloadInfo]
@@ -61,14 +61,14 @@ class VictimSearch:
         stoppable = (a for a in found if a.confirmed and a.workload.plan and not a.workload.stopping)
         return sorted(stoppable, key=self._preference)
 
-    def best(self) -> Preemption | None:
+    def best(self) -> PreemptionPlan | None:
         """The preemption with the fewest victims, then the lowest, then the youngest."""
         candidates = self._candidates()
         possible = set(self._checker.cache.possible_members(self._job))
         # Victims for quota can be anywhere, so a member with no candidate on it may be the best.
         anywhere = sorted(possible) if self._limited and candidates else ()
         members = dict.fromkeys([*(a.member for a in (*self._leaving, *candidates)), *anywhere])
-        found: list[Preemption] = []
+        found: list[PreemptionPlan] = []
         compared = 0
         for member in members:
             if member in possible and compared < MEMBERS_COMPARED:
@@ -77,7 +77,7 @@ class VictimSearch:
                 compared += bool(here)
         return min(found, key=self._cost, default=None)
 
-    def _preemptions(self, member: str, candidates: list[WorkloadInfo]) -> Iterator[Preemption]:
+    def _preemptions(self, member: str, candidates: list[WorkloadInfo]) -> Iterator[PreemptionPlan]:
         local = [a for a in candidates if a.member == member]
         for_quota = [a for a in candidates if a.member != member and self._shares_a_limit(a)]
         useful = sorted([*local, *for_quota], key=self._preference)
@@ -100,7 +100,7 @@ class VictimSearch:
         emptiest = sorted(local, key=lambda a: min(((crowd[n], n) for n in _nodes(a)), default=(0, "")))
         yield list(dict.fromkeys([*emptiest, *useful]))
 
-    def _minimal(self, member: str, order: list[WorkloadInfo]) -> Preemption | None:
+    def _minimal(self, member: str, order: list[WorkloadInfo]) -> PreemptionPlan | None:
         """Takes victims in this order until the job fits, then spares each one that isn't needed."""
         found = shortest_prefix(order, lambda gone: self._fits(member, gone))
         if found is None:
@@ -120,7 +120,7 @@ class VictimSearch:
             [*self._leaving, *victims], self._candidate, self._reserved, [member]
         )
 
-    def _allowed(self, member: str, victims: list[WorkloadInfo]) -> Preemption | None:
+    def _allowed(self, member: str, victims: list[WorkloadInfo]) -> PreemptionPlan | None:
         """The preemption, if each borrower still borrows in its turn and the job is within its guarantee."""
         result = self._fits(member, victims)
         if result is None or len(self._while_borrowing(sorted(victims, key=self._size))) < len(victims):
@@ -131,7 +131,7 @@ class VictimSearch:
                 if info.queue is not self._queue and not any(level.covers(result.charge) for level in mine):
                     return None
         leaving = [a for a in self._leaving if a.member == member or self._shares_a_limit(a)]
-        return Preemption(victims, result, leaving) if victims or leaving else None
+        return PreemptionPlan(victims, result, leaving) if victims or leaving else None
 
     def _shares_a_limit(self, info: WorkloadInfo) -> bool:
         return not self._limited.isdisjoint(info.queue.path)
@@ -153,7 +153,7 @@ class VictimSearch:
     def _preference(self, info: WorkloadInfo) -> tuple[bool, int, float, str]:
         return info.queue is self._queue, info.workload.priority, -info.workload.started, info.key
 
-    def _cost(self, preemption: Preemption) -> tuple[int, list[tuple[bool, int, float, str]]]:
+    def _cost(self, preemption: PreemptionPlan) -> tuple[int, list[tuple[bool, int, float, str]]]:
         return len(preemption.victims), sorted(map(self._preference, preemption.victims), reverse=True)
 
 

@@ -61,7 +61,7 @@ class Scenario:
             for number, model in enumerate([None] * models if isinstance(models, int) else models):
                 self.clusters[name].set_node(node(f"{name}-{number}", model))
         self.now = 0.0
-        self.tickets, self.waiting, self.running, self.reasons = {}, {}, {}, {}
+        self.submitted, self.waiting, self.running, self.reasons = {}, {}, {}, {}
         self.placements = {}
         self.started, self.preempted, self.told = [], [], []
         self.failed = None
@@ -72,10 +72,10 @@ class Scenario:
     def restart(self):
         self.scheduler = Scheduler(self.clusters)
         self.scheduler.set_queues(self.queues)
-        for holding in self.running.values():
-            self.scheduler.hold(holding)
-        for ticket in self.waiting.values():
-            self.scheduler.want(ticket)
+        for admitted in self.running.values():
+            self.scheduler.hold(admitted)
+        for pending in self.waiting.values():
+            self.scheduler.want(pending)
         self.settle()
 
     def set_queues(self, *queues):
@@ -83,7 +83,7 @@ class Scenario:
         self.scheduler.set_queues(queues)
         self.settle()
 
-    def add(self, key, gpus, queue="q", *, cpu=1, model=None, seconds=None, ticket=None, **demand):
+    def add(self, key, gpus, queue="q", *, cpu=1, model=None, seconds=None, pending=None, **demand):
         """Queue a job of up to 8 GPUs a pod, without running a cycle."""
         pods = max(1, -(-gpus // 8))
         template = {"spec": {"nodeSelector": {"model": model}} if model else {}}
@@ -91,11 +91,11 @@ class Scenario:
         gang = Gang((podset,), deadline_seconds=demand.pop("deadline", None))
         self.now += 1
         wanted = Demand(key=key, name=key, gang=gang, **demand)
-        self.want(workload_of(wanted, queue, self.now, seconds, **(ticket or {})))
+        self.want(workload_of(wanted, queue, self.now, seconds, **(pending or {})))
 
-    def want(self, ticket):
-        self.tickets[ticket.key] = self.waiting[ticket.key] = ticket
-        self.scheduler.want(ticket)
+    def want(self, pending):
+        self.submitted[pending.key] = self.waiting[pending.key] = pending
+        self.scheduler.want(pending)
 
     def submit(self, *args, **options):
         self.add(*args, **options)
@@ -111,9 +111,9 @@ class Scenario:
         self.settle()
 
     def vacate(self, key):
-        holding = self.running.pop(key)
-        if holding.plan:
-            self.clusters[holding.plan.cluster].forget(self.placements[key])
+        admitted = self.running.pop(key)
+        if admitted.plan:
+            self.clusters[admitted.plan.cluster].forget(self.placements[key])
         self.scheduler.release(key)
 
     def finish(self, *keys):
@@ -123,8 +123,8 @@ class Scenario:
             self.settle()
 
     def requeue(self, key, **changes):
-        ticket = self.tickets[key]
-        self.want(replace(ticket, demand=replace(ticket.demand, serial=ticket.demand.serial + 1), **changes))
+        pending = self.submitted[key]
+        self.want(replace(pending, demand=replace(pending.demand, serial=pending.demand.serial + 1), **changes))
 
     def stop_victims(self, *keys):
         for key in keys or self.stopping:
@@ -134,7 +134,7 @@ class Scenario:
 
     @property
     def stopping(self):
-        return sorted(key for key, holding in self.running.items() if holding.stopping)
+        return sorted(key for key, admitted in self.running.items() if admitted.stopping)
 
     def settle(self):
         for _ in range(50):
@@ -165,10 +165,10 @@ class Scenario:
                 self.preempted.append((key, by))
                 self._hold(replace(self.running[key], stopping=True, preempted_by=by))
 
-    def _hold(self, holding):
-        self.running[holding.key] = holding
-        self.reasons.pop(holding.key, None)
-        self.scheduler.hold(holding)
+    def _hold(self, admitted):
+        self.running[admitted.key] = admitted
+        self.reasons.pop(admitted.key, None)
+        self.scheduler.hold(admitted)
 
     def grant(self, key, gpus, *, instead_of=None, **spec):
         """Asks for one more pod of a running job, or for one in place of that on the node `instead_of`."""

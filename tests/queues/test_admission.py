@@ -207,12 +207,12 @@ def test_a_relabelled_node_changes_what_its_jobs_are_charged():
 def test_a_recovering_job_is_first_in_its_queue():
     fleet = Scenario(east=1)
     fleet.fill("j", 2, 8)
-    fleet.submit("back", 8, ticket={"recovering": True})
+    fleet.submit("back", 8, pending={"recovering": True})
     fleet.finish("j0")
     assert list(fleet.running) == ["back"]
 
 
-def test_a_refusal_of_one_job_does_not_hold_up_others_of_its_shape():
+def test_a_refusal_of_one_job_does_not_hold_up_others_with_its_scheduling_key():
     def clash(choice, cluster):
         return Obstacle("NameTaken", "taken", personal=True) if choice.demand.name == "j0" else None
 
@@ -236,7 +236,7 @@ def test_members_that_come_and_go_are_noticed():
     assert (fleet.started, fleet.codes("next")) == (["job"], ["NoMembers"])
 
 
-def test_a_long_line_is_told_once_and_not_as_it_moves():
+def test_a_long_class_is_told_once_and_not_as_it_moves():
     fleet = Scenario(east=1)
     for number in range(200):
         fleet.add(f"j{number}", 8)
@@ -254,7 +254,7 @@ def test_a_cycle_keeps_to_its_budget_and_says_that_more_is_to_do():
     assert (len(fleet.scheduler.cycle(0, budget=3)), fleet.scheduler.pending) == (3, True)
 
 
-def test_a_line_at_its_limit_is_not_planned_again_when_room_changes():
+def test_a_class_at_its_limit_is_not_planned_again_when_room_changes():
     asked = []
     spy = Plugin("spy", lambda choice, cluster: asked.append(choice.demand.key))
     fleet = Scenario(queue("q", limit=8), east=2)

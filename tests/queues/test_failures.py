@@ -41,12 +41,12 @@ def test_it_is_planned_again_when_it_is_wanted_afresh():
     fleet = tolerant(east=1)
     fleet.submit("job", 8, plugins=failing(broken.__contains__))
     broken.clear()
-    fleet.want(fleet.tickets["job"])
+    fleet.want(fleet.submitted["job"])
     fleet.settle()
     assert fleet.started == ["job"]
 
 
-def test_a_ticket_that_cannot_be_read_gets_a_reason_too():
+def test_a_job_that_cannot_be_read_gets_a_reason_too():
     fleet = tolerant(east=1)
     fleet.submit("unreadable", 8, plugins=(Plugin("odd", labels=(1, "a")),))
     fleet.submit("healthy", 8)
@@ -68,7 +68,7 @@ def test_a_claimant_that_begins_to_fail_gives_up_its_claim():
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_the_books_balance_whichever_question_fails(seed):
+def test_the_charges_add_up_whichever_fit_fails(seed):
     chance, trouble = random.Random(seed), {"rate": 0.15}
     plugins = failing(lambda name: name.startswith("bad") and chance.random() < trouble["rate"])
     queues = queue("top", limit=32), queue("a", "top", 16), queue("b", "top", 8), queue("c", limit=16)
@@ -92,8 +92,8 @@ def test_the_books_balance_whichever_question_fails(seed):
     assert all(key.startswith("bad") for key in [*fleet.failed, *fleet.waiting])
     assert sum(cluster.free[GPU] for cluster in fleet.clusters.values()) == 40
     trouble["rate"] = 0
-    for ticket in list(fleet.waiting.values()):
-        fleet.want(replace(ticket))
+    for pending in list(fleet.waiting.values()):
+        fleet.want(replace(pending))
     fleet.settle()
     while fleet.running:
         fleet.finish(next(iter(fleet.running)))

@@ -77,7 +77,7 @@ def test_priority_does_not_reach_into_other_queues():
 def test_a_job_whose_class_never_preempts_waits():
     fleet = Scenario(east=1)
     fleet.submit("low", 8)
-    fleet.submit("polite", 8, priority=9, ticket={"may_preempt": False})
+    fleet.submit("polite", 8, priority=9, pending={"may_preempt": False})
     assert fleet.preempted == []
 
 

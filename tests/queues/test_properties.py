@@ -69,8 +69,8 @@ def play(fleet, number, event):
 def seats(fleet, names="abc"):
     """GPUs by node, counted from the plans alone."""
     gpus = Counter()
-    for holding in fleet.running.values():
-        for role in holding.plan.roles if holding.queue in names else ():
+    for admitted in fleet.running.values():
+        for role in admitted.plan.roles if admitted.queue in names else ():
             gpus.update({slot.node: role.requests[GPU] * slot.count for slot in role.slots})
     return gpus
 
@@ -108,7 +108,7 @@ def test_use_never_passes_a_limit_or_a_node_and_every_wait_has_a_reason(queues, 
 @given(
     trees(), st.lists(submissions | others | st.tuples(st.just("edit"), trees()), min_size=15, max_size=40)
 )
-def test_the_books_balance_and_no_job_that_could_run_is_forgotten(queues, events):
+def test_the_charges_add_up_and_no_job_that_could_run_is_forgotten(queues, events):
     fleet = Scenario(*queues, **MEMBERS)
     for number, event in enumerate(events):
         play(fleet, number, event)
@@ -123,11 +123,11 @@ def test_the_books_balance_and_no_job_that_could_run_is_forgotten(queues, events
     assert sum(cluster.free[GPU] for cluster in fleet.clusters.values()) == 40
 
 
-def borrowers_alone_block(fleet, ticket, guaranteed):
+def borrowers_alone_block(fleet, pending, guaranteed):
     """By trying every set of other queues' jobs that can go, each while its queue is over its guarantee."""
 
-    def gpus(holding):
-        return sum(role.requests[GPU] * role.count for role in holding.plan.roles)
+    def gpus(admitted):
+        return sum(role.requests[GPU] * role.count for role in admitted.plan.roles)
 
     def borrowed(victims):
         for name in {victim.queue for victim in victims}:
@@ -138,11 +138,11 @@ def borrowers_alone_block(fleet, ticket, guaranteed):
 
     for cluster in fleet.clusters.values():
         here = [
-            h for h in fleet.running.values() if h.plan.cluster == cluster.name and h.queue != ticket.queue
+            h for h in fleet.running.values() if h.plan.cluster == cluster.name and h.queue != pending.queue
         ]
         for count in range(len(here) + 1):
             for victims in filter(borrowed, combinations(here, count)):
-                if isinstance(plan_on(ticket.demand, cluster, 0, ending=[v.key for v in victims]), Plan):
+                if isinstance(plan_on(pending.demand, cluster, 0, ending=[v.key for v in victims]), Plan):
                     return True
     return False
 
@@ -155,12 +155,12 @@ def test_a_guarantee_is_taken_back_whenever_borrowers_alone_block_it(amounts, ev
     for number, event in enumerate(events):
         play(fleet, number, event)
     come_to_rest(fleet)
-    for key, ticket in fleet.waiting.items():
+    for key, pending in fleet.waiting.items():
         entitled = (
-            use(fleet, ticket.queue)[GPU] + ticket.demand.gang.requests[GPU] <= guaranteed[ticket.queue]
+            use(fleet, pending.queue)[GPU] + pending.demand.gang.requests[GPU] <= guaranteed[pending.queue]
         )
         if entitled and fleet.position_of(key).position == 1:
-            assert not borrowers_alone_block(fleet, ticket, guaranteed), key
+            assert not borrowers_alone_block(fleet, pending, guaranteed), key
 
 
 @quick
@@ -171,7 +171,7 @@ def test_two_queues_never_preempt_each_other_in_turn(queues, events):
         fleet.preempted.clear()
         play(fleet, number, event)
         come_to_rest(fleet)
-        pairs = {(fleet.tickets[victim].queue, fleet.tickets[by].queue) for victim, by in fleet.preempted}
+        pairs = {(fleet.submitted[victim].queue, fleet.submitted[by].queue) for victim, by in fleet.preempted}
         assert not any(one != other and (other, one) in pairs for one, other in pairs)
 
 

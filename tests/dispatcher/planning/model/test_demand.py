@@ -19,7 +19,7 @@ def job(name, count=2, gpu=1, rules=apart, **rest):
     return demand(podset, key=f"uid-{name}", name=name, **{"labels": labels, "needs": needs, **rest})
 
 
-def test_a_shape_ignores_names_and_labels_that_only_tell_jobs_apart():
+def test_a_scheduling_key_ignores_names_and_labels_that_only_tell_jobs_apart():
     assert job("one").scheduling_key == job("two").scheduling_key
 
 
@@ -36,11 +36,11 @@ def test_a_shape_ignores_names_and_labels_that_only_tell_jobs_apart():
         {"needs": (Need(Reference("Secret", "only-on-members")),)},
     ],
 )
-def test_a_shape_keeps_whatever_matters(change):
+def test_a_scheduling_key_keeps_whatever_matters(change):
     assert job("one", **change).scheduling_key != job("one").scheduling_key
 
 
-def test_a_shape_keeps_the_labels_that_a_plug_in_reads():
+def test_a_scheduling_key_keeps_the_labels_that_a_plug_in_reads():
     plugins = (Plugin("by-run", labels=("run",)),)
     assert job("one", plugins=plugins).scheduling_key != job("two", plugins=plugins).scheduling_key
 
@@ -48,7 +48,7 @@ def test_a_shape_keeps_the_labels_that_a_plug_in_reads():
 @pytest.mark.parametrize(
     "rival", [{"affinity": apart(HOSTNAME, run="run-of-one")}, {"labels": {"job-name": "one"}}]
 )
-def test_a_refusal_that_hangs_on_one_job_is_not_held_against_its_shape(rival):
+def test_a_refusal_that_hangs_on_one_job_is_not_held_against_its_scheduling_key(rival):
     east = cluster(node("n1"), node("n2"), pod("rival", "n1", **rival))
     assert plan(job("one"), [east], 0).obstacles[0].personal
     assert isinstance(plan(job("two"), [east], 0), Plan)

@@ -89,7 +89,7 @@ def test_which_pods_take_room(rival, fits):
     assert isinstance(fitted(cluster(node("n1"), rival), role(1, 8)), Plan) is fits
 
 
-def test_a_spread_is_even_and_may_be_only_a_wish():
+def test_a_spread_is_even_and_may_be_only_a_preference():
     east = cluster(*zoned("a", "a", "b", "c"), pod("full", "c3", 7))
     assert by_zone(fitted(east, role(5, 1, labels=A, topologySpreadConstraints=[spread()]))) == {
         "a": 2,

@@ -25,7 +25,7 @@ from tests.dispatcher.planning.builders import (
 )
 
 
-def booked(member, job):
+def assumed(member, job):
     found = plan(job, [member], 0)
     member.assume(job.placement, job, found)
     return found
@@ -39,9 +39,9 @@ def gpu_quota(hard, used=0):
 
 
 @pytest.mark.parametrize("shared", [False, True])
-def test_a_booking_is_counted_once_at_every_step_of_the_hand_over(shared):
+def test_an_assumed_plan_is_counted_once_at_every_step_of_the_hand_over(shared):
     east, job = cluster(node("n1"), node("n2")), demand(role(2, 3))
-    [where] = layout(found := booked(east, job))
+    [where] = layout(found := assumed(east, job))
     holders = [ours(f"hold-{index}", where, 3, placeholder=True) for index in range(2)]
     if shared:
         east.assume(job.placement, job, with_shared_placeholders(found, job, east))
@@ -56,22 +56,22 @@ def test_a_booking_is_counted_once_at_every_step_of_the_hand_over(shared):
 
 def test_under_check_a_pod_uses_up_a_slot_wherever_it_lands():
     east = cluster(node("n1"), node("n2"))
-    assert layout(booked(east, demand(role(2, 4), mode=GangMode.CHECK))) == {"n1": 2}
+    assert layout(assumed(east, demand(role(2, 4), mode=GangMode.CHECK))) == {"n1": 2}
     east.set_pod(ours("a", "n2", 4))
     assert [(use.used[GPU], use.reserved[GPU]) for use in east.usage()] == [(0, 4), (4, 0)]
 
 
-def test_a_booking_keeps_its_labels_and_ports_while_placeholders_hold_it():
+def test_an_assumed_plan_keeps_its_labels_and_ports_while_placeholders_hold_it():
     east = cluster(node("n1"), node("n2"))
-    booked(east, demand(role(port=80, labels={"app": "a"}, affinity=apart(HOSTNAME, app="b"))))
+    assumed(east, demand(role(port=80, labels={"app": "a"}, affinity=apart(HOSTNAME, app="b"))))
     east.set_pod(ours("hold", "n1", 0, placeholder=True))
     for rival in role(port=80), role(labels={"app": "b"}), role(affinity=apart(HOSTNAME, app="a")):
         assert layout(plan(demand(rival, key="other"), [east], 0)) == {"n2": 1}
 
 
-def test_a_booking_counts_against_the_quota_until_its_pods_exist():
+def test_an_assumed_plan_counts_against_the_quota_until_its_pods_exist():
     east = cluster(node("n1"), node("n2"), gpu_quota(8))
-    booked(east, demand(role(2, 3)))
+    assumed(east, demand(role(2, 3)))
     second = demand(role(1, 3), key="second")
     assert plan_on(second, east, 0).numbers["free"] == 2
     east.set_pod(ours("gated", None, 3))
@@ -83,7 +83,7 @@ def test_a_booking_counts_against_the_quota_until_its_pods_exist():
 @pytest.mark.parametrize("key", ["job", "job/0"])
 def test_without_is_undone_even_after_an_error(key):
     east = cluster(node("n1"), pod("tenant", "n1", 1))
-    booked(east, demand(role(2, 3)))
+    assumed(east, demand(role(2, 3)))
     east.set_pod(ours("a", "n1", 3))
     before = east.usage()
     with pytest.raises(ZeroDivisionError), east.without([key, "unknown"]):
@@ -93,9 +93,9 @@ def test_without_is_undone_even_after_an_error(key):
     assert east.has_job("job") and east.free[GPU] == 1
 
 
-def test_an_overbooked_node_still_takes_pods_that_want_something_else():
+def test_an_overcommitted_node_still_takes_pods_that_want_something_else():
     east = cluster(node("n1"))
-    east.assume("claim/0", None, booked(east, demand(role(1, 8))))
+    east.assume("claim/0", None, assumed(east, demand(role(1, 8))))
     assert east.free[GPU] == 0
     assert layout(plan(demand(role(cpu=4), key="other"), [east], 0)) == {"n1": 1}
 
