@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Code(StrEnum):
-    """The codes of our own obstacles. A plug-in may give any other text."""
+    """Our own codes. A plug-in may give any other text."""
 
     # The job itself.
     INVALID_JOB = "InvalidJob"
@@ -42,11 +42,16 @@ class Code(StrEnum):
     ALREADY_CHOSEN = "AlreadyChosen"
     OUTRANKED = "Outranked"
     KIND_NOT_SERVED = "KindNotServed"
+    KIND_UNAVAILABLE = "KindUnavailable"
+    MISSING_RIGHT = "MissingRight"
+    NO_DISTRIBUTION_RIGHTS = "NoDistributionRights"
+    SETBACK = "Setback"
     LEAVING = "Leaving"
-    WEAKER_POD_SECURITY = "WeakerPodSecurity"
-    SERVICE_ACCOUNT_NOT_SHARED = "ServiceAccountNotShared"
     # What the job needs on the member, besides room.
     NAMESPACE_GOING = "NamespaceGoing"
+    NO_NAMESPACE = "NoNamespace"
+    WEAKER_POD_SECURITY = "WeakerPodSecurity"
+    SERVICE_ACCOUNT_NOT_SHARED = "ServiceAccountNotShared"
     NAME_TAKEN = "NameTaken"
     MISSING_DEPENDENCY = "MissingDependency"
     DEPENDENCY_UNREAD = "DependencyUnread"

@@ -29,6 +29,7 @@ from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import ParsedTaint
 from dispatcher.planning.snapshot.cluster import Cluster
 from jobkinds import KINDS
+from queues.codes import Code
 
 log = logging.getLogger(__name__)
 
@@ -300,6 +301,6 @@ def _unreadable(resource: Resource, error: ApiError) -> Obstacle:
     if isinstance(error, Forbidden):
         remedy = "an admin must repeat `dispatcher join`; `dispatcher doctor` gives the command"
         return Obstacle(
-            "MissingRight", f"the hub may not watch {resource.plural} there", remedy, permanent=True
+            Code.MISSING_RIGHT, f"the hub may not watch {resource.plural} there", remedy, permanent=True
         )
-    return Obstacle("KindUnavailable", f"it fails to list {resource.plural}", "see `dispatcher doctor`")
+    return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {resource.plural}", "see `dispatcher doctor`")

@@ -19,11 +19,14 @@ from dispatcher.policies.model.spec import (
 from dispatcher.policies.overrides.copies import distributable
 from dispatcher.policies.placement.unit import PlacementUnit
 from jobkinds import KINDS
+from queues.codes import Code
 
 
 def without_rights(member: str) -> Obstacle:
     remedy = f"run `dispatcher join {member} --distribute` with its kubeconfig"
-    return Obstacle("NoDistributionRights", "it was joined without the rights to distribute", remedy, member)
+    return Obstacle(
+        Code.NO_DISTRIBUTION_RIGHTS, "it was joined without the rights to distribute", remedy, member
+    )
 
 
 def result_without_rights(binding: ResourceBinding, member: str) -> ApplyResult:
@@ -42,12 +45,14 @@ def obstacle_for(
         return without_rights(cluster.name)
     if unit.spec.needs_namespace and namespace not in cluster.objects.all(Namespace):
         remedy = "place the namespace there with a ClusterResourcePlacement"
-        return Obstacle("NoNamespace", f"it has no namespace {namespace}", remedy, cluster.name)
+        return Obstacle(Code.NO_NAMESPACE, f"it has no namespace {namespace}", remedy, cluster.name)
     if taint_seconds(cluster, unit.spec):
-        return Obstacle("ClusterTaint", "its NoExecute taint is tolerated only for a while", "", cluster.name)
+        return Obstacle(
+            Code.CLUSTER_TAINT, "its NoExecute taint is tolerated only for a while", "", cluster.name
+        )
     if not serves:
         message = f"it doesn't serve {unit.source.api_version} {unit.source.kind}"
-        return Obstacle("KindNotServed", message, "install or distribute its CRD", cluster.name)
+        return Obstacle(Code.KIND_NOT_SERVED, message, "install or distribute its CRD", cluster.name)
     return None
 
 

@@ -18,6 +18,7 @@ from dispatcher.policies.model.objects import digest, status_count
 from dispatcher.policies.model.spec import Division, Group, SpreadRange
 from dispatcher.policies.placement.division import by_room, by_weight
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
+from queues.codes import Code
 
 Shares = dict[str, int | None]
 """Replicas by member. None for what has no replicas."""
@@ -115,7 +116,7 @@ class UnitScheduler:
         weights = self._weights(eligible)
         barred = {*leaving, *(self._setbacks - self.current.keys())}
         obstacles |= {
-            name: Obstacle("Setback", "it failed these objects just now") for name in barred & {*eligible}
+            name: Obstacle(Code.SETBACK, "it failed these objects just now") for name in barred & {*eligible}
         }
         members = [name for name in eligible if name not in barred and weights[name]]
         base = ScheduleResult(None, None, obstacles, group.name or None)
