@@ -102,7 +102,9 @@ class Load:
             self.scheduler.want(self.submitted[admitted.key])
             self.scheduler.room_changed(admitted.plan.cluster)
         started = self.settle()
-        assert set(started[:count]) == {admitted.key for admitted in hit}, "a new job went before a replacement"
+        assert set(started[:count]) == {admitted.key for admitted in hit}, (
+            "a new job went before a replacement"
+        )
         return (time.process_time() - began) / count
 
     def preemption(self, count: int) -> float:

@@ -152,6 +152,7 @@ class Admission:
 
         `enough` is asked after each turn, so that a caller with a clock can end the cycle sooner.
         """
+        self.planner.now = now
         self._take_in_changes(now)
         self._manager.restore(now)
         self._set_failures_aside()

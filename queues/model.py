@@ -158,6 +158,8 @@ ObstaclesByMember = dict[str, Obstacles]
 class Planner(Protocol):
     """What the queues need to know about the members' nodes. Only `assume` changes them."""
 
+    now: float
+
     def members(self) -> Collection[str]: ...
 
     def capacity(self) -> Resources:

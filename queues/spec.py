@@ -35,7 +35,7 @@ class QueueSpec:
     max_running: int | None = None
     strict_order: bool = False
     priority: int = 0
-    """Of siblings that borrow, the higher goes first, whatever their shares."""
+    """Among siblings that borrow, the higher priority goes first, whatever their shares."""
     flavors: Flavors = ()
     by_priority: bool = True
     """False orders its jobs by age alone."""

@@ -1,6 +1,6 @@
 """The Scheduler, which runs the queues' admission cycle over the members' snapshots."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dispatcher.cycle.adapter import PlannerAdapter
@@ -11,7 +11,7 @@ from dispatcher.planning.model.selectors import Labels
 from dispatcher.planning.snapshot.cluster import Cluster
 from queues import ResourceFlavor, reasons, visibility
 from queues.admission import Admission
-from queues.model import Decision, Failed, FurtherPod, Obstacle, PendingWorkload
+from queues.model import Failed, FurtherPod, Obstacle, PendingWorkload
 from queues.visibility import QueuePosition, QueueReport
 
 
@@ -56,12 +56,6 @@ class Scheduler(Admission):
     def warm_indexes(self) -> Iterator[None]:
         """Slow work, in steps, that the next cycle would otherwise do all at once."""
         return self.planner.warmer.steps()
-
-    def cycle(
-        self, now: float, budget: int = 100, enough: Callable[[], bool] = lambda: False
-    ) -> list[Decision]:
-        self.planner.now = now
-        return super().cycle(now, budget, enough)
 
     def confined(self, plan: Plan, queue: str) -> Plan:
         """The plan, with each role kept off the limited flavors that none of its nodes has."""

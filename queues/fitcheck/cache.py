@@ -103,10 +103,8 @@ class FitCache:
     def _ask(self, query: FitQuery, members: Collection[str]) -> Assignment | ObstaclesByMember:
         answer = self._planner.fit(query.job, members, avoid=query.avoid)
         if not isinstance(answer, Assignment):
-            private = query.job.not_shareable
-            query.refusal |= {
-                name: why for name, why in answer.items() if private or not is_job_specific(why)
-            }
+            own = query.job.not_shareable
+            query.refusal |= {name: why for name, why in answer.items() if own or not is_job_specific(why)}
         return answer
 
     def _find(self, job: PendingWorkload, avoid: Flavors, reserved: Reservations) -> Assignment | Blocked:

@@ -36,16 +36,14 @@ class FitChecker:
                     if charge[resource] > 0:
                         more = charge[resource] - holds[resource]
                         spare = limit - level.usage[resource] - more
-                        rivals = reserved if more > 0 else ()
-                        found.append(
-                            self._confirm(LimitExceeded(level, resource, charge), spare, rivals, gone)
-                        )
+                        excess = LimitExceeded(level, resource, charge)
+                        found.append(self._confirm(excess, spare, reserved if more > 0 else (), gone))
         return min(filter(None, found), key=lambda e: (not e.permanent, bool(e.reservation)), default=None)
 
     def _confirm(
         self, excess: LimitExceeded, spare: int, reserved: Reservations, gone: Gone
     ) -> LimitExceeded | None:
-        """The excess, if less than nothing is spare or the reservations keep more than is."""
+        """The excess if it is real: the limit is passed, or would be once the reservations are counted."""
         if spare < 0:
             return excess
         for reservation in reserved:

@@ -15,7 +15,8 @@ from queues.quota.usage import QuotaUsage
 PATIENCE_SECONDS = 600.0
 
 
-Stream = tuple[Iterator[EquivalenceClass], Callable[[EquivalenceClass], Any]]
+SortKey = Callable[[EquivalenceClass], Any]
+Stream = tuple[Iterator[EquivalenceClass], SortKey]
 
 
 def within_guarantee(job: PendingWorkload, queue: Queue, levels: Iterable[Queue]) -> bool:
@@ -50,16 +51,14 @@ def fair_order(
             below[parent][child.name] = child
 
     def branch(queue: Queue) -> Stream:
-        mine = _in_order(
-            own[queue.name], groups, lambda group: _order_in_queue(group, queue, usage, capacity, now)
-        )
+        mine = _in_order(own[queue.name], groups, lambda g: _order_in_queue(g, queue, usage, capacity, now))
         if queue.name in below:
             # A parent's own jobs are guaranteed nothing against its children, and share as the parent does.
-            sibling: Stream = mine, lambda group: (True, *_fair_rank(queue, group)[1:])
+            sibling: Stream = mine, lambda group: (True, *fair_rank(queue, group)[1:])
             mine = _merge([sibling, *map(branch, below[queue.name].values())])
-        return mine, lambda group: _fair_rank(queue, group)
+        return mine, lambda group: fair_rank(queue, group)
 
-    def _fair_rank(level: Queue, group: EquivalenceClass) -> tuple[Any, ...]:
+    def fair_rank(level: Queue, group: EquivalenceClass) -> tuple[Any, ...]:
         queue = usage.queue(group.queue)
         entitled = within_guarantee(group.head, queue, queue.path[: len(queue.path) - len(level.path) + 1])
         return not entitled, -level.spec.priority, level.share(capacity), -level.spec.weight, group.order()
@@ -71,8 +70,10 @@ def fair_order(
 def goes_before(
     job: PendingWorkload, queue: Queue, rival: PendingWorkload, rivals: Queue, capacity: Resources
 ) -> int:
-    """Between jobs of two queues: 2 if a guarantee or the queue's priority puts the job first, 1 if its
-    share does, 0 if nothing tells them apart, and the negatives if the rival is first."""
+    """Compares jobs of two queues. Negative if the rival goes first, and 0 for a tie.
+
+    The magnitude is 2 if a guarantee or a queue's priority decides, and 1 if the queues' shares do.
+    """
     mine, theirs = branches(queue, rivals)
     top, their_top = (mine or [queue])[-1], (theirs or [rivals])[-1]
     right = within_guarantee(job, queue, mine), top.spec.priority
@@ -98,9 +99,7 @@ def _order_in_queue(
 
 
 def _in_order(
-    groups: list[EquivalenceClass],
-    active: Collection[EquivalenceClass],
-    key: Callable[[EquivalenceClass], Any],
+    groups: list[EquivalenceClass], active: Collection[EquivalenceClass], key: SortKey
 ) -> Iterator[EquivalenceClass]:
     heap = [(key(group), group) for group in groups]
     heapq.heapify(heap)

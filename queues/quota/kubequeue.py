@@ -46,7 +46,7 @@ class QueueUnit:
     """The kind, namespace and name of the job that it stands for."""
     waiting: bool
     holding: bool
-    """It has been dequeued and hasn't ended."""
+    """The unit has been dequeued and hasn't ended."""
 
 
 def is_suspended(job: Json) -> bool:

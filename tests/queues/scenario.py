@@ -124,7 +124,9 @@ class Scenario:
 
     def requeue(self, key, **changes):
         pending = self.submitted[key]
-        self.want(replace(pending, demand=replace(pending.demand, serial=pending.demand.serial + 1), **changes))
+        self.want(
+            replace(pending, demand=replace(pending.demand, serial=pending.demand.serial + 1), **changes)
+        )
 
     def stop_victims(self, *keys):
         for key in keys or self.stopping:

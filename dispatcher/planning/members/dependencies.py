@@ -1,4 +1,4 @@
-"""Checks what a job needs on a member besides room: namespace, name, configuration, claims and classes."""
+"""Filters members by what a job needs besides room: an operator, its name, configuration and volumes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from dispatcher.api import names
 from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.plugins import Choice
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
 from queues.codes import Code
@@ -14,8 +15,10 @@ from queues.codes import Code
 _GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
-def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
+def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
     """An obstacle if we can't watch the job's kind on the member, or a kind that the job refers to."""
+    if (demand := choice.demand) is None or not cluster.unreadable:
+        return None
     referred = {need.reference.kind for need in demand.needs}
     if "PersistentVolumeClaim" in referred:
         referred |= {"PersistentVolume", "StorageClass"}
@@ -25,14 +28,24 @@ def unreadable_dependency(demand: Demand, cluster: Cluster) -> Obstacle | None:
     return None
 
 
-def missing_dependency(demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:
+def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
+    if not choice.demand or not choice.demand.kind or choice.demand.kind in cluster.kinds:
+        return None
+    api_version, _, kind = choice.demand.kind.rpartition("/")
+    message = f"it doesn't serve {kind} ({api_version})"
+    return Obstacle(Code.KIND_NOT_SERVED, message, f"install the operator for {kind} there", permanent=True)
+
+
+def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:
     """The first obstacle, preferring one that other jobs share, and then a permanent one."""
+    if (demand := choice.demand) is None:
+        return None
     found = [_namespace(demand, cluster), _name(demand, cluster)]
     for need in demand.needs:
         if need.reference.kind in COPIED_KINDS:
             found.append(_configuration(need, demand, cluster))
         elif need.reference.kind == "PersistentVolumeClaim":
-            found.append(_claim(need.reference.name, demand, cluster, fleet))
+            found.append(_claim(need.reference.name, demand, cluster, choice.fleet))
         elif need.reference.kind in ("PriorityClass", "RuntimeClass"):
             found.append(_class(need.reference.kind, need.reference.name, cluster))
     return min(filter(None, found), key=lambda each: (each.personal, not each.permanent), default=None)

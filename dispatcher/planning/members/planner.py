@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dispatcher.api.enums import GangMode
-from dispatcher.planning.members.dependencies import missing_dependency, unreadable_dependency
+from dispatcher.planning.members.dependencies import has_dependencies, kinds_are_readable, serves_kind
 from dispatcher.planning.members.pipeline import FILTERS, PREFERENCE_SCORERS, SAME_PLACEMENT, first_obstacle
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan, Refusal, RolePlan, Slot
@@ -17,7 +17,6 @@ from dispatcher.planning.plugins import Choice, Plugin
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import accelerators
 from jobkinds.resources import CPU
-from queues.codes import Code
 
 DISRUPTION_MEMORY_SECONDS = 300
 """For how long after a disruption a member ranks below the others."""
@@ -31,22 +30,6 @@ Prerank = tuple[Rank, Rank, Rank]
 
 def not_barred(choice: Choice, cluster: Cluster) -> Obstacle | None:
     return choice.demand.barred.get(cluster.name) if choice.demand else None
-
-
-def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
-    return unreadable_dependency(choice.demand, cluster) if choice.demand and cluster.unreadable else None
-
-
-def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
-    if not choice.demand or not choice.demand.kind or choice.demand.kind in cluster.kinds:
-        return None
-    api_version, _, kind = choice.demand.kind.rpartition("/")
-    message = f"it doesn't serve {kind} ({api_version})"
-    return Obstacle(Code.KIND_NOT_SERVED, message, f"install the operator for {kind} there", permanent=True)
-
-
-def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:
-    return missing_dependency(choice.demand, cluster, choice.fleet) if choice.demand else None
 
 
 def not_avoided(choice: Choice, cluster: Cluster) -> float:

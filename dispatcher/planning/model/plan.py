@@ -98,8 +98,3 @@ class Refusal:
     """The answer when no member can take the gang now: one obstacle for each member."""
 
     obstacles: tuple[Obstacle, ...]
-
-    @property
-    def permanent(self) -> bool:
-        """Whether the gang would fit no member even if all were empty. A fleet with none may yet get one."""
-        return bool(self.obstacles) and all(obstacle.permanent for obstacle in self.obstacles)

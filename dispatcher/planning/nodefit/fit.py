@@ -47,9 +47,8 @@ def fit(
     try:
         personal = is_job_specific(cluster, demand, demand.pod_rules(cluster.name))
     except ValueError as error:
-        return Obstacle(
-            Code.INVALID_RULE, str(error), "correct the pod template", cluster.name, permanent=True
-        )
+        remedy = "correct the pod template"
+        return Obstacle(Code.INVALID_RULE, str(error), remedy, cluster.name, permanent=True)
 
     def work_out() -> GangFit | Obstacle | None:
         try:
@@ -129,9 +128,8 @@ def _last_resort(fitter: GangFitter, mode: FitMode) -> GangFit | Obstacle | None
 def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replaces: bool) -> Plan | None:
     """Plans one gated pod of a running job. A plan with no node lets the pod wait at the member's scheduler.
 
-    A pod that waits there evicts whatever has a lower priority, and takes the next room that comes free. So
-    it may wait only if it can evict none of ours, and either replaces a pod or could make the member add a
-    node.
+    There a pod evicts whatever has a lower priority, and takes the next free room. So it may wait only if it
+    can evict none of ours, and either replaces a pod or could make the member add a node.
     """
     fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
     if found := fitter.attempt(NOW):

@@ -82,25 +82,17 @@ def candidate_pools(role: Role, index: PoolIndex, demand: Demand) -> list[Candid
             and not missing_key(role, node, demand)
             and not (node.taints and taint_against(role, node, demand.tiers, lasting=empty))
         ):
-            preferred = role.rules.preferred_nodes
-            found.append(
-                (pool, tier, sum(w for w, term in preferred if term.matches(node.name, node.labels)))
-            )
+            weight = sum(w for w, term in role.rules.preferred_nodes if term.matches(node.name, node.labels))
+            found.append((pool, tier, weight))
     # A virtual pool doesn't rank lower for a role that prefers it to every ordinary one.
     ordinary = max((weight for pool, _, weight in found if not pool.sample.virtual), default=0)
-    return [
-        CandidatePool(
-            index,
-            pool,
-            PoolRank(index.what_if.below is not None, tier, pool.sample.virtual and weight <= ordinary),
-            weight,
-            (
-                bool(untolerated(pool.sample.taints, role.tolerations, ("PreferNoSchedule",))),
-                not role.level[0] and accelerators(pool.sample.allocatable) > 0,
-            ),
-        )
-        for pool, tier, weight in found
-    ]
+    options = []
+    for pool, tier, weight in found:
+        rank = PoolRank(index.what_if.below is not None, tier, pool.sample.virtual and weight <= ordinary)
+        discouraged = bool(untolerated(pool.sample.taints, role.tolerations, ("PreferNoSchedule",)))
+        wasteful = not role.level[0] and accelerators(pool.sample.allocatable) > 0
+        options.append(CandidatePool(index, pool, rank, weight, (discouraged, wasteful)))
+    return options
 
 
 def total_free(options: Iterable[CandidatePool]) -> Counter[str]:

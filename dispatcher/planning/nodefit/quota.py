@@ -22,23 +22,19 @@ def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obsta
     for name, quota in quotas.items():
         for role, (charge, _) in zip(roles, charges, strict=True):
             if quota.scope.matches(charge.scopes) and (entry := quota.unstated(role.spec)):
-                message = (
-                    f"the ResourceQuota {name} counts {entry}, which a container of {role.name} doesn't state"
-                )
-                return Obstacle(
-                    Code.MEMBER_QUOTA, message, "state it, or add a LimitRange default", permanent=True
-                )
-        needs, booked = quota.total(charges), quota.total(pending)
-        found += [
-            _quota_obstacle(name, entry, needs[entry], hard - quota.used.get(entry, 0) - booked[entry], hard)
-            for entry, hard in quota.hard.items()
-            if needs[entry] and needs[entry] + quota.used.get(entry, 0) + booked[entry] > hard
-        ]
+                unstated = f"which a container of {role.name} doesn't state"
+                message = f"the ResourceQuota {name} counts {entry}, {unstated}"
+                remedy = "state it, or add a LimitRange default"
+                return Obstacle(Code.MEMBER_QUOTA, message, remedy, permanent=True)
+        needs, assumed = quota.total(charges), quota.total(pending)
+        for entry, hard in quota.hard.items():
+            left = hard - quota.used.get(entry, 0) - assumed[entry]
+            if needs[entry] and needs[entry] > left:
+                found.append(_quota_obstacle(name, entry, needs[entry], max(0, left), hard))
     return max(found, key=lambda obstacle: obstacle.permanent, default=None)
 
 
 def _quota_obstacle(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:
-    left = max(0, left)
     asked, rest, whole = (format_quantity(resource_of(entry), amount) for amount in (needed, left, hard))
     message = f"the ResourceQuota {quota} has {rest} of {whole} {entry} left; the gang needs {asked}"
     remedy = "raise the quota, or ask for less" if needed > hard else "wait for the namespace's other pods"

@@ -36,10 +36,6 @@ def words(resource: str, amount: int) -> str:
     return f"{number} {noun}{'' if number == '1' else 's'}" if noun else f"{number} of {resource}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _scarce_first(needs: Resources) -> list[str]:
     return sorted(needs, key=lambda name: (not is_accelerator(name), name == PODS, name))
 
@@ -57,20 +53,16 @@ def why_not(demand: Demand, index: PoolIndex, options: PoolsByRole, shortfall: S
     needs = sum((role.needs * role.count for role in options), Resources())
     if obstacle := _too_little(needs, free, "the gang needs", empty):
         return obstacle
-    if shortfall and shortfall.rule:
-        role = shortfall.role
-        message = f"only {shortfall.placed} of {role.count} {role.name} pods fit, because of {shortfall.rule}"
-        numbers = {"fit": shortfall.placed, "needed": role.count}
-        return Obstacle(
-            Code.POD_RULES, message, "relax that rule, or add nodes where it allows them", numbers=numbers
-        )
-    if demand.together:
-        return _no_domain(demand.together, options, needs)
     message, numbers = "each role fits alone, but not all together", {}
     if shortfall:
-        role = shortfall.role
-        message += f": beside the others, {shortfall.placed} of {role.count} {role.name} pods fit"
-        numbers = {"fit": shortfall.placed, "needed": role.count}
+        role, placed, rule = shortfall.role, shortfall.placed, shortfall.rule
+        fit, numbers = f"{placed} of {role.count} {role.name} pods fit", {"fit": placed, "needed": role.count}
+        if rule:
+            remedy = "relax that rule, or add nodes where it allows them"
+            return Obstacle(Code.POD_RULES, f"only {fit}, because of {rule}", remedy, numbers=numbers)
+        message += f": beside the others, {fit}"
+    if demand.together:
+        return _no_domain(demand.together, options, needs)
     return Obstacle(Code.ROLES_COMPETE, message, _more_room("another node", empty), numbers=numbers)
 
 
@@ -85,9 +77,8 @@ def _no_nodes(role: Role, index: PoolIndex, demand: Demand) -> Obstacle:
     numbers = {"nodes": _size(pools)}
     pools = [pool for pool in pools if role.nodes.matches(pool.sample.name, pool.sample.labels)]
     if not pools:
-        message = (
-            f"none of {_count(numbers['nodes'], 'node')} matches {role.nodes}, which each {role.name} needs"
-        )
+        nodes = "1 node" if numbers["nodes"] == 1 else f"{numbers['nodes']} nodes"
+        message = f"none of {nodes} matches {role.nodes}, which each {role.name} needs"
         return Obstacle(Code.NODE_SELECTOR, message, "add such nodes, or relax the rule", numbers=numbers)
     pools = [pool for pool in pools if tier_of(pool.sample, demand.tiers) is not None]
     if not pools:
@@ -96,9 +87,8 @@ def _no_nodes(role: Role, index: PoolIndex, demand: Demand) -> Obstacle:
     labelled = [pool for pool in pools if not missing_key(role, pool.sample, demand)]
     if not labelled:
         message = f"no node for {role.name} has the label {missing_key(role, pools[0].sample, demand)}"
-        return Obstacle(
-            Code.TOPOLOGY_KEY, message, "label the nodes, or use another topology key", numbers=numbers
-        )
+        remedy = "label the nodes, or use another topology key"
+        return Obstacle(Code.TOPOLOGY_KEY, message, remedy, numbers=numbers)
     return _closed(role, labelled, demand, index.what_if.empty)
 
 
@@ -131,9 +121,8 @@ def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool)
             state = "in all" if empty else "free"
             message = f"{words(name, free[name])} {state}; {subject} {figure(name, needs[name])}"
             remedy = _more_room(words(name, needs[name] - free[name]), empty)
-            return Obstacle(
-                Code.NO_ROOM, message, remedy, numbers={"free": free[name], "needed": needs[name]}
-            )
+            numbers = {"free": free[name], "needed": needs[name]}
+            return Obstacle(Code.NO_ROOM, message, remedy, numbers=numbers)
     return None
 
 
@@ -157,9 +146,8 @@ def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle 
     numbers = {"fit": fit, "needed": role.count}
     size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
     message = f"the nodes have room for {fit} of {role.count} {role.name} pods; each needs {size}"
-    return Obstacle(
-        Code.FRAGMENTED, message, _more_room(f"room for {role.count - fit} more", empty), numbers=numbers
-    )
+    remedy = _more_room(f"room for {role.count - fit} more", empty)
+    return Obstacle(Code.FRAGMENTED, message, remedy, numbers=numbers)
 
 
 def _no_domain(key: str, options: PoolsByRole, needs: Resources) -> Obstacle:
@@ -175,9 +163,5 @@ def _no_domain(key: str, options: PoolsByRole, needs: Resources) -> Obstacle:
     if most >= needs[name]:
         message += ", but not on nodes that hold all of its pods"
     numbers = {"domains": len(free), "most_in_a_domain": most, "needed": needs[name]}
-    return Obstacle(
-        Code.NO_DOMAIN,
-        message,
-        f"free or add room in one {key}, or let the gang span several",
-        numbers=numbers,
-    )
+    remedy = f"free or add room in one {key}, or let the gang span several"
+    return Obstacle(Code.NO_DOMAIN, message, remedy, numbers=numbers)

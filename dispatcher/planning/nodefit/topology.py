@@ -147,9 +147,8 @@ class Topology:
             for spread in role.rules.spreads:
                 self._add_spread(role, spread, node_rules[role], pinned)
             for weight, term in role.rules.preferred_pods:
-                self.rules[role].soft.append(
-                    (-weight, self._counter(term.key, self._pods(term), self._roles(term)))
-                )
+                counter = self._counter(term.key, self._pods(term), self._roles(term))
+                self.rules[role].soft.append((-weight, counter))
 
     def _add_anti_affinity(self, role: Role, term: PodTerm) -> None:
         text = f"{role.name}'s anti-affinity to {self._describe_term(term)} by {term.key}"
@@ -161,36 +160,31 @@ class Topology:
                 self.rules[other].hard.append(MaxPerDomain(carriers, text))
 
     def _add_existing_anti_affinity(self, role: Role, pinned: bool) -> None:
+        """Keeps the role's pods, and with `pinned` its placeholders too, away from pods that repel them."""
         if self.what_if.empty:
             return
-        pod_index, namespace = self.cluster.pods, self._demand.namespace
-        anti_affinity_to = pod_index.anti_affinity_to(namespace, self._namespace_labels, role.rules.labels)
+        subjects = [(self._demand.namespace, role.rules.labels)]
         if pinned:
-            system = self.cluster.objects.namespace_labels(names.SYSTEM_NAMESPACE)
-            anti_affinity_to += pod_index.anti_affinity_to(
-                names.SYSTEM_NAMESPACE, system, _placeholder_labels(self._demand, role)
-            )
-        for term, pods in anti_affinity_to:
-            # The values in another tenant's selector may be the names of its jobs.
-            text = f"other pods' anti-affinity by {term.key} to its {','.join(sorted(term.selector.keys))}"
-            self.rules[role].hard.append(
-                MaxPerDomain(self._counter(term.key, self._others(pods.values()), ()), text)
-            )
+            subjects.append((names.SYSTEM_NAMESPACE, _placeholder_labels(self._demand, role)))
+        for namespace, labels in subjects:
+            namespace_labels = self.cluster.objects.namespace_labels(namespace)
+            for term, pods in self.cluster.pods.anti_affinity_to(namespace, namespace_labels, labels):
+                # The values in another tenant's selector may be the names of its jobs.
+                keys = ",".join(sorted(term.selector.keys))
+                text = f"other pods' anti-affinity by {term.key} to its {keys}"
+                counter = self._counter(term.key, self._others(pods.values()), ())
+                self.rules[role].hard.append(MaxPerDomain(counter, text))
 
     def _add_affinity(self, role: Role) -> None:
         """Only a pod that matches all of the terms counts for any of them."""
         terms = role.rules.affinity
         selected = self._roles(*terms)
         if self.what_if.empty and not selected:
-            return  # The pods that it wants may yet come.
+            return  # The pods that the role must be near may yet come.
         pods = self._pods(*terms)
         settled = list(filter(self._is_settled, pods))
         counters = [self._counter(term.key, settled, selected) for term in terms]
-        unsure = [
-            node
-            for pod in pods
-            if not self._is_settled(pod) and (node := self.cluster.nodes.get(pod.effective_node or ""))
-        ]
+        unsure = list(self._nodes_of(pod for pod in pods if not self._is_settled(pod)))
         for term, counter in zip(terms, counters, strict=True):
             text = f"{role.name}'s affinity to {self._describe_term(term)} by {term.key}"
             domains = {domain_of(node, term.key) for node in unsure}
@@ -219,20 +213,18 @@ class Topology:
         text = f"{role.name}'s spread over {spread.key} with maxSkew {spread.max_skew}"
         certain = [pod for pod in pods if pod.node or pod.placement]
         sure = counter if len(certain) == len(pods) else self._counter(spread.key, certain, selected, counted)
-        self.rules[role].hard.append(
-            TopologySpread(counter, text, spread.max_skew - (role in selected), domains, sure)
-        )
+        slack = spread.max_skew - (role in selected)
+        self.rules[role].hard.append(TopologySpread(counter, text, slack, domains, sure))
         if pinned and spread.breaks_if_pinned:
             if spread.honours_affinity:
-                # Pinned, it sees one domain of one node, and minDomains makes the least count zero.
+                # A pinned pod sees one domain of one node, and minDomains makes the least count zero.
                 counter, floor = self._counter(NODE_NAME, pods, selected), 0
             else:
-                # It may be the last of its domain to bind and yet come before every other domain's pods.
+                # A pod may bind last in its domain and yet before the pods of every other domain.
                 floor = self._counter(spread.key, filter(self._is_settled, pods), (), counted).least(domains)
             for each in {role, *selected}:
-                self.rules[each].hard.append(
-                    MaxPerDomain(counter, text, spread.max_skew + floor - (each in selected))
-                )
+                most = spread.max_skew + floor - (each in selected)
+                self.rules[each].hard.append(MaxPerDomain(counter, text, most))
 
     def _describe_term(self, term: PodTerm) -> str:
         """The term's selector without this job's name, since other jobs may share the answer."""
@@ -254,9 +246,7 @@ class Topology:
 
     def _roles(self, *terms: PodTerm) -> list[Role]:
         namespace, labels = self._demand.namespace, self._namespace_labels
-        return [
-            role for role in self.rules if all(t.selects(namespace, labels, role.rules.labels) for t in terms)
-        ]
+        return [r for r in self.rules if all(t.selects(namespace, labels, r.rules.labels) for t in terms)]
 
     def _pods(self, *terms: PodTerm) -> list[PodRecord]:
         if self.what_if.empty:
@@ -272,6 +262,9 @@ class Topology:
         """Leaves out the job's own earlier pods, which are gone before a new attempt starts."""
         return (pod for pod in pods if not pod.placement or job_of(pod.placement) != self._demand.key)
 
+    def _nodes_of(self, pods: Iterable[PodRecord]) -> Iterator[NodeRecord]:
+        return (node for pod in pods if (node := self.cluster.nodes.get(pod.effective_node or "")))
+
     def _counter(
         self,
         key: str,
@@ -280,9 +273,8 @@ class Topology:
         counted: Callable[[NodeRecord], bool] = lambda node: True,
     ) -> DomainCounts:
         counter = DomainCounts(key, counted)
-        for pod in pods:
-            if node := self.cluster.nodes.get(pod.effective_node or ""):
-                counter.add(node, 1)
+        for node in self._nodes_of(pods):
+            counter.add(node, 1)
         for role in roles:
             self.rules[role].updates.append(counter)
         return counter
@@ -301,17 +293,17 @@ def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules])
     """Whether pods on the member single this job out from others with its key, by its name or labels."""
     if cluster.has_job(demand.key):
         return True
-    pod_index, selectors = cluster.pods, [rule.selector for role in roles for rule in role.about_pods]
+    selectors = [rule.selector for role in roles for rule in role.about_pods]
 
     def named(selector: Selector) -> bool:
         return any(demand.name in each.values for each in selector.requirements)
 
-    if any(named(selector) and next(pod_index.matching(selector), None) for selector in selectors):
+    if any(named(selector) and next(cluster.pods.matching(selector), None) for selector in selectors):
         return True
     read = {key for selector in selectors for key in selector.keys}
     namespace_labels = cluster.objects.namespace_labels(demand.namespace)
     return any(
         named(term.selector) or not term.selector.keys <= read
         for role in roles
-        for term, _ in pod_index.anti_affinity_to(demand.namespace, namespace_labels, role.labels)
+        for term, _ in cluster.pods.anti_affinity_to(demand.namespace, namespace_labels, role.labels)
     )

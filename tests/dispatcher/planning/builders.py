@@ -114,3 +114,7 @@ def layout(found, role_name=None):
         for slot in each.slots if role_name in (None, each.role) else ():
             counts[slot.node] += slot.count
     return dict(counts)
+
+
+def is_permanent(refusal):
+    return all(obstacle.permanent for obstacle in refusal.obstacles)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Plan
-from tests.dispatcher.planning.builders import cluster
+from tests.dispatcher.planning.builders import cluster, is_permanent
 from tests.dispatcher.planning.cases import make_case
 from tests.dispatcher.planning.exhaustive import can_schedule
 
@@ -19,7 +19,7 @@ def compare(seeds):
             slots = {(role.role, slot.node): slot.count for role in answer.roles for slot in role.slots}
             outcome = "fits" if can_schedule(case, only=slots) else "wrongly fits"
         elif can_schedule(case):
-            outcome = "wrongly never" if answer.permanent else "wrongly refused"
+            outcome = "wrongly never" if is_permanent(answer) else "wrongly refused"
         else:
             outcome = "refused"
         outcomes[outcome].append(seed)

@@ -8,6 +8,7 @@ from tests.dispatcher.planning.builders import (
     ON_VIRTUAL,
     cluster,
     demand,
+    is_permanent,
     node,
     pod,
     role,
@@ -73,7 +74,7 @@ def test_free_room_then_preemption_then_autoscaling():
         ("grows", False, True),
     ]
     assert not found[2].nodes
-    assert not plan(job, fleet[2:], NOW, last_resorts=False).permanent
+    assert not is_permanent(plan(job, fleet[2:], NOW, last_resorts=False))
 
 
 def test_every_member_gives_its_first_obstacle():
@@ -99,15 +100,15 @@ def test_every_member_gives_its_first_obstacle():
         "bare": "KindNotServed",
         "full": "NoRoom",
     }
-    assert not refusal.permanent
+    assert not is_permanent(refusal)
     answers = explain(job, [*fleet, member("open", 1, **served)], NOW)
     assert isinstance(answers.pop("open"), Plan)
     assert tuple(answers.values()) == refusal.obstacles
 
 
 def test_never_needs_every_member_to_say_so():
-    assert plan(demand(role(3, 8)), [member("a", 1), member("b", 2)], NOW).permanent
-    assert not plan(demand(role(3, 8)), [], NOW).permanent
+    assert is_permanent(plan(demand(role(3, 8)), [member("a", 1), member("b", 2)], NOW))
+    assert plan(demand(role(3, 8)), [], NOW).obstacles == ()
 
 
 def test_planning_changes_nothing():

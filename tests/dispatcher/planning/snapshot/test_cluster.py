@@ -13,6 +13,7 @@ from tests.dispatcher.planning.builders import (
     apart,
     cluster,
     demand,
+    is_permanent,
     layout,
     near,
     node,
@@ -118,7 +119,7 @@ def test_only_events_that_could_help_say_so():
 def test_a_pod_that_a_refused_gang_wants_to_be_near_helps():
     east = cluster(node("n1"))
     job = demand(role(affinity=near(HOSTNAME, app="cache")))
-    assert not plan(job, [east], 0).permanent
+    assert not is_permanent(plan(job, [east], 0))
     assert not east.set_pod(PodRecord.from_manifest(pod("web", "n1", labels={"app": "web"})))
     assert east.set_pod(PodRecord.from_manifest(pod("cache", "n1", labels={"app": "cache"})))
     assert layout(plan(job, [east], 0)) == {"n1": 1}

@@ -8,7 +8,17 @@ from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.model.podrules import HOSTNAME, ZONE
 from dispatcher.planning.snapshot.records import PodRecord
-from tests.dispatcher.planning.builders import apart, cluster, demand, node, plan_on, pod, role, thing
+from tests.dispatcher.planning.builders import (
+    apart,
+    cluster,
+    demand,
+    is_permanent,
+    node,
+    plan_on,
+    pod,
+    role,
+    thing,
+)
 
 HIGH = thing("PriorityClass", "high", value=10)
 
@@ -30,7 +40,7 @@ def test_a_pod_that_leaves_wakes_only_gangs_that_it_could_help(waiting, helps):
     nodes = node("n1", zone="a"), node("n2", zone="a")
     east = cluster(*nodes, leaving, pod("a", "n1", 8, 10), pod("b", "n2", 8, 60))
     if waiting:
-        assert not plan(demand(waiting), [east], 0).permanent
+        assert not is_permanent(plan(demand(waiting), [east], 0))
     assert east.remove_pod(PodRecord.from_manifest(leaving)) == helps
 
 
