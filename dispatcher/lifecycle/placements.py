@@ -1,4 +1,4 @@
-"""Between the planner's Plan, the Placement that is stored, and the marks that a member's objects carry."""
+"""Converts between the planner's Plan, the stored Placement, and the labels of a member's objects."""
 
 from collections.abc import Iterable, Mapping
 
@@ -50,24 +50,14 @@ def placement_of(
 
 
 def plan_of(placement: Placement) -> Plan:
-    roles = tuple(map(role_plan_of, placement.roles))
-    return Plan(
-        placement.cluster, placement.mode, roles, placement.fallback, placement.preempts, placement.autoscaled
-    )
+    roles, cluster = tuple(map(_role_plan, placement.roles)), placement.cluster
+    return Plan(cluster, placement.mode, roles, placement.fallback, placement.preempts, placement.autoscaled)
 
 
-def role_plan_of(role: PlacedRole) -> RolePlan:
+def _role_plan(role: PlacedRole) -> RolePlan:
     slots = tuple(Slot(each.node, each.count, each.virtual, each.zone, each.shared) for each in role.nodes)
-    return RolePlan(
-        role.role,
-        role.count,
-        role.size,
-        slots,
-        role.tolerations,
-        role.node_terms,
-        role.strict_skew,
-        stage=role.stage,
-    )
+    rules = role.tolerations, role.node_terms, role.strict_skew
+    return RolePlan(role.role, role.count, role.size, slots, *rules, role.stage)
 
 
 def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:

@@ -16,7 +16,7 @@ from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
-from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan_of
+from dispatcher.lifecycle.placements import owner_labels, pod_overrides
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.lifecycle.resolve import ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
@@ -35,7 +35,6 @@ class MemberActions:
         self.owner, self._snapshot, self._hub, self._resolver = snapshot.owner, snapshot, hub, resolver
         self._member, self._api, self._cache = member, member.api, member.cache
         self._dependencies = DependencySyncer(hub, member.cache, self.owner, member.record.spec.copy_roles)
-        self._role_plans: dict[tuple[int, str], RolePlan] = {}
 
     async def perform(self, action: do.Action) -> None:
         match action:
@@ -62,7 +61,7 @@ class MemberActions:
             self._cache.objects_of(self.owner).deleted.add(deletion)
 
     async def _unless_refused(self, placement: Placement, creation: Awaitable[None]) -> None:
-        """A member that says no is something for the core to decide about, and not to try again."""
+        """A refusal is recorded for the next step to decide about. Any other error is retried."""
         try:
             await creation
         except (Forbidden, Invalid, NotFound, InvalidJob) as error:
@@ -78,7 +77,7 @@ class MemberActions:
 
     @cached_property
     def _manifest(self) -> Json:
-        """As this member gets it."""
+        """The job after this member's overrides."""
         return self._resolver.manifest_for(self._job.source, self._cache.cluster)
 
     @cached_property
@@ -88,21 +87,17 @@ class MemberActions:
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
         placement, role = action.placement, action.role
         templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
-        if (key := (placement.serial, role.role)) not in self._role_plans:
-            self._role_plans[key] = role_plan_of(role)
-        template = templates[role.role]
+        template, settings = templates[role.role], self._snapshot.settings
         waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
         pod = placeholder(
-            self._role_plans[key],
+            RolePlan(role.role, role.count, role.size, (), role.tolerations, role.node_terms),
             template,
             action.node,
             name=action.name,
             labels=owner_labels(self._hub.identity, self.owner, placement) | {names.ROLE: role.role},
             priority_class=await self._dependencies.placeholder_class(template, placement),
-            image=self._snapshot.settings.pause_image,
-            deadline_seconds=int(
-                waits + self._job.options.start_timeout_seconds + self._snapshot.settings.reserve_seconds
-            ),
+            image=settings.pause_image,
+            deadline_seconds=int(waits + self._job.options.start_timeout_seconds + settings.reserve_seconds),
             pods=action.pods,
             namespace=self._job.source.namespace,
             templates=templates,
@@ -113,7 +108,11 @@ class MemberActions:
         source, placement = self._job.source, action.placement
         await self._resolver.security.admit(source, self._manifest, self._cache.cluster)
         await self._dependencies.ensure_namespace(source.namespace)
-        await self._supply(placement)
+        needs = self._resolver.needs(source.namespace, self._sizing.references)
+        on_hub = {
+            (each.reference.kind, source.namespace, each.reference.name) for each in needs if each.digest
+        }
+        await self._dependencies.sync(on_hub, placement.attempt)
         marked = pod_overrides(self._hub.identity, self.owner, placement, action.carried_labels)
         resource = job_resource(source.kind)
         try:
@@ -125,21 +124,11 @@ class MemberActions:
                 raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
         self._cache.kinds.apply_write(resource, created)
 
-    async def _supply(self, placement: Placement) -> None:
-        source, references = self._job.source, self._sizing.references
-        on_hub = (
-            need.reference for need in self._resolver.needs(source.namespace, references) if need.digest
-        )
-        await self._dependencies.sync(
-            {(each.kind, source.namespace, each.name) for each in on_hub}, placement.attempt
-        )
-
     async def _patch(self, pod: JobPod, patch: Json, subresource: str | None = None) -> None:
         # A replacement has the same name, and the UID makes the API server refuse it.
         patch = patch | {"metadata": patch.get("metadata", {}) | {"uid": pod.uid}}
-        self._cache.pods.apply_write(
-            await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
-        )
+        written = await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
+        self._cache.pods.apply_write(written)
 
     async def _last_lines(self, pod: JobPod) -> str:
         assert pod.crash

@@ -15,6 +15,7 @@ from dispatcher.kube.errors import ApiError
 from dispatcher.lifecycle import podsecurity
 from dispatcher.lifecycle.digests import digest
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
+from dispatcher.lifecycle.validation import PodSecurityPending, PodSecurityViolation
 from dispatcher.planning.plugins import Choice, Cluster, Obstacle, Plugin
 from dispatcher.planning.snapshot.objects import Namespace
 from jobkinds.gang import InvalidJob, Json
@@ -30,14 +31,6 @@ class _Access(NamedTuple):
 
     accounts: frozenset[str]
     secrets: frozenset[str]
-
-
-class PodSecurityViolation(InvalidJob):
-    """The job asks for more than its namespace allows."""
-
-
-class PodSecurityPending(InvalidJob):
-    """The hub hasn't yet judged the job's pods, so the job waits."""
 
 
 class PodSecurityChecker:

@@ -1,4 +1,4 @@
-"""From a hub's job, with its queue's defaults and its policies, to what the core is told about it."""
+"""Reads a hub's job together with its queue, its policies and the objects that it names."""
 
 import asyncio
 from contextlib import suppress
@@ -8,14 +8,10 @@ from itertools import islice
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Reason
-from dispatcher.api.options import JobOptions, annotation
+from dispatcher.api.options import JobOptions
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import HubCache
-from dispatcher.controllers.jobs.podsecurity import (
-    PodSecurityChecker,
-    PodSecurityPending,
-    PodSecurityViolation,
-)
+from dispatcher.controllers.jobs.podsecurity import PodSecurityChecker
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.config import QueueConfig
 from dispatcher.kube.informer import Informer
@@ -23,8 +19,9 @@ from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.slices import in_slices
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
-from dispatcher.lifecycle.resolve import HubJob, check_namespace
+from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import rules_of, tiers_of
+from dispatcher.lifecycle.validation import refusal, validate
 from dispatcher.planning.model.demand import Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
@@ -34,17 +31,11 @@ from dispatcher.planning.plugins import load_plugins
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
-from jobkinds.inputs import MissingInput
 from jobkinds.kind import Reference
 from queues.codes import Code
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
-_REFUSAL_CODES: dict[type[InvalidJob], Code] = {
-    MissingInput: Code.MISSING_INPUT,
-    PodSecurityViolation: Code.POD_SECURITY,
-    PodSecurityPending: Code.POD_SECURITY_PENDING,
-}
-# Lists wait while a batch is worked through.
+# Informers' lists wait while a batch is sized.
 _SIZED_AT_ONCE, _SIZING_SECONDS = 200, 10
 
 
@@ -57,6 +48,8 @@ class _TierPolicy:
 
 
 class JobResolver:
+    """Makes a ResolvedJob of a HubJob, from the hub's caches."""
+
     def __init__(self, hub: HubCache, fleet: MemberManager, queues: QueueConfig) -> None:
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
@@ -88,15 +81,14 @@ class JobResolver:
             await in_slices(map(_prepare, some))
 
     async def review(self, source: HubJob | None) -> None:
-        """Comes before `read`. Where the namespace has a level, each new shape of pod costs one call."""
+        """Asks the hub for the Pod Security verdicts that `read` needs. Each new form of pod costs one call."""
         if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
             return
         overridden = self._hub.policies.overrides(source.manifest)
         for cluster in list(self._fleet.clusters.values()) if overridden else [None]:
             with suppress(InvalidJob):
-                await self.security.review(
-                    source, self.manifest_for(source, cluster) if cluster else source.manifest
-                )
+                manifest = self.manifest_for(source, cluster) if cluster else source.manifest
+                await self.security.review(source, manifest)
 
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
@@ -104,25 +96,18 @@ class JobResolver:
         queue = self._queues.queue_of(source, claimed=dispatched or policy is not None)
         if queue is None or (source.run_by_the_hub and policy is None):
             return None
-        options, gang, problem = self._defaults(queue, policy), source.sizing.gang, None
-        try:
-            options = source.sizing.options(options)
-            _check(source, options)
-            if not self._hub.policies.overrides(source.manifest):
-                self.security.check(source, source.manifest)
-        except InvalidJob as error:
-            problem = Reason(**_refusal(error, Code.INVALID_JOB))
+        options, problem = validate(
+            source, self._defaults(queue, policy), partial(self._check_security, source)
+        )
         if policy and policy.held and not problem:
             problem = Reason(code=Code.HELD_BY_POLICY, message=policy.held)
-        valid_gang = gang if isinstance(gang, Gang) else None
-        priority_class = (
-            self._hub.priorities.items.get(("", valid_gang.priority_class or "")) if valid_gang else None
-        )
+        gang = source.sizing.gang if isinstance(source.sizing.gang, Gang) else None
+        priority_class = self._hub.priorities.items.get(("", gang.priority_class or "")) if gang else None
         return ResolvedJob(
             source=source,
             queue=queue,
             digest=source.sizing.digest,
-            gang=valid_gang,
+            gang=gang,
             demand=partial(self._demand, source, options, policy),
             options=options,
             problem=problem,
@@ -132,6 +117,11 @@ class JobResolver:
             carry=policy.state_labels if policy else None,
             confirmed_lost=source.annotations.get(names.CONFIRMED_LOST, ""),
         )
+
+    def _check_security(self, source: HubJob) -> None:
+        """An overridden job is checked for each member instead."""
+        if not self._hub.policies.overrides(source.manifest):
+            self.security.check(source, source.manifest)
 
     def _demand(self, source: HubJob, options: JobOptions, policy: JobPlacementRules | None) -> Demand:
         gang, (gangs, barred, manifests) = source.sizing.valid_gang(), self._after_overrides(source)
@@ -157,7 +147,7 @@ class JobResolver:
         )
 
     def needs(self, namespace: str, references: frozenset[Reference]) -> tuple[Need, ...]:
-        """With the pull secrets of its ServiceAccount, which a pod gets without naming them."""
+        """The objects that the pods name, and the pull secrets that their ServiceAccount adds."""
         accounts = (self._hub.config_object(each.kind, namespace, each.name) for each in references)
         pulls = {
             Reference("Secret", name, optional=True, pull_secret=True)
@@ -165,14 +155,13 @@ class JobResolver:
             if account
             for name in account.pull_secrets
         }
-        found = (
-            (each, self._hub.config_object(each.kind, namespace, each.name))
-            for each in sorted(references | pulls)
-        )
-        return tuple(Need(reference, on_hub.digest if on_hub else None) for reference, on_hub in found)
+        found = {
+            each: self._hub.config_object(each.kind, namespace, each.name) for each in references | pulls
+        }
+        return tuple(Need(each, on_hub.digest if (on_hub := found[each]) else None) for each in sorted(found))
 
     def manifest_for(self, source: HubJob, cluster: Cluster) -> Json:
-        """Raises InvalidJob."""
+        """The job after that member's overrides. Raises InvalidJob."""
         return self._hub.policies.overridden(source.manifest, cluster)
 
     def _after_overrides(
@@ -187,7 +176,7 @@ class JobResolver:
                 gangs[name], manifests[name] = source.sizing_of(manifest).valid_gang(), manifest
                 self.security.check(source, manifest)
             except InvalidJob as error:
-                barred[name] = Obstacle(**_refusal(error, Code.INVALID_OVERRIDE), cluster=name)
+                barred[name] = Obstacle(**refusal(error, Code.INVALID_OVERRIDE), cluster=name)
         return gangs, barred, manifests
 
     def _defaults(self, queue: str, policy: JobPlacementRules | None) -> JobOptions:
@@ -208,25 +197,6 @@ class JobResolver:
 def _prepare(job: HubJob) -> None:
     with suppress(Exception):  # Its own step meets the same, and reports it.
         job.sizing.prepare()
-
-
-def _check(source: HubJob, options: JobOptions) -> None:
-    check_namespace(source.namespace)
-    source.sizing.valid_gang()
-    if source.run_by_the_hub:
-        raise InvalidJob(
-            "spec.managedBy", "the hub would run this Job", f"create it with {names.MANAGED_BY} there"
-        )
-    try:
-        rules_of(options, ClusterRules())
-    except ValueError as error:
-        field = f"metadata.annotations[{annotation('clusters')}]"
-        raise InvalidJob(field, str(error), "write a label selector as for `kubectl -l`") from None
-
-
-def _refusal(error: InvalidJob, otherwise: Code) -> Json:
-    code = _REFUSAL_CODES.get(type(error), otherwise)
-    return {"code": code, "message": str(error), "permanent": not isinstance(error, PodSecurityPending)}
 
 
 def _tier_policy(manifest: Json) -> _TierPolicy:

@@ -19,6 +19,8 @@ _NO_DEFAULTS = JobOptions()
 
 
 class QueueConfig:
+    """Compiles the queues on first use after an edit, and says which one a job is in."""
+
     def __init__(self, hub: HubCache) -> None:
         self.changed = EventSource["QueueConfig"]()
         self._hub = hub
@@ -78,7 +80,7 @@ class QueueConfig:
         return Informer(self._hub.api, resource, _without_status, lambda old, new: self.invalidate())
 
     def on_queue(self, queue: FleetQueue) -> None:
-        # Our own status writes come back through the watch, and must not stir every waiting job.
+        # Our own status writes come back through the watch, and must not wake every waiting job.
         spec = queue.spec if ("", queue.name) in self._hub.queues.items else None
         if self._specs.pop(queue.name, None) != spec:
             self.invalidate()

@@ -29,6 +29,8 @@ class _QueueUnitObject(NamedTuple):
 
 
 class QueueUnitReconciler:
+    """Tells the scheduler of each QueueUnit, and writes its result into the unit's status."""
+
     def __init__(self, hub: HubCache, queues: QueueConfig, scheduling: SchedulerLoop) -> None:
         self._hub, self._queues, self._cache = hub, queues, scheduling.cache
         self._served = OptionalInformers(
@@ -36,7 +38,7 @@ class QueueUnitReconciler:
         )
         self._units: dict[str, _QueueUnitObject] = {}
         self._asked: dict[str, object] = {}
-        """The spec of each that the scheduler was told."""
+        """By UID, the spec that the scheduler was last told."""
         self._queue: WorkQueue[str] = WorkQueue()
 
     async def watch(self) -> None:

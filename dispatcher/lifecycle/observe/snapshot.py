@@ -18,6 +18,7 @@ from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
+from queues.model import Preempt
 
 _DELETED_NODE = NodeHealth(down=DisruptionSignal(Cause.NODE_LOST, "deleted"), lost=True)
 
@@ -141,18 +142,12 @@ class JobOnMember:
 
 
 @dataclass(frozen=True, slots=True)
-class Preemption:
-    by: str
-    message: str
-
-
-@dataclass(frozen=True, slots=True)
 class SchedulingResult:
     """What the scheduling cycle has said about the job since its last step."""
 
     offer: Placement | None = None
     obstacles: tuple[Reason, ...] = ()
-    preemption: Preemption | None = None
+    preemption: Preempt | None = None
     queue: str | None = None
     """Whose quota the offer takes."""
     admitted: bool = False

@@ -78,15 +78,10 @@ def admitted_workloads(snapshot: JobSnapshot, deadlines: Deadlines) -> list[Admi
                 earlier.setdefault((cluster, pod.serial), []).append(
                     ChargedPod(pod.role, pod.requests, pod.node)
                 )
-    who = snapshot.status.queue, snapshot.namespace
-    return [
-        *([present] if present else []),
-        *(
-            AdmittedWorkload(
-                f"{snapshot.owner}/{serial}", *who, 0, 0, plan=plan_for(name, charged), stopping=True
-            )
-            for (name, serial), charged in earlier.items()
-        ),
+    who = snapshot.status.queue, snapshot.namespace, 0, 0
+    return ([present] if present else []) + [
+        AdmittedWorkload(f"{snapshot.owner}/{serial}", *who, plan=plan_for(name, charged), stopping=True)
+        for (name, serial), charged in earlier.items()
     ]
 
 
@@ -94,22 +89,19 @@ def _pending(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
     try:
         return pending_workload(snapshot.owner, job, snapshot.status)
     except Exception as error:
-        return PendingWorkload(
-            snapshot.owner, job.queue, snapshot.namespace, 0, job.source.created, error=error
-        )
+        created = job.source.created
+        return PendingWorkload(snapshot.owner, job.queue, snapshot.namespace, 0, created, error=error)
 
 
 def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand | None, Plan]]:
     """A placement is booked until its pods run, and from then on they count for themselves."""
-    owner, status = snapshot.owner, snapshot.status
+    owner, status, source = snapshot.owner, snapshot.status, job.source
     current = None if status.stopping or status.phase.finished else status.placement
 
     def demand(placement: Placement) -> Demand | None:
         if job.gang is None or placement.job_digest != job.digest:
             return None
-        return Demand(
-            owner, placement.serial, namespace=snapshot.namespace, name=job.source.name, gang=job.gang
-        )
+        return Demand(owner, placement.serial, namespace=source.namespace, name=source.name, gang=job.gang)
 
     booked = (each for each in (current, status.next) if each and not each.running_at)
     return {f"{owner}/{each.serial}": (demand(each), plan_of(each)) for each in booked}
@@ -118,7 +110,7 @@ def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand
 def charged_pods(
     placement: Placement, role: PlacedRole, member: JobOnMember, grants: Grants
 ) -> tuple[list[ChargedPod], list[ChargedPod]]:
-    """Those of the role's pods, and its vacancies."""
+    """What the role is charged: for the pods that it has, and for its vacancies."""
     pods = [pod for pod in member.pods_of(placement) if pod.role == role.role]
     held = [
         _charged_pod(pod, role, grants) for pod in pods if _holds_room(pod, member, granted=pod.uid in grants)
@@ -137,7 +129,7 @@ def charged_pods(
 
 
 def plan_for(cluster: str, charged: Iterable[ChargedPod]) -> Plan:
-    """Equal for the same seats in any order."""
+    """Equal for the same pods in any order."""
     groups: dict[tuple[str, Resources, str], tuple[ChargedPod, Counter[str]]] = {}
     for each in charged:
         like = each._replace(node_terms=()) if each.node else each
@@ -211,8 +203,7 @@ def _charged_pod(pod: JobPod, role: PlacedRole, grants: Grants) -> ChargedPod:
 
 def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods: list[JobPod]) -> int:
     """How many pods of the role the job keeps its quota for, whether or not they exist."""
-    if not (member.health.connected or member.pods_of(placement)):
-        # We have started since the member last answered, and know only what is stored.
+    if _is_unseen(placement, member):
         return placement.grown.get(role.role, role.count)
     count = role.min_count if role.elastic and placement.running_at else role.count
     succeeded = sum(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in pods)
@@ -233,7 +224,12 @@ def _may_start_pods(placement: Placement, member: JobOnMember) -> bool:
         return False
     if copy := member.copy_of(placement):
         return not copy.deleting
-    being_created = member.busy and not (
-        strategy_of(placement.mode).has_gate(placement) or placement.running_at
+    being_created = member.busy and not placement.running_at
+    return _is_unseen(placement, member) or (
+        being_created and not strategy_of(placement.mode).has_gate(placement)
     )
-    return being_created or not (member.health.connected or member.pods_of(placement))
+
+
+def _is_unseen(placement: Placement, member: JobOnMember) -> bool:
+    """Whether we have restarted since the member last answered, and so know only what is stored."""
+    return not (member.health.connected or member.pods_of(placement))

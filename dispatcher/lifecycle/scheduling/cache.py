@@ -13,7 +13,7 @@ from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
 from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.actions import Action
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, Preemption, SchedulingResult
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
 from dispatcher.lifecycle.scheduling.accounting import Accounting
 from dispatcher.lifecycle.scheduling.grants import PodGrants
@@ -27,7 +27,7 @@ from queues.model import Admit, AdmittedWorkload, Decision, Failed, PendingWorkl
 _NO_RESULT, _NO_GRANTS = SchedulingResult(), PodGrants()
 _TURNS, _MEMBERS_A_CYCLE = 1000, 4
 _CHARGED = AdmittedWorkload("", "", "", 0, 0)
-"""Stands for what the cycle itself charged. It equals no real holding, so the next sync replaces it."""
+"""Stands for what the cycle itself charged. It equals no real workload, so the next sync replaces it."""
 
 
 class SchedulerObserver(Protocol):
@@ -189,14 +189,14 @@ class SchedulerCache:
             self._observer.on_result(owner)
 
     def _result_of(self, entry: _JobEntry, decision: Wait | Preempt | Admit, now: float) -> SchedulingResult:
-        """It changes the entry's holdings and ticket only once nothing more can fail."""
+        """It changes the entry's workloads only once nothing more can fail."""
         workload = entry.workload
         match decision:
             case Wait(_, obstacles):
                 return replace(entry.result, obstacles=self._reasons_of(obstacles))
-            case Preempt(owner, by, message):
+            case Preempt(owner):
                 entry.admitted[owner] = _CHARGED
-                return replace(entry.result, preemption=Preemption(by, message))
+                return replace(entry.result, preemption=decision)
             case Admit(owner, None):
                 entry.admitted[owner], entry.workload = _CHARGED, None
                 return SchedulingResult(admitted=True)

@@ -1,4 +1,4 @@
-"""The queue's consent to each pod that is released without a node that was reserved for it.
+"""Asks a job's queue about each pod that is released without a reserved node.
 
 Such a pod is a gang's own under Check, a replacement, or a further pod of a job that grows. It takes one of
 its role's vacancies if there is one, and otherwise needs quota and room of its own.
@@ -23,7 +23,7 @@ from queues.model import FurtherPod
 
 
 class PodGrants:
-    """One job's. It lives in memory: after a restart a pod is either gated still, or counts for itself."""
+    """One job's grants. They aren't stored: after a restart a pod is still gated, or is charged itself."""
 
     def __init__(self) -> None:
         self.by_pod: dict[str, Grant] = {}
@@ -35,7 +35,7 @@ class PodGrants:
         return {g.booking.placement: (g.booking, g.plan) for g in self.by_pod.values() if g.booking}
 
     def keep_only(self, pods: Iterable[JobPod]) -> None:
-        """Of the present attempt. One that is bound or has ended needs its grant no longer."""
+        """`pods` are the present attempt's. One that is bound or has ended needs its grant no longer."""
         waiting = [pod for pod in pods if pod.alive and not pod.node]
         self.by_pod = {pod.uid: self.by_pod[pod.uid] for pod in waiting if pod.uid in self.by_pod}
         if not any(pod.stage is PodStage.GATED and pod.uid not in self.by_pod for pod in waiting):
