@@ -99,5 +99,5 @@ class Coordinator:
         if status.placement and any(map(needs_grant, actions)):
             actions = self.cache.granted(owner, status.placement, member, actions)
             if self.cache.grants(owner).gated_reason:
-                deadlines.reached(deadlines.now + _GRANT_RETRY_SECONDS)
+                deadlines.wake_in(_GRANT_RETRY_SECONDS)
         return actions

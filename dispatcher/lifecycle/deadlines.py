@@ -7,6 +7,9 @@ class Deadlines:
     def __init__(self, now: float, wake_at: float | None = None) -> None:
         self.now, self.wake_at = now, wake_at
 
+    def wake_in(self, seconds: float) -> None:
+        self.reached(self.now + seconds)
+
     def reached(self, deadline: float) -> bool:
         if self.now >= deadline:
             return True

@@ -16,18 +16,19 @@ from dispatcher.lifecycle.member_sync import actions_for
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
 from dispatcher.lifecycle.reconcile import Reconciliation
-from dispatcher.lifecycle.scheduling.accounting import Accounting, admitted_workloads
+from dispatcher.lifecycle.scheduling.accounting import Accounting, admitted_workloads, has_just_finished
 
 # Enough to outlast a deposed leader's last writes.
 _DELETIONS_REMEMBERED = 1000
 
 
-def leftover_of(dispatch: Dispatch) -> Leftover | None:
+def leftover_of(dispatch: Dispatch, now: float) -> Leftover | None:
     """What it takes to keep a job's pods charged, if its Dispatch goes before they do."""
     status = dispatch.status
     if status.placement is None:
         return None
-    roles = () if status.phase.finished else tuple(r.replace(tolerations=()) for r in status.placement.roles)
+    at_rest = status.phase.finished and not has_just_finished(status, now)
+    roles = () if at_rest else tuple(r.replace(tolerations=()) for r in status.placement.roles)
     return Leftover(
         owner=dispatch.spec.job.uid, queue=status.queue, placement=status.placement.replace(roles=roles)
     )
@@ -54,7 +55,7 @@ class OrphanSweep:
         return owner in self._deleted or owner in self._unwanted_on(cluster) or not _has_run(member)
 
     def on_dispatch_removed(self, dispatch: Dispatch, now: float) -> None:
-        if leftover := leftover_of(dispatch):
+        if leftover := leftover_of(dispatch, now):
             self.charge(leftover, now)
         self._coordinator.cache.forget(dispatch.spec.job.uid)
 

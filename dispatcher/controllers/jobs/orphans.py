@@ -50,7 +50,7 @@ class OrphanCollector:
 
     async def record_deletion(self, dispatch: Dispatch, unclean: Iterable[str]) -> None:
         """The members that aren't clean yet get a record that outlives the Dispatch and this process."""
-        owner, leftover = dispatch.spec.job.uid, leftover_of(dispatch)
+        owner, leftover = dispatch.spec.job.uid, leftover_of(dispatch, time.time())
         for name in unclean:
             record = self._fleet.members[name].record
             if owner not in record.status.unwanted:

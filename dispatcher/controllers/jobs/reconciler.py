@@ -24,6 +24,7 @@ from dispatcher.lifecycle.coordinator import Coordinator
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.reconcile import Reconciliation, reconcile
 from dispatcher.lifecycle.resolve import HubJob
+from dispatcher.lifecycle.scheduling.accounting import SHUTDOWN_SECONDS
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32
@@ -178,6 +179,10 @@ class JobReconciler:
         hub, fleet = self._hub, self._fleet
         self.orphans.restore()
         on_members = {hub.keys.get(owner) for name in fleet.members for owner in fleet.jobs_on(name)}
+        # These may have pods on a member that we can't see.
+        on_members |= {
+            hub.keys[uid] for uid, at in hub.finished_at.items() if time.time() < at + SHUTDOWN_SECONDS
+        }
         for count, key in enumerate(hub.jobs.keys() | hub.dispatches.items.keys()):
             self._queue.revisit(key)
             if key in hub.jobs.live or key in hub.unfinished or key in on_members:

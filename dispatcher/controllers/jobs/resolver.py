@@ -81,7 +81,7 @@ class JobResolver:
             await in_slices(map(_prepare, some))
 
     async def review(self, source: HubJob | None) -> None:
-        """Asks the hub for the Pod Security verdicts that `read` needs. Each new form of pod costs one call."""
+        """Asks the hub for the Pod Security verdicts that `read` needs. A new form of pod costs a call."""
         if source is None or source.run_by_the_hub or not self.security.level(source.namespace):
             return
         overridden = self._hub.policies.overrides(source.manifest)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from dispatcher.api.dispatch import PlacedRole, Placement
+from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
 from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Grant
 from dispatcher.lifecycle.deadlines import Deadlines
@@ -26,6 +26,8 @@ from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 from queues.model import AdmittedWorkload, PendingWorkload
+
+SHUTDOWN_SECONDS, _UNSEEN_RETRY_SECONDS = 120, 2
 
 Grants = Mapping[str, Grant]
 """By UID, for the pods that were let through and have no node yet."""
@@ -157,6 +159,9 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
         return None
     stopped = over or status.stopping
     closed = finished or (stopped and not _may_start_pods(placement, member))
+    if finished and _is_unseen(placement, member) and has_just_finished(status, deadlines.now):
+        closed = False
+        deadlines.wake_in(_UNSEEN_RETRY_SECONDS)
     charged: list[ChargedPod] = []
     for role in _roles(placement, member):
         held, vacancies = charged_pods(placement, role, member, snapshot.grants)
@@ -179,6 +184,11 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
     if status.next and not over:
         return replace(workload, replacement=plan_of(status.next), stopping=False)
     return workload
+
+
+def has_just_finished(status: DispatchStatus, now: float) -> bool:
+    """Whether the pods that outlived a finished job may still be in their grace period."""
+    return status.finished_at is not None and now < status.finished_at + SHUTDOWN_SECONDS
 
 
 def _roles(placement: Placement, member: JobOnMember) -> list[PlacedRole]:

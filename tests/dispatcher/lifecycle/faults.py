@@ -37,7 +37,7 @@ class Run:
         """The placements that may overlap a later one, and be uncharged: those on a member that was lost."""
         self.hit = set()
         """The placements that lost a pod, whose clean exit may be a checkpoint."""
-        self.results, self.succeeded, self.troubled = {}, {}, False
+        self.results, self.succeeded, self.finished_at, self.troubled = {}, {}, {}, False
 
     def play(self):
         chance, pace = self.chance, self.pick([3, 15, 60])
@@ -278,6 +278,10 @@ class Run:
         assert world.created <= world.placements.keys(), "intent before action"
         for dispatch in world.dispatches.values():
             self.check_status(dispatch.spec.job.uid, dispatch.status)
+        for key, at in self.finished_at.items():
+            # After a restart, nothing tells that a job which ended long ago has pods on a silent member.
+            if world.now >= at + 120 and not world.process.watches[world.placements[key].cluster].nodes:
+                self.excused.add(key)
         pods = [pod for pod in self.holding_room() if (pod.owner, pod.serial) not in self.excused]
         attempts = defaultdict(set)
         for pod in pods:
@@ -297,11 +301,8 @@ class Run:
             assert self.results.setdefault(owner, result) == result, "a finished job never runs again"
         if (copy := self.succeeded.get(owner)) and (owner, copy.serial) not in self.excused:
             assert status.attempt == copy.attempt, "a finished job never runs again"
-        if status.phase.finished and (placement := status.placement):
-            # After a restart, nothing tells that a job which has ended still has pods on a silent member.
-            watches = self.world.process.watches[placement.cluster]
-            if not (watches.member.health.connected or watches.nodes):
-                self.excused.add((owner, placement.serial))
+        if status.finished_at and status.placement:
+            self.finished_at[owner, status.placement.serial] = status.finished_at
 
     def holding_room(self):
         """By what the members really have."""
@@ -351,11 +352,13 @@ class Run:
             world.delete(name)
         self.rest(31, 31)
         for name, member in world.members.items():
-            assert {each.owner for each in (*member.pods.values(), *member.copies.values())} <= {ORPHAN}, (
-                "a leak"
-            )
+            left = {each.owner for each in (*member.pods.values(), *member.copies.values())}
+            # What comes back with a member that had left the fleet is an orphan, for a person to remove.
+            assert left <= {ORPHAN, *world.given_up}, "a leak"
             cluster, coordinator = process.watches[name].cluster, process.coordinator
-            assert cluster.capacity[GPU] - cluster.free[GPU] == len(member.pods), "room stays booked"
+            assert cluster.capacity[GPU] - cluster.free[GPU] == sum(
+                pod.alive and bool(pod.node or pod.target) for pod in member.pods.values()
+            ), "room stays booked"
             limiter, locks = coordinator.limiters[name], coordinator.node_locks[name]
             assert not (limiter._slots.waiting or limiter._slots.holders or locks._locks), "a turn is kept"
         assert not (world.dispatches or world.charged or process.orphans.leftovers), "a leak"

@@ -239,7 +239,9 @@ class Process:
         if step.finalize:
             for name in step.deferred_to:
                 yield
-                world.defer(snapshot.owner, name, leftover_of(dispatch))
+                world.defer(snapshot.owner, name, leftover_of(dispatch, world.now))
+            if any(member.health.removed for member in snapshot.members.values()):
+                world.given_up.add(snapshot.owner)
             self.orphans.remember_deletion(snapshot.owner)
             yield
             del world.dispatches[key]

@@ -99,6 +99,12 @@ CASES = {
     "stopping without": (placed(), site(pod("a"), pod("dead"), copy=False), STOPPING, "a"),
     "finished": (placed(), site(*DONE, pod("c")), {"phase": Phase.SUCCEEDED}, "c"),
     "finished and silent": (placed(), JobOnMember(SILENT), {"phase": Phase.SUCCEEDED}, ""),
+    "just finished and silent": (
+        placed(),
+        JobOnMember(SILENT),
+        {"phase": Phase.FAILED, "finished_at": 900},
+        "abc",
+    ),
     "deleted": (placed(), site(pod("a", grace_ends=9), copy=False), {"deleted": True}, "a"),
     "deleted and silent": (placed(), JobOnMember(SILENT), {"deleted": True, "now": 1119}, "abc"),
     "deleted and lost": (placed(), JobOnMember(SILENT), {"deleted": True, "now": 1120}, ""),
