@@ -117,4 +117,4 @@ def layout(found, role_name=None):
 
 
 def is_permanent(refusal):
-    return all(obstacle.permanent for obstacle in refusal.obstacles)
+    return bool(refusal.obstacles) and all(obstacle.permanent for obstacle in refusal.obstacles)

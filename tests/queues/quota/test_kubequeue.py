@@ -105,11 +105,11 @@ def test_nothing_in_a_manifest_raises(spec):
     ("phase", "waiting", "holding"),
     [(None, True, False), ("Enqueued", True, False), ("Dequeued", False, True), ("Succeed", False, False)],
 )
-def test_a_queue_unit(phase, waiting, admitted):
+def test_a_queue_unit(phase, waiting, holding):
     stated = manifest("unit", consumerRef={"kind": "TFJob", "name": "job"}, priority=5, resource={"cpu": 3})
     unit = read_unit(stated | {"status": {"phase": phase}})
     assert (unit.requests, unit.priority) == (Resources({"cpu": 3000}), 5)
-    assert (unit.consumer, unit.waiting, unit.admitted) == (("TFJob", "team", "job"), waiting, admitted)
+    assert (unit.consumer, unit.waiting, unit.holding) == (("TFJob", "team", "job"), waiting, holding)
 
 
 def test_a_unit_that_cannot_be_sized_names_the_field():
