@@ -1,1 +1,1 @@
-"""A job's attempts: `machine` says what to record next, and `work` what follows from the record."""
+"""A job's way from its queue to its result. Begin with `reconcile`, which takes one step of it."""
