@@ -123,9 +123,8 @@ def _json_documents(data: bytes) -> list[tuple[int, Any]]:
     documents, line, position = [], 1, 0
     try:
         text = data.decode(json.detect_encoding(data)).rstrip()
-        if text.lstrip().startswith("{") and next(
-            islice(_JSON_VALUE.finditer(text), MAX_FILE_VALUES, None), None
-        ):
+        surplus = islice(_JSON_VALUE.finditer(text), MAX_FILE_VALUES, None)
+        if text.lstrip().startswith("{") and next(surplus, None):
             raise BadDocument(None, f"it has more than {MAX_FILE_VALUES:,} keys and values; split it")
         while position < len(text):
             start = _BLANK.match(text, position).end()  # type: ignore[union-attr]

@@ -145,9 +145,8 @@ class Telemetry:
             self._traces.provider.shutdown()
 
     def _record_start(self, dispatch: Dispatch, placement: Placement, entry: Entry) -> None:
-        self._histograms["start_seconds"].record(
-            max(0, entry.at - placement.placed_at), {"cluster": placement.cluster}
-        )
+        seconds = max(0, entry.at - placement.placed_at)
+        self._histograms["start_seconds"].record(seconds, {"cluster": placement.cluster})
         if entry.lost_seconds is not None:
             departures = (
                 each
@@ -211,9 +210,8 @@ class _Traces(RandomIdGenerator):
 
 def _root_of(dispatch: Dispatch) -> trace.SpanContext:
     number = uuid.UUID(dispatch.spec.job.uid).int
-    return trace.SpanContext(
-        number, number >> 64, is_remote=True, trace_flags=trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    )
+    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    return trace.SpanContext(number, number >> 64, is_remote=True, trace_flags=sampled)
 
 
 def _exports_traces() -> bool:

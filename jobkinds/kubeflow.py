@@ -91,9 +91,8 @@ class KubeflowKind(JobKind):
         cleans_up = policy in ("All", "Running")
         # A container that restarts in place leaves its pod Running, and so among those that are cleaned up.
         hides_crash = policy == "All" or (cleans_up and self._restarts(job))
-        blames_pod = any(
-            dig(int, each, "failed") for each in dig(dict, job, "status", "replicaStatuses").values()
-        )
+        counts = dig(dict, job, "status", "replicaStatuses").values()
+        blames_pod = any(dig(int, each, "failed") for each in counts)
         expired = state is State.FAILED and past_deadline
         return Outcome(state, message, expired, cleans_up, hides_crash, blames_pod=blames_pod)
 

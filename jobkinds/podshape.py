@@ -200,9 +200,8 @@ def check_rules(spec: Json, path: str) -> None:
         ]
     check_count(len(about_pods), limits.MAX_POD_RULES, path, "pod affinity terms and spread constraints")
     selectors = [rule.get(part, {}) for rule in about_pods for part in ("labelSelector", "namespaceSelector")]
-    count = _entries(selectors, "matchLabels", "matchExpressions") + _entries(
-        about_pods, "matchLabelKeys", "mismatchLabelKeys"
-    )
+    count = _entries(selectors, "matchLabels", "matchExpressions")
+    count += _entries(about_pods, "matchLabelKeys", "mismatchLabelKeys")
     check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
     terms = [
         *node.get(REQUIRED, {}).get("nodeSelectorTerms", ()),

@@ -50,11 +50,7 @@ def _check_jobs(session: Session, manifests: list[Json], offline: bool, queue: s
                 _print_gang(job)
         return
     try:
-        # The hub is found only when it is needed, so a bad job is reported even without a kubeconfig.
-        sized = size_jobs(
-            manifests,
-            lambda ref, namespace: session.hub.find_input(ref, namespace or session.client.namespace),
-        )
+        sized = size_jobs(manifests, session.find_input)
         outlooks = list(zip(sized, session.client.check(manifests, queue=queue), strict=True))
     except (ControllerUnavailable, Unreachable) as error:
         raise DispatcherError(f"{error}; to size the job without a fleet, add --offline") from None

@@ -86,9 +86,7 @@ def wait(
     timeout: Timeout = None,
 ) -> None:
     """Wait for jobs to end. Exits 0 if all Succeeded."""
-    results = await_all(
-        session, [session.client.status(name) for name in names], until=until, timeout=timeout
-    )
+    results = await_all(session, list(map(session.client.status, names)), until=until, timeout=timeout)
     session.emit(results if len(names) > 1 else results[0])
     exit_unless_reached(results, until)
 
@@ -156,12 +154,11 @@ def await_all(
         follower = threading.Thread(target=_follow, args=(session, job), daemon=True)
         if logs:
             follower.start()
-        results.append(
-            session.client.wait(job, until=until, timeout=left, on_change=_progress_printer(until))
-        )
+        result = session.client.wait(job, until=until, timeout=left, on_change=_progress_printer(until))
+        results.append(result)
         if logs:
             follower.join(_LAST_LINES_SECONDS)
-        say(headline(results[-1]), err=session.wants_data)
+        say(headline(result), err=session.wants_data)
     return results
 
 

@@ -61,9 +61,8 @@ def _outcome(outcome: PreviewOutcome, preview: Preview) -> list[str]:
 
 
 def _share(share: MemberPreview, job: bool) -> list[str]:
-    what = (
-        counted(share.replicas, "replica") if share.replicas is not None else "allowed" if job else "a copy"
-    )
+    whole = "allowed" if job else "a copy"
+    what = whole if share.replicas is None else counted(share.replicas, "replica")
     what += f", overridden by {', '.join(share.overrides)}" if share.overrides else ""
     shown = yaml.safe_dump_all(share.overridden, sort_keys=False, allow_unicode=True)
     return [f"    {share.cluster}: {share.error or what}", *(f"      {line}" for line in shown.splitlines())]

@@ -80,9 +80,8 @@ def down(folder: Folder = None, output: Output = Format.TEXT) -> None:
         place = _folder(folder)
         if exists := place.exists():
             sandbox.remove(place)
-    _print(
-        output, {"removed": exists}, "The sandbox is gone." if exists else f"There is no sandbox in {place}."
-    )
+    text = "The sandbox is gone." if exists else f"There is no sandbox in {place}."
+    _print(output, {"removed": exists}, text)
 
 
 @app.command()
@@ -197,9 +196,8 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
         "dispatcher sandbox down",
     ]
     opening = "The sandbox is up. Its control planes are real; its kubelets and operators are simulated."
-    return "\n\n".join(
-        [opening, indent("\n".join(exports), "  "), "Then try:", indent("\n".join(tries), "  ")]
-    )
+    exported, tried = (indent("\n".join(lines), "  ") for lines in (exports, tries))
+    return f"{opening}\n\n{exported}\n\nThen try:\n\n{tried}"
 
 
 def _print(output: Format, result: dict[str, Any], text: str) -> None:

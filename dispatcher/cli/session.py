@@ -19,6 +19,8 @@ from dispatcher.client import ApiError, Client, DispatcherError
 from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import LocatedJob, locate
+from jobkinds.gang import Json
+from jobkinds.inputs import InputRef
 
 _SharedOption = partial(Option, rich_help_panel="Hub and output")
 
@@ -68,6 +70,10 @@ class Session:
 
     def locate(self, job: str) -> LocatedJob:
         return locate(self.hub, job, self.client.namespace)
+
+    def find_input(self, ref: InputRef, namespace: str) -> Json | None:
+        """Connects only when called, so that a bad job is reported even without a kubeconfig."""
+        return self.hub.find_input(ref, namespace or self.client.namespace)
 
     def emit(self, data: object, *, streamed: bool = False) -> bool:
         """Prints the result as data if that was asked for. A stream is JSON lines, or YAML documents."""

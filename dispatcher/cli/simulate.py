@@ -96,10 +96,8 @@ def simulate(
     if plot and not find_spec("matplotlib"):
         raise DispatcherError("--plot needs matplotlib: pip install 'fleet-dispatcher[plot]'")
     try:
-        jobs, described = (
-            load_trace(trace, gpus_per_pod=gpus_per_pod, decimal=decimal),
-            load_fleet(fleet or ()),
-        )
+        jobs = load_trace(trace, gpus_per_pod=gpus_per_pod, decimal=decimal)
+        described = load_fleet(fleet or ())
     except (BadTrace, BadManifest) as error:
         raise DispatcherError(str(error)) from None
     if estimates != "trace":

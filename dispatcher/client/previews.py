@@ -39,12 +39,10 @@ def preview_offline(manifests: list[Json], namespace: str) -> list[Preview]:
 
 def preview_live(hub: HubClient, manifests: list[Json], namespace: str) -> list[Preview]:
     reader = _HubReader(hub)
-    subjects, own = _split_subjects(
-        [_with_namespace(each, namespace, reader.resource_of(each)) for each in manifests]
-    )
-    policies = [
-        policy for each in subjects if is_policy(each) and not (policy := compile_policy(each)).defect
-    ]
+    manifests = [_with_namespace(each, namespace, reader.resource_of(each)) for each in manifests]
+    subjects, own = _split_subjects(manifests)
+    compiled = (compile_policy(each) for each in subjects if is_policy(each))
+    policies = [policy for policy in compiled if not policy.defect]
     if not policies:
         return preview(subjects, own)
     question = {"subjects": subjects, "context": [*reader.context(policies, own), *own]}
@@ -103,19 +101,15 @@ class _HubReader:
 
     def resource_of(self, manifest: Json) -> Resource | None:
         with suppress(Invalid):
-            return next(
-                (r for r in self._discover(manifest["apiVersion"]) if r.kind == manifest["kind"]), None
-            )
+            served = self._discover(manifest["apiVersion"])
+            return next((resource for resource in served if resource.kind == manifest["kind"]), None)
         return None
 
     def context(self, policies: list[Policy], own: list[Json]) -> list[Json]:
         """The hub's objects that the policies select, with their dependencies, namespaces and policies."""
         scopes = {each.ref.namespace for each in policies}
-        spaces = (
-            self._list(NAMESPACE, "")
-            if "" in scopes
-            else [self._api.find(NAMESPACE, n) or {} for n in scopes]
-        )
+        named = (self._api.find(NAMESPACE, name) or {} for name in scopes)
+        spaces = self._list(NAMESPACE, "") if "" in scopes else named
         known = [each for each in (*spaces, *own) if each.get("kind") == "Namespace"]
         index = PolicyIndex(policies, {each["metadata"]["name"]: labels_of(each) for each in known})
         found = {

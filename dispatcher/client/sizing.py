@@ -86,25 +86,18 @@ def size_jobs(manifests: list[Json], on_hub: Lookup = nowhere) -> list[SizedJob]
     if problems:
         raise DispatcherError("\n".join(problems))
     if not sized:
-        found = clipped(
-            ", ".join(sorted({f"{each['kind']} ({each['apiVersion']})" for each in manifests})[:5])
-        )
+        others = sorted({f"{each['kind']} ({each['apiVersion']})" for each in manifests})
+        found = clipped(", ".join(others[:5]))
         kinds = ", ".join(f"{kind.kind} ({kind.api_version})" for kind in KINDS)
         raise DispatcherError(f"found no job{f', only {found}' if found else ''}; a job is one of {kinds}")
     return sized
 
 
 def _check_options(manifest: Json) -> None:
-    options = JobOptions().overridden_by(
-        {
-            key: value
-            for key, value in (manifest["metadata"].get("annotations") or {}).items()
-            if value is not None
-        }
-    )
+    annotations = manifest["metadata"].get("annotations") or {}
+    options = JobOptions().overridden_by({key: text for key, text in annotations.items() if text is not None})
     try:
         Selector.parse(options.clusters)
     except ValueError as error:
-        raise InvalidJob(
-            f"metadata.annotations[{annotation('clusters')}]", str(error), "write it as for `kubectl get -l`"
-        ) from None
+        field = f"metadata.annotations[{annotation('clusters')}]"
+        raise InvalidJob(field, str(error), "write it as for `kubectl get -l`") from None

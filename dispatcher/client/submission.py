@@ -24,6 +24,8 @@ from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
 from queues.quota.kubequeue import is_suspended
 
+_STRICT_DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
+
 
 class Submission(Model):
     jobs: tuple[Job, ...]
@@ -50,6 +52,9 @@ class _NewObject:
         metadata: Json = self.manifest["metadata"]
         return metadata
 
+    def __str__(self) -> str:
+        return title_of(self.manifest)
+
 
 class Submitter:
     """Checks or submits one set of manifests. `namespace` is the one that the user gave, if any."""
@@ -69,7 +74,7 @@ class Submitter:
             each.metadata.get("name", ""): each.manifest for each in objects if each.resource == NAMESPACE
         }
         _refuse_duplicates(objects)
-        problems = [problem for each in objects if (problem := self._problem_with(each))]
+        problems = [f"{each}: {problem}" for each in objects if (problem := self._problem_with(each))]
         if problems:
             raise DispatcherError("\n".join(problems))
         return self._create(objects, dry_run)
@@ -121,27 +126,21 @@ class Submitter:
                 self._choose_queue(each)
             self._dry_run(each)
         except AlreadyExists:
-            if each.is_job:
-                return (
-                    f"{title_of(each.manifest)}: it exists; delete it, rename it or use metadata.generateName"
-                )
+            return "it exists; delete it, rename it or use metadata.generateName" if each.is_job else None
         except NotFound as error:
-            if each.metadata.get("namespace") not in self._new_namespaces:
-                return f"{title_of(each.manifest)}: {error}"
+            return None if each.metadata.get("namespace") in self._new_namespaces else str(error)
         except (DispatcherError, Invalid, Forbidden) as error:
-            return f"{title_of(each.manifest)}: {error}"
+            return str(error)
         return None
 
     def _dry_run(self, each: _NewObject) -> None:
         path = each.resource.path(each.metadata.get("namespace"))
         try:
-            self._hub.api.send(
-                Call("POST", path, {"dryRun": "All", "fieldValidation": "Strict"}, each.manifest)
-            )
+            self._hub.api.send(Call("POST", path, _STRICT_DRY_RUN, each.manifest))
         except Invalid as error:
             if not (unknown := error.message.partition("strict decoding error: ")[2]):
                 raise
-            self._warnings.append(f"{title_of(each.manifest)}: the hub drops {unknown}")
+            self._warnings.append(f"{each}: the hub drops {unknown}")
             self._hub.api.create(each.resource, each.manifest, dry_run=True)
 
     def _choose_queue(self, job: _NewObject) -> None:
@@ -156,7 +155,7 @@ class Submitter:
             queue = self._queue_named(own or namespaces or names.DEFAULT_QUEUE)
             if namespaces and namespaces != queue.name and namespace not in (queue.spec.namespaces or ()):
                 self._warnings.append(
-                    f"{title_of(job.manifest)} goes to its namespace's queue, {namespaces}, "
+                    f"{job} goes to its namespace's queue, {namespaces}, "
                     f"since {own} doesn't name the namespace {namespace}"
                 )
                 queue = self._queue_named(namespaces)
@@ -190,9 +189,7 @@ class Submitter:
                 metadata = each.metadata if dry_run else self._write(each)["metadata"]
             except ApiError as error:
                 done = ", ".join([*others, *map(str, jobs)]) or "nothing"
-                raise DispatcherError(
-                    f"{title_of(each.manifest)}: {error}; created before it: {done}"
-                ) from None
+                raise DispatcherError(f"{each}: {error}; created before it: {done}") from None
             name = metadata.get("name") or metadata["generateName"]
             if each.is_job:
                 jobs.append(Job(kind=each.resource.kind, name=name, namespace=metadata["namespace"]))
@@ -216,7 +213,7 @@ def _check_namespace(job: Json) -> None:
 
 def _refuse_duplicates(objects: list[_NewObject]) -> None:
     named = [each for each in objects if each.is_job and each.metadata.get("name")]
-    counts = Counter((title_of(each.manifest), each.metadata["namespace"]) for each in named)
+    counts = Counter((str(each), each.metadata["namespace"]) for each in named)
     for (title, _), count in counts.items():
         if count > 1:
             raise DispatcherError(f"{title} is in the file {count} times; give each its own name")

@@ -211,9 +211,8 @@ class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
         if response.status == 401 and self._credentials.renewable:
             self._credentials.expire()
         async with response:
-            raise calls.status_error(
-                call, response.status, await response.read(), response.headers.get("Retry-After")
-            )
+            retry_after = response.headers.get("Retry-After")
+            raise calls.status_error(call, response.status, await response.read(), retry_after)
 
     async def _refresh(self) -> None:
         async with self._refreshing:

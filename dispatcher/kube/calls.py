@@ -110,9 +110,8 @@ def watch(
 def create(resource: Resource, body: Json, subresource: str | None = None, dry_run: bool = False) -> Call:
     metadata = body.get("metadata", {})
     path = resource.path(metadata.get("namespace"), metadata["name"] if subresource else None, subresource)
-    return Call(
-        "POST", path, {"dryRun": "All"} if dry_run else None, body if subresource else typed(resource, body)
-    )
+    params = {"dryRun": "All"} if dry_run else None
+    return Call("POST", path, params, body if subresource else typed(resource, body))
 
 
 def replace(resource: Resource, body: Json, subresource: str | None = None) -> Call:

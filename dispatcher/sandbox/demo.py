@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
-from dispatcher.api.queue import FleetQueue
 from dispatcher.client import Client, Job, JobStatus
 from dispatcher.client.hub import HubClient
 from dispatcher.kube.errors import NotFound
@@ -78,10 +77,8 @@ class _Demo:
         self._heading(
             f"The queue {_QUEUE} may use {_QUEUE_GPUS} GPUs. Another team has a pod on each node of east"
         )
-        queue = FleetQueue.model_validate(
-            {"metadata": {"name": _QUEUE}, "spec": {"limit": {GPU: _QUEUE_GPUS}}}
-        )
-        self._fleet.api().create(FLEET_QUEUE, queue.to_json())
+        queue = {"metadata": {"name": _QUEUE}, "spec": {"limit": {GPU: _QUEUE_GPUS}}}
+        self._fleet.api().create(FLEET_QUEUE, queue)
         container = {"name": "serve", "image": PAUSE_IMAGE, "resources": {"limits": {GPU: _TENANT_GPUS}}}
         for node in self._fleet.members["east"].nodes:
             metadata = {"name": f"other-team-{node.name}", "namespace": "default"}
@@ -99,9 +96,8 @@ class _Demo:
 
         self._await(east_is_scattered, "east's scattered GPUs were not noticed")
         for fit in self._client.check(example)[0].members:
-            self._say(
-                f"   {fit.cluster}: {fit.obstacle.message if fit.obstacle else f'fits, on {fit.nodes} nodes'}"
-            )
+            verdict = fit.obstacle.message if fit.obstacle else f"fits, on {fit.nodes} nodes"
+            self._say(f"   {fit.cluster}: {verdict}")
         job = self._submit(example)
         self._until(job, Phase.RUNNING, cluster="west")
         self._show_pods(job, "west")

@@ -25,11 +25,8 @@ _UNREACHABLE = "node.kubernetes.io/unreachable"
 def preempt(api: BlockingApi, target: str, namespace: str | None) -> Json:
     """Creates a pod that asks for a whole node, so that the real scheduler preempts what is there."""
     node = (None if namespace else api.find(NODE, target)) or api.get(NODE, _node_of(api, target, namespace))
-    room = {
-        name: amount
-        for name, amount in node["status"]["allocatable"].items()
-        if name in ("cpu", "memory", GPU)
-    }
+    allocatable = node["status"]["allocatable"]
+    room = {name: allocatable[name] for name in ("cpu", "memory", GPU) if name in allocatable}
     spec = {
         "priorityClassName": RIVAL,
         "nodeSelector": {HOSTNAME: node["metadata"]["labels"][HOSTNAME]},
@@ -73,9 +70,8 @@ def set_reachable(api: BlockingApi, name: str, reachable: bool) -> None:
     """What the node lifecycle controller does to a node when its heartbeats stop or resume."""
     status, reason = ("True", "KubeletReady") if reachable else ("Unknown", "NodeStatusUnknown")
     ready = {"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": stamp()}
-    node = api.patch(
-        NODE, name, None, {"status": {"conditions": [ready]}}, strategy="strategic", subresource="status"
-    )
+    patch = {"status": {"conditions": [ready]}}
+    node = api.patch(NODE, name, None, patch, strategy="strategic", subresource="status")
     taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != _UNREACHABLE]
     if not reachable:
         taints += [

@@ -240,13 +240,8 @@ def _program(name: str) -> str:
 def _essentials(node: Json) -> tuple[object, ...]:
     metadata, status = node["metadata"], node["status"]
     conditions = [(condition["type"], condition["status"]) for condition in status.get("conditions", [])]
-    return (
-        metadata.get("labels"),
-        metadata.get("annotations"),
-        node["spec"],
-        status.get("allocatable"),
-        conditions,
-    )
+    marks = metadata.get("labels"), metadata.get("annotations")
+    return *marks, node["spec"], status.get("allocatable"), conditions
 
 
 def _end(layout: Layout) -> None:

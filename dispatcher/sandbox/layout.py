@@ -95,10 +95,8 @@ class Layout(BaseModel):
         if self.supervisor:
             with suppress(psutil.Error):
                 process = psutil.Process(self.supervisor[0])
-                if (
-                    abs(process.create_time() - self.supervisor[1]) < 2
-                    and process.status() != psutil.STATUS_ZOMBIE
-                ):
+                same = abs(process.create_time() - self.supervisor[1]) < 2
+                if same and process.status() != psutil.STATUS_ZOMBIE:
                     return process
         return None
 

@@ -46,9 +46,8 @@ class Program:
     ) -> None:
         self.name, self._command, self._log = name, command, layout.log(name)
         # etcd takes any ETCD_ variable as a flag, and refuses to start if that clashes with ours.
-        self._env = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")} | dict(
-            env or {}
-        )
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("ETCD_")}
+        self._env = inherited | dict(env or {})
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -119,15 +118,8 @@ def control_plane(layout: Layout, cluster: str) -> dict[str, Program]:
 
 
 def controller(layout: Layout) -> Program:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "dispatcher",
-        "run",
-        "--listen",
-        f"127.0.0.1:{layout.controller_port}",
-    ]
+    address = f"127.0.0.1:{layout.controller_port}"
+    command = [sys.executable, "-P", "-m", "dispatcher", "run", "--listen", address]
     return Program(layout, "dispatcher", command, {"KUBECONFIG": str(layout.kubeconfig(HUB))})
 
 

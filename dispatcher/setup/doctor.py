@@ -70,11 +70,9 @@ def _local_work(hub: HubClient) -> _Problems:
     problems = {}
     for job in hub.api.list(JOB):
         metadata = job["metadata"]
-        asks = (
-            names.QUEUE in metadata.get("labels", {}) or metadata["namespace"] in queued or is_suspended(job)
-        )
+        labelled = names.QUEUE in metadata.get("labels", {}) or metadata["namespace"] in queued
         ended = any(each["type"] in ("Complete", "Failed") for each in job["status"].get("conditions", ()))
-        if asks and not ended and job["spec"].get("managedBy") != names.MANAGED_BY:
+        if (labelled or is_suspended(job)) and not ended and job["spec"].get("managedBy") != names.MANAGED_BY:
             problem = f"the hub itself runs the Job {metadata['namespace']}/{metadata['name']}"
             problems[problem] = "delete it, and create it again with `dispatcher submit`"
     for label in sorted(KINDS.job_name_labels):

@@ -91,13 +91,8 @@ class SparkApplication(JobKind):
         message = dig(str, said, "errorMessage")
         no_driver = "spark-submit" in message or not dig(str, job, "status", "driverInfo", "podName")
         hides_crash = reruns or (state is State.FAILED and no_driver)
-        return Outcome(
-            state,
-            message,
-            cleans_up=True,
-            hides_crash=hides_crash,
-            blames_pod=state is State.FAILED and not no_driver,
-        )
+        blames_pod = state is State.FAILED and not no_driver
+        return Outcome(state, message, cleans_up=True, hides_crash=hides_crash, blames_pod=blames_pod)
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         previous, ended = dig(dict, job, "status"), verdict.state.terminal

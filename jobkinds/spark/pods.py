@@ -159,11 +159,8 @@ def _volumes(app: Application, role: str) -> Iterator[Json]:
         yield {"name": f"{name}-volume", "secret": {"secretName": name}}
     for key, claim in app.under(f"spark.kubernetes.{role}.volumes.persistentVolumeClaim.").items():
         # Spark itself creates a claim whose name is one of these placeholders.
-        if (
-            key.endswith(".options.claimName")
-            and "OnDemand" not in claim
-            and "SPARK_EXECUTOR_ID" not in claim
-        ):
+        on_demand = "OnDemand" in claim or "SPARK_EXECUTOR_ID" in claim
+        if key.endswith(".options.claimName") and not on_demand:
             yield {"name": key.partition(".")[0], "persistentVolumeClaim": {"claimName": claim}}
 
 

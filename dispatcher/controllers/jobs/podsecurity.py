@@ -102,10 +102,9 @@ class PodSecurityChecker:
         if not (accounts := access.accounts.union(tokens)):
             return None
         there = cluster.objects.all(Namespace).get(namespace)
+        labels = there.labels if there else None
         withheld = partial(config.withholds_account, namespace)
-        return podsecurity.unsafe_on_member(
-            namespace, level, accounts, there.labels if there else None, withheld
-        )
+        return podsecurity.unsafe_on_member(namespace, level, accounts, labels, withheld)
 
     def _probes(self, source: HubJob, manifest: Json) -> Iterator[tuple[str, _VerdictKey, Json]]:
         if not (level := self.level(source.namespace)):
@@ -149,9 +148,8 @@ class _Filter:
     overridden: dict[str, _Access]
 
     def __call__(self, _: Choice, cluster: Cluster) -> Obstacle | None:
-        return self.obstacle(
-            self.namespace, self.level, self.overridden.get(cluster.name, self.usual), cluster
-        )
+        access = self.overridden.get(cluster.name, self.usual)
+        return self.obstacle(self.namespace, self.level, access, cluster)
 
 
 def _access(source: HubJob, manifest: Json) -> _Access:

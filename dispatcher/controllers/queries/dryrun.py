@@ -40,16 +40,14 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
         raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
-    workload, scheduler = (
-        pending_workload(source.uid, job, DispatchStatus()),
-        context.scheduler_loop.cache.scheduler,
-    )
+    workload = pending_workload(source.uid, job, DispatchStatus())
+    scheduler = context.scheduler_loop.cache.scheduler
     scheduler.want(workload)
     try:
-        standing = scheduler.position_of(source.uid, time.time())
+        position = scheduler.position_of(source.uid, time.time())
     finally:
         scheduler.unwant(source.uid)
-    return _outlook(context, scope, job.queue, workload.demand, standing)
+    return _outlook(context, scope, job.queue, workload.demand, position)
 
 
 def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
@@ -61,8 +59,8 @@ def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
-    standing = context.scheduler_loop.cache.scheduler.position_of(demand.key, time.time(), name_all=not scope)
-    return _outlook(context, scope, dispatch.status.queue, demand, standing)
+    position = context.scheduler_loop.cache.scheduler.position_of(demand.key, time.time(), name_all=not scope)
+    return _outlook(context, scope, dispatch.status.queue, demand, position)
 
 
 def drain(context: QueryContext, question: DrainQuestion) -> list[Relocation]:
@@ -88,13 +86,11 @@ def _relocation(
     if isinstance(demand, Reason):
         return staying.replace(obstacles=(demand,))
     leaving = Obstacle(Code.LEAVING, "the job is leaving it", cluster=cluster)
-    answer = plan(
-        replace(demand, barred={**demand.barred, cluster: leaving}), context.fleet.clusters.values(), now
-    )
+    elsewhere = replace(demand, barred={**demand.barred, cluster: leaving})
+    answer = plan(elsewhere, context.fleet.clusters.values(), now)
     if not isinstance(answer, Plan):
-        return staying.replace(
-            obstacles=reasons_of(each for each in answer.obstacles if each.cluster != cluster)
-        )
+        others = (each for each in answer.obstacles if each.cluster != cluster)
+        return staying.replace(obstacles=reasons_of(others))
     target, assumed = context.fleet.clusters[answer.cluster], f"{demand.key}/dry-run"
     target.assume(assumed, demand, answer)
     undo.callback(target.forget, assumed)
@@ -126,9 +122,9 @@ def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:
 
 
 def _outlook(
-    context: QueryContext, scope: str, queue: str, demand: Demand, standing: QueuePosition | None
+    context: QueryContext, scope: str, queue: str, demand: Demand, position: QueuePosition | None
 ) -> Outlook:
-    obstacles = [each for each in (standing.obstacles if standing else ()) if each.code != ITS_TURN.code]
+    obstacles = [each for each in (position.obstacles if position else ()) if each.code != ITS_TURN.code]
     # The queues know of room that is being kept for a job ahead, which looks free to the planner.
     kept = {each.cluster: each for each in obstacles}
     try:
@@ -144,13 +140,13 @@ def _outlook(
             for name, answer in answers.items()
         ),
     )
-    if standing is None:
+    if position is None:
         return outlook
-    ahead = (context.hub.dispatches.items.get(context.hub.keys.get(key, ("", ""))) for key in standing.ahead)
+    ahead = (context.hub.dispatches.items.get(context.hub.keys.get(key, ("", ""))) for key in position.ahead)
     return outlook.replace(
-        position=standing.position,
+        position=position.position,
         ahead=tuple(_title(each, not scope) for each in ahead if each and scope in ("", each.key[0])),
-        estimated_start=standing.estimated_start,
+        estimated_start=position.estimated_start,
     )
 
 

@@ -60,9 +60,8 @@ async def _list_on(api: Api, cluster: str, query: QuerySpec, question: GetQuesti
     except ApiError as error:
         return Listing(cluster=cluster, error=str(error))
     if question.whole:
-        listing = Listing(
-            cluster=cluster, items=tuple(_shown(resource, each) for each in found["items"] or ())
-        )
+        items = tuple(_shown(resource, each) for each in found["items"] or ())
+        listing = Listing(cluster=cluster, items=items)
     else:
         listing = _table(cluster, found, question.wide, resource.namespaced and not query.namespace)
     if found["metadata"].get("continue"):
@@ -109,11 +108,8 @@ def _table(cluster: str, table: Json, wide: bool, with_namespaces: bool) -> List
 async def nodes(context: QueryContext) -> list[NodeGpus]:
     found: list[NodeGpus] = []
     for name, cluster in sorted(context.fleet.clusters.items()):
-        found += (
-            _node(name, use)
-            for use in cluster.usage()
-            if _gpus(use.node.allocatable) and not use.node.virtual
-        )
+        real = (use for use in cluster.usage() if not use.node.virtual)
+        found += (_node(name, use) for use in real if _gpus(use.node.allocatable))
         await asyncio.sleep(0)  # A large fleet's map must not hold up dispatching.
     return found
 

@@ -162,18 +162,11 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != main))
     role = next((each for each in roles if each.role.lower() == (question.role or each.role).lower()), None)
     if role is None:
-        raise Refused(
-            f"the job has no role {question.role!r}; it has {', '.join(each.role for each in roles)}"
-        )
+        known = ", ".join(each.role for each in roles)
+        raise Refused(f"the job has no role {question.role!r}; it has {known}")
     if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
         raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
-    # A replacement comes before the pod that it replaces.
-    ranked = sorted(
-        (pod for pod in pods if pod.role == role.role and not pod.gone),
-        key=lambda pod: (
-            (True, -pod.created, pod.name) if pod.stage is PodStage.FAILED else (False, pod.created, pod.name)
-        ),
-    )
+    ranked = sorted((pod for pod in pods if pod.role == role.role and not pod.gone), key=_rank)
     numbered = {
         index: pod for pod in reversed(ranked) if kind and (index := kind.pod_index(pod.labels)) is not None
     }
@@ -185,6 +178,12 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     if not (pod.stage is PodStage.RUNNING or pod.finished or (question.container and pod.node)):
         raise _NoLog(f"its pod {pod.name} hasn't started{pod.pending_reason and ': '}{pod.pending_reason}")
     return pod
+
+
+def _rank(pod: JobPod) -> tuple[bool, float, str]:
+    """A replacement comes before the failed pod that it replaces, and of failed pods the latest is first."""
+    failed = pod.stage is PodStage.FAILED
+    return failed, -pod.created if failed else pod.created, pod.name
 
 
 async def _container(target: _LogSource, asked: str | None) -> str:

@@ -127,23 +127,20 @@ def _shut_down(pod: Json, elapsed: float, now: float) -> KubeletStep:
     grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
     if elapsed < min(needs, grace):
         return KubeletStep(wait=min(needs, grace) - elapsed)
-    code = (
-        _SIGKILL if needs > grace else int(min(_number(_setting(pod, "shutdown-exit-code"), _SIGTERM), 255))
-    )
+    graceful = int(min(_number(_setting(pod, "shutdown-exit-code"), _SIGTERM), 255))
+    code = _SIGKILL if needs > grace else graceful
     return KubeletStep(_ended(pod, code, "Error" if code else "Completed", now))
 
 
 def _ended(pod: Json, code: int, reason: str, now: float) -> Json:
-    return _status(
-        pod, "Failed" if code else "Succeeded", _terminated(pod, code, reason, now), now, restarts(pod)
-    )
+    state = _terminated(pod, code, reason, now)
+    return _status(pod, "Failed" if code else "Succeeded", state, now, restarts(pod))
 
 
 def _terminated(pod: Json, code: int, reason: str, now: float) -> Json:
     started = _main(pod).get("state", {}).get("running", {}).get("startedAt", timestamp(now))
-    return {
-        "terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": timestamp(now)}
-    }
+    state = {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": timestamp(now)}
+    return {"terminated": state}
 
 
 def _status(pod: Json, phase: str, state: Json, now: float, count: int = 0, last: Json | None = None) -> Json:

@@ -38,10 +38,8 @@ class TrainingStatus:
             "lastUpdateTime": stamp(),
             "lastTransitionTime": stamp(),
         }
-        self.status["conditions"] = [
-            *(one for one in self.status["conditions"] if one["type"] not in replaced),
-            new,
-        ]
+        kept = [one for one in self.status["conditions"] if one["type"] not in replaced]
+        self.status["conditions"] = [*kept, new]
 
     def suspend(self) -> None:
         if self._holds("Running"):
@@ -90,9 +88,8 @@ class TrainingStatus:
             return
         if self._kind == "MPIJob":
             # Only the launcher's failure, or a kubelet's eviction, is noticed.
-            if not (
-                failed := [pod for pod in failed if role.leads or pod["status"].get("reason") == "Evicted"]
-            ):
+            failed = [pod for pod in failed if role.leads or pod["status"].get("reason") == "Evicted"]
+            if not failed:
                 return
             survives = role.restart_policy == "ExitCode"
         elif self._kind == "TFJob":
