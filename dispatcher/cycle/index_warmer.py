@@ -16,7 +16,7 @@ from dispatcher.planning.snapshot.roles import ObstacleError, roles_on
 
 # A member keeps only a few indexes, so any more would push the first ones out before they are used.
 _AT_ONCE = 5
-_MOST_REMEMBERED = 10_000
+_MAX_SEEN = 10_000
 
 
 class IndexWarmer:
@@ -34,7 +34,7 @@ class IndexWarmer:
     def add(self, demand: Demand) -> None:
         if demand.fit_key in self._seen_fit_keys:
             return
-        if len(self._seen_fit_keys) > _MOST_REMEMBERED:
+        if len(self._seen_fit_keys) > _MAX_SEEN:
             self._seen_fit_keys, self._seen_labels, self._deferred = set(), set(), {}
         self._seen_fit_keys.add(demand.fit_key)
         with suppress(ObstacleError, ValueError):
@@ -57,7 +57,7 @@ class IndexWarmer:
             for cluster in list(self._clusters.values()):
                 # The job that needs this index meets the error again in its turn, and alone.
                 with suppress(Exception):
-                    for outlook in (NOW, EMPTY):
-                        cluster.pool_index(self._due[0], outlook)
+                    for what_if in (NOW, EMPTY):
+                        cluster.pool_index(self._due[0], what_if)
                 yield
             del self._due[0]

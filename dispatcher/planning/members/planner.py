@@ -122,9 +122,9 @@ def plan(
 ) -> Plan | Refusal:
     """The best plan for the gang, or each member's obstacle.
 
-    It stays off any node that has all the labels of one of `avoid`. The last resorts are preempting other
-    tenants, and then waiting for a member to add nodes.
-    When only some members are asked, `fleet` has them all, for rules that compare, such as shared claims.
+    The plan uses no node that has all the labels of an entry in `avoid`. The last resorts are preempting
+    other tenants, and then waiting for a member to add nodes. When only some members are asked, `fleet` has
+    them all, for the rules that compare members.
     """
     asked = {cluster.name: cluster for cluster in clusters}
     chooser = _MemberChooser(demand, fleet or asked, now, avoid)
