@@ -1,5 +1,7 @@
 """Informers of one resource share one watch, and each still sees just what it selects."""
 
+import asyncio
+
 import pytest
 
 from dispatcher.kube.health import Health, report_to
@@ -94,3 +96,21 @@ async def test_an_informer_that_cannot_list_leaves_the_others_watching(connected
         north.create(CONFIGMAP, config_map(ns))
         await soon(lambda: sound.items)
         assert sound.error is None and not refused.synced.is_set()
+
+
+async def test_every_informer_lists_again_when_the_server_has_lost_their_place(connected, fleet, north, ns):
+    north.create(CONFIGMAP, config_map(ns, "old"))
+    async with connected() as (api, run):
+        informers = [
+            Informer(api, CONFIGMAP, dict, lambda *_: None, namespace=ns, **options)
+            for options in ({"metadata_only": True}, {"labels": "test"})
+        ]
+        for informer in informers:
+            run(informer.run())
+            await informer.synced.wait()
+        fleet.cut("north", refuse=True)
+        north.create(CONFIGMAP, config_map(ns, "new"))
+        north.delete(CONFIGMAP, "old", ns)
+        await asyncio.to_thread(fleet.restart, "north")
+        fleet.restore("north")
+        await soon(lambda: all((ns, "new") in i.items and (ns, "old") not in i.items for i in informers))
