@@ -16,7 +16,7 @@ from dispatcher.lifecycle.member_sync import actions_for
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
 from dispatcher.lifecycle.reconcile import Reconciliation
-from dispatcher.lifecycle.scheduling.accounting import Accounting, admitted_workloads, has_just_finished
+from dispatcher.lifecycle.scheduling.accounting import Accounting, admitted_workloads, is_long_finished
 
 # Enough to outlast a deposed leader's last writes.
 _DELETIONS_REMEMBERED = 1000
@@ -27,8 +27,11 @@ def leftover_of(dispatch: Dispatch, now: float) -> Leftover | None:
     status = dispatch.status
     if status.placement is None:
         return None
-    at_rest = status.phase.finished and not has_just_finished(status, now)
-    roles = () if at_rest else tuple(r.replace(tolerations=()) for r in status.placement.roles)
+    roles = (
+        ()
+        if is_long_finished(status, now)
+        else tuple(r.replace(tolerations=()) for r in status.placement.roles)
+    )
     return Leftover(
         owner=dispatch.spec.job.uid, queue=status.queue, placement=status.placement.replace(roles=roles)
     )

@@ -13,7 +13,7 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.member_sync import actions_for, early_create
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import advance, wants_room
-from dispatcher.lifecycle.scheduling.accounting import Accounting, accounting_of
+from dispatcher.lifecycle.scheduling.accounting import Accounting, accounting_of, is_long_finished
 
 # A new job's Dispatch waits this long for the cycle, so that one write can create it with its placement.
 _FIRST_RESULT_SECONDS = 0.5
@@ -84,7 +84,7 @@ def _clean_up(snapshot: JobSnapshot, deadlines: Deadlines) -> Reconciliation:
 
 def _awaits_removed_member(snapshot: JobSnapshot, deadlines: Deadlines) -> bool:
     """Its pods may still run where a MemberCluster was deleted, and that may be applied again."""
-    if (placement := snapshot.status.placement) is None or snapshot.status.phase.finished:
+    if (placement := snapshot.status.placement) is None or is_long_finished(snapshot.status, deadlines.now):
         return False
     health = snapshot.members[placement.cluster].health
     # The wait ends by itself even under `Wait`, since nothing is left on which to confirm the loss.

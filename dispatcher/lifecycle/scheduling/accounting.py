@@ -159,7 +159,7 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
         return None
     stopped = over or status.stopping
     closed = finished or (stopped and not _may_start_pods(placement, member))
-    if finished and _is_unseen(placement, member) and has_just_finished(status, deadlines.now):
+    if finished and _is_unseen(placement, member) and not is_long_finished(status, deadlines.now):
         closed = False
         deadlines.wake_in(_UNSEEN_RETRY_SECONDS)
     charged: list[ChargedPod] = []
@@ -186,9 +186,9 @@ def _present(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) 
     return workload
 
 
-def has_just_finished(status: DispatchStatus, now: float) -> bool:
-    """Whether the pods that outlived a finished job may still be in their grace period."""
-    return status.finished_at is not None and now < status.finished_at + SHUTDOWN_SECONDS
+def is_long_finished(status: DispatchStatus, now: float) -> bool:
+    """Whether the job has finished, and the pods that outlived it have had the time to stop."""
+    return status.phase.finished and now >= (status.finished_at or 0) + SHUTDOWN_SECONDS
 
 
 def _roles(placement: Placement, member: JobOnMember) -> list[PlacedRole]:

@@ -335,7 +335,8 @@ class Run:
         self.troubled = True
         for _ in range(len(NAMES)):
             self.rest(1, 31, 61, 301, 601, 11, 301, 31, 1)
-            assert world.charged == len(self.holding_room()), "at rest, it is charged just what its pods hold"
+            pods = [pod for pod in self.holding_room() if pod.owner not in world.given_up]
+            assert world.charged == len(pods), "at rest, it is charged just what its pods hold"
             phases = {name: world.dispatches[name].status.phase for name in world.jobs}
             assert {"Running", "Succeeded", "Failed", "Queued"}.issuperset(phases.values()), "it is stuck"
             if "Queued" not in phases.values():

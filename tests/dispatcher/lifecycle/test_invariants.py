@@ -17,7 +17,8 @@ from tests.dispatcher.lifecycle.faults import play
 
 
 def test_the_invariants_hold():
-    for seed in range(60):
+    # Beside the first seeds, those that have found a fault.
+    for seed in (*range(60), 1198, 1463, 2962, 4614):
         play(seed)
 
 
