@@ -63,7 +63,7 @@ class OrphanSweep:
         self._coordinator.cache.forget(dispatch.spec.job.uid)
 
     def charge(self, leftover: Leftover, now: float) -> None:
-        """At once, so that no cycle finds its quota free. If it stays among `leftovers`, it needs a step."""
+        """At once, so that no cycle finds its quota free."""
         self.leftovers[leftover.owner] = leftover
         self._coordinator.cache.sync(self._accounting(self._snapshot(leftover.owner), Deadlines(now)))
 

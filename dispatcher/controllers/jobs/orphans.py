@@ -40,7 +40,8 @@ class OrphanCollector:
         owner = dispatch.spec.job.uid
         if owner not in self._hub.keys:
             self._sweep.on_dispatch_removed(dispatch, time.time())
-        if owner in self._sweep.leftovers:
+        # A member may have come back while the Dispatch was being removed.
+        if owner not in self._hub.keys or owner in self._sweep.leftovers:
             self._queue.add(owner)
 
     def on_member(self, name: str) -> None:

@@ -35,6 +35,8 @@ class Run:
         )
         self.excused = set()
         """The placements that may overlap a later one, and be uncharged: those on a member that was lost."""
+        self.on_removed = set()
+        """The jobs that had been on a member whose MemberCluster was deleted."""
         self.hit = set()
         """The placements that lost a pod, whose clean exit may be a checkpoint."""
         self.results, self.succeeded, self.finished_at, self.troubled = {}, {}, {}, False
@@ -181,6 +183,10 @@ class Run:
         member = self.pod()[0] or self.member()
         contact = self.pick([Contact.SILENT, Contact.SILENT, Contact.REFUSED])
         self.world.set_contact(member, contact, removed=contact is Contact.SILENT and self.toss(0.2))
+        if member.health.removed:
+            self.on_removed |= {
+                key[0] for key, each in self.world.placements.items() if each.cluster == member.name
+            }
         if self.toss():
             self.crash()
         if self.toss():
@@ -335,7 +341,8 @@ class Run:
         self.troubled = True
         for _ in range(len(NAMES)):
             self.rest(1, 31, 61, 301, 601, 11, 301, 31, 1)
-            pods = [pod for pod in self.holding_room() if pod.owner not in world.given_up]
+            orphans = self.on_removed - {each.spec.job.uid for each in world.dispatches.values()}
+            pods = [pod for pod in self.holding_room() if pod.owner not in orphans]
             assert world.charged == len(pods), "at rest, it is charged just what its pods hold"
             phases = {name: world.dispatches[name].status.phase for name in world.jobs}
             assert {"Running", "Succeeded", "Failed", "Queued"}.issuperset(phases.values()), "it is stuck"
@@ -355,7 +362,7 @@ class Run:
         for name, member in world.members.items():
             left = {each.owner for each in (*member.pods.values(), *member.copies.values())}
             # What comes back with a member that had left the fleet is an orphan, for a person to remove.
-            assert left <= {ORPHAN, *world.given_up}, "a leak"
+            assert left <= {ORPHAN, *self.on_removed}, "a leak"
             cluster, coordinator = process.watches[name].cluster, process.coordinator
             assert cluster.capacity[GPU] - cluster.free[GPU] == sum(
                 pod.alive and bool(pod.node or pod.target) for pod in member.pods.values()

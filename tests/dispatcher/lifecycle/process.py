@@ -240,13 +240,11 @@ class Process:
             for name in step.deferred_to:
                 yield
                 world.defer(snapshot.owner, name, leftover_of(dispatch, world.now))
-            if any(member.health.removed for member in snapshot.members.values()):
-                world.given_up.add(snapshot.owner)
             self.orphans.remember_deletion(snapshot.owner)
             yield
             del world.dispatches[key]
             self.orphans.on_dispatch_removed(dispatch, world.now)
-            self.queue |= dict.fromkeys([key, *self.orphans.leftovers])
+            self.queue |= dict.fromkeys([key, snapshot.owner])
 
     def _read(self, name):
         job, stored, now = self.world.jobs.get(name), self.world.dispatches.get(name), self.world.now

@@ -18,7 +18,7 @@ from tests.dispatcher.lifecycle.faults import play
 
 def test_the_invariants_hold():
     # Beside the first seeds, those that have found a fault.
-    for seed in (*range(60), 1198, 1463, 2962, 4614):
+    for seed in (*range(60), 271, 1198, 1463, 2962, 4614):
         play(seed)
 
 

@@ -61,8 +61,6 @@ class World:
         self.unwanted, self.leftovers = {name: set() for name in MEMBERS}, []
         self.placements, self.held, self.released, self.created = {}, set(), set(), set()
         """What has ever been stored, or happened on a member, by owner and serial."""
-        self.given_up = set()
-        """The deleted jobs whose Dispatch went while one of their members was out of the fleet."""
         self.late_writes = []
         """Those of a process that was deposed."""
         self.process = Process(self)
