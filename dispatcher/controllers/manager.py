@@ -64,7 +64,7 @@ class ControllerManager:
         self.scheduling = SchedulerLoop(fleet, self.queue_config, self.telemetry, settings)
         self.queue_units = QueueUnitReconciler(hub, self.queue_config, self.scheduling)
         self.mirror = StatusMirror(hub, fleet, self.events, self.telemetry)
-        self.jobs = JobReconciler(hub, fleet, self.resolver, self.scheduling, self.mirror)
+        self.jobs = JobReconciler(hub, fleet, self.resolver, self.scheduling.cache, self.mirror)
         self.distribution = DistributionController(hub, fleet, self.events)
         self.member_status = MemberStatusWriter(hub, fleet, self.jobs.orphans.orphans_on)
         self.queue_status = QueueStatusWriter(hub, self.scheduling)

@@ -19,7 +19,7 @@ _GRANT_RETRY_SECONDS = 2
 
 
 class Coordinator:
-    """It does no I/O and keeps nothing that a restart can't rebuild.
+    """Makes each step's snapshot, and commits its result. It keeps nothing that a restart can't rebuild.
 
     `members_of` gives what the named members, and any others, show of an owner. `requeue` asks for another
     step of a job whose turn has come.

@@ -3,17 +3,8 @@
 from collections.abc import Iterable
 
 from dispatcher.api.dispatch import DispatchStatus, Placement
-from dispatcher.lifecycle.actions import (
-    Action,
-    CreateCopy,
-    CreatePlaceholder,
-    DeleteCopy,
-    DeletePod,
-    ReadLastLines,
-    Release,
-    ReleaseDependencies,
-    UpdateDependencies,
-)
+from dispatcher.lifecycle import actions as do
+from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
@@ -26,6 +17,7 @@ _OVERDUE_SECONDS = 30
 
 
 def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> list[Action]:
+    """Removes what no placement wants, and takes each placement there one step further."""
     status, member = snapshot.status, snapshot.members[cluster]
     if member.busy or not member.health.connected:
         return []
@@ -34,7 +26,7 @@ def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> li
     wanted = [each for each in (current, replacement) if each]
     actions = _remove_stale(member, {placement.serial for placement in wanted}, deadlines)
     if current and status.phase.finished:
-        survivors = (pod for pod in member.pods if pod.serial == current.serial and _holds_room(pod))
+        survivors = (p for p in member.pods if p.serial == current.serial and (p.alive or p.placeholder))
         return actions + _remove(survivors, member, deadlines)
     for placement in wanted:
         if placement.started_at:
@@ -42,13 +34,13 @@ def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> li
         else:
             actions += _create_placeholders(snapshot.owner, placement, member)
     if member.outdated and current and current.running_at and not actions:
-        return [UpdateDependencies(current, member.outdated)]
+        return [do.UpdateDependencies(current, member.outdated)]
     if member.supplied and not (actions or wanted or member.copy or any(pod.alive for pod in member.pods)):
-        return [ReleaseDependencies()]
+        return [do.ReleaseDependencies()]
     return actions
 
 
-def early_create(snapshot: JobSnapshot, new: DispatchStatus) -> CreateCopy | None:
+def early_create(snapshot: JobSnapshot, new: DispatchStatus) -> do.CreateCopy | None:
     """The one write that needn't wait for the new status to be stored.
 
     Its placement already is, and a gated copy runs nothing until a stored status has it released.
@@ -58,25 +50,19 @@ def early_create(snapshot: JobSnapshot, new: DispatchStatus) -> CreateCopy | Non
         return None
     member = snapshot.members[after.cluster]
     begins = after.started_at and not (before.started_at or new.departure)
-    return CreateCopy(after, new.carried_labels) if begins and not (member.busy or member.copy) else None
+    return do.CreateCopy(after, new.carried_labels) if begins and not (member.busy or member.copy) else None
 
 
 def _here(placement: Placement | None, cluster: str) -> Placement | None:
     return placement if placement and placement.cluster == cluster else None
 
 
-def _holds_room(pod: JobPod) -> bool:
-    return pod.alive or pod.placeholder
-
-
 def _remove_stale(member: JobOnMember, wanted: set[int], deadlines: Deadlines) -> list[Action]:
     """The copy goes first, or its operator would replace the pods. The garbage collector is too slow."""
     stale = [pod for pod in member.pods if pod.serial not in wanted]
     if member.copy and member.copy.serial not in wanted and not member.copy.deleting:
-        return [
-            DeleteCopy(member.copy),
-            *_remove((pod for pod in stale if pod.placeholder), member, deadlines),
-        ]
+        placeholders = (pod for pod in stale if pod.placeholder)
+        return [do.DeleteCopy(member.copy), *_remove(placeholders, member, deadlines)]
     return _remove(stale, member, deadlines)
 
 
@@ -84,45 +70,38 @@ def _remove(pods: Iterable[JobPod], member: JobOnMember, deadlines: Deadlines) -
     """A job's pods get their grace period, unless no kubelet is there to end it."""
 
     def abandoned(pod: JobPod) -> bool:
-        if (
-            pod.grace_ends
-            and member.health_of_node(pod).down
-            and deadlines.reached(pod.grace_ends + _OVERDUE_SECONDS)
-        ):
+        if member.is_stranded(pod):
             return True
-        return member.is_stranded(pod)
+        unready = member.health_of_node(pod).down
+        return bool(unready and pod.grace_ends and deadlines.reached(pod.grace_ends + _OVERDUE_SECONDS))
 
-    deletions = (DeletePod(pod, force=pod.placeholder or abandoned(pod)) for pod in pods if not pod.gone)
+    deletions = (do.DeletePod(pod, force=pod.placeholder or abandoned(pod)) for pod in pods if not pod.gone)
     return [each for each in deletions if each.force or not each.pod.leaving]
 
 
 def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) -> list[Action]:
-    # One that was preempted or expired isn't made again: the reservation has failed.
-    made = {pod.name for pod in member.pods if pod.placeholder}
-    spots = (
-        (f"{owner}-{placement.serial}-{index}", *spot)
-        for index, spot in enumerate(strategy_of(placement.mode).placeholders(placement))
-    )
     if placement.serial in member.refusals:
         return []
-    return [CreatePlaceholder(placement, *spot) for spot in spots if spot[0] not in made]
+    # One that was preempted or expired isn't made again: the reservation has failed.
+    made = {pod.name for pod in member.pods if pod.placeholder}
+    wanted = enumerate(strategy_of(placement.mode).placeholders(placement))
+    named = ((f"{owner}-{placement.serial}-{index}", each) for index, each in wanted)
+    return [do.CreatePlaceholder(placement, name, *each) for name, each in named if name not in made]
 
 
 def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> list[Action]:
     member = snapshot.members[placement.cluster]
     attempt = Attempt(placement, member, deadlines)
     if member.copy_of(placement) is None:
-        fresh = not (
-            member.copy or placement.running_at or attempt.pods or placement.serial in member.refusals
-        )
-        return [CreateCopy(placement, snapshot.status.carried_labels)] if fresh else []
+        tried = placement.running_at or attempt.pods or placement.serial in member.refusals
+        return [] if tried or member.copy else [do.CreateCopy(placement, snapshot.status.carried_labels)]
     if placement.failing_since:
         crashed = attempt.first_crash
-        return [ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []
+        return [do.ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []
     start_pods = release_unpinned if placement.running_at else strategy_of(placement.mode).start_pods
     actions = start_pods(placement, member)
     if attempt.in_doubt:
-        actions = [action for action in actions if not isinstance(action, Release)]
+        actions = [action for action in actions if not isinstance(action, do.Release)]
     # The operator replaces a pod on a dead node only once it is gone, which could take minutes.
     stranded = (pod for pod in attempt.pods if pod.alive and member.is_stranded(pod) and attempt.is_lost(pod))
-    return actions + [DeletePod(pod, force=True) for pod in stranded]
+    return actions + [do.DeletePod(pod, force=True) for pod in stranded]

@@ -23,18 +23,13 @@ _DELETIONS_REMEMBERED = 1000
 
 
 def leftover_of(dispatch: Dispatch, now: float) -> Leftover | None:
-    """What it takes to keep a job's pods charged, if its Dispatch goes before they do."""
+    """The record that keeps a job's pods charged, if its Dispatch goes before they do."""
     status = dispatch.status
     if status.placement is None:
         return None
-    roles = (
-        ()
-        if is_long_finished(status, now)
-        else tuple(r.replace(tolerations=()) for r in status.placement.roles)
-    )
-    return Leftover(
-        owner=dispatch.spec.job.uid, queue=status.queue, placement=status.placement.replace(roles=roles)
-    )
+    roles = () if is_long_finished(status, now) else status.placement.roles
+    placement = status.placement.replace(roles=tuple(role.replace(tolerations=()) for role in roles))
+    return Leftover(owner=dispatch.spec.job.uid, queue=status.queue, placement=placement)
 
 
 class OrphanSweep:
@@ -63,25 +58,22 @@ class OrphanSweep:
         self._coordinator.cache.forget(dispatch.spec.job.uid)
 
     def charge(self, leftover: Leftover, now: float) -> None:
-        """At once, so that no cycle finds its quota free."""
+        """Charges the leftover before any step, so that no cycle finds its quota free."""
         self.leftovers[leftover.owner] = leftover
         self._coordinator.cache.sync(self._accounting(self._snapshot(leftover.owner), Deadlines(now)))
 
     def forget(self, owner: str) -> None:
-        """For a job that has a Dispatch again."""
+        """Drops the leftover of a job that has a Dispatch again."""
         self.leftovers.pop(owner, None)
         self._coordinator.cache.forget(_leftover_key(owner))
 
     def step(self, owner: str, now: float) -> tuple[JobSnapshot, Reconciliation]:
-        """It has no status to store, so the step is already committed."""
+        """An orphan has no status to store, so its step comes back committed."""
         snapshot, deadlines = self._snapshot(owner), Deadlines(now)
-        unwanted = (
-            name for name, member in snapshot.members.items() if self.is_unwanted(owner, name, member)
-        )
+        unwanted = (name for name, each in snapshot.members.items() if self.is_unwanted(owner, name, each))
         actions = {name: actions_for(snapshot, name, deadlines) for name in unwanted}
-        step = Reconciliation(
-            snapshot.status, self._accounting(snapshot, deadlines), actions, deadlines.wake_at
-        )
+        accounting = self._accounting(snapshot, deadlines)
+        step = Reconciliation(snapshot.status, accounting, actions, deadlines.wake_at)
         return snapshot, self._coordinator.commit(snapshot, step, now)
 
     def _snapshot(self, owner: str) -> JobSnapshot:
@@ -91,7 +83,7 @@ class OrphanSweep:
         return JobSnapshot(owner, "", status, members, deleted=True)
 
     def _accounting(self, snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
-        """Also drops a leftover that has no more use."""
+        """What the leftover is charged. One that has no more use is dropped."""
         owner, placement = snapshot.owner, snapshot.status.placement
         if placement is None:
             return Accounting(_leftover_key(owner))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import TypeVar
 
 from dispatcher.api import names
@@ -107,10 +108,9 @@ class HubJob:
         return self.sizing if manifest is self.manifest else self.sizing.overridden(manifest)
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
-        mine, theirs = (
-            (j.uid, j.deleting, j.labels, j.annotations, j.manifest.get("spec")) for j in (self, other)
-        )
-        return mine == theirs
+        """Whether only the status differs."""
+        asks = attrgetter("uid", "deleting", "labels", "annotations")
+        return asks(self) == asks(other) and self.manifest.get("spec") == other.manifest.get("spec")
 
     @property
     def run_by_the_hub(self) -> bool:
@@ -120,9 +120,8 @@ class HubJob:
     @property
     def move(self) -> tuple[int, str | None] | None:
         attempt, _, cluster = self.annotations.get(names.MOVE, "").partition("/")
-        return (
-            (int(attempt), cluster[:MAX_NAME] or None) if attempt.isdecimal() and len(attempt) < 10 else None
-        )
+        valid = attempt.isdecimal() and len(attempt) < 10
+        return (int(attempt), cluster[:MAX_NAME] or None) if valid else None
 
 
 def labelled_queue(
@@ -138,9 +137,8 @@ def labelled_queue(
 def check_namespace(namespace: str) -> None:
     """Refuses a namespace where a job could mount the members' credentials, or join system pods."""
     if namespace == names.SYSTEM_NAMESPACE or namespace.startswith("kube-"):
-        raise InvalidJob(
-            "metadata.namespace", f"jobs in {namespace} are never dispatched", "use another namespace"
-        )
+        problem = f"jobs in {namespace} are never dispatched"
+        raise InvalidJob("metadata.namespace", problem, "use another namespace")
 
 
 def _or_problem(read: Callable[[], T]) -> T | InvalidJob:

@@ -67,22 +67,18 @@ class PodSecurityChecker:
         for field, key, _ in self._probes(source, manifest):
             if key not in self._verdicts:
                 why = self._failures.get(key, "it is being asked")
-                raise PodSecurityPending(
-                    field, f"the hub hasn't yet judged it by the level {level}: {why}", "wait"
-                )
+                problem = f"the hub hasn't yet judged it by the level {level}: {why}"
+                raise PodSecurityPending(field, problem, "wait")
             if verdict := self._verdicts[key]:
-                raise PodSecurityViolation(
-                    field, verdict, "change that, or ask for a namespace that allows it"
-                )
+                remedy = "change that, or ask for a namespace that allows it"
+                raise PodSecurityViolation(field, verdict, remedy)
 
     async def admit(self, source: HubJob, manifest: Json, cluster: Cluster) -> None:
         """Checks again just before a copy is made, in case anything has changed. Raises InvalidJob."""
         await self.review(source, manifest)
         self.check(source, manifest)
-        level = self.level(source.namespace)
-        if level and (
-            obstacle := self._obstacle(source.namespace, level, _access(source, manifest), cluster)
-        ):
+        namespace, level = source.namespace, self.level(source.namespace)
+        if level and (obstacle := self._obstacle(namespace, level, _access(source, manifest), cluster)):
             raise PodSecurityViolation("metadata.namespace", obstacle.message, obstacle.remedy)
 
     def filters(self, source: HubJob, overridden: dict[str, Json]) -> tuple[Plugin, ...]:

@@ -13,18 +13,18 @@ from dispatcher.controllers.jobs.orphans import OrphanCollector
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.jobs.status import StatusMirror
 from dispatcher.controllers.members.manager import MemberManager
-from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.kube.errors import Forbidden, Invalid, NotFound
 from dispatcher.kube.informer import Key, namespace_of
 from dispatcher.kube.scheme import DISPATCH, job_resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.lifecycle import dispatch_object
 from dispatcher.lifecycle.coordinator import Coordinator
+from dispatcher.lifecycle.dispatch_object import belongs, kind_of, new_dispatch, owned_by
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.reconcile import Reconciliation, reconcile
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.accounting import SHUTDOWN_SECONDS
+from dispatcher.lifecycle.scheduling.cache import SchedulerCache
 from dispatcher.telemetry import current_job
 
 _WORKERS = 32
@@ -38,18 +38,13 @@ class JobReconciler:
         hub: HubCache,
         fleet: MemberManager,
         resolver: JobResolver,
-        scheduling: SchedulerLoop,
+        cache: SchedulerCache,
         mirror: StatusMirror,
     ) -> None:
-        self._hub, self._fleet, self._resolver, self._scheduling, self._mirror = (
-            hub,
-            fleet,
-            resolver,
-            scheduling,
-            mirror,
-        )
+        self._hub, self._fleet, self._resolver = hub, fleet, resolver
+        self._cache, self._mirror = cache, mirror
         self._queue = WorkQueue[Key](tenant=namespace_of)
-        self._coordinator = Coordinator(scheduling.cache, fleet.job_on_members, self.on_job_changed)
+        self._coordinator = Coordinator(cache, fleet.job_on_members, self.on_job_changed)
         self._executor = ActionExecutor(hub, fleet, resolver, self.on_job_changed)
         self.orphans = OrphanCollector(hub, fleet, self._coordinator, self._executor)
         self._unrecorded: dict[Key, tuple[str, float]] = {}
@@ -69,7 +64,7 @@ class JobReconciler:
         current_job.set(stored)
         source, dispatch, job = self._read(key)
         if (first := self._unrecorded.get(key)) and not (job and job.source.uid == first[0]):
-            self._scheduling.cache.forget(self._pop_unrecorded(key))
+            self._cache.forget(self._pop_unrecorded(key))
         if dispatch and job:
             await self._step(dispatch, job)
         elif stored is None:
@@ -101,7 +96,7 @@ class JobReconciler:
                 self._mirror.refused(job.source, error)
                 raise
             self._mirror.recorded(dispatch, job.source, len(step.entries))
-        # 4. Act.
+        # 4. Commit, and 5. act.
         self._act(dispatch.key, snapshot, step)
         self._mirror.mirror_soon(dispatch)
 
@@ -130,13 +125,9 @@ class JobReconciler:
         source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
         if source is None or source.deleting:
             return None, None, None
-        if stored and not dispatch_object.belongs(stored, source):
+        if stored and not belongs(stored, source):
             return source, None, None
-        dispatch = (
-            dispatch_object.owned_by(stored, source)
-            if stored
-            else dispatch_object.new_dispatch(source, time.time())
-        )
+        dispatch = owned_by(stored, source) if stored else new_dispatch(source, time.time())
         return source, dispatch, self._resolver.read(source, dispatched=stored is not None)
 
     def _snapshot(self, dispatch: Dispatch, job: ResolvedJob) -> JobSnapshot:
@@ -169,10 +160,10 @@ class JobReconciler:
 
     async def _job_exists(self, dispatch: Dispatch) -> bool:
         """Asks the API server, since a cache that lags must not end a running job."""
-        kind = dispatch_object.kind_of(dispatch)
+        kind = kind_of(dispatch)
         found = kind and await self._hub.api.find(job_resource(kind), dispatch.spec.job.name, dispatch.key[0])
         job = HubJob(kind, found) if kind and found else None
-        return job is not None and not job.deleting and dispatch_object.belongs(dispatch, job)
+        return job is not None and not job.deleting and belongs(dispatch, job)
 
     async def restore(self) -> None:
         """Tells the scheduler of every job, so that its first cycle knows who holds and who waits."""
@@ -180,9 +171,8 @@ class JobReconciler:
         self.orphans.restore()
         on_members = {hub.keys.get(owner) for name in fleet.members for owner in fleet.jobs_on(name)}
         # These may have pods on a member that we can't see.
-        on_members |= {
-            hub.keys[uid] for uid, at in hub.finished_at.items() if time.time() < at + SHUTDOWN_SECONDS
-        }
+        cutoff = time.time() - SHUTDOWN_SECONDS
+        on_members |= {hub.keys[owner] for owner, at in hub.finished_at.items() if at > cutoff}
         for count, key in enumerate(hub.jobs.keys() | hub.dispatches.items.keys()):
             self._queue.revisit(key)
             if key in hub.jobs.live or key in hub.unfinished or key in on_members:
@@ -228,8 +218,8 @@ class JobReconciler:
 
     def on_result(self, owner: str) -> None:
         if key := self._hub.keys.get(owner) or self._unrecorded_keys.get(owner):
-            result = self._scheduling.cache.result(owner)
-            if result.offer or result.preemption or self._scheduling.cache.holds(owner):
+            result = self._cache.result(owner)
+            if result.offer or result.preemption or self._cache.holds(owner):
                 self._expedite(key)
             elif key in self._unrecorded:
                 self._queue.add(key)
@@ -252,7 +242,7 @@ class JobReconciler:
                 self._queue.add(key)
 
     def _expedite(self, key: Key) -> None:
-        """A job that has run may have to move, and passes everybody. A first start passes only its own."""
+        """A job that has run may be failing over, and goes first of all. Any other does in its namespace."""
         dispatch = self._hub.unfinished.get(key)
         if dispatch and dispatch.status.data_cluster:
             self._queue.add(key, urgent=True)

@@ -121,9 +121,7 @@ class StatusMirror:
         member = placement and self._fleet.members.get(placement.cluster)
         if member and not member.connected and not dispatch.status.phase.finished:
             return
-        copy = (
-            member.job_on_member(dispatch.spec.job.uid).copy_of(placement) if member and placement else None
-        )
+        copy = member and placement and member.job_on_member(dispatch.spec.job.uid).copy_of(placement)
         verdict = dispatch_object.verdict_of(dispatch.status)
         status = job.kind.mirror(job.manifest, copy.status if copy else None, verdict, timestamp(time.time()))
         if status != (job.manifest.get("status") or {}):
