@@ -135,8 +135,7 @@ class Applier:
             await self.informers.serve_united()
         if (informer := await self.informers.copies(ref)) is None:
             raise NotFound(404, "KindNotServed", f"the member doesn't serve {ref.api_version} {ref.kind}")
-        copy, live = work.objects[ref], informer.items.get((ref.namespace, ref.name))
-        live = live or await self._api.find(informer.resource, ref.name, ref.namespace)
+        copy, live = work.objects[ref], await self.informers.read(informer, ref)
         autoscaled = replicas_of(copy) is not None and await self.informers.autoscaled(ref)
         copy = keeping_members_fields(copy, live, autoscaled) if live else copy
         first = self._store.first_claim(ref, self._cluster.name)

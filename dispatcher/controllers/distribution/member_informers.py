@@ -9,10 +9,12 @@ from dispatcher.controllers.discovery import find_kind
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.unbound_pods import UnboundPods
 from dispatcher.controllers.uniteddeployment.controller import UNITED_CRD, UnitedDeploymentReconciler
+from dispatcher.kube.api import Api
+from dispatcher.kube.calls import typed
 from dispatcher.kube.errors import Conflict, NotFound
 from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
-from dispatcher.kube.resource import AUTOSCALER, CRD, POD
+from dispatcher.kube.resource import AUTOSCALER, CONFIGMAP, CRD, POD, SECRET, Resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.kube.supervision import Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -44,6 +46,8 @@ class MemberInformers:
         self.unbound = UnboundPods(api, on_pods)
         self._on_object, self._on_kinds = on_object, on_kinds
         self._copies = InformerSet[GroupKind, Json]()
+        self._contents: dict[Ref, Json] = {}
+        """The copies that were read whole because only their metadata is watched, each until it changes."""
         self._autoscalers = Informer(api, AUTOSCALER, _scaled, self._on_autoscaler, on_demand=True)
         self._gated = Informer(api, POD, lambda pod: pod, self._on_gated, labels=WAVES, slim=SlimPod)
         self._waves: WorkQueue[str] = WorkQueue(tenant=lambda namespace: namespace)
@@ -74,10 +78,18 @@ class MemberInformers:
             resource = await find_kind(self.api, ref.api_version, ref.kind)
             if resource is None:
                 return None
-            labels = f"{names.HUB}={self.hub},{SOURCE}"
-            informer = Informer(self.api, resource, strip_managed_fields, self._on_copy, labels=labels)
-            self._copies.start(ref.group_kind, informer)
+            self._copies.start(ref.group_kind, copies_informer(self.api, resource, self.hub, self._on_copy))
         return await self._copies[ref.group_kind].wait_for_sync()
+
+    async def read(self, informer: Informer[Json], ref: Ref) -> Json | None:
+        """The whole object on the member, whether it is our copy or not."""
+        ours = informer.items.get(key := (ref.namespace, ref.name))
+        if known := self._contents.get(ref) if informer.options.metadata_only else ours:
+            return known
+        found = await self.api.find(informer.resource, ref.name, ref.namespace)
+        if found and ours and informer.items.get(key) is ours:
+            self._contents[ref] = found
+        return found
 
     async def autoscaled(self, ref: Ref) -> bool:
         """Whether an autoscaler scales the workload. The first call starts the informers of workloads."""
@@ -107,7 +119,8 @@ class MemberInformers:
         self._on_kinds()
 
     def _on_copy(self, old: Json | None, new: Json | None) -> None:
-        self._on_object(Ref.of(new or old or {}))
+        self._contents.pop(ref := Ref.of(new or old or {}), None)
+        self._on_object(ref)
 
     def _on_autoscaler(self, old: Ref | None, new: Ref | None) -> None:
         for ref in filter(None, (old, new)):
@@ -127,6 +140,17 @@ class MemberInformers:
                 self._gated.apply_write(await self.api.patch(POD, pod["metadata"]["name"], namespace, patch))
             except (Conflict, NotFound):
                 return  # The event that explains it requeues the namespace.
+
+
+def copies_informer(
+    api: Api, resource: Resource, hub: str, on_change: Callable[[Json | None, Json | None], None]
+) -> Informer[Json]:
+    def decode(obj: Json) -> Json:
+        return typed(resource, strip_managed_fields(obj))
+
+    # Jobs share the watch of these and select every object, so it would carry other tenants' data.
+    private, labels = resource in (SECRET, CONFIGMAP), f"{names.HUB}={hub},{SOURCE}"
+    return Informer(api, resource, decode, on_change, labels=labels, metadata_only=private)
 
 
 def _definition(crd: Json) -> tuple[str, bool, str]:

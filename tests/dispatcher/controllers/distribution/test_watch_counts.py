@@ -72,3 +72,12 @@ def test_jobs_queues_and_policies_share_one_watch_of_each_resource(team, user, c
         eventually(is_one_each)
     finally:
         controller.start()
+
+
+def test_a_secret_edited_on_a_member_is_repaired_though_only_its_metadata_is_watched(team):
+    login = thing("v1", "Secret", "login", data={"token": "aHVudGVyMg=="})
+    team.apply(propagation(login, on=["east"]), login)
+    team.is_on(login, "east")
+    for token in ("b25l", "dHdv"):
+        team.edit(login, {"data": {"token": token}}, "east")
+        eventually(lambda: team.find(login, "east")["data"] == login["data"])
