@@ -37,17 +37,14 @@ def distributed_workloads(binding: ResourceBinding | None) -> set[Ref]:
 
 
 def workload_policies() -> Iterator[Json]:
+    by_name = f"{_NAMES_OWNER} && {_IN_NAMESPACE}"
     for model in (ResourceBinding, ClusterResourceBinding):
-        yield from _policy_and_binding(
-            names.API_VERSION, model.__name__, "resources", f"{_NAMES_OWNER} && {_IN_NAMESPACE}"
-        )
+        yield from _policy_and_binding(names.API_VERSION, model.__name__, "resources", by_name)
     for (group, kind), dialect in DIALECTS.items():
-        whole = group == FLEET and not dialect.model.namespaced
         if dialect.model.places:
-            selects = _WHOLE_NAMESPACE if whole else f"{_NAMES_OWNER} && {_IN_NAMESPACE}"
-            yield from _policy_and_binding(
-                f"{group}/{dialect.versions[0]}", kind, "resourceSelectors", selects
-            )
+            selects = _WHOLE_NAMESPACE if group == FLEET and not dialect.model.namespaced else by_name
+            api_version = f"{group}/{dialect.versions[0]}"
+            yield from _policy_and_binding(api_version, kind, "resourceSelectors", selects)
 
 
 def _policy_and_binding(api_version: str, kind: str, field: str, selects: str) -> Iterator[Json]:

@@ -88,19 +88,16 @@ class PolicyIndex:
 
     def needing(self, namespace: str) -> list[Policy]:
         """The policies that go only to members that have this namespace."""
-        in_namespace = self._by_namespace.get(namespace, {}).values()
-        return [
-            each
-            for each in in_namespace
-            if isinstance(each.spec, PlacementSpec) and each.spec.needs_namespace
-        ]
+        policies = self._by_namespace.get(namespace, {}).values()
+        return [p for p in policies if isinstance(p.spec, PlacementSpec) and p.spec.needs_namespace]
 
     def hold_reason(self, policy: Policy) -> str | None:
         """Why nothing may be written to members for the policy."""
         for name in policy.placement.needs_overrides:
-            if not any(
-                isinstance(p.spec, OverrideSpec) and p.ref.name == name for p in self._in_scope_of(policy.ref)
-            ):
+            overrides = (
+                each for each in self._in_scope_of(policy.ref) if isinstance(each.spec, OverrideSpec)
+            )
+            if not any(each.ref.name == name for each in overrides):
                 return f"{policy.ref} waits for the override policy {name}"
         return policy.defect or policy.placement.held
 
@@ -187,17 +184,14 @@ class PolicyIndex:
 
     def _placing(self, obj: Json) -> list[Policy]:
         """The placement policies that select the object, best first."""
-        found = sorted(
-            self._selecting(obj, False), key=lambda f: (_rank(f[0]), -f[1], f[0].ref.name, f[0].ref)
-        )
+        found = list(self._selecting(obj, overrides=False))
+        found.sort(key=lambda f: (_rank(f[0]), -f[1], f[0].ref.name, f[0].ref))
         return [policy for policy, _ in found]
 
     def _overriding(self, obj: Json) -> list[Policy]:
         """The override policies that select the object, in the order in which they apply."""
-        found = sorted(
-            self._selecting(obj, True),
-            key=lambda f: (bool(f[0].ref.namespace), f[1], f[0].ref.name, f[0].ref),
-        )
+        found = list(self._selecting(obj, overrides=True))
+        found.sort(key=lambda f: (bool(f[0].ref.namespace), f[1], f[0].ref.name, f[0].ref))
         # A policy for a whole namespace isn't meant for its Roles, and mustn't fail on them.
         grants = Ref.of(obj).group == RBAC
         return [policy for policy, closeness in found if closeness or not (grants and policy.ref.namespace)]

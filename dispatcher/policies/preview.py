@@ -65,12 +65,8 @@ def previewable(manifest: Json) -> bool:
 def masked(obj: Json) -> Json:
     if obj["kind"] != "Secret":
         return obj
-    values = {
-        key: dict.fromkeys(obj[key], HIDDEN)
-        for key in ("data", "stringData")
-        if isinstance(obj.get(key), dict)
-    }
-    return obj | values
+    parts = (key for key in ("data", "stringData") if isinstance(obj.get(key), dict))
+    return obj | {key: dict.fromkeys(obj[key], HIDDEN) for key in parts}
 
 
 def preview(
@@ -86,11 +82,8 @@ def preview(
     namespaces = {
         ref.name: labels_of(each) for ref, each in everything.items() if ref.group_kind == NAMESPACE
     }
-    objects = {
-        ref: obj
-        for ref, each in everything.items()
-        if (obj := each if KINDS.find(*ref.group_kind) else portable(each))
-    }
+    kept = {ref: each if KINDS.find(*ref.group_kind) else portable(each) for ref, each in everything.items()}
+    objects = {ref: obj for ref, obj in kept.items() if obj}
     previewer = _Previewer(PolicyIndex(policies.values(), namespaces), objects, clusters or {}, members, now)
     excess = previewer.excess([policies[Ref.of(each)] for each in subjects if is_policy(each)])
     return [
@@ -112,9 +105,8 @@ def _of_united(manifest: Json, now: float) -> Preview:
     for condition in result.status.conditions:
         allocating = condition.type in ("SubsetProvisioned", "ReplicasAllocated")
         if allocating and condition.status == "False" and not any(each.defect for each in findings):
-            findings.append(
-                PolicyFinding("spec.topology.subsets", condition.message, defect=result.workloads is None)
-            )
+            defect = result.workloads is None
+            findings.append(PolicyFinding("spec.topology.subsets", condition.message, defect))
     return _preview(Ref.of(manifest), findings).replace(subsets=result.status.subset_replicas or None)
 
 
@@ -174,14 +166,12 @@ class _Previewer:
                     yield self._placed(PlacementUnit(index, each, [obj], dependencies))
         copied = [obj for ref, obj in self.objects.items() if not KINDS.find(*ref.group_kind)]
         for each in bundles.values():
-            yield self._placed(
-                PlacementUnit(index, each, [obj for obj in copied if index.selects(each, obj)])
-            )
+            selected = [obj for obj in copied if index.selects(each, obj)]
+            yield self._placed(PlacementUnit(index, each, selected))
 
     def _placed(self, unit: PlacementUnit) -> PreviewOutcome:
-        outcome = PreviewOutcome(
-            objects=tuple(map(str, (*unit.objects, *unit.dependencies))), policy=str(unit.policy.ref)
-        )
+        objects = tuple(map(str, (*unit.objects, *unit.dependencies)))
+        outcome = PreviewOutcome(objects=objects, policy=str(unit.policy.ref))
         if self.members is None:
             return outcome.replace(problem=unit.problem)
         members = self.members(unit)
@@ -193,17 +183,12 @@ class _Previewer:
     def _everywhere(self, obj: Json, override: Policy) -> PreviewOutcome:
         """No policy places the object yet, so this shows what every member would get."""
         unit = PlacementUnit(self.index, Policy(override.ref, None, PlacementSpec()), [obj])
-        shares = (
-            _member_preview(unit, each, TargetCluster(cluster=name))
-            for name, each in sorted(self.clusters.items())
-        )
+        clusters = sorted(self.clusters.items())
+        shares = (_member_preview(unit, each, TargetCluster(cluster=name)) for name, each in clusters)
         return PreviewOutcome(objects=(str(Ref.of(obj)),), members=tuple(shares))
 
     def _of_job(self, job: Json) -> PreviewOutcome:
         job_rules, clusters = self.index.job_rules(job), self.clusters
-        outcome = PreviewOutcome(
-            objects=(str(Ref.of(job)),), job=True, policy=str(job_rules.policy) if job_rules else None
-        )
         picked = pick(job_rules.rules, clusters.values(), self.now) if job_rules else None
         shares = []
         for name in picked.chosen if picked else sorted(clusters):
@@ -213,13 +198,12 @@ class _Previewer:
                 shares.append(MemberPreview(cluster=name, overridden=overridden))
             except InvalidJob as error:
                 shares.append(MemberPreview(cluster=name, error=error.problem))
-        refused = picked.obstacles.items() if picked else ()
-        passed_over = tuple(
-            PassedOver(cluster=name, reason=o.code, message=o.message) for name, o in sorted(refused)
-        )
-        return outcome.replace(
-            members=tuple(shares), passed_over=passed_over, problem=job_rules and job_rules.held
-        )
+        refused = sorted(picked.obstacles.items()) if picked else ()
+        passed_over = tuple(PassedOver(cluster=name, reason=o.code, message=o.message) for name, o in refused)
+        outcome = PreviewOutcome(objects=(str(Ref.of(job)),), job=True, members=tuple(shares))
+        if job_rules is None:
+            return outcome
+        return outcome.replace(policy=str(job_rules.policy), passed_over=passed_over, problem=job_rules.held)
 
 
 def _member_preview(unit: PlacementUnit, cluster: Cluster, target: TargetCluster) -> MemberPreview:

@@ -1,15 +1,7 @@
 """Whether a copy on a member is doing its work."""
 
-from dispatcher.policies.model.objects import (
-    DEFINITION,
-    STATEFUL_SET,
-    UNITED,
-    Ref,
-    built_in,
-    condition_of,
-    replicas_of,
-    status_count,
-)
+from dispatcher.policies.model import objects
+from dispatcher.policies.model.objects import Ref, built_in, condition_of, replicas_of, status_count
 from jobkinds.gang import Json
 from jobkinds.metadata import dig
 
@@ -26,15 +18,13 @@ def available(live: Json) -> bool | None:
         wanted = status_count(live, "desiredNumberScheduled")
         updated = _on_delete(live) or status_count(live, "updatedNumberScheduled") >= wanted
         return observed is not None and updated and status_count(live, "numberAvailable") >= wanted
-    if ref.group in ("apps", UNITED[0]) and (replicas := replicas_of(live)) is not None:
+    if ref.group in ("apps", objects.UNITED[0]) and (replicas := replicas_of(live)) is not None:
         return observed is not None and _replicas_available(ref, live, replicas)
-    if ref.group_kind == DEFINITION:
+    if ref.group_kind == objects.DEFINITION:
         return _holds(live, "Established") is True
     if not built_in(ref.group):
-        return next(
-            (decision for name in ("Available", "Ready") if (decision := _holds(live, name)) is not None),
-            None,
-        )
+        stated = (_holds(live, name) for name in ("Available", "Ready"))
+        return next((each for each in stated if each is not None), None)
     phase = dig(live, "status", "phase")
     match ref.kind:
         case "Pod":
@@ -56,14 +46,14 @@ def why_unavailable(live: Json) -> str:
 
 
 def _replicas_available(ref: Ref, live: Json, replicas: int) -> bool:
-    if ref.group_kind == UNITED:
+    if ref.group_kind == objects.UNITED:
         # Its subsets may add up to fewer than it asks for, and their partitions hold pods back.
         return _holds(live, "Available") is True or status_count(live, "readyReplicas") >= replicas
     ready = status_count(live, "availableReplicas" if ref.kind == "Deployment" else "readyReplicas")
     partition = dig(live, "spec", "updateStrategy", "rollingUpdate", "partition")
     behind = partition if type(partition) is int else 0
-    tracks_updates = ref.kind == "Deployment" or (ref.group_kind == STATEFUL_SET and not _on_delete(live))
-    updated = not tracks_updates or status_count(live, "updatedReplicas") >= replicas - behind
+    rolls = ref.kind == "Deployment" or (ref.group_kind == objects.STATEFUL_SET and not _on_delete(live))
+    updated = not rolls or status_count(live, "updatedReplicas") >= replicas - behind
     # An old pod that outlives its update is ready too, so there must be no pod to spare.
     return ready >= replicas and updated and status_count(live, "replicas") <= replicas
 

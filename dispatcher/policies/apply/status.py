@@ -40,11 +40,10 @@ def status_of(
     """The policy's new status. `findings` are its own, and those that only the hub can show."""
     defects = "; ".join(str(each) for each in findings if each.defect)
     ignored = "; ".join(str(each) for each in findings if not each.defect)
+    support = "FieldsWithoutEffect" if ignored else "AllFieldsApply"
     stated = [
         _PolicyCondition("Accepted", not defects, "Invalid" if defects else "Valid", defects or ignored),
-        _PolicyCondition(
-            "FullySupported", not ignored, "FieldsWithoutEffect" if ignored else "AllFieldsApply", ignored
-        ),
+        _PolicyCondition("FullySupported", not ignored, support, ignored),
     ]
     details: Json = {}
     up_to_date = all(each.status.policy_generation == policy.generation for each in bindings)
@@ -57,23 +56,17 @@ def status_of(
             details = {"bindings": len(bindings)}
         passed_over = {each.cluster: each.to_json() for b in bindings for each in b.status.passed_over}
         details["passedOver"] = [passed_over[name] for name in sorted(passed_over)]
-    conditions = _with_times(stated, old, policy.generation, now) + [
-        each
-        for name, each in conditions_of(old).items()
-        if name.removeprefix(policy.ref.kind) not in _CONDITIONS
-    ]
-    return (
-        {key: value for key, value in old.items() if key not in _DETAILS}
-        | {"observedGeneration": policy.generation, "conditions": conditions}
-        | {key: value for key, value in details.items() if value}
-    )
+    kind, before = policy.ref.kind, conditions_of(old)
+    others = [each for name, each in before.items() if name.removeprefix(kind) not in _CONDITIONS]
+    status = {key: value for key, value in old.items() if key not in _DETAILS}
+    status["observedGeneration"] = policy.generation
+    status["conditions"] = _with_times(stated, old, policy.generation, now) + others
+    return status | {key: value for key, value in details.items() if value}
 
 
 def _with_times(stated: Iterable[_PolicyCondition], old: Json, generation: int, now: float) -> list[Json]:
-    since = {
-        (name, str(each.get("status"))): each.get("lastTransitionTime")
-        for name, each in conditions_of(old).items()
-    }
+    before = conditions_of(old).items()
+    since = {(name, str(each.get("status"))): each.get("lastTransitionTime") for name, each in before}
     return [
         {
             "type": each.type,
@@ -94,9 +87,8 @@ def _propagation_conditions(bindings: Sequence[ResourceBinding]) -> Iterator[_Po
     for name, behind in (("Scheduled", unplaced), ("Available", unready)):
         blockers = "; ".join(f"{each.spec.source}: {each.status.message}" for each in behind[:3])
         count = f"{len(bindings) - len(behind)} of {len(bindings)}"
-        yield _PolicyCondition(
-            name, not behind, f"Not{name}" if behind else name, f"{count}. {blockers}" if behind else count
-        )
+        message = f"{count}. {blockers}" if behind else count
+        yield _PolicyCondition(name, not behind, f"Not{name}" if behind else name, message)
 
 
 def _member_conditions(policy: Policy, target: TargetCluster) -> Iterator[_PolicyCondition]:
@@ -111,15 +103,13 @@ def _member_conditions(policy: Policy, target: TargetCluster) -> Iterator[_Polic
         yield _PolicyCondition("Overridden", False, "OverriddenFailed", blocker)
         return
     overrides = ", ".join(map(str, target.overrides))
-    yield _PolicyCondition(
-        "Overridden", True, "OverriddenSucceeded" if overrides else "NoOverrideSpecified", overrides
-    )
+    reason = "OverriddenSucceeded" if overrides else "NoOverrideSpecified"
+    yield _PolicyCondition("Overridden", True, reason, overrides)
     yield _PolicyCondition("WorkSynchronized", True, "AllWorkSynced", f"revision {target.revision}")
     if policy.placement.writing is Writing.NEVER:
         reported = progress.applied if progress else None
-        yield _PolicyCondition(
-            "DiffReported", reported, "AllWorkHaveDiffReported" if reported else "DiffReportPending", blocker
-        )
+        reason = "AllWorkHaveDiffReported" if reported else "DiffReportPending"
+        yield _PolicyCondition("DiffReported", reported, reason, blocker)
     elif progress is None:
         yield _PolicyCondition("Applied", None, "ApplyPending")
     elif not progress.applied:
@@ -136,23 +126,19 @@ def _fleet_conditions(policy: Policy, binding: ResourceBinding) -> Iterator[_Pol
         yield _PolicyCondition(f"{kind}Scheduled", False, "SchedulingPolicyUnfulfilled", status.message)
     else:
         yield _PolicyCondition(f"{kind}Scheduled", True, "SchedulingPolicyFulfilled", status.clusters)
-    members = {
-        t.cluster: {f.type: f for f in _member_conditions(policy, t)} for t in status.targets if t.chosen
-    }
+    chosen = (target for target in status.targets if target.chosen)
+    members = {each.cluster: {c.type: c for c in _member_conditions(policy, each)} for each in chosen}
     last = ("DiffReported",) if policy.placement.writing is Writing.NEVER else ("Applied", "Available")
     for stage in ("RolloutStarted", "Overridden", "WorkSynchronized", *last) if members else ():
-        stated = {
-            name: stages.get(stage, _PolicyCondition(stage, None, "Pending"))
-            for name, stages in members.items()
-        }
+        pending = _PolicyCondition(stage, None, "Pending")
+        stated = {name: stages.get(stage, pending) for name, stages in members.items()}
         against = {name: each for name, each in stated.items() if each.holds is False}
         done = sum(each.holds is True for each in stated.values())
         holds = False if against else (True if done == len(stated) else None)
         blockers = [f"{name}: {each.message}" for name, each in against.items()][:3]
         reason = next(each.reason for each in stated.values() if each.holds is holds)
-        yield _PolicyCondition(
-            kind + stage, holds, reason, "; ".join([f"{done} of {len(stated)} members", *blockers])
-        )
+        message = "; ".join([f"{done} of {len(stated)} members", *blockers])
+        yield _PolicyCondition(kind + stage, holds, reason, message)
 
 
 def _fleet_details(policy: Policy, binding: ResourceBinding, old: Json, now: float) -> Json:
@@ -160,15 +146,11 @@ def _fleet_details(policy: Policy, binding: ResourceBinding, old: Json, now: flo
     drift = "diffedPlacements" if policy.placement.writing is Writing.NEVER else "driftedPlacements"
     statuses = []
     for target in (each for each in binding.status.targets if each.chosen):
-        stages = _with_times(
-            _member_conditions(policy, target), before.get(target.cluster, {}), policy.generation, now
-        )
+        earlier = before.get(target.cluster, {})
+        stages = _with_times(_member_conditions(policy, target), earlier, policy.generation, now)
         entry = {"clusterName": target.cluster, "conditions": stages}
-        if target.progress:
-            entry |= {
-                "failedPlacements": _notes(target.progress.failures),
-                drift: _notes(target.progress.drift),
-            }
+        if progress := target.progress:
+            entry |= {"failedPlacements": _notes(progress.failures), drift: _notes(progress.drift)}
         statuses.append({key: value for key, value in entry.items() if value})
     return {
         "selectedResources": [_identifier(ref) for ref in binding.spec.resources[:_MOST_LISTED]],

@@ -67,10 +67,8 @@ class ApplyResult:
         is_available = available(live)
         self.untracked |= is_available is None
         if is_available is False:
-            message = why_unavailable(live)
-            self.unavailable.append(
-                ObjectNote(resource=ref, reason=NoteReason.NOT_AVAILABLE, message=message)
-            )
+            note = ObjectNote(resource=ref, reason=NoteReason.NOT_AVAILABLE, message=why_unavailable(live))
+            self.unavailable.append(note)
 
 
 def basis_of(binding: ResourceBinding, target: TargetCluster) -> object:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -43,20 +44,15 @@ _KARMADA_MODELS = (
     karmada_overrides.OverridePolicy,
     karmada_overrides.ClusterOverridePolicy,
 )
-DIALECTS = {
-    (dialect.group, dialect.kind): dialect
-    for dialect in (
-        *(
-            Dialect(group, ("v1alpha1",), m)
-            for group in (karmada.KARMADA, karmada.ACK)
-            for m in _KARMADA_MODELS
-        ),
-        Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ResourcePlacement),
-        Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ClusterResourcePlacement),
-        Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ResourceOverride),
-        Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ClusterResourceOverride),
-    )
-}
+_KARMADA_GROUPS = karmada.KARMADA, karmada.ACK
+_SERVED = (
+    *(Dialect(group, ("v1alpha1",), model) for group in _KARMADA_GROUPS for model in _KARMADA_MODELS),
+    Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ResourcePlacement),
+    Dialect(fleet.FLEET, ("v1beta1", "v1"), fleet.ClusterResourcePlacement),
+    Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ResourceOverride),
+    Dialect(fleet.FLEET, ("v1beta1", "v1", "v1alpha1"), fleet_overrides.ClusterResourceOverride),
+)
+DIALECTS = {(dialect.group, dialect.kind): dialect for dialect in _SERVED}
 
 
 def is_policy(manifest: Json) -> bool:
@@ -73,38 +69,31 @@ def compile_policy(manifest: Json) -> Policy:
     with suppress(ValidationError, InvalidJob):
         check_size(written, POLICY)
         selectors = model.selectors(written)
-    identity = {"uid": metadata.get("uid", ""), "generation": metadata.get("generation", 0)}
+    uid, generation = metadata.get("uid", ""), metadata.get("generation", 0)
+    policy = partial(Policy, ref, selectors, uid=uid, generation=generation)
     findings = list(_scope_findings(ref, dialect, selectors or ()))
     inert = PlacementSpec(bundled=model.bundles) if model.places else OverrideSpec()
     if excess := oversize(manifest):
-        return Policy(ref, selectors, inert, (excess, *findings), **identity)
+        return policy(inert, (excess, *findings))
     try:
         document = model.model_validate({**manifest, "status": {}})
     except ValidationError as error:
-        return Policy(ref, selectors, inert, (*findings, *defects(error)), **identity)
+        return policy(inert, (*findings, *defects(error)))
     findings += [*unknown_fields(document.spec, "spec"), *document.findings()]
     spec = document.compile()
     for rule in spec.rules if isinstance(spec, OverrideSpec) else ():
         if problem := too_many(rule.steps):
             findings.append(PolicyFinding("spec", f"has a rule that makes {problem}", defect=True))
-    return Policy(
-        ref,
-        selectors,
-        spec,
-        tuple(sorted(findings, key=lambda each: not each.defect)),
-        written=document.written(),
-        history_limit=document.history_limit(),
-        **identity,
-    )
+    findings.sort(key=lambda each: not each.defect)
+    return policy(spec, tuple(findings), written=document.written(), history_limit=document.history_limit())
 
 
 def _scope_findings(
     ref: Ref, dialect: Dialect, selectors: tuple[ResourceSelector, ...]
 ) -> Iterator[PolicyFinding]:
     if ref.version not in dialect.versions:
-        yield PolicyFinding(
-            "apiVersion", f"is not served; use {dialect.group}/{dialect.versions[0]}", defect=True
-        )
+        message = f"is not served; use {dialect.group}/{dialect.versions[0]}"
+        yield PolicyFinding("apiVersion", message, defect=True)
     if reserved_namespace(ref.namespace):
         yield PolicyFinding("metadata.namespace", f"nothing in {ref.namespace} is distributed", defect=True)
     for index, selector in enumerate(selectors):

@@ -19,9 +19,6 @@ from jobkinds.metadata import dig
 _LARGEST_COUNT = 2**31 - 1
 Count = Annotated[int, Field(ge=0, le=_LARGEST_COUNT)]
 Name = Annotated[str, Field(min_length=1)]
-LabelKey = Annotated[
-    str, Field(pattern=r"^([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$")
-]
 
 _MOST_FINDINGS = 100
 _SHAPES = {"model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list", "string_type": "text"}
@@ -154,13 +151,10 @@ def defects(error: ValidationError) -> Iterator[PolicyFinding]:
 
 def unknown_fields(value: Any, path: str) -> list[PolicyFinding]:
     found = list(islice(_unknown_fields(value, path), _MOST_FINDINGS + 1))
-    if len(found) > _MOST_FINDINGS:
-        return [
-            PolicyFinding(
-                path, f"has more than {_MOST_FINDINGS} unknown fields, such as {found[0].field}", defect=True
-            )
-        ]
-    return found
+    if len(found) <= _MOST_FINDINGS:
+        return found
+    message = f"has more than {_MOST_FINDINGS} unknown fields, such as {found[0].field}"
+    return [PolicyFinding(path, message, defect=True)]
 
 
 def _unknown_fields(value: Any, path: str) -> Iterator[PolicyFinding]:

@@ -56,19 +56,24 @@ class ResourceSelectorTerm(Part):
     def compile(self) -> compiled.ResourceSelector:
         labels = self.label_selector.compile() if self.label_selector else None
         contents = (self.group, self.kind) == NAMESPACE and self.selection_scope == "NamespaceWithResources"
-        return compiled.ResourceSelector(
-            self.group, self.version, self.kind, None, self.name or None, labels, contents
-        )
+        name = self.name or None
+        return compiled.ResourceSelector(self.group, self.version, self.kind, None, name, labels, contents)
 
 
-def compile_selectors(written: Any, namespaced: bool) -> tuple[compiled.ResourceSelector, ...]:
-    """A cluster-wide policy reaches into a namespace only by selecting that namespace."""
-    parsed = TypeAdapter(list[ResourceSelectorTerm]).validate_python(written or [])
-    plain = [each.compile() for each in parsed]
-    if namespaced:
-        return tuple(replace(each, contents=False) for each in plain)
-    scope = next((s.compile() for s in parsed if s.selection_scope == "NamespaceWithResourceSelectors"), None)
-    return tuple(replace(each, within=scope) if scope else replace(each, namespace="") for each in plain)
+class FleetDocument(Document):
+    api_version: str = f"{FLEET}/v1beta1"
+
+    @classmethod
+    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:
+        """A cluster-wide policy reaches into a namespace only by selecting that namespace."""
+        parsed = TypeAdapter(list[ResourceSelectorTerm]).validate_python(written or [])
+        plain = [each.compile() for each in parsed]
+        if cls.namespaced:
+            return tuple(replace(each, contents=False) for each in plain)
+        scopes = (each for each in parsed if each.selection_scope == "NamespaceWithResourceSelectors")
+        if scope := next(scopes, None):
+            return tuple(replace(each, within=scope.compile()) for each in plain)
+        return tuple(replace(each, namespace="") for each in plain)
 
 
 def _number(text: str) -> float:
@@ -224,14 +229,13 @@ class ResourcePlacementSpec(Part):
 
 
 def _columns(kind: str) -> tuple[Column, ...]:
-    conditions = {"Accepted": "Accepted"} | {
-        name: kind + name for name in ("Scheduled", "Applied", "Available")
-    }
+    stages = {name: kind + name for name in ("Scheduled", "Applied", "Available")}
+    conditions = {"Accepted": "Accepted", **stages}
     paths = {name: f'.status.conditions[?(@.type=="{full}")].status' for name, full in conditions.items()}
     return (*(Column(name=name, json_path=path) for name, path in paths.items()), AGE)
 
 
-class ResourcePlacement(Document):
+class ResourcePlacement(FleetDocument):
     """Places objects of its namespace, together, on members that have that namespace."""
 
     plural = "resourceplacements"
@@ -241,13 +245,8 @@ class ResourcePlacement(Document):
     places = True
     bundles = True
 
-    api_version: str = f"{FLEET}/v1beta1"
     kind: str = "ResourcePlacement"
     spec: ResourcePlacementSpec
-
-    @classmethod
-    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:
-        return compile_selectors(written, cls.namespaced)
 
     def written(self) -> Json:
         """The count is left out, so that changing it moves nothing."""
@@ -280,13 +279,11 @@ class ResourcePlacement(Document):
         strategy, affinity = self.spec.strategy, self.spec.policy.affinity.cluster_affinity
         applying = strategy.apply_strategy
         if strategy.type == "External":
-            yield PolicyFinding(
-                "spec.strategy.type", "External is not implemented: members are chosen, and get nothing"
-            )
+            message = "External is not implemented: members are chosen, and get nothing"
+            yield PolicyFinding("spec.strategy.type", message)
         if strategy.rolling_update.max_unavailable in (0, "0%"):
-            yield PolicyFinding(
-                "spec.strategy.rollingUpdate.maxUnavailable", "is 0, so no available member is updated"
-            )
+            message = "is 0, so no available member is updated"
+            yield PolicyFinding("spec.strategy.rollingUpdate.maxUnavailable", message)
         if applying.comparison_option == "FullComparison":
             message = "FullComparison is not implemented: only the fields that the hub sets are compared"
             yield PolicyFinding("spec.strategy.applyStrategy.comparisonOption", message)
@@ -297,9 +294,8 @@ class ResourcePlacement(Document):
         named = {rule.name for term in terms for rule in term.property_selector.match_expressions}
         named |= {s.name for each in affinity.preferred if (s := each.preference.property_sorter)}
         for name in sorted(named - _MEASURED):
-            yield PolicyFinding(
-                "spec.policy.affinity", f"{name} is not measured; it is read from the members' labels"
-            )
+            message = f"{name} is not measured; it is read from the members' labels"
+            yield PolicyFinding("spec.policy.affinity", message)
 
 
 class ClusterResourcePlacement(ResourcePlacement):

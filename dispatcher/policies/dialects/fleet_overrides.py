@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from dispatcher.planning.model.rules import ClusterTerm
 from dispatcher.planning.model.selectors import EVERYTHING
-from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
-from dispatcher.policies.dialects.fleet import FLEET, ClusterSelector, ResourceSelectorTerm, compile_selectors
+from dispatcher.policies.dialects.base import Name, Part, Pointer
+from dispatcher.policies.dialects.fleet import ClusterSelector, FleetDocument, ResourceSelectorTerm
 from dispatcher.policies.model import spec as compiled
 from dispatcher.policies.overrides.overriders import Operator, Patch
 
@@ -36,9 +36,8 @@ class FleetOverrideRule(Part):
         if self.cluster_selector:
             terms = tuple(each.compile() for each in self.cluster_selector.cluster_selector_terms)
             terms = terms or (ClusterTerm(EVERYTHING),)
-        steps = tuple(
-            Patch(each.op, each.path, each.value, expands=True) for each in self.json_patch_overrides
-        )
+        patches = self.json_patch_overrides
+        steps = tuple(Patch(each.op, each.path, each.value, expands=True) for each in patches)
         return compiled.OverrideRule(terms, steps, withholds=self.override_type == "Delete")
 
 
@@ -64,15 +63,10 @@ class ClusterResourceOverrideSpec(FleetOverrideSpec):
     cluster_resource_selectors: tuple[ResourceSelectorTerm, ...] = Field(min_length=1)
 
 
-class _Override(Document):
+class _Override(FleetDocument):
     places = False
 
-    api_version: str = f"{FLEET}/v1beta1"
     spec: FleetOverrideSpec
-
-    @classmethod
-    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:
-        return compile_selectors(written, cls.namespaced)
 
     def compile(self) -> compiled.OverrideSpec:
         rules, under = tuple(each.compile() for each in self.spec.policy.override_rules), self.spec.placement

@@ -9,27 +9,9 @@ from dispatcher.api import names
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.planning.model.rules import ClusterRules, ClusterTerm
 from dispatcher.planning.model.selectors import EVERYTHING, Selector
-from dispatcher.policies.dialects.base import (
-    Count,
-    Document,
-    LabelKey,
-    LabelSelector,
-    Name,
-    Part,
-    PolicyToleration,
-)
+from dispatcher.policies.dialects.base import Count, Document, LabelSelector, Name, Part, PolicyToleration
 from dispatcher.policies.model import spec as compiled
-from dispatcher.policies.model.spec import (
-    Division,
-    Failover,
-    Group,
-    PlacementSpec,
-    PolicyFinding,
-    Purge,
-    Removal,
-    SpreadRange,
-    Takeover,
-)
+from dispatcher.policies.model.spec import Division, Failover, Group, PolicyFinding, Purge, Removal, Takeover
 from dispatcher.policies.overrides.state_preservation import checked_path
 from jobkinds import KINDS
 from jobkinds.gang import Json
@@ -44,6 +26,7 @@ FIELD_LABELS = {
     "region": "topology.kubernetes.io/region",
     "zone": "topology.kubernetes.io/zone",
 }
+_LABEL_KEY = r"^([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
 _FORMER_PURGES = {"Immediately": "Directly", "Graciously": "Gracefully"}
 _SILENCE_TAINTS = ("cluster.karmada.io/not-ready", "cluster.karmada.io/unreachable")
 _TIMERS = {
@@ -63,15 +46,18 @@ class KarmadaResourceSelector(Part):
     def compile(self) -> compiled.ResourceSelector:
         group, _, version = self.api_version.rpartition("/")
         labels = self.label_selector.compile() if self.label_selector else None
-        return compiled.ResourceSelector(
-            group, version, self.kind, self.namespace or None, self.name or None, labels
-        )
+        namespace, name = self.namespace or None, self.name or None
+        return compiled.ResourceSelector(group, version, self.kind, namespace, name, labels)
 
 
-def compile_selectors(written: Any) -> tuple[compiled.ResourceSelector, ...]:
-    return tuple(
-        each.compile() for each in TypeAdapter(list[KarmadaResourceSelector]).validate_python(written or [])
-    )
+class KarmadaDocument(Document):
+    api_version: str = f"{KARMADA}/v1alpha1"
+
+    @classmethod
+    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...] | None:
+        """An override with no selectors selects everything."""
+        parsed = TypeAdapter(list[KarmadaResourceSelector]).validate_python(written or [])
+        return tuple(each.compile() for each in parsed) if parsed or cls.places else None
 
 
 class FieldRequirement(Part):
@@ -91,9 +77,8 @@ class ClusterAffinity(Part):
     exclude: tuple[str, ...] = ()
 
     def compile(self) -> ClusterTerm:
-        fields = [
-            each.to_json() | {"key": FIELD_LABELS[each.key]} for each in self.field_selector.match_expressions
-        ]
+        requirements = self.field_selector.match_expressions
+        fields = [each.to_json() | {"key": FIELD_LABELS[each.key]} for each in requirements]
         labels = self.label_selector.compile() if self.label_selector else EVERYTHING
         selector = labels & Selector.from_manifest({"matchExpressions": fields})
         return ClusterTerm(selector, names=self.cluster_names or None, exclude=self.exclude)
@@ -126,9 +111,9 @@ class SpreadConstraint(Part):
             raise ValueError("minGroups is above maxGroups")
         return self
 
-    def compile(self) -> SpreadRange:
+    def compile(self) -> compiled.SpreadRange:
         label = self.spread_by_label or FIELD_LABELS[self.spread_by_field or "cluster"]
-        return SpreadRange(label, self.min_groups, self.max_groups or None)
+        return compiled.SpreadRange(label, self.min_groups, self.max_groups or None)
 
 
 class StaticWeight(Part):
@@ -175,7 +160,7 @@ class PropagationPlacement(Part):
 
 
 class StateRule(Part):
-    alias_label_name: LabelKey
+    alias_label_name: str = Field(pattern=_LABEL_KEY)
     json_path: Annotated[str, AfterValidator(checked_path)]
 
 
@@ -206,6 +191,9 @@ class DecisionConditions(Part):
 class ApplicationFailover(ClusterFailover):
     decision_conditions: DecisionConditions = DecisionConditions()
     grace_period_seconds: Count = 600
+
+    def compile(self) -> Failover:
+        return self.after(self.decision_conditions.toleration_seconds, self.grace_period_seconds)
 
 
 class FailoverBehaviour(Part):
@@ -238,7 +226,7 @@ class PropagationSpec(Part):
     scheduler_name: str = "default-scheduler"
 
 
-class PropagationPolicy(Document):
+class PropagationPolicy(KarmadaDocument):
     """Places objects of its namespace on members."""
 
     plural = "propagationpolicies"
@@ -246,18 +234,13 @@ class PropagationPolicy(Document):
     namespaced = True
     places = True
 
-    api_version: str = f"{KARMADA}/v1alpha1"
     kind: str = "PropagationPolicy"
     spec: PropagationSpec
-
-    @classmethod
-    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...]:
-        return compile_selectors(written)
 
     def written(self) -> Json:
         return self.spec.placement.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
-    def compile(self) -> PlacementSpec:
+    def compile(self) -> compiled.PlacementSpec:
         own, placement = self.spec, self.spec.placement
         scheduling, application = placement.replica_scheduling, own.failover.application
         division = scheduling.compile() if scheduling else Division.DUPLICATED
@@ -267,7 +250,7 @@ class PropagationPolicy(Document):
         loss_seconds, deschedule_seconds = map(self._timer, _TIMERS)
         for each in placement.cluster_tolerations:
             loss_seconds = each.toleration_seconds if each.key in _SILENCE_TAINTS else loss_seconds
-        return PlacementSpec(
+        return compiled.PlacementSpec(
             priority=own.priority,
             preempts=own.preemption == "Always",
             dependencies=own.propagate_deps,
@@ -282,11 +265,7 @@ class PropagationPolicy(Document):
             takeover=Takeover.ALWAYS if own.conflict_resolution.lower() == "overwrite" else Takeover.NEVER,
             takeover_annotation="work.karmada.io/conflict-resolution",
             on_source_deletion=Removal.NOTHING if own.preserve_resources_on_deletion else Removal.ALL,
-            failover=application.after(
-                application.decision_conditions.toleration_seconds, application.grace_period_seconds
-            )
-            if application
-            else None,
+            failover=application.compile() if application else None,
             cluster_failover=None if loss_seconds is None else own.failover.cluster.after(loss_seconds),
             taint_seconds=tuple(each.toleration_seconds for each in placement.cluster_tolerations),
             deschedule_seconds=deschedule_seconds,
@@ -298,18 +277,16 @@ class PropagationPolicy(Document):
         for key in _TIMERS:
             value = self.metadata.annotations.get(key, "never")
             if value != "never" and self._timer(key) is None:
-                yield PolicyFinding(
-                    f"metadata.annotations[{key}]", "must be a number of seconds, or never", True
-                )
+                path = f"metadata.annotations[{key}]"
+                yield PolicyFinding(path, "must be a number of seconds, or never", defect=True)
         kinds = {each.compile().group_kind for each in self.spec.resource_selectors}
         if self.spec.suspension.scheduling and not any(KINDS.find(*each) for each in kinds):
             yield PolicyFinding("spec.suspension.scheduling", "has no effect: only jobs wait in a queue")
         scheduling = self.spec.placement.replica_scheduling
         overflows = any(each.overflow_affinities for each in self.spec.placement.cluster_affinities)
         if overflows and scheduling and scheduling.compile() is Division.STATIC:
-            yield PolicyFinding(
-                "spec.placement.clusterAffinities", "static weights ignore the order of overflowAffinities"
-            )
+            message = "static weights ignore the order of overflowAffinities"
+            yield PolicyFinding("spec.placement.clusterAffinities", message)
         weighted = scheduling and scheduling.weight_preference.static_weight_list
         if scheduling and weighted and scheduling.compile() is not Division.STATIC:
             path = "spec.placement.replicaScheduling.weightPreference.staticWeightList"

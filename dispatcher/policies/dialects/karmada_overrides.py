@@ -5,15 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dispatcher.policies.dialects.base import Document, Name, Part, Pointer
-from dispatcher.policies.dialects.karmada import (
-    KARMADA,
-    ClusterAffinity,
-    KarmadaResourceSelector,
-    compile_selectors,
-)
+from dispatcher.policies.dialects.base import Name, Part, Pointer
+from dispatcher.policies.dialects.karmada import ClusterAffinity, KarmadaDocument, KarmadaResourceSelector
 from dispatcher.policies.model import spec as compiled
-from dispatcher.policies.model.spec import Overrider
 from dispatcher.policies.overrides.overriders import (
     CommandPatch,
     EmbeddedPatch,
@@ -70,9 +64,8 @@ class FieldOverrider(Part):
         return self
 
     def compile(self) -> EmbeddedPatch:
-        patches = tuple(
-            Patch(each.operator, each.sub_path, each.value) for each in self.in_json + self.in_yaml
-        )
+        written = self.in_json + self.in_yaml
+        patches = tuple(Patch(each.operator, each.sub_path, each.value) for each in written)
         return EmbeddedPatch(self.field_path, "JSON" if self.in_json else "YAML", patches)
 
 
@@ -93,13 +86,12 @@ class Overriders(Part):
     field_overrider: tuple[FieldOverrider, ...] = ()
     plaintext: tuple[Plaintext, ...] = ()
 
-    def compile(self) -> Iterator[Overrider]:
+    def compile(self) -> Iterator[compiled.Overrider]:
         for image in self.image_overrider:
             path = image.predicate.path if image.predicate else None
             yield ImagePatch(image.component, image.operator, image.value, path)
-        yield from (
-            CommandPatch("command", o.container_name, o.operator, o.value) for o in self.command_overrider
-        )
+        for each in self.command_overrider:
+            yield CommandPatch("command", each.container_name, each.operator, each.value)
         yield from (CommandPatch("args", o.container_name, o.operator, o.value) for o in self.args_overrider)
         yield from (MetadataPatch("labels", o.operator, o.value) for o in self.labels_overrider)
         yield from (MetadataPatch("annotations", o.operator, o.value) for o in self.annotations_overrider)
@@ -129,7 +121,7 @@ class OverridePolicySpec(RuleWithCluster):
         return self
 
 
-class OverridePolicy(Document):
+class OverridePolicy(KarmadaDocument):
     """Changes objects of its namespace for some members."""
 
     plural = "overridepolicies"
@@ -137,18 +129,12 @@ class OverridePolicy(Document):
     namespaced = True
     places = False
 
-    api_version: str = f"{KARMADA}/v1alpha1"
     kind: str = "OverridePolicy"
     spec: OverridePolicySpec
 
-    @classmethod
-    def selectors(cls, written: Any) -> tuple[compiled.ResourceSelector, ...] | None:
-        return compile_selectors(written) or None
-
     def compile(self) -> compiled.OverrideSpec:
-        return compiled.OverrideSpec(
-            tuple(each.compile() for each in self.spec.override_rules or (self.spec,))
-        )
+        rules = self.spec.override_rules or (self.spec,)
+        return compiled.OverrideSpec(tuple(each.compile() for each in rules))
 
 
 class ClusterOverridePolicy(OverridePolicy):

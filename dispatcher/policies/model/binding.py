@@ -230,9 +230,8 @@ def new_binding(source: Ref, bundled: bool) -> ResourceBinding:
     model = ResourceBinding if source.namespace else ClusterResourceBinding
     # Two API groups can have a kind of the same name.
     name = _name(source, "" if bundled or built_in(source.group) else digest(source.group)[:6])
-    return model(
-        metadata=Metadata(name=name, namespace=source.namespace or None), spec=BindingSpec(source=source)
-    )
+    metadata = Metadata(name=name, namespace=source.namespace or None)
+    return model(metadata=metadata, spec=BindingSpec(source=source))
 
 
 def snapshot_name(policy: Policy) -> str:
@@ -240,15 +239,12 @@ def snapshot_name(policy: Policy) -> str:
 
 
 def snapshot_of(policy: Policy) -> SchedulingPolicySnapshot:
-    ref = policy.ref
-    model = SchedulingPolicySnapshot if ref.namespace else ClusterSchedulingPolicySnapshot
+    ref, namespace = policy.ref, policy.ref.namespace or None
+    model = SchedulingPolicySnapshot if namespace else ClusterSchedulingPolicySnapshot
     owner = {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": policy.uid}
-    return model(
-        metadata=Metadata(
-            name=snapshot_name(policy), namespace=ref.namespace or None, owner_references=(owner,)
-        ),
-        spec=SnapshotSpec(policy=ref, generation=policy.generation, placement=policy.written),
-    )
+    metadata = Metadata(name=snapshot_name(policy), namespace=namespace, owner_references=(owner,))
+    spec = SnapshotSpec(policy=ref, generation=policy.generation, placement=policy.written)
+    return model(metadata=metadata, spec=spec)
 
 
 def _name(ref: Ref, suffix: str) -> str:
@@ -260,19 +256,14 @@ def _name(ref: Ref, suffix: str) -> str:
 
 def blocking_reason(target: TargetCluster) -> str | None:
     """What keeps the member from having its latest copies available, if anything does."""
-    progress = target.progress
     if target.waiting:
         return target.waiting
-    if progress and progress.failures:
+    if (progress := target.progress) and progress.failures:
         first = progress.failures[0]
         about_member = first.reason == NoteReason.MEMBER_UNAVAILABLE
         return first.message if about_member else f"{first.resource} {first.message}"
     if target.state is TargetState.REMOVING:
         return "its copies are being removed"
-    if progress is None:
-        return "its copies are being applied"
-    return (
-        "waiting out the period for objects that can't say whether they are available"
-        if progress.settling
-        else None
-    )
+    if progress and progress.settling:
+        return "waiting out the period for objects that can't say whether they are available"
+    return None if progress else "its copies are being applied"

@@ -1,20 +1,13 @@
 """What may leave the hub, what a member's copy keeps and drops, and how a copy differs from its source."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 from dispatcher.api import names
-from dispatcher.policies.model.objects import (
-    DEFINITION,
-    NAMESPACE,
-    UNITED,
-    GroupKind,
-    Ref,
-    controller_of,
-    pod_templates,
-    replicas_of,
-)
+from dispatcher.policies.model import objects
+from dispatcher.policies.model.objects import GroupKind, Ref, controller_of, pod_templates, replicas_of
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from jobkinds import KINDS
 from jobkinds.copying import LAST_APPLIED, drop
@@ -55,8 +48,8 @@ _IN_EVERY_CLUSTER = {
 _CONTROL_PLANE = {"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 _CHILD_KINDS = ("Pod", "ReplicaSet", "EndpointSlice", "PersistentVolumeClaim", "ResourceClaim")
 _DATA_KINDS = {
-    NAMESPACE,
-    DEFINITION,
+    objects.NAMESPACE,
+    objects.DEFINITION,
     ("", "PersistentVolume"),
     ("", "PersistentVolumeClaim"),
     *(("snapshot.storage.k8s.io", kind) for kind in ("VolumeSnapshot", "VolumeSnapshotContent")),
@@ -88,15 +81,21 @@ def kinds_named_by(policy: Policy) -> dict[GroupKind, str]:
     """The kinds that a placement may distribute by name, each with the version to watch."""
     if not isinstance(policy.spec, PlacementSpec):
         return {}
-    kinds = {
-        each.group_kind: each.version for each in policy.selectors or () if distributable(each.group_kind)
-    }
+    selectors = policy.selectors or ()
+    kinds = {each.group_kind: each.version for each in selectors if distributable(each.group_kind)}
     return kinds | {("", kind): "v1" for kind in DEPENDENCY_KINDS if kinds and policy.spec.dependencies}
 
 
 def holds_data(ref: Ref) -> bool:
     """Whether deleting the object on a member destroys what the hub has no copy of."""
     return ref.group_kind in _DATA_KINDS
+
+
+def creation_order(ref: Ref) -> tuple[int, Ref]:
+    if ref.group_kind in (objects.NAMESPACE, objects.DEFINITION):
+        return 0, ref
+    runs_pods = ref.group in ("apps", "batch", "autoscaling") or ref.kind == "Pod"
+    return 2 if runs_pods or not objects.built_in(ref.group) else 1, ref
 
 
 def defined_by_us(definition: Json) -> bool:
@@ -117,7 +116,7 @@ def portable(obj: Json) -> Json | None:
     if ref.group in ("", "batch", RBAC):
         _drop_local_fields(result, obj)
     # OpenKruise's CRD refuses the null that ours stores for an open bound.
-    subsets = dig(result, "spec", "topology", "subsets") if ref.group_kind == UNITED else None
+    subsets = dig(result, "spec", "topology", "subsets") if ref.group_kind == objects.UNITED else None
     for subset in (each for each in subsets if isinstance(each, dict)) if isinstance(subsets, list) else ():
         drop(subset, *[key for key, value in subset.items() if value is None])
     return result
@@ -179,10 +178,8 @@ def valid_templates(obj: Json) -> list[Json]:
     found = []
     for template in pod_templates(obj):
         spec = {key: value for key, value in template["spec"].items() if key != "nodeName"}
-        try:
+        with suppress(InvalidJob):
             found.append(pod_template({"metadata": {"labels": labels_of(template)}, "spec": spec}, ""))
-        except InvalidJob:
-            continue
     return found
 
 
@@ -191,9 +188,8 @@ def dependencies_of(obj: Json) -> list[Ref]:
     pods = tuple(PodSet("", 1, Resources(), template, 1) for template in valid_templates(obj))
     used = {(each.kind, each.name) for each in references_of(Gang(pods)) if each.kind in DEPENDENCY_KINDS}
     if ref.group_kind == ("networking.k8s.io", "Ingress"):
-        used |= {
-            ("Secret", tls["secretName"]) for tls in dig(obj, "spec", "tls") or () if "secretName" in tls
-        }
+        certificates = dig(obj, "spec", "tls") or ()
+        used |= {("Secret", each["secretName"]) for each in certificates if "secretName" in each}
     return [Ref("", kind, ref.namespace, name) for kind, name in sorted(used)]
 
 
@@ -203,10 +199,10 @@ def _hub_group(group: str) -> bool:
 
 def _is_hub_only(ref: Ref, obj: Json) -> bool:
     ours = names.HUB in labels_of(obj)
-    if ref.group_kind == DEFINITION:
+    if ref.group_kind == objects.DEFINITION:
         ours |= _hub_group(ref.name.partition(".")[2]) or defined_by_us(obj)
-    ours |= not ref.namespace and ref.group_kind != NAMESPACE and ref.name.startswith(_OWN_NAME)
-    namespace = ref.name if ref.group_kind == NAMESPACE else ref.namespace
+    ours |= not ref.namespace and ref.group_kind != objects.NAMESPACE and ref.name.startswith(_OWN_NAME)
+    namespace = ref.name if ref.group_kind == objects.NAMESPACE else ref.namespace
     return ours or reserved_namespace(namespace) or not distributable(ref.group_kind)
 
 
@@ -262,15 +258,12 @@ def _drop_addresses(spec: Json, original: Json) -> None:
 
 def _drop_admitted(spec: Json) -> None:
     """What the hub's admission added to a pod, and the member's will add again in its own way."""
-    drop(
-        spec, "nodeName", "priority", "preemptionPolicy", "overhead", "serviceAccount", "ephemeralContainers"
-    )
+    drop(spec, "nodeName", "priority", "preemptionPolicy", "overhead")
+    drop(spec, "serviceAccount", "ephemeralContainers")
     containers = [*spec.get("initContainers", ()), *spec.get("containers", ())]
     for holder, field in [(spec, "volumes"), *((each, "volumeMounts") for each in containers)]:
-        if holder.get(field):
-            holder[field] = [
-                each for each in holder[field] if not each["name"].startswith("kube-api-access-")
-            ]
+        if listed := holder.get(field):
+            holder[field] = [each for each in listed if not each["name"].startswith("kube-api-access-")]
 
 
 def _same_quantity(wanted: Any, live: Any, path: str) -> bool:

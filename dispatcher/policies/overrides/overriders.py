@@ -15,17 +15,9 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.model.objects import pod_templates
 from dispatcher.policies.model.spec import OverrideError, Overrider
 from dispatcher.yamlsize import BadDocument, load_yaml
-from jobkinds import kind_of
+from jobkinds import kind_of, limits
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.limits import (
-    MAX_EMBEDDED_STEPS,
-    MAX_NAME,
-    MAX_OVERRIDE_STEPS,
-    MAX_OVERRIDE_WORK,
-    OBJECT,
-    POLICY,
-    check_size,
-)
+from jobkinds.limits import MAX_NAME, OBJECT, POLICY, check_size
 from jobkinds.metadata import dig
 
 Operator = Literal["add", "remove", "replace"]
@@ -181,12 +173,11 @@ class MetadataPatch:
 
 def too_many(steps: Sequence[Overrider], values: int = 1) -> str | None:
     """The limit that these overriders pass, on an object of so many values."""
-    if len(steps) > (most := min(MAX_OVERRIDE_STEPS, MAX_OVERRIDE_WORK // values)):
+    if len(steps) > (most := min(limits.MAX_OVERRIDE_STEPS, limits.MAX_OVERRIDE_WORK // values)):
         return f"{len(steps):,} changes, and at most {most} may apply to the object"
-    if (count := sum(isinstance(step, EmbeddedPatch) for step in steps)) > MAX_EMBEDDED_STEPS:
-        return (
-            f"{count} changes with fieldOverrider, and at most {MAX_EMBEDDED_STEPS} may apply to one object"
-        )
+    count = sum(isinstance(step, EmbeddedPatch) for step in steps)
+    if count > (most := limits.MAX_EMBEDDED_STEPS):
+        return f"{count} changes with fieldOverrider, and at most {most} may apply to one object"
     return None
 
 

@@ -1,7 +1,7 @@
 """Strict zone spread for workloads on virtual nodes: their pods are gated, and released zone by zone."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 from dispatcher.api import names
@@ -29,9 +29,8 @@ def gated(obj: Json, cluster: Cluster) -> Json:
         return obj
     rules = PodRules.from_template(template, "")
     # Pinned to one zone, a pod would see too few domains and never be scheduled.
-    if any(each.min_domains > 1 for each in rules.spreads) or not any(
-        n.virtual for n in _nodes(rules, cluster)
-    ):
+    needs_domains = any(each.min_domains > 1 for each in rules.spreads)
+    if needs_domains or not any(node.virtual for node in _nodes(rules, cluster)):
         return obj
     result = deepcopy(obj)
     template = result["spec"]["template"]
@@ -46,9 +45,8 @@ def releases(pods: Iterable[Json], cluster: Cluster) -> list[tuple[Json, Json]]:
     waiting: dict[object, list[Json]] = {}
     for pod in sorted(filter(_is_gated, living), key=lambda pod: pod["metadata"]["name"]):
         spreads = PodRules.from_template(pod, "").spreads
-        waiting.setdefault(next((each.selector for each in spreads if each.key == ZONE), None), []).append(
-            pod
-        )
+        selector = next((each.selector for each in spreads if each.key == ZONE), None)
+        waiting.setdefault(selector, []).append(pod)
     return [release for group in waiting.values() for release in _wave(group, living, cluster)]
 
 
@@ -64,9 +62,8 @@ def _wave(group: list[Json], living: list[Json], cluster: Cluster) -> list[tuple
         zone = node.labels.get(ZONE) if node else annotations_of(pod).get(WAVES)
         if zone in zones:
             assigned[zone] += 1
-            created[zone] += node is not None and (
-                not node.virtual or dig(pod, "status", "phase") == "Running"
-            )
+            running = dig(pod, "status", "phase") == "Running"
+            created[zone] += node is not None and (running or not node.virtual)
     planned, pending = assigned.copy(), []
     for _ in group:
         pending.append(min(zones, key=planned.__getitem__))
@@ -76,28 +73,22 @@ def _wave(group: list[Json], living: list[Json], cluster: Cluster) -> list[tuple
 
 def _release(pod: Json, zone: str | None) -> Json:
     metadata: Json = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-    spec: Json = {
-        "schedulingGates": [gate for gate in pod["spec"]["schedulingGates"] if gate["name"] != WAVES]
-    }
+    gates = [gate for gate in pod["spec"]["schedulingGates"] if gate["name"] != WAVES]
+    spec: Json = {"schedulingGates": gates}
     if zone:
         term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
-        metadata["annotations"], spec["affinity"] = (
-            {WAVES: zone},
-            add_node_terms(pod["spec"].get("affinity"), [term]),
-        )
+        metadata["annotations"] = {WAVES: zone}
+        spec["affinity"] = add_node_terms(pod["spec"].get("affinity"), [term])
     return {"metadata": metadata, "spec": spec}
 
 
-def _nodes(rules: PodRules, cluster: Cluster) -> list[NodeRecord]:
-    return [
-        node
-        for node in cluster.nodes.values()
-        if rules.nodes.matches(node.name, node.labels)
-        # A taint that comes and goes with a node's health must not turn the gate on and off.
-        and not untolerated(
-            [t for t in node.taints if not t.key.startswith("node.kubernetes.io/")], rules.tolerations
-        )
-    ]
+def _nodes(rules: PodRules, cluster: Cluster) -> Iterator[NodeRecord]:
+    for node in cluster.nodes.values():
+        if rules.nodes.matches(node.name, node.labels):
+            # A taint that comes and goes with a node's health must not turn the gate on and off.
+            lasting = [each for each in node.taints if not each.key.startswith("node.kubernetes.io/")]
+            if not untolerated(lasting, rules.tolerations):
+                yield node
 
 
 def _is_gated(pod: Json) -> bool:

@@ -65,14 +65,8 @@ def remove_all(binding: ResourceBinding, members: Members, now: float) -> Resour
     binding = _observed(binding, members, PlacementSpec(), now)
     written = (each for each in binding.status.targets if each.revision)
     # One that is already being emptied keeps its progress, which says what is in the way.
-    targets = tuple(
-        each.replace(
-            state=TargetState.REMOVING,
-            waiting=None,
-            progress=each.progress if each.state is TargetState.REMOVING else None,
-        )
-        for each in written
-    )
+    reset = (each if each.state is TargetState.REMOVING else each.replace(progress=None) for each in written)
+    targets = tuple(each.replace(state=TargetState.REMOVING, waiting=None) for each in reset)
     return _with_summary(binding.replace(status=binding.status.replace(targets=targets)))
 
 
@@ -213,9 +207,8 @@ def _retargeted(
             continue
         if cause := evicted.get(name):
             until = round(now + cause.failover.grace_seconds, 3)
-            target = target.replace(
-                eviction=EvictionTask(cause=cause.timer.cause, purge=cause.failover.purge, until=until)
-            )
+            task = EvictionTask(cause=cause.timer.cause, purge=cause.failover.purge, until=until)
+            target = target.replace(eviction=task)
         yield target.replace(state=TargetState.UNSCHEDULED, trouble=None) if target.chosen else target
 
 
@@ -238,9 +231,8 @@ def _rolled_out(status: BindingStatus, unit: PlacementUnit, members: Members, no
     def stepped(target: TargetCluster) -> TargetCluster:
         name = target.cluster
         failed = name in latest and latest[name].error is not None
-        target = target.replace(
-            waiting=None if target.state is TargetState.REMOVING else waits.get(name), override_failed=failed
-        )
+        waiting = None if target.state is TargetState.REMOVING else waits.get(name)
+        target = target.replace(waiting=waiting, override_failed=failed)
         if target.waiting:
             return target
         if target.state is TargetState.UNSCHEDULED:
@@ -262,11 +254,8 @@ def _with_summary(binding: ResourceBinding, headline: str | None = None) -> Reso
         passed_over = "; ".join(f"{each.cluster}: {each.message}" for each in status.passed_over[:3])
         shortfall += f" ({passed_over})"
     blockers = [f"{each.cluster}: {blocker}" for each in status.targets if (blocker := blocking_reason(each))]
-    summary = status.replace(
-        clusters=",".join(
-            each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen
-        ),
-        available=bool(chosen) and all(each.available and not each.waiting for each in chosen),
-        message=clipped(headline or shortfall or "; ".join(blockers[:3]), 4000),
-    )
+    shares = (each.cluster + ("" if each.replicas is None else f"={each.replicas}") for each in chosen)
+    available = bool(chosen) and all(each.available and not each.waiting for each in chosen)
+    message = clipped(headline or shortfall or "; ".join(blockers[:3]), 4000)
+    summary = status.replace(clusters=",".join(shares), available=available, message=message)
     return binding.replace(status=summary)

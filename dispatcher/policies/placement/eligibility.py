@@ -24,9 +24,8 @@ from queues.codes import Code
 
 def without_rights(member: str) -> Obstacle:
     remedy = f"run `dispatcher join {member} --distribute` with its kubeconfig"
-    return Obstacle(
-        Code.NO_DISTRIBUTION_RIGHTS, "it was joined without the rights to distribute", remedy, member
-    )
+    message = "it was joined without the rights to distribute"
+    return Obstacle(Code.NO_DISTRIBUTION_RIGHTS, message, remedy, member)
 
 
 def result_without_rights(binding: ResourceBinding, member: str) -> ApplyResult:
@@ -47,9 +46,8 @@ def obstacle_for(
         remedy = "place the namespace there with a ClusterResourcePlacement"
         return Obstacle(Code.NO_NAMESPACE, f"it has no namespace {namespace}", remedy, cluster.name)
     if taint_seconds(cluster, unit.spec):
-        return Obstacle(
-            Code.CLUSTER_TAINT, "its NoExecute taint is tolerated only for a while", "", cluster.name
-        )
+        message = "its NoExecute taint is tolerated only for a while"
+        return Obstacle(Code.CLUSTER_TAINT, message, "", cluster.name)
     if not serves:
         message = f"it doesn't serve {unit.source.api_version} {unit.source.kind}"
         return Obstacle(Code.KIND_NOT_SERVED, message, "install or distribute its CRD", cluster.name)
@@ -74,40 +72,31 @@ def selector_findings(
     if not isinstance(spec := policy.spec, PlacementSpec):
         return
     for index, selector in enumerate(policy.selectors or ()):
-        path, kind = f"spec.resourceSelectors[{index}]", selector.kind
+        kind, why = selector.kind, None
         if KINDS.find(*selector.group_kind):
             yield from _ignored_for_jobs(spec, kind)
         elif not distributable(selector.group_kind):
-            yield PolicyFinding(path, f"selects nothing: a {kind} is never distributed")
+            why = f"a {kind} is never distributed"
         elif isinstance(scope := namespaced(selector), str):
-            yield PolicyFinding(path, f"selects nothing: {scope}")
+            why = scope
         elif policy.ref.namespace and scope is False:
-            yield PolicyFinding(
-                path, f"selects nothing: a {kind} is cluster-wide, and a {policy.ref.kind} is not"
-            )
+            why = f"a {kind} is cluster-wide, and a {policy.ref.kind} is not"
         elif scope and selector.namespace == "":
-            yield PolicyFinding(
-                path, f"selects nothing: a {kind} is namespaced; select its Namespace instead"
-            )
+            why = f"a {kind} is namespaced; select its Namespace instead"
+        if why:
+            yield PolicyFinding(f"spec.resourceSelectors[{index}]", f"selects nothing: {why}")
 
 
 def _ignored_for_jobs(spec: PlacementSpec, kind: str) -> Iterator[PolicyFinding]:
     """The fields of the policy that have no effect on a job."""
-    lingers = spec.failover is not None and spec.failover.purge is not Purge.DIRECTLY
-    fields = (
-        (lingers, "failover.application.purgeMode", "is always purged Directly"),
-        (any(each.least > 1 for each in spec.spans), "placement.spreadConstraints", "runs on one member"),
-        (
-            spec.on_source_deletion is Removal.NOTHING,
-            "preserveResourcesOnDeletion",
-            "ends when it is deleted",
-        ),
-        (
-            spec.takeover is Takeover.ALWAYS and not spec.bundled,
-            "conflictResolution",
-            "replaces nobody's job",
-        ),
-    )
-    for asked, field, why in fields:
-        if asked:
-            yield PolicyFinding(f"spec.{field}", f"has no effect on a {kind}, which {why}")
+    ignored = {}
+    if spec.failover and spec.failover.purge is not Purge.DIRECTLY:
+        ignored["failover.application.purgeMode"] = "is always purged Directly"
+    if any(each.least > 1 for each in spec.spans):
+        ignored["placement.spreadConstraints"] = "runs on one member"
+    if spec.on_source_deletion is Removal.NOTHING:
+        ignored["preserveResourcesOnDeletion"] = "ends when it is deleted"
+    if spec.takeover is Takeover.ALWAYS and not spec.bundled:
+        ignored["conflictResolution"] = "replaces nobody's job"
+    for field, why in ignored.items():
+        yield PolicyFinding(f"spec.{field}", f"has no effect on a {kind}, which {why}")

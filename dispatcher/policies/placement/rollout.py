@@ -19,15 +19,14 @@ def _evictions(targets: Sequence[TargetCluster], behind: Collection[str], now: f
     waits: dict[str, str] = {}
     succeeded = not behind and all(each.available for each in targets if each.chosen)
     for target in targets:
-        match target.eviction:
-            case None:
-                pass
-            case eviction if eviction.purge is Purge.DIRECTLY:
-                waits |= dict.fromkeys(behind, f"the copy on {target.cluster} must be gone first")
-            case eviction if eviction.purge is Purge.NEVER:
-                waits[target.cluster] = "its copy stays until somebody deletes it"
-            case eviction if not succeeded and now < eviction.until:
-                waits[target.cluster] = "its copy stays until the others are available"
+        if (eviction := target.eviction) is None:
+            continue
+        if eviction.purge is Purge.DIRECTLY:
+            waits |= dict.fromkeys(behind, f"the copy on {target.cluster} must be gone first")
+        elif eviction.purge is Purge.NEVER:
+            waits[target.cluster] = "its copy stays until somebody deletes it"
+        elif not succeeded and now < eviction.until:
+            waits[target.cluster] = "its copy stays until the others are available"
     return waits
 
 

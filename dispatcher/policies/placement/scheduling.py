@@ -65,8 +65,7 @@ class UnitScheduler:
             groups = groups[start:] + groups[:start]
         refusals = []
         for group in groups:
-            choice = self._in_group(group, leaving)
-            if choice.shares is not None:
+            if (choice := self._in_group(group, leaving)).shares is not None:
                 return choice
             refusals.append(choice)
         return refusals[0]
@@ -92,17 +91,12 @@ class UnitScheduler:
         return Division.WHOLE if self.unit.indivisible else Division.DUPLICATED
 
     def _room(self, name: str) -> int:
-        state = self.states[name]
-        if (
-            name in self._setbacks
-            or state.obstacle
-            or state.cluster.unavailable
-            or state.cluster.unschedulable
-        ):
+        state, cluster = self.states[name], self.states[name].cluster
+        if name in self._setbacks or state.obstacle or cluster.unavailable or cluster.unschedulable:
             return 0
         # The member's replicas that have no node yet will take some of what looks free.
-        unmade = (self.current.get(name) or 0) - (status_count(state.live or {}, "replicas"))
-        return max(0, self.unit.room(state.cluster) - max(0, unmade) - len(state.unbound))
+        unmade = (self.current.get(name) or 0) - status_count(state.live or {}, "replicas")
+        return max(0, self.unit.room(cluster) - max(0, unmade) - len(state.unbound))
 
     def _in_group(self, group: Group, leaving: Collection[str]) -> ScheduleResult:
         tiers: list[tuple[str, ...]] = []
@@ -115,9 +109,8 @@ class UnitScheduler:
         obstacles = {name: each for name, each in obstacles.items() if name not in eligible}
         weights = self._weights(eligible)
         barred = {*leaving, *(self._setbacks - self.current.keys())}
-        obstacles |= {
-            name: Obstacle(Code.SETBACK, "it failed these objects just now") for name in barred & {*eligible}
-        }
+        setback = Obstacle(Code.SETBACK, "it failed these objects just now")
+        obstacles |= dict.fromkeys(barred & {*eligible}, setback)
         members = [name for name in eligible if name not in barred and weights[name]]
         base = ScheduleResult(None, None, obstacles, group.name or None)
         if self.spec.bundled:
@@ -136,17 +129,9 @@ class UnitScheduler:
         if count is not None and len(keep) > count:
             best = pick(rules, map(self._for_filtering, keep), self.now, count=count).chosen
             keep = (*best, *(name for name in keep if name not in best))[:count]
-        obstacle = Plugin("distribution", filter=lambda _, cluster: self._obstacle(cluster.name))
-        clusters = [self._for_filtering(name) for name in self.states]
-        picked = pick(
-            rules,
-            clusters,
-            self.now,
-            count=count,
-            keep=keep,
-            previous=tuple(self.current),
-            plugins=(obstacle,),
-        )
+        plugins = (Plugin("distribution", filter=lambda _, cluster: self._obstacle(cluster.name)),)
+        clusters, previous = [self._for_filtering(name) for name in self.states], tuple(self.current)
+        picked = pick(rules, clusters, self.now, count=count, keep=keep, previous=previous, plugins=plugins)
         return picked.chosen, dict(picked.obstacles)
 
     def _obstacle(self, name: str) -> Obstacle | None:
@@ -162,12 +147,10 @@ class UnitScheduler:
 
     def _weights(self, members: list[str]) -> dict[str, int]:
         rules = self.spec.weights if self.division is Division.STATIC else ()
-        weights = {
-            name: max(
-                (weight for term, weight in rules if term.matches(self.states[name].cluster)), default=0
-            )
-            for name in members
-        }
+        weights = {}
+        for name in members:
+            cluster = self.states[name].cluster
+            weights[name] = max((weight for term, weight in rules if term.matches(cluster)), default=0)
         return weights if any(weights.values()) else dict.fromkeys(members, 1)
 
     def _spanned(self, base: ScheduleResult, members: list[str], weights: dict[str, int]) -> ScheduleResult:
@@ -207,9 +190,8 @@ class UnitScheduler:
             shares = self.divide_by_room(tiers, current)
         if shares is not None:
             return replace(base, shares=shares)
-        room = ", ".join(
-            f"{current.get(name, 0) + self.room(name)} on {name}" for name in sorted(members)[:10]
-        )
+        listed = sorted(members)[:10]
+        room = ", ".join(f"{current.get(name, 0) + self.room(name)} on {name}" for name in listed)
         together = " on one member" if self.division is Division.WHOLE else ""
         return replace(base, shortfall=f"it needs room for {total or 1} replicas{together}, and has {room}")
 

@@ -12,17 +12,14 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.binding import TargetCluster, TargetState
-from dispatcher.policies.model.objects import (
-    DEFINITION,
-    NAMESPACE,
-    Ref,
-    built_in,
-    digest,
-    pod_templates,
-    replicas_of,
-)
+from dispatcher.policies.model.objects import Ref, built_in, digest, pod_templates, replicas_of
 from dispatcher.policies.model.spec import OverrideError, PlacementSpec, Policy
-from dispatcher.policies.overrides.copies import problem_with, valid_templates, without_hub_keys
+from dispatcher.policies.overrides.copies import (
+    creation_order,
+    problem_with,
+    valid_templates,
+    without_hub_keys,
+)
 from dispatcher.policies.overrides.waves import gated
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_PODS
@@ -135,7 +132,7 @@ class PlacementUnit:
     def _render(self, cluster: Cluster, target: TargetCluster) -> Rendering:
         objects, overrides, changed = {}, set(), set()
         everything = self.dependencies | self.objects
-        for ref in sorted(everything, key=_creation_order):
+        for ref in sorted(everything, key=creation_order):
             source = everything[ref]
             if source is self.main and target.replicas is not None:
                 source = source | {"spec": (source.get("spec") or {}) | {"replicas": target.replicas}}
@@ -146,13 +143,6 @@ class PlacementUnit:
                 objects[ref] = _as_copy(gated(result, cluster), target.labels if ref == self.source else {})
         revision = digest([annotations_of(each)[REVISION] for each in objects.values()])
         return Rendering(objects, tuple(sorted(overrides)), frozenset(changed), revision=revision)
-
-
-def _creation_order(ref: Ref) -> tuple[int, Ref]:
-    if ref.group_kind in (NAMESPACE, DEFINITION):
-        return 0, ref
-    runs_pods = ref.group in ("apps", "batch", "autoscaling") or ref.kind == "Pod" or not built_in(ref.group)
-    return 2 if runs_pods else 1, ref
 
 
 def _as_copy(obj: Json, preserved: dict[str, str]) -> Json:

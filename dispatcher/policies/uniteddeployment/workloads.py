@@ -57,9 +57,8 @@ def read(manifest: Json) -> tuple[UnitedDeployment | None, list[PolicyFinding]]:
         selector = united.spec.selector
         stated = selector.match_labels or selector.match_expressions
         if not (stated and selector.compile().matches(labels_of(own))):
-            findings.append(
-                PolicyFinding("spec.selector", "must select the labels of the pod template", defect=True)
-            )
+            message = "must select the labels of the pod template"
+            findings.append(PolicyFinding("spec.selector", message, defect=True))
     except InvalidJob as error:
         findings.append(PolicyFinding.of(error))
     partitions = united.spec.update_strategy.manual_update.partitions
@@ -80,9 +79,8 @@ def _check_limits(united: UnitedDeployment) -> None:
     try:
         check_size([template] * len(listed), OBJECT)
     except InvalidJob as error:
-        raise InvalidJob(
-            "spec.template", f"copied for each subset, it {error.problem}", error.remedy
-        ) from None
+        problem = f"copied for each subset, it {error.problem}"
+        raise InvalidJob("spec.template", problem, error.remedy) from None
 
 
 def plan(
@@ -96,52 +94,34 @@ def plan(
         return UnitedPlan(None, status.with_condition("SubsetProvisioned", False, "Invalid", problem, now))
 
     passed_over, requeue_after = _passed_over(united, status, refused, now)
-    allocation = subsets.allocate(
-        united.spec.replicas,
-        [
-            _for_allocation(each, live.get(each.name), each.name in passed_over)
-            for each in united.spec.topology.subsets
-        ],
-        adaptive=united.spec.topology.schedule_strategy.type == "Adaptive",
-    )
+    topology, ignored = united.spec.topology, "; ".join(map(str, findings))
+    states = [_for_allocation(s, live.get(s.name), s.name in passed_over) for s in topology.subsets]
+    allocation = subsets.allocate(united.spec.replicas, states, topology.schedule_strategy.type == "Adaptive")
+    counts, problem = allocation.counts, allocation.problem
     status = status.replace(label_selector=_selector_text(united))
-    status = status.with_condition(
-        "FullySupported", not findings, "Checked", "; ".join(map(str, findings)), now
-    )
-    if (counts := allocation.counts) is None:
-        return UnitedPlan(
-            None,
-            status.with_condition("SubsetProvisioned", False, "Invalid", allocation.problem, now),
-        )
+    status = status.with_condition("FullySupported", not findings, "Checked", ignored, now)
+    if counts is None:
+        return UnitedPlan(None, status.with_condition("SubsetProvisioned", False, "Invalid", problem, now))
 
-    workloads = {
-        each.name: _workload(united, each, counts[each.name]) for each in united.spec.topology.subsets
-    }
+    workloads = {each.name: _workload(united, each, counts[each.name]) for each in topology.subsets}
     ready = {name: status_count(live.get(name, {}), "readyReplicas") for name in counts}
-    status = status.replace(
-        subset_replicas=counts,
-        subset_statuses=tuple(
-            SubsetStatus(
-                name=name,
-                replicas=count,
-                ready_replicas=ready[name],
-                partition=_partition(united, name, count),
-                unschedulable_until=passed_over.get(name),
-            )
-            for name, count in counts.items()
-        ),
+    statuses = tuple(
+        SubsetStatus(
+            name=name,
+            replicas=count,
+            ready_replicas=ready[name],
+            partition=_partition(united, name, count),
+            unschedulable_until=passed_over.get(name),
+        )
+        for name, count in counts.items()
     )
+    status = status.replace(subset_replicas=counts, subset_statuses=statuses)
     status = status.with_condition("SubsetProvisioned", True, "Provisioned", "", now)
-    status = status.with_condition(
-        "ReplicasAllocated", not allocation.problem, "Allocated", allocation.problem, now
-    )
-    serving = all(
-        name in live and _is_up_to_date(live[name], workloads[name]) and ready[name] >= counts[name]
-        for name in counts
-    )
-    return UnitedPlan(
-        workloads, status.with_condition("Available", serving, "Counted", "", now), requeue_after
-    )
+    status = status.with_condition("ReplicasAllocated", not problem, "Allocated", problem, now)
+    current = {name for name in counts if name in live and _is_up_to_date(live[name], workloads[name])}
+    serving = all(name in current and ready[name] >= counts[name] for name in counts)
+    status = status.with_condition("Available", serving, "Counted", "", now)
+    return UnitedPlan(workloads, status, requeue_after)
 
 
 def failed_status(
@@ -150,9 +130,8 @@ def failed_status(
     """The status after a failed write. Stored conditions keep their times, so a retry changes nothing."""
     stored = UnitedStatus.model_validate(manifest.get("status") or {})
     failed = stored.with_condition("SubsetProvisioned", False, reason or "Failed", message[:1000], now)
-    return planned.replace(
-        conditions=failed.with_condition("Available", False, "Counted", "", now).conditions
-    )
+    failed = failed.with_condition("Available", False, "Counted", "", now)
+    return planned.replace(conditions=failed.conditions)
 
 
 def _is_up_to_date(live: Json, wanted: Json) -> bool:
@@ -178,9 +157,8 @@ def _passed_over(
     if strategy.type != "Adaptive":
         return {}, None
     until = {s.name: time for s in status.subset_statuses if (time := s.unschedulable_until or 0) > now}
-    due = {
-        name: min(since) + strategy.adaptive.reschedule_critical_seconds for name, since in refused.items()
-    }
+    patience = strategy.adaptive.reschedule_critical_seconds
+    due = {name: min(since) + patience for name, since in refused.items()}
     for name in (name for name, time in due.items() if time <= now):
         until.setdefault(name, round(now) + strategy.adaptive.unschedulable_duration)
     return until, min((time - now for time in (*until.values(), *due.values()) if time > now), default=None)
@@ -191,9 +169,8 @@ def _for_allocation(subset: Subset, live: Json | None, unschedulable: bool) -> s
     # Pods that are still starting count as ready where nothing is stuck, or the end of another subset's
     # time-out would take them away again.
     ready = min(current, status_count(live or {}, "readyReplicas")) if unschedulable else current
-    return subsets.SubsetState(
-        subset.name, subset.replicas, subset.min_replicas, subset.max_replicas, current, ready, unschedulable
-    )
+    bounds = subset.replicas, subset.min_replicas, subset.max_replicas
+    return subsets.SubsetState(subset.name, *bounds, current, ready, unschedulable)
 
 
 def _partition(united: UnitedDeployment, subset: str, replicas: int) -> int:
@@ -205,10 +182,8 @@ def _workload(united: UnitedDeployment, subset: Subset, replicas: int) -> Json:
     own, uid = {SUBSET: subset.name}, united.metadata.uid or ""
     spec = {"revisionHistoryLimit": united.spec.revision_history_limit, **template.spec}
     spec["replicas"] = replicas
-    spec["selector"] = merged(
-        united.spec.selector.model_dump(mode="json", by_alias=True, exclude_defaults=True),
-        {"matchLabels": own},
-    )
+    selector = united.spec.selector.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    spec["selector"] = merged(selector, {"matchLabels": own})
     spec["template"] = merged(merged(spec["template"], subset.patch), {"metadata": {"labels": own}})
     pod = spec["template"]["spec"] = dict(spec["template"]["spec"])
     if term := {key: list(rules) for key, rules in subset.node_selector_term.items() if rules}:
@@ -223,16 +198,13 @@ def _workload(united: UnitedDeployment, subset: Subset, replicas: int) -> Json:
 
     owner = {"apiVersion": united.api_version, "kind": united.kind, "name": united.name, "uid": uid}
     hub = {key: value for key, value in united.metadata.labels.items() if key == names.HUB}
+    labels, annotations = (template.metadata.get(part) or {} for part in ("labels", "annotations"))
     metadata = {
         # The same name every time, so that no crash can leave a subset with two workloads.
         "name": f"{united.name}-{subset.name}"[:46].rstrip("-.") + "-" + digest([uid, subset.name])[:5],
         "namespace": united.metadata.namespace,
-        "labels": (template.metadata.get("labels") or {})
-        | spec["selector"]["matchLabels"]
-        | hub
-        | {OWNER: uid},
-        "annotations": (template.metadata.get("annotations") or {})
-        | {REVISION: digest([spec, template.metadata])},
+        "labels": labels | spec["selector"]["matchLabels"] | hub | {OWNER: uid},
+        "annotations": annotations | {REVISION: digest([spec, template.metadata])},
         "ownerReferences": [owner | {"controller": True}],
     }
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
@@ -241,8 +213,6 @@ def _workload(united: UnitedDeployment, subset: Subset, replicas: int) -> Json:
 def _selector_text(united: UnitedDeployment) -> str:
     selector = united.spec.selector
     equal = [f"{key}={value}" for key, value in sorted(selector.match_labels.items())]
-    others = [
-        _OPERATORS[each.operator].format(each.key, ",".join(each.values))
-        for each in selector.match_expressions
-    ]
+    terms = selector.match_expressions
+    others = [_OPERATORS[each.operator].format(each.key, ",".join(each.values)) for each in terms]
     return ",".join([*equal, *others])
