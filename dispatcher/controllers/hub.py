@@ -92,9 +92,8 @@ class HubCache:
         self.dispatches = Informer(api, DISPATCH, _dispatch, self._on_dispatch, items=store)
         self.unfinished = store.live
         """The Dispatches to scan. `dispatches.items` has the finished ones too, but packed."""
-        self.members = Informer(
-            api, MEMBER_CLUSTER, MemberCluster.model_validate, self.member_changed.on_change
-        )
+        on_member = self.member_changed.on_change
+        self.members = Informer(api, MEMBER_CLUSTER, MemberCluster.model_validate, on_member)
         self.queues = Informer(api, FLEET_QUEUE, FleetQueue.model_validate, self.queue_changed.on_change)
         self.namespaces = Informer(api, NAMESPACE, _namespace, self._on_namespace, metadata_only=True)
         self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed.on_change)
@@ -137,6 +136,10 @@ class HubCache:
     def credentials(self, member: MemberCluster) -> str | None:
         secret = self.config_object("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
         return secret.kubeconfig if secret else None
+
+    def dispatch_of(self, owner: str) -> Dispatch | None:
+        """The Dispatch of the job with this UID."""
+        return self.dispatches.items.get(self.keys[owner]) if owner in self.keys else None
 
     def jobs_in(self, namespace: str | None) -> Collection[Key]:
         """The unfinished jobs of a namespace, or of all."""
@@ -268,11 +271,7 @@ def _config_object(manifest: Json) -> ConfigObject | None:
     namespace, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
     if not dependencies.travels(manifest):
         return None
-    return ConfigObject(
-        manifest["kind"],
-        namespace,
-        name,
-        dependencies.content_digest(manifest),
-        tuple(each["name"] for each in manifest.get("imagePullSecrets") or () if each.get("name")),
-        (manifest.get("data") or {}).get(KUBECONFIG_KEY) if namespace == names.SYSTEM_NAMESPACE else None,
-    )
+    digest, ours = dependencies.content_digest(manifest), namespace == names.SYSTEM_NAMESPACE
+    pull_secrets = tuple(each["name"] for each in manifest.get("imagePullSecrets") or () if each.get("name"))
+    kubeconfig = (manifest.get("data") or {}).get(KUBECONFIG_KEY) if ours else None
+    return ConfigObject(manifest["kind"], namespace, name, digest, pull_secrets, kubeconfig)

@@ -39,9 +39,11 @@ from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.election import LeaderElector
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, log_loop_error, report_to
+from dispatcher.kube.kubeconfig import read_kubeconfig
 from dispatcher.kube.supervision import Run, supervise, supervise_all
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.telemetry import Telemetry, log_as_json
+from jobkinds.gang import Json
 
 log = logging.getLogger(__name__)
 
@@ -163,20 +165,19 @@ class ControllerManager:
         if (retention := self.settings.retention_seconds) is not None:
             seconds = min(60, max(1, retention / 4))
             sweeps["retention"] = seconds, partial(delete_expired_jobs, self.hub, retention)
-        await supervise_all(
-            {
-                "the jobs": self.jobs.run,
-                "the scheduler": self.scheduling.run,
-                "the QueueUnits": self.queue_units.run,
-                "distribution": self.distribution.run,
-                "the reports": self.mirror.run,
-                "the sending of Events": self.events.run,
-                "the members' statuses": self.member_status.run,
-                "the queues' statuses": self.queue_status.run,
-                "the Queries": QueryController(self.query_context).run,
-                "the timed sweeps": partial(run_periodically, sweeps),
-            }
-        )
+        tasks: dict[str, Run] = {
+            "the jobs": self.jobs.run,
+            "the scheduler": self.scheduling.run,
+            "the QueueUnits": self.queue_units.run,
+            "distribution": self.distribution.run,
+            "the reports": self.mirror.run,
+            "the sending of Events": self.events.run,
+            "the members' statuses": self.member_status.run,
+            "the queues' statuses": self.queue_status.run,
+            "the Queries": QueryController(self.query_context).run,
+            "the timed sweeps": partial(run_periodically, sweeps),
+        }
+        await supervise_all(tasks)
 
     async def _resync_statuses(self) -> None:
         self.member_status.resync()
@@ -204,25 +205,19 @@ def run(
     """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
     with GcTuner():
-        return uvloop.run(_main(kubeconfig, context, listen, leader_elect, settings))
+        return uvloop.run(_main(read_kubeconfig(kubeconfig), context, listen, leader_elect, settings))
 
 
 async def _main(
-    kubeconfig: str | Path | None,
-    context: str | None,
-    listen: tuple[str, int],
-    leader_elect: bool,
-    settings: Settings,
+    kubeconfig: Json, context: str | None, listen: tuple[str, int], leader_elect: bool, settings: Settings
 ) -> int:
     stop = asyncio.Event()
     asyncio.get_running_loop().set_exception_handler(log_loop_error)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with await Api.from_environment(kubeconfig, context, rate=settings.hub_requests_per_second) as api:
-        holder = f"{socket.gethostname()}_{uuid.uuid4()}"
-        election = LeaderElector(
-            api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=settings.lease_seconds
-        )
+    async with await Api.connect(kubeconfig, context, rate=settings.hub_requests_per_second) as api:
+        holder, seconds = f"{socket.gethostname()}_{uuid.uuid4()}", settings.lease_seconds
+        election = LeaderElector(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=seconds)
         identity = await asyncio.to_thread(_identity, kubeconfig, context)
         controller = ControllerManager(api, identity, settings, election if leader_elect else None)
         try:
@@ -237,8 +232,8 @@ async def _main(
     return 0 if stop.is_set() else 1
 
 
-def _identity(kubeconfig: str | Path | None, context: str | None) -> str:
-    with BlockingApi.from_environment(kubeconfig, context) as hub:
+def _identity(kubeconfig: Json, context: str | None) -> str:
+    with BlockingApi.connect(kubeconfig, context) as hub:
         return ensure_identity(hub)
 
 

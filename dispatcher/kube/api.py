@@ -33,7 +33,7 @@ _NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 
 
-class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
+class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
     """A client of one API server. Make it with `connect` or `from_environment`; neither sends a request."""
 
     def __init__(self, credentials: Credentials, rate: float | None = None) -> None:
@@ -98,17 +98,6 @@ class Api(Verbs[Coroutine[Any, Any, Json], Coroutine[Any, Any, None]]):
         with suppress(NotFound):
             return calls.resources(api_version, parse(await self.request("GET", root_path(api_version))))
         return []
-
-    async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        params: Params | None = None,
-        body: Any = None,
-        timeout: float | None = None,
-    ) -> bytes:
-        return await self.send(Call(method, path, params, body, accept=f"{calls.JSON}, */*", timeout=timeout))
 
     async def stream(self, path: str, params: Params | None = None) -> AsyncIterator[bytes]:
         """Chunks as they arrive. Only the start of the answer has a timeout, since a log may be quiet."""

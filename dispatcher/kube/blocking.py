@@ -27,7 +27,7 @@ T = TypeVar("T")
 _WATCH_SECONDS = 45
 
 
-class BlockingApi(Verbs[Json, None]):
+class BlockingApi(Verbs[bytes, Json, None]):
     """A blocking client of one API server. Threads may share it."""
 
     def __init__(self, credentials: Credentials) -> None:
@@ -75,17 +75,6 @@ class BlockingApi(Verbs[Json, None]):
         with suppress(NotFound):
             return calls.resources(api_version, parse(self.request("GET", root_path(api_version))))
         return []
-
-    def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        params: Params | None = None,
-        body: Any = None,
-        timeout: float | None = None,
-    ) -> bytes:
-        return self.send(Call(method, path, params, body, accept=f"{calls.JSON}, */*", timeout=timeout))
 
     def stream(self, path: str, params: Params | None = None) -> Iterator[bytes]:
         return self._chunks(Call("GET", path, params, accept="*/*"), None)
@@ -181,9 +170,8 @@ class BlockingApi(Verbs[Json, None]):
             return attempt()
         except ApiError as error:
             failures.append(error)
-        policy = calls.retry_policy(
-            call, failures[0], deadline - time.monotonic(), self._credentials.renewable
-        )
+        seconds = deadline - time.monotonic()
+        policy = calls.retry_policy(call, failures[0], seconds, self._credentials.renewable)
         return Retrying(**policy)(attempt) if policy else attempt()
 
     @contextmanager
@@ -191,9 +179,8 @@ class BlockingApi(Verbs[Json, None]):
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            raise calls.network_error(
-                self.server, error, isinstance(error.__context__, TimeoutError)
-            ) from None
+            timed_out = isinstance(error.__context__, TimeoutError)
+            raise calls.network_error(self.server, error, timed_out) from None
 
     def _start(self, call: Call, seconds: float) -> urllib3.HTTPResponse:
         self._refresh()

@@ -20,6 +20,7 @@ Params = Mapping[str, object]
 Labels = str | Mapping[str, str] | None
 Strategy = Literal["merge", "json", "strategic"]
 Object = TypeVar("Object")
+Body = TypeVar("Body")
 Nothing = TypeVar("Nothing")
 
 JSON = "application/json"
@@ -98,13 +99,9 @@ def page(
 def watch(
     resource: Resource, namespace: str | None, labels: Labels, fields: str | None, version: str, seconds: int
 ) -> Call:
-    params = {
-        "watch": True,
-        "allowWatchBookmarks": True,
-        "resourceVersion": version,
-        "timeoutSeconds": seconds,
-    }
-    return Call("GET", resource.path(namespace), _selection(labels, fields) | params)
+    params = _selection(labels, fields) | {"watch": True, "allowWatchBookmarks": True}
+    params |= {"resourceVersion": version, "timeoutSeconds": seconds}
+    return Call("GET", resource.path(namespace), params)
 
 
 def create(resource: Resource, body: Json, subresource: str | None = None, dry_run: bool = False) -> Call:
@@ -118,8 +115,11 @@ def replace(resource: Resource, body: Json, subresource: str | None = None) -> C
     return Call("PUT", _own_path(resource, body, subresource), None, typed(resource, body))
 
 
-class Verbs(ABC, Generic[Object, Nothing]):
+class Verbs(ABC, Generic[Body, Object, Nothing]):
     """The calls that both clients offer. The asyncio one returns coroutines, and the blocking one values."""
+
+    @abstractmethod
+    def send(self, call: Call) -> Body: ...
 
     @abstractmethod
     def _object(self, call: Call) -> Object:
@@ -127,6 +127,17 @@ class Verbs(ABC, Generic[Object, Nothing]):
 
     @abstractmethod
     def _deletion(self, call: Call, absent_ok: bool) -> Nothing: ...
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        body: Any = None,
+        timeout: float | None = None,
+    ) -> Body:
+        return self.send(Call(method, path, params, body, accept=f"{JSON}, */*", timeout=timeout))
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object:
         return self._object(Call("GET", resource.path(namespace, name)))
@@ -168,22 +179,16 @@ class Verbs(ABC, Generic[Object, Nothing]):
         propagation: str = "Background",
     ) -> Nothing:
         """An absent object is fine. One with another UID or version raises Conflict."""
-        preconditions = {"uid": uid, "resourceVersion": resource_version}
-        options = {
-            "gracePeriodSeconds": grace,
-            "propagationPolicy": propagation,
-            "preconditions": preconditions,
-        }
+        options: Json = {"gracePeriodSeconds": grace, "propagationPolicy": propagation}
+        options["preconditions"] = {"uid": uid, "resourceVersion": resource_version}
         return self._deletion(Call("DELETE", resource.path(namespace, name), None, options), absent_ok=True)
 
     def delete_all(
         self, resource: Resource, namespace: str | None, *, labels: Labels, grace: int | None = None
     ) -> Nothing:
         options = {"gracePeriodSeconds": grace, "propagationPolicy": "Background"}
-        call = Call(
-            "DELETE", resource.path(namespace), _selection(labels, None), options, timeout=LIST_SECONDS
-        )
-        return self._deletion(call, absent_ok=False)
+        path, params = resource.path(namespace), _selection(labels, None)
+        return self._deletion(Call("DELETE", path, params, options, timeout=LIST_SECONDS), absent_ok=False)
 
 
 def _own_path(resource: Resource, body: Json, subresource: str | None = None) -> str:

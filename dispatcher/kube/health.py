@@ -70,9 +70,8 @@ class Health:
     def _record(self, key: Hashable, failure: Failure, error: BaseException | None) -> None:
         lasting = self.failures.get(key)
         earlier = lasting or self._restarted.pop(failure.subject, None)
-        failure = self.failures[key] = replace(
-            failure, message=failure.message[:_LONGEST_MESSAGE], count=earlier.count + 1 if earlier else 1
-        )
+        message, count = failure.message[:_LONGEST_MESSAGE], earlier.count + 1 if earlier else 1
+        failure = self.failures[key] = replace(failure, message=message, count=count)
         # An object can fail at every retry, and the log needs it once.
         if failure.scope is Scope.TASK or lasting is None or lasting.message != failure.message:
             level, verb = (logging.ERROR, "Failed") if error else (logging.WARNING, "Skipped")

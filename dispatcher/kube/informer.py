@@ -243,7 +243,7 @@ class Informer(Generic[T]):
         try:
             if self._must_list:
                 await self._list()
-            await self._watch()
+            await (self._api.watches if self._shared else SharedWatches(self._api.open)).follow(self)
         except Expired:
             self._must_list = True
         except ApiError as error:
@@ -269,12 +269,8 @@ class Informer(Generic[T]):
     async def _list(self) -> None:
         self._listed, token = set(), ""
         self._ahead.clear()  # A list that starts now includes every write applied before.
-        while True:
-            if not (token := await self.absorb_page(await self._api.send(self.options.page(token)))):
-                return
-
-    async def _watch(self) -> None:
-        await (self._api.watches if self._shared else SharedWatches(self._api.open)).follow(self)
+        while token := await self.absorb_page(await self._api.send(self.options.page(token))):
+            pass
 
     def _superseded(self, key: Key, version: int) -> bool:
         if self._ahead.get(key, 0) > version:

@@ -70,12 +70,9 @@ def _anchor(fields: Json, folder: Path) -> None:
 def _in_cluster() -> Json:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    return single_context(
-        "in-cluster",
-        {"server": server, "certificate-authority": str(_POD_ACCOUNT / "ca.crt")},
-        {"tokenFile": str(_POD_ACCOUNT / "token")},
-        (_POD_ACCOUNT / "namespace").read_text().strip(),
-    )
+    cluster = {"server": server, "certificate-authority": str(_POD_ACCOUNT / "ca.crt")}
+    namespace = (_POD_ACCOUNT / "namespace").read_text().strip()
+    return single_context("in-cluster", cluster, {"tokenFile": str(_POD_ACCOUNT / "token")}, namespace)
 
 
 def single_context(name: str, cluster: Json, user: Json, namespace: str = "default") -> Json:
@@ -136,9 +133,8 @@ class Credentials:
         except (ConfigException, OSError) as error:
             raise BadKubeconfig(f"the kubeconfig's credentials can't be loaded: {error}") from None
         except Exception as error:  # Auth providers raise anything, and may quote a token.
-            raise BadKubeconfig(
-                f"the kubeconfig's credentials are malformed ({type(error).__name__})"
-            ) from None
+            cause = type(error).__name__
+            raise BadKubeconfig(f"the kubeconfig's credentials are malformed ({cause})") from None
         token = loaded.api_key.get("BearerToken", "").strip()
         if not (token.isascii() and token.isprintable()):
             raise BadKubeconfig("the kubeconfig's token holds a line break or another stray character")

@@ -1,7 +1,7 @@
 """Kinds of API object, and where they are served."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import quote
 
 from dispatcher.kube.errors import Invalid
@@ -50,12 +50,13 @@ def _segment(name: str) -> str:
     return quote(name, safe=":", errors="replace")
 
 
+_cluster_wide = partial(Resource, namespaced=False)
 _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 
 POD = Resource("", "v1", "pods", "Pod")
-NODE = Resource("", "v1", "nodes", "Node", namespaced=False)
-NAMESPACE = Resource("", "v1", "namespaces", "Namespace", namespaced=False)
+NODE = _cluster_wide("", "v1", "nodes", "Node")
+NAMESPACE = _cluster_wide("", "v1", "namespaces", "Namespace")
 CONFIGMAP = Resource("", "v1", "configmaps", "ConfigMap")
 SECRET = Resource("", "v1", "secrets", "Secret")
 SERVICE = Resource("", "v1", "services", "Service")
@@ -64,7 +65,7 @@ EVENT = Resource("", "v1", "events", "Event")
 RESOURCE_QUOTA = Resource("", "v1", "resourcequotas", "ResourceQuota")
 LIMIT_RANGE = Resource("", "v1", "limitranges", "LimitRange")
 CLAIM = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
-VOLUME = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
+VOLUME = _cluster_wide("", "v1", "persistentvolumes", "PersistentVolume")
 DEPLOYMENT = Resource("apps", "v1", "deployments", "Deployment")
 REPLICA_SET = Resource("apps", "v1", "replicasets", "ReplicaSet")
 STATEFUL_SET = Resource("apps", "v1", "statefulsets", "StatefulSet")
@@ -72,24 +73,16 @@ JOB = Resource("batch", "v1", "jobs", "Job")
 CRON_JOB = Resource("batch", "v1", "cronjobs", "CronJob")
 AUTOSCALER = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
 LEASE = Resource("coordination.k8s.io", "v1", "leases", "Lease")
-PRIORITY_CLASS = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", namespaced=False)
-RUNTIME_CLASS = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", namespaced=False)
-STORAGE_CLASS = Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass", namespaced=False)
+PRIORITY_CLASS = _cluster_wide("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass")
+RUNTIME_CLASS = _cluster_wide("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass")
+STORAGE_CLASS = _cluster_wide("storage.k8s.io", "v1", "storageclasses", "StorageClass")
 ROLE = Resource(_RBAC, "v1", "roles", "Role")
 ROLE_BINDING = Resource(_RBAC, "v1", "rolebindings", "RoleBinding")
-CLUSTER_ROLE = Resource(_RBAC, "v1", "clusterroles", "ClusterRole", namespaced=False)
-CLUSTER_ROLE_BINDING = Resource(_RBAC, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False)
-CRD = Resource(
-    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", namespaced=False
-)
-API_SERVICE = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", namespaced=False)
-ADMISSION_POLICY = Resource(
-    _ADMISSION, "v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy", namespaced=False
-)
-ADMISSION_BINDING = Resource(
-    _ADMISSION,
-    "v1",
-    "validatingadmissionpolicybindings",
-    "ValidatingAdmissionPolicyBinding",
-    namespaced=False,
+CLUSTER_ROLE = _cluster_wide(_RBAC, "v1", "clusterroles", "ClusterRole")
+CLUSTER_ROLE_BINDING = _cluster_wide(_RBAC, "v1", "clusterrolebindings", "ClusterRoleBinding")
+CRD = _cluster_wide("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+API_SERVICE = _cluster_wide("apiregistration.k8s.io", "v1", "apiservices", "APIService")
+ADMISSION_POLICY = _cluster_wide(_ADMISSION, "v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy")
+ADMISSION_BINDING = _cluster_wide(
+    _ADMISSION, "v1", "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"
 )

@@ -103,12 +103,9 @@ class Applier:
         if (work := self._works.get(source)) is None or self._cluster.unavailable:
             return
         result, crash = ApplyResult(), None
-        steps = (
-            (self._apply, work.objects),
-            (self._check, work.watched),
-            (self._remove, [*work.removals][::-1]),
-        )
-        for step, ref in [(step, ref) for step, refs in steps for ref in refs]:
+        steps = [(self._apply, ref) for ref in work.objects] + [(self._check, ref) for ref in work.watched]
+        steps += [(self._remove, ref) for ref in reversed([*work.removals])]
+        for step, ref in steps:
             try:
                 await step(source, work, ref, result)
             except Conflict:
@@ -176,11 +173,7 @@ class Applier:
     async def _remove(self, source: Ref, work: Work, ref: Ref, result: ApplyResult) -> None:
         informer = await self.informers.copies(ref)
         live = informer.items.get((ref.namespace, ref.name)) if informer else None
-        if (
-            informer is None
-            or live is None
-            or not may_remove(ref, live, self._hub.identity, work.removals[ref])
-        ):
+        if not (informer and live and may_remove(ref, live, self._hub.identity, work.removals[ref])):
             return
         first = self._store.first_claim(ref, self._cluster.name)
         if first and first.spec.source != source:

@@ -61,10 +61,8 @@ class AppliersByMember:
         self._tasks.stop(name)
         self.appliers.pop(name, None)
         if member and cache:
-            self.appliers[name] = self._applier_for(cache)
-            self._tasks.start(
-                name, f"distribution to {name}", partial(self.appliers[name].run, member.task_health)
-            )
+            applier = self.appliers[name] = self._applier_for(cache)
+            self._tasks.start(name, f"distribution to {name}", partial(applier.run, member.task_health))
             self._started = time.monotonic()
 
     def awaited(self, binding: ResourceBinding) -> bool:
@@ -75,11 +73,9 @@ class AppliersByMember:
     def members(
         self, unit: PlacementUnit | None, binding: ResourceBinding | None = None
     ) -> dict[str, MemberState]:
-        return {
-            name: self._member_state(member, unit, binding) for name, member in self._fleet.members.items()
-        }
+        return {name: self._state_of(member, unit, binding) for name, member in self._fleet.members.items()}
 
-    def _member_state(
+    def _state_of(
         self, member: MemberConnection, unit: PlacementUnit | None, binding: ResourceBinding | None
     ) -> MemberState:
         applier, distributes = self.appliers.get(member.name), member.record.spec.distribute

@@ -11,13 +11,7 @@ from dispatcher.kube.informer import Informer
 from dispatcher.kube.scheme import resource_of
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.policies.apply.work import first_claim
-from dispatcher.policies.model.binding import (
-    ClusterResourceBinding,
-    ResourceBinding,
-    SchedulingPolicySnapshot,
-    snapshot_name,
-    snapshot_of,
-)
+from dispatcher.policies.model.binding import ClusterResourceBinding, ResourceBinding, snapshot_of
 from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import Policy
 
@@ -40,9 +34,7 @@ class BindingStore:
         self._snapshots: dict[Ref, tuple[str, str]] = {}
 
     async def run(self) -> None:
-        await supervise_all(
-            {f"the {model.plural}": informer.run for model, informer in self._informers.items()}
-        )
+        await supervise_all({f"the {model.plural}": each.run for model, each in self._informers.items()})
 
     async def synced(self) -> None:
         for informer in self._informers.values():
@@ -83,13 +75,13 @@ class BindingStore:
 
     async def snapshot(self, policy: Policy) -> None:
         """Records the policy's present way of choosing members, and drops the oldest beyond its limit."""
-        if self._snapshots.get(policy.ref) == (current := (policy.uid, snapshot_name(policy))):
-            return
         snapshot = snapshot_of(policy)
+        if self._snapshots.get(policy.ref) == (current := (policy.uid, snapshot.name)):
+            return
         resource, namespace = resource_of(type(snapshot)), snapshot.metadata.namespace
         with suppress(AlreadyExists):
             await self._api.create(resource, snapshot.to_json())
-        listed = map(SchedulingPolicySnapshot.model_validate, await self._api.list(resource, namespace))
+        listed = map(snapshot.model_validate, await self._api.list(resource, namespace))
         older = [each for each in listed if each.spec.policy == policy.ref and each.name != snapshot.name]
         for each in sorted(older, key=lambda each: -each.spec.generation)[policy.history_limit - 1 :]:
             await self._api.delete(resource, each.name, namespace, uid=each.metadata.uid)

@@ -14,7 +14,7 @@ from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.slices import in_slices
-from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.supervision import Run, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.binding import ResourceBinding
 from dispatcher.policies.model.objects import NAMESPACE, Ref
@@ -48,16 +48,15 @@ class DistributionController:
     async def _place(self) -> None:
         await self._store.synced()
         self.on_policy(None)
-        await supervise_all(
-            {
-                "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
-                "the distributed kinds": self._sources.run,
-                "distribution to members": self._appliers.run,
-                "the bindings": self._reconciler.run,
-                "the policies' statuses": self._status_writer.run,
-                "the hub's leftover pods": self._child_cleaner.run,
-            }
-        )
+        tasks: dict[str, Run] = {
+            "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
+            "the distributed kinds": self._sources.run,
+            "distribution to members": self._appliers.run,
+            "the bindings": self._reconciler.run,
+            "the policies' statuses": self._status_writer.run,
+            "the hub's leftover pods": self._child_cleaner.run,
+        }
+        await supervise_all(tasks)
 
     def preview(self, scope: str, question: PreviewQuestion) -> list[Preview]:
         """Room and quota are measured only in the namespace where the asker's right was checked."""

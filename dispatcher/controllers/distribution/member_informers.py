@@ -16,7 +16,7 @@ from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
 from dispatcher.kube.resource import AUTOSCALER, CONFIGMAP, CRD, POD, SECRET, Resource
 from dispatcher.kube.slim import SlimPod
-from dispatcher.kube.supervision import Tasks, supervise_all
+from dispatcher.kube.supervision import Run, Tasks, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.ownership import ABSENT
 from dispatcher.policies.crds import united_crd
@@ -54,17 +54,16 @@ class MemberInformers:
         self._united_is_current = False
 
     async def run(self) -> None:
-        await supervise_all(
-            {
-                "distribution's watches": self._copies.run,
-                "the watch of unbound pods": self.unbound.informer.run,
-                "the watch of autoscalers": self._autoscalers.run,
-                "the UnitedDeployments": self._united_task.run,
-                "distribution's watch of CRDs": self.definitions.run,
-                "the watch of gated pods": self._gated.run,
-                "the release of gated pods": partial(self._waves.run, self._release, workers=2),
-            }
-        )
+        tasks: dict[str, Run] = {
+            "distribution's watches": self._copies.run,
+            "the watch of unbound pods": self.unbound.informer.run,
+            "the watch of autoscalers": self._autoscalers.run,
+            "the UnitedDeployments": self._united_task.run,
+            "distribution's watch of CRDs": self.definitions.run,
+            "the watch of gated pods": self._gated.run,
+            "the release of gated pods": partial(self._waves.run, self._release, workers=2),
+        }
+        await supervise_all(tasks)
 
     def may_serve(self, ref: Ref) -> bool:
         """Whether the member has a CRD of the object's group. We bring our own UnitedDeployment."""

@@ -43,9 +43,8 @@ class PolicyStatusWriter:
         old = cached.status
         scope_of = partial(self._sources.scope_of, ref.namespace)
         findings = [*policy.findings, *selector_findings(policy, scope_of)]
-        bindings = [
-            b for b in self._store.of_policy(ref) if b.spec.source == ref or self._sources.get(b.spec.source)
-        ]
+        recorded = self._store.of_policy(ref)
+        bindings = [b for b in recorded if b.spec.source == ref or self._sources.get(b.spec.source)]
         status = status_of(policy, findings, bindings, old, now)
         if status == old:
             return

@@ -40,11 +40,9 @@ class RevisionStore:
                 "namespace": names.SYSTEM_NAMESPACE,
                 "labels": {_PLACEMENT: _key(source), REVISION: revision},
             }
-            part = base64.b64encode(packed[start : start + _PART_BYTES]).decode()
+            data = {"part": base64.b64encode(packed[start : start + _PART_BYTES]).decode()}
             with suppress(AlreadyExists):
-                await self._api.create(
-                    SECRET, {"metadata": metadata, "immutable": True, "data": {"part": part}}
-                )
+                await self._api.create(SECRET, {"metadata": metadata, "immutable": True, "data": data})
         self._known.setdefault(source, {})[revision] = objects
         self._kept.pop(source, None)
 
@@ -65,12 +63,10 @@ class RevisionStore:
         if self._kept.get(source) == revisions or not (revisions or source in self._known):
             return
         others = f",{REVISION} notin ({','.join(sorted(revisions))})" if revisions else ""
-        await self._api.delete_all(
-            SECRET, names.SYSTEM_NAMESPACE, labels=f"{_PLACEMENT}={_key(source)}{others}"
-        )
-        self._known[source] = {
-            key: each for key, each in self._known.get(source, {}).items() if key in revisions
-        }
+        labels = f"{_PLACEMENT}={_key(source)}{others}"
+        await self._api.delete_all(SECRET, names.SYSTEM_NAMESPACE, labels=labels)
+        known = self._known.get(source, {})
+        self._known[source] = {revision: each for revision, each in known.items() if revision in revisions}
         self._kept[source] = revisions
 
     async def forget(self, source: Ref) -> None:

@@ -13,7 +13,7 @@ from dispatcher.kube.errors import ApiError, Invalid
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import InformerSet
 from dispatcher.kube.resource import CRD, Resource
-from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.supervision import Run, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import GroupKind, Ref, built_in
 from dispatcher.policies.model.spec import Policy, ResourceSelector
@@ -67,14 +67,13 @@ class SourceCache:
         self._contents_listed = self._unsettled_until = 0.0
 
     async def run(self) -> None:
-        await supervise_all(
-            {
-                "the watches of distributed kinds": self._informers.run,
-                "distribution's watch of CRDs": self._definitions.run,
-                "the choice of distributed kinds": partial(self._queue.run, self._follow, workers=1),
-                "the discovery of distributed kinds": partial(self._lookups.run, self._look_up, _LOOKUPS),
-            }
-        )
+        tasks: dict[str, Run] = {
+            "the watches of distributed kinds": self._informers.run,
+            "distribution's watch of CRDs": self._definitions.run,
+            "the choice of distributed kinds": partial(self._queue.run, self._follow, workers=1),
+            "the discovery of distributed kinds": partial(self._lookups.run, self._look_up, _LOOKUPS),
+        }
+        await supervise_all(tasks)
 
     def refresh(self) -> None:
         self._queue.add(None)
@@ -126,11 +125,10 @@ class SourceCache:
         policies, refs = self._wanted()
         requests = {_KindRequest(ref.namespace, ref.group_kind, ref.version) for ref in refs}
         self._placed = {each.kind for each in requests}
-        requests |= {
-            _KindRequest(each.ref.namespace, *named)
-            for each in policies
-            for named in kinds_named_by(each).items()
-        }
+        for each in policies:
+            requests.update(
+                _KindRequest(each.ref.namespace, *named) for named in kinds_named_by(each).items()
+            )
         if not (requests or self._requests or self._informers):
             return
         await self._definitions.wait_for_sync()
@@ -161,7 +159,10 @@ class SourceCache:
         if not wanted:
             self._contents = None
         elif self._contents is None or self._contents_listed < self._unsettled_until:
-            await self._list_contents([name for _, name in self._definitions.items])
+            self._contents_listed = monotonic()
+            groups = {name.partition(".")[2] for _, name in self._definitions.items}
+            found = await namespaced_kinds(self._api, groups)
+            self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
         for kind, resource in (self._contents or {}).items():
             if self._requests.get(kind, set()) <= self._unmet.keys():
                 self._watch(kind, resource)
@@ -169,25 +170,19 @@ class SourceCache:
             self.refresh()
             self._on_kinds(None)
 
-    async def _list_contents(self, definitions: list[str]) -> None:
-        self._contents_listed = monotonic()
-        found = await namespaced_kinds(self._api, {name.partition(".")[2] for name in definitions})
-        self._contents = {(r.group, r.kind): r for r in found if distributable((r.group, r.kind))}
-
     async def _look_up(self, request: _KindRequest) -> None:
-        if request in self._requests.get(request.kind, ()) and request.kind not in self._informers:
-            before = self._errors.get(request)
-            try:
-                await self._resolve(request)
-            except ApiError as error:
-                self._errors[request] = error.reason
-                self._lookups.add_after(request, _RETRY_SECONDS)
-            else:
-                self._errors.pop(request, None)
-            if self._errors.get(request) != before:
-                self._on_kinds(request.namespace or None)
-        else:
+        if request not in self._requests.get(request.kind, ()) or request.kind in self._informers:
             self._errors.pop(request, None)
+            return
+        before = self._errors.get(request)
+        try:
+            await self._resolve(request)
+            self._errors.pop(request, None)
+        except ApiError as error:
+            self._errors[request] = error.reason
+            self._lookups.add_after(request, _RETRY_SECONDS)
+        if self._errors.get(request) != before:
+            self._on_kinds(request.namespace or None)
 
     async def _resolve(self, request: _KindRequest) -> None:
         kind, asked_at, resource = request.kind, monotonic(), None

@@ -120,9 +120,7 @@ class MemberCache:
     @property
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that we want to watch on the member can't be."""
-        return {
-            informer.resource: informer.error for informer in self.informers if informer.error
-        } | self.kinds.errors
+        return {each.resource: each.error for each in self.informers if each.error} | self.kinds.errors
 
     @property
     def tried(self) -> bool:
@@ -162,9 +160,8 @@ class MemberCache:
             if pod.serial not in live_serials or now - pod.since > _MEMORY_SECONDS:
                 del objects.pods[pod.uid]
                 objects.last_lines.pop(pod.uid, None)
-        objects.deleted = {
-            (uid, force) for uid, force in objects.deleted if uid in objects.pods or objects.copy
-        }
+        if not objects.copy:
+            objects.deleted = {(uid, force) for uid, force in objects.deleted if uid in objects.pods}
         objects.refusals = {serial: why for serial, why in objects.refusals.items() if serial in live_serials}
         if not (objects.copy or objects.pods or objects.refusals):
             del self.jobs[owner]

@@ -229,9 +229,8 @@ class MemberConnection:
                 await asyncio.sleep(5 * deps.settings.probe_seconds)
         deps.prepare(self.name, api)
         async with api:
-            await supervise_all(
-                {"the watches": self._watches.run, "the probe": partial(self._keep_probing, api)}
-            )
+            probing = partial(self._keep_probing, api)
+            await supervise_all({"the watches": self._watches.run, "the probe": probing})
 
     async def _keep_probing(self, api: Api) -> None:
         """A watch can hang unnoticed, so a probe is its own request, through authentication and storage."""
@@ -300,7 +299,6 @@ class MemberConnection:
 def _unreadable(resource: Resource, error: ApiError) -> Obstacle:
     if isinstance(error, Forbidden):
         remedy = "an admin must repeat `dispatcher join`; `dispatcher doctor` gives the command"
-        return Obstacle(
-            Code.MISSING_RIGHT, f"the hub may not watch {resource.plural} there", remedy, permanent=True
-        )
+        message = f"the hub may not watch {resource.plural} there"
+        return Obstacle(Code.MISSING_RIGHT, message, remedy, permanent=True)
     return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {resource.plural}", "see `dispatcher doctor`")

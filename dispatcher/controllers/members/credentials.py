@@ -59,9 +59,8 @@ def _allowed_plugin(credentials: Credentials, allowed: Iterable[ExecPlugin]) -> 
     command, args = plugin["command"], list(plugin.get("args") or ())
     env = {each["name"]: each["value"] for each in plugin.get("env") or ()}
     runs = f"its kubeconfig runs {command[:100]!r}"
-    objections = [
-        _objection(each, args, env, credentials.server) for each in allowed if each.command == command
-    ]
+    candidates = (each for each in allowed if each.command == command)
+    objections = [_objection(each, args, env, credentials.server) for each in candidates]
     if not objections:
         raise BadKubeconfig(f"{runs}, which is not in the setting execPlugins")
     if all(objections):

@@ -62,7 +62,7 @@ class MemberManager:
             self._members_by_job,
             prepare,
             digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
-            kind_of=self._kind_of,
+            kind_of=lambda owner: found.spec.job.kind if (found := hub.dispatch_of(owner)) else None,
             original_of=self._original_of,
             on_job=self.job_changed.emit,
             on_room=self.room_changed.emit,
@@ -134,10 +134,6 @@ class MemberManager:
     def _removed(self, name: str) -> JobOnMember:
         since = self._removed_at.get(name, self._started_at)
         return JobOnMember(MemberHealth(Contact.SILENT, since, removed=True))
-
-    def _kind_of(self, owner: str) -> str | None:
-        dispatch = self._hub.dispatches.items.get(self._hub.keys[owner]) if owner in self._hub.keys else None
-        return dispatch.spec.job.kind if dispatch else None
 
     def _original_of(self, member: MemberConnection) -> str | None:
         """What the member is a second name of. The oldest name counts, unless it was joined as another."""

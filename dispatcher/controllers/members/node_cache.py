@@ -107,9 +107,8 @@ class NodeCache:
 
     def _decode_event(self, event: Json) -> _Notice | None:
         signal, subject = self._signals.event_warning(event), event["involvedObject"]
-        at = epoch(
-            event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-        )
+        stamp = event.get("lastTimestamp") or event.get("eventTime")
+        at = epoch(stamp or event["metadata"]["creationTimestamp"])
         if signal is None or time.time() - at > _NOTICE_SECONDS:
             return None
         about_node = subject["kind"] == "Node"
@@ -125,9 +124,8 @@ class NodeCache:
         notice = new or old
         assert notice
         if not notice.about_node:
-            self.pod_warnings = {
-                uid: each.signal for uid, each in self._notices.items() if not each.about_node
-            }
+            notices = self._notices.items()
+            self.pod_warnings = {uid: each.signal for uid, each in notices if not each.about_node}
             self._on_node_change(None, notice.subject)
         elif decoded := self._nodes.items.get(("", notice.subject)):
             self._update(decoded)

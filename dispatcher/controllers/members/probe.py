@@ -14,10 +14,9 @@ async def probe(api: Api, settings: Settings) -> str | None:
     Raises ApiError unless the server answers in time. Being told to slow down is an answer, with no UID.
     """
     params = {"fieldSelector": "metadata.name=kube-system"}
+    call = Call("GET", NAMESPACE.path(), params, timeout=settings.probe_seconds)
     try:
-        data = await api.send(
-            Call("GET", NAMESPACE.path(), params, timeout=settings.probe_seconds), exempt=True
-        )
+        data = await api.send(call, exempt=True)
     except ApiError as error:
         if error.status != 429:
             raise

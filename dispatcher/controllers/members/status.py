@@ -68,9 +68,7 @@ class MemberStatusWriter:
         )
         if not member.connected:
             return status
-        unwanted = tuple(
-            owner for owner in old.unwanted if member.has_objects_of(owner) or owner in self._hub.keys
-        )
+        unwanted = tuple(uid for uid in old.unwanted if member.has_objects_of(uid) or uid in self._hub.keys)
         return status.replace(
             version=member.version,
             kinds=tuple(sorted(cluster.kinds)),
@@ -114,7 +112,5 @@ def _is_just_connecting(member: MemberConnection) -> bool:
 def _crashes(health: Health, where: str) -> list[str]:
     down = {each.subject for each in health.failing(Scope.TASK)}
     restarted = {each.subject for each in health.restarted()} - down
-    return [
-        *(f"{where}{name} crashed" for name in sorted(down)),
-        *(f"{where}{name} was restarted" for name in sorted(restarted)),
-    ]
+    crashed = [f"{where}{name} crashed" for name in sorted(down)]
+    return crashed + [f"{where}{name} was restarted" for name in sorted(restarted)]

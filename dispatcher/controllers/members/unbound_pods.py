@@ -39,11 +39,8 @@ class UnboundPods:
             selector = Selector.from_manifest(dig(workload, "spec", "selector") if pods else None)
         except (ValueError, TypeError, AttributeError, KeyError):
             return {}  # A custom resource's `selector` can be anything.
-        return {
-            pod.name: pod.refused_since
-            for pod in pods.values()
-            if selector.keys and selector.matches(pod.labels)
-        }
+        own = (pod for pod in pods.values() if selector.keys and selector.matches(pod.labels))
+        return {pod.name: pod.refused_since for pod in own}
 
     def _changed(self, old: _UnboundPod | None, new: _UnboundPod | None) -> None:
         if new:
@@ -63,6 +60,5 @@ def _unbound(pod: Json) -> _UnboundPod | None:
     if metadata.get("deletionTimestamp") or dig(pod, "status", "phase") != "Pending":
         return None
     since = scheduled.get("lastTransitionTime") if scheduled.get("reason") == "Unschedulable" else None
-    return _UnboundPod(
-        metadata["namespace"], metadata["name"], labels_of(pod), epoch(since) if since else None
-    )
+    refused_since = epoch(since) if since else None
+    return _UnboundPod(metadata["namespace"], metadata["name"], labels_of(pod), refused_since)

@@ -20,16 +20,8 @@ from dispatcher.kube.informer import Informer
 from dispatcher.kube.limiter import current_tenant
 from dispatcher.kube.scheme import resource_of
 from dispatcher.kube.supervision import Tasks
-from dispatcher.query import questions
-from dispatcher.query.objects import (
-    ANSWER_SECONDS,
-    POLICY,
-    RIGHTS,
-    Query,
-    QuerySpec,
-    Refused,
-    forbidden_query,
-)
+from dispatcher.query import objects, questions
+from dispatcher.query.objects import ANSWER_SECONDS, POLICY, Query, QuerySpec, Refused
 from dispatcher.query.sealing import seal
 from dispatcher.sharing import FairSlots
 from jobkinds.gang import Json
@@ -110,9 +102,8 @@ class QueryController:
         self._slots.request(query.name, current_tenant.get())
         try:
             if self._slots.grant() is None:
-                raise Refused(
-                    "the controller has too many such questions from this namespace; try again shortly"
-                )
+                message = "the controller has too many such questions from this namespace; try again shortly"
+                raise Refused(message)
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._require_policy()
                 answer = self._answer(spec)
@@ -132,7 +123,7 @@ class QueryController:
     async def _require_policy(self) -> None:
         """The admission policy is all that authorises a question, so without it we answer nobody."""
         try:
-            await self._api.create(_QUERIES, forbidden_query(), dry_run=True)
+            await self._api.create(_QUERIES, objects.forbidden_query(), dry_run=True)
         except (Forbidden, Invalid) as error:
             if POLICY in error.message:
                 return
@@ -165,5 +156,5 @@ class QueryController:
 
 def _scope_of(spec: QuerySpec) -> str:
     """The namespace whose share a Query uses. Only one in which the asker's right was checked counts."""
-    right = RIGHTS.get(spec.question)
+    right = objects.RIGHTS.get(spec.question)
     return spec.namespace if right and right.namespaced else ""

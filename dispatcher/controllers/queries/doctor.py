@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
-from dispatcher.api.dispatch import Dispatch, Phase
+from dispatcher.api.dispatch import Phase
 from dispatcher.api.member import Contact
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.access import missing_rights
@@ -23,6 +23,7 @@ from jobkinds import KINDS
 _SETTLE_SECONDS = 1
 _OPERATOR_SECONDS = 20
 _DUPLICATES, _QUOTA = DoctorCheck("duplicates", "fleet"), DoctorCheck("quota", "fleet")
+_MEND = "mend its network, or its credentials with `dispatcher join`"
 _REMEDIES = {
     Contact.CONNECTING: "wait a moment; if it lasts, read the controller's log",
     Contact.DUPLICATE: "delete this MemberCluster, or give it another cluster's credentials",
@@ -44,9 +45,8 @@ class MemberDoctor:
             )
         hub = self._context.hub
         unwatched = hub.kinds.errors | hub.inputs.errors
-        of_hub = failure_findings(
-            "hub", hub.task_health, unwatched, "upgrade the chart, or the controller's role"
-        )
+        remedy = "upgrade the chart, or the controller's role"
+        of_hub = failure_findings("hub", hub.task_health, unwatched, remedy)
         return [*of_hub, *accounting, *self._removed_members(), *chain.from_iterable(of_members)]
 
     async def _accounting(self) -> list[Finding]:
@@ -72,9 +72,7 @@ class MemberDoctor:
         running: dict[str, set[tuple[str, int]]] = {}
         for member in self._context.fleet.members.values():
             for owner, objects in member.cache.jobs.items() if member.cache and member.connected else ():
-                live = (
-                    pod for pod in objects.pods.values() if pod.alive and pod.node and not pod.placeholder
-                )
+                live = (p for p in objects.pods.values() if p.alive and p.node and not p.placeholder)
                 running.setdefault(owner, set()).update((member.name, pod.serial) for pod in live)
         for owner, attempts in running.items():
             if len(attempts) > 1:
@@ -86,7 +84,7 @@ class MemberDoctor:
 
     def _leaks(self) -> Iterator[Finding]:
         for owner in self._context.scheduler_loop.cache.holders():
-            dispatch = self._dispatch(owner)
+            dispatch = self._context.hub.dispatch_of(owner)
             placed = dispatch and dispatch.status.placement and not dispatch.status.phase.finished
             on_members = self._context.fleet.job_on_members(owner).values()
             if not placed and not any(pod.alive for each in on_members for pod in each.pods):
@@ -102,9 +100,7 @@ class MemberDoctor:
                 found.append(await _rights(member, member.api))
         found += failure_findings(name, member.task_health, member.unwatched, _rejoin(member))
         if not (member.api and member.connected):
-            remedy = _REMEDIES.get(
-                state.contact, "mend its network, or its credentials with `dispatcher join`"
-            )
+            remedy = _REMEDIES.get(state.contact, _MEND)
             return [contact.problem(f"{state.contact}: {state.message}".removesuffix(": "), remedy), *found]
         return [
             contact.finding("ok", f"Kubernetes {member.version}"),
@@ -144,10 +140,8 @@ class MemberDoctor:
     def _orphans(self, member: MemberConnection) -> list[Finding]:
         check, remedy = DoctorCheck("orphans", member.name), "let it finish, then delete it on the member"
         orphans = self._context.orphans.orphans_on(member)
-        found = (
-            check.problem(f"{each} is ours, but the hub doesn't know its job", remedy) for each in orphans
-        )
-        return check.or_ok(found, "every copy has its Dispatch")
+        messages = (f"{each} is ours, but the hub doesn't know its job" for each in orphans)
+        return check.or_ok((check.problem(each, remedy) for each in messages), "every copy has its Dispatch")
 
     async def _hand_over(self, member: MemberConnection, api: Api) -> Finding:
         check = DoctorCheck("hand-over", member.name)
@@ -163,12 +157,8 @@ class MemberDoctor:
         remedy = "see that its scheduler runs; if it ignores nominations, send its jobs with gang-mode Check"
         return check.problem(failure, remedy) if failure else check.finding("ok", "a rival gets no held room")
 
-    def _dispatch(self, owner: str) -> Dispatch | None:
-        hub = self._context.hub
-        return hub.dispatches.items.get(hub.keys[owner]) if owner in hub.keys else None
-
     def _title(self, owner: str) -> str:
-        dispatch = self._dispatch(owner)
+        dispatch = self._context.hub.dispatch_of(owner)
         job = dispatch and dispatch.spec.job
         return f"{job.kind} {dispatch.key[0]}/{job.name}" if dispatch and job else f"the deleted job {owner}"
 

@@ -7,6 +7,7 @@ import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import starmap
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
@@ -132,17 +133,12 @@ def _outlook(
     except Exception as error:
         log.warning("The planning of %s/%s failed", demand.namespace, demand.name, exc_info=error)
         return Outlook(queue=queue, obstacles=reasons_of([failed(error)]))
-    outlook = Outlook(
-        queue=queue,
-        obstacles=reasons_of(each for each in obstacles if each.cluster not in answers),
-        members=tuple(
-            _fit(name, kept.get(name, answer) if isinstance(answer, Plan) else answer)
-            for name, answer in answers.items()
-        ),
-    )
+    answers |= {name: kept[name] for name in answers if name in kept and isinstance(answers[name], Plan)}
+    fleet_wide = reasons_of(each for each in obstacles if each.cluster not in answers)
+    outlook = Outlook(queue=queue, obstacles=fleet_wide, members=tuple(starmap(_fit, answers.items())))
     if position is None:
         return outlook
-    ahead = (context.hub.dispatches.items.get(context.hub.keys.get(key, ("", ""))) for key in position.ahead)
+    ahead = map(context.hub.dispatch_of, position.ahead)
     return outlook.replace(
         position=position.position,
         ahead=tuple(_title(each, not scope) for each in ahead if each and scope in ("", each.key[0])),

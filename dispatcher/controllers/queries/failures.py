@@ -15,25 +15,19 @@ def failure_findings(
     subject: str, health: Health, unwatched: Mapping[Resource, ApiError], for_rights: str
 ) -> list[Finding]:
     """`for_rights` is the remedy for a watch that is forbidden."""
-    return [
-        *_tasks(DoctorCheck("tasks", subject), health),
-        *(
-            DoctorCheck("watches", subject).problem(
-                f"{resource.plural} can't be watched, so jobs that depend on them wait: {error}",
-                for_rights if isinstance(error, Forbidden) else "see that `kubectl get` can list them",
-            )
-            for resource, error in unwatched.items()
-        ),
-        *_objects(DoctorCheck("objects", subject), health.failing(Scope.OBJECT)),
-    ]
+    found = _tasks(DoctorCheck("tasks", subject), health)
+    for resource, error in unwatched.items():
+        message = f"{resource.plural} can't be watched, so jobs that depend on them wait: {error}"
+        remedy = for_rights if isinstance(error, Forbidden) else "see that `kubectl get` can list them"
+        found.append(DoctorCheck("watches", subject).problem(message, remedy))
+    return [*found, *_objects(DoctorCheck("objects", subject), health.failing(Scope.OBJECT))]
 
 
 def _tasks(check: DoctorCheck, health: Health) -> list[Finding]:
     def crashed(task: Failure, result: Result, state: str) -> Finding:
         times = "once" if task.count == 1 else f"{task.count} times"
-        return check.finding(
-            result, f"{task.subject} crashed {times}, and {state}: {task.message}", _SEE_THE_LOG
-        )
+        message = f"{task.subject} crashed {times}, and {state}: {task.message}"
+        return check.finding(result, message, _SEE_THE_LOG)
 
     down = [crashed(each, "problem", "is down") for each in health.failing(Scope.TASK)]
     restarted = [crashed(each, "warning", "runs again") for each in health.restarted()]

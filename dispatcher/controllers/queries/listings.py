@@ -29,18 +29,14 @@ _SECRET_METADATA = ("name", "namespace", "uid", "creationTimestamp", "labels")
 
 
 async def objects(context: QueryContext, query: QuerySpec, question: GetQuestion) -> list[Listing]:
-    async def on(member: MemberConnection) -> Listing:
-        if not (member.api and member.connected):
-            return Listing(
-                cluster=member.name, error=f"{member.probe_state.contact}; see `dispatcher clusters`"
-            )
-        return await _list_on(member.api, member.name, query, question)
-
     members = [context.member(name) for name in sorted(set(question.members or context.fleet.members))]
-    return await asyncio.gather(*map(on, members))
+    return await asyncio.gather(*(_list_on(member, query, question) for member in members))
 
 
-async def _list_on(api: Api, cluster: str, query: QuerySpec, question: GetQuestion) -> Listing:
+async def _list_on(member: MemberConnection, query: QuerySpec, question: GetQuestion) -> Listing:
+    api, cluster = member.api, member.name
+    if not (api and member.connected):
+        return Listing(cluster=cluster, error=f"{member.probe_state.contact}; see `dispatcher clusters`")
     try:
         resource = await _resource(api, query.group, query.resource)
         if query.namespace and not resource.namespaced:
@@ -54,9 +50,8 @@ async def _list_on(api: Api, cluster: str, query: QuerySpec, question: GetQuesti
         call = Call("GET", resource.path(query.namespace), params, accept=JSON if question.whole else _TABLE)
         found = parse(await api.send(call))
     except Forbidden:
-        return Listing(
-            cluster=cluster, error="the hub may not list these there; that takes `join --distribute`"
-        )
+        refusal = "the hub may not list these there; that takes `join --distribute`"
+        return Listing(cluster=cluster, error=refusal)
     except ApiError as error:
         return Listing(cluster=cluster, error=str(error))
     if question.whole:

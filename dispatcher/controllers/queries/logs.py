@@ -167,10 +167,8 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
         raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
     ranked = sorted((pod for pod in pods if pod.role == role.role and not pod.gone), key=_rank)
-    numbered = {
-        index: pod for pod in reversed(ranked) if kind and (index := kind.pod_index(pod.labels)) is not None
-    }
-    by_index = numbered or dict(enumerate(ranked))
+    indexes = ((kind.pod_index(pod.labels), pod) for pod in reversed(ranked)) if kind else ()
+    by_index = {index: pod for index, pod in indexes if index is not None} or dict(enumerate(ranked))
     # Spark numbers its executors from 1, and never uses a number twice.
     pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
     if pod is None:

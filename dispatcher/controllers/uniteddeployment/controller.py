@@ -10,7 +10,7 @@ from dispatcher.kube.errors import ApiError, Conflict, NotFound
 from dispatcher.kube.informer import Informer, Key, namespace_of, strip_managed_fields
 from dispatcher.kube.optional import InformerSet
 from dispatcher.kube.resource import DEPLOYMENT, STATEFUL_SET, Resource
-from dispatcher.kube.supervision import supervise_all
+from dispatcher.kube.supervision import Run, supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.policies.model.objects import UNITED, GroupKind, Ref, controller_of
 from dispatcher.policies.overrides.copies import differences
@@ -38,14 +38,13 @@ class UnitedDeploymentReconciler:
         self._unbound = UnboundPods(api, self._on_pods)
 
     async def run(self) -> None:
-        await supervise_all(
-            {
-                "the watch of UnitedDeployments": self._united.run,
-                "the watches of subsets": self._children.run,
-                "the watch of unbound pods": self._unbound.informer.run,
-                "the subsets": self._run,
-            }
-        )
+        tasks: dict[str, Run] = {
+            "the watch of UnitedDeployments": self._united.run,
+            "the watches of subsets": self._children.run,
+            "the watch of unbound pods": self._unbound.informer.run,
+            "the subsets": self._run,
+        }
+        await supervise_all(tasks)
 
     async def _run(self) -> None:
         await self._united.synced.wait()
@@ -89,18 +88,12 @@ class UnitedDeploymentReconciler:
         united, _ = read(manifest)
         informer = await self._informer_of(*united.spec.template.given[:2]) if united else None
         owned = await self._owned(manifest, informer)
-        live = {
-            labels_of(each).get(SUBSET, ""): each
-            for of_kind, each in owned
-            if of_kind is informer or united is None
-        }
+        current = (each for of_kind, each in owned if of_kind is informer or united is None)
+        live = {labels_of(each).get(SUBSET, ""): each for each in current}
         if united and united.spec.topology.schedule_strategy.type == "Adaptive":
             await self._unbound.informer.wait_for_sync()
-        refused = {
-            name: times
-            for name, each in live.items()
-            if (times := [*filter(None, self._unbound.of(each).values())])
-        }
+        unbound = {name: self._unbound.of(each).values() for name, each in live.items()}
+        refused = {name: [*filter(None, times)] for name, times in unbound.items() if any(times)}
         now = time.time()
         result = plan(manifest, live, refused, now)
         status = result.status
@@ -123,17 +116,12 @@ class UnitedDeploymentReconciler:
 
     async def _owned(self, manifest: Json, own: Informer[Json] | None) -> list[tuple[Informer[Json], Json]]:
         """A kind that can't be listed holds up only the UnitedDeployments that use it."""
-        informers = []
+        uid, informers = manifest["metadata"]["uid"], []
         for each in list(self._children.values()):
             with nullcontext() if each is own else suppress(ApiError):
                 informers.append(await each.wait_for_sync())
-        uid = manifest["metadata"]["uid"]
-        return [
-            (informer, each)
-            for informer in informers
-            for each in informer.items.values()
-            if labels_of(each)[OWNER] == uid
-        ]
+        children = ((informer, each) for informer in informers for each in informer.items.values())
+        return [(informer, each) for informer, each in children if labels_of(each)[OWNER] == uid]
 
     async def _apply(
         self, informer: Informer[Json], workloads: dict[str, Json], owned: list[tuple[Informer[Json], Json]]

@@ -39,18 +39,14 @@ async def _main(kubeconfig: str | Path | None, context: str | None, namespace: s
 
 async def _prepare(api: Api) -> None:
     if await api.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE):
-        raise Conflict(
-            409, "IsAHub", f"{api.server} is a hub, which runs no workloads; use a member's kubeconfig"
-        )
+        message = f"{api.server} is a hub, which runs no workloads; use a member's kubeconfig"
+        raise Conflict(409, "IsAHub", message)
     existing = await api.find(CRD, UNITED_CRD)
     if existing is None:
         await api.apply(CRD, united_crd())
     elif defined_by_us(existing):
-        kept = {
-            key: value
-            for key, value in existing["metadata"].items()
-            if key in ("name", "labels", "resourceVersion")
-        }
+        metadata = existing["metadata"]
+        kept = {key: metadata[key] for key in ("name", "labels", "resourceVersion") if key in metadata}
         with suppress(Forbidden):  # Only an admin can bring it up to date.
             await api.apply(CRD, united_crd() | {"metadata": kept})
     else:
