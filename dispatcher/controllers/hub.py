@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import Dispatch, Reason
+from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.inputs import InputCache
-from dispatcher.controllers.metrics import JobCounts
 from dispatcher.kube.api import Api
 from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
@@ -60,6 +59,28 @@ class CachedPolicy(NamedTuple):
     policy: Policy
     status: Json
     version: str
+
+
+class JobCounts:
+    """Indexes the unfinished Dispatches by queue and phase, so that a scrape needn't read every one."""
+
+    def __init__(self) -> None:
+        self.jobs: dict[tuple[str, Phase], dict[Key, float]] = {}
+        """The unfinished ones, each with when it last began to wait."""
+        self.disrupted_at: dict[Key, float] = {}
+        """Of those that should be running again."""
+
+    def update(self, old: Dispatch | None, new: Dispatch | None) -> None:
+        if old and not old.status.phase.finished:
+            group = old.status.queue, old.status.phase
+            self.jobs.setdefault(group, {}).pop(old.key, None)
+            if not self.jobs[group]:
+                del self.jobs[group]
+            self.disrupted_at.pop(old.key, None)
+        if new and not (status := new.status).phase.finished:
+            self.jobs.setdefault((status.queue, status.phase), {})[new.key] = status.waiting_since
+            if status.disrupted_at and status.phase is not Phase.SUSPENDED:
+                self.disrupted_at[new.key] = status.disrupted_at
 
 
 class HubCache:

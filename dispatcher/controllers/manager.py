@@ -6,12 +6,14 @@ import signal
 import socket
 import time
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import uvloop
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
@@ -26,7 +28,6 @@ from dispatcher.controllers.jobs.retention import delete_expired_jobs
 from dispatcher.controllers.jobs.status import StatusMirror
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.members.status import MemberStatusWriter
-from dispatcher.controllers.periodic import run_periodically
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.controller import QueryController
 from dispatcher.controllers.queues.config import QueueConfig
@@ -175,7 +176,7 @@ class ControllerManager:
             "the members' statuses": self.member_status.run,
             "the queues' statuses": self.queue_status.run,
             "the Queries": QueryController(self.query_context).run,
-            "the timed sweeps": partial(run_periodically, sweeps),
+            "the timed sweeps": partial(_run_periodically, sweeps),
         }
         await supervise_all(tasks)
 
@@ -235,6 +236,18 @@ async def _main(
 def _identity(kubeconfig: Json, context: str | None) -> str:
     with BlockingApi.connect(kubeconfig, context) as hub:
         return ensure_identity(hub)
+
+
+async def _run_periodically(tasks: Mapping[str, tuple[float, Run]]) -> None:
+    """Runs each named task every so many seconds, until it is cancelled."""
+    scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+    for name, (seconds, run) in tasks.items():
+        scheduler.add_job(supervise, "interval", args=[name, run], seconds=seconds)
+    scheduler.start()
+    try:
+        await asyncio.Future()
+    finally:
+        scheduler.shutdown(wait=False)
 
 
 async def _until_one_ends(*parts: Coroutine[Any, Any, Any]) -> None:

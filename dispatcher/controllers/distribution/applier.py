@@ -8,24 +8,26 @@ from dispatcher.api.names import REVISION
 from dispatcher.backoff import Backoff
 from dispatcher.controllers.distribution.binding_store import BindingStore
 from dispatcher.controllers.distribution.member_informers import MemberInformers
-from dispatcher.controllers.distribution.podsecurity import check_pod_security
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.shared_objects import ensure_namespace, release
+from dispatcher.controllers.podsecurity import violation
 from dispatcher.kube.calls import FIELD_MANAGER
-from dispatcher.kube.errors import ApiError, Conflict, NotFound
+from dispatcher.kube.errors import ApiError, Conflict, Forbidden, NotFound
 from dispatcher.kube.health import Health, report_to
 from dispatcher.kube.informer import Informer, strip_managed_fields
 from dispatcher.kube.resource import NAMESPACE, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.podsecurity import level_of
 from dispatcher.policies.apply.work import ApplyResult, Work, decide_apply, may_remove
 from dispatcher.policies.model.binding import NoteReason
-from dispatcher.policies.model.objects import UNITED, Ref, replicas_of
+from dispatcher.policies.model.objects import UNITED, Ref, pod_templates, replicas_of
 from dispatcher.policies.model.spec import Writing
 from dispatcher.policies.overrides.copies import keeping_members_fields
+from dispatcher.policies.uniteddeployment.workloads import plan
 from jobkinds.gang import Json
 from jobkinds.metadata import annotations_of
 
@@ -150,7 +152,7 @@ class Applier:
             result.observe(ref, live, source)
 
     async def _write(self, informer: Informer[Json], work: Work, copy: Json, live: Json | None) -> Json:
-        await check_pod_security(self._hub, copy)
+        await _check_pod_security(self._hub, copy)
         namespace = copy["metadata"].get("namespace")
         if namespace and not work.spec.needs_namespace:
             await ensure_namespace(self.member, namespace, self._hub.namespace_labels(namespace))
@@ -197,3 +199,22 @@ class Applier:
         if fresh and fresh["metadata"]["uid"] == uid and ownership.used_by_policy(fresh):
             left = ownership.without_policy(fresh, FIELD_MANAGER)
             await release(self._api, resource, fresh, left, propagation)
+
+
+async def _check_pod_security(hub: HubCache, copy: Json) -> None:
+    """Raises Forbidden if the copy breaks the Pod Security level that its namespace has on the hub.
+
+    The hub judges only pods, and none of these runs there, so this is a dry run.
+    """
+    ref = Ref.of(copy)
+    if level_of(hub.namespace_labels(ref.namespace)) is None:
+        return
+    # A subset's patch can change anything in the pod.
+    workloads = [*(plan(copy, {}, {}, 0).workloads or {}).values()] if ref.group_kind == UNITED else [copy]
+    for template in pod_templates(workloads):
+        try:
+            problem = await violation(hub.api, ref.namespace, template)
+        except (KeyError, TypeError, AttributeError):
+            problem = "its pod template is malformed"
+        if problem:
+            raise Forbidden(403, "PodSecurity", f"by its namespace's level on the hub: {problem}")

@@ -15,8 +15,8 @@ from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import JobObjects, MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.credentials import validate_kubeconfig
-from dispatcher.controllers.members.probe import probe
 from dispatcher.kube.api import Api
+from dispatcher.kube.calls import Call
 from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.health import Health, Scope, report_to
@@ -302,3 +302,19 @@ def _unreadable(resource: Resource, error: ApiError) -> Obstacle:
         message = f"the hub may not watch {resource.plural} there"
         return Obstacle(Code.MISSING_RIGHT, message, remedy, permanent=True)
     return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {resource.plural}", "see `dispatcher doctor`")
+
+
+async def probe(api: Api, settings: Settings) -> str | None:
+    """The UID of kube-system, which is made once and can't be deleted.
+
+    Raises ApiError unless the server answers in time. Being told to slow down is an answer, with no UID.
+    """
+    params = {"fieldSelector": "metadata.name=kube-system"}
+    call = Call("GET", NAMESPACE.path(), params, timeout=settings.probe_seconds)
+    try:
+        data = await api.send(call, exempt=True)
+    except ApiError as error:
+        if error.status != 429:
+            raise
+        return None
+    return next((str(each["metadata"]["uid"]) for each in parse(data).get("items") or ()), None)

@@ -13,8 +13,7 @@ from dispatcher.controllers.hub import ConfigObject, HubCache
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
-from dispatcher.controllers.members.connection import MemberConnection, MemberDeps
-from dispatcher.controllers.members.probe import probe
+from dispatcher.controllers.members.connection import MemberConnection, MemberDeps, probe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 
@@ -11,11 +11,12 @@ from dispatcher.api.member import Contact
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.access import missing_rights
 from dispatcher.controllers.queries.context import QueryContext
-from dispatcher.controllers.queries.failures import failure_findings
 from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import ApiError
-from dispatcher.query.answers import DoctorCheck, Finding
+from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.kube.health import Failure, Health, Scope
+from dispatcher.kube.resource import Resource
+from dispatcher.query.answers import DoctorCheck, Finding, Result
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.rights import join_command, member_rights
 from jobkinds import KINDS
@@ -28,6 +29,8 @@ _REMEDIES = {
     Contact.CONNECTING: "wait a moment; if it lasts, read the controller's log",
     Contact.DUPLICATE: "delete this MemberCluster, or give it another cluster's credentials",
 }
+_OBJECTS_NAMED = 10
+_SEE_THE_LOG = "the controller's log has the traceback"
 
 
 class MemberDoctor:
@@ -46,7 +49,7 @@ class MemberDoctor:
         hub = self._context.hub
         unwatched = hub.kinds.errors | hub.inputs.errors
         remedy = "upgrade the chart, or the controller's role"
-        of_hub = failure_findings("hub", hub.task_health, unwatched, remedy)
+        of_hub = _failure_findings("hub", hub.task_health, unwatched, remedy)
         return [*of_hub, *accounting, *self._removed_members(), *chain.from_iterable(of_members)]
 
     async def _accounting(self) -> list[Finding]:
@@ -98,7 +101,7 @@ class MemberDoctor:
         with suppress(ApiError):  # The finding about contact says why.
             if member.api and not state.failing_since:
                 found.append(await _rights(member, member.api))
-        found += failure_findings(name, member.task_health, member.unwatched, _rejoin(member))
+        found += _failure_findings(name, member.task_health, member.unwatched, _rejoin(member))
         if not (member.api and member.connected):
             remedy = _REMEDIES.get(state.contact, _MEND)
             return [contact.problem(f"{state.contact}: {state.message}".removesuffix(": "), remedy), *found]
@@ -175,3 +178,34 @@ async def _rights(member: MemberConnection, api: Api) -> Finding:
 
 def _rejoin(member: MemberConnection) -> str:
     return f"run `{join_command(member.record)}`"
+
+
+def _failure_findings(
+    subject: str, health: Health, unwatched: Mapping[Resource, ApiError], for_rights: str
+) -> list[Finding]:
+    """Crashed tasks, unwatched kinds and skipped objects. `for_rights` is a forbidden watch's remedy."""
+    found = _tasks(DoctorCheck("tasks", subject), health)
+    for resource, error in unwatched.items():
+        message = f"{resource.plural} can't be watched, so jobs that depend on them wait: {error}"
+        remedy = for_rights if isinstance(error, Forbidden) else "see that `kubectl get` can list them"
+        found.append(DoctorCheck("watches", subject).problem(message, remedy))
+    return [*found, *_objects(DoctorCheck("objects", subject), health.failing(Scope.OBJECT))]
+
+
+def _tasks(check: DoctorCheck, health: Health) -> list[Finding]:
+    def crashed(task: Failure, result: Result, state: str) -> Finding:
+        times = "once" if task.count == 1 else f"{task.count} times"
+        message = f"{task.subject} crashed {times}, and {state}: {task.message}"
+        return check.finding(result, message, _SEE_THE_LOG)
+
+    down = [crashed(each, "problem", "is down") for each in health.failing(Scope.TASK)]
+    restarted = [crashed(each, "warning", "runs again") for each in health.restarted()]
+    return check.or_ok(down + restarted, "none has crashed lately")
+
+
+def _objects(check: DoctorCheck, failures: list[Failure]) -> Iterator[Finding]:
+    for each in failures[:_OBJECTS_NAMED]:
+        remedy = "correct it or delete it" if each.reference else _SEE_THE_LOG
+        yield check.finding("warning", f"skipped {each.subject}: {each.message}", remedy)
+    if (rest := len(failures) - _OBJECTS_NAMED) > 0:
+        yield check.finding("warning", f"skipped {rest} more", "the controller's log names each")

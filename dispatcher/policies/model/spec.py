@@ -1,6 +1,6 @@
 """The one form of a policy, which every dialect compiles to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -182,6 +182,20 @@ class PlacementSpec:
     taint_seconds: tuple[float | None, ...] = ()
     """How long each of the rules' tolerations lasts. None is for good."""
     deschedule_seconds: float | None = None
+
+    def ignored_for_job(self, kind: str) -> Iterator[PolicyFinding]:
+        """The fields of the policy that have no effect on a job."""
+        ignored = {}
+        if self.failover and self.failover.purge is not Purge.DIRECTLY:
+            ignored["failover.application.purgeMode"] = "is always purged Directly"
+        if any(each.least > 1 for each in self.spans):
+            ignored["placement.spreadConstraints"] = "runs on one member"
+        if self.on_source_deletion is Removal.NOTHING:
+            ignored["preserveResourcesOnDeletion"] = "ends when it is deleted"
+        if self.takeover is Takeover.ALWAYS and not self.bundled:
+            ignored["conflictResolution"] = "replaces nobody's job"
+        for path, why in ignored.items():
+            yield PolicyFinding(f"spec.{path}", f"has no effect on a {kind}, which {why}")
 
 
 class OverrideError(ValueError):

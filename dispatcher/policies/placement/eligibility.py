@@ -7,15 +7,7 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import Namespace
 from dispatcher.policies.apply.work import ApplyResult
 from dispatcher.policies.model.binding import NoteReason, ResourceBinding
-from dispatcher.policies.model.spec import (
-    PlacementSpec,
-    Policy,
-    PolicyFinding,
-    Purge,
-    Removal,
-    ResourceSelector,
-    Takeover,
-)
+from dispatcher.policies.model.spec import PlacementSpec, Policy, PolicyFinding, ResourceSelector
 from dispatcher.policies.overrides.copies import distributable
 from dispatcher.policies.placement.unit import PlacementUnit
 from jobkinds import KINDS
@@ -74,7 +66,7 @@ def selector_findings(
     for index, selector in enumerate(policy.selectors or ()):
         kind, why = selector.kind, None
         if KINDS.find(*selector.group_kind):
-            yield from _ignored_for_jobs(spec, kind)
+            yield from spec.ignored_for_job(kind)
         elif not distributable(selector.group_kind):
             why = f"a {kind} is never distributed"
         elif isinstance(scope := namespaced(selector), str):
@@ -85,18 +77,3 @@ def selector_findings(
             why = f"a {kind} is namespaced; select its Namespace instead"
         if why:
             yield PolicyFinding(f"spec.resourceSelectors[{index}]", f"selects nothing: {why}")
-
-
-def _ignored_for_jobs(spec: PlacementSpec, kind: str) -> Iterator[PolicyFinding]:
-    """The fields of the policy that have no effect on a job."""
-    ignored = {}
-    if spec.failover and spec.failover.purge is not Purge.DIRECTLY:
-        ignored["failover.application.purgeMode"] = "is always purged Directly"
-    if any(each.least > 1 for each in spec.spans):
-        ignored["placement.spreadConstraints"] = "runs on one member"
-    if spec.on_source_deletion is Removal.NOTHING:
-        ignored["preserveResourcesOnDeletion"] = "ends when it is deleted"
-    if spec.takeover is Takeover.ALWAYS and not spec.bundled:
-        ignored["conflictResolution"] = "replaces nobody's job"
-    for field, why in ignored.items():
-        yield PolicyFinding(f"spec.{field}", f"has no effect on a {kind}, which {why}")

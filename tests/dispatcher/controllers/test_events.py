@@ -1,4 +1,4 @@
-from dispatcher.controllers.bursts import LONGEST_SECONDS, BurstDetector
+from dispatcher.controllers.events import LONGEST_SECONDS, BurstDetector
 
 
 def after(changes_a_second, seconds):
