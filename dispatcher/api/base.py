@@ -107,6 +107,11 @@ class Condition(Model):
     message: str = ""
     last_transition_time: Time
 
+    @classmethod
+    def of(cls, name: str, holds: bool, reason: str, message: str, now: float) -> Self:
+        status: Literal["True", "False"] = "True" if holds else "False"
+        return cls(type=name, status=status, reason=reason, message=message, last_transition_time=now)
+
 
 def with_condition(conditions: tuple[Condition, ...], new: Condition) -> tuple[Condition, ...]:
     """Sets a condition, keeping its transition time while its status stands."""

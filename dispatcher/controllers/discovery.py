@@ -25,15 +25,11 @@ async def find_kind(api: Api, api_version: str, kind: str) -> Resource | None:
 async def namespaced_kinds(api: Api, defined: set[str]) -> list[Resource]:
     """Built-in and custom kinds, each in its preferred version. `defined` are the groups that have a CRD."""
     groups = parse(await api.request("GET", "/apis"))["groups"]
-    found: dict[GroupKind, Resource] = {}
-    versions = (
-        version["groupVersion"]
-        for group in groups
-        if (built_in(group["name"]) and not group["name"].endswith("metrics.k8s.io"))
-        or group["name"] in defined
-        for version in group["versions"]
-    )
-    for api_version in ("v1", *versions):
+    versions, found = ["v1"], dict[GroupKind, Resource]()
+    for group in groups:
+        if (name := group["name"]) in defined or (built_in(name) and not name.endswith("metrics.k8s.io")):
+            versions += (version["groupVersion"] for version in group["versions"])
+    for api_version in versions:
         for resource in await watchable(api, api_version):
             found.setdefault((resource.group, resource.kind), resource)
     return [each for each in found.values() if each.namespaced]

@@ -18,16 +18,16 @@ _MOST_WAITING = 5_000
 _BURST_RETRY_SECONDS = 1.5
 # Where Kubernetes keeps the Events of objects that have no namespace.
 _CLUSTER_WIDE = "default"
-_CHANGES, _WITHIN_SECONDS = 20, 2
+_BURST_CHANGES, _BURST_SECONDS = 20, 2
 # A longer burst is the usual load, and nothing waits for its end.
-LONGEST_SECONDS = 30
+LONGEST_BURST_SECONDS = 30
 
 
 class BurstDetector:
     """Detects many changes of jobs in a short time, during which Events and mirrored statuses wait."""
 
     def __init__(self) -> None:
-        self._changes: deque[tuple[float, str]] = deque(maxlen=_CHANGES)
+        self._changes: deque[tuple[float, str]] = deque(maxlen=_BURST_CHANGES)
         self._began = 0.0
 
     def note_change(self, namespace: str, now: float) -> None:
@@ -37,11 +37,11 @@ class BurstDetector:
 
     def is_on(self, namespace: str, now: float) -> bool:
         """A namespace that has no part in the latest changes isn't kept waiting for them."""
-        lately = self._is_fast(now) and now - self._began < LONGEST_SECONDS
+        lately = self._is_fast(now) and now - self._began < LONGEST_BURST_SECONDS
         return lately and any(each == namespace for _, each in self._changes)
 
     def _is_fast(self, now: float) -> bool:
-        return len(self._changes) == _CHANGES and now - self._changes[0][0] < _WITHIN_SECONDS
+        return len(self._changes) == _BURST_CHANGES and now - self._changes[0][0] < _BURST_SECONDS
 
 
 class EventRecorder:

@@ -7,12 +7,11 @@ from functools import partial
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.informer import Informer
+from dispatcher.kube.optional import until_tried
 from dispatcher.kube.resource import Resource
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.inputs import InputRef, InputType, as_input
-
-_POLL_SECONDS = 0.02
 
 
 class InputCache:
@@ -34,9 +33,7 @@ class InputCache:
 
     async def tried(self) -> None:
         """Waits until each type is listed or refused. A refusal holds up only the jobs that need the type."""
-        for each in self._informers.values():
-            while not (each.synced.is_set() or (each.error and each.error.status)):
-                await asyncio.sleep(_POLL_SECONDS)
+        await until_tried(self._informers.values)
 
     def lookup(self, ref: InputRef, namespace: str) -> Json | None:
         return self._informers[ref.type].items.get((namespace if ref.type.namespaced else "", ref.name))

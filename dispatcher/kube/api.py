@@ -1,14 +1,12 @@
 """The asyncio client: plain dicts in and out, and nothing raised but ApiError."""
 
-from __future__ import annotations
-
 import asyncio
 import builtins
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import aiohttp
 from tenacity import AsyncRetrying
@@ -53,7 +51,9 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
         self._answered_at = 0.0
 
     @classmethod
-    async def connect(cls, kubeconfig: Json, context: str | None = None, *, rate: float | None = None) -> Api:
+    async def connect(
+        cls, kubeconfig: Json, context: str | None = None, *, rate: float | None = None
+    ) -> Self:
         api = cls(Credentials(kubeconfig, context), rate)
         await api._refresh()
         return api
@@ -61,14 +61,14 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
     @classmethod
     async def from_environment(
         cls, path: str | Path | None = None, context: str | None = None, *, rate: float | None = None
-    ) -> Api:
+    ) -> Self:
         return await cls.connect(read_kubeconfig(path), context, rate=rate)
 
     async def close(self) -> None:
         for session in self._sessions:
             await session.close()
 
-    async def __aenter__(self) -> Api:
+    async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:

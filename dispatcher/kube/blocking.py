@@ -1,7 +1,5 @@
 """The synchronous client, for the CLI, notebooks and tests. Its methods are those of Api."""
 
-from __future__ import annotations
-
 import builtins
 import math
 import random
@@ -10,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import urllib3
 from tenacity import Retrying
@@ -39,18 +37,18 @@ class BlockingApi(Verbs[bytes, Json, None]):
         self._refreshing = threading.Lock()
 
     @classmethod
-    def connect(cls, kubeconfig: Json, context: str | None = None) -> BlockingApi:
+    def connect(cls, kubeconfig: Json, context: str | None = None) -> Self:
         return cls(Credentials(kubeconfig, context))
 
     @classmethod
-    def from_environment(cls, path: str | Path | None = None, context: str | None = None) -> BlockingApi:
+    def from_environment(cls, path: str | Path | None = None, context: str | None = None) -> Self:
         return cls.connect(read_kubeconfig(path), context)
 
     def close(self) -> None:
         if self._pool:
             self._pool.clear()
 
-    def __enter__(self) -> BlockingApi:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

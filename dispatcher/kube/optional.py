@@ -99,8 +99,7 @@ class OptionalInformers:
     async def tried(self) -> None:
         """As `synced`, but it doesn't wait for a kind that the cluster refuses or fails to list."""
         await self._settled.wait()
-        while not all(one.synced.is_set() or (one.error and one.error.status) for one in self.all_informers):
-            await asyncio.sleep(_LOOK_SECONDS)
+        await until_tried(lambda: self.all_informers)
 
     async def run(self) -> None:
         for name in self._versions:
@@ -142,3 +141,9 @@ class OptionalInformers:
                 served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
                 return next((each for each in versions if each.version in served), None)
         return None
+
+
+async def until_tried(informers: Callable[[], Iterable[Informer[Any]]]) -> None:
+    """Waits until the cluster has listed each informer's kind, or has refused to."""
+    while not all(each.synced.is_set() or (each.error and each.error.status) for each in informers()):
+        await asyncio.sleep(_LOOK_SECONDS)

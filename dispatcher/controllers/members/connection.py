@@ -268,9 +268,8 @@ class MemberConnection:
         if refusal := next((error for error in essential if isinstance(error, Forbidden)), None):
             raise refusal
         self.unwatched = {resource: error for resource, error in errors.items() if resource not in _ESSENTIAL}
-        self.cluster.unreadable = {
-            each.kind: _unreadable(each, error) for each, error in self.unwatched.items()
-        }
+        unwatched = self.unwatched.items()
+        self.cluster.unreadable = {each.kind: _unreadable(each, error) for each, error in unwatched}
         state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
             await self._read_version(api)

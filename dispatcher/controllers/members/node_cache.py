@@ -116,13 +116,11 @@ class NodeCache:
 
     def _on_notice(self, old: _Notice | None, new: _Notice | None) -> None:
         if new:
-            self._notices[new.subject] = new
+            self._notices[new.subject] = notice = new
         elif old and self._notices.get(old.subject) == old:
-            del self._notices[old.subject]
+            notice = self._notices.pop(old.subject)
         else:
             return
-        notice = new or old
-        assert notice
         if not notice.about_node:
             notices = self._notices.items()
             self.pod_warnings = {uid: each.signal for uid, each in notices if not each.about_node}

@@ -52,13 +52,7 @@ class MemberStatusWriter:
 
     def _status_of(self, member: MemberConnection, now: float) -> MemberClusterStatus:
         old, probes, cluster = member.record.status, member.probe_state, member.cluster
-        ready = Condition(
-            type="Ready",
-            status="True" if member.connected else "False",
-            reason=probes.contact.value,
-            message=probes.message,
-            last_transition_time=now,
-        )
+        ready = Condition.of("Ready", member.connected, probes.contact.value, probes.message, now)
         unbroken = member.connected and old.silent_since is None
         recent = unbroken and now - (old.last_contact or 0) < _HEARTBEAT_SECONDS
         status = old.replace(
@@ -96,10 +90,7 @@ class MemberStatusWriter:
         if not (reason := next((name for name, found in problems.items() if found), None)):
             return tuple(each for each in conditions if each.type != DEGRADED)
         message = "; ".join([*chain(*problems.values()), "see `dispatcher doctor`"])
-        degraded = Condition(
-            type=DEGRADED, status="True", reason=reason, message=message, last_transition_time=now
-        )
-        return with_condition(conditions, degraded)
+        return with_condition(conditions, Condition.of(DEGRADED, True, reason, message, now))
 
 
 def _is_just_connecting(member: MemberConnection) -> bool:

@@ -1,6 +1,7 @@
 """Which of the rights that we need a member doesn't give us."""
 
 from collections.abc import Mapping
+from itertools import chain, product
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import Resource
@@ -18,14 +19,8 @@ async def missing_rights(api: Api, needed: Mapping[str | None, list[Json]]) -> l
     for namespace, rules in needed.items():
         review = await api.create(_RULES_REVIEW, {"spec": {"namespace": namespace or _ANY_NAMESPACE}})
         held = [rule for rule in review["status"]["resourceRules"] if not rule.get("resourceNames")]
-        wanted = {
-            (group, resource, verb): None
-            for rule in rules
-            for group in rule["apiGroups"]
-            for resource in rule["resources"]
-            for verb in rule["verbs"]
-        }
-        for group, resource, verb in wanted:
+        rights = (product(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in rules)
+        for group, resource, verb in dict.fromkeys(chain(*rights)):
             # The list of rules leaves out what a cloud's own authoriser grants, so a gap is asked about.
             listed = any(_covers(rule, group, resource, verb) for rule in held)
             if not listed and not await _allowed(api, namespace, group, resource, verb):

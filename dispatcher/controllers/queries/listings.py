@@ -55,8 +55,7 @@ async def _list_on(member: MemberConnection, query: QuerySpec, question: GetQues
     except ApiError as error:
         return Listing(cluster=cluster, error=str(error))
     if question.whole:
-        items = tuple(_shown(resource, each) for each in found["items"] or ())
-        listing = Listing(cluster=cluster, items=items)
+        listing = Listing(cluster=cluster, items=tuple(_shown(resource, obj) for obj in found["items"] or ()))
     else:
         listing = _table(cluster, found, question.wide, resource.namespaced and not query.namespace)
     if found["metadata"].get("continue"):

@@ -31,11 +31,7 @@ class _PolicyCondition(NamedTuple):
 
 
 def status_of(
-    policy: Policy,
-    findings: Sequence[PolicyFinding],
-    bindings: Sequence[ResourceBinding],
-    old: Json,
-    now: float,
+    policy: Policy, findings: list[PolicyFinding], bindings: list[ResourceBinding], old: Json, now: float
 ) -> Json:
     """The policy's new status. `findings` are its own, and those that only the hub can show."""
     defects = "; ".join(str(each) for each in findings if each.defect)

@@ -108,10 +108,8 @@ def _removals(
             return spec.on_source_deletion
         return Removal.ALL if told_to else Removal.ALL_BUT_DATA
 
-    allowed = {
-        ref: (Removal.ALL,) if holds_data(ref) else (Removal.ALL, Removal.ALL_BUT_DATA) for ref in refs
-    }
-    return {ref: told_to for ref in refs if removal(ref) in allowed[ref]}
+    drops_data, drops_others = (Removal.ALL,), (Removal.ALL, Removal.ALL_BUT_DATA)
+    return {ref: told_to for ref in refs if removal(ref) in (drops_data if holds_data(ref) else drops_others)}
 
 
 @dataclass(frozen=True, slots=True)

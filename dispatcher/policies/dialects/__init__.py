@@ -8,15 +8,9 @@ from functools import partial
 from pydantic import ValidationError
 
 from dispatcher.policies.dialects import fleet, fleet_overrides, karmada, karmada_overrides
-from dispatcher.policies.dialects.base import Document, defects, oversize, unknown_fields
+from dispatcher.policies.dialects.base import Document, Selectors, defects, oversize, unknown_fields
 from dispatcher.policies.model.objects import Ref
-from dispatcher.policies.model.spec import (
-    OverrideSpec,
-    PlacementSpec,
-    Policy,
-    PolicyFinding,
-    ResourceSelector,
-)
+from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
 from dispatcher.policies.overrides.copies import reserved_namespace
 from dispatcher.policies.overrides.overriders import too_many
 from jobkinds.gang import InvalidJob, Json
@@ -64,7 +58,7 @@ def compile_policy(manifest: Json) -> Policy:
     ref = Ref.of(manifest)
     dialect = DIALECTS[ref.group_kind]
     model, metadata = dialect.model, manifest["metadata"]
-    selectors: tuple[ResourceSelector, ...] | None = ()
+    selectors: Selectors | None = ()
     written = dig(manifest, "spec", model.selectors_field)
     with suppress(ValidationError, InvalidJob):
         check_size(written, POLICY)
@@ -88,9 +82,7 @@ def compile_policy(manifest: Json) -> Policy:
     return policy(spec, tuple(findings), written=document.written(), history_limit=document.history_limit())
 
 
-def _scope_findings(
-    ref: Ref, dialect: Dialect, selectors: tuple[ResourceSelector, ...]
-) -> Iterator[PolicyFinding]:
+def _scope_findings(ref: Ref, dialect: Dialect, selectors: Selectors) -> Iterator[PolicyFinding]:
     if ref.version not in dialect.versions:
         message = f"is not served; use {dialect.group}/{dialect.versions[0]}"
         yield PolicyFinding("apiVersion", message, defect=True)

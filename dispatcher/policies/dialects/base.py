@@ -18,6 +18,7 @@ from jobkinds.metadata import dig
 
 _LARGEST_COUNT = 2**31 - 1
 Count = Annotated[int, Field(ge=0, le=_LARGEST_COUNT)]
+Selectors = tuple[ResourceSelector, ...]
 Name = Annotated[str, Field(min_length=1)]
 
 _MOST_FINDINGS = 100
@@ -102,7 +103,7 @@ class Document(HubObject):
     status: Json = {}
 
     @classmethod
-    def selectors(cls, written: Any) -> tuple[ResourceSelector, ...] | None:
+    def selectors(cls, written: Any) -> Selectors | None:
         """Stands alone, so that a policy with a defect elsewhere still holds back what it selects."""
         raise NotImplementedError
 

@@ -27,6 +27,7 @@ from jobkinds.resources import CPU
 
 FLEET = "placement.kubernetes-fleet.io"
 
+_Scope = Literal["NamespaceWithResources", "NamespaceOnly", "NamespaceWithResourceSelectors"]
 _MEASURED = {
     "kubernetes-fleet.io/node-count",
     *(
@@ -43,9 +44,7 @@ class ResourceSelectorTerm(Part):
     kind: Name
     name: str = ""
     label_selector: LabelSelector | None = None
-    selection_scope: Literal["NamespaceWithResources", "NamespaceOnly", "NamespaceWithResourceSelectors"] = (
-        "NamespaceWithResources"
-    )
+    selection_scope: _Scope = "NamespaceWithResources"
 
     @model_validator(mode="after")
     def _name_or_labels(self) -> Self:

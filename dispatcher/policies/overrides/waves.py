@@ -41,7 +41,8 @@ def gated(obj: Json, cluster: Cluster) -> Json:
 
 def releases(pods: Iterable[Json], cluster: Cluster) -> list[tuple[Json, Json]]:
     """The gated pods of one namespace that may be released now, each with the patch that does it."""
-    living = [p for p in pods if not p["metadata"].get("deletionTimestamp") and not _finished(p)]
+    undeleted = (pod for pod in pods if not pod["metadata"].get("deletionTimestamp"))
+    living = [pod for pod in undeleted if dig(pod, "status", "phase") not in ("Succeeded", "Failed")]
     waiting: dict[object, list[Json]] = {}
     for pod in sorted(filter(_is_gated, living), key=lambda pod: pod["metadata"]["name"]):
         spreads = PodRules.from_template(pod, "").spreads
@@ -93,7 +94,3 @@ def _nodes(rules: PodRules, cluster: Cluster) -> Iterator[NodeRecord]:
 
 def _is_gated(pod: Json) -> bool:
     return {"name": WAVES} in (pod["spec"].get("schedulingGates") or ())
-
-
-def _finished(pod: Json) -> bool:
-    return dig(pod, "status", "phase") in ("Succeeded", "Failed")

@@ -1,6 +1,7 @@
 """Divides a workload's replicas among members."""
 
 import heapq
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
@@ -41,7 +42,7 @@ def by_weight(
         shares = apportion(replicas - sum(full.values()), weights, descending)
         over = {name: most for name, most in (ceilings or {}).items() if shares.get(name, 0) > most}
         if not over:
-            result = _added(full, shares)
+            result = dict(Counter(full) + Counter(shares))
             return result if sum(result.values()) == replicas else None
         full |= over
         weights = {name: weight for name, weight in weights.items() if name not in over}
@@ -67,7 +68,7 @@ def by_room(
             room = {name: free.get(name, 0) for name in tier}
             change = min(missing, sum(room.values()))
             weights = _fewest(change, room, counts, descending) if aggregated else room
-            result |= _added(counts, apportion(change, weights, descending))
+            result |= Counter(counts) + Counter(apportion(change, weights, descending))
         else:
             change = max(missing, -sum(counts.values()))
             left = sum(counts.values()) + change
@@ -86,8 +87,3 @@ def _fewest(amount: int, weights: Counts, in_use: Counts, descending: bool) -> d
             break
         kept[name] = weights[name]
     return kept
-
-
-def _added(first: Counts, second: Counts) -> dict[str, int]:
-    sums = {name: first.get(name, 0) + second.get(name, 0) for name in (*first, *second)}
-    return {name: count for name, count in sums.items() if count}

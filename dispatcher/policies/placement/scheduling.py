@@ -129,13 +129,11 @@ class UnitScheduler:
         if count is not None and len(keep) > count:
             best = pick(rules, map(self._for_filtering, keep), self.now, count=count).chosen
             keep = (*best, *(name for name in keep if name not in best))[:count]
-        plugins = (Plugin("distribution", filter=lambda _, cluster: self._obstacle(cluster.name)),)
+        obstacles = {name: state.obstacle for name, state in self.states.items() if name not in self.current}
+        plugins = (Plugin("distribution", filter=lambda _, cluster: obstacles.get(cluster.name)),)
         clusters, previous = [self._for_filtering(name) for name in self.states], tuple(self.current)
         picked = pick(rules, clusters, self.now, count=count, keep=keep, previous=previous, plugins=plugins)
         return picked.chosen, dict(picked.obstacles)
-
-    def _obstacle(self, name: str) -> Obstacle | None:
-        return None if name in self.current else self.states[name].obstacle
 
     def _for_filtering(self, name: str) -> Cluster:
         """A taint or a silence keeps new work off a member. What is there leaves only by eviction."""

@@ -116,13 +116,7 @@ class UnitedStatus(Model):
     conditions: tuple[Condition, ...] = ()
 
     def with_condition(self, name: str, holds: bool, reason: str, message: str, now: float) -> Self:
-        condition = Condition(
-            type=name,
-            status="True" if holds else "False",
-            reason=reason,
-            message=clipped(message, 2000),
-            last_transition_time=round(now),
-        )
+        condition = Condition.of(name, holds, reason, clipped(message, 2000), round(now))
         conditions = sorted(with_condition(self.conditions, condition), key=lambda each: each.type)
         return self.replace(conditions=tuple(conditions))
 

@@ -1,4 +1,4 @@
-from dispatcher.controllers.events import LONGEST_SECONDS, BurstDetector
+from dispatcher.controllers.events import LONGEST_BURST_SECONDS, BurstDetector
 
 
 def after(changes_a_second, seconds):
@@ -15,7 +15,7 @@ def test_a_rush_takes_many_changes_and_ends_soon_after_them():
 
 
 def test_a_load_that_lasts_is_no_rush():
-    assert not after(20, LONGEST_SECONDS + 2).is_on("llm", LONGEST_SECONDS + 2)
+    assert not after(20, LONGEST_BURST_SECONDS + 2).is_on("llm", LONGEST_BURST_SECONDS + 2)
 
 
 def test_a_namespace_with_no_part_in_a_rush_does_not_wait_for_it():
