@@ -45,7 +45,8 @@ class Unplugged(Api):
         if self.latency:
             await asyncio.sleep(self.latency)
         if call.method not in ("POST", "PUT"):
-            return b"{}"
+            # Older than anything, so that no informer applies it.
+            return to_json({"metadata": {"name": "unchanged", "resourceVersion": "0"}})
         obj = parse(call.payload() or b"")
         obj["metadata"] = {"uid": streams.uid(), "creationTimestamp": streams.THEN} | obj["metadata"]
         if obj["kind"] == "Pod" and obj["metadata"]["labels"][names.ATTEMPT] != "1":
