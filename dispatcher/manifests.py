@@ -220,12 +220,9 @@ def _unknown_tag(loader: _KubectlLoader, tag: str, node: yaml.Node) -> None:
 def _configure_loader() -> None:
     _KubectlLoader.yaml_implicit_resolvers = {}
     safe = yaml.SafeLoader.yaml_constructors
+    booleans = "y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF"
     for name, pattern, initials in (
-        (
-            "bool",
-            "y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
-            "yYnNtTfFoO",
-        ),
+        ("bool", booleans, "yYnNtTfFoO"),
         ("float", r"[-+]?\.?[0-9][-+.0-9a-fA-FoOxX_]*", "-+.0123456789"),
         ("null", "~|null|Null|NULL|", ["~", "n", "N", ""]),
         ("merge", "<<", "<"),
@@ -234,9 +231,8 @@ def _configure_loader() -> None:
     own = {"bool": _boolean, "int": _number, "float": _number, "binary": _binary}
     standard = {name: safe[_TAG + name] for name in ("null", "str", "seq", "map")}
     as_text = dict.fromkeys(("timestamp", "merge"), standard["str"])
-    _KubectlLoader.yaml_constructors = {
-        _TAG + name: build for name, build in (own | standard | as_text).items()
-    }
+    builders = own | standard | as_text
+    _KubectlLoader.yaml_constructors = {_TAG + name: build for name, build in builders.items()}
     _KubectlLoader.add_multi_constructor("", _unknown_tag)
 
 

@@ -115,9 +115,8 @@ class Telemetry:
         on_member = {"cluster": entry.cluster or "", "cause": entry.cause or ""}
         match entry.event:
             case HistoryEvent.DISPATCHED if placement and entry.attempt == 1:
-                self._histograms["queue_wait_seconds"].record(
-                    max(0, placement.placed_at - status.waiting_since), {"queue": status.queue}
-                )
+                waited = max(0, placement.placed_at - status.waiting_since)
+                self._histograms["queue_wait_seconds"].record(waited, {"queue": status.queue})
             case HistoryEvent.RUNNING if placement:
                 self._record_start(dispatch, placement, entry)
             case HistoryEvent.DISRUPTED:
@@ -148,12 +147,9 @@ class Telemetry:
         seconds = max(0, entry.at - placement.placed_at)
         self._histograms["start_seconds"].record(seconds, {"cluster": placement.cluster})
         if entry.lost_seconds is not None:
-            departures = (
-                each
-                for each in reversed(dispatch.status.history)
-                if each.event in (HistoryEvent.DISRUPTED, HistoryEvent.LEAVING)
-            )
-            cause = {"cause": next((each.cause or "" for each in departures), "")}
+            moves = HistoryEvent.DISRUPTED, HistoryEvent.LEAVING
+            causes = (each.cause for each in reversed(dispatch.status.history) if each.event in moves)
+            cause = {"cause": next(causes, None) or ""}
             gpus = sum(
                 amount * role.count
                 for role in placement.roles
@@ -189,23 +185,23 @@ class _Traces(RandomIdGenerator):
     def record_span(self, dispatch: Dispatch, entry: Entry, until: float) -> None:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(_root_of(dispatch)))
         details = entry.model_dump(include={"attempt", "cluster", "cause", "message"}, exclude_none=True)
-        span = self._tracer.start_span(
-            entry.event, parent, attributes=details, start_time=int(entry.at * 1e9)
-        )
-        span.end(int(until * 1e9))
+        span = self._tracer.start_span(entry.event, parent, attributes=details, start_time=_nanos(entry.at))
+        span.end(_nanos(until))
 
     def record_root(self, dispatch: Dispatch, until: float) -> None:
         job, status = dispatch.spec.job, dispatch.status
         details = {"k8s.namespace.name": dispatch.key[0], "job": job.name, "queue": status.queue}
         self._root = _root_of(dispatch)
-        span = self._tracer.start_span(
-            job.kind, attributes=details, start_time=int(status.history[0].at * 1e9)
-        )
+        span = self._tracer.start_span(job.kind, attributes=details, start_time=_nanos(status.history[0].at))
         self._root = None
         span.set_attributes({"phase": status.phase.value, "attempts": status.attempt})
         if status.phase is Phase.FAILED:
             span.set_status(trace.StatusCode.ERROR, status.reason_code)
-        span.end(int(until * 1e9))
+        span.end(_nanos(until))
+
+
+def _nanos(seconds: float) -> int:
+    return int(seconds * 1e9)
 
 
 def _root_of(dispatch: Dispatch) -> trace.SpanContext:

@@ -9,6 +9,7 @@ from jobkinds.gang import clipped
 from jobkinds.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_FILE_VALUES, OBJECT
 
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
+_EXPANDS_PAST = "its aliases expand to more than {}; use fewer"
 
 # The stream, a List, and its items.
 _AROUND_AN_ITEM = 3
@@ -46,7 +47,7 @@ def load_yaml(data: bytes | str, most_values: int = OBJECT.values) -> Any:
 
 
 def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = OBJECT.values) -> None:
-    """Counts keys and values, in all and in each object. Raises Refusal or YAMLError.
+    """Counts keys and values, in all and in each object. Raises BadDocument or YAMLError.
 
     It reads events, because the C loader recurses without a limit as it builds nodes.
     """
@@ -72,13 +73,9 @@ def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = 
             node = anchors[event.anchor]
             values, aliased = values + node.values, aliased + node.characters
             if aliased > MAX_FILE_BYTES:
-                raise _error_at(
-                    event, f"its aliases expand to more than {MAX_FILE_BYTES // 2**20} MiB; use fewer"
-                )
+                raise _error_at(event, _EXPANDS_PAST.format(f"{MAX_FILE_BYTES // 2**20} MiB"))
             if values - before_object > in_each:
-                raise _error_at(
-                    event, f"its aliases expand to more than {in_each:,} keys and values; use fewer"
-                )
+                raise _error_at(event, _EXPANDS_PAST.format(f"{in_each:,} keys and values"))
             if len(unclosed) - 1 + node.height > MAX_DEPTH:
                 raise _error_at(event, TOO_DEEP)
         else:

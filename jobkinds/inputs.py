@@ -48,10 +48,8 @@ def among(manifests: Iterable[Json], otherwise: Lookup = nowhere) -> Lookup:
 
     def lookup(ref: InputRef, namespace: str) -> Json | None:
         for each in named.get((ref.type.group, ref.type.kind, ref.name), ()):
-            if not (ref.type.namespaced and namespace) or dig(str, each, "metadata", "namespace") in (
-                "",
-                namespace,
-            ):
+            own = dig(str, each, "metadata", "namespace")
+            if not (ref.type.namespaced and namespace) or own in ("", namespace):
                 return each
         return otherwise(ref, namespace)
 

@@ -110,7 +110,7 @@ class _TooLarge(Exception):
 
 
 class _SizeCounter:
-    """Walks a value, and raises _LimitExceeded as soon as it passes a limit."""
+    """Walks a value, and raises _TooLarge as soon as it passes a limit."""
 
     def __init__(self, size: Size) -> None:
         self._size, self.values, self._bytes = size, 1, 0

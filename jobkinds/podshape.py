@@ -74,12 +74,8 @@ def _no_node_name(value: Any, path: str) -> Any:
 
 
 def _requirements(*operators: str) -> Shape:
-    requirement: Fields = {
-        "key": Required(short_text),
-        "operator": Required(one_of(*operators)),
-        "values": [short_text],
-    }
-    return _node_rules([requirement])
+    operator = Required(one_of(*operators))
+    return _node_rules([{"key": Required(short_text), "operator": operator, "values": [short_text]}])
 
 
 def _node_rules(shape: Shape) -> Shape:
@@ -140,14 +136,9 @@ _VOLUME: Fields = {
     **{source: {"secretRef": _NAMED} for source in SECRET_REF_VOLUMES},
 }
 VOLUMES = at_most(limits.MAX_VOLUMES, [_VOLUME])
+_VALUE_FROM: Fields = {"configMapKeyRef": _NAMED, "secretKeyRef": _NAMED}
 ENVIRONMENT: Fields = {
-    "env": [
-        {
-            "name": Required(text),
-            "value": text,
-            "valueFrom": {"configMapKeyRef": _NAMED, "secretKeyRef": _NAMED},
-        }
-    ],
+    "env": [{"name": Required(text), "value": text, "valueFrom": _VALUE_FROM}],
     "envFrom": [{"configMapRef": _NAMED, "secretRef": _NAMED}],
 }
 _PORT = whole(0, 65535)
@@ -194,19 +185,15 @@ def check_rules(spec: Json, path: str) -> None:
         return
     node, about_pods = affinity.get("nodeAffinity", {}), list(spreads)
     for rules in (affinity.get("podAffinity", {}), affinity.get("podAntiAffinity", {})):
-        about_pods += [
-            *rules.get(REQUIRED, ()),
-            *(each["podAffinityTerm"] for each in rules.get(PREFERRED, ())),
-        ]
+        about_pods += rules.get(REQUIRED, ())
+        about_pods += (each["podAffinityTerm"] for each in rules.get(PREFERRED, ()))
     check_count(len(about_pods), limits.MAX_POD_RULES, path, "pod affinity terms and spread constraints")
     selectors = [rule.get(part, {}) for rule in about_pods for part in ("labelSelector", "namespaceSelector")]
     count = _entries(selectors, "matchLabels", "matchExpressions")
     count += _entries(about_pods, "matchLabelKeys", "mismatchLabelKeys")
     check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
-    terms = [
-        *node.get(REQUIRED, {}).get("nodeSelectorTerms", ()),
-        *(each["preference"] for each in node.get(PREFERRED, ())),
-    ]
+    terms = list(node.get(REQUIRED, {}).get("nodeSelectorTerms", ()))
+    terms += (each["preference"] for each in node.get(PREFERRED, ()))
     count = _entries(terms, "matchExpressions", "matchFields")
     check_count(count, limits.MAX_NODE_EXPRESSIONS, path, "expressions in its node affinity")
 

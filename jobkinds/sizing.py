@@ -109,7 +109,9 @@ def assemble(
     if not size:
         raise InvalidJob(count_path, "asks for no pods", "ask for at least one; to hold a job, suspend it")
     classes = (role.template["spec"].get("priorityClassName") for role in roles)
-    obstacles = (ungated, _kueue(job), *(_obstacle_to_holding(role) for role in roles if role.count))
+    for_kueue = _KUEUE_QUEUE in job["metadata"].get("labels", {})
+    kueue = f"its label {_KUEUE_QUEUE} leaves its start to the member's own Kueue" if for_kueue else None
+    obstacles = (ungated, kueue, *(_obstacle_to_holding(role) for role in roles if role.count))
     return Gang(
         roles,
         priority_class=priority_class or next(filter(None, classes), None),
@@ -118,12 +120,6 @@ def assemble(
         unbounded=ungated if any(role.elastic for role in roles) else None,
         sequential=sequential,
     )
-
-
-def _kueue(job: Json) -> str | None:
-    if _KUEUE_QUEUE in job["metadata"].get("labels", {}):
-        return f"its label {_KUEUE_QUEUE} leaves its start to the member's own Kueue"
-    return None
 
 
 def _obstacle_to_holding(role: PodSet) -> str | None:

@@ -88,10 +88,9 @@ class VictimSearch:
                 yield preemption
                 return
         for order in self._orders(local, useful):
-            if preemption := self._minimal(member, order) or self._minimal(
-                member, self._while_borrowing(order)
-            ):
-                yield preemption
+            found = self._minimal(member, order) or self._minimal(member, self._while_borrowing(order))
+            if found:
+                yield found
 
     def _orders(self, local: list[WorkloadInfo], useful: list[WorkloadInfo]) -> Iterator[list[WorkloadInfo]]:
         yield useful
@@ -116,9 +115,8 @@ class VictimSearch:
         return self._allowed(member, victims)
 
     def _fits(self, member: str, victims: Sequence[WorkloadInfo]) -> Admissible | None:
-        return self._checker.fit_without(
-            [*self._leaving, *victims], self._candidate, self._reserved, [member]
-        )
+        gone = [*self._leaving, *victims]
+        return self._checker.fit_without(gone, self._candidate, self._reserved, [member])
 
     def _allowed(self, member: str, victims: list[WorkloadInfo]) -> PreemptionPlan | None:
         """The preemption, if each borrower still borrows in its turn and the job is within its guarantee."""

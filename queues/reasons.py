@@ -30,61 +30,39 @@ def title(job: PendingWorkload, reader: str | None) -> str:
 
 
 def namespace_not_allowed(job: PendingWorkload) -> Obstacle:
-    return Obstacle(
-        Code.NAMESPACE_NOT_ALLOWED,
-        f"queue {job.queue} is not open to namespace {job.namespace}",
-        "use another queue, or add the namespace to the queue's spec.namespaces",
-        permanent=True,
-    )
+    message = f"queue {job.queue} is not open to namespace {job.namespace}"
+    remedy = "use another queue, or add the namespace to the queue's spec.namespaces"
+    return Obstacle(Code.NAMESPACE_NOT_ALLOWED, message, remedy, permanent=True)
 
 
 def unbounded(job: PendingWorkload) -> Obstacle:
-    return Obstacle(
-        Code.UNBOUNDED_GROWTH,
-        f"it could grow past the limit of queue {job.queue}: {job.unbounded}",
-        "change that, give it a fixed size, or use a queue with no limit",
-        permanent=True,
-    )
+    message = f"it could grow past the limit of queue {job.queue}: {job.unbounded}"
+    remedy = "change that, give it a fixed size, or use a queue with no limit"
+    return Obstacle(Code.UNBOUNDED_GROWTH, message, remedy, permanent=True)
 
 
 def in_strict_order(queue: Queue, first: PendingWorkload, reader: str | None) -> Obstacle:
-    return Obstacle(
-        Code.STRICT_ORDER,
-        f"queue {queue.name} starts jobs strictly in order, and {title(first, reader)} is first",
-        "wait, or give it a higher priority",
-    )
+    message = f"queue {queue.name} starts jobs strictly in order, and {title(first, reader)} is first"
+    return Obstacle(Code.STRICT_ORDER, message, "wait, or give it a higher priority")
 
 
 def awaiting_victims(victims: Collection[str]) -> Obstacle:
     jobs = "1 job" if len(victims) == 1 else f"{len(victims)} jobs"
-    return Obstacle(
-        Code.PREEMPTING,
-        f"its room is being cleared, with {jobs} still to stop",
-        numbers={"victims": len(victims)},
-    )
+    message = f"its room is being cleared, with {jobs} still to stop"
+    return Obstacle(Code.PREEMPTING, message, numbers={"victims": len(victims)})
 
 
 def behind(reservation: BackfillReservation, reader: str | None) -> Obstacle:
-    kept = (
-        f"room on {reservation.plan.cluster}"
-        if reservation.plan
-        else f"quota in queue {reservation.levels[-1].name}"
-    )
+    plan = reservation.plan
+    kept = f"room on {plan.cluster}" if plan else f"quota in queue {reservation.levels[-1].name}"
+    message = f"{kept} is kept for {title(reservation.job, reader)}, which is ahead"
     remedy = "wait, or set fleet-dispatcher.dev/expected-seconds so that it can pass if it is short enough"
-    return Obstacle(
-        Code.BEHIND_CLAIM,
-        f"{kept} is kept for {title(reservation.job, reader)}, which is ahead",
-        "" if reservation.preempting else remedy,
-    )
+    return Obstacle(Code.BEHIND_CLAIM, message, "" if reservation.preempting else remedy)
 
 
 def over_limit(excess: LimitExceeded, reader: str | None) -> Obstacle:
-    level, resource = excess.level, excess.resource
-    numbers = {
-        "needed": excess.charge[resource],
-        "used": level.usage[resource],
-        "limit": level.limit[resource],
-    }
+    level, resource, charge = excess.level, excess.resource, excess.charge
+    numbers = {"needed": charge[resource], "used": level.usage[resource], "limit": level.limit[resource]}
     needed, used, limit = (level.show(resource, amount) for amount in numbers.values())
     if resource == JOBS:
         message = f"queue {level.name} allows {limit} running jobs, and has {used}"
@@ -102,9 +80,8 @@ def over_limit(excess: LimitExceeded, reader: str | None) -> Obstacle:
 
 
 def pods_over_limit(excess: LimitExceeded) -> Obstacle:
-    return Obstacle(
-        Code.QUOTA_EXHAUSTED, f"for {excess.resource} within the limit of queue {excess.level.name}"
-    )
+    message = f"for {excess.resource} within the limit of queue {excess.level.name}"
+    return Obstacle(Code.QUOTA_EXHAUSTED, message)
 
 
 def pods_without_room(member: str) -> Obstacle:
@@ -130,7 +107,7 @@ def kind_of(obstacles: Obstacles) -> Hashable:
 
 
 def preempted(by: PendingWorkload, victim: AdmittedWorkload) -> str:
-    candidate = title(by, victim.namespace)
+    preemptor = title(by, victim.namespace)
     if victim.queue == by.queue:
-        return f"preempted by {candidate}, whose priority is higher ({by.priority} against {victim.priority})"
-    return f"preempted by {candidate}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"
+        return f"preempted by {preemptor}, whose priority is higher ({by.priority} against {victim.priority})"
+    return f"preempted by {preemptor}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"

@@ -75,9 +75,8 @@ def leave(
     lost = joining.leave(session.hub, cluster, member_kubeconfig, member_context, force)
     if not session.emit({"name": cluster, "lostJobs": lost}):
         for job in lost:
-            say(
-                f"{job} in {job.namespace} is treated as lost; if {cluster} still runs, delete its copy there"
-            )
+            remedy = f"if {cluster} still runs, delete its copy there"
+            say(f"{job} in {job.namespace} is treated as lost; {remedy}")
         say(f"{cluster} left")
 
 

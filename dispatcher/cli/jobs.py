@@ -69,9 +69,8 @@ def logs(
 ) -> None:
     """Print the log of a job's leader, or of another of its pods."""
     show = _log_printer()
-    for line in session.client.logs(
-        job, follow=follow, role=role, index=index, container=container, tail=tail
-    ):
+    lines = session.client.logs(job, follow=follow, role=role, index=index, container=container, tail=tail)
+    for line in lines:
         if not session.emit(line, streamed=True):
             show(line)
 

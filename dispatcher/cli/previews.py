@@ -33,9 +33,8 @@ def _lines(preview: Preview, shown: list[PreviewOutcome]) -> list[str]:
     lines = [f"{preview.kind} {preview.name}: {'not valid' if preview.defects else 'valid'}"]
     lines += [f"  error: {each}" for each in preview.defects]
     lines += [f"  warning: {each}" for each in preview.warnings]
-    lines += [
-        f"  subset {name}: {counted(count, 'replica')}" for name, count in (preview.subsets or {}).items()
-    ]
+    subsets = preview.subsets or {}
+    lines += [f"  subset {name}: {counted(count, 'replica')}" for name, count in subsets.items()]
     for outcome in preview.outcomes:
         heading, *details = _outcome(outcome, preview)
         lines += [f"{heading}: as above"] if details and outcome in shown else [heading, *details]

@@ -64,13 +64,8 @@ def up(
             fleet.stop()
             raise
     files = {name: str(fleet.kubeconfig(name)) for name in ("hub", *fleet.members)}
-    result = {
-        "folder": str(fleet.folder),
-        "kubeconfigs": files,
-        "kubectl": str(kubectl),
-        "controller": controller,
-    }
-    _print(output, result, _welcome(fleet, kubectl, bare, folder is not None))
+    paths: dict[str, Any] = {"folder": str(fleet.folder), "kubeconfigs": files, "kubectl": str(kubectl)}
+    _print(output, paths | {"controller": controller}, _welcome(fleet, kubectl, bare, folder is not None))
 
 
 @app.command()
@@ -164,10 +159,8 @@ def _folder(given: Path | None) -> Path:
 
 def _install(fleet: Sandbox) -> str:
     typer.echo("Installing dispatcher, joining the members and starting the controller...", err=True)
-    joins = [
-        ["join", name, "--member-kubeconfig", str(fleet.kubeconfig(name)), "--distribute"]
-        for name in fleet.members
-    ]
+    files = {name: str(fleet.kubeconfig(name)) for name in fleet.members}
+    joins = [["join", name, "--member-kubeconfig", file, "--distribute"] for name, file in files.items()]
     for arguments in (["install"], *joins):
         command = [sys.executable, "-P", "-m", "dispatcher", *arguments]
         env = os.environ | {"KUBECONFIG": str(fleet.kubeconfig())}
@@ -184,17 +177,12 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
         f'export PATH="$PATH":{shlex.quote(str(kubectl.parent))}',
         *([f"export DISPATCHER_SANDBOX={shlex.quote(str(fleet.folder))}"] if elsewhere else []),
     ]
-    first = (
-        ["dispatcher install", f"dispatcher join east --member-kubeconfig {east}", "dispatcher run"]
-        if bare
-        else ["dispatcher clusters", "dispatcher submit examples/jobs/pytorchjob.yaml", "dispatcher get"]
-    )
-    tries = [
-        *first,
-        f"kubectl --kubeconfig {east} get pods -A -o wide",
-        "dispatcher sandbox reclaim east east-1",
-        "dispatcher sandbox down",
-    ]
+    if bare:
+        tries = ["dispatcher install", f"dispatcher join east --member-kubeconfig {east}", "dispatcher run"]
+    else:
+        tries = ["dispatcher clusters", "dispatcher submit examples/jobs/pytorchjob.yaml", "dispatcher get"]
+    tries.append(f"kubectl --kubeconfig {east} get pods -A -o wide")
+    tries += ["dispatcher sandbox reclaim east east-1", "dispatcher sandbox down"]
     opening = "The sandbox is up. Its control planes are real; its kubelets and operators are simulated."
     exported, tried = (indent("\n".join(lines), "  ") for lines in (exports, tries))
     return f"{opening}\n\n{exported}\n\nThen try:\n\n{tried}"

@@ -31,22 +31,20 @@ class OutputFormat(StrEnum):
     YAML = "yaml"
 
 
+_Kubeconfig = Annotated[Path | None, _SharedOption(help="The hub's kubeconfig, instead of KUBECONFIG.")]
+_Context = Annotated[str | None, _SharedOption(help="The kubeconfig's context.")]
+_Namespace = Annotated[str | None, _SharedOption("--namespace", "-n", help="Instead of the context's.")]
+_Output = Annotated[OutputFormat | None, _SharedOption("--output", "-o", help="More columns, or data.")]
+
+
 @dataclass
 class Session:
     """One command's shared flags. Its clients connect on first use."""
 
-    kubeconfig: Annotated[Path | None, _SharedOption(help="The hub's kubeconfig, instead of KUBECONFIG.")] = (
-        None
-    )
-    context: Annotated[str | None, _SharedOption(help="The kubeconfig's context.")] = None
-    namespace: Annotated[
-        str | None,
-        _SharedOption("--namespace", "-n", help="Instead of the context's."),
-    ] = None
-    output: Annotated[
-        OutputFormat | None,
-        _SharedOption("--output", "-o", help="More columns, or data."),
-    ] = None
+    kubeconfig: _Kubeconfig = None
+    context: _Context = None
+    namespace: _Namespace = None
+    output: _Output = None
 
     @cached_property
     def client(self) -> Client:

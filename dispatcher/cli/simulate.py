@@ -137,20 +137,8 @@ def _print(jobs: "list[TraceJob]", fleet: "SimulatedFleet", every: "list[Figures
     members = ", ".join(f"{m.name} {sum(pool.count * pool.gpus for pool in m.nodes)}" for m in fleet.members)
     span = duration(jobs[-1].submitted - jobs[0].submitted)
     say(f"{counted(len(jobs), 'job')} over {span}, on {fleet.gpus} GPUs ({members})\n")
-    Table(
-        "POLICY", "UTILISATION", "MEAN-WAIT", "P99-MULTI-NODE", "PREEMPTIONS", "RECLAIMS", "GPU-HOURS-LOST"
-    ).print(
-        (
-            each.policy,
-            f"{each.utilisation:.1%}",
-            _times(each.waits)[1],
-            _times(each.multi_node_waits)[3],
-            each.preemptions,
-            each.reclaims,
-            f"{each.gpu_hours_lost:.1f}",
-        )
-        for each in every
-    )
+    losses = "PREEMPTIONS", "RECLAIMS", "GPU-HOURS-LOST"
+    Table("POLICY", "UTILISATION", "MEAN-WAIT", "P99-MULTI-NODE", *losses).print(map(_summary_row, every))
     waits = "FINISHED", "MEAN-WAIT", "MEDIAN", "P99", "LONGEST"
     say()
     Table("POLICY", "GPUS", *waits).print(
@@ -164,9 +152,14 @@ def _print(jobs: "list[TraceJob]", fleet: "SimulatedFleet", every: "list[Figures
     )
     for each in every:
         for left in each.unfinished:
-            say(
-                f"\n{each.policy}: {counted(left.jobs, 'job')} never finished. {left.example}: {left.message}"
-            )
+            count = counted(left.jobs, "job")
+            say(f"\n{each.policy}: {count} never finished. {left.example}: {left.message}")
+
+
+def _summary_row(each: "Figures") -> tuple[object, ...]:
+    mean, p99 = _times(each.waits)[1], _times(each.multi_node_waits)[3]
+    losses = each.preemptions, each.reclaims, f"{each.gpu_hours_lost:.1f}"
+    return each.policy, f"{each.utilisation:.1%}", mean, p99, *losses
 
 
 def _times(waits: "Waits") -> list[object]:

@@ -107,7 +107,5 @@ def resource_order(name: str) -> tuple[bool, str]:
 
 def amounts(resources: Mapping[str, int]) -> str:
     words = {CPU: "CPU", MEMORY: "memory"}
-    return ", ".join(
-        f"{format_quantity(name, resources[name])} {words.get(name, name)}"
-        for name in sorted(resources, key=resource_order)
-    )
+    names = sorted(resources, key=resource_order)
+    return ", ".join(f"{format_quantity(name, resources[name])} {words.get(name, name)}" for name in names)

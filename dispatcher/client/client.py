@@ -144,13 +144,9 @@ class Client:
     ) -> Iterator[LogLine]:
         """One pod's lines, by default the leader's. `follow` lasts through failovers until the job ends."""
         found = self._locate(job).job
+        dispatch = names.dispatch_name(found.kind, found.name)
         question = LogQuestion(
-            dispatch=names.dispatch_name(found.kind, found.name),
-            role=role,
-            index=index,
-            container=container,
-            tail=tail,
-            follow=follow,
+            dispatch=dispatch, role=role, index=index, container=container, tail=tail, follow=follow
         )
         return read_log(self._hub, found, question)
 
@@ -210,9 +206,8 @@ class Client:
             if only is None or only.kind == kind.kind:
                 with suppress(Forbidden, NotFound):
                     items = self._hub.api.list(job_resource(kind), namespace, labels=selector, fields=fields)
-                    selected |= {
-                        (each["metadata"]["namespace"], kind.kind, each["metadata"]["name"]) for each in items
-                    }
+                    found = (item["metadata"] for item in items)
+                    selected |= {(each["namespace"], kind.kind, each["name"]) for each in found}
         return selected
 
     def _outlook(self, namespace: str, dispatch: str) -> Outlook:

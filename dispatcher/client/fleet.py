@@ -89,9 +89,8 @@ class FleetClient:
             placement, kind = dispatch.status.placement, kind_of(dispatch)
             if kind and placement and placement.cluster == name and placement.started_at:
                 with suppress(NotFound):
-                    self._annotate(
-                        kind, Job.of(dispatch), names.CONFIRMED_LOST, f"{placement.attempt}/{name}"
-                    )
+                    attempt = f"{placement.attempt}/{name}"
+                    self._annotate(kind, Job.of(dispatch), names.CONFIRMED_LOST, attempt)
         return list(map(Job.of, placed))
 
     def confirm_lost(self, name: str) -> MemberCluster:

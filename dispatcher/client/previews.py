@@ -119,11 +119,8 @@ class _HubReader:
         if any(isinstance(each.spec, PlacementSpec) and each.spec.dependencies for each in policies):
             needed = {ref for obj in (*shared.values(), *own) for ref in dependencies_of(obj)}
             listed = (each for ref in needed for each in self._of_kind("v1", ref.kind, ref.namespace))
-            shared |= {
-                Ref.of(each): obj
-                for each in listed
-                if Ref.of(each) in needed and (obj := _as_distributed(each))
-            }
+            dependencies = (each for each in listed if Ref.of(each) in needed)
+            shared |= {Ref.of(each): obj for each in dependencies if (obj := _as_distributed(each))}
         used = {"", *scopes, *(Ref.of(each).namespace for each in (*shared.values(), *own))}
         other_policies = [
             for_submission(each)

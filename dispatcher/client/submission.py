@@ -70,9 +70,8 @@ class Submitter:
         objects = [self._prepare(manifest) for manifest in manifests]
         # Namespaces come first, and jobs after all that they may refer to.
         objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
-        self._new_namespaces = {
-            each.metadata.get("name", ""): each.manifest for each in objects if each.resource == NAMESPACE
-        }
+        namespaces = (each for each in objects if each.resource == NAMESPACE)
+        self._new_namespaces = {each.metadata.get("name", ""): each.manifest for each in namespaces}
         _refuse_duplicates(objects)
         problems = [f"{each}: {problem}" for each in objects if (problem := self._problem_with(each))]
         if problems:
@@ -103,7 +102,10 @@ class Submitter:
         if resource.namespaced:
             metadata["namespace"] = own or self._namespace or self._hub.api.namespace
         if kind:
-            _check_namespace(manifest)
+            try:
+                check_namespace(metadata["namespace"])
+            except InvalidJob as error:
+                raise DispatcherError(f"{title_of(manifest)}: {error}") from None
         if kind and kind.built_in:
             manifest["spec"] = manifest["spec"] | {"managedBy": names.MANAGED_BY}
         if kind and self._queue:
@@ -202,13 +204,6 @@ class Submitter:
         if each.is_job or not each.metadata.get("name"):
             return self._hub.api.create(each.resource, each.manifest)
         return self._hub.api.apply(each.resource, each.manifest)
-
-
-def _check_namespace(job: Json) -> None:
-    try:
-        check_namespace(job["metadata"]["namespace"])
-    except InvalidJob as error:
-        raise DispatcherError(f"{title_of(job)}: {error}") from None
 
 
 def _refuse_duplicates(objects: list[_NewObject]) -> None:

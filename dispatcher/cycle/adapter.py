@@ -11,9 +11,9 @@ from dispatcher.cycle.index_warmer import IndexWarmer
 from dispatcher.planning.members.planner import plan, with_shared_placeholders
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
-from dispatcher.planning.model.podrules import REQUIRED
 from dispatcher.planning.nodefit.fit import fit_pod
 from dispatcher.planning.snapshot.cluster import Cluster
+from jobkinds.pods import REQUIRED
 from jobkinds.resources import PODS, Resources
 from queues import ResourceFlavor
 from queues.model import AdmittedWorkload, Assignment, FurtherPod, ObstaclesByMember, PendingWorkload
@@ -82,9 +82,8 @@ class PlannerAdapter:
             for name, keys in ending.items():
                 undo.enter_context(asked[name].without(keys))
             _assume_until(undo, taken, asked)
-            answer = plan(
-                job.demand, asked.values(), self.now, avoid=labels, last_resorts=not gone, fleet=fleet
-            )
+            clusters = asked.values()
+            answer = plan(job.demand, clusters, self.now, avoid=labels, last_resorts=not gone, fleet=fleet)
         if isinstance(answer, Plan):
             return answer
         refusal: ObstaclesByMember = dict.fromkeys(members, ())

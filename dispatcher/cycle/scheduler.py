@@ -63,16 +63,10 @@ class Scheduler(Admission):
 
         def confine(role: RolePlan) -> RolePlan:
             nodes = [self.planner.labels(plan.cluster, slot.node) or {} for slot in role.slots]
-            unused = [
-                flavor.node_labels
-                for flavor in flavors
-                if nodes and flavor.resource in role.requests and not any(map(flavor.is_on, nodes))
-            ]
-            return (
-                replace(role, node_terms=(role.node_rule & excluding(unused)).to_manifest())
-                if unused
-                else role
-            )
+            asked = (flavor for flavor in flavors if nodes and flavor.resource in role.requests)
+            if unused := [flavor.node_labels for flavor in asked if not any(map(flavor.is_on, nodes))]:
+                return replace(role, node_terms=(role.node_rule & excluding(unused)).to_manifest())
+            return role
 
         return replace(plan, roles=tuple(map(confine, plan.roles)))
 

@@ -97,9 +97,8 @@ def _is_verdict(answer: object) -> bool:
     if not isinstance(answer, Obstacle):
         return answer is None
     texts = answer.code, answer.message, answer.remedy or "", *answer.numbers
-    return all(isinstance(each, str) for each in texts) and all(
-        each == int(each) for each in answer.numbers.values()
-    )
+    numbers = answer.numbers.values()
+    return all(isinstance(each, str) for each in texts) and all(each == int(each) for each in numbers)
 
 
 def _is_number(answer: object) -> bool:

@@ -90,9 +90,8 @@ class _Demo:
         example = _example("pytorchjob")
 
         def east_is_scattered() -> bool:
-            return any(
-                fit.cluster == "east" and not fit.fits for fit in self._client.check(example)[0].members
-            )
+            [outlook] = self._client.check(example)
+            return any(fit.cluster == "east" and not fit.fits for fit in outlook.members)
 
         self._await(east_is_scattered, "east's scattered GPUs were not noticed")
         for fit in self._client.check(example)[0].members:

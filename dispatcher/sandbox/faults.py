@@ -74,10 +74,8 @@ def set_reachable(api: BlockingApi, name: str, reachable: bool) -> None:
     node = api.patch(NODE, name, None, patch, strategy="strategic", subresource="status")
     taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != _UNREACHABLE]
     if not reachable:
-        taints += [
-            {"key": _UNREACHABLE, "effect": effect, "timeAdded": stamp()}
-            for effect in ("NoSchedule", "NoExecute")
-        ]
+        taint = {"key": _UNREACHABLE, "timeAdded": stamp()}
+        taints += [taint | {"effect": effect} for effect in ("NoSchedule", "NoExecute")]
     api.patch(NODE, name, None, {"spec": {"taints": taints or None}})
 
 
@@ -91,14 +89,8 @@ def set_stock(api: BlockingApi, zone: str, available: bool) -> None:
 
 
 def clear_workloads(api: BlockingApi, kinds: Iterable[str]) -> None:
-    for resource in (
-        *(OPERATED[kind] for kind in kinds),
-        CRON_JOB,
-        JOB,
-        DEPLOYMENT,
-        REPLICA_SET,
-        STATEFUL_SET,
-    ):
+    operated = (OPERATED[kind] for kind in kinds)
+    for resource in (*operated, CRON_JOB, JOB, DEPLOYMENT, REPLICA_SET, STATEFUL_SET):
         _clear(api, resource)
     # A controller may create a last pod before it learns that the owner is gone.
     for _ in range(20):
@@ -110,10 +102,9 @@ def _clear(api: BlockingApi, resource: Resource) -> bool:
     found = [obj["metadata"] for obj in api.list(resource)]
     for namespace in {metadata["namespace"] for metadata in found}:
         api.delete_all(resource, namespace, labels=None, grace=0)
+    release = {"metadata": {"finalizers": None}}
     for metadata in found:
         if metadata.get("finalizers"):
             with suppress(NotFound):
-                api.patch(
-                    resource, metadata["name"], metadata["namespace"], {"metadata": {"finalizers": None}}
-                )
+                api.patch(resource, metadata["name"], metadata["namespace"], release)
     return bool(found)

@@ -119,10 +119,8 @@ class Layout(BaseModel):
         return self.private(f"{cluster}.kubeconfig") if direct else self.folder / f"{cluster}.kubeconfig"
 
     def control_kubeconfig(self) -> Json:
-        user = {
-            "client-certificate": str(self.private("sandbox.crt")),
-            "client-key": str(self.private("sandbox.key")),
-        }
+        certificate, key = str(self.private("sandbox.crt")), str(self.private("sandbox.key"))
+        user = {"client-certificate": certificate, "client-key": key}
         return self._config("control", self.control_port, user)
 
     def _write_credentials(self) -> None:

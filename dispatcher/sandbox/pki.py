@@ -22,23 +22,16 @@ def write_authority(folder: Path, name: str) -> None:
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), write_key(folder / f"{name}.key")
     unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
     usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
-    authority = (
-        _certificate(f"{name}-ca", f"{name}-ca", ca_key)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        .add_extension(
-            x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, **usage), critical=True
-        )
-    )
+    signing = x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, **usage)
+    authority = _certificate(f"{name}-ca", f"{name}-ca", ca_key)
+    authority = authority.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    authority = authority.add_extension(signing, critical=True)
     addresses = [x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
     purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    leaf = (
-        _certificate(name, f"{name}-ca", key)
-        .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
-        .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key()), critical=False
-        )
-    )
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
+    leaf = _certificate(name, f"{name}-ca", key)
+    for extension in (x509.SubjectAlternativeName(addresses), x509.ExtendedKeyUsage(purposes), issuer):
+        leaf = leaf.add_extension(extension, critical=False)
     for file, builder in ((f"{name}-ca.crt", authority), (f"{name}.crt", leaf)):
         (folder / file).write_bytes(builder.sign(ca_key, hashes.SHA256()).public_bytes(Encoding.PEM))
 

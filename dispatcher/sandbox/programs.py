@@ -13,29 +13,13 @@ from dispatcher.sandbox.layout import Layout
 API_SERVER, SCHEDULER, MANAGER = "kube-apiserver", "kube-scheduler", "kube-controller-manager"
 
 # No node lifecycle controller: the sandbox marks a node unreachable when told to, not 50 seconds later.
-_CONTROLLERS = (
-    "clusterrole-aggregation",
-    "cronjob",
-    "daemonset",
-    "deployment",
-    "disruption",
-    "garbage-collector",
-    "horizontal-pod-autoscaler",
-    "job",
-    "namespace",
-    "persistentvolume-binder",
-    "persistentvolume-protection",
-    "persistentvolumeclaim-protection",
-    "pod-garbage-collector",
-    "replicaset",
-    "resourcequota",
-    "root-ca-certificate-publisher",
-    "serviceaccount",
-    "serviceaccount-token",
-    "statefulset",
-    "taint-eviction",
-    "ttl-after-finished",
-)
+_CONTROLLERS = """
+    clusterrole-aggregation cronjob daemonset deployment disruption garbage-collector
+    horizontal-pod-autoscaler job namespace persistentvolume-binder persistentvolume-protection
+    persistentvolumeclaim-protection pod-garbage-collector replicaset resourcequota
+    root-ca-certificate-publisher serviceaccount serviceaccount-token statefulset taint-eviction
+    ttl-after-finished
+"""
 
 
 class Program:
@@ -107,7 +91,7 @@ def control_plane(layout: Layout, cluster: str) -> dict[str, Program]:
         "feature-gates": "WatchListClient=false",
     }
     manager = {
-        "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS),
+        "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS.split()),
         "service-account-private-key-file": layout.private(f"{cluster}-accounts.key"),
         "root-ca-file": layout.private("sandbox-ca.crt"),
         "flex-volume-plugin-dir": layout.private("volume-plugins"),

@@ -100,10 +100,9 @@ class Supervisor:
 
     async def _serve(self, route: web.RouteDef, port: int) -> None:
         """Serves a route on loopback, only to holders of the sandbox's own certificate."""
-        tls = ssl.create_default_context(
-            ssl.Purpose.CLIENT_AUTH, cafile=self._layout.private("sandbox-ca.crt")
-        )
-        tls.load_cert_chain(self._layout.private("sandbox.crt"), self._layout.private("sandbox.key"))
+        private = self._layout.private
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=private("sandbox-ca.crt"))
+        tls.load_cert_chain(private("sandbox.crt"), private("sandbox.key"))
         tls.verify_mode = ssl.CERT_REQUIRED
         app = web.Application()
         app.add_routes([route])

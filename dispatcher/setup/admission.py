@@ -56,17 +56,13 @@ def _jobs_policy() -> list[Json]:
         f"oldObject == null ? {asks('object')} || {_labelled('namespaceObject', names.QUEUE)}"
         f" : {asks('object')} && !{asks('oldObject')}"
     )
-    return deny_policy(
-        _JOBS_POLICY,
-        JOB,
-        ["CREATE", "UPDATE"],
-        {
-            "expression": f"object.spec.?managedBy.orValue('') == '{names.MANAGED_BY}' || !({newly_asks})",
-            "message": f"this Job asks for a fleet queue, but the hub itself would run it: create it with "
-            f"`spec.managedBy: {names.MANAGED_BY}` (in a CronJob, spec.jobTemplate.spec.managedBy), "
-            "or with `dispatcher submit`",
-        },
-    )
+    managed = {
+        "expression": f"object.spec.?managedBy.orValue('') == '{names.MANAGED_BY}' || !({newly_asks})",
+        "message": f"this Job asks for a fleet queue, but the hub itself would run it: create it with "
+        f"`spec.managedBy: {names.MANAGED_BY}` (in a CronJob, spec.jobTemplate.spec.managedBy), "
+        "or with `dispatcher submit`",
+    }
+    return deny_policy(_JOBS_POLICY, JOB, ["CREATE", "UPDATE"], managed)
 
 
 def _pods_policy() -> list[Json]:
@@ -78,20 +74,16 @@ def _pods_policy() -> list[Json]:
     )
     of_a_job = " || ".join([owned, *(_labelled("object", label) for label in sorted(KINDS.job_name_labels))])
     exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
-    return deny_policy(
-        _PODS_POLICY,
-        POD,
-        ["CREATE"],
-        {
-            "expression": f"!({of_a_job})",
-            "message": "this cluster is a fleet's hub and runs no job's pods: remove the operator from it",
-        },
-        {
-            "expression": f"request.namespace in {exempt} || !{_labelled('namespaceObject', names.QUEUE)}",
-            "message": f"this namespace has the label {names.QUEUE}, so its work runs on the fleet's members "
-            "and not on the hub",
-        },
-    )
+    no_job = {
+        "expression": f"!({of_a_job})",
+        "message": "this cluster is a fleet's hub and runs no job's pods: remove the operator from it",
+    }
+    no_queue = {
+        "expression": f"request.namespace in {exempt} || !{_labelled('namespaceObject', names.QUEUE)}",
+        "message": f"this namespace has the label {names.QUEUE}, so its work runs on the fleet's members "
+        "and not on the hub",
+    }
+    return deny_policy(_PODS_POLICY, POD, ["CREATE"], no_job, no_queue)
 
 
 def _queries_policy() -> list[Json]:
@@ -138,17 +130,9 @@ def _labelled(obj: str, label: str) -> str:
 
 
 def deny_policy(name: str, resource: Resource, operations: list[str], *validations: Json) -> list[Json]:
-    rule = {
-        "apiGroups": [resource.group],
-        "apiVersions": [resource.version],
-        "resources": [resource.plural],
-        "operations": operations,
-    }
-    spec = {
-        "failurePolicy": "Fail",
-        "matchConstraints": {"resourceRules": [rule]},
-        "validations": list(validations),
-    }
+    rule = {"apiGroups": [resource.group], "apiVersions": [resource.version], "resources": [resource.plural]}
+    constraints = {"resourceRules": [rule | {"operations": operations}]}
+    spec = {"failurePolicy": "Fail", "matchConstraints": constraints, "validations": list(validations)}
     return [
         manifest(ADMISSION_POLICY, name, spec=spec),
         manifest(ADMISSION_BINDING, name, spec={"policyName": name, "validationActions": ["Deny"]}),

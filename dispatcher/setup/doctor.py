@@ -59,9 +59,8 @@ def _schema(crd: Json) -> object:
 
 
 def _admission(hub: HubClient) -> _Problems:
-    return {
-        f"it doesn't enforce the admission policy {name}": _INSTALL for name in unenforced_policies(hub.api)
-    }
+    unenforced = unenforced_policies(hub.api)
+    return {f"it doesn't enforce the admission policy {name}": _INSTALL for name in unenforced}
 
 
 def _local_work(hub: HubClient) -> _Problems:
@@ -85,9 +84,7 @@ def _local_work(hub: HubClient) -> _Problems:
 def _from_controller(hub: HubClient, probe: bool) -> list[Finding]:
     check = DoctorCheck("controller", "hub")
     try:
-        return [
-            check.finding("ok", "it answers"),
-            *ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe)),
-        ]
+        of_members = ask(hub, list[Finding], "doctor", DoctorQuestion(probe=probe))
     except (DispatcherError, Forbidden) as error:
         return [check.problem(f"the members weren't checked: {error}")]
+    return [check.finding("ok", "it answers"), *of_members]

@@ -32,9 +32,8 @@ def install(hub: HubClient) -> Installation:
             f"{api.server} has no ValidatingAdmissionPolicy; a hub needs Kubernetes 1.32 or later"
         )
     stand_ins = objects.stand_in_crds()
-    kept = [
-        _name(each) for each in stand_ins if (crd := api.find(CRD, _name(each))) and not defined_by_us(crd)
-    ]
+    present = (api.find(CRD, _name(each)) for each in stand_ins)
+    kept = [_name(crd) for crd in present if crd and not defined_by_us(crd)]
     crds = [each for each in (*objects.own_crds(), *stand_ins) if _name(each) not in kept]
 
     apply_all(api, [objects.system_namespace(), *crds, *objects.user_roles()])

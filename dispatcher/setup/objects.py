@@ -27,13 +27,8 @@ def system_namespace() -> Json:
 
 
 def own_crds() -> list[Json]:
-    return [
-        crd(MemberCluster),
-        crd(FleetQueue),
-        crd(Dispatch),
-        crd(Query, categories=()),
-        *_policy_crds(ours=True),
-    ]
+    models = map(crd, (MemberCluster, FleetQueue, Dispatch))
+    return [*models, crd(Query, categories=()), *_policy_crds(ours=True)]
 
 
 def stand_in_crds() -> list[Json]:
@@ -46,11 +41,8 @@ def stand_in_crds() -> list[Json]:
         for each in KINDS.input_types
         if not built_in(each.group)
     ]
-    return [
-        *(schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)),
-        *inputs,
-        *_policy_crds(ours=False),
-    ]
+    jobs_and_queues = [schemaless_crd(*each) for each in (*jobs, *_QUEUEING_KINDS)]
+    return [*jobs_and_queues, *inputs, *_policy_crds(ours=False)]
 
 
 def _policy_crds(ours: bool) -> list[Json]:
@@ -88,8 +80,5 @@ def user_roles() -> list[Json]:
 def basic_user_rights() -> list[Json]:
     """Lets everybody create a Query, which an admission policy then authorises, and get a queue."""
     everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
-    rules = [
-        rule("create get delete", Query.plural, names.GROUP),
-        rule("get", FleetQueue.plural, names.GROUP),
-    ]
-    return grant("fleet-dispatcher-basic-user", everybody, rules)
+    ask = rule("create get delete", Query.plural, names.GROUP)
+    return grant("fleet-dispatcher-basic-user", everybody, [ask, rule("get", FleetQueue.plural, names.GROUP)])

@@ -14,13 +14,9 @@ _EVERYTHING = f"{READ} create update patch delete deletecollection"
 def join_command(member: MemberCluster) -> str:
     """The `join` that updates a member's rights. It repeats every flag and label, or they would be lost."""
     spec = member.spec
-    flags = {
-        "--copy-roles": spec.copy_roles,
-        "--distribute": spec.distribute,
-        "--autoscaling": spec.autoscaling,
-    }
     words = ["dispatcher", "join", member.name, "--member-kubeconfig", "ADMIN_KUBECONFIG"]
-    words += [flag for flag, given in flags.items() if given]
+    flags = {"copy-roles": spec.copy_roles, "distribute": spec.distribute, "autoscaling": spec.autoscaling}
+    words += [f"--{flag}" for flag, given in flags.items() if given]
     for key, value in sorted(member.metadata.labels.items()):
         words += ["--label", f"{key}={value}"] if key != names.CLUSTER else []
     return shlex.join(words)
@@ -43,10 +39,8 @@ def member_rights(*, copy_roles: bool, distribute: bool) -> Rights:
     if copy_roles:
         # Without `escalate` and `bind`, RBAC lets us copy no Role that grants more than we hold. So we hold
         # what a Spark driver needs, and no more.
-        everywhere += [
-            rule(_KEEP, "roles rolebindings", _RBAC),
-            rule(_EVERYTHING, "pods services configmaps persistentvolumeclaims"),
-        ]
+        everywhere.append(rule(_KEEP, "roles rolebindings", _RBAC))
+        everywhere.append(rule(_EVERYTHING, "pods services configmaps persistentvolumeclaims"))
     if distribute:
         everywhere += [rule(_EVERYTHING, "*", "*"), rule("escalate bind", "roles clusterroles", _RBAC)]
     return {

@@ -123,10 +123,8 @@ class SkipAhead(_Baseline):
 
     def _send(self, job: PendingWorkload) -> bool:
         gpus: int = job.demand.gang.requests[GPU]
-        free = {
-            name: self._clusters[name].capacity[GPU] - self._used[name]
-            for name in self._homes[job.demand.scheduling_key]
-        }
+        homes = self._homes[job.demand.scheduling_key]
+        free = {name: self._clusters[name].capacity[GPU] - self._used[name] for name in homes}
         member = min((name for name in free if free[name] >= gpus), key=free.__getitem__, default=None)
         if member:
             self._used[member] += gpus

@@ -92,13 +92,9 @@ class SimulatedFleet:
 
 def _node(name: str, pool: NodeGroup) -> NodeRecord:
     labels = pool.labels | ({"karpenter.sh/capacity-type": "spot"} if pool.spot else {})
-    status = {
-        "allocatable": {GPU: pool.gpus, "pods": max(110, pool.gpus)},
-        "conditions": [{"type": "Ready", "status": "True"}],
-    }
-    return NodeRecord.from_manifest(
-        {"metadata": {"name": name, "labels": labels}, "spec": {}, "status": status}
-    )
+    allocatable = {GPU: pool.gpus, "pods": max(110, pool.gpus)}
+    status = {"allocatable": allocatable, "conditions": [{"type": "Ready", "status": "True"}]}
+    return NodeRecord.from_manifest({"metadata": {"name": name, "labels": labels}, "status": status})
 
 
 def load_fleet(paths: Iterable[Path]) -> SimulatedFleet:

@@ -28,15 +28,13 @@ def draw(path: Path, results: Sequence[tuple[Figures, Sequence[Run]]], gpus: int
     axes["size"].set(title="Mean wait by size", xlabel="GPUs", ylabel="hours")
     _bars(axes["queue"], [{name: q.waits.mean / HOUR for name, q in f.queues.items()} for f in every])
     axes["queue"].set(title="Mean wait by queue", ylabel="hours")
-    _bars(
-        axes["lost"],
-        [
-            {"preemptions": f.preemptions, "reclaims": f.reclaims, "GPU-hours lost": f.gpu_hours_lost}
-            for f in every
-        ],
-    )
+    _bars(axes["lost"], list(map(_interruptions, every)))
     axes["lost"].set(title="Interruptions")
     figure.savefig(path)
+
+
+def _interruptions(each: Figures) -> dict[str, float]:
+    return {"preemptions": each.preemptions, "reclaims": each.reclaims, "GPU-hours lost": each.gpu_hours_lost}
 
 
 def _bars(axes: Axes, series: Sequence[Mapping[str, float]]) -> None:

@@ -72,13 +72,8 @@ def _gang(gpus: int, pods: int) -> Gang:
     """The GPUs, spread over the pods as evenly as they go."""
     each, larger = divmod(gpus, pods)
     roles = ("Master", larger, each + 1), ("Worker", pods - larger, each)
-    return Gang(
-        tuple(
-            PodSet(role, count, Resources({GPU: size}), {"spec": {}}, count)
-            for role, count, size in roles
-            if count
-        )
-    )
+    podsets = (PodSet(role, n, Resources({GPU: size}), {"spec": {}}, n) for role, n, size in roles)
+    return Gang(tuple(podset for podset in podsets if podset.count))
 
 
 class Replay:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.simulator.replay import HOUR, Run
-from dispatcher.simulator.trace import TraceJob
 from queues.codes import Code
+from queues.model import Obstacle
 
 _SIZES = (1, "1"), (7, "2-7"), (8, "8"), (31, "9-31"), (63, "32-63"), (math.inf, "64+")
 
@@ -60,7 +60,7 @@ def summarise(policy: str, runs: Sequence[Run], gpus: int) -> Figures:
     # A trace that is submitted all at once has no span of its own.
     until = last if last > first else end
     by_size = _grouped(sorted(runs, key=lambda run: run.job.gpus), _size)
-    by_queue = sorted(_grouped(runs, lambda job: job.queue).items())
+    by_queue = sorted(_grouped(runs, lambda run: run.job.queue).items())
     return Figures(
         policy=policy,
         utilisation=_gpu_seconds(runs, until) / (gpus * (until - first)) if until > first else 0.0,
@@ -68,12 +68,7 @@ def summarise(policy: str, runs: Sequence[Run], gpus: int) -> Figures:
         waits=_waits(runs),
         multi_node_waits=_waits(run for run in runs if run.job.pods > 1),
         waits_by_gpus={size: _waits(group) for size, group in by_size.items()},
-        queues={
-            name: QueueFigures(
-                _waits(group), _gpu_seconds(group) / HOUR, sum(run.preemptions for run in group)
-            )
-            for name, group in by_queue
-        },
+        queues={name: _queue_figures(group) for name, group in by_queue},
         preemptions=sum(run.preemptions for run in runs),
         reclaims=sum(run.reclaims for run in runs),
         gpu_hours_lost=sum(run.lost * run.job.gpus for run in runs) / HOUR,
@@ -92,14 +87,18 @@ def gpus_in_use(runs: Iterable[Run]) -> list[tuple[float, int]]:
     return [(time, used := used + changes[time]) for time in sorted(changes)]
 
 
-def _size(job: TraceJob) -> str:
-    return next(label for most, label in _SIZES if job.gpus <= most)
+def _queue_figures(runs: list[Run]) -> QueueFigures:
+    return QueueFigures(_waits(runs), _gpu_seconds(runs) / HOUR, sum(run.preemptions for run in runs))
 
 
-def _grouped(runs: Iterable[Run], label: Callable[[TraceJob], str]) -> dict[str, list[Run]]:
+def _size(run: Run) -> str:
+    return next(label for most, label in _SIZES if run.job.gpus <= most)
+
+
+def _grouped(runs: Iterable[Run], label: Callable[[Run], str]) -> dict[str, list[Run]]:
     groups = defaultdict(list)
     for run in runs:
-        groups[label(run.job)].append(run)
+        groups[label(run)].append(run)
     return groups
 
 
@@ -116,13 +115,8 @@ def _waits(runs: Iterable[Run]) -> Waits:
 
 
 def _unfinished(runs: list[Run]) -> list[Unfinished]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[run.obstacles[0].code if run.obstacles else Code.NO_ROOM].append(run)
-    return [
-        Unfinished(
-            code, len(group), first.job.name, first.obstacles[0].message if first.obstacles else "no room"
-        )
-        for code, group in sorted(groups.items())
-        for first in group[:1]
-    ]
+    def cause(run: Run) -> Obstacle:
+        return run.obstacles[0] if run.obstacles else Obstacle(Code.NO_ROOM, "no room")
+
+    groups = sorted(_grouped(runs, lambda run: cause(run).code).items())
+    return [Unfinished(code, len(own), own[0].job.name, cause(own[0]).message) for code, own in groups]

@@ -35,9 +35,8 @@ class PageServer(ThreadingHTTPServer):
         # Loopback is open to a machine's other users, and the page reads with its owner's credentials.
         self.root = f"/{secrets.token_urlsafe(16)}/"
         self.url = f"http://127.0.0.1:{self.server_port}{self.root}"
-        self.page = {
-            each.name: each.read_text("utf-8") for each in (files("dispatcher.ui") / "page").iterdir()
-        }
+        folder = files("dispatcher.ui") / "page"
+        self.page = {each.name: each.read_text("utf-8") for each in folder.iterdir()}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -54,20 +54,15 @@ class SparkApplication(JobKind):
         app = Application(job)
         check_name(app.job)
         count, count_path, dynamic = executors(app)
-        driver = podset(
-            DRIVER, f"spec.{DRIVER}", 1, pod_of(app, DRIVER), operator_labels(app, DRIVER), leader=True
-        )
+        template, labels = pod_of(app, DRIVER), operator_labels(app, DRIVER)
+        driver = podset(DRIVER, f"spec.{DRIVER}", 1, template, labels, leader=True)
         template, labels = pod_of(app, EXECUTOR), operator_labels(app, EXECUTOR)
         executor = podset(
             EXECUTOR, f"spec.{EXECUTOR}", count, template, labels, min_count=0, follows=True, elastic=dynamic
         )
-        return assemble(
-            app.job,
-            [driver, executor],
-            count_path,
-            priority_class=app.spec.get("batchSchedulerOptions", {}).get("priorityClassName"),
-            ungated=app.why_no_template(),
-        )
+        priority = app.spec.get("batchSchedulerOptions", {}).get("priorityClassName")
+        ungated = app.why_no_template()
+        return assemble(app.job, [driver, executor], count_path, priority_class=priority, ungated=ungated)
 
     def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
         app = Application(job)
@@ -122,11 +117,8 @@ class SparkApplication(JobKind):
 
     def service_accounts(self, job: Json, gang: Gang) -> frozenset[str]:
         """Never empty, since a driver always creates pods."""
-        named = (name for role in (DRIVER, EXECUTOR) for name in accounts_named(job, role))
-        return super().service_accounts(job, gang) | {
-            "default",
-            *(str(name).strip() for name in named if name),
-        }
+        named = (name for role in (DRIVER, EXECUTOR) for name in accounts_named(job, role) if name)
+        return super().service_accounts(job, gang) | {"default", *(str(name).strip() for name in named)}
 
 
 def _waiting_state(previous: Json, copy_status: Json | None) -> str:

@@ -3,19 +3,9 @@
 import re
 from typing import NamedTuple
 
+from jobkinds import podshape
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.podshape import (
-    AFFINITY,
-    CONTAINERS,
-    ENVIRONMENT,
-    MATCH_LABELS,
-    METADATA,
-    POD_SPEC,
-    PORT,
-    TOLERATIONS,
-    VOLUMES,
-    Fields,
-)
+from jobkinds.podshape import Fields
 from jobkinds.shapes import Required, flag, invalid, map_of, short_text, shown, text, text_map, whole
 from jobkinds.sizing import read_job
 
@@ -24,8 +14,8 @@ EXECUTOR = "executor"
 
 _NAMED: Fields = {"name": Required(short_text)}
 _ROLE: Fields = {
-    **METADATA,
-    **ENVIRONMENT,
+    **podshape.METADATA,
+    **podshape.ENVIRONMENT,
     **dict.fromkeys(("coreRequest", "coreLimit", "memory", "memoryLimit", "memoryOverhead"), text),
     **dict.fromkeys(("image", "serviceAccount", "schedulerName", "priorityClassName"), short_text),
     **{name: [_NAMED] for name in ("configMaps", "secrets", "volumeMounts")},
@@ -34,17 +24,17 @@ _ROLE: Fields = {
     "gpu": {"name": Required(short_text), "quantity": Required(whole())},
     "envVars": text_map,
     "envSecretKeyRefs": map_of({**_NAMED, "key": Required(text)}),
-    "nodeSelector": MATCH_LABELS,
-    "affinity": AFFINITY,
-    "tolerations": TOLERATIONS,
-    "sidecars": CONTAINERS,
-    "initContainers": CONTAINERS,
-    "ports": [PORT],
+    "nodeSelector": podshape.MATCH_LABELS,
+    "affinity": podshape.AFFINITY,
+    "tolerations": podshape.TOLERATIONS,
+    "sidecars": podshape.CONTAINERS,
+    "initContainers": podshape.CONTAINERS,
+    "ports": [podshape.PORT],
     "hostNetwork": flag,
     "podSecurityContext": {},
     "securityContext": {},
     "terminationGracePeriodSeconds": whole(),
-    "template": {"metadata": METADATA, "spec": POD_SPEC},
+    "template": {"metadata": podshape.METADATA, "spec": podshape.POD_SPEC},
 }
 _SHAPE: Fields = {
     DRIVER: _ROLE,
@@ -52,10 +42,10 @@ _SHAPE: Fields = {
     **dict.fromkeys(("mode", "sparkVersion", "mainApplicationFile", "image", "memoryOverheadFactor"), text),
     **dict.fromkeys(("sparkConfigMap", "hadoopConfigMap", "batchScheduler"), short_text),
     **dict.fromkeys(("sparkConf", "hadoopConf"), text_map),
-    "nodeSelector": MATCH_LABELS,
+    "nodeSelector": podshape.MATCH_LABELS,
     "arguments": [text],
     "imagePullSecrets": [text],
-    "volumes": VOLUMES,
+    "volumes": podshape.VOLUMES,
     "suspend": flag,
     "batchSchedulerOptions": {"priorityClassName": short_text},
     "dynamicAllocation": {
@@ -125,9 +115,8 @@ class Application:
         for role in (DRIVER, EXECUTOR):
             if self.spec.get("nodeSelector") and self.spec[role].get("nodeSelector"):
                 problem = f"is set together with spec.{role}.nodeSelector, which the operator refuses"
-                raise InvalidJob(
-                    "spec.nodeSelector", problem, "move its labels into each role's nodeSelector"
-                )
+                remedy = "move its labels into each role's nodeSelector"
+                raise InvalidJob("spec.nodeSelector", problem, remedy)
             if self.major_version in (1, 2) and "template" in self.spec[role]:
                 remedy = "raise spec.sparkVersion, or use the role's own fields"
                 raise InvalidJob(f"spec.{role}.template", "needs Spark 3.0 or later", remedy)

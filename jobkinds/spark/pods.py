@@ -151,11 +151,8 @@ def _volumes(app: Application, role: str) -> Iterator[Json]:
     shared = [app.spec.get("sparkConfigMap"), app.spec.get("hadoopConfigMap")]
     for name in dict.fromkeys(filter(None, [*shared, *(item["name"] for item in own.get("configMaps", ()))])):
         yield {"name": f"{name}-vol", "configMap": {"name": name}}
-    secrets = [
-        *app.under(f"spark.kubernetes.{role}.secrets."),
-        *(item["name"] for item in own.get("secrets", ())),
-    ]
-    for name in dict.fromkeys(secrets):
+    configured = app.under(f"spark.kubernetes.{role}.secrets.")
+    for name in dict.fromkeys([*configured, *(item["name"] for item in own.get("secrets", ()))]):
         yield {"name": f"{name}-volume", "secret": {"secretName": name}}
     for key, claim in app.under(f"spark.kubernetes.{role}.volumes.persistentVolumeClaim.").items():
         # Spark itself creates a claim whose name is one of these placeholders.

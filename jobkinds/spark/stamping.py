@@ -2,15 +2,8 @@
 
 from dataclasses import replace
 
-from jobkinds.copying import (
-    INSTANCE_LABEL,
-    OUR_DOMAIN,
-    drop,
-    stamp_env,
-    stamp_labels,
-    stamp_placement,
-    stamp_template,
-)
+from jobkinds import copying
+from jobkinds.copying import INSTANCE_LABEL, OUR_DOMAIN, drop
 from jobkinds.kind import RoleStamp, Stamp
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.pods import main_container
@@ -20,23 +13,23 @@ _ENV_PREFIXES = {DRIVER: "spark.kubernetes.driverEnv.", EXECUTOR: "spark.executo
 
 def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
     own, role_stamp = app.spec[role], stamp.roles.get(role, RoleStamp())
-    stamp_labels(own, stamp, role_stamp)
+    copying.stamp_labels(own, stamp, role_stamp)
     ours = f"spark.kubernetes.{role}.label.{OUR_DOMAIN}/"
     drop(app.conf, *(ours + name for name in app.under(ours)))
     if instance := app.job["metadata"].get("labels", {}).get(INSTANCE_LABEL):
         own["labels"].setdefault(INSTANCE_LABEL, instance)  # The copy loses it, but selectors may need it.
     _drop_own_variables(app, role, stamp)
     for container in (*own.get("sidecars", ()), *own.get("initContainers", ())):
-        stamp_env(container, stamp.env)
+        copying.stamp_env(container, stamp.env)
     if "template" not in own and (not stamp.gate or app.why_no_template()):
-        stamp_env(own, stamp.env)
-        stamp_placement(own, role_stamp)
+        copying.stamp_env(own, stamp.env)
+        copying.stamp_placement(own, role_stamp)
         return
     if "affinity" in own:  # It replaces the template's.
-        stamp_placement(own, replace(role_stamp, tolerations=()))
+        copying.stamp_placement(own, replace(role_stamp, tolerations=()))
         stamp = replace(stamp, roles={role: replace(role_stamp, node_terms=(), preferred_nodes=())})
     main_container(own.setdefault("template", {}), role)
-    stamp_template(own["template"], stamp, role)
+    copying.stamp_template(own["template"], stamp, role)
 
 
 def _drop_own_variables(app: Application, role: str, stamp: Stamp) -> None:

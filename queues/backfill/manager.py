@@ -63,11 +63,10 @@ class ReservationManager:
         if own and own.plan and not excess and not first:
             self._replace(own, replace(own, scope=scope, secondary=False))
             return
-        new = (
-            backfill.on_quota(candidate, excess, now)
-            if excess
-            else backfill.on_nodes(candidate, reserved, now)
-        )
+        if excess:
+            new = backfill.on_quota(candidate, excess, now)
+        else:
+            new = backfill.on_nodes(candidate, reserved, now)
         self.drop(job.key)
         if new is None:
             events.append(RETRY)
@@ -172,11 +171,8 @@ class ReservationManager:
         stopping = list(self._usage.stopping.values())
         for key in dict.fromkeys(info.workload.preempted_by or "" for info in stopping):
             group = self._waiting.class_of.get(key)
-            if (
-                group not in self._waiting.active
-                or key in self.reservations.by_key
-                or key in self._usage.admitted
-            ):
+            has_room = key in self.reservations.by_key or key in self._usage.admitted
+            if has_room or group not in self._waiting.active:
                 continue
             job = self._waiting.jobs[key]
             candidate = Candidate(job, group.order(job), self._usage.queue(job.queue))

@@ -111,9 +111,8 @@ class BackfillPolicy:
         if found is None:
             return None
         blockers, fit = found
-        return BackfillReservation(
-            job, order, node_scope(job), fit.charge, queue.path, fit.plan, blockers, now
-        )
+        scope = node_scope(job)
+        return BackfillReservation(job, order, scope, fit.charge, queue.path, fit.plan, blockers, now)
 
     def on_quota(self, candidate: Candidate, excess: LimitExceeded, now: float) -> BackfillReservation | None:
         """A reservation of quota and no nodes, if the job could fit once it has the quota."""

@@ -21,14 +21,13 @@ Stream = tuple[Iterator[EquivalenceClass], SortKey]
 
 def within_guarantee(job: PendingWorkload, queue: Queue, levels: Iterable[Queue]) -> bool:
     """Whether a guarantee at one of these levels could cover the job, on nodes of the right flavor."""
+    requests = job.requests
     for level in levels:
         if not level.guaranteed:
             continue
-        flavors = [
-            f for f in queue.flavors.values() if f.name in level.guaranteed and f.resource in job.requests
-        ]
-        charges = [job.requests + Resources({f.name: job.requests[f.resource]}) for f in flavors]
-        if any(level.covers(charge) for charge in charges or [job.requests]):
+        flavors = (f for f in queue.flavors.values() if f.name in level.guaranteed and f.resource in requests)
+        charges = [requests + Resources({f.name: requests[f.resource]}) for f in flavors]
+        if any(level.covers(charge) for charge in charges or [requests]):
             return True
     return False
 

@@ -7,11 +7,11 @@ a queue with a fault, which admits nothing and says why.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
+from jobkinds.shapes import dig
 from queues.spec import QueueSpec
 
 SUSPEND = "scheduling.x-k8s.io/suspend"
@@ -50,7 +50,7 @@ class QueueUnit:
 
 
 def is_suspended(job: Json) -> bool:
-    return _map(_map(job.get("metadata")).get("annotations")).get(SUSPEND) == "true"
+    return dig(str, job, "metadata", "annotations", SUSPEND) == "true"
 
 
 def compile_queues(
@@ -66,7 +66,7 @@ def compile_queues(
     routes: dict[str, str] = {}
     # Only one tree counts, and it belongs in kube-system, where tenants can't write.
     for tree in _by_namespace(trees).get("kube-system", [])[:1]:
-        _add_node(_map(tree.get("spec")).get("root"), None, 1, specs, routes)
+        _add_node(dig(dict, tree, "spec", "root"), None, 1, specs, routes)
     for namespace, name in routes.items():
         if specs[name].namespaces == frozenset({namespace}) and namespace in queues_in:
             specs[name] = _ordered(specs[name], _namesake(queues_in[namespace], namespace)[0], classes)
@@ -80,25 +80,22 @@ def compile_queues(
 
 
 def is_dequeued(unit: Json) -> bool:
-    return _map(unit.get("status")).get("phase") in ("Dequeued", "Running", "SchedReady", "SchedSucceed")
+    return dig(dict, unit, "status").get("phase") in ("Dequeued", "Running", "SchedReady", "SchedSucceed")
 
 
 def read_unit(manifest: Json, priority_classes: Mapping[str, int] | None = None) -> QueueUnit:
     """Raises ValueError, naming the field."""
-    spec, namespace = _map(manifest.get("spec")), _meta(manifest, "namespace")
-    consumer = _map(spec.get("consumerRef"))
-    phase = _map(manifest.get("status")).get("phase")
+    spec, namespace = dig(dict, manifest, "spec"), _meta(manifest, "namespace")
+    consumer = dig(dict, spec, "consumerRef")
+    phase = dig(dict, manifest, "status").get("phase")
+    kind, name = str(consumer.get("kind", "")), str(consumer.get("name", ""))
     holding = is_dequeued(manifest)
     return QueueUnit(
         namespace=namespace,
         name=_meta(manifest, "name"),
         priority=_priority(spec, priority_classes or {}),
         requests=Resources(_amounts(spec.get("resource"), "spec.resource")),
-        consumer=(
-            str(consumer.get("kind", "")),
-            str(consumer.get("namespace") or namespace),
-            str(consumer.get("name", "")),
-        ),
+        consumer=(kind, str(consumer.get("namespace") or namespace), name),
         waiting=not holding and phase not in ("Succeed", "Succeeded", "Failed"),
         holding=holding,
     )
@@ -110,7 +107,7 @@ def _namespace_queue(namespace: str, quotas: list[Json]) -> QueueSpec:
     for quota in quotas:
         where = f"ResourceQuota {_meta(quota, 'name')}: spec.hard"
         try:
-            for name, amount in _amounts(_map(quota.get("spec")).get("hard"), where).items():
+            for name, amount in _amounts(dig(dict, quota, "spec").get("hard"), where).items():
                 limit[name] = min(amount, limit.get(name, amount))
         except ValueError as error:
             return replace(spec, fault=str(error))
@@ -120,8 +117,8 @@ def _namespace_queue(namespace: str, quotas: list[Json]) -> QueueSpec:
 
 def _ordered(spec: QueueSpec, queue: Json, classes: Mapping[str, int]) -> QueueSpec:
     """The spec with a Queue's priority and policy."""
-    stated = _map(queue.get("spec"))
-    label = _map(_map(queue.get("metadata")).get("labels")).get(POLICY)
+    stated = dig(dict, queue, "spec")
+    label = dig(dict, queue, "metadata", "labels").get(POLICY)
     policy = stated.get("queuePolicy") or label or "Priority"
     try:
         if policy not in ("Priority", "FIFO", "Block", "Round"):
@@ -129,21 +126,19 @@ def _ordered(spec: QueueSpec, queue: Json, classes: Mapping[str, int]) -> QueueS
         priority = _priority(stated, classes)
     except ValueError as error:
         return replace(spec, fault=f"Queue {_meta(queue, 'name')}: {error}")
-    return replace(
-        spec, priority=priority, by_priority=policy != "FIFO", strict_order="Block" in (policy, label)
-    )
+    strict = "Block" in (policy, label)
+    return replace(spec, priority=priority, by_priority=policy != "FIFO", strict_order=strict)
 
 
 def _add_node(
-    node: object, parent: str | None, depth: int, specs: dict[str, QueueSpec], routes: dict[str, str]
+    node: Json, parent: str | None, depth: int, specs: dict[str, QueueSpec], routes: dict[str, str]
 ) -> None:
-    node = _map(node)
     given = node.get("name")
     name = f"kube-queue:tree:{given if given and isinstance(given, str) else len(specs)}"
     fault = None
     if name in specs:
         name, fault = f"{name}:{len(specs)}", f"the ElasticQuotaTree has two nodes named {given!r}"
-    children = _list(node.get("children"))
+    children = dig(list, node, "children")
     if children and depth >= DEEPEST:
         children, fault = [], f"the ElasticQuotaTree is more than {DEEPEST} levels deep"
     try:
@@ -152,20 +147,13 @@ def _add_node(
         guaranteed, limit, fault = {}, {}, f"the ElasticQuotaTree's {error}"
     guaranteed.pop(MAX_JOBS, None)
     max_running = limit.pop(MAX_JOBS, None)
-    namespaces = frozenset(n for n in _list(node.get("namespaces")) if isinstance(n, str) and n not in routes)
+    listed = dig(list, node, "namespaces")
+    namespaces = frozenset(n for n in listed if isinstance(n, str) and n not in routes)
     routes.update(dict.fromkeys(sorted(namespaces), name))
-    specs[name] = QueueSpec(
-        name,
-        parent,
-        guaranteed,
-        limit,
-        namespaces=namespaces,
-        max_running=max_running,
-        preempts=False,
-        fault=fault,
-    )
+    spec = QueueSpec(name, parent, guaranteed, limit, namespaces=namespaces, preempts=False, fault=fault)
+    specs[name] = replace(spec, max_running=max_running)
     for child in children:
-        _add_node(child, name, depth + 1, specs, routes)
+        _add_node(dig(dict, child), name, depth + 1, specs, routes)
 
 
 def _amounts(quantities: object, where: str) -> dict[str, int]:
@@ -216,12 +204,4 @@ def _by_namespace(manifests: Iterable[Json]) -> dict[str, list[Json]]:
 
 
 def _meta(manifest: Json, key: str) -> str:
-    return str(_map(manifest.get("metadata")).get(key) or ("default" if key == "namespace" else ""))
-
-
-def _map(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    return str(dig(dict, manifest, "metadata").get(key) or ("default" if key == "namespace" else ""))

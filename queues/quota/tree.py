@@ -110,12 +110,8 @@ def branches(one: Queue, other: Queue) -> tuple[list[Queue], list[Queue]]:
 
 def missing_queue(name: str) -> Queue:
     """Stands in for a queue that jobs name but that doesn't exist."""
-    problem = Obstacle(
-        Code.UNKNOWN_QUEUE,
-        f"there is no queue {name!r}",
-        "create that FleetQueue, or name another in the fleet-dispatcher.dev/queue label",
-        permanent=True,
-    )
+    remedy = "create that FleetQueue, or name another in the fleet-dispatcher.dev/queue label"
+    problem = Obstacle(Code.UNKNOWN_QUEUE, f"there is no queue {name!r}", remedy, permanent=True)
     queue = Queue(QueueSpec(name), problem=problem, usable=False)
     queue.path = (queue,)
     return queue
@@ -170,19 +166,14 @@ def _inherit(queue: Queue) -> None:
 def _overpromise(queue: Queue, promised: Mapping[str, int]) -> Obstacle | None:
     for name, amount in queue.guaranteed.items():
         if promised.get(name, 0) > amount:
-            message = (
-                f"the children of {queue.name} are guaranteed {queue.show(name, promised[name])} {name}, "
-                f"more than its own {queue.show(name, amount)}"
-            )
+            theirs, its = queue.show(name, promised[name]), queue.show(name, amount)
+            message = f"the children of {queue.name} are guaranteed {theirs} {name}, more than its own {its}"
             return Obstacle(Code.OVERCOMMITTED, message, "lower theirs, or raise its spec.guaranteed")
         if amount > queue.limit.get(name, amount):
-            candidate = (
-                f"{queue.name} is" if name in queue.spec.guaranteed else f"the children of {queue.name} are"
-            )
-            message = (
-                f"{candidate} guaranteed {queue.show(name, amount)} {name}, "
-                f"more than its limit of {queue.show(name, queue.limit[name])}"
-            )
+            own = name in queue.spec.guaranteed
+            subject = f"{queue.name} is" if own else f"the children of {queue.name} are"
+            guarantee, limit = queue.show(name, amount), queue.show(name, queue.limit[name])
+            message = f"{subject} guaranteed {guarantee} {name}, more than its limit of {limit}"
             return Obstacle(Code.OVERCOMMITTED, message, "lower the guarantee, or raise spec.limit")
     return None
 

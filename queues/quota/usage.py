@@ -81,14 +81,12 @@ class QuotaUsage:
         return info
 
     def close(self, key: str) -> WorkloadInfo | None:
-        info = self.admitted.pop(key, None)
-        if info:
+        if info := self.admitted.pop(key, None):
+            workload = info.workload
             info.queue.add(info.charge, -1)
-            self.by_size[info.workload.queue, size_class(info.workload.requests)].subtract(
-                info.workload.requests
-            )
-            del self.by_queue[info.workload.queue][key], self.by_member[info.member][key]
-            self.priorities[info.workload.queue][info.workload.priority] -= 1
+            self.by_size[workload.queue, size_class(workload.requests)].subtract(workload.requests)
+            del self.by_queue[workload.queue][key], self.by_member[info.member][key]
+            self.priorities[workload.queue][workload.priority] -= 1
             self.stopping.pop(key, None)
         return info
 

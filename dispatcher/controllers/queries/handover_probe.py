@@ -15,8 +15,8 @@ from dispatcher.kube.errors import ApiError
 from dispatcher.kube.resource import POD
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.planning.model.plan import RolePlan
-from dispatcher.planning.model.podrules import REQUIRED
 from jobkinds.gang import Json
+from jobkinds.pods import REQUIRED
 from jobkinds.resources import Resources
 
 _LABEL = f"{names.GROUP}/probe"

@@ -6,10 +6,10 @@ from copy import deepcopy
 from dispatcher.api import names
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import RolePlan
-from dispatcher.planning.model.podrules import PREFERRED, REQUIRED, PodTerm, Spread, host_ports
+from dispatcher.planning.model.podrules import PodTerm, Spread, host_ports
 from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
 from jobkinds.gang import Json
-from jobkinds.pods import add_node_terms
+from jobkinds.pods import PREFERRED, REQUIRED, add_node_terms
 from jobkinds.quantity import format_resources
 from jobkinds.resources import CPU, MEMORY
 

@@ -17,8 +17,8 @@ from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.scheduling.accounting import ChargedPod, charged_pods, plan_for
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
-from dispatcher.planning.model.podrules import PREFERRED
 from jobkinds.gang import Gang, PodSet
+from jobkinds.pods import PREFERRED
 from queues.model import FurtherPod
 
 

@@ -68,9 +68,8 @@ def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
         message = f"an earlier {kind} named {demand.name} is still there"
         return Obstacle(Code.NAME_TAKEN, message, "wait until it has been removed", personal=True)
     message = f"someone else's {kind} is already named {demand.namespace}/{demand.name}"
-    return Obstacle(
-        Code.NAME_TAKEN, message, "rename the job, or delete that one", permanent=True, personal=True
-    )
+    remedy = "rename the job, or delete that one"
+    return Obstacle(Code.NAME_TAKEN, message, remedy, permanent=True, personal=True)
 
 
 def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | None:
@@ -82,17 +81,18 @@ def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | N
     if there is None and need.digest is None and not reference.optional:
         message = f"{subject} is neither here nor on the hub"
         return Obstacle(Code.MISSING_DEPENDENCY, message, "create it on the hub", permanent=True)
-    if there is None or there.ours or need.digest in (None, there.digest):
-        return None
-    if reference.kind == "ServiceAccount":
+    if (
+        there is None
+        or there.ours
+        or need.digest in (None, there.digest)
+        or reference.kind == "ServiceAccount"
+    ):
         return None
     if there.digest is None:
         message = f"{subject} is being compared with the hub's"
         return Obstacle(Code.DEPENDENCY_UNREAD, message, "wait", personal=True)
-    message, remedy = (
-        f"{subject} differs from the hub's",
-        "make the two equal, delete one, or rename the hub's",
-    )
+    message = f"{subject} differs from the hub's"
+    remedy = "make the two equal, delete one, or rename the hub's"
     return Obstacle(Code.DEPENDENCY_CONFLICT, message, remedy, permanent=True, personal=True)
 
 

@@ -69,9 +69,8 @@ def not_chosen(choice: Choice, cluster: Cluster) -> Obstacle | None:
 def _skew(spread: ClusterSpread, choice: Choice, cluster: Cluster) -> tuple[int, int]:
     """The skew between the fleet's domains, before and after choosing this member."""
     if (spread, choice.chosen) not in choice.notes:
-        domains = Counter(
-            {each.labels[spread.key]: 0 for each in choice.fleet.values() if spread.key in each.labels}
-        )
+        fleet = (each.labels for each in choice.fleet.values())
+        domains = Counter({labels[spread.key]: 0 for labels in fleet if spread.key in labels})
         chosen = (choice.fleet[name].labels for name in choice.chosen)
         domains.update(labels[spread.key] for labels in chosen if spread.key in labels)
         choice.notes[spread, choice.chosen] = domains
@@ -85,14 +84,10 @@ def keeps_spread(choice: Choice, cluster: Cluster) -> Obstacle | None:
     for spread in choice.rules.spread:
         if spread.strict and spread.key in cluster.labels:
             _, skew = _skew(spread, choice, cluster)
-            if skew > spread.max_skew:
-                message = (
-                    f"it would make the skew over {spread.key} {skew}; at most {spread.max_skew} is allowed"
-                )
-                numbers = {"skew": skew, "limit": spread.max_skew}
-                return Obstacle(
-                    Code.CLUSTER_SPREAD, message, "add members elsewhere, or allow more", numbers=numbers
-                )
+            if skew > (limit := spread.max_skew):
+                message = f"it would make the skew over {spread.key} {skew}; at most {limit} is allowed"
+                remedy = "add members elsewhere, or allow more"
+                return Obstacle(Code.CLUSTER_SPREAD, message, remedy, numbers={"skew": skew, "limit": limit})
     return None
 
 

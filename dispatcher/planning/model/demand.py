@@ -121,10 +121,8 @@ class Demand:
             sizes = [_sizes(podset) for podset in gang.podsets]
         except ValueError as error:
             return str(error)
-        read = {
-            KUEUE_LABEL,
-            *(key for each in rules for rule in each.about_pods for key in rule.selector.keys),
-        }
+        selected = (key for each in rules for rule in each.about_pods for key in rule.selector.keys)
+        read = {KUEUE_LABEL, *selected}
         labels = [{key: each.labels[key] for key in sorted(read & each.labels.keys())} for each in rules]
         # Pods that select each other by the job's name fit as any other job's do, so the name is left out.
         own_name = self.name if any(self.name in each.values() for each in labels) else None

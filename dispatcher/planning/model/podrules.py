@@ -17,11 +17,9 @@ from dispatcher.planning.model.selectors import (
     Selector,
 )
 from jobkinds.gang import Json
-from jobkinds.pods import containers_of
+from jobkinds.pods import PREFERRED, REQUIRED, containers_of
 from jobkinds.shapes import text
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 _ANY_ADDRESS = "0.0.0.0"
@@ -77,10 +75,8 @@ class PodTerm:
         return cls(_selector(term, labels), key, named, Selector.from_manifest(by_label))
 
     def selects(self, namespace: str, namespace_labels: Labels, labels: Labels) -> bool:
-        by_label = self.namespace_selector
-        in_scope = namespace in self.namespaces or (
-            by_label is not None and by_label.matches(namespace_labels)
-        )
+        scope = self.namespace_selector
+        in_scope = namespace in self.namespaces or (scope is not None and scope.matches(namespace_labels))
         return in_scope and self.selector.matches(labels)
 
 
@@ -149,19 +145,16 @@ class PodRules:
 
         affinity = spec.get("affinity") or {}
         node, near, far = (affinity.get(f"{name}Affinity") or {} for name in ("node", "pod", "podAnti"))
-        nodes = NodeRule.of(Selector.of(spec.get("nodeSelector"))) & NodeRule.from_manifest(
-            node.get(REQUIRED)
-        )
+        nodes = NodeRule.of(Selector.of(spec.get("nodeSelector")))
+        nodes &= NodeRule.from_manifest(node.get(REQUIRED))
         if spec.get("nodeName"):
             nodes &= NodeRule((NodeTerm(fields=Selector.of({NODE_NAME: spec["nodeName"]})),))
+        preferred = node.get(PREFERRED) or ()
         claims = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
         return cls(
             labels,
             nodes,
-            tuple(
-                (int(each["weight"]), NodeTerm.from_manifest(each["preference"]))
-                for each in node.get(PREFERRED) or ()
-            ),
+            tuple((int(each["weight"]), NodeTerm.from_manifest(each["preference"])) for each in preferred),
             tuple(map(ParsedToleration.from_manifest, spec.get("tolerations") or ())),
             host_ports(spec),
             tuple(map(term, near.get(REQUIRED) or ())),
@@ -178,12 +171,8 @@ class PodRules:
     @property
     def about_pods(self) -> tuple[PodTerm | Spread, ...]:
         """Every rule that looks at other pods."""
-        return (
-            *self.affinity,
-            *self.anti_affinity,
-            *(term for _, term in self.preferred_pods),
-            *self.spreads,
-        )
+        preferred = [term for _, term in self.preferred_pods]
+        return *self.affinity, *self.anti_affinity, *preferred, *self.spreads
 
 
 def sizes_of(spec: Json) -> list[object]:

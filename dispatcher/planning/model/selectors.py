@@ -56,11 +56,8 @@ class Requirement:
         if not expression.get("key"):
             raise ValueError("a match expression needs a key")
         values = tuple(sorted(map(str, expression.get("values") or ())))
-        return cls(
-            shapes.text(expression["key"], "a match expression's key"),
-            expression.get("operator") or "",
-            values,
-        )
+        key = shapes.text(expression["key"], "a match expression's key")
+        return cls(key, expression.get("operator") or "", values)
 
     def to_manifest(self) -> Json:
         values = {"values": list(self.values)} if self.values else {}
@@ -153,9 +150,8 @@ def _expressions(expressions: Iterable[Json] | None) -> Selector:
 
 def _parse_clause(clause: str) -> Requirement:
     match = _CLAUSE.fullmatch(clause)
-    values = (
-        sorted({each.strip() for each in (match["set"] or match["value"] or "").split(",")}) if match else []
-    )
+    listed = (match["set"] or match["value"] or "") if match else ""
+    values = sorted({each.strip() for each in listed.split(",")})
     if not match or not all(map(_VALUE.fullmatch, values)):
         raise ValueError(
             f"{clause[:80]!r} is not part of a label selector; "

@@ -36,20 +36,15 @@ def tiers_from_resource_policy(manifest: Json) -> tuple[Selector, tuple[Capacity
     check_count(len(units), limits.MAX_TIERS, "spec.units")
     pods = _selector(spec.get("selector"), "spec.selector")
     tiers = tuple(_tier(index, unit) for index, unit in enumerate(units))
-    check_count(
-        sum(len(str(tier.selector)) for tier in tiers),
-        limits.MAX_TIERS_TEXT,
-        "spec.units",
-        "characters of labels",
-    )
+    characters = sum(len(str(tier.selector)) for tier in tiers)
+    check_count(characters, limits.MAX_TIERS_TEXT, "spec.units", "characters of labels")
     return pods, tiers
 
 
 def _selector(labels: object, field: str) -> Selector:
     labels = labels or {}
-    if not isinstance(labels, dict) or not all(
-        isinstance(each, str | int | float) for each in labels.values()
-    ):
+    scalar = str, int, float
+    if not isinstance(labels, dict) or not all(isinstance(each, scalar) for each in labels.values()):
         raise ValueError(f"{field} must map label names to values")
     check_count(len(labels), limits.MAX_NODE_RULES, field)
     return Selector.of(labels)

@@ -101,9 +101,8 @@ class GangFitter:
                 every = [option for own in domains[domain].values() for option in own]
                 return -max(option.weight for option in every), level(total_free(every)), domain
 
-            scopes = [
-                (NodeRule.of(Selector.of({key: each})), domains[each]) for each in sorted(domains, key=order)
-            ]
+            fullest_first = sorted(domains, key=order)
+            scopes = [(NodeRule.of(Selector.of({key: each})), domains[each]) for each in fullest_first]
         return (scope for scope in scopes if all(scope[1].values()) and has_totals(scope[1]))
 
     def packing(self, confined: NodeRule, what_if: WhatIf, pinned: bool) -> Packing:
@@ -137,9 +136,9 @@ class GangFitter:
         counts: Counter[str] = Counter()
         for assignment in assignments:
             counts[assignment.entry.node.name] += assignment.pods
-        nodes = self.cluster.nodes
+        nodes = (self.cluster.nodes[name] for name in counts)
         slots = tuple(
-            Slot(name, n, nodes[name].virtual, nodes[name].labels.get(ZONE)) for name, n in counts.items()
+            Slot(node.name, counts[node.name], node.virtual, node.labels.get(ZONE)) for node in nodes
         )
         tiers = self.demand.tiers
         if tiers and assignments and not role.rules.spreads:

@@ -203,10 +203,9 @@ class _Backtracker:
             _, option, entry, _ = move
             if not packing.room_for(role, entry) or not packing.left_in_tier(option):
                 continue
-            if (
-                packing.failing_rule(hard, entry.node)
-                or (signature := self._signature(option, entry)) in seen
-            ):
+            if packing.failing_rule(hard, entry.node):
+                continue
+            if (signature := self._signature(option, entry)) in seen:
                 continue
             seen.add(signature)
             # A role's pods are alike, so unless a spread makes their order matter, one order is enough.

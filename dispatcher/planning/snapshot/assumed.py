@@ -34,9 +34,8 @@ class AssumedPlan:
 
     @cached_property
     def _shared(self) -> frozenset[tuple[str, str]]:
-        return frozenset(
-            (role.role, slot.node) for role in self.plan.roles for slot in role.slots if slot.shared
-        )
+        roles = self.plan.roles
+        return frozenset((role.role, slot.node) for role in roles for slot in role.slots if slot.shared)
 
     def missing_pods(self, pods: Iterable[PodRecord]) -> dict[PlannedPod, bool]:
         """The planned pods that have no real pod yet, each with whether a placeholder holds its room."""
@@ -202,9 +201,7 @@ class AssumedPods:
 
     def _placement(self, key: str) -> AssumedGang:
         placements = self.jobs.setdefault(job_of(key), {})
-        if key not in placements:
-            placements[key] = AssumedGang()
-        return placements[key]
+        return placements.get(key) or placements.setdefault(key, AssumedGang())
 
     def _mark_dirty(self, key: str) -> None:
         if self._placement(key).assumed:

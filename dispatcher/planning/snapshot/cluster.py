@@ -213,7 +213,8 @@ class Cluster:
         if name == NODE_COUNT:
             return len(self.nodes)
         if not name.startswith(RESOURCE_PROPERTY):
-            return _number(self.labels.get(name, ""))
+            label = self.labels.get(name, "")
+            return float(label) if _DECIMAL.fullmatch(label) else None
         which, _, resource = name.removeprefix(RESOURCE_PROPERTY).partition("-")
         amounts = {"total": self.capacity, "allocatable": self.capacity, "available": self.free}.get(which)
         return None if amounts is None else amounts[resource] / (1000 if resource == CPU else 1)
@@ -292,10 +293,6 @@ class Cluster:
         self._node_index.prune(info)
         self._pod_index.remove(key)
         self._changed(layout=pod.resident)
-
-
-def _number(text: str) -> float | None:
-    return float(text) if _DECIMAL.fullmatch(text) else None
 
 
 def _takes_as_much(new: PodRecord, old: PodRecord) -> bool:

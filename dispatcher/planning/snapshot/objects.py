@@ -18,6 +18,7 @@ from dispatcher.planning.model.selectors import (
 )
 from dispatcher.planning.snapshot.quota import LimitRange, Quota
 from jobkinds.gang import Json
+from jobkinds.metadata import dig, labels_of
 from jobkinds.quantity import parse_resources
 from jobkinds.resources import Resources
 
@@ -43,7 +44,7 @@ class VolumeClaim:
         return cls(
             spec.get("volumeName") or None,
             spec.get("storageClassName") or None,
-            shared=(metadata.get("labels") or {}).get(names.SHARED) == "true",
+            shared=labels_of(manifest).get(names.SHARED) == "true",
             single_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
             terminating=bool(metadata.get("deletionTimestamp")) or phase == "Lost",
             pending=phase == "Pending",
@@ -56,10 +57,8 @@ class Volume:
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> Volume:
-        nodes = NodeRule.from_manifest(
-            ((manifest.get("spec") or {}).get("nodeAffinity") or {}).get("required")
-        )
-        if zones := (manifest["metadata"].get("labels") or {}).get(ZONE):
+        nodes = NodeRule.from_manifest(dig(manifest, "spec", "nodeAffinity", "required"))
+        if zones := labels_of(manifest).get(ZONE):
             # A volume's zone label binds only the nodes that have one. It joins several zones with "__".
             in_zone = Selector((Requirement(ZONE, "In", tuple(sorted(zones.split("__")))),))
             nodes &= NodeRule.of(in_zone, Selector((Requirement(ZONE, "DoesNotExist"),)))
@@ -73,12 +72,10 @@ class StorageClass:
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> StorageClass:
+        terms = (term.get("matchLabelExpressions") or () for term in manifest.get("allowedTopologies") or ())
         allowed = [
-            Selector.all_of(
-                Requirement.from_manifest({**each, "operator": "In"})
-                for each in term.get("matchLabelExpressions") or ()
-            )
-            for term in manifest.get("allowedTopologies") or ()
+            Selector.all_of(Requirement.from_manifest({**each, "operator": "In"}) for each in term)
+            for term in terms
         ]
         waits = manifest.get("volumeBindingMode") == "WaitForFirstConsumer"
         return cls(waits, NodeRule.of(*allowed) if allowed else ANY_NODE)

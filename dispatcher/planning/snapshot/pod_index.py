@@ -69,9 +69,8 @@ class PodIndex:
             groups = [self.pods]
         else:
             by_value = self._indexed(anchor.key)
-            groups = [
-                by_value[value] for value in dict.fromkeys(anchor.values or by_value) if value in by_value
-            ]
+            values = dict.fromkeys(anchor.values or by_value)
+            groups = [by_value[value] for value in values if value in by_value]
         return (pod for group in groups for pod in group.values() if selector.matches(pod.labels))
 
     def anti_affinity_to(

@@ -57,16 +57,16 @@ class Quota:
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> Quota:
-        def amounts(entries: Json | None) -> dict[str, int]:
-            return {
-                name: parse_quantity(resource_of(name), amount) for name, amount in (entries or {}).items()
-            }
+        def amounts(entries: Json) -> dict[str, int]:
+            return {name: parse_quantity(resource_of(name), amount) for name, amount in entries.items()}
 
         spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
         expressions = (spec.get("scopeSelector") or {}).get("matchExpressions") or ()
         scopes = [Requirement(name, "Exists") for name in spec.get("scopes") or ()]
         scopes += [Requirement.from_manifest({**each, "key": each["scopeName"]}) for each in expressions]
-        return cls(amounts(spec.get("hard")), amounts(status.get("used")), Selector.all_of(scopes))
+        return cls(
+            amounts(spec.get("hard") or {}), amounts(status.get("used") or {}), Selector.all_of(scopes)
+        )
 
     def total(self, pods: Iterable[tuple[PodCharge, int]]) -> Resources:
         covered = (charge.amounts * count for charge, count in pods if self.scope.matches(charge.scopes))
@@ -106,10 +106,8 @@ class LimitRange:
             for item in reversed(self._of_type("Container")):
                 limits = {**(item.get("max") or {}), **(item.get("default") or {})}
                 requests = {**(item.get("min") or {}), **limits, **(item.get("defaultRequest") or {})}
-                resources = {
-                    "requests": requests | resources["requests"],
-                    "limits": limits | resources["limits"],
-                }
+                resources["requests"] = requests | resources["requests"]
+                resources["limits"] = limits | resources["limits"]
             return {**container, "resources": resources}
 
         return spec | {part: [*map(fill, spec.get(part) or ())] for part in ("initContainers", "containers")}

@@ -12,12 +12,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dispatcher.api import names
-from dispatcher.planning.model.podrules import REQUIRED, PodTerm, Port, host_ports
+from dispatcher.planning.model.podrules import PodTerm, Port, host_ports
 from dispatcher.planning.model.selectors import Labels, ParsedTaint, Requirement, Selector
 from dispatcher.planning.snapshot.quota import PodCharge
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_AMOUNT
-from jobkinds.pods import effective_requests
+from jobkinds.pods import REQUIRED, effective_requests
 from jobkinds.quantity import parse_resources
 from jobkinds.resources import Resources
 

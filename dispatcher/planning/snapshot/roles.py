@@ -83,11 +83,9 @@ def roles_on(
     member: str, objects: ClusterObjects, demand: Demand, avoid: Sequence[Labels] = ()
 ) -> list[Role]:
     """The gang's roles, kept off nodes with the labels in `avoid`. Raises ObstacleError or ValueError."""
-    parsed = demand.pod_rules(member)
-    gang, allowed = demand.gang_on(member), excluding(avoid)
-    roles = [
-        _role(each, rules, demand, objects, allowed) for each, rules in zip(gang.podsets, parsed, strict=True)
-    ]
+    podsets = zip(demand.gang_on(member).podsets, demand.pod_rules(member), strict=True)
+    allowed = excluding(avoid)
+    roles = [_role(podset, rules, demand, objects, allowed) for podset, rules in podsets]
     _check_single_pod_claims(roles, demand.namespace, objects)
     return roles
 
@@ -149,9 +147,8 @@ def _claim_nodes(name: str, claim: VolumeClaim, objects: ClusterObjects) -> Node
         return volume.nodes if volume else ANY_NODE
     storage = objects.all(StorageClass).get(claim.storage_class or "")
     if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
-        raise ObstacleError(
-            Obstacle(Code.CLAIM_UNBOUND, f"the claim {name} is not bound to a volume", "provide one")
-        )
+        message = f"the claim {name} is not bound to a volume"
+        raise ObstacleError(Obstacle(Code.CLAIM_UNBOUND, message, "provide one"))
     return storage.nodes if storage else ANY_NODE
 
 
@@ -159,9 +156,8 @@ def _check_limits(podset: PodSet, spec: Json, namespace: str, objects: ClusterOb
     for name, limits in objects.all(LimitRange, namespace).items():
         for problem in limits.violations(spec):
             message = f"the LimitRange {name} would refuse each {podset.role}: {problem}"
-            raise ObstacleError(
-                Obstacle(Code.LIMIT_RANGE, message, "resize the pod, or widen the range", permanent=True)
-            )
+            remedy = "resize the pod, or widen the range"
+            raise ObstacleError(Obstacle(Code.LIMIT_RANGE, message, remedy, permanent=True))
 
 
 def _check_single_pod_claims(roles: list[Role], namespace: str, objects: ClusterObjects) -> None:
@@ -170,6 +166,5 @@ def _check_single_pod_claims(roles: list[Role], namespace: str, objects: Cluster
         users = sum(role.count for role in roles if name in role.rules.claims)
         if users > 1 and name in claims and claims[name].single_pod:
             message = f"the claim {name} is ReadWriteOncePod, and {users} pods mount it"
-            raise ObstacleError(
-                Obstacle(Code.CLAIM_MODE, message, "use a ReadWriteMany claim", permanent=True)
-            )
+            remedy = "use a ReadWriteMany claim"
+            raise ObstacleError(Obstacle(Code.CLAIM_MODE, message, remedy, permanent=True))

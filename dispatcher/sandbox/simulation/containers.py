@@ -50,9 +50,8 @@ def next_step(
     left = times.admitted + pod["spec"].get("activeDeadlineSeconds", math.inf) - now
     if left <= 0:
         message = "Pod was active on the node longer than the specified deadline"
-        return KubeletStep(
-            _ended(pod, _SIGTERM, "Error", now) | {"reason": "DeadlineExceeded", "message": message}
-        )
+        expired = {"reason": "DeadlineExceeded", "message": message}
+        return KubeletStep(_ended(pod, _SIGTERM, "Error", now) | expired)
     if phase(pod) == "Pending":
         step = _start(pod, now, in_stock)
     else:
@@ -77,12 +76,9 @@ def _start(pod: Json, now: float, in_stock: bool) -> KubeletStep:
 def _run(pod: Json, elapsed: float, now: float, default_seconds: float | None) -> KubeletStep:
     count, running = restarts(pod), {"running": {"startedAt": timestamp(now)}}
     if "waiting" in _main(pod).get("state", {}):
-        left = min(2 ** min(count - 1, 4), 10) - elapsed
-        return (
-            KubeletStep(wait=left)
-            if left > 0
-            else KubeletStep(_status(pod, "Running", running, now, count + 1))
-        )
+        if (left := min(2 ** min(count - 1, 4), 10) - elapsed) > 0:
+            return KubeletStep(wait=left)
+        return KubeletStep(_status(pod, "Running", running, now, count + 1))
     seconds, code, reason = _run_result(pod, default_seconds)
     if elapsed < seconds:
         return KubeletStep(wait=seconds - elapsed)

@@ -72,16 +72,10 @@ def _opening(pod: Json, container: str, state: Json) -> list[tuple[str, str]]:
     spec, started = pod["spec"], next(iter(state.values()))["startedAt"]
     containers = spec["containers"] + spec.get("initContainers", [])
     env = next(one.get("env", []) for one in containers if one["name"] == container)
-    lines = [
-        f"simulated container {container} of pod {pod['metadata']['name']} started on {spec['nodeName']}",
-        *(
-            f"{item['name']}={item.get('value', '')}"
-            for item in env
-            if item["name"].startswith("DISPATCHER_")
-        ),
-        "working",
-    ]
-    return [(started, line) for line in lines]
+    ours = (item for item in env if item["name"].startswith("DISPATCHER_"))
+    variables = (f"{item['name']}={item.get('value', '')}" for item in ours)
+    first = f"simulated container {container} of pod {pod['metadata']['name']} started on {spec['nodeName']}"
+    return [(started, line) for line in (first, *variables, "working")]
 
 
 def _closing(state: Json) -> list[tuple[str, str]]:

@@ -100,8 +100,7 @@ class Operator(ABC):
             {"op": "add", "path": "/status", "value": status},
         ]
         with suppress(NotFound):
-            self.jobs.apply_write(
-                await self.api.patch(
-                    self.resource, name, namespace, patch, strategy="json", subresource="status"
-                )
+            job = await self.api.patch(
+                self.resource, name, namespace, patch, strategy="json", subresource="status"
             )
+            self.jobs.apply_write(job)

@@ -64,9 +64,8 @@ def pod_for(job: Json, role: ReplicaRole, index: int, has_leader: bool) -> Json:
         labels["replica-index"] = str(index)
     if role.leads or (kind == "TFJob" and not has_leader and (role.name, index) == ("Worker", 0)):
         labels["job-role"] = "master"
-    spec = template["spec"] | {
-        "restartPolicy": "Never" if role.restart_policy == "ExitCode" else role.restart_policy
-    }
+    policy = "Never" if role.restart_policy == "ExitCode" else role.restart_policy
+    spec = template["spec"] | {"restartPolicy": policy}
     if role.name == "Launcher" or (kind == "PyTorchJob" and role.name == "Worker" and has_leader):
         extra = _DELIVER_KUBECTL if role.name == "Launcher" else _WAIT_FOR_MASTER
         spec["initContainers"] = [*(spec.get("initContainers") or []), extra]

@@ -56,9 +56,8 @@ class SparkOperator(Operator):
             if not await self.create_pod(driver):
                 return
         except (InvalidJob, Invalid, Forbidden) as error:
-            if isinstance(error, Forbidden) and not self.passed(
-                job, job["metadata"]["creationTimestamp"], _SUBMIT_SECONDS
-            ):
+            created = job["metadata"]["creationTimestamp"]
+            if isinstance(error, Forbidden) and not self.passed(job, created, _SUBMIT_SECONDS):
                 raise
             _enter(status, "SUBMISSION_FAILED", f"failed to run spark-submit: {error}")
         else:
@@ -153,7 +152,6 @@ def _executors(pods: dict[str, Json]) -> list[Json]:
 
 def _digest(job: Json) -> str:
     """A digest of the fields whose editing restarts the application."""
-    spec = {
-        name: value for name, value in job["spec"].items() if name not in ("suspend", "timeToLiveSeconds")
-    }
+    harmless = "suspend", "timeToLiveSeconds"
+    spec = {name: value for name, value in job["spec"].items() if name not in harmless}
     return hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:16]

@@ -68,9 +68,8 @@ class SpotMarket:
 
     async def _evict(self, pod: Json) -> bool:
         namespace, name = key_of(pod)
-        body = eviction(namespace, name) | {
-            "deleteOptions": {"preconditions": {"uid": pod["metadata"]["uid"]}}
-        }
+        options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
+        body = eviction(namespace, name) | {"deleteOptions": options}
         try:
             await self._api.send(Call("POST", POD.path(namespace, name, "eviction"), body=body, timeout=5))
         except Unreachable:

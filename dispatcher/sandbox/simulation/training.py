@@ -70,9 +70,8 @@ class TrainingOperator(Operator):
     ) -> str | None:
         report.resume()
         running = [pod["status"] for pod in pods.values() if phase(pod) == "Running"]
-        restarts = sum(
-            one["restartCount"] for status in running for one in status.get("containerStatuses", [])
-        )
+        containers = (one for status in running for one in status.get("containerStatuses", []))
+        restarts = sum(one["restartCount"] for one in containers)
         if policy.get("backoffLimit") is not None and restarts >= max(policy["backoffLimit"], 1):
             return "it has reached the specified backoff limit"
         if self.passed(job, report.status["startTime"], policy.get("activeDeadlineSeconds")):

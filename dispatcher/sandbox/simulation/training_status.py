@@ -61,9 +61,8 @@ class TrainingStatus:
             present = {name: pods[name] for name in role.pods if name in pods}
             counts = Counter(filter(None, map(_counted_as, present.values())))
             self.status["replicaStatuses"][role.name] = dict(counts)
-            to_replace += [
-                name for name, pod in present.items() if phase(pod) == "Failed" and _retried(role, pod)
-            ]
+            failed = (name for name, pod in present.items() if phase(pod) == "Failed")
+            to_replace += [name for name in failed if _retried(role, present[name])]
             if counts["failed"]:
                 with_failures.append((role, present))
             if role.name == deciding and self._succeeded(role, counts["succeeded"], pods):

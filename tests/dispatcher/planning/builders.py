@@ -6,11 +6,11 @@ from dispatcher.api import names
 from dispatcher.planning.members.planner import plan
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
-from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE
+from dispatcher.planning.model.podrules import HOSTNAME, ZONE
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.gang import Gang, PodSet
-from jobkinds.pods import effective_requests
+from jobkinds.pods import REQUIRED, effective_requests
 
 GPU = "nvidia.com/gpu"
 VIRTUAL_TAINT = {"key": "virtual-kubelet.io/provider", "value": "cloud", "effect": "NoSchedule"}

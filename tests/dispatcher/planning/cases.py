@@ -6,7 +6,8 @@ A case keeps to its own nodes, namespace and topology keys, so that many can sha
 import random
 from dataclasses import dataclass
 
-from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED
+from dispatcher.planning.model.podrules import HOSTNAME
+from jobkinds.pods import REQUIRED
 from tests.dispatcher.planning.builders import apart, demand, near, node, pod, role, spread, term, thing
 
 AT_ONCE = 50

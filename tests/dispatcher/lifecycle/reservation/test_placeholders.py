@@ -2,9 +2,10 @@ from dispatcher.api import names
 from dispatcher.kube.resource import NAMESPACE, POD
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.planning.members.planner import plan
-from dispatcher.planning.model.podrules import HOSTNAME, REQUIRED, ZONE, PodRules
+from dispatcher.planning.model.podrules import HOSTNAME, ZONE, PodRules
 from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.snapshot.records import PodRecord
+from jobkinds.pods import REQUIRED
 from tests.dispatcher.planning.builders import GPU, apart, cluster, demand, near, node, role, spread
 
 A = {"app": "a"}

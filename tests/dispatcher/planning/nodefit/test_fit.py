@@ -6,10 +6,11 @@ import pytest
 
 from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.plan import Plan
-from dispatcher.planning.model.podrules import HOSTNAME, PREFERRED, REQUIRED, ZONE
+from dispatcher.planning.model.podrules import HOSTNAME, ZONE
 from dispatcher.planning.model.selectors import ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.nodefit.fit import replicas_that_fit
+from jobkinds.pods import PREFERRED, REQUIRED
 from jobkinds.resources import Resources
 from tests.dispatcher.planning.builders import (
     GPU,

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from dispatcher.planning.model.podrules import REQUIRED
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.limits import MAX_AMOUNT
+from jobkinds.pods import REQUIRED
 from tests.dispatcher.planning.builders import GPU, node, ours, pod, virtual_node
 
 
