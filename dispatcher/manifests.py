@@ -91,9 +91,8 @@ def for_submission(manifest: Json) -> Json:
 
 def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
     if not isinstance(document, dict):
-        raise BadDocument(
-            line, "this is not a Kubernetes object, which is a mapping with apiVersion and kind"
-        )
+        cause = "this is not a Kubernetes object, which is a mapping with apiVersion and kind"
+        raise BadDocument(line, cause)
     kind = dig(str, document, "kind")
     if kind.endswith("List") and "items" in document and lists < MAX_DEPTH // 2:
         if not isinstance(document["items"] or [], list):
@@ -109,9 +108,8 @@ def _objects(document: Any, line: int, lists: int = 0) -> Iterator[Json]:
         raise BadDocument(line, str(error)) from None
     for field in ("apiVersion", "kind"):
         if not dig(str, document, field):
-            raise BadDocument(
-                line, f"this object has no {field}; add it, or check its spelling and indentation"
-            )
+            remedy = "add it, or check its spelling and indentation"
+            raise BadDocument(line, f"this object has no {field}; {remedy}")
     if not isinstance(document.get("metadata", {}), dict):
         raise BadDocument(line, f"the metadata of this {kind} is not a mapping; check its indentation")
     yield document

@@ -41,9 +41,8 @@ def load_yaml(data: bytes | str, most_values: int = OBJECT.values) -> Any:
     try:
         return yaml.load(data, yaml.CSafeLoader)
     except (ValueError, LookupError, AttributeError):  # As from `!!bool maybe`, or the 31st of February.
-        raise BadDocument(
-            None, "it has a value that is not what its form or its tag says; quote it"
-        ) from None
+        cause = "it has a value that is not what its form or its tag says; quote it"
+        raise BadDocument(None, cause) from None
 
 
 def check_yaml(data: bytes | str, in_all: int = MAX_FILE_VALUES, in_each: int = OBJECT.values) -> None:

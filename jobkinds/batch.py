@@ -49,13 +49,10 @@ class BatchJob(JobKind):
         indexed = spec.get("completionMode") == "Indexed"
         check_name(job, [f"-{completions - 1}"] if indexed else [], of_service=False)
         labels = {} if spec.get("manualSelector") else dict.fromkeys(_NAME_LABELS, job_name(job))
-        return assemble(
-            job,
-            [podset(ROLE, "spec.template", min(parallelism, completions), spec["template"], labels)],
-            "spec.completions" if completions < parallelism else "spec.parallelism",
-            deadline_seconds=spec.get("activeDeadlineSeconds"),
-            sequential=completions > parallelism,
-        )
+        pods = podset(ROLE, "spec.template", min(parallelism, completions), spec["template"], labels)
+        count_path = "spec.completions" if completions < parallelism else "spec.parallelism"
+        deadline, sequential = spec.get("activeDeadlineSeconds"), completions > parallelism
+        return assemble(job, [pods], count_path, deadline_seconds=deadline, sequential=sequential)
 
     def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
         return references_of(gang)

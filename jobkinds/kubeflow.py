@@ -56,23 +56,20 @@ class KubeflowKind(JobKind):
     own_fields: ClassVar[Fields] = {}
 
     def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
-        job = self._read(job)
+        job = read_job(job, self._shape)
         podsets = [self._podset(job, role) for role in job["spec"][self.roles_field]]
         self.check_name(job, podsets)
         policy = job["spec"].get("runPolicy", {})
-        return assemble(
-            job,
-            podsets,
-            f"spec.{self.roles_field}.{max(podsets, key=lambda role: role.count).role}.replicas",
-            priority_class=policy.get("schedulingPolicy", {}).get("priorityClass"),
-            deadline_seconds=policy.get("activeDeadlineSeconds"),
-        )
+        largest = f"spec.{self.roles_field}.{max(podsets, key=lambda role: role.count).role}.replicas"
+        priority = policy.get("schedulingPolicy", {}).get("priorityClass")
+        deadline = policy.get("activeDeadlineSeconds")
+        return assemble(job, podsets, largest, priority_class=priority, deadline_seconds=deadline)
 
     def references(self, job: Json, gang: Gang) -> frozenset[Reference]:
         return references_of(gang)
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
-        job = self._read(job)
+        job = read_job(job, self._shape)
         spec = job["spec"]
         drop(spec, *(name for name in _MOVED_TO_RUN_POLICY if name not in self.own_fields))
         drop(spec.get("runPolicy", {}), "suspend", "managedBy", "ttlSecondsAfterFinished")
@@ -145,9 +142,6 @@ class KubeflowKind(JobKind):
     @cached_property
     def _shape(self) -> Fields:
         return {self.roles_field: Required(self._read_roles), "runPolicy": _RUN_POLICY, **self.own_fields}
-
-    def _read(self, job: Json) -> Json:
-        return read_job(job, self._shape)
 
     def _read_roles(self, value: Any, path: str) -> Json:
         """The roles under their proper names and in their proper order, each with its `replicas`."""

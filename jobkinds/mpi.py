@@ -1,10 +1,7 @@
 """MPIJob, which the training operator serves as v1 and the MPI operator as v2beta1."""
 
-from typing import ClassVar
-
 from jobkinds.gang import Json, PodSet
 from jobkinds.kubeflow import LABEL, KubeflowKind
-from jobkinds.podshape import Fields
 from jobkinds.shapes import dig, text
 from jobkinds.sizing import check_name
 
@@ -20,7 +17,7 @@ class _AnyMPIJob(KubeflowKind):
 
 
 class MPIJob(_AnyMPIJob):
-    own_fields: ClassVar[Fields] = {"cleanPodPolicy": text}
+    own_fields = {"cleanPodPolicy": text}
 
     def check_name(self, job: Json, podsets: list[PodSet]) -> None:
         """The pods get no Services, since the Launcher reaches them through `kubectl exec`."""
@@ -38,7 +35,7 @@ class MPIJob(_AnyMPIJob):
 
 class MPIJobV2(_AnyMPIJob):
     version = "v2beta1"
-    own_fields: ClassVar[Fields] = {"launcherCreationPolicy": text}
+    own_fields = {"launcherCreationPolicy": text}
 
     def pod_labels(self, name: str, role: str) -> dict[str, str]:
         labels = {"job-name": name, "operator-name": "mpi-operator", "job-role": role.lower()}

@@ -66,11 +66,8 @@ def _peak(pod_spec: Json, amounts: Callable[[Json], Resources]) -> Resources:
 
 
 def _override(containers: Resources, pod_level: dict[str, int]) -> Resources:
-    allowed = {
-        name: amount
-        for name, amount in pod_level.items()
-        if name in (CPU, MEMORY) or name.startswith("hugepages-")
-    }
+    supported = (name for name in pod_level if name in (CPU, MEMORY) or name.startswith("hugepages-"))
+    allowed = {name: pod_level[name] for name in supported}
     return Resources({**containers, **allowed}) if allowed else containers
 
 

@@ -2,26 +2,12 @@
 
 from typing import Any
 
-from jobkinds import limits
+from jobkinds import limits, shapes
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.pods import PREFERRED, REQUIRED
 from jobkinds.quantity import format_quantity, parse_quantity
 from jobkinds.resources import CPU
-from jobkinds.shapes import (
-    Required,
-    Shape,
-    at_most,
-    check_count,
-    conform,
-    flag,
-    invalid,
-    map_of,
-    one_of,
-    short_text,
-    text,
-    text_map,
-    whole,
-)
+from jobkinds.shapes import Required, Shape, at_most, flag, map_of, one_of, short_text, text, text_map, whole
 
 Fields = dict[str, Shape]
 
@@ -35,7 +21,7 @@ def amount_of(name: str, quantity: Any, path: str) -> int:
     try:
         amount = parse_quantity(name, quantity)
     except ValueError as error:
-        raise invalid(path, quantity, str(error), f"write it as {example}") from None
+        raise shapes.invalid(path, quantity, str(error), f"write it as {example}") from None
     check_amount(name, amount, path)
     if is_device and parse_quantity(CPU, quantity) % 1000:
         raise InvalidJob(path, f"{quantity} is a fraction of a device", "ask for a whole number")
@@ -49,7 +35,7 @@ def check_amount(name: str, amount: int, path: str) -> None:
 
 
 def _quantities(value: Any, path: str) -> Json:
-    quantities = conform(value, _RESOURCE_LIST, path)
+    quantities = shapes.conform(value, _RESOURCE_LIST, path)
     for name, quantity in quantities.items():
         amount_of(name, quantity, f"{path}[{name}]")
     # A CRD takes a quantity as an integer or as text, so a member would refuse a bare 0.5.
@@ -57,7 +43,7 @@ def _quantities(value: Any, path: str) -> Json:
 
 
 def _resources(value: Any, path: str) -> Any:
-    resources = conform(value, {"requests": _quantities, "limits": _quantities}, path)
+    resources = shapes.conform(value, {"requests": _quantities, "limits": _quantities}, path)
     for name, limit in resources.get("limits", {}).items():
         request = resources.get("requests", {}).get(name, 0)
         if parse_quantity(name, request) > parse_quantity(name, limit):
@@ -187,15 +173,16 @@ def check_rules(spec: Json, path: str) -> None:
     for rules in (affinity.get("podAffinity", {}), affinity.get("podAntiAffinity", {})):
         about_pods += rules.get(REQUIRED, ())
         about_pods += (each["podAffinityTerm"] for each in rules.get(PREFERRED, ()))
-    check_count(len(about_pods), limits.MAX_POD_RULES, path, "pod affinity terms and spread constraints")
+    what = "pod affinity terms and spread constraints"
+    shapes.check_count(len(about_pods), limits.MAX_POD_RULES, path, what)
     selectors = [rule.get(part, {}) for rule in about_pods for part in ("labelSelector", "namespaceSelector")]
     count = _entries(selectors, "matchLabels", "matchExpressions")
     count += _entries(about_pods, "matchLabelKeys", "mismatchLabelKeys")
-    check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
+    shapes.check_count(count, limits.MAX_POD_EXPRESSIONS, path, "expressions in its rules about pods")
     terms = list(node.get(REQUIRED, {}).get("nodeSelectorTerms", ()))
     terms += (each["preference"] for each in node.get(PREFERRED, ()))
     count = _entries(terms, "matchExpressions", "matchFields")
-    check_count(count, limits.MAX_NODE_EXPRESSIONS, path, "expressions in its node affinity")
+    shapes.check_count(count, limits.MAX_NODE_EXPRESSIONS, path, "expressions in its node affinity")
 
 
 def _entries(holders: list[Json], *fields: str) -> int:
@@ -203,7 +190,7 @@ def _entries(holders: list[Json], *fields: str) -> int:
 
 
 def pod_template(value: Any, path: str) -> Any:
-    template = conform(value, {"metadata": METADATA, "spec": Required(POD_SPEC)}, path)
+    template = shapes.conform(value, {"metadata": METADATA, "spec": Required(POD_SPEC)}, path)
     if not template["spec"].get("containers"):
         raise InvalidJob(f"{path}.spec.containers", "is missing or empty", "add a container")
     check_rules(template["spec"], f"{path}.spec")

@@ -1,10 +1,7 @@
 """Kubeflow's PyTorchJob."""
 
-from typing import ClassVar
-
 from jobkinds.gang import Json
 from jobkinds.kubeflow import KubeflowKind
-from jobkinds.podshape import Fields
 from jobkinds.shapes import whole
 
 
@@ -18,7 +15,7 @@ class PyTorchJob(KubeflowKind):
     leaders = ("Master",)
     container = "pytorch"
     port = 23456
-    own_fields: ClassVar[Fields] = {"elasticPolicy": {"minReplicas": whole(), "maxReplicas": whole()}}
+    own_fields = {"elasticPolicy": {"minReplicas": whole(), "maxReplicas": whole()}}
 
     def default_restart_policy(self, role: str) -> str:
         return "OnFailure"

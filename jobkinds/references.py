@@ -7,7 +7,8 @@ from jobkinds.kind import Reference
 from jobkinds.pods import containers_of
 from jobkinds.podshape import SECRET_REF_VOLUMES
 
-_IN_EVERY_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+IN_EVERY_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+"""Every cluster makes its own of these, in every namespace."""
 
 
 def references_of(gang: Gang, others: Iterable[Reference] = ()) -> frozenset[Reference]:
@@ -16,7 +17,7 @@ def references_of(gang: Gang, others: Iterable[Reference] = ()) -> frozenset[Ref
     of_pods = (use for podset in gang.podsets for use in _of_pod(podset.template["spec"]))
     for use in (*of_pods, *others):
         key = (use.kind, use.name)
-        if use.name and key not in _IN_EVERY_CLUSTER:
+        if use.name and key not in IN_EVERY_CLUSTER:
             seen = found.get(key, use)
             found[key] = Reference(*key, seen.optional and use.optional, seen.pull_secret or use.pull_secret)
     return frozenset(found.values())

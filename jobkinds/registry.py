@@ -20,9 +20,8 @@ class KindRegistry:
         if (kind.api_version, kind.kind) in self._kinds:
             raise ValueError(f"{kind.kind} is already registered in {kind.api_version}")
         if (other := self._by_name.setdefault(kind.kind, kind)).group != kind.group:
-            raise ValueError(
-                f"{other.group} has a kind {kind.kind} too, so their Dispatches would share names"
-            )
+            clash = f"{other.group} has a kind {kind.kind} too"
+            raise ValueError(f"{clash}, so their Dispatches would share names")
         self._kinds[kind.api_version, kind.kind] = kind
 
     def __iter__(self) -> Iterator[JobKind]:

@@ -17,7 +17,7 @@ _WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SERVICE_NAME = re.compile(rf"(?=[a-z]){_WORD}")
 _OBJECT_NAME = re.compile(rf"{_WORD}(\.{_WORD})*")
 _JOB_METADATA: Fields = {**METADATA, "name": text, "generateName": text, "namespace": text}
-_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 def read_job(job: Json, spec_shape: Fields) -> Json:
@@ -109,8 +109,8 @@ def assemble(
     if not size:
         raise InvalidJob(count_path, "asks for no pods", "ask for at least one; to hold a job, suspend it")
     classes = (role.template["spec"].get("priorityClassName") for role in roles)
-    for_kueue = _KUEUE_QUEUE in job["metadata"].get("labels", {})
-    kueue = f"its label {_KUEUE_QUEUE} leaves its start to the member's own Kueue" if for_kueue else None
+    for_kueue = KUEUE_LABEL in job["metadata"].get("labels", {})
+    kueue = f"its label {KUEUE_LABEL} leaves its start to the member's own Kueue" if for_kueue else None
     obstacles = (ungated, kueue, *(_obstacle_to_holding(role) for role in roles if role.count))
     return Gang(
         roles,

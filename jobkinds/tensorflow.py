@@ -1,10 +1,7 @@
 """Kubeflow's TFJob."""
 
-from typing import ClassVar
-
 from jobkinds.gang import Json
 from jobkinds.kubeflow import KubeflowKind
-from jobkinds.podshape import Fields
 from jobkinds.shapes import flag
 
 
@@ -17,7 +14,7 @@ class TFJob(KubeflowKind):
     single_leader = False
     container = "tensorflow"
     port = 2222
-    own_fields: ClassVar[Fields] = {"enableDynamicWorker": flag}
+    own_fields = {"enableDynamicWorker": flag}
 
     def role_named(self, key: str) -> str:
         """The operator takes a role in any case."""

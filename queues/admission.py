@@ -28,7 +28,6 @@ from queues.pending.fairness import fair_order
 from queues.pending.queue import EquivalenceClass, PendingQueue, Precedence
 from queues.quota.tree import Queue
 from queues.quota.usage import QuotaUsage
-from queues.reason_throttle import ReasonThrottle
 from queues.reservations import Candidate, Reservations
 from queues.spec import Flavors, QueueSpec
 
@@ -52,7 +51,7 @@ class Admission:
         self._failures = FailureLog()
         self._manager = ReservationManager(self.waiting, self.checker, self._failures)
         self.reservations, self.backfill = self._manager.reservations, self._manager.backfill
-        self._throttle = ReasonThrottle()
+        self._throttle = reasons.ReasonThrottle()
         self._vacated: set[str] = set()
         """The members that a job of ours has left since the last cycle."""
         self._disturbed: set[str] = set()

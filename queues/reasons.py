@@ -1,10 +1,11 @@
-"""The reasons that a pending job is given."""
+"""The reasons that a pending job is given, and how often they are renewed."""
 
 from collections.abc import Collection, Hashable
 
 from queues.codes import Code
 from queues.fitcheck.results import Blocked, LimitExceeded, codes_of
-from queues.model import AdmittedWorkload, Obstacle, Obstacles, PendingWorkload
+from queues.model import AdmittedWorkload, Obstacle, Obstacles, PendingWorkload, Wait
+from queues.pending.queue import EquivalenceClass
 from queues.quota.tree import JOBS, Queue
 from queues.reservations import BackfillReservation
 
@@ -13,6 +14,9 @@ STOPPING = Obstacle(Code.PREEMPTED, "it was preempted, and queues again once its
 NOT_ADMITTED = Obstacle(Code.STOPPING, "because the job is being stopped")
 POD_FAILED = Obstacle(Code.PLANNING_FAILED, "because the controller failed while planning them")
 ITS_TURN = Obstacle(Code.PENDING, "there is room for it, and it starts in its turn")
+
+FRONT = 8
+"""How many jobs of a class are kept up to date with temporary reasons. The rest keep their first."""
 
 
 def failed(error: Exception) -> Obstacle:
@@ -111,3 +115,28 @@ def preempted(by: PendingWorkload, victim: AdmittedWorkload) -> str:
     if victim.queue == by.queue:
         return f"preempted by {preemptor}, whose priority is higher ({by.priority} against {victim.priority})"
     return f"preempted by {preemptor}: queue {by.queue} takes back the guarantee that {victim.queue} borrowed"
+
+
+class ReasonThrottle:
+    """Limits how often pending jobs are given a new reason, since each one is an API write."""
+
+    def __init__(self) -> None:
+        self._reported: dict[str, Hashable] = {}
+
+    def forget(self, key: str) -> None:
+        self._reported.pop(key, None)
+
+    def updates(
+        self, group: EquivalenceClass, first: Obstacles, rest: Obstacles, inadmissible: bool
+    ) -> list[Wait]:
+        """A Wait for each job whose reason has changed in kind. `first` is the head's, `rest` the others'."""
+        kind = kind_of(rest)
+        lasting = (inadmissible or group.inadmissible) and kind != group.kind
+        followers = [job.key for job in (group.jobs if lasting else group.jobs[:FRONT])]
+        news = dict.fromkeys((*followers, *group.unreported), (rest, kind))
+        news[group.head.key] = first, kind_of(first)
+        group.unreported.clear()
+        group.kind = kind
+        waits = [Wait(key, why) for key, (why, kind) in news.items() if self._reported.get(key) != kind]
+        self._reported.update({wait.key: news[wait.key][1] for wait in waits})
+        return waits

@@ -145,7 +145,6 @@ def read_settings(path: Path) -> Settings:
     except (yaml.YAMLError, BadDocument) as error:
         problem = " ".join(str(error).split())
     except ValidationError as error:
-        problem = "; ".join(
-            f"{'.'.join(map(str, each['loc'])) or 'the file'}: {each['msg']}" for each in error.errors()
-        )
+        faults = ((".".join(map(str, each["loc"])), each["msg"]) for each in error.errors())
+        problem = "; ".join(f"{field or 'the file'}: {message}" for field, message in faults)
     raise DispatcherError(f"{path}: {problem}")

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from dispatcher.cli.session import Session, complete_job, complete_member
 from dispatcher.cli.text import Table, age, say
 from dispatcher.client import JobStatus
-from dispatcher.client.remote import list_on_members
+from dispatcher.client.queries import list_on_members
 from dispatcher.query.answers import Listing
 from dispatcher.query.questions import GetQuestion
 from jobkinds import KINDS

@@ -108,9 +108,8 @@ class Client:
             if status.phase.finished or (status.phase is goal and status.created):
                 return status
         assert last
-        raise WaitTimeout(
-            f"{last} is still {last.phase} after {timeout:g} s: {last.reason}".removesuffix(": ")
-        )
+        message = f"{last} is still {last.phase} after {timeout:g} s: {last.reason}"
+        raise WaitTimeout(message.removesuffix(": "))
 
     def why(self, job: str | Job) -> Explanation:
         """What stands in a job's way. Without a controller, the last that was recorded, with a `note`."""
@@ -183,9 +182,8 @@ class Client:
         seconds = _FIRST_WATCH_SECONDS
         while (left := deadline - time.monotonic()) > 0:
             try:
-                changes = self._hub.api.watch(
-                    DISPATCH, job.namespace, fields=fields, timeout=min(left, seconds)
-                )
+                span = min(left, seconds)
+                changes = self._hub.api.watch(DISPATCH, job.namespace, fields=fields, timeout=span)
                 for change, item in changes:
                     if located.owns(dispatch := Dispatch.model_validate(item)):
                         yield JobStatus.from_dispatch(dispatch)

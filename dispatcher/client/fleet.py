@@ -69,9 +69,8 @@ class FleetClient:
             if event[0] == "DELETED" or not _is_placed_on(dispatch, name):
                 left.discard(Job.of(dispatch))
         if left and (stuck := self.jobs_on(name)):
-            raise WaitTimeout(
-                f"{name} still holds {len(stuck)} of our jobs; `dispatcher drain {name} --dry-run` says why"
-            )
+            remedy = f"`dispatcher drain {name} --dry-run` says why"
+            raise WaitTimeout(f"{name} still holds {len(stuck)} of our jobs; {remedy}")
 
     def dry_run_drain(self, name: str) -> list[Relocation]:
         """Where each job would go. Needs the controller."""
@@ -99,9 +98,8 @@ class FleetClient:
             return MemberCluster(metadata=Metadata(name=name), spec=spec)
         member = self.member(name)
         if member.ready and member.ready.reason == Contact.CONNECTED:
-            raise DispatcherError(
-                f"{name} is Ready, so it isn't lost; to move its jobs, run `dispatcher drain {name}`"
-            )
+            remedy = f"to move its jobs, run `dispatcher drain {name}`"
+            raise DispatcherError(f"{name} is Ready, so it isn't lost; {remedy}")
         # It counts only if it is later than the silence began, and our clock may be behind the controller's.
         at = max(time.time(), (member.status.silent_since or 0) + 1)
         return self._edit(member, {"confirmedLostAt": timestamp(at, "milliseconds"), "holdUntil": None})

@@ -63,9 +63,8 @@ def _with_namespace(manifest: Json, namespace: str, resource: Resource | None) -
         raise DispatcherError(f"{title_of(manifest)}: metadata.{next(defects(error))}") from None
     if previewable(manifest) and not is_policy(manifest) and manifest["kind"] != UNITED[1]:
         meant = get_close_matches(f"{manifest['apiVersion']} {manifest['kind']}", _SERVED, 1, 0)[0]
-        raise DispatcherError(
-            f"{title_of(manifest)}: {manifest['apiVersion']} has no such kind here; did you mean {meant}?"
-        )
+        problem = f"{manifest['apiVersion']} has no such kind here; did you mean {meant}?"
+        raise DispatcherError(f"{title_of(manifest)}: {problem}")
     kind, own = manifest["kind"], metadata.pop("namespace", None)
     if resource.namespaced if resource else not (kind.startswith("Cluster") or kind in _CLUSTER_WIDE):
         metadata["namespace"] = own or namespace
@@ -84,9 +83,8 @@ def _as_distributed(obj: Json) -> Json | None:
     try:
         result = portable(obj)
     except (KeyError, TypeError, AttributeError):
-        raise DispatcherError(
-            f"{title_of(obj)} is malformed; `kubectl apply --dry-run=server` says how"
-        ) from None
+        remedy = "`kubectl apply --dry-run=server` says how"
+        raise DispatcherError(f"{title_of(obj)} is malformed; {remedy}") from None
     return masked(result) if result else None
 
 

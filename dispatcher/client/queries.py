@@ -11,9 +11,14 @@ from pydantic import TypeAdapter
 from dispatcher.api.base import Metadata, Model
 from dispatcher.client.hub import HubClient
 from dispatcher.errors import ControllerUnavailable, DispatcherError
+from dispatcher.kube.calls import Call
+from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.kube.resource import Resource
 from dispatcher.kube.scheme import resource_of
+from dispatcher.query.answers import Listing
 from dispatcher.query.objects import ANSWER_SECONDS, Query, QuerySpec
+from dispatcher.query.questions import GetQuestion
 from dispatcher.query.sealing import OneTimeKey
 from jobkinds.gang import Json
 
@@ -22,6 +27,7 @@ T = TypeVar("T")
 _NOTICE_SECONDS = 4
 """A controller that runs answers a question, or says that it is at work on it, well within this."""
 _QUERIES = resource_of(Query)
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
 def ask(hub: HubClient, shape: type[T], question: str, given: Model | Json | None = None, **scope: str) -> T:
@@ -55,7 +61,27 @@ def _sealed_answer(hub: HubClient, name: str) -> str:
         if query and query.status.answer:
             return query.status.answer
         if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else _NOTICE_SECONDS):
-            raise ControllerUnavailable(
-                "no controller answers; see that `dispatcher run` or the chart's Deployment is running"
-            )
+            remedy = "see that `dispatcher run` or the chart's Deployment is running"
+            raise ControllerUnavailable(f"no controller answers; {remedy}")
         pause = min(pause * 1.5, 0.25)
+
+
+def list_on_members(hub: HubClient, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
+    """The members' objects of a kind. Needs the right to list it on the hub. None is every namespace."""
+    resource = _resource_called(hub, kind)
+    scope = {"namespace": namespace if namespace and resource.namespaced else "", "group": resource.group}
+    return ask(hub, list[Listing], "get", question, resource=resource.plural, **scope)
+
+
+def _resource_called(hub: HubClient, word: str) -> Resource:
+    """The resource for any name that kubectl takes. One that the hub lacks is `plural.group`."""
+    name, _, wanted_group = word.lower().partition(".")
+    for root in ("/api", "/apis"):
+        for group in parse(hub.api.send(Call("GET", root, accept=_DISCOVERY))).get("items") or ():
+            group_name = group["metadata"].get("name", "")
+            entries = (entry for version in group["versions"] for entry in version.get("resources") or ())
+            for entry in entries:
+                spellings = (entry["resource"], entry["singularResource"], *entry.get("shortNames", ()))
+                if name in spellings and wanted_group in ("", group_name):
+                    return Resource(group_name, "", entry["resource"], "", entry["scope"] == "Namespaced")
+    return Resource(wanted_group, "", name, "")

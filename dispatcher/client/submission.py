@@ -179,9 +179,8 @@ class Submitter:
         known = "those that `dispatcher queues` lists"
         with suppress(Forbidden):
             known = ", ".join([queue.name for queue in self._hub.all(FleetQueue)][:20])
-        raise DispatcherError(
-            f"metadata.labels[{names.QUEUE}]: there is no queue {name!r}; use one of: {known}"
-        )
+        remedy = f"use one of: {known}"
+        raise DispatcherError(f"metadata.labels[{names.QUEUE}]: there is no queue {name!r}; {remedy}")
 
     def _create(self, objects: list[_NewObject], dry_run: bool) -> Submission:
         jobs: list[Job] = []

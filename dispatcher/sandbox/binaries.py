@@ -52,9 +52,8 @@ def _download(prefix: Path) -> None:
             progress.update(task, completed=sum(received))
 
     async def install() -> None:
-        records = await rattler.solve(
-            ["conda-forge"], _PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
-        )
+        host = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], _PACKAGES, virtual_packages=host)
         total = sum(record.size or 0 for record in records)
         progress.update(task, total=total)
         reporter = Reporter()  # type: ignore[abstract]  # The other callbacks do nothing by default.

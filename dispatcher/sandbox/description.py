@@ -8,7 +8,6 @@ from dispatcher.kube.resource import Resource
 
 HUB = "hub"
 ANNOTATION = "sandbox.fleet-dispatcher.dev/"
-OUT_OF_STOCK = f"{ANNOTATION}out-of-stock"
 GPU = "nvidia.com/gpu"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

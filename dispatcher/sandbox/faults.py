@@ -6,17 +6,8 @@ from contextlib import suppress
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Json, NotFound
 from dispatcher.kube.resource import CRON_JOB, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, STATEFUL_SET, Resource
-from dispatcher.sandbox.description import (
-    GPU,
-    HOSTNAME,
-    OPERATED,
-    OUT_OF_STOCK,
-    PAUSE_IMAGE,
-    RIVAL,
-    ZONE,
-    SandboxError,
-)
-from dispatcher.sandbox.simulation.containers import FINISH_NOW, restarts
+from dispatcher.sandbox.description import GPU, HOSTNAME, OPERATED, PAUSE_IMAGE, RIVAL, ZONE, SandboxError
+from dispatcher.sandbox.simulation.containers import FINISH_NOW, OUT_OF_STOCK, restarts
 from dispatcher.sandbox.simulation.objects import finished, stamp
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"

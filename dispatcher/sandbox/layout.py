@@ -56,16 +56,14 @@ class Layout(BaseModel):
         heartbeat_seconds: float,
     ) -> Layout:
         ports = _free_ports()
+        names = HUB, *(member.name for member in members)
         layout = cls(
             folder=folder,
             binaries=binaries,
             members={member.name: member for member in members},
             run_seconds=run_seconds,
             heartbeat_seconds=heartbeat_seconds,
-            clusters={
-                name: Ports(api=next(ports), relay=next(ports), kubelet=next(ports))
-                for name in (HUB, *(member.name for member in members))
-            },
+            clusters={name: Ports(api=next(ports), relay=next(ports), kubelet=next(ports)) for name in names},
             etcd_port=next(ports),
             etcd_peer_port=next(ports),
             control_port=next(ports),
@@ -81,9 +79,8 @@ class Layout(BaseModel):
         try:
             layout = cls.model_validate_json((folder / _RECORD).read_bytes())
         except (OSError, ValidationError):
-            raise SandboxError(
-                f"there is no sandbox in {folder}; start one with `dispatcher sandbox up`"
-            ) from None
+            remedy = "start one with `dispatcher sandbox up`"
+            raise SandboxError(f"there is no sandbox in {folder}; {remedy}") from None
         layout.folder = folder
         return layout
 
@@ -148,17 +145,15 @@ def prepare_folder(folder: Path, members: Sequence[Member]) -> None:
     names = [HUB, *(member.name for member in members)]
     for member in members:
         if names.count(member.name) > 1 or not re.fullmatch(r"[a-z]([a-z0-9-]{0,40}[a-z0-9])?", member.name):
-            raise SandboxError(
-                f"{member.name!r} can't name a member: use a distinct DNS label other than {HUB!r}"
-            )
+            remedy = f"use a distinct DNS label other than {HUB!r}"
+            raise SandboxError(f"{member.name!r} can't name a member: {remedy}")
         if unknown := set(member.kinds) - OPERATED.keys():
             raise SandboxError(f"no operator is simulated for {', '.join(sorted(unknown))}")
     if (folder / _RECORD).exists():
         old = Layout.load(folder)
         if old.process():
-            raise SandboxError(
-                f"a sandbox is already running in {folder}; `dispatcher sandbox down` removes it"
-            )
+            remedy = "`dispatcher sandbox down` removes it"
+            raise SandboxError(f"a sandbox is already running in {folder}; {remedy}")
         old.remove()
     for name in ("etcd", "logs", "private", *(f"{name}.kubeconfig" for name in names)):
         if (folder / name).exists():

@@ -53,9 +53,8 @@ class Program:
     def check(self) -> None:
         if self._process and self._process.poll() is not None:
             ending = "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
-            raise SandboxError(
-                f"{self.name} stopped with status {self._process.returncode}. {self._log} ends:\n{ending}"
-            )
+            status = self._process.returncode
+            raise SandboxError(f"{self.name} stopped with status {status}. {self._log} ends:\n{ending}")
 
 
 def etcd(layout: Layout) -> Program:

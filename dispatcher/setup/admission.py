@@ -120,9 +120,8 @@ def _queries_policy() -> list[Json]:
         }
         for question, right in query.RIGHTS.items()
     ]
-    return deny_policy(
-        query.POLICY, resource_of(query.Query), ["CREATE", "UPDATE"], known, removable, *checks
-    )
+    queries = resource_of(query.Query)
+    return deny_policy(query.POLICY, queries, ["CREATE", "UPDATE"], known, removable, *checks)
 
 
 def _labelled(obj: str, label: str) -> str:

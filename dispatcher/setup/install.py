@@ -28,9 +28,8 @@ def install(hub: HubClient) -> Installation:
     """Applies the hub's objects, and returns once all are usable. Safe to repeat."""
     api = hub.api
     if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):
-        raise DispatcherError(
-            f"{api.server} has no ValidatingAdmissionPolicy; a hub needs Kubernetes 1.32 or later"
-        )
+        remedy = "a hub needs Kubernetes 1.32 or later"
+        raise DispatcherError(f"{api.server} has no ValidatingAdmissionPolicy; {remedy}")
     stand_ins = objects.stand_in_crds()
     present = (api.find(CRD, _name(each)) for each in stand_ins)
     kept = [_name(crd) for crd in present if crd and not defined_by_us(crd)]
@@ -48,9 +47,8 @@ def install(hub: HubClient) -> Installation:
     )
     # Only now, since it is a policy that authorises each question.
     apply_all(api, objects.basic_user_rights())
-    return Installation(
-        server=api.server, hub_id=hub.identity(), crds=tuple(map(_name, crds)), kept_crds=tuple(kept)
-    )
+    applied = tuple(map(_name, crds))
+    return Installation(server=api.server, hub_id=hub.identity(), crds=applied, kept_crds=tuple(kept))
 
 
 def _name(manifest: Json) -> str:

@@ -46,9 +46,8 @@ def join(
     """Adds a member. A repeat sets its labels and rights anew, and keeps cordons, taints and holds."""
     options = options or JoinOptions()
     if not _NAME.fullmatch(name):
-        raise DispatcherError(
-            f"{name!r} can't name a member: use at most 63 lower-case letters, digits, '-' and '.'"
-        )
+        remedy = "use at most 63 lower-case letters, digits, '-' and '.'"
+        raise DispatcherError(f"{name!r} can't name a member: {remedy}")
     account = _ACCOUNT_PREFIX + ensure_identity(hub.api)
     admin = Credentials(read_kubeconfig(kubeconfig), options.context)
     with BlockingApi(admin) as member:
@@ -69,11 +68,7 @@ def join(
 
 
 def leave(
-    hub: HubClient,
-    name: str,
-    kubeconfig: str | Path | None = None,
-    context: str | None = None,
-    force: bool = False,
+    hub: HubClient, name: str, kubeconfig: Path | None = None, context: str | None = None, force: bool = False
 ) -> list[Job]:
     """Returns the jobs still placed there. With the member's kubeconfig, removes what `join` made."""
     placed = FleetClient(hub).jobs_on(name)

@@ -138,11 +138,7 @@ def sized_for(
     largest = max(round(nodes * 0.4), max(-(-job.gpus // gpus_per_node) for job in jobs))
     rest = max(0, nodes - largest)
     second, third = round(rest / 2), round(rest / 3)
-    counts = largest, second, third, rest - second - third
-    return tuple(
-        SimulatedMember(
-            name=name, nodes=(NodeGroup(count=min(count, MAX_NODES), gpus=gpus_per_node, spot=spot),)
-        )
-        for name, count in zip(("east", "west", "north", "south"), counts, strict=True)
-        if count > 0
-    )
+    shares = {"east": largest, "west": second, "north": third, "south": rest - second - third}
+    counts = {name: min(count, MAX_NODES) for name, count in shares.items() if count > 0}
+    pools = {name: NodeGroup(count=count, gpus=gpus_per_node, spot=spot) for name, count in counts.items()}
+    return tuple(SimulatedMember(name=name, nodes=(pool,)) for name, pool in pools.items())

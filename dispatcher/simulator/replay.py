@@ -158,15 +158,9 @@ class Replay:
         self._want(run, recovering=False)
 
     def _want(self, run: Run, *, recovering: bool) -> None:
-        job = run.job
-        demand = Demand(
-            key=run.key,
-            serial=len(run.spells),
-            namespace=self._namespace(job),
-            name=job.name,
-            gang=_gang(job.gpus, job.pods),
-            priority=job.priority,
-        )
+        job, serial = run.job, len(run.spells)
+        namespace, gang = self._namespace(job), _gang(job.gpus, job.pods)
+        demand = Demand(run.key, serial, namespace=namespace, name=job.name, gang=gang, priority=job.priority)
         self._policy.want(workload_of(demand, job.queue, job.submitted, job.expected_seconds, recovering))
 
     def _namespace(self, job: TraceJob) -> str:

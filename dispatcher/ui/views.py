@@ -73,14 +73,13 @@ def queue_views(queues: Iterable[FleetQueue]) -> list[Json]:
 def _queue(queue: FleetQueue) -> Json:
     spec, status = queue.spec, queue.status
     resources = {*spec.guaranteed, *spec.limit, *(name for name in status.used if name.endswith("/gpu"))}
+    devices_first = sorted(resources, key=lambda name: ("/" not in name, name))
     return {
         "name": queue.name,
         "running": status.running,
         "waiting": status.waiting,
         "problem": next((each.message for each in status.conditions if each.status == "False"), None),
-        "shares": [
-            _share(queue, name) for name in sorted(resources, key=lambda name: ("/" not in name, name))
-        ],
+        "shares": [_share(queue, name) for name in devices_first],
     }
 
 

@@ -93,11 +93,9 @@ def _apply_spark_settings(app: Application, role: str, spec: Json) -> None:
         **app.spec[role].get("nodeSelector", {}),
     }
     scheduler = app.conf.get(f"spark.kubernetes.{role}.scheduler.name")
-    settings = {
-        "nodeSelector": selector,
-        "schedulerName": scheduler or app.conf.get("spark.kubernetes.scheduler.name"),
-        "serviceAccountName": _service_account(app, role, spec),
-    }
+    scheduler = scheduler or app.conf.get("spark.kubernetes.scheduler.name")
+    account = _service_account(app, role, spec)
+    settings = {"nodeSelector": selector, "schedulerName": scheduler, "serviceAccountName": account}
     spec.update({name: value for name, value in settings.items() if value})
     configured = app.conf.get("spark.kubernetes.container.image.pullSecrets", "").split(",")
     pull_secrets = [name.strip() for name in app.spec.get("imagePullSecrets") or configured]

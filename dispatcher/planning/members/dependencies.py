@@ -9,10 +9,8 @@ from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.plugins import Choice
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
+from jobkinds.references import IN_EVERY_CLUSTER
 from queues.codes import Code
-
-# Every cluster makes its own of these, in every namespace.
-_GENERATED = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
 def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
@@ -76,7 +74,7 @@ def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | N
     reference = need.reference
     there = cluster.inventory.get((reference.kind, demand.namespace, reference.name))
     subject = f"the {reference.kind} {demand.namespace}/{reference.name}"
-    if reference.pull_secret or (reference.kind, reference.name) in _GENERATED:
+    if reference.pull_secret or (reference.kind, reference.name) in IN_EVERY_CLUSTER:
         return None  # The member's own wins, and a pod starts without its pull secret.
     if there is None and need.digest is None and not reference.optional:
         message = f"{subject} is neither here nor on the hub"

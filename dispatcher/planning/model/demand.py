@@ -16,8 +16,8 @@ from dispatcher.planning.model.waves import strict_skew
 from jobkinds.gang import Gang, PodSet
 from jobkinds.kind import Reference
 from jobkinds.resources import Resources
+from jobkinds.sizing import KUEUE_LABEL
 
-KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
 _SCHEDULING_FIELDS = (
     "activeDeadlineSeconds",
@@ -95,9 +95,8 @@ class Demand:
         """Equal for jobs that get the same answer from the planner, except for `personal` obstacles."""
         read = sorted({key for plugin in self.plugins for key in plugin.labels})
         # An object that the hub can copy is never missing. It can only conflict, which is `personal`.
-        needs = [
-            need.reference for need in self.needs if not (need.digest and need.reference.kind in COPIED_KINDS)
-        ]
+        uncopied = (need for need in self.needs if not (need.digest and need.reference.kind in COPIED_KINDS))
+        needs = [need.reference for need in uncopied]
         return _digest(
             (self.fit_key, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
             [sorted(each.items()) for each in (self.avoid, self.barred)],

@@ -107,11 +107,9 @@ class GangFitter:
 
     def packing(self, confined: NodeRule, what_if: WhatIf, pinned: bool) -> Packing:
         nodes, tolerations = _any_of(self.demand.tiers)
-        node_rules = {
-            role: (role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles
-        }
+        rules = {role: (role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles}
         index = self.cluster.pool_index(self.keys, what_if)
-        return Packing(Topology(self.cluster, self.demand, node_rules, index, pinned), self.demand.tiers)
+        return Packing(Topology(self.cluster, self.demand, rules, index, pinned), self.demand.tiers)
 
     def _found(self, assignments: list[PodAssignment], confined: NodeRule, fallback: str | None) -> GangFit:
         placed: dict[Role, list[PodAssignment]] = defaultdict(list)

@@ -12,14 +12,7 @@ from typing import Protocol
 from dispatcher.api import names
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.podrules import HOSTNAME, PodRules, PodTerm, Spread
-from dispatcher.planning.model.selectors import (
-    NODE_NAME,
-    Labels,
-    NodeRule,
-    ParsedToleration,
-    Selector,
-    untolerated,
-)
+from dispatcher.planning.model.selectors import NODE_NAME, NodeRule, ParsedToleration, Selector, untolerated
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.node_index import PoolIndex, domain_of
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord, job_of
@@ -28,11 +21,13 @@ from dispatcher.planning.snapshot.roles import Role
 PER_NODE = (HOSTNAME, NODE_NAME)
 _SOFT_SPREAD_WEIGHT = 200  # Above any one preferred term, as in the scheduler's default profile.
 
+NodeFilter = Callable[[NodeRecord], bool]
+
 
 class DomainCounts:
     """How many matching pods each domain of one topology key has."""
 
-    def __init__(self, key: str, counted: Callable[[NodeRecord], bool] = lambda node: True) -> None:
+    def __init__(self, key: str, counted: NodeFilter = lambda _: True) -> None:
         self.key, self.counted = key, counted
         self.counts: dict[str, int] = {}
         self.nodes: dict[str, None] = {}
@@ -228,13 +223,10 @@ class Topology:
 
     def _describe_term(self, term: PodTerm) -> str:
         """The term's selector without this job's name, since other jobs may share the answer."""
-        own = f"={self._demand.name}"
-        return ",".join(
-            text.removesuffix(own) + "=<job>" if text.endswith(own) else text
-            for text in map(str, term.selector.requirements)
-        )
+        own, texts = f"={self._demand.name}", map(str, term.selector.requirements)
+        return ",".join(text.removesuffix(own) + "=<job>" if text.endswith(own) else text for text in texts)
 
-    def _domains(self, key: str, counted: Callable[[NodeRecord], bool]) -> int:
+    def _domains(self, key: str, counted: NodeFilter) -> int:
         pools = [pool for pool in self._index.pools.values() if counted(pool.sample)]
         if key == HOSTNAME:
             return sum(pool.size for pool in pools)
@@ -266,11 +258,7 @@ class Topology:
         return (node for pod in pods if (node := self.cluster.nodes.get(pod.effective_node or "")))
 
     def _counter(
-        self,
-        key: str,
-        pods: Iterable[PodRecord],
-        roles: Iterable[Role],
-        counted: Callable[[NodeRecord], bool] = lambda node: True,
+        self, key: str, pods: Iterable[PodRecord], roles: Iterable[Role], counted: NodeFilter = lambda _: True
     ) -> DomainCounts:
         counter = DomainCounts(key, counted)
         for node in self._nodes_of(pods):
@@ -280,13 +268,9 @@ class Topology:
         return counter
 
 
-def _placeholder_labels(demand: Demand, role: Role) -> Labels:
-    return {
-        names.OWNER: demand.key,
-        names.PLACEMENT: str(demand.serial),
-        names.ROLE: role.name,
-        names.PLACEHOLDER: "true",
-    }
+def _placeholder_labels(demand: Demand, role: Role) -> dict[str, str]:
+    placement = {names.OWNER: demand.key, names.PLACEMENT: str(demand.serial)}
+    return placement | {names.ROLE: role.name, names.PLACEHOLDER: "true"}
 
 
 def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:

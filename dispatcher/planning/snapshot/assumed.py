@@ -20,6 +20,7 @@ from jobkinds.resources import PODS, Resources
 # An assumed pod takes a pod slot. These requests cancel that while a placeholder holds the slot.
 _HELD = Resources({PODS: -1})
 
+PodHandler = Callable[[PodKey, PodRecord], None]
 PlannedPod = tuple[str, str, int]
 """A role, a node, and an index among the role's pods on that node."""
 
@@ -137,12 +138,7 @@ class AssumedGang:
 class AssumedPods:
     """Our placements on one member. An event marks its placement dirty, and `sync` updates assumed pods."""
 
-    def __init__(
-        self,
-        objects: ClusterObjects,
-        add_pod: Callable[[PodKey, PodRecord], None],
-        remove_pod: Callable[[PodKey, PodRecord], None],
-    ) -> None:
+    def __init__(self, objects: ClusterObjects, add_pod: PodHandler, remove_pod: PodHandler) -> None:
         self._objects, self._add_pod, self._remove_pod = objects, add_pod, remove_pod
         self.jobs: dict[str, dict[str, AssumedGang]] = {}
         self.pods: dict[PodKey, PodRecord] = {}

@@ -8,14 +8,7 @@ from typing import Any, TypeVar
 
 from dispatcher.api import names
 from dispatcher.planning.model.podrules import ZONE
-from dispatcher.planning.model.selectors import (
-    ANY_NODE,
-    Labels,
-    NodeRule,
-    ParsedToleration,
-    Requirement,
-    Selector,
-)
+from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Requirement, Selector
 from dispatcher.planning.snapshot.quota import LimitRange, Quota
 from jobkinds.gang import Json
 from jobkinds.metadata import dig, labels_of
@@ -111,7 +104,7 @@ class RuntimeClass:
 
 @dataclass(frozen=True, slots=True)
 class Namespace:
-    labels: Labels
+    labels: Mapping[str, str]
     terminating: bool
 
     @classmethod
@@ -156,7 +149,7 @@ class ClusterObjects:
             del self._records[place]
         return dropped is not None
 
-    def namespace_labels(self, name: str) -> Labels:
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
         known = self.all(Namespace).get(name)
         return {"kubernetes.io/metadata.name": name, **(known.labels if known else {})}
 

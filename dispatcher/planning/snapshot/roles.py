@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatcher.planning.model.demand import KUEUE_LABEL, Demand
+from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules
@@ -23,6 +23,7 @@ from jobkinds.gang import Json, PodSet
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import format_resources
 from jobkinds.resources import PODS, Resources
+from jobkinds.sizing import KUEUE_LABEL
 from queues.codes import Code
 
 _WHOLE_POD = Resources({PODS: 1})

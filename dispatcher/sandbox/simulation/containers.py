@@ -8,6 +8,7 @@ from dispatcher.kube.errors import Json
 from dispatcher.sandbox.description import ANNOTATION
 from dispatcher.sandbox.simulation.objects import deleting, finished, phase
 
+OUT_OF_STOCK = f"{ANNOTATION}out-of-stock"
 FINISH_NOW = f"{ANNOTATION}told"
 """`RESTARTS CODE` or `RESTARTS oom`: ends that one run now."""
 
@@ -151,15 +152,13 @@ def _status(pod: Json, phase: str, state: Json, now: float, count: int = 0, last
     done = {"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": start, "finishedAt": start}}
     sidecar = done if phase in ("Succeeded", "Failed") else {"running": {"startedAt": start}}
     conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
+    changed = {"lastTransitionTime": timestamp(now)}
     return {
         "phase": phase,
         "reason": None,
         "message": None,
         "startTime": start,
-        "conditions": [
-            {"type": name, "status": str(value), "lastTransitionTime": timestamp(now)}
-            for name, value in conditions.items()
-        ],
+        "conditions": [{"type": name, "status": str(value), **changed} for name, value in conditions.items()],
         "containerStatuses": [report(one, state, count, last) for one in pod["spec"]["containers"]],
         "initContainerStatuses": [
             report(one, sidecar if one.get("restartPolicy") == "Always" else done)

@@ -11,8 +11,8 @@ from dispatcher.kube.errors import Conflict, Json, NotFound
 from dispatcher.kube.informer import Key
 from dispatcher.kube.resource import LEASE, POD
 from dispatcher.kube.workqueue import WorkQueue
-from dispatcher.sandbox.description import OUT_OF_STOCK
-from dispatcher.sandbox.simulation.containers import PodTimes, next_step
+from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.simulation.containers import OUT_OF_STOCK, PodTimes, next_step
 from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of
 
 _LEASES = "kube-node-lease"
@@ -21,16 +21,9 @@ _LEASES = "kube-node-lease"
 class Kubelet:
     """Renews each live node's Lease, and writes the statuses that `containers.next_step` decides."""
 
-    def __init__(
-        self,
-        api: Api,
-        nodes: ObjectCache,
-        pods: ObjectCache,
-        run_seconds: float | None,
-        heartbeat_seconds: float,
-    ) -> None:
+    def __init__(self, api: Api, nodes: ObjectCache, pods: ObjectCache, layout: Layout) -> None:
         self._api, self._nodes, self._pods = api, nodes, pods
-        self._run_seconds, self._heartbeat_seconds = run_seconds, heartbeat_seconds
+        self._run_seconds, self._heartbeat_seconds = layout.run_seconds, layout.heartbeat_seconds
         self._dead: set[str] = set()
         self._silent: set[str] = set()
         """Both hold UIDs, so that a new node of the same name is healthy."""

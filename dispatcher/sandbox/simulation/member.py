@@ -19,7 +19,7 @@ class MemberSimulation:
 
     def __init__(self, api: Api, member: Member, layout: Layout) -> None:
         nodes, pods = ObjectCache(api, NODE), ObjectCache(api, POD)
-        self.kubelet = Kubelet(api, nodes, pods, layout.run_seconds, layout.heartbeat_seconds)
+        self.kubelet = Kubelet(api, nodes, pods, layout)
         self.logs = LogServer(pods, self.kubelet)
         self.spot = SpotMarket(api, pods)
         self._operators = [
