@@ -22,7 +22,7 @@ def content_digest(manifest: Json) -> str:
     return digest(_content(manifest))
 
 
-def supplied(source: Json, existing: Json | None, hub: str, owner: str, attempt: int) -> Json:
+def member_copy(source: Json, existing: Json | None, hub: str, owner: str, attempt: int) -> Json:
     """The member's copy of a hub object, with this job among its users.
 
     Labels and annotations stay behind: they can grant a cloud identity, and those differ between members.

@@ -35,7 +35,8 @@ def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> li
             actions += _create_placeholders(snapshot.owner, placement, member)
     if member.outdated and current and current.running_at and not actions:
         return [do.UpdateDependencies(current, member.outdated)]
-    if member.supplied and not (actions or wanted or member.copy or any(pod.alive for pod in member.pods)):
+    in_use = actions or wanted or member.copy
+    if member.has_dependencies and not (in_use or any(pod.alive for pod in member.pods)):
         return [do.ReleaseDependencies()]
     return actions
 

@@ -29,7 +29,7 @@ def placed(live):
 def test_it_stays_until_the_last_user_goes(arrivals, departures):
     live = None
     for user in arrivals:
-        live = placed(live) if user == "policy" else dependencies.supplied(ON_HUB, live, "hub", user, 1)
+        live = placed(live) if user == "policy" else dependencies.member_copy(ON_HUB, live, "hub", user, 1)
     assert live["data"] == {"rate": "overridden"}
     for user in departures:
         assert ownership.is_ours(live, "hub") and not ownership.is_ours(live, "another")
@@ -38,7 +38,7 @@ def test_it_stays_until_the_last_user_goes(arrivals, departures):
 
 
 def test_the_last_job_leaves_none_of_its_marks_on_a_policys_copy():
-    shared = dependencies.supplied(ON_HUB, placed(None), "hub", "one", 1)
+    shared = dependencies.member_copy(ON_HUB, placed(None), "hub", "one", 1)
     assert ownership.without_job(shared, "one") == placed(None)
 
 
@@ -47,7 +47,7 @@ def test_a_policy_takes_with_it_only_the_labels_that_it_alone_wrote():
         fields = {"f:metadata": {"f:labels": {f"f:{key}": {} for key in keys}}}
         return {"manager": manager, "operation": operation, "fieldsV1": fields}
 
-    live = dependencies.supplied(ON_HUB, placed(None), "hub", "one", 1)
+    live = dependencies.member_copy(ON_HUB, placed(None), "hub", "one", 1)
     live["metadata"]["labels"] |= dict.fromkeys(("policy", "both", "member"), "")
     live["metadata"]["managedFields"] = [
         wrote("us", "Apply", names.HUB, "policy", "both"),
@@ -60,9 +60,9 @@ def test_a_policy_takes_with_it_only_the_labels_that_it_alone_wrote():
 
 def test_a_job_keeps_what_the_member_added():
     account = thing("v1", "ServiceAccount", "driver", imagePullSecrets=[{"name": "old"}])
-    live = dependencies.supplied(account, None, "hub", "one", 1) | {"secrets": [{"name": "token"}]}
+    live = dependencies.member_copy(account, None, "hub", "one", 1) | {"secrets": [{"name": "token"}]}
     live["metadata"] |= THEIRS
-    again = dependencies.supplied(thing("v1", "ServiceAccount", "driver"), live, "hub", "two", 1)
+    again = dependencies.member_copy(thing("v1", "ServiceAccount", "driver"), live, "hub", "two", 1)
     assert again["secrets"] and "imagePullSecrets" not in again
     assert THEIRS.items() <= ownership.without_job(again, "one")["metadata"].items()
 
@@ -71,7 +71,7 @@ def test_a_job_keeps_what_the_member_added():
     ("obj", "ours"),
     [
         (config_map(labels={names.HUB: "hub", SOURCE: "uid"}), True),
-        (dependencies.supplied(ON_HUB, None, "hub", "one", 1), True),
+        (dependencies.member_copy(ON_HUB, None, "hub", "one", 1), True),
         (thing("v1", "Namespace", "team", None, labels={names.HUB: "hub"}), True),
         (config_map(labels={names.HUB: "hub"}), False),
         (config_map(labels={names.HUB: "another", SOURCE: "uid"}), False),

@@ -83,7 +83,7 @@ class DependencySyncer:
         existing = await self._api.find(resource, meta["name"], meta["namespace"])
         if existing and not ownership.is_ours(existing, self._hub.identity):
             return False
-        wanted = dependencies.supplied(source, existing, self._hub.identity, self._owner, attempt)
+        wanted = dependencies.member_copy(source, existing, self._hub.identity, self._owner, attempt)
         if existing is None:
             existing = await self._api.create(resource, wanted)
         elif wanted["metadata"] != existing["metadata"]:

@@ -176,7 +176,7 @@ class MemberConnection:
             heartbeats=nodes.heartbeats,
             refusals=objects.refusals,
             last_lines=objects.last_lines,
-            supplied=owner in self.cache.config.used_by,
+            has_dependencies=owner in self.cache.config.used_by,
             outdated=tuple(filter(self._is_outdated, self.cache.config.used_by.get(owner, ()))),
             busy=owner in self.writing or owner in self.resting,
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},

@@ -103,7 +103,7 @@ class JobOnMember:
     """By placement, what the member's API server would not create."""
     last_lines: Mapping[str, str] = field(default_factory=dict)
     """Of crashed pods' logs, by UID."""
-    supplied: bool = False
+    has_dependencies: bool = False
     """It holds configuration that we copied for this job."""
     outdated: tuple[tuple[str, str, str], ...] = ()
     """The kind, namespace and name of each of those objects that has since changed on the hub."""
@@ -137,7 +137,7 @@ class JobOnMember:
     @property
     def clean(self) -> bool:
         """Whether the member is known to hold nothing of the job, or has left the fleet."""
-        remains = self.copy or self.supplied or self.busy or any(not pod.gone for pod in self.pods)
+        remains = self.copy or self.has_dependencies or self.busy or any(not pod.gone for pod in self.pods)
         return self.health.removed or (self.health.connected and not remains)
 
 
