@@ -364,9 +364,12 @@ class Run:
             # What comes back with a member that had left the fleet is an orphan, for a person to remove.
             assert left <= {ORPHAN, *self.on_removed}, "a leak"
             cluster, coordinator = process.watches[name].cluster, process.coordinator
-            assert cluster.capacity[GPU] - cluster.free[GPU] == sum(
-                pod.alive and bool(pod.node or pod.target) for pod in member.pods.values()
-            ), "room stays booked"
+            used = [
+                pod
+                for pod in member.pods.values()
+                if pod.alive and member.nodes.get(pod.node or pod.target) is HEALTHY
+            ]
+            assert cluster.capacity[GPU] - cluster.free[GPU] == len(used), "room stays booked"
             limiter, locks = coordinator.limiters[name], coordinator.node_locks[name]
             assert not (limiter._slots.waiting or limiter._slots.holders or locks._locks), "a turn is kept"
         assert not (world.dispatches or world.charged or process.orphans.leftovers), "a leak"
