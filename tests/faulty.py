@@ -17,7 +17,7 @@ FAULTS = {
     "east-probe": (MemberConnection, "refuse_if_duplicate", lambda member: member.name == "east"),
     "east-watch": (
         Informer,
-        "_watch",
+        "_follow",
         lambda cache: (cache._health.cluster, cache.resource) == ("east", POD),
     ),
     "east-handler": (MemberCache, "_record_pod", lambda view: view.cluster.name == "east"),

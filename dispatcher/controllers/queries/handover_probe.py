@@ -49,7 +49,7 @@ class HandOverProbe:
         if not await self._comes_true(rival, _turned_down, _STEP_SECONDS):
             return "its scheduler didn't make a rival wait behind a placeholder"
         heir = await self._create("heir", gated=True)
-        await self._patch(heir, {"status": {"nominatedNodeName": self._node}}, "status")
+        await self._nominate(heir)
         await self._api.delete(POD, holder["metadata"]["name"], names.SYSTEM_NAMESPACE, grace=0)
         if await self._comes_true(rival, _bound, _RIVALS_CHANCE_SECONDS):
             return "its scheduler gave a rival the room that was nominated for a gated pod"
@@ -57,6 +57,9 @@ class HandOverProbe:
         if not await self._comes_true(heir, _bound, _STEP_SECONDS):
             return f"a released pod was not bound to its nominated node within {_STEP_SECONDS} s"
         return None
+
+    async def _nominate(self, pod: Json) -> None:
+        await self._patch(pod, {"status": {"nominatedNodeName": self._node}}, "status")
 
     async def _create(self, role: str, gated: bool = False) -> Json:
         pod = placeholder(

@@ -289,8 +289,14 @@ def test_replicas_leave_a_member_that_is_full_or_silent(team):
     web = deployment(replicas=8, gpus=8)
     for name in ("east-3", "east-4"):
         team.fleet.api("east").patch(NODE, name, None, {"spec": {"unschedulable": True}})
-    timers = {"deschedule": 1, "cluster-loss": 0}
-    team.apply(propagation(web, divide=weights(east=4, west=2, north=2), timers=timers), web)
+    divide, timers = weights(east=4, west=2, north=2), {"deschedule": 3600, "cluster-loss": 0}
+    team.apply(propagation(web, divide=divide, timers=timers), web)
+    # Until a member's status counts its new pods, their room counts as taken twice.
+    targets = lambda: team.bindings()["deployment-web"].targets  # noqa: E731
+    eventually(
+        lambda: team.bindings() and [t.progress and t.progress.ready_replicas for t in targets()] == [2] * 3
+    )
+    team.apply(propagation(web, divide=divide, timers=timers | {"deschedule": 1}))
     team.runs(web, east=2, west=3, north=3)
     assert team.bindings()["deployment-web"].setbacks[0].cluster == "east"
 

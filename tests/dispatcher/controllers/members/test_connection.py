@@ -213,6 +213,8 @@ def test_a_second_name_for_a_cluster_is_refused_until_the_first_is_gone(user, co
     assert uids(user, job) == before
     user.end_pods(job, "east")
     user.reaches(job, "Succeeded", attempt=1)
+    user.delete(job)
+    eventually(lambda: not user.dispatch(job))
 
 
 def test_the_hub_is_refused_as_a_member(user):
