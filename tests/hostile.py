@@ -68,7 +68,8 @@ def _changed(value, chance):
         return [_numbered(value[0], n) for n in range(times)] if value else value
     if isinstance(value, dict):
         sample = next(iter(value.values()), "1") if chance.random() < 0.7 else deep(chance.choice(_DEPTHS))
-        sample = sample if len(json.dumps(sample)) < 300 else "1"
+        # Not the original, whose later change to a long text would be repeated under every key.
+        sample = deepcopy(sample) if len(json.dumps(sample)) < 300 else "1"
         keys = [f"example.com/k{n}" for n in range(times)] or [chance.choice(_TEXTS)]
         return value | dict.fromkeys(keys, sample)
     if isinstance(value, bool):

@@ -51,7 +51,7 @@ class Scene:
         self.rig.fill_hub([Member])
         self.rig.join(Member)
         self.member_cache = self.rig.fleet.members[Member.name].cache
-        for resource in job_kinds().keys() - {PYTORCH}:
+        for resource in (each for each in job_kinds() if each != PYTORCH):
             self.hub.kinds.informers[resource] = self.hub._job_informer(resource)
             self.member_cache.kinds.informers[resource] = self.member_cache._job_informer(resource)
             self.rig.fill("", self.member_cache.kinds.informers[resource], ())
