@@ -27,15 +27,17 @@ lint: setup
 test test-all: setup
 	$(MAKE) --no-print-directory --keep-going --jobs=2 test-sandbox lint test-rest
 
-# For use between commits: all that needs no sandbox.
+# For use between commits.
 quick: setup
-	$(MAKE) --no-print-directory --keep-going --jobs=2 lint test-rest
+	$(MAKE) --no-print-directory --keep-going --jobs=2 lint test-rest REST='not sandbox and not slow'
 
 test-sandbox: setup
 	$(RUN) pytest -m sandbox
 
+REST := not sandbox
+
 test-rest: setup
-	$(RUN) pytest -m 'not sandbox' -q -p no:cacheprovider
+	$(RUN) pytest -m '$(REST)' -q -p no:cacheprovider
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
 ONLY ?= $(basename $(notdir $(shell grep -l '"__main__"' benchmarks/*.py)))

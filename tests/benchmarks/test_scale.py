@@ -1,9 +1,12 @@
 """The scale benchmarks on a tiny fleet, for what they count rather than what they time."""
 
+import pytest
 import uvloop
 
 from benchmarks import scale_streams, scale_trials, scale_turnover
 from benchmarks.scale_rig import Rig
+
+pytestmark = pytest.mark.slow
 
 
 def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothing(monkeypatch):

@@ -17,6 +17,8 @@ from tests.upgrade import surface
 from tests.upgrade.releases import RELEASES, environment, extract
 from tools.generated import ROOT
 
+pytestmark = pytest.mark.slow
+
 PARTS = [part.__name__ for part in surface.PARTS]
 VARIES = re.compile(r"\.(resourceVersion|generation|lastContact|estimatedStart|free\..*|freeNodes)$")
 # A release's doctor rightly objects to later CRDs, so only what it checks first is compared.

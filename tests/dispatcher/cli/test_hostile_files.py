@@ -12,6 +12,8 @@ from tests.dispatcher.policies.builders import deployment, propagation, united
 from tests.hostile import deep, encoded
 from tests.jobkinds.builders import ROOT
 
+pytestmark = pytest.mark.slow
+
 MEMORY_BYTES, CPU_SECONDS = 2**30, 15
 HEAD = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: big}\n"
 

@@ -31,6 +31,8 @@ from tests import hostile
 from tests.hostile import mutated
 from tests.waiting import soon
 
+pytestmark = pytest.mark.slow
+
 TEAM, CAREFUL = "team", "careful"
 OWN_NODES = [f"a-careful-{n}" for n in range(2)]
 # Far below the 1.5 MiB that etcd takes.

@@ -15,6 +15,8 @@ from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling import accounting
 from tests.dispatcher.lifecycle.faults import play
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_invariants_hold():
     # Beside the first seeds, those that have found a fault.

@@ -15,6 +15,8 @@ from tests import hostile
 from tests.dispatcher.policies.builders import propagation
 from tests.dispatcher.policies.world import World, member
 
+pytestmark = pytest.mark.slow
+
 LARGEST_STATUS = 2**17
 
 

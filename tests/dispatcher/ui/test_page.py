@@ -17,6 +17,8 @@ from dispatcher.ui.server import PageServer
 from dispatcher.ui.views import JobTable, member_views, queue_views
 from tests.browser import browser_page
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=\"document.title='run'\"></script>&amp;#?'\\"
 LONG = "w" * 253
 
