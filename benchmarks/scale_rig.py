@@ -31,7 +31,7 @@ from jobkinds.gang import Json
 class Unplugged(Api):
     """Where calls end. A read is never answered, and a written object comes back as a watch event.
 
-    Only a replacement's placeholders come back bound, so a new job that reserves gets no further.
+    Only a replacement's placeholders come back admitted, so a new job that reserves gets no further.
     """
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Unplugged(Api):
         obj = parse(call.payload() or b"")
         obj["metadata"] = {"uid": streams.uid(), "creationTimestamp": streams.THEN} | obj["metadata"]
         if obj["kind"] == "Pod" and obj["metadata"]["labels"][names.ATTEMPT] != "1":
-            obj["spec"]["nodeName"] = _pin(obj["spec"])
+            obj["spec"]["nodeName"], obj["status"] = _pin(obj["spec"]), {"startTime": streams.THEN}
         event = streams.event("MODIFIED", obj)
         if cache := self.caches.get(obj["kind"]):
             asyncio.get_running_loop().call_soon(cache.feed, event)

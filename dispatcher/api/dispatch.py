@@ -165,6 +165,15 @@ class Setback(Model):
     message: str
 
 
+class NodeSetback(Model):
+    """A node whose kubelet just turned one of the job's pods away. The job keeps off it until then."""
+
+    cluster: str
+    node: str
+    until: Time
+    message: str
+
+
 class Entry(Model):
     at: Time
     event: str
@@ -212,6 +221,7 @@ class DispatchStatus(Model):
     not_before: Time | None = None
     """Repeated failovers back off."""
     setbacks: tuple[Setback, ...] = ()
+    node_setbacks: tuple[NodeSetback, ...] = ()
     data_cluster: str | None = None
     """Where it last ran, and so where the data of its claims is."""
     visited: tuple[str, ...] = ()

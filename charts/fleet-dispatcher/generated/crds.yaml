@@ -634,6 +634,18 @@ spec:
                         last.}
                     code: {type: string}
                     message: {type: string}
+              nodeSetbacks:
+                type: array
+                items:
+                  required: [cluster, node, until, message]
+                  type: object
+                  description: A node whose kubelet just turned one of the job's pods away. The job keeps off it
+                    until then.
+                  properties:
+                    cluster: {type: string}
+                    node: {type: string}
+                    until: {format: date-time, type: string}
+                    message: {type: string}
               dataCluster: {type: string, description: 'Where it last ran, and so where the data of its claims is.'}
               visited:
                 type: array

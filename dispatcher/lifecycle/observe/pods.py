@@ -53,6 +53,8 @@ class JobPod:
     node: str | None = None
     target: str | None = None
     """The node that it is nominated for or pinned to."""
+    acknowledged: bool = False
+    """Its kubelet has written a status."""
     requests: Resources = field(default_factory=Resources)
     created: float = 0
     grace_ends: float | None = None
@@ -84,6 +86,7 @@ class JobPod:
             placeholder=names.PLACEHOLDER in labels,
             node=spec.get("nodeName"),
             target=status.get("nominatedNodeName") or _pin(spec),
+            acknowledged="startTime" in status,
             requests=requests,
             created=epoch(meta["creationTimestamp"]),
             grace_ends=epoch(deleting) if deleting else None,
@@ -103,6 +106,18 @@ class JobPod:
     def alive(self) -> bool:
         """It runs, or may yet."""
         return not (self.finished or self.gone)
+
+    @property
+    def admitted(self) -> bool:
+        """Its kubelet has taken it, and so has given it its devices. Its containers may be yet to start."""
+        return self.alive and (self.acknowledged or self.stage is PodStage.RUNNING)
+
+    @property
+    def rejection(self) -> str | None:
+        """Why its kubelet would not run it. A node under pressure says Evicted of a new placeholder."""
+        turned_away = self.placeholder and self.stage is PodStage.FAILED and not self.leaving
+        rejected = self.loss and (turned_away or self.loss.cause == Cause.NODE_REJECTED)
+        return self.loss.detail if self.loss and rejected else None
 
     @property
     def leaving(self) -> bool:

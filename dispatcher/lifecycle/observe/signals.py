@@ -59,9 +59,21 @@ _KUBELET_REASONS = {
     "NodeShutdown": Cause.NODE_SHUTDOWN,
     "NodeLost": Cause.NODE_LOST,
     "BidFailed": Cause.SPOT_RECLAIM,
-    "NodeAffinity": Cause.NODE_REJECTED,
-    "UnexpectedAdmissionError": Cause.NODE_REJECTED,
 }
+# A kubelet's reasons for not admitting a pod that another node may take. It also has OutOf<resource>.
+_REJECTIONS = (
+    "OutOf",
+    "UnexpectedAdmissionError",
+    "TopologyAffinityError",
+    "SMTAlignmentError",
+    "NodeAffinity",
+    "NodeName",
+    "NodePorts",
+    "TaintToleration",
+    "InvalidNodeInfo",
+    "VolumeAttachmentLimitExceeded",
+)
+_LONGEST_REJECTION = 200
 # The kubelet also says Evicted of a pod that passes its own storage limits.
 _OWN_LIMITS = (
     "ephemeral local storage usage exceeds",
@@ -136,8 +148,11 @@ def pod_loss(pod: Json) -> DisruptionSignal | None:
     reason = status.get("reason", "") if status.get("phase") == "Failed" else ""
     if reason == "Evicted" and any(text in status.get("message", "") for text in _OWN_LIMITS):
         return None
-    if reason in _KUBELET_REASONS or reason.startswith("OutOf"):
-        return DisruptionSignal(_KUBELET_REASONS.get(reason, Cause.NODE_REJECTED), reason)
+    if reason in _KUBELET_REASONS:
+        return DisruptionSignal(_KUBELET_REASONS[reason], reason)
+    if reason.startswith(_REJECTIONS):
+        said = status.get("message", "").removeprefix("Pod was rejected: ")[:_LONGEST_REJECTION]
+        return DisruptionSignal(Cause.NODE_REJECTED, f"{reason}: {said}" if said else reason)
     for condition in _true_conditions(pod):
         if condition["type"] == "DisruptionTarget":
             reason = condition.get("reason", "DisruptionTarget")

@@ -22,6 +22,7 @@ def advance(
         _follow_member_rename,
         _apply_scheduling_result,
         _copy_loss_options,
+        _note_rejections,
         check_attempt,
         preempt_while_stopping,
         evict,
@@ -115,6 +116,15 @@ def _copy_loss_options(builder: StatusBuilder) -> None:
         builder.set_on_placement(waits_for_member=waits, loss_seconds=seconds)
 
 
+def _note_rejections(builder: StatusBuilder) -> None:
+    """The scheduler knows nothing of a kubelet's refusal, and the planner would choose its node again."""
+    for placement in filter(None, (builder.status.placement, builder.status.next)):
+        for pod in builder.member_of(placement).pods:
+            if pod.serial == placement.serial and pod.node and (rejection := pod.rejection):
+                message = f"the kubelet of {pod.node} rejected it ({rejection})"
+                builder.back_off_node(placement.cluster, pod.node, message, pod.since)
+
+
 def _queue_or_suspend(builder: StatusBuilder) -> None:
     if builder.status.placement:
         return
@@ -131,3 +141,4 @@ def _forget_clean_members(builder: StatusBuilder) -> None:
     in_use |= {name for name, member in members.items() if name not in in_use and not member.clean}
     setbacks = tuple(each for each in status.setbacks if not (each.barred and builder.reached(each.until)))
     builder.set(visited=tuple(name for name in status.visited if name in in_use), setbacks=setbacks)
+    builder.set(node_setbacks=tuple(each for each in status.node_setbacks if not builder.reached(each.until)))

@@ -6,12 +6,13 @@ from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.phases.status_builder import StatusBuilder
+from dispatcher.lifecycle.phases.status_builder import MOST_NODE_SETBACKS, StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 
 BARRED_SECONDS = 15
 REFUSED_SECONDS = 60
+_REJECTED_SECONDS = 1
 # What a member's API server and scheduler get through, at the least, under their default rate limits.
 _PODS_A_SECOND = 20
 _EVICTION_SECONDS = 60
@@ -54,7 +55,9 @@ def reserve(builder: StatusBuilder) -> None:
 
 
 def is_held(placement: Placement, member: JobOnMember) -> bool:
-    return member.health.connected and len(_bound(placement, member)) >= _wanted(placement)
+    """A bound placeholder holds no room until its kubelet has admitted it."""
+    admitted = sum(pod.admitted for pod in _bound(placement, member))
+    return member.health.connected and admitted >= _wanted(placement)
 
 
 def scaled_timeout(placement: Placement, seconds: float) -> float:
@@ -93,6 +96,11 @@ def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, fl
     for pod in placeholders:
         if (node := member.nodes.get(pod.node or "")) and (signal := node.warning or node.down):
             return signal.cause, f"the reserved node {pod.node} is going away ({signal.detail})", 0
+        if pod.rejection:
+            # The member's other nodes are tried almost at once, unless very many have failed.
+            many = len(builder.status.node_setbacks) >= MOST_NODE_SETBACKS
+            message = f"the kubelet of {pod.node} rejected a placeholder ({pod.rejection})"
+            return Cause.NODE_REJECTED, message, REFUSED_SECONDS if many else _REJECTED_SECONDS
     if is_held(placement, member):
         return None
     seconds = member.health.autoscale_seconds if placement.autoscaled else builder.settings.reserve_seconds
@@ -101,9 +109,15 @@ def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, fl
     asked_at = max(made, default=placement.placed_at + LONGEST_WAIT)
     if not builder.reached(max(asked_at, member.health.since) + scaled_timeout(placement, seconds)):
         return None
+    if len(bound := _bound(placement, member)) >= _wanted(placement):
+        silent = sorted({pod.node for pod in bound if pod.node and not pod.admitted})
+        for name in silent:
+            builder.back_off_node(placement.cluster, name, f"the kubelet of {name} is silent", builder.now)
+        message = f"the kubelet of {silent[0]} didn't admit its placeholder in {seconds:g} s"
+        return Cause.RESERVATION_TIMEOUT, message, _REJECTED_SECONDS
     said = next((f": {pod.pending_reason}" for pod in placeholders if pod.pending_reason), "")
-    bound = f"only {len(_bound(placement, member))} of {_wanted(placement)} placeholders were bound"
-    return Cause.RESERVATION_TIMEOUT, f"{bound} in {seconds:g} s{said}", BARRED_SECONDS
+    count = f"only {len(bound)} of {_wanted(placement)} placeholders were bound"
+    return Cause.RESERVATION_TIMEOUT, f"{count} in {seconds:g} s{said}", BARRED_SECONDS
 
 
 def _name_is_free(placement: Placement, member: JobOnMember) -> bool:

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from dispatcher.api.dispatch import MAX_HISTORY, Entry, Phase, Placement, Setback
+from dispatcher.api.dispatch import MAX_HISTORY, Entry, NodeSetback, Phase, Placement, Setback
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 
+MOST_NODE_SETBACKS = 64
+# Short, since a kubelet also rejects a pod whose predecessor it has yet to see go.
+NODE_SETBACK_SECONDS = 120
 _LONGEST_MESSAGE = 1000
 
 
@@ -52,7 +55,15 @@ class StatusBuilder:
         setback = Setback(cluster=cluster, until=until, barred=barred, code=code, message=message)
         self.set(setbacks=(*(each for each in self.status.setbacks if each.cluster != cluster), setback))
 
+    def back_off_node(self, cluster: str, node: str, message: str, since: float) -> None:
+        """The job is not planned on that node for a while."""
+        known, until = self.status.node_setbacks, since + NODE_SETBACK_SECONDS
+        is_new = all((each.cluster, each.node) != (cluster, node) for each in known)
+        if is_new and until > self.now and len(known) < MOST_NODE_SETBACKS:
+            setback = NodeSetback(cluster=cluster, node=node, until=until, message=message)
+            self.set(node_setbacks=(*known, setback))
+
     def finish(self, phase: Phase, code: Cause, message: str, **details: Any) -> None:
         self.record_event(HistoryEvent(phase), message, cause=code, **details)
         self.set(phase=phase, reason_code=code, reason=message[:_LONGEST_MESSAGE], finished_at=self.now)
-        self.set(obstacles=(), next=None, departure=None, edit_pending=False, setbacks=())
+        self.set(obstacles=(), next=None, departure=None, edit_pending=False, setbacks=(), node_setbacks=())

@@ -42,6 +42,9 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         rules = replace(
             rules, names=(departure.to,) if departure.to in (rules.names or (departure.to,)) else ()
         )
+    barred_nodes: dict[str, dict[str, str]] = {}
+    for each in status.node_setbacks:
+        barred_nodes.setdefault(each.cluster, {})[each.node] = each.message
     observed = status.observed_requests if status.observed_digest == job.digest else {}
     return replace(
         demand,
@@ -51,6 +54,7 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         data_cluster=status.data_cluster,
         avoid={each.cluster: each.until for each in status.setbacks if not each.barred},
         barred={**barred, **demand.barred},
+        barred_nodes=barred_nodes,
         observed={role: Resources(amounts) for role, amounts in observed.items()},
     )
 

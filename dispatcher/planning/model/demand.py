@@ -70,6 +70,8 @@ class Demand:
     """By role, the size that real pods turned out to have."""
     plugins: tuple[Any, ...] = ()
     """Third parties' `plugins.Plugin`s. They are handed a Demand, so this module can't import their type."""
+    barred_nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By member, the nodes that just failed the job, each with how."""
 
     @property
     def placement(self) -> str:
@@ -109,7 +111,7 @@ class Demand:
         """The part of the scheduling key that the fit on one member's nodes reads, without the namespace."""
         return _digest(
             (self.priority, self.mode, self.tiers, self.leader_off_spot, self.together),
-            (sorted(self.observed.items()), self.labels.get(KUEUE_LABEL)),
+            (sorted(self.observed.items()), self.labels.get(KUEUE_LABEL), self.barred_nodes),
             self._describe(self.gang),
             [(name, self._describe(self.gangs[name])) for name in sorted(self.gangs)],
         )

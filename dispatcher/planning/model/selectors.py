@@ -206,6 +206,12 @@ class NodeRule:
         return ANY_NODE if EVERYTHING in selectors else cls(tuple(map(NodeTerm, dict.fromkeys(selectors))))
 
     @classmethod
+    def all_but(cls, nodes: Collection[str]) -> NodeRule:
+        # Kubernetes takes only one name in each requirement.
+        names = Selector.all_of(Requirement(NODE_NAME, "NotIn", (node,)) for node in nodes)
+        return cls((NodeTerm(fields=names),)) if nodes else ANY_NODE
+
+    @classmethod
     def from_manifest(cls, node_selector: Json | None) -> NodeRule:
         if node_selector is None:
             return ANY_NODE

@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from dispatcher.api.enums import GangMode
+from dispatcher.api.enums import Cause, GangMode
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import is_satisfiable
 from dispatcher.planning.model.plan import Obstacle, Plan
@@ -57,11 +57,24 @@ def fit(
         except ObstacleError as refused:
             answer = refused.obstacle
         if isinstance(answer, Obstacle):
-            return replace(answer, cluster=cluster.name, personal=personal)
+            return replace(
+                _with_barred_nodes(answer, demand, cluster), cluster=cluster.name, personal=personal
+            )
         return answer
 
     key = (_cache_key(demand, cluster, avoid), mode, cluster.autoscaling, personal and demand.key)
     return _cached(cluster.fit_cache, key, work_out)
+
+
+def _with_barred_nodes(obstacle: Obstacle, demand: Demand, cluster: Cluster) -> Obstacle:
+    """A node is barred only for a while, so the job can't be said never to fit."""
+    if not (barred := demand.barred_nodes.get(cluster.name)):
+        return obstacle
+    first, *others = barred.values()
+    more = f", as did {len(others)} more" if others else ""
+    message = f"{first}{more}, and it doesn't fit the other nodes"
+    remedy = "repair the node; it is tried again shortly"
+    return Obstacle(Cause.NODE_REJECTED, message, remedy, numbers={"nodes": len(barred)})
 
 
 def _cache_key(demand: Demand, cluster: Cluster, avoid: Sequence[Labels]) -> Hashable:

@@ -85,7 +85,7 @@ def roles_on(
 ) -> list[Role]:
     """The gang's roles, kept off nodes with the labels in `avoid`. Raises ObstacleError or ValueError."""
     podsets = zip(demand.gang_on(member).podsets, demand.pod_rules(member), strict=True)
-    allowed = excluding(avoid)
+    allowed = excluding(avoid) & NodeRule.all_but(demand.barred_nodes.get(member, ()))
     roles = [_role(podset, rules, demand, objects, allowed) for podset, rules in podsets]
     _check_single_pod_claims(roles, demand.namespace, objects)
     return roles

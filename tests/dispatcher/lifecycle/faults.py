@@ -201,7 +201,7 @@ class Run:
 
     def regain_contact(self):
         for member in self.world.members.values():
-            member.refuses, member.schedules = False, True
+            member.refuses, member.schedules, member.kubelets = False, True, {}
             self.world.set_contact(
                 member, Contact.CONNECTED, removed=False, draining=False, confirmed_lost=False
             )
@@ -226,6 +226,10 @@ class Run:
 
     def member_refuses(self):
         self.member().refuses = True
+
+    def kubelet_breaks(self):
+        self.troubled, member = True, self.member()
+        member.kubelets[self.pick(sorted(member.nodes)[:3])] = self.pick(["rejects", "hangs"])
 
     def cordon(self):
         self.world.set_room(*self.chance.sample(MEMBERS, self.pick([0, 1, 2, 2])))
@@ -393,6 +397,7 @@ FAULTS = {
     Run.watch_trouble: 2,
     Run.late_write: 1,
     Run.cordon: 1,
+    Run.kubelet_breaks: 1,
     Run.member_refuses: 0.5,
     Run.orphans_appear: 0.5,
     Run.confirm_lost: 0.5,

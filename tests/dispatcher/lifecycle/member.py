@@ -7,8 +7,9 @@ from itertools import count
 from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
-from dispatcher.lifecycle.observe.signals import HEALTHY
+from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
+from dispatcher.planning.model.selectors import NodeRule
 from jobkinds.kind import Outcome, State
 from jobkinds.pytorch import PyTorchJob
 from jobkinds.resources import Resources
@@ -16,6 +17,7 @@ from tests.dispatcher.planning.builders import GPU
 
 WATCHES = ("pods", "copies", "nodes")
 KIND, ONE_GPU = PyTorchJob(), Resources({GPU: 1})
+REJECTED = DisruptionSignal("NodeRejected", "UnexpectedAdmissionError: Allocate failed")
 
 
 class Member:
@@ -29,6 +31,8 @@ class Member:
         """By the name of each copy. An autoscaler sets the size of an elastic role."""
         self.quiet_nodes = set()
         """They show no sign of life, but aren't known to be lost."""
+        self.kubelets = {}
+        """By node, "rejects" or "hangs" for one that starts no pod."""
 
     def put(self, watch, key, value):
         getattr(self, watch)[key] = value
@@ -130,8 +134,18 @@ class Member:
             self.remove("pods", pod.uid)
             return True
         if pod.stage is PodStage.BOUND:
-            return self.change(pod, stage=PodStage.RUNNING)
+            return self._admit(pod)
         return pod.stage is PodStage.UNBOUND and self.schedules and self._schedule(pod)
+
+    def _admit(self, pod):
+        match self.kubelets.get(pod.node):
+            case "rejects":
+                return self.change(pod, stage=PodStage.FAILED, acknowledged=True, loss=REJECTED)
+            case "hangs":
+                return False
+        self.change(pod, stage=PodStage.RUNNING, acknowledged=True)
+        self.world.note_if_held(self, pod)
+        return True
 
     def _schedule(self, pod):
         """As kube-scheduler does, it counts a nominated pod on its node."""
@@ -141,9 +155,13 @@ class Member:
                 used[other.node or other.target] += other.requests[GPU]
         room = self.world.gpus_a_node - pod.requests[GPU]
         usable = (node for node, health in self.nodes.items() if health is HEALTHY and used[node] <= room)
+        placement = self.world.placements.get((pod.owner, pod.serial))
+        for terms in (
+            (role.node_terms for role in placement.roles if role.role == pod.role) if placement else ()
+        ):
+            rule = NodeRule.from_manifest({"nodeSelectorTerms": terms} if terms else None)
+            usable = [node for node in usable if rule.matches(node, {})]
         node = next((each for each in usable if pod.target in (None, each)), None)
         if node is None:
             return not pod.pending_reason and self.change(pod, pending_reason="no room")
-        self.change(pod, stage=PodStage.BOUND, node=node, pending_reason="")
-        self.world.note_if_held(self, pod)
-        return True
+        return self.change(pod, stage=PodStage.BOUND, node=node, pending_reason="")

@@ -169,7 +169,8 @@ class World:
 
     def note_if_held(self, member, pod):
         key = pod.owner, pod.serial
-        held = (p for p in member.pods.values() if p.placeholder and p.node and (p.owner, p.serial) == key)
+        held = (p for p in member.pods.values() if p.placeholder and (p.owner, p.serial) == key)
+        held = (p for p in held if p.stage is PodStage.RUNNING)
         if key in self.placements and sum(p.requests[GPU] for p in held) == self.placements[key].pod_count:
             self.held.add(key)
 

@@ -8,7 +8,7 @@ from dispatcher.api.member import Contact
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
 from dispatcher.planning.model.plan import Obstacle
-from tests.dispatcher.lifecycle.world import ELASTIC, JOB, RIGID, SPARK, World
+from tests.dispatcher.lifecycle.world import ELASTIC, JOB, RIGID, SINGLE, SPARK, World
 from tests.dispatcher.planning.builders import GPU
 
 EVICTED = DisruptionSignal("Evicted", "EvictionByEvictionAPI")
@@ -382,3 +382,41 @@ def test_the_start_timeout_does_not_count_a_wait_for_its_turn():
         world.now += seconds
         world.step()
         assert (world.status.departure and world.status.departure.cause) == cause
+
+
+@pytest.mark.parametrize(("kubelet", "seconds"), [("rejects", 2), ("hangs", 13)])
+def test_a_placeholder_that_its_kubelet_does_not_admit_is_not_held_room(kubelet, seconds):
+    world = World()
+    world.set_room("east")
+    world.members["east"].kubelets["east-00"] = kubelet
+    status = world.settle(seconds)
+
+    assert (*where(status), status.placements, status.failovers) == ("Running", "east", 1, 2, 0)
+    assert "east-00" not in {pod.node for pod in world.home.pods.values()}
+    [failure] = [entry for entry in status.history if entry.event == "ReservationFailed"]
+    assert "the kubelet of east-00" in failure.message
+
+
+def test_a_job_whose_own_pod_was_rejected_keeps_off_that_node():
+    world = World(mode=GangMode.CHECK)
+    world.set_room("east")
+    world.members["east"].kubelets["east-00"] = "rejects"
+    status = world.settle(3)
+
+    assert (*where(status), status.failovers) == ("Running", "east", 2, 1)
+
+
+def test_a_job_that_needs_a_rejecting_node_says_so_and_tries_it_again_later_even_across_a_restart():
+    world = World(SINGLE, gpus_a_node=8)
+    world.set_room("east")
+    (east := world.members["east"]).kubelets["east-00"] = "rejects"
+    world.settle(5)
+    world.crash()
+    status = world.settle(100)
+
+    assert (status.phase, status.reason_code, status.placements) == ("Queued", "NodeRejected", 1)
+    assert "the kubelet of east-00 rejected it (UnexpectedAdmissionError: Allocate failed)" in status.reason
+    assert not status.obstacles[0].permanent
+    east.kubelets.clear()
+    status = world.settle(20)
+    assert (*where(status), status.node_setbacks) == ("Running", "east", 1, ())
