@@ -5,13 +5,16 @@ RUN := $(UV) run --locked --all-extras
 # The tests start many interpreters, and each would compile every module anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo generated lint quick test test-all test-sandbox test-rest bench
+.PHONY: setup demo demo-real generated lint quick test test-all test-sandbox test-rest test-real bench
 
 setup: | $(UV)
 	$(UV) sync --locked --all-extras
 
 demo: setup
 	$(RUN) dispatcher demo
+
+demo-real: setup
+	$(RUN) dispatcher demo --real
 
 # The chart's CRDs, roles, schema and dashboard, and docs/reference.md.
 generated: setup
@@ -32,7 +35,11 @@ quick: setup
 	$(MAKE) --no-print-directory --keep-going --jobs=2 lint test-rest REST='not sandbox and not slow'
 
 test-sandbox: setup
-	$(RUN) pytest -m sandbox
+	$(RUN) pytest -m sandbox; simulated=$$?; $(RUN) pytest --real -m 'not slow' && exit $$simulated
+
+# Every test on real kubelets. `make test` runs the short ones.
+test-real: setup
+	$(RUN) pytest --real
 
 REST := not sandbox
 

@@ -5,24 +5,55 @@ from pathlib import Path
 import pytest
 
 from dispatcher.kube.resource import NAMESPACE, SERVICE_ACCOUNT
-from dispatcher.sandbox import DEFAULT_MEMBERS, Sandbox, member
+from dispatcher.sandbox import DEFAULT_MEMBERS, Sandbox, SandboxError, member
+from dispatcher.sandbox.user_namespace import check_user_namespaces
+from tests.real import REAL_MEMBERS
 from tests.waiting import eventually
 
 pytest_plugins = ["tests.dispatching"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="run the tests of real kubelets, and no others")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "fleet" in item.fixturenames:
             item.add_marker(pytest.mark.sandbox)
+    # The two kinds of sandbox never run at once.
+    real = config.getoption("real")
+    wanted = {item: bool(item.get_closest_marker("real")) == real for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+    items[:] = filter(wanted.get, items)
+    if real:
+        # Tests that start a sandbox of their own go before the shared one is up.
+        items.sort(key=lambda item: "fleet" in item.fixturenames)
+    if real and (why := _why_no_real_kubelets()):
+        for item in items:
+            item.add_marker(pytest.mark.skip(reason=why))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("real") and (why := _why_no_real_kubelets()):
+        terminalreporter.write_line(f"SKIPPED: nothing was tested on real kubelets: {why}", yellow=True)
+
+
+def _why_no_real_kubelets():
+    try:
+        return check_user_namespaces()
+    except SandboxError as error:
+        return str(error).splitlines()[0]
 
 
 @pytest.fixture(scope="session")
-def fleet(tmp_path_factory):
-    """The one sandbox that the tests share: a hub, east, west and north."""
+def fleet(tmp_path_factory, pytestconfig):
+    """The one sandbox that the tests share: a hub, east, west and north, or with --real a smaller one."""
     if folder := os.environ.get("DISPATCHER_TEST_FLEET"):
         sandbox = Sandbox.attach(folder)
+    elif pytestconfig.getoption("real"):
+        sandbox = Sandbox.start(tmp_path_factory.mktemp("fleet"), REAL_MEMBERS, real=True)
     else:
         sandbox = Sandbox.start(tmp_path_factory.mktemp("fleet"), (*DEFAULT_MEMBERS, member("north")))
     with sandbox:

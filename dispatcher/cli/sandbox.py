@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dispatcher.sandbox import Sandbox
 
 app = typer.Typer(
-    help="A local fleet: real control planes, with simulated kubelets and operators.", no_args_is_help=True
+    help="A local fleet: real control planes, with simulated or real kubelets.", no_args_is_help=True
 )
 
 
@@ -51,12 +51,15 @@ def up(
     run_seconds: Annotated[
         float | None, Option(min=0, help="How long pods run without an annotation.", show_default="for ever")
     ] = None,
+    real: Annotated[
+        bool, Option("--real", help="Real kubelets and containers. It needs Linux user namespaces.")
+    ] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Start a hub and two members, and leave them running."""
     with sandbox_or_exit() as sandbox:
         typer.echo("Starting a hub and two members...", err=True)
-        fleet = sandbox.start(_folder(folder), run_seconds=run_seconds, detach=True)
+        fleet = sandbox.start(_folder(folder), run_seconds=run_seconds, detach=True, real=real)
         try:
             controller = None if bare else _install(fleet)
             kubectl = fleet.binary("kubectl")
@@ -129,19 +132,59 @@ def cut(
     _print(output, {"member": member, "cut": not restore}, text)
 
 
-def demo() -> None:
+@app.command()
+def load(
+    image: Annotated[str, Argument(help="pytorch, or an archive from `docker save` or `podman save`.")],
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Put an image on every real node. They can reach no registry."""
+    with sandbox_or_exit() as sandbox:
+        names = sandbox.attach(_folder(folder)).load_image(image)
+    _print(output, {"images": names}, f"Every node has {', '.join(names)}.")
+
+
+@app.command("fail-gpu")
+def fail_gpu(
+    member: MemberName,
+    node: Annotated[str, Argument(help="A real node of that member, such as east-1.")],
+    gpu: Annotated[int | None, Argument(min=0, help="Its number, from 0.", show_default="all")] = None,
+    silently: Annotated[
+        bool, Option("--silently", help="It looks healthy, and pods that are given it are rejected.")
+    ] = False,
+    repair: Annotated[bool, Option("--repair", help="End the fault.")] = False,
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Have a real node's device plug-in report a GPU as unhealthy."""
+    with sandbox_or_exit() as sandbox:
+        fleet = sandbox.attach(_folder(folder))
+        if repair:
+            fleet.repair_gpu(member, node, gpu)
+        else:
+            fleet.fail_gpu(member, node, gpu, silently=silently)
+    which = f"Every GPU of {node}" if gpu is None else f"GPU {gpu} of {node}"
+    text = f"{which} works again." if repair else f"{which} has failed. Add --repair to end that."
+    _print(output, {"member": member, "node": node, "gpu": gpu, "failed": not repair}, text)
+
+
+def demo(
+    real: Annotated[
+        bool, Option("--real", help="Move a real PyTorch training, on real kubelets, instead.")
+    ] = False,
+) -> None:
     """Watch three jobs queue, start and fail over on a local fleet. It takes about a minute."""
     with sandbox_or_exit():
-        from dispatcher.sandbox.demo import play
+        from dispatcher.sandbox.demo import simulated, training
 
-        play(say)
+        (training if real else simulated).play(say)
 
 
 @contextmanager
 def sandbox_or_exit() -> Iterator[type[Sandbox]]:
     if sys.platform not in ("linux", "darwin"):
         _fail("the sandbox needs Linux or macOS; on Windows, use WSL")
-    if not all(map(find_spec, ("rattler", "platformdirs", "psutil"))):
+    if not all(map(find_spec, ("grpc", "platformdirs", "psutil", "pure_protobuf", "rattler"))):
         _fail("the sandbox needs the `sandbox` extra: in the project's folder, run pip install '.[sandbox]'")
     from dispatcher.sandbox import Sandbox, SandboxError
 
@@ -180,10 +223,13 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
     if bare:
         tries = ["dispatcher install", f"dispatcher join east --member-kubeconfig {east}", "dispatcher run"]
     else:
-        tries = ["dispatcher clusters", "dispatcher submit examples/jobs/pytorchjob.yaml", "dispatcher get"]
+        job = "examples/sandbox/hello.yaml" if fleet.real else "examples/jobs/pytorchjob.yaml"
+        tries = ["dispatcher clusters", f"dispatcher submit {job}", "dispatcher get"]
     tries.append(f"kubectl --kubeconfig {east} get pods -A -o wide")
     tries += ["dispatcher sandbox reclaim east east-1", "dispatcher sandbox down"]
-    opening = "The sandbox is up. Its control planes are real; its kubelets and operators are simulated."
+    real = "control planes, kubelets and containers are real; its GPUs and operators are"
+    simulated = "control planes are real; its kubelets and operators are"
+    opening = f"The sandbox is up. Its {real if fleet.real else simulated} simulated."
     exported, tried = (indent("\n".join(lines), "  ") for lines in (exports, tries))
     return f"{opening}\n\n{exported}\n\nThen try:\n\n{tried}"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
@@ -15,6 +16,9 @@ CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 SPOT_WARNING = "aws-node-termination-handler/spot-itn"
 RIVAL = "sandbox-rival"
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
+SERVICE_RANGE, API_ADDRESS, DNS_ADDRESS = "10.96.0.0/16", "10.96.0.1", "10.96.0.10"
+SHARED_STORAGE = "/var/lib/shared"
+"""A folder that every real node has, with the same files."""
 
 OPERATED = {
     resource.kind: resource
@@ -32,9 +36,16 @@ class SandboxError(Exception):
     """The sandbox couldn't do what was asked. The message says why."""
 
 
+class GpuFault(StrEnum):
+    UNHEALTHY = "unhealthy"
+    """The plug-in reports it, so the node offers one GPU fewer."""
+    ALLOCATE = "allocate"
+    """It looks healthy, and the kubelet rejects any pod that is given it."""
+
+
 @dataclass(frozen=True)
 class Node:
-    """A simulated node."""
+    """A node. A real kubelet reports this capacity too, whatever the machine has."""
 
     name: str
     gpus: int = 8
@@ -50,7 +61,8 @@ class Node:
     resources: Mapping[str, str] = field(default_factory=dict)
     """Further allocatable amounts."""
 
-    def manifest(self, kubelet_port: int) -> Json:
+    def registration(self) -> Json:
+        """The Node object, less what its kubelet reports."""
         labels = {
             HOSTNAME: self.name,
             "kubernetes.io/os": "linux",
@@ -63,6 +75,13 @@ class Node:
         taints = list(self.taints)
         if self.virtual:
             taints.append({"key": "virtual-kubelet.io/provider", "value": "sandbox", "effect": "NoSchedule"})
+        return {
+            "metadata": {"name": self.name, "labels": labels},
+            "spec": {"taints": taints} if taints else {},
+        }
+
+    def manifest(self, kubelet_port: int) -> Json:
+        """The whole Node object, for a simulated kubelet."""
         room = {
             "cpu": str(self.cpu),
             "memory": self.memory,
@@ -71,9 +90,7 @@ class Node:
             **({GPU: str(self.gpus)} if self.gpus else {}),
             **self.resources,
         }
-        return {
-            "metadata": {"name": self.name, "labels": labels},
-            "spec": {"taints": taints} if taints else {},
+        return self.registration() | {
             "status": {
                 "capacity": room,
                 "allocatable": room,

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import psutil
@@ -17,10 +18,21 @@ from dispatcher.kube.errors import ApiError, Json, NotFound
 from dispatcher.kube.resource import NODE, POD
 from dispatcher.sandbox import faults
 from dispatcher.sandbox.binaries import find_binaries
-from dispatcher.sandbox.description import DEFAULT_MEMBERS, HUB, SPOT_WARNING, Member, Node, SandboxError
+from dispatcher.sandbox.description import (
+    DEFAULT_MEMBERS,
+    HUB,
+    SPOT_WARNING,
+    GpuFault,
+    Member,
+    Node,
+    SandboxError,
+)
 from dispatcher.sandbox.layout import Layout, prepare_folder
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
+from dispatcher.sandbox.real import images
+from dispatcher.sandbox.real.tools import find_node_tools
 from dispatcher.sandbox.simulation.objects import eviction
+from dispatcher.sandbox.user_namespace import check_user_namespaces
 
 
 class Sandbox:
@@ -29,6 +41,7 @@ class Sandbox:
     def __init__(self, layout: Layout, supervisor: subprocess.Popen[str] | None = None) -> None:
         self.folder = layout.folder
         self.members = layout.members
+        self.real = layout.real
         self._layout, self._supervisor = layout, supervisor
         self._control = BlockingApi.connect(layout.control_kubeconfig())
         self._apis: dict[str, BlockingApi] = {}
@@ -42,15 +55,25 @@ class Sandbox:
         run_seconds: float | None = None,
         heartbeat_seconds: float = 2,
         detach: bool = False,
+        real: bool = False,
     ) -> Sandbox:
         """Returns once every cluster is usable. Unless detached, the sandbox ends with this process.
 
-        `run_seconds` is how long a job's pod runs when no annotation says; None is for ever.
+        With `real`, nodes have real kubelets and run containers. Otherwise `run_seconds` is how long a job's
+        pod runs when no annotation says; None is for ever.
         """
         folder, members = Path(folder).expanduser().absolute(), tuple(members)
+        if real and run_seconds is not None:
+            raise SandboxError(
+                "a run time is for simulated pods: a real container runs until its command ends"
+            )
+        if real:
+            check_user_namespaces()
         try:
             prepare_folder(folder, members)
-            layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds)
+            layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds, real)
+            if real:
+                _prepare_real_nodes(layout)
         except OSError as error:
             raise SandboxError(f"can't write {error.filename or folder}: {error.strerror}") from None
         command = [sys.executable, "-P", "-m", "dispatcher.sandbox.supervisor", str(folder)]
@@ -91,11 +114,12 @@ class Sandbox:
             layout.folder.rmdir()
 
     def stop(self) -> None:
-        """Ends every process. The logs stay."""
+        """Ends every process. The logs stay, and the images and shared storage of real nodes go."""
         _end(self._layout)
         if self._supervisor and self._supervisor.returncode is None:
             self._supervisor.communicate()
         shutil.rmtree(self.folder / "etcd", ignore_errors=True)
+        self._layout.remove_node_data()
 
     def __enter__(self) -> Sandbox:
         return self
@@ -130,11 +154,37 @@ class Sandbox:
         self._command("run_controller")
         return f"http://127.0.0.1:{self._layout.controller_port}"
 
+    @property
+    def storage(self) -> Path:
+        """The folder that every real node has at /var/lib/shared."""
+        return self._layout.storage
+
+    def load_image(self, image: str | Path) -> list[str]:
+        """Gives every real node, now and later, one of our images or an archive's. Returns their names."""
+        if not self.real:
+            raise SandboxError("images need real kubelets: start the sandbox with --real")
+        # A node that boots later imports the archives in order of name, so the last image of a name wins.
+        archive = self._layout.images / f"{time.time_ns()}.loading"
+        try:
+            names = images.stage(image, archive)
+            self._command("import_image", archive=str(archive))
+            archive.rename(archive.with_suffix(".tar"))
+        finally:
+            archive.unlink(missing_ok=True)
+        return names
+
     def add_node(self, member: str, node: Node) -> None:
-        self._member(member).create(NODE, node.manifest(self._layout.clusters[member].kubelet))
+        """With real kubelets, the hub may be given nodes too."""
+        if self.real:
+            self._command("add_node", cluster=member, node=asdict(node))
+        else:
+            self._member(member).create(NODE, node.manifest(self._layout.clusters[member].kubelet))
 
     def set_nodes(self, member: str, nodes: Iterable[Node]) -> None:
         """Makes these the member's only nodes. One that differs from its description is made anew."""
+        if self.real:
+            self._command("set_nodes", cluster=member, nodes=list(map(asdict, nodes)))
+            return
         api = self._member(member)
         wanted = {node.name: node.manifest(self._layout.clusters[member].kubelet) for node in nodes}
         for node in api.list(NODE):
@@ -169,6 +219,8 @@ class Sandbox:
 
     def finish(self, member: str, namespace: str, pod: str, exit_code: int = 0, *, oom: bool = False) -> None:
         """Ends the current run of a pod's containers, once it has begun. Its restartPolicy then applies."""
+        if self.real:
+            raise SandboxError("only a simulated pod can be told to finish: a real one ends with its command")
         faults.finish(self._member(member), namespace, pod, exit_code, oom)
 
     def stop_heartbeat(self, member: str, node: str) -> None:
@@ -184,6 +236,16 @@ class Sandbox:
     def revive_node(self, member: str, node: str) -> None:
         self._set_health(member, node, heartbeat=True, alive=True)
         faults.set_reachable(self._member(member), node, True)
+
+    def fail_gpu(self, member: str, node: str, gpu: int | None = None, *, silently: bool = False) -> None:
+        """Fails one GPU of a real node, or all. Returns once the Node has stopped counting it.
+
+        One that fails `silently` still counts, and the kubelet rejects any pod that is given it.
+        """
+        self._set_gpu_fault(member, node, gpu, GpuFault.ALLOCATE if silently else GpuFault.UNHEALTHY)
+
+    def repair_gpu(self, member: str, node: str, gpu: int | None = None) -> None:
+        self._set_gpu_fault(member, node, gpu, None)
 
     def set_stock(self, member: str, zone: str, available: bool) -> None:
         """Without stock, pods bind to the zone's virtual nodes and stay Pending."""
@@ -210,6 +272,10 @@ class Sandbox:
         uid = self._node(member, node)["metadata"]["uid"]
         self._command("set_health", cluster=member, uid=uid, heartbeat=heartbeat, alive=alive)
 
+    def _set_gpu_fault(self, member: str, node: str, gpu: int | None, fault: GpuFault | None) -> None:
+        uid = self._node(member, node)["metadata"]["uid"]
+        self._command("set_gpu_fault", cluster=member, uid=uid, gpu=gpu, fault=fault)
+
     def _member(self, name: str) -> BlockingApi:
         if name not in self.members:
             raise SandboxError(f"the sandbox has no member {name!r}; it has {', '.join(self.members)}")
@@ -229,6 +295,15 @@ class Sandbox:
             self._control.request("POST", f"/{command}", body=arguments, timeout=170)
         except ApiError as error:
             raise SandboxError(str(error)) from None
+
+
+def _prepare_real_nodes(layout: Layout) -> None:
+    tools = find_node_tools()
+    layout.images.mkdir()
+    for name, image in images.ON_EVERY_NODE.items():
+        image(tools).write(layout.images / f"0-{name}.tar")
+    layout.storage.mkdir()
+    layout.storage.chmod(0o777)
 
 
 def _program(name: str) -> str:

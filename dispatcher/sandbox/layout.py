@@ -20,8 +20,10 @@ from dispatcher.kube.errors import Json
 from dispatcher.kube.kubeconfig import single_context
 from dispatcher.sandbox import pki
 from dispatcher.sandbox.description import HUB, OPERATED, Member, SandboxError
+from dispatcher.sandbox.user_namespace import remove_as_root
 
 _RECORD = "fleet-dispatcher-sandbox.json"
+_SUBFOLDERS = ("etcd", "logs", "private")
 
 
 class Ports(BaseModel):
@@ -38,6 +40,8 @@ class Layout(BaseModel):
     members: dict[str, Member]
     run_seconds: float | None
     heartbeat_seconds: float
+    real: bool = False
+    """Whether its kubelets are real."""
     clusters: dict[str, Ports]
     etcd_port: int
     etcd_peer_port: int
@@ -54,6 +58,7 @@ class Layout(BaseModel):
         members: Sequence[Member],
         run_seconds: float | None,
         heartbeat_seconds: float,
+        real: bool,
     ) -> Layout:
         ports = _free_ports()
         names = HUB, *(member.name for member in members)
@@ -63,6 +68,7 @@ class Layout(BaseModel):
             members={member.name: member for member in members},
             run_seconds=run_seconds,
             heartbeat_seconds=heartbeat_seconds,
+            real=real,
             clusters={name: Ports(api=next(ports), relay=next(ports), kubelet=next(ports)) for name in names},
             etcd_port=next(ports),
             etcd_peer_port=next(ports),
@@ -99,13 +105,32 @@ class Layout(BaseModel):
 
     def remove(self) -> None:
         """Removes what the sandbox wrote, and leaves whatever else was put beside it."""
-        for name in ("etcd", "logs", "private"):
+        self.remove_node_data()
+        for name in _SUBFOLDERS:
             shutil.rmtree(self.folder / name, ignore_errors=True)
         for file in (*(self.kubeconfig(name) for name in self.clusters), self.folder / _RECORD):
             file.unlink(missing_ok=True)
 
+    def remove_node_data(self) -> None:
+        remove_as_root(self.storage)
+        shutil.rmtree(self.images, ignore_errors=True)
+
     def private(self, name: str) -> Path:
         return self.folder / "private" / name
+
+    @property
+    def storage(self) -> Path:
+        """What real nodes see as SHARED_STORAGE."""
+        return self.private("storage")
+
+    @property
+    def images(self) -> Path:
+        """The archives that every real node imports."""
+        return self.private("images")
+
+    def socket(self, name: str) -> str:
+        """Relative to the folder, in which every program runs, since a socket's path is at most 107 bytes."""
+        return f"private/{name}.sock"
 
     def log(self, name: str) -> Path:
         return self.folder / "logs" / f"{name}.log"
@@ -121,7 +146,7 @@ class Layout(BaseModel):
         return self._config("control", self.control_port, user)
 
     def _write_credentials(self) -> None:
-        for name in ("etcd", "logs", "private"):
+        for name in _SUBFOLDERS:
             (self.folder / name).mkdir(mode=0o700)
         for name in ("sandbox", "front-proxy"):
             pki.write_authority(self.folder / "private", name)
@@ -155,7 +180,7 @@ def prepare_folder(folder: Path, members: Sequence[Member]) -> None:
             remedy = "`dispatcher sandbox down` removes it"
             raise SandboxError(f"a sandbox is already running in {folder}; {remedy}")
         old.remove()
-    for name in ("etcd", "logs", "private", *(f"{name}.kubeconfig" for name in names)):
+    for name in (*_SUBFOLDERS, *(f"{name}.kubeconfig" for name in names)):
         if (folder / name).exists():
             raise SandboxError(f"{folder / name} exists and is not a sandbox's; choose an empty folder")
 

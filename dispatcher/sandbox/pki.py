@@ -10,6 +10,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from dispatcher.sandbox.description import API_ADDRESS
+
+_NAMES = ("localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc")
+
 
 def write_key(file: Path) -> ec.EllipticCurvePrivateKey:
     key = ec.generate_private_key(ec.SECP256R1())
@@ -18,7 +22,7 @@ def write_key(file: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def write_authority(folder: Path, name: str) -> None:
-    """NAME-ca.crt, and the one certificate that it ever signs: NAME.crt, for loopback servers and clients."""
+    """NAME-ca.crt, and the one certificate that it ever signs: NAME.crt, for every server and client."""
     ca_key, key = ec.generate_private_key(ec.SECP256R1()), write_key(folder / f"{name}.key")
     unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
     usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
@@ -26,7 +30,10 @@ def write_authority(folder: Path, name: str) -> None:
     authority = _certificate(f"{name}-ca", f"{name}-ca", ca_key)
     authority = authority.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
     authority = authority.add_extension(signing, critical=True)
-    addresses = [x509.DNSName("localhost"), x509.IPAddress(ip_address("127.0.0.1"))]
+    addresses = [
+        *map(x509.DNSName, (*_NAMES, "kubernetes.default.svc.cluster.local")),
+        *(x509.IPAddress(ip_address(each)) for each in ("127.0.0.1", API_ADDRESS)),
+    ]
     purposes = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
     issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
     leaf = _certificate(name, f"{name}-ca", key)

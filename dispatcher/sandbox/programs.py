@@ -2,17 +2,24 @@
 
 import asyncio
 import os
+import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
-from dispatcher.sandbox.description import HUB, SandboxError
+import psutil
+import yaml
+
+from dispatcher.kube.errors import ApiError
+from dispatcher.sandbox.description import HUB, SERVICE_RANGE, SandboxError
 from dispatcher.sandbox.layout import Layout
 
 API_SERVER, SCHEDULER, MANAGER = "kube-apiserver", "kube-scheduler", "kube-controller-manager"
 
-# No node lifecycle controller: the sandbox marks a node unreachable when told to, not 50 seconds later.
+_START_SECONDS = 150
 _CONTROLLERS = """
     clusterrole-aggregation cronjob daemonset deployment disruption garbage-collector
     horizontal-pod-autoscaler job namespace persistentvolume-binder persistentvolume-protection
@@ -20,6 +27,8 @@ _CONTROLLERS = """
     root-ca-certificate-publisher serviceaccount serviceaccount-token statefulset taint-eviction
     ttl-after-finished
 """
+# A simulated node is marked unreachable when the sandbox is told to, and not 50 seconds later.
+_FOR_REAL_NODES = "endpointslice node-lifecycle"
 
 
 class Program:
@@ -34,27 +43,71 @@ class Program:
         self._env = inherited | dict(env or {})
         self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> None:
+    def start(self, stdin: int = subprocess.DEVNULL) -> None:
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
+                self._command, stdin=stdin, stdout=log, stderr=log, env=self._env
             )
 
-    def signal(self, number: signal.Signals) -> None:
-        if self._process:
-            self._process.send_signal(number)
+    @property
+    def processes(self) -> list[psutil.Process]:
+        """Its own, and then its descendants."""
+        if self._process is None or self._process.poll() is not None:
+            return []
+        own = psutil.Process(self._process.pid)
+        return [own, *own.children(recursive=True)]
+
+    def signal(self, number: signal.Signals, only: str | None = None) -> None:
+        """To all its processes, or to those of one name."""
+        for process in self.processes:
+            with suppress(psutil.NoSuchProcess):
+                if only in (None, process.name()):
+                    process.send_signal(number)
 
     async def kill(self) -> None:
-        if process := self._process:
-            self._process = None
-            process.kill()
+        family = self.processes
+        self.signal(signal.SIGKILL)
+        process, self._process = self._process, None
+        if process:
             await asyncio.to_thread(process.wait)
+        while any(map(_runs, family)):
+            await asyncio.sleep(0.02)
 
     def check(self) -> None:
         if self._process and self._process.poll() is not None:
             ending = "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
             status = self._process.returncode
             raise SandboxError(f"{self.name} stopped with status {status}. {self._log} ends:\n{ending}")
+
+
+def _runs(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+async def run_once(command: list[str]) -> str:
+    """Runs a short command, and returns its output."""
+    done = await asyncio.to_thread(
+        subprocess.run, command, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SandboxError(f"`{shlex.join(command)}` failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+async def until_started(what: str, probe: Callable[[], Awaitable[object]], *needs: Program) -> None:
+    """Calls `probe` until it neither raises nor returns False. Fails at once if a program has stopped."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_START_SECONDS):
+            while True:
+                with suppress(ApiError):
+                    if await probe() is not False:
+                        return
+                for program in needs:
+                    program.check()
+                await asyncio.sleep(0.1)
+    raise SandboxError(f"{what} didn't start in {_START_SECONDS} s; see {Path('logs').absolute()}")
 
 
 def etcd(layout: Layout) -> Program:
@@ -89,8 +142,9 @@ def control_plane(layout: Layout, cluster: str) -> dict[str, Program]:
         "kube-api-burst": 4000,
         "feature-gates": "WatchListClient=false",
     }
+    controllers = _CONTROLLERS + (_FOR_REAL_NODES if layout.real else "")
     manager = {
-        "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS.split()),
+        "controllers": ",".join(f"{name}-controller" for name in controllers.split()),
         "service-account-private-key-file": layout.private(f"{cluster}-accounts.key"),
         "root-ca-file": layout.private("sandbox-ca.crt"),
         "flex-volume-plugin-dir": layout.private("volume-plugins"),
@@ -113,7 +167,7 @@ def _api_server_flags(layout: Layout, cluster: str) -> dict[str, object]:
         "advertise-address": "127.0.0.1",
         "secure-port": layout.clusters[cluster].api,
         "endpoint-reconciler-type": "none",
-        "service-cluster-ip-range": "10.96.0.0/16",
+        "service-cluster-ip-range": SERVICE_RANGE,
         "etcd-servers": f"https://127.0.0.1:{layout.etcd_port}",
         "etcd-prefix": f"/{cluster}",
         "etcd-cafile": authority,
@@ -135,13 +189,23 @@ def _api_server_flags(layout: Layout, cluster: str) -> dict[str, object]:
         "proxy-client-cert-file": layout.private("front-proxy.crt"),
         "proxy-client-key-file": layout.private("front-proxy.key"),
         "kubelet-preferred-address-types": "InternalIP",
-        "kubelet-certificate-authority": authority,
+        **(_egress_flags(layout, cluster) if layout.real else {"kubelet-certificate-authority": authority}),
         "kubelet-client-certificate": certificate,
         "kubelet-client-key": key,
         "disable-admission-plugins": "TaintNodesByCondition",
         "allow-privileged": "true",
         "feature-gates": "WatchList=false",  # etcd 3.4 can't report a watch's progress.
     }
+
+
+def _egress_flags(layout: Layout, cluster: str) -> dict[str, object]:
+    """The API server reaches real nodes and pods through a proxy, as it does with Konnectivity."""
+    transport = {"uds": {"udsName": layout.socket(f"{cluster}-egress")}}
+    route = {"name": "cluster", "connection": {"proxyProtocol": "HTTPConnect", "transport": transport}}
+    config = {"apiVersion": "apiserver.k8s.io/v1beta1", "kind": "EgressSelectorConfiguration"}
+    file = layout.private(f"{cluster}-egress.yaml")
+    file.write_text(yaml.safe_dump(config | {"egressSelections": [route]}))
+    return {"egress-selector-config-file": file}
 
 
 def _command(layout: Layout, program: str, flags: Mapping[str, object]) -> list[str]:

@@ -7,108 +7,44 @@ import asyncio
 import logging
 import os
 import signal
-import ssl
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from aiohttp import web
+from pydantic import TypeAdapter
 
-from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import ApiError
+from dispatcher.kube.errors import ApiError, Json
 from dispatcher.kube.kubeconfig import single_context
-from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
 from dispatcher.sandbox import programs
-from dispatcher.sandbox.description import OPERATED, RIVAL, SandboxError
+from dispatcher.sandbox.cluster import SandboxCluster, serve
+from dispatcher.sandbox.description import GpuFault, Node, SandboxError
 from dispatcher.sandbox.layout import Layout
-from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program
-from dispatcher.sandbox.relay import Relay
-from dispatcher.sandbox.simulation.member import MemberSimulation
 
 READY = "ready"
-_START_SECONDS = 150
 
 
 class Supervisor:
     """Starts and stops everything, and serves each `command_` method to the Sandbox class over HTTPS."""
 
     def __init__(self, layout: Layout, tasks: asyncio.TaskGroup) -> None:
-        self._layout, self._tasks = layout, tasks
+        self._layout = layout
         self._etcd, self._controller = programs.etcd(layout), programs.controller(layout)
-        self._planes = {name: programs.control_plane(layout, name) for name in layout.clusters}
-        self._servers = [self._etcd, *(one for plane in self._planes.values() for one in plane.values())]
-        self._relays = {name: Relay(ports.relay, ports.api) for name, ports in layout.clusters.items()}
-        self._apis: dict[str, Api] = {}
-        self._members: dict[str, MemberSimulation] = {}
+        self._clusters = {name: SandboxCluster(layout, name, self._etcd, tasks) for name in layout.clusters}
 
     async def stop(self) -> None:
-        await asyncio.gather(*(program.kill() for program in (self._controller, *self._servers)))
-        for api in self._apis.values():
-            await api.close()
+        clusters = (cluster.stop() for cluster in self._clusters.values())
+        await asyncio.gather(self._controller.kill(), *clusters, self._etcd.kill())
 
     async def start(self) -> None:
         self._etcd.start()
-        for plane in self._planes.values():
-            plane[API_SERVER].start()
-        await asyncio.gather(*map(self._start_cluster, self._planes))
-        await self._serve(web.post("/{command}", self._handle), self._layout.control_port)
-
-    async def _start_cluster(self, name: str) -> None:
-        api = self._apis[name] = await Api.from_environment(self._layout.kubeconfig(name, direct=True))
-        await self._relays[name].restore()
-        await self._until_ready(name)
-        self._planes[name][SCHEDULER].start()
-        if member := self._layout.members.get(name):
-            port = self._layout.clusters[name].kubelet
-            await asyncio.gather(
-                # Now, because admission learns of a new class too late for a pod that follows it at once.
-                api.create(PRIORITY_CLASS, {"metadata": {"name": RIVAL}, "value": 1_000_000_000}),
-                *(self._install(api, OPERATED[kind]) for kind in member.kinds),
-                *(api.create(NODE, node.manifest(port)) for node in member.nodes),
-            )
-            simulated = self._members[name] = MemberSimulation(api, member, self._layout)
-            self._tasks.create_task(simulated.run())
-            await self._serve(simulated.logs.route, port)
-        # After the CRDs, or its garbage collector would take 30 seconds to learn of them.
-        self._planes[name][MANAGER].start()
-        await self._until(f"{name}'s controllers", lambda: api.get(SERVICE_ACCOUNT, "default", "default"))
-
-    async def _install(self, api: Api, resource: Resource) -> None:
-        await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
-        await self._until(f"the CRD of {resource.kind}", lambda: api.list(resource))
-
-    async def _until_ready(self, name: str) -> None:
-        api = self._apis[name]
-        await self._until(f"{name}'s API server", lambda: api.request("GET", "/readyz"))
-        await self._until(f"{name}'s namespaces", lambda: api.get(NAMESPACE, "kube-node-lease"))
-
-    async def _until(self, what: str, probe: Callable[[], Awaitable[object]], *needs: Program) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_START_SECONDS):
-                while True:
-                    with suppress(ApiError):
-                        await probe()
-                        return
-                    for program in needs or self._servers:
-                        program.check()
-                    await asyncio.sleep(0.1)
-        raise SandboxError(f"{what} didn't start in {_START_SECONDS} s; see {self._layout.folder / 'logs'}")
-
-    async def _serve(self, route: web.RouteDef, port: int) -> None:
-        """Serves a route on loopback, only to holders of the sandbox's own certificate."""
-        private = self._layout.private
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=private("sandbox-ca.crt"))
-        tls.load_cert_chain(private("sandbox.crt"), private("sandbox.key"))
-        tls.verify_mode = ssl.CERT_REQUIRED
-        app = web.Application()
-        app.add_routes([route])
-        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
+        async with asyncio.TaskGroup() as starting:
+            for cluster in self._clusters.values():
+                starting.create_task(cluster.start())
+        await serve(self._layout, web.post("/{command}", self._handle), self._layout.control_port)
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
@@ -119,43 +55,52 @@ class Supervisor:
 
     async def command_cut(self, cluster: str, refuse: bool) -> None:
         if refuse:
-            self._relays[cluster].refuse()
+            self._clusters[cluster].relay.refuse()
         else:
-            await self._relays[cluster].hang()
+            await self._clusters[cluster].relay.hang()
 
     async def command_restore(self, cluster: str) -> None:
-        await self._relays[cluster].restore()
+        await self._clusters[cluster].relay.restore()
 
     async def command_freeze(self, cluster: str, program: str, frozen: bool) -> None:
-        self._planes[cluster][program].signal(signal.SIGSTOP if frozen else signal.SIGCONT)
+        self._clusters[cluster].plane[program].signal(signal.SIGSTOP if frozen else signal.SIGCONT)
 
     async def command_restart(self, cluster: str, program: str) -> None:
-        await self._planes[cluster][program].kill()
-        self._planes[cluster][program].start()
-        await self._until_ready(cluster)
-        if cluster in self._members:
-            self._members[cluster].wake()
+        await self._clusters[cluster].restart(program)
 
     async def command_heal(self) -> None:
-        for name, plane in self._planes.items():
-            await self._relays[name].restore()
-            for program in plane.values():
-                program.signal(signal.SIGCONT)
-        for member in self._members.values():
-            member.heal()
+        for cluster in self._clusters.values():
+            await cluster.heal()
 
     async def command_set_health(self, cluster: str, uid: str, heartbeat: bool, alive: bool) -> None:
-        self._members[cluster].kubelet.set_health(uid, heartbeat, alive)
+        self._clusters[cluster].kubelets.set_health(uid, heartbeat, alive)
 
     async def command_reclaim(self, cluster: str, node: str, notice_seconds: float, taint: str) -> None:
-        await self._members[cluster].spot.reclaim(node, notice_seconds, taint)
+        await self._clusters[cluster].simulation.spot.reclaim(node, notice_seconds, taint)
+
+    async def command_add_node(self, cluster: str, node: Json) -> None:
+        await self._clusters[cluster].real_kubelets.add(TypeAdapter(Node).validate_python(node))
+
+    async def command_set_nodes(self, cluster: str, nodes: list[Json]) -> None:
+        await self._clusters[cluster].real_kubelets.set(TypeAdapter(list[Node]).validate_python(nodes))
+
+    async def command_set_gpu_fault(self, cluster: str, uid: str, gpu: int | None, fault: str | None) -> None:
+        await self._clusters[cluster].real_kubelets.set_gpu_fault(
+            uid, gpu, GpuFault(fault) if fault else None
+        )
+
+    async def command_import_image(self, archive: str) -> None:
+        for cluster in self._clusters.values():
+            await cluster.real_kubelets.import_image(Path(archive))
 
     async def command_run_controller(self) -> None:
         await self._controller.kill()
         self._controller.start()
         server = {"server": f"http://127.0.0.1:{self._layout.controller_port}"}
         async with await Api.connect(single_context("controller", server, {})) as api:
-            await self._until("the controller", lambda: api.request("GET", "/readyz"), self._controller)
+            await programs.until_started(
+                "the controller", lambda: api.request("GET", "/readyz"), self._controller
+            )
 
 
 async def supervise(layout: Layout, detached: bool) -> None:
@@ -179,9 +124,13 @@ async def supervise(layout: Layout, detached: bool) -> None:
             print(READY, flush=True)
             await asyncio.Event().wait()
     except* (SandboxError, ApiError, OSError) as failures:
-        print(failures.exceptions[0], flush=True)
+        print(_first(failures), flush=True)
     finally:
         await supervisor.stop()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def main(folder: str, lifetime: str) -> None:
@@ -193,6 +142,7 @@ def main(folder: str, lifetime: str) -> None:
         stdout=subprocess.DEVNULL,
     )
     layout = Layout.load(Path(folder))
+    os.chdir(folder)
     layout.supervisor = (os.getpid(), psutil.Process().create_time())
     layout.save()
     with suppress(asyncio.CancelledError):

@@ -1,5 +1,6 @@
 # Runs train.py, which travels with the job:
 #   kubectl create configmap resumable --from-file=train.py
+# `make demo-real` runs this very job, and moves it.
 # Each member needs a claim named `checkpoints` on the same shared storage, with the label
 # fleet-dispatcher.dev/shared=true. Without that label the job stays on the member where it started.
 apiVersion: kubeflow.org/v1
@@ -31,6 +32,6 @@ spec:
             - {name: script, configMap: {name: resumable}}
             - {name: checkpoints, persistentVolumeClaim: {claimName: checkpoints}}
     Worker:
-      replicas: 1
+      replicas: 2
       restartPolicy: Never
       template: *trainer

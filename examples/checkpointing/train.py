@@ -56,10 +56,9 @@ def any_rank(told: bool, device: torch.device) -> bool:
     return bool(flag)
 
 
-def train(
-    checkpoints: Checkpoints, steps: int, every: int, stop: threading.Event, device: torch.device
-) -> bool:
+def train(options: argparse.Namespace, stop: threading.Event, device: torch.device) -> bool:
     """Returns whether it reached the end."""
+    checkpoints = Checkpoints(options.checkpoints)
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(FEATURES, 128), nn.Tanh(), nn.Linear(128, 1)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
@@ -69,22 +68,25 @@ def train(
         optimizer.load_state_dict(state["optimizer"])
         step = state["step"]
     if leader:
-        print(f"attempt {ATTEMPT} starts at step {step}", flush=True)
+        print(f"attempt {ATTEMPT} starts at step {step}, with {dist.get_world_size()} ranks", flush=True)
 
     parallel = DistributedDataParallel(model)
-    while step < steps:
+    while step < options.steps:
         inputs, targets = batch_for(step, device)
         optimizer.zero_grad()
         loss = nn.functional.mse_loss(parallel(inputs), targets)
         loss.backward()
         optimizer.step()
         step += 1
-        stopping = any_rank(stop.is_set(), device)
+        stopping = any_rank(stop.wait(options.pause), device)
         # A node can also die without notice, so it doesn't rely on the signal alone.
-        if leader and (stopping or step % every == 0):
+        if leader and (stopping or step % options.every == 0):
             checkpoints.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step})
             print(f"saved step {step}, loss {loss.item():.4f}", flush=True)
         if stopping:
+            if leader:
+                print(f"attempt {ATTEMPT} stops at step {step}, on SIGTERM", flush=True)
+            # A rank that exits makes torchrun kill the others, so all wait for the leader to have saved.
             dist.barrier()
             return False
     if leader:
@@ -100,13 +102,14 @@ def main() -> None:
     )
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--every", type=int, default=1000, help="steps between checkpoints")
+    parser.add_argument("--pause", type=float, default=0, help="seconds between steps, to watch a toy model")
     options = parser.parse_args()
 
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu")
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    finished = train(Checkpoints(options.checkpoints), options.steps, options.every, stop, device)
+    finished = train(options, stop, device)
     dist.destroy_process_group()
     # Exit code 0 would tell the operator that the job is done.
     sys.exit(0 if finished else 128 + signal.SIGTERM)

@@ -20,6 +20,7 @@ class MemberSimulation:
     def __init__(self, api: Api, member: Member, layout: Layout) -> None:
         nodes, pods = ObjectCache(api, NODE), ObjectCache(api, POD)
         self.kubelet = Kubelet(api, nodes, pods, layout)
+        self._real_kubelets = layout.real
         self.logs = LogServer(pods, self.kubelet)
         self.spot = SpotMarket(api, pods)
         self._operators = [
@@ -34,7 +35,8 @@ class MemberSimulation:
                 tasks.create_task(cache.run())
             for cache in self._caches:
                 await cache.synced.wait()
-            tasks.create_task(self.kubelet.run())
+            if not self._real_kubelets:
+                tasks.create_task(self.kubelet.run())
             for operator in self._operators:
                 tasks.create_task(operator.run())
 

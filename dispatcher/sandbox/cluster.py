@@ -1,0 +1,135 @@
+"""One cluster of a sandbox, as its supervisor runs it: its control plane, nodes and operators."""
+
+import asyncio
+import signal
+import ssl
+
+from aiohttp import web
+
+from dispatcher.api.crd import schemaless_crd
+from dispatcher.kube.api import Api
+from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
+from dispatcher.sandbox import programs
+from dispatcher.sandbox.description import OPERATED, RIVAL, Member, SandboxError
+from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program, until_started
+from dispatcher.sandbox.real.kubelets import RealKubelets
+from dispatcher.sandbox.real.network import ClusterNetwork
+from dispatcher.sandbox.real.tools import find_node_tools
+from dispatcher.sandbox.relay import Endpoint, Relay
+from dispatcher.sandbox.simulation.kubelet import Kubelet
+from dispatcher.sandbox.simulation.member import MemberSimulation
+
+
+class SandboxCluster:
+    """Starts, heals and stops one cluster's parts. Its background work runs in `tasks`."""
+
+    def __init__(self, layout: Layout, name: str, etcd: Program, tasks: asyncio.TaskGroup) -> None:
+        self._layout, self._name, self._etcd, self._tasks = layout, name, etcd, tasks
+        self._ports = layout.clusters[name]
+        self.plane = programs.control_plane(layout, name)
+        self.relay = Relay.between(Endpoint(self._ports.relay), Endpoint(self._ports.api))
+        self._api: Api | None = None
+        self._network: ClusterNetwork | None = None
+        self._real_kubelets: RealKubelets | None = None
+        self._simulation: MemberSimulation | None = None
+
+    @property
+    def simulation(self) -> MemberSimulation:
+        assert self._simulation
+        return self._simulation
+
+    @property
+    def real_kubelets(self) -> RealKubelets:
+        if self._real_kubelets is None:
+            raise SandboxError("that needs real kubelets: start the sandbox with --real")
+        return self._real_kubelets
+
+    @property
+    def kubelets(self) -> RealKubelets | Kubelet:
+        return self._real_kubelets or self.simulation.kubelet
+
+    async def start(self) -> None:
+        self.plane[API_SERVER].start()
+        api = self._api = await Api.from_environment(self._layout.kubeconfig(self._name, direct=True))
+        await self.relay.restore()
+        await self._until_ready(api)
+        self.plane[SCHEDULER].start()
+        if self._layout.real:
+            tools = find_node_tools()
+            self._network = ClusterNetwork(self._layout, self._name, tools)
+            await self._network.start()
+            self._network.start_dns()
+            self._real_kubelets = RealKubelets(api, self._layout, self._name, self._network, tools)
+            self._tasks.create_task(self._real_kubelets.run())
+        if member := self._layout.members.get(self._name):
+            await self._start_member(api, member)
+        # After the CRDs, or its garbage collector would take 30 seconds to learn of them.
+        self.plane[MANAGER].start()
+        if member and self._real_kubelets:
+            await self._real_kubelets.set(member.nodes)
+        what = f"{self._name}'s controllers"
+        await until_started(what, lambda: api.get(SERVICE_ACCOUNT, "default", "default"), *self._programs)
+
+    async def stop(self) -> None:
+        if self._real_kubelets:
+            await self._real_kubelets.stop()
+        inside = self._network.programs if self._network else []
+        await asyncio.gather(*(program.kill() for program in (*self.plane.values(), *inside)))
+        if self._api:
+            await self._api.close()
+
+    async def restart(self, program: str) -> None:
+        assert self._api
+        await self.plane[program].kill()
+        self.plane[program].start()
+        await self._until_ready(self._api)
+        if self._simulation:
+            self._simulation.wake()
+
+    async def heal(self) -> None:
+        await self.relay.restore()
+        for program in self.plane.values():
+            program.signal(signal.SIGCONT)
+        if self._simulation:
+            self._simulation.heal()
+        if self._real_kubelets:
+            self._real_kubelets.heal()
+
+    @property
+    def _programs(self) -> list[Program]:
+        return [self._etcd, *self.plane.values(), *(self._network.programs if self._network else ())]
+
+    async def _start_member(self, api: Api, member: Member) -> None:
+        simulated = () if self._layout.real else member.nodes
+        await asyncio.gather(
+            # Now, because admission learns of a new class too late for a pod that follows it at once.
+            api.create(PRIORITY_CLASS, {"metadata": {"name": RIVAL}, "value": 1_000_000_000}),
+            *(self._install(api, OPERATED[kind]) for kind in member.kinds),
+            *(api.create(NODE, node.manifest(self._ports.kubelet)) for node in simulated),
+        )
+        self._simulation = MemberSimulation(api, member, self._layout)
+        self._tasks.create_task(self._simulation.run())
+        if not self._layout.real:
+            await serve(self._layout, self._simulation.logs.route, self._ports.kubelet)
+
+    async def _install(self, api: Api, resource: Resource) -> None:
+        await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
+        await until_started(f"the CRD of {resource.kind}", lambda: api.list(resource), *self._programs)
+
+    async def _until_ready(self, api: Api) -> None:
+        name, needs = self._name, self._programs
+        await until_started(f"{name}'s API server", lambda: api.request("GET", "/readyz"), *needs)
+        await until_started(f"{name}'s namespaces", lambda: api.get(NAMESPACE, "kube-node-lease"), *needs)
+
+
+async def serve(layout: Layout, route: web.RouteDef, port: int) -> None:
+    """Serves a route on loopback, only to holders of the sandbox's own certificate."""
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=layout.private("sandbox-ca.crt"))
+    tls.load_cert_chain(layout.private("sandbox.crt"), layout.private("sandbox.key"))
+    tls.verify_mode = ssl.CERT_REQUIRED
+    app = web.Application()
+    app.add_routes([route])
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()

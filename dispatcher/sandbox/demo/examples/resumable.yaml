@@ -1,0 +1,1 @@
+../../../../examples/checkpointing/pytorchjob.yaml

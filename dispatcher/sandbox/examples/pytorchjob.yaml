@@ -1,1 +1,0 @@
-../../../examples/jobs/pytorchjob.yaml

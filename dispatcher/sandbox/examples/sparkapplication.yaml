@@ -1,1 +1,0 @@
-../../../examples/jobs/sparkapplication.yaml

@@ -1,0 +1,1 @@
+"""Real kubelets and containers, in Linux namespaces of their own."""

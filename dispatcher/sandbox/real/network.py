@@ -1,0 +1,118 @@
+"""One cluster's private network, which has no route to anywhere. All that enters or leaves it is relayed."""
+
+import asyncio
+import socket
+import sys
+from pathlib import Path
+
+import yaml
+
+from dispatcher.sandbox.description import API_ADDRESS, DNS_ADDRESS, HUB, SandboxError
+from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.programs import Program, run_once
+from dispatcher.sandbox.real.tools import NodeTools
+from dispatcher.sandbox.relay import Endpoint, Relay, Streams
+from dispatcher.sandbox.user_namespace import entering, map_users
+
+_COREFILE = """
+cluster.local in-addr.arpa {{
+    bind {address}
+    errors
+    kubernetes {{
+        kubeconfig "{kubeconfig}" {cluster}
+        pods insecure
+        ttl 1
+    }}
+}}
+. {{
+    bind {address}
+    template ANY ANY {{
+        rcode NXDOMAIN
+    }}
+}}
+"""
+
+
+class ClusterNetwork:
+    """A user and a network namespace, with the cluster's API server and DNS at their usual addresses.
+
+    A program that runs inside can listen on any address, and still nothing on the machine can reach it.
+    """
+
+    def __init__(self, layout: Layout, cluster: str, tools: NodeTools) -> None:
+        self.kubeconfig = layout.private(f"{cluster}-inside.kubeconfig")
+        """An admin's, for programs in the network."""
+        self.programs: list[Program] = []
+        self.pid = 0
+        """Of the process that holds the namespaces."""
+        self._layout, self._cluster, self._tools = layout, cluster, tools
+        self._channel, self._their_end = socket.socketpair()
+        self._relays: list[Relay] = []
+
+    async def start(self) -> None:
+        script = str(Path(__file__).with_name("socket_server.py"))
+        command = ["unshare", "--user", "--net", sys.executable, "-I", "-S", script]
+        self.programs.append(holder := Program(self._layout, f"{self._cluster}-network", command))
+        with self._their_end:
+            holder.start(stdin=self._their_end.fileno())
+        self._new_socket().close()  # Once it answers, the namespaces exist.
+        self.pid = holder.processes[0].pid
+        map_users(self.pid)
+        ip = self.inside([str(self._tools.busybox), "ip"])
+        await run_once([*ip, "link", "set", "lo", "up"])
+        for address in (API_ADDRESS, DNS_ADDRESS):
+            await run_once([*ip, "address", "add", f"{address}/32", "dev", "lo"])
+        await self._open_routes()
+        config = yaml.safe_load(self._layout.kubeconfig(self._cluster).read_text())
+        config["clusters"][0]["cluster"]["server"] = f"https://{API_ADDRESS}"
+        self.kubeconfig.write_text(yaml.safe_dump(config))
+
+    def inside(self, command: list[str]) -> list[str]:
+        """The command line that runs this one in the network, as its root."""
+        return [*entering(self.pid, "--net"), *command]
+
+    def endpoint(self, port: int, host: str = "127.0.0.1") -> Endpoint:
+        return Endpoint(port, host, self._new_socket)
+
+    async def relay(self, front: Endpoint, back: Endpoint) -> None:
+        await self._open(Relay.between(front, back))
+
+    def start_dns(self) -> None:
+        corefile = self._layout.private(f"{self._cluster}.corefile")
+        names = {"address": DNS_ADDRESS, "kubeconfig": self.kubeconfig, "cluster": self._cluster}
+        corefile.write_text(_COREFILE.format(**names))
+        command = self.inside([str(self._tools.conda / "coredns"), "-conf", str(corefile)])
+        self.programs.append(dns := Program(self._layout, f"{self._cluster}-coredns", command))
+        dns.start()
+
+    async def _open_routes(self) -> None:
+        clusters = self._layout.clusters
+        await self.relay(self.endpoint(443, API_ADDRESS), Endpoint(clusters[self._cluster].api))
+        if self._cluster == HUB:
+            # A controller in a pod finds each member on its usual port, behind the relay that `cut` cuts.
+            for port in (clusters[name].relay for name in self._layout.members):
+                await self.relay(self.endpoint(port, API_ADDRESS), Endpoint(port))
+        await self._open(Relay(self._bind_egress, self._dial_egress))
+
+    async def _open(self, relay: Relay) -> None:
+        self._relays.append(relay)
+        await relay.restore()
+
+    def _bind_egress(self) -> socket.socket:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(self._layout.socket(f"{self._cluster}-egress"))
+        return listener
+
+    async def _dial_egress(self, api_server: Streams) -> Streams:
+        """Answers the HTTP CONNECT with which the API server asks for a node or a pod."""
+        request = await api_server[0].readuntil(b"\r\n\r\n")
+        host, _, port = request.split()[1].decode().rpartition(":")
+        streams = await asyncio.wait_for(self.endpoint(int(port), host).connect(), 10)
+        api_server[1].write(b"HTTP/1.1 200 OK\r\n\r\n")
+        return streams
+
+    def _new_socket(self) -> socket.socket:
+        self._channel.send(b".")
+        if not (made := socket.recv_fds(self._channel, 1, 1)[1]):
+            raise SandboxError(f"{self._cluster}'s network is gone; see {self._layout.folder / 'logs'}")
+        return socket.socket(fileno=made[0])
