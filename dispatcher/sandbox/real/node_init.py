@@ -66,10 +66,13 @@ def _join_network(plan: dict[str, Any], cluster_network: int) -> None:
     attach = {"COMMAND": "ADD", "CONTAINERID": "node", "NETNS": "/proc/1/ns/net", "IFNAME": "eth0"}
     env = plan["env"] | {f"CNI_{key}": value for key, value in (attach | {"PATH": plan["cni"]}).items()}
     uplink = json.dumps(plan["uplink"]).encode()
-    subprocess.run([*outside, f"{plan['cni']}/ptp"], input=uplink, env=env, check=True)
+    made = json.loads(subprocess.check_output([*outside, f"{plan['cni']}/ptp"], input=uplink, env=env))
     subprocess.run([plan["busybox"], "ip", "link", "set", "lo", "up"], check=True)
-    route = "route", "replace", plan["pod_range"], "via", plan["address"]
-    subprocess.run([*outside, plan["busybox"], "ip", *route], check=True)
+    # ptp's route to the node has host scope, so without `onlink` the kernel would ignore this gateway.
+    gateway = "via", plan["address"], "dev", made["interfaces"][0]["name"], "onlink"
+    subprocess.run(
+        [*outside, plan["busybox"], "ip", "route", "replace", plan["pod_range"], *gateway], check=True
+    )
 
 
 def _mount(source: str, target: str, kind: str = "") -> None:
