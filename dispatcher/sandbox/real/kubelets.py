@@ -21,8 +21,7 @@ from dispatcher.sandbox.real.node_config import MOST_NODES, NodeConfig
 from dispatcher.sandbox.real.tools import NodeTools
 from dispatcher.sandbox.simulation.objects import ObjectCache
 
-_NAMESPACES = ["unshare", "--mount", "--net", "--pid", "--uts", "--ipc", "--fork", "--kill-child"]
-_INIT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("node_init.py"))]
+_BOOT = ["unshare", "--mount", sys.executable, "-I", "-S", str(Path(__file__).with_name("node_init.py"))]
 
 
 class Machine:
@@ -84,8 +83,8 @@ class RealKubelets:
         manifest = node.registration()
         manifest["spec"]["unschedulable"] = True
         uid = (await self._api.create(NODE, manifest))["metadata"]["uid"]
-        plan = config.write(self._network.pid, self._network.kubeconfig, spec)
-        command = self._network.inside([*_NAMESPACES, *_INIT, str(plan)])
+        plan = config.write(self._network.kubeconfig, spec)
+        command = self._network.inside([*_BOOT, str(plan)])
         program = Program(self._layout, f"{self._cluster}-node-{node.name}", command)
         machine = self._machines[uid] = Machine(config, program)
         await self._boot(machine)

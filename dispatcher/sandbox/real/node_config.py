@@ -55,12 +55,12 @@ class NodeConfig:
     layout: Layout
     tools: NodeTools
 
-    def write(self, network_pid: int, kubeconfig: Path, container_spec: Json) -> Path:
+    def write(self, kubeconfig: Path, container_spec: Json) -> Path:
         """Returns the plan for `node_init`. `container_spec` is containerd's default."""
         room = parse_resources({CPU: self.node.cpu, MEMORY: self.node.memory})
         cni = json.dumps(str(self.tools.cni), ensure_ascii=False)
         files = {
-            "plan.json": json.dumps(self._plan(network_pid, math.ceil(room[CPU] / 1000))),
+            "plan.json": json.dumps(self._plan(math.ceil(room[CPU] / 1000))),
             "containerd.toml": _CONTAINERD.format(own=_OWN, pause=PAUSE_IMAGE, cni=cni),
             "container.json": json.dumps(_with_cache(container_spec)),
             "cni/pods.conf": json.dumps(_point_to_point({"type": "host-local", "subnet": self._pod_range})),
@@ -83,12 +83,14 @@ class NodeConfig:
     def _pod_range(self) -> str:
         return f"10.244.{self.number}.0/24"
 
-    def _plan(self, network_pid: int, cores: int) -> Json:
+    def _plan(self, cores: int) -> Json:
         tools, cache = self.tools, str(cache_folder())
-        writable = {
+        binds = {
             _OWN: str(self.folder),
             _DEVICE_PLUGINS: str(self.folder / "device-plugins"),
             SHARED_STORAGE: str(self.layout.storage),
+            cache: cache,
+            "/proc/meminfo": str(self.folder / "meminfo"),
         }
         address = {"address": f"{self._address}/24", "gateway": _GATEWAY}
         kubelet = {
@@ -100,9 +102,8 @@ class NodeConfig:
             "name": self.node.name,
             "cores": cores,
             "private": ["/run", "/var/lib", "/var/log", "/sys/devices/system"],
-            "binds": writable | {cache: cache, "/proc/meminfo": str(self.folder / "meminfo")},
-            "writable": list(writable),
-            "network_pid": network_pid,
+            "binds": binds,
+            "writable": [str(self.folder), str(self.layout.storage)],
             "address": self._address,
             "pod_range": self._pod_range,
             "uplink": _point_to_point({"type": "static", "addresses": [address]}),

@@ -1,7 +1,7 @@
-"""Process 1 of a real node. It is given new mount, network, PID, UTS and IPC namespaces, and a JSON plan.
+"""Boots a real node from a JSON plan, in namespaces of its own, and is its process 1.
 
-When it ends, the kernel ends every process of the node, and its mounts go with them. It is run by its path,
-so that it starts without importing the package.
+When that ends, the kernel ends every process of the node, and its mounts go with them. It is run by its path,
+in a new mount namespace, so that it starts without importing the package.
 """
 
 import ctypes
@@ -20,11 +20,29 @@ _MS_BIND, _MS_REC, _MS_SHARED = 0x1000, 0x4000, 0x100000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def main(plan: dict[str, Any]) -> None:
-    cluster_network = os.open(f"/proc/{plan['network_pid']}/ns/net", os.O_RDONLY)
+def boot(plan: dict[str, Any]) -> None:
+    """Runs in the cluster's namespaces, and starts `init` in the node's."""
+    _protect_machine(plan)
+    # A nested user namespace can't make writable what was read-only in its parent, as a hostPath would.
+    namespaces = ["unshare", "--user", "--mount", "--net", "--uts", "--ipc"]
+    wait = ["sh", "-c", 'echo; read _ && exec "$@" >&2', "sh"]
+    process_one = ["unshare", "--pid", "--fork", "--kill-child", *sys.orig_argv, "init"]
+    node = subprocess.Popen([*namespaces, *wait, *process_one], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert node.stdout
+    node.stdout.readline()
+    for kind in ("uid", "gid"):
+        ranges = (line.split() for line in Path(f"/proc/self/{kind}_map").read_text().splitlines())
+        same = "".join(f"{first} {first} {count}\n" for first, _, count in ranges)
+        Path(f"/proc/{node.pid}/{kind}_map").write_text(same)
+    _connect(plan, node.pid)
+    node.communicate(b"\n")
+    sys.exit(node.returncode)
+
+
+def init(plan: dict[str, Any]) -> None:
     _make_file_system(plan)
     socket.sethostname(plan["name"])
-    _join_network(plan, cluster_network)
+    subprocess.run([plan["busybox"], "ip", "link", "set", "lo", "up"], check=True)
     env = plan["env"]
     children = [subprocess.Popen(plan["containerd"], env=env)]
     while not Path(plan["containerd_socket"]).exists() and children[0].poll() is None:
@@ -36,11 +54,28 @@ def main(plan: dict[str, Any]) -> None:
     sys.exit(f"containerd or the kubelet ended with status {os.waitstatus_to_exitcode(ended[1])}")
 
 
-def _make_file_system(plan: dict[str, Any]) -> None:
+def _protect_machine(plan: dict[str, Any]) -> None:
     """The machine's own files become read-only, also for a node that root has started."""
+    _set_read_only("/", True)
+    _set_read_only("/proc", False)
+    for source in plan["writable"]:
+        _mount(source, source)
+        _set_read_only(source, False)
+
+
+def _connect(plan: dict[str, Any], node: int) -> None:
+    attach = {"COMMAND": "ADD", "CONTAINERID": "node", "NETNS": f"/proc/{node}/ns/net", "IFNAME": "eth0"}
+    env = plan["env"] | {f"CNI_{key}": value for key, value in (attach | {"PATH": plan["cni"]}).items()}
+    uplink = json.dumps(plan["uplink"]).encode()
+    made = json.loads(subprocess.check_output([f"{plan['cni']}/ptp"], input=uplink, env=env))
+    # ptp's route to the node has host scope, so without `onlink` the kernel would ignore this gateway.
+    gateway = "via", plan["address"], "dev", made["interfaces"][0]["name"], "onlink"
+    subprocess.run([plan["busybox"], "ip", "route", "replace", plan["pod_range"], *gateway], check=True)
+
+
+def _make_file_system(plan: dict[str, Any]) -> None:
     # These may lie under a folder that is about to be hidden.
     sources = {target: os.open(source, os.O_PATH) for target, source in plan["binds"].items()}
-    _set_read_only("/", True)
     _mount("proc", "/proc", "proc")
     for folder in plan["private"]:
         _mount("tmpfs", folder, "tmpfs")
@@ -48,7 +83,6 @@ def _make_file_system(plan: dict[str, Any]) -> None:
         if not Path(target).exists():
             Path(target).mkdir(parents=True)
         _mount(f"/proc/self/fd/{source}", target)
-        _set_read_only(target, target not in plan["writable"])
     # The kubelet would set the kernel's own parameters. Those under net/ are the namespace's.
     for target, read_only in (("/proc/sys", True), ("/proc/sys/net", False)):
         _mount(target, target)
@@ -59,20 +93,6 @@ def _make_file_system(plan: dict[str, Any]) -> None:
     for core in range(plan["cores"]):
         Path(f"/sys/devices/system/cpu/cpu{core}").mkdir(parents=True)
     Path(plan["env"]["TMPDIR"]).mkdir()
-
-
-def _join_network(plan: dict[str, Any], cluster_network: int) -> None:
-    outside = ["nsenter", f"--net=/proc/1/fd/{cluster_network}"]
-    attach = {"COMMAND": "ADD", "CONTAINERID": "node", "NETNS": "/proc/1/ns/net", "IFNAME": "eth0"}
-    env = plan["env"] | {f"CNI_{key}": value for key, value in (attach | {"PATH": plan["cni"]}).items()}
-    uplink = json.dumps(plan["uplink"]).encode()
-    made = json.loads(subprocess.check_output([*outside, f"{plan['cni']}/ptp"], input=uplink, env=env))
-    subprocess.run([plan["busybox"], "ip", "link", "set", "lo", "up"], check=True)
-    # ptp's route to the node has host scope, so without `onlink` the kernel would ignore this gateway.
-    gateway = "via", plan["address"], "dev", made["interfaces"][0]["name"], "onlink"
-    subprocess.run(
-        [*outside, plan["busybox"], "ip", "route", "replace", plan["pod_range"], *gateway], check=True
-    )
 
 
 def _mount(source: str, target: str, kind: str = "") -> None:
@@ -96,4 +116,4 @@ def _check(result: int, path: str) -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_bytes()))
+    (init if sys.argv[2:] == ["init"] else boot)(json.loads(Path(sys.argv[1]).read_bytes()))

@@ -56,22 +56,29 @@ def test_pods_find_each_other_across_nodes_reach_their_api_server_and_nothing_el
     assert routes and all(route.startswith("10.") for route in routes)
 
 
-def test_members_share_one_folder_and_can_write_nowhere_else_on_the_machine(fleet, east, ns, tmp_path):
-    def mounting(name, script, user):
-        pod = shell_pod(ns, name, script, securityContext={"runAsUser": user})
-        paths = {"shared": SHARED_STORAGE, "machine": str(tmp_path)}
-        pod["spec"]["volumes"] = [{"name": key, "hostPath": {"path": path}} for key, path in paths.items()]
-        pod["spec"]["containers"][0]["volumeMounts"] = [
-            {"name": key, "mountPath": f"/{key}"} for key in paths
-        ]
-        return pod
+def mounting(pod, path, **options):
+    pod["spec"]["volumes"] = [{"name": "host", "hostPath": {"path": str(path)}}]
+    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "host", "mountPath": "/host", **options}]
+    return pod
 
-    assert output_of(east, mounting("writer", f"id -u | tee /shared/{ns}", 1000)) == "1000\n"
-    script = f"cat /shared/{ns}; touch /machine/file {cache_folder()}/file"
-    read, *refused = output_of(fleet.api("west"), mounting("reader", script, 0)).splitlines()
 
-    assert sorted([read, *refused])[0] == "1000" == (fleet.storage / ns).read_text().strip()
-    assert ["Read-only" in line for line in sorted([read, *refused])[1:]] == [True, True]
+def test_members_share_one_folder(fleet, east, ns):
+    writer = shell_pod(ns, "writer", f"id -u >/host/{ns}", securityContext={"runAsUser": 1000})
+    output_of(east, mounting(writer, SHARED_STORAGE))
+    reader = mounting(shell_pod(ns, "reader", f"cat /host/{ns}"), SHARED_STORAGE)
+
+    assert output_of(fleet.api("west"), reader) == (fleet.storage / ns).read_text() == "1000\n"
+
+
+def test_a_pod_can_write_nowhere_else_on_the_machine(east, ns, tmp_path):
+    (tmp_path / "data").write_text("kept\n")
+    script = f"cat /host/data; rm -f /host/data; touch {cache_folder()}/file"
+    east.create(POD, mounting(shell_pod(ns, "writer", script), tmp_path))
+    said = output_of(east, mounting(shell_pod(ns, "reader", script), tmp_path, readOnly=True))
+
+    [writer] = in_phase(east, ns, "writer", "Failed")["status"]["containerStatuses"]
+    assert writer["state"]["terminated"]["reason"] == "StartError"
+    assert ("kept" in said, said.count("Read-only"), (tmp_path / "data").exists()) == (True, 2, True)
 
 
 def test_it_listens_on_loopback_only_and_mounts_nothing_on_the_machine(fleet):
