@@ -11,11 +11,19 @@ from pathlib import Path
 
 from dispatcher.sandbox.description import PAUSE_IMAGE, SandboxError
 from dispatcher.sandbox.packages import architecture, cached, install_conda
+from dispatcher.sandbox.real.spark import ENTRYPOINT, SPARK_VERSION, find_spark
 from dispatcher.sandbox.real.tools import NodeTools, find_node_tools
 
 BUSYBOX_IMAGE, PYTORCH_IMAGE = "sandbox.local/busybox:1", "sandbox.local/pytorch:2"
+SPARK_IMAGE = f"sandbox.local/spark:{SPARK_VERSION}"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _PYTORCH = ("python 3.12.*", "pytorch 2.* cpu_generic_*", "numpy")
+# Debian's nslookup fails unless the name is in every search domain, and its shell prefers it to any file.
+_ALPINE_SHELL = """#!/bin/ash
+[ "$1" = -c ] || exec ash "$@"
+script=$2; shift 2
+exec ash -c 'nslookup() { busybox nslookup "$@" | grep -A 1 ^Name:; }; '"$script" "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,6 @@ class Image:
 
 
 def busybox(tools: NodeTools) -> Image:
-    """Also under the name that the training operator gives its init containers."""
     applets = subprocess.run([tools.busybox, "--list"], capture_output=True, text=True, check=True).stdout
     files: dict[str, Path | Link | str] = {f"bin/{name}": Link("busybox") for name in applets.split()}
     files |= {
@@ -72,7 +79,12 @@ def busybox(tools: NodeTools) -> Image:
         "etc/passwd": "root:x:0:0::/tmp:/bin/sh\n",
         "etc/group": "root:x:0:\n",
     }
-    return Image((BUSYBOX_IMAGE, "alpine:3.10"), files)
+    return Image((BUSYBOX_IMAGE,), files)
+
+
+def alpine(tools: NodeTools) -> Image:
+    """Enough of it for the init container in which a PyTorch worker waits for its master's name."""
+    return Image(("alpine:3.10",), {**busybox(tools).files, "bin/sh": _ALPINE_SHELL})
 
 
 def pause(tools: NodeTools) -> Image:
@@ -93,8 +105,16 @@ def pytorch(tools: NodeTools) -> Image:
     return replace(with_libc(tools, PYTORCH_IMAGE), env={"PATH": f"{prefix}/bin:{_PATH}"})
 
 
-ON_EVERY_NODE = {"pause": pause, "busybox": busybox}
-ON_DEMAND: dict[str, Callable[[NodeTools], Image]] = {"pytorch": pytorch}
+def spark(tools: NodeTools) -> Image:
+    """Hadoop needs its user to have a name, so there is one for 185, the user of Spark's own images."""
+    base = with_libc(tools, SPARK_IMAGE)
+    users = f"{base.files['etc/passwd']}spark:x:185:185::/tmp:/bin/sh\n"
+    files = {**base.files, "etc/passwd": users, "bin/entrypoint": ENTRYPOINT}
+    return replace(base, files=files, env=find_spark().env, entrypoint=("/bin/entrypoint",))
+
+
+ON_EVERY_NODE = {"pause": pause, "busybox": busybox, "alpine": alpine}
+ON_DEMAND: dict[str, Callable[[NodeTools], Image]] = {"pytorch": pytorch, "spark": spark}
 
 
 def stage(image: str | Path, archive: Path) -> list[str]:

@@ -1,81 +1,72 @@
-"""The pods that the Kubeflow training operator makes of a job. Written apart from jobkinds, to check it."""
+"""The pod and the Service that the Kubeflow training operator makes for each replica of a job."""
 
 import copy
-from dataclasses import dataclass
 
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.simulation.objects import owned_by
+from dispatcher.sandbox.simulation.rendezvous import rendezvous_env
+from dispatcher.sandbox.simulation.replica_roles import ReplicaRole
 
 LABEL = "training.kubeflow.org/"
 
-# Kind: the field of its roles, and the roles, leaders first.
-_KINDS = {
-    "PyTorchJob": ("pytorchReplicaSpecs", ("Master", "Worker")),
-    "TFJob": ("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator")),
-    "XGBoostJob": ("xgbReplicaSpecs", ("Master", "Worker")),
-    "MPIJob": ("mpiReplicaSpecs", ("Launcher", "Worker")),
-}
-_WAIT_FOR_MASTER = {
-    "name": "init-pytorch",
-    "image": "alpine:3.10",
-    "resources": {"requests": {"cpu": "50m", "memory": "10Mi"}, "limits": {"cpu": "100m", "memory": "20Mi"}},
-}
 _DELIVER_KUBECTL = {
     "name": "kubectl-delivery",
-    "image": "kubeflow/kubectl-delivery:latest",
+    "image": "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest",
+    "imagePullPolicy": "IfNotPresent",
     "resources": {"limits": {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}},
 }
 
 
-@dataclass(frozen=True)
-class ReplicaRole:
-    name: str
-    pods: tuple[str, ...]
-    restart_policy: str
-    template: Json
-
-    @property
-    def leads(self) -> bool:
-        return self.name in ("Master", "Chief", "Launcher")
-
-
-def roles_of(job: Json) -> list[ReplicaRole]:
-    kind, (field, names) = job["kind"], _KINDS[job["kind"]]
-    specs = {name.lower(): spec for name, spec in job["spec"][field].items()}
-    roles = []
-    for name in names:
-        if spec := specs.get(name.lower()):
-            count = spec.get("replicas", 0 if (kind, name) == ("MPIJob", "Worker") else 1)
-            stem = f"{job['metadata']['name']}-{name.lower()}"
-            pods = (stem,) if name == "Launcher" else tuple(f"{stem}-{index}" for index in range(count))
-            policy = spec.get("restartPolicy") or ("OnFailure" if kind == "PyTorchJob" else "Never")
-            roles.append(ReplicaRole(name, pods, policy, spec["template"]))
-    return roles
-
-
-def pod_for(job: Json, role: ReplicaRole, index: int, has_leader: bool) -> Json:
-    kind, template = job["kind"], copy.deepcopy(role.template)
-    labels = {
-        "job-name": job["metadata"]["name"],
-        "operator-name": f"{kind.lower()}-controller",
-        "replica-type": role.name.lower(),
-    }
-    if role.name != "Launcher":
-        labels["replica-index"] = str(index)
-    if role.leads or (kind == "TFJob" and not has_leader and (role.name, index) == ("Worker", 0)):
-        labels["job-role"] = "master"
+def pod_for(job: Json, roles: list[ReplicaRole], role: ReplicaRole, index: int) -> Json:
+    kind, template, has_leader = job["kind"], copy.deepcopy(role.template), roles[0].leads
+    labels = _replica_labels(job, role, index)
+    if role.leads or (not has_leader and (role.name, index) == ("Worker", 0)):
+        labels[f"{LABEL}job-role"] = "master"
     policy = "Never" if role.restart_policy == "ExitCode" else role.restart_policy
     spec = template["spec"] | {"restartPolicy": policy}
+    main, env = role.main_container(spec), rendezvous_env(job, roles, role, index)
+    main["ports"] = role.ports
+    for container in [main] if kind == "TFJob" else spec["containers"]:
+        container["env"] = [*(container.get("env") or []), *env]
     if role.name == "Launcher" or (kind == "PyTorchJob" and role.name == "Worker" and has_leader):
-        extra = _DELIVER_KUBECTL if role.name == "Launcher" else _WAIT_FOR_MASTER
+        extra = _DELIVER_KUBECTL if role.name == "Launcher" else _wait_for_master(job)
         spec["initContainers"] = [*(spec.get("initContainers") or []), extra]
     given = template.get("metadata") or {}
-    metadata = {
-        "name": role.pods[index],
-        "namespace": job["metadata"]["namespace"],
-        "labels": (given.get("labels") or {}) | {LABEL + name: value for name, value in labels.items()},
-        "annotations": given.get("annotations"),
-        "finalizers": given.get("finalizers"),
-        "ownerReferences": owned_by(job),
-    }
+    metadata = _metadata(job, role.pods[index], (given.get("labels") or {}) | labels)
+    metadata |= {"annotations": given.get("annotations"), "finalizers": given.get("finalizers")}
     return {"metadata": metadata, "spec": spec}
+
+
+def service_for(job: Json, role: ReplicaRole, index: int) -> Json:
+    """It is headless and has its pod's name, so that name resolves once the pod is ready."""
+    labels = _replica_labels(job, role, index)
+    ports = [{"name": port.get("name"), "port": port["containerPort"]} for port in role.ports]
+    spec = {"clusterIP": "None", "selector": labels, "ports": ports}
+    return {"metadata": _metadata(job, role.pods[index], labels), "spec": spec}
+
+
+def _replica_labels(job: Json, role: ReplicaRole, index: int) -> dict[str, str]:
+    labels = {
+        "job-name": job["metadata"]["name"],
+        "operator-name": f"{job['kind'].lower()}-controller",
+        "replica-type": role.name.lower(),
+        **({} if role.name == "Launcher" else {"replica-index": str(index)}),
+    }
+    return {LABEL + name: value for name, value in labels.items()}
+
+
+def _metadata(job: Json, name: str, labels: dict[str, str]) -> Json:
+    namespace = job["metadata"]["namespace"]
+    return {"name": name, "namespace": namespace, "labels": labels, "ownerReferences": owned_by(job)}
+
+
+def _wait_for_master(job: Json) -> Json:
+    master = f"{job['metadata']['name']}-master-0"
+    script = f"n=0; until nslookup {master}; do [ $((n += 1)) -lt 100 ] || exit 1; sleep 2; done"
+    requests, limits = {"cpu": "50m", "memory": "10Mi"}, {"cpu": "100m", "memory": "20Mi"}
+    return {
+        "name": "init-pytorch",
+        "image": "alpine:3.10",
+        "command": ["sh", "-c", script],
+        "resources": {"requests": requests, "limits": limits},
+    }

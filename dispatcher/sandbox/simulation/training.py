@@ -8,7 +8,9 @@ from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
 from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, finished, key_of, phase
 from dispatcher.sandbox.simulation.operator import Operator
-from dispatcher.sandbox.simulation.replicas import LABEL, pod_for, roles_of
+from dispatcher.sandbox.simulation.replica_roles import roles_of
+from dispatcher.sandbox.simulation.replica_services import ReplicaServices
+from dispatcher.sandbox.simulation.replicas import LABEL, pod_for
 from dispatcher.sandbox.simulation.training_status import TrainingStatus
 
 _ITSELF = "kubeflow.org/training-operator"
@@ -17,11 +19,13 @@ _ITSELF = "kubeflow.org/training-operator"
 class TrainingOperator(Operator):
     """Creates, replaces and cleans up the pods of one Kubeflow kind."""
 
-    def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
+    def __init__(self, api: Api, resource: Resource, pods: ObjectCache, services: ReplicaServices) -> None:
         super().__init__(api, resource, pods)
+        self._services = services
         self._terminating: dict[str, dict[str, Json]] = {}
         """By job UID, pods seen running and terminating. Real ones stay so long enough to be noticed."""
         self.jobs.listeners.append(self._forget)
+        services.cache.listeners.append(self._service_changed)
 
     def job_name(self, pod: Json) -> str | None:
         labels: dict[str, str] = pod["metadata"].get("labels", {})
@@ -34,6 +38,10 @@ class TrainingOperator(Operator):
             job = self.jobs.items.get((new["metadata"]["namespace"], name))
             if job and new["metadata"].get("deletionGracePeriodSeconds"):
                 self._terminating.setdefault(job["metadata"]["uid"], {})[new["metadata"]["name"]] = new
+
+    def _service_changed(self, old: Json | None, new: Json | None) -> None:
+        if (service := new or old) and (name := self.job_name(service)):
+            self.work.add((service["metadata"]["namespace"], name))
 
     def _forget(self, old: Json | None, new: Json | None) -> None:
         if old and not new:
@@ -51,10 +59,10 @@ class TrainingOperator(Operator):
         if report.over:
             await self._clean_up(job, pods, policy, status)
         elif policy.get("suspend"):
-            await self.delete_pods(pods.values())
+            await self._delete_replicas(job, pods)
             report.suspend()
         elif exceeded := self._exceeded_limit(job, pods, policy, report):
-            await self.delete_pods(pods.values())
+            await self._delete_replicas(job, pods)
             report.set("Failed", f"has failed because {exceeded}")
         else:
             await self._keep_pods(job, pods, report)
@@ -62,8 +70,14 @@ class TrainingOperator(Operator):
     async def _clean_up(self, job: Json, pods: dict[str, Json], policy: Json, status: Json) -> None:
         clean = policy.get("cleanPodPolicy") or job["spec"].get("cleanPodPolicy") or "None"
         if clean != "None":
-            await self.delete_pods(pod for pod in pods.values() if clean == "All" or not finished(pod))
+            doomed = {name: pod for name, pod in pods.items() if clean == "All" or not finished(pod)}
+            await self._delete_replicas(job, doomed)
         await self.expire(job, status.get("completionTime"), policy.get("ttlSecondsAfterFinished"))
+
+    async def _delete_replicas(self, job: Json, pods: dict[str, Json]) -> None:
+        """A Service goes with its pod, so one whose pod was lost stays until the job is deleted."""
+        await self.delete_pods(pods.values())
+        await self._services.delete(job, pods)
 
     def _exceeded_limit(
         self, job: Json, pods: dict[str, Json], policy: Json, report: TrainingStatus
@@ -88,7 +102,9 @@ class TrainingOperator(Operator):
         for role in roles:
             for index, name in enumerate(role.pods):
                 if name not in pods:
-                    await self.create_pod(pod_for(job, role, index, roles[0].leads))
+                    await self.create_pod(pod_for(job, roles, role, index))
+        if job["kind"] != "MPIJob":
+            await self._services.keep(job, roles)
 
 
 def _owner(pod: Json) -> str | None:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from dispatcher.kube.errors import Json
 from dispatcher.sandbox.simulation.objects import deleting, exit_code, finished, phase, stamp
-from dispatcher.sandbox.simulation.replicas import ReplicaRole
+from dispatcher.sandbox.simulation.replica_roles import ReplicaRole
 
 
 class TrainingStatus:
