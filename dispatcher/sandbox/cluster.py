@@ -15,6 +15,7 @@ from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program, until_started
 from dispatcher.sandbox.real.kubelets import RealKubelets
 from dispatcher.sandbox.real.network import ClusterNetwork
+from dispatcher.sandbox.real.spark_submit import SparkSubmit
 from dispatcher.sandbox.real.tools import find_node_tools
 from dispatcher.sandbox.relay import Endpoint, Relay
 from dispatcher.sandbox.simulation.kubelet import Kubelet
@@ -108,7 +109,8 @@ class SandboxCluster:
             *(self._install(api, OPERATED[kind]) for kind in member.kinds),
             *(api.create(NODE, node.manifest(self._ports.kubelet)) for node in simulated),
         )
-        self._simulation = MemberSimulation(api, member, self._layout)
+        spark_submit = SparkSubmit(self._network) if self._network and self._layout.real else None
+        self._simulation = MemberSimulation(api, member, self._layout, spark_submit)
         self._tasks.create_task(self._simulation.run())
         if not self._layout.real:
             await serve(self._layout, self._simulation.logs.route, self._ports.kubelet)

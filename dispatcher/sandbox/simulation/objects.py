@@ -58,7 +58,7 @@ def exit_code(pod: Json) -> int | None:
     return next((state["terminated"]["exitCode"] for state in states if "terminated" in state), None)
 
 
-def owned_by(owner: Json) -> list[Json]:
+def owned_by(owner: Json, controller: bool = True) -> list[Json]:
     reference = {key: owner[key] for key in ("apiVersion", "kind")}
     reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-    return [reference | {"controller": True, "blockOwnerDeletion": True}]
+    return [reference | {"controller": True, "blockOwnerDeletion": True} if controller else reference]

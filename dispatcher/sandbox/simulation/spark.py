@@ -1,157 +1,213 @@
-"""The Spark operator (2.5), and the part of a Spark driver that keeps its executors."""
+"""The Spark operator (2.5). It submits an application and reports on its pods, which Spark makes."""
 
-import copy
 import hashlib
-import json
 import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
-import jobkinds
-from dispatcher.kube.errors import Forbidden, Invalid, Json
-from dispatcher.sandbox.description import ANNOTATION
-from dispatcher.sandbox.simulation.objects import deleting, finished, owned_by, phase, stamp
+from dispatcher.kube.api import Api
+from dispatcher.kube.errors import AlreadyExists, Invalid, Json
+from dispatcher.kube.resource import POD, SERVICE, Resource
+from dispatcher.sandbox.simulation.objects import ObjectCache, key_of, owned_by, phase, stamp
 from dispatcher.sandbox.simulation.operator import Operator
-from jobkinds.gang import InvalidJob, PodSet
-from jobkinds.resources import Resources
 
 _LABEL = "sparkoperator.k8s.io/"
-_SPEC = f"{ANNOTATION}spec"
+APP_NAME, SUBMISSION = f"{_LABEL}app-name", f"{_LABEL}submission-id"
+_DRIVER_STATES = {
+    "Pending": "SUBMITTED",
+    "Running": "RUNNING",
+    "Succeeded": "SUCCEEDING",
+    "Failed": "FAILING",
+}
 _EXECUTOR_STATES = {"Pending": "PENDING", "Running": "RUNNING", "Succeeded": "COMPLETED", "Failed": "FAILED"}
-_SUBMIT_SECONDS = 3
-"""spark-submit takes about this long, so a new namespace's service account always arrives in time."""
+
+Submit = Callable[[Json, str], Awaitable[None]]
+"""Creates an application's driver under a submission's ID, or raises SubmissionError."""
+
+
+class SubmissionError(Exception):
+    """What spark-submit said when it failed."""
 
 
 class SparkOperator(Operator):
-    """Steps a SparkApplication through the operator's states, and creates its driver and executors."""
+    """Steps a SparkApplication through the operator's states."""
+
+    def __init__(self, api: Api, resource: Resource, pods: ObjectCache, submit: Submit) -> None:
+        super().__init__(api, resource, pods)
+        self._spark_submit = submit
+        self._edited: set[str] = set()
+        self.jobs.listeners.append(self._note_edit)
 
     def job_name(self, pod: Json) -> str | None:
-        labels: dict[str, str] = pod["metadata"].get("labels", {})
-        return labels.get(f"{_LABEL}app-name") if f"{_LABEL}submission-id" in labels else None
+        return application_of(pod)
 
     async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
-        state, spec = status.get("applicationState", {}).get("state", ""), job["spec"]
-        pods = {name: pod for name, pod in pods.items() if _submission(pod) == status.get("submissionID")}
-        if state in ("COMPLETED", "FAILED"):
-            await self.delete_pods(_executors(pods))
+        state, spec = _state(status), job["spec"]
+        if job["metadata"]["uid"] in self._edited:
+            self._edited.remove(job["metadata"]["uid"])
+            _enter(status, "INVALIDATING")
+        elif state in ("COMPLETED", "FAILED"):
+            _report_executors(pods, status)
             await self.expire(job, status.get("terminationTime"), spec.get("timeToLiveSeconds"))
-        elif spec.get("suspend"):
-            await self.delete_pods(pods.values())
-            _enter(status, "SUSPENDING" if pods else "SUSPENDED")
-        elif state in ("SUSPENDING", "SUSPENDED"):
-            _enter(status, "RESUMING")
+        elif spec.get("suspend") and state not in ("SUSPENDING", "SUSPENDED"):
+            _enter(status, "SUSPENDING")
+        elif state == "SUSPENDING":
+            await self._withdraw(job, status, "SUSPENDED")
+        elif state == "INVALIDATING":
+            await self._withdraw(job, status, "PENDING_RERUN")
+            _drop(status, "submissionAttempts", "executionAttempts", "lastSubmissionAttemptTime")
         elif state in ("SUBMITTED", "RUNNING"):
             await self._follow(job, pods, status)
         elif state in ("SUCCEEDING", "FAILING", "SUBMISSION_FAILED"):
-            await self.delete_pods(_executors(pods))
-            self._conclude(job, state, status)
-        elif pods:
-            await self.delete_pods(pods.values())
+            await self._conclude(job, status)
+        elif state in ("SUSPENDED", "PENDING_RERUN") and (driver_name(job) in pods or spec.get("suspend")):
+            return
+        elif state == "SUSPENDED":
+            _enter(status, "RESUMING")
         else:
             await self._submit(job, status)
 
     async def _submit(self, job: Json, status: Json) -> None:
-        submission, name = str(uuid.uuid4()), f"{job['metadata']['name']}-driver"
+        submission, began = str(uuid.uuid4()), stamp()
         try:
-            driver = _pod(job, _podset(job, "driver"), name, submission, job)
-            driver["metadata"]["annotations"][_SPEC] = _digest(job)
-            if not await self.create_pod(driver):
-                return
-        except (InvalidJob, Invalid, Forbidden) as error:
-            created = job["metadata"]["creationTimestamp"]
-            if isinstance(error, Forbidden) and not self.passed(job, created, _SUBMIT_SECONDS):
-                raise
+            await self._spark_submit(job, submission)
+        except SubmissionError as error:
             _enter(status, "SUBMISSION_FAILED", f"failed to run spark-submit: {error}")
         else:
             _enter(status, "SUBMITTED")
-            status |= {"submissionID": submission, "driverInfo": {"podName": name}, "executorState": {}}
             status["executionAttempts"] = status.get("executionAttempts", 0) + 1
         status["submissionAttempts"] = status.get("submissionAttempts", 0) + 1
-        status |= {"lastSubmissionAttemptTime": stamp(), "terminationTime": None}
+        status |= {"submissionID": submission, "lastSubmissionAttemptTime": began}
+        status["driverInfo"] = {"podName": driver_name(job)}
 
     async def _follow(self, job: Json, pods: dict[str, Json], status: Json) -> None:
-        driver = pods.get(status["driverInfo"]["podName"])
-        if driver is None or finished(driver):
+        if "webUIServiceName" not in status["driverInfo"]:
+            await self._expose_ui(job, status)
+        driver = pods.get(name := status["driverInfo"]["podName"])
+        if not driver or driver["metadata"]["labels"][SUBMISSION] != status["submissionID"]:
+            # The watch may not have brought the new driver yet.
+            driver = await self.api.find(POD, name, job["metadata"]["namespace"])
+        if driver:
+            _enter(status, *_driver_state(driver))
+            status["sparkApplicationId"] = driver["metadata"]["labels"].get("spark-app-selector", "")
+        else:
+            _enter(status, "FAILING", "driver pod not found")
+        if _state(status) in ("SUCCEEDING", "FAILING"):
             status["terminationTime"] = stamp()
-            if driver and phase(driver) == "Succeeded":
-                _enter(status, "SUCCEEDING")
-            else:
-                _enter(status, "FAILING", "driver container failed" if driver else "driver pod not found")
-        elif driver["metadata"].get("annotations", {}).get(_SPEC) != _digest(job):
-            _enter(status, "INVALIDATING")
-        elif phase(driver) == "Running":
-            _enter(status, "RUNNING")
-            status["sparkApplicationId"] = f"spark-{status['submissionID'].replace('-', '')}"
-            if not deleting(driver):
-                await self._keep_executors(job, driver, pods, status)
+        _report_executors(pods, status)
 
-    async def _keep_executors(self, job: Json, driver: Json, pods: dict[str, Json], status: Json) -> None:
-        """A lost executor is replaced under a new number, and the application's state doesn't change."""
-        states, executors = status.setdefault("executorState", {}), _executors(pods)
-        for name, state in states.items():
-            if name not in pods and state in ("PENDING", "RUNNING"):
-                states[name] = "FAILED"
-        states.update({pod["metadata"]["name"]: _EXECUTOR_STATES[phase(pod)] for pod in executors})
-        await self.delete_pods([pod for pod in executors if finished(pod)])
-        podset, submission = _podset(job, "executor"), status["submissionID"]
-        live = sum(not (finished(pod) or deleting(pod)) for pod in executors)
-        for _ in range(podset.count - live):
-            number = len(states) + 1
-            name = f"{job['metadata']['name'][:40].rstrip('-')}-{submission[:8]}-exec-{number}"
-            pod = _pod(job, podset, name, submission, driver | {"apiVersion": "v1", "kind": "Pod"})
-            pod["metadata"]["labels"]["spark-exec-id"] = str(number)
-            await self.create_pod(pod)
-            states[name] = "PENDING"
+    async def _expose_ui(self, job: Json, status: Json) -> None:
+        (namespace, app), name = key_of(job), _ui_service_name(job)
+        labels = {APP_NAME: app, SUBMISSION: status["submissionID"]}
+        metadata = {"name": name, "namespace": namespace, "labels": labels, "ownerReferences": owned_by(job)}
+        ports = [{"name": "spark-driver-ui-port", "port": 4040}]
+        spec = {"selector": {APP_NAME: app, "spark-role": "driver"}, "ports": ports}
+        with suppress(AlreadyExists, Invalid):
+            await self.api.create(SERVICE, {"metadata": metadata, "spec": spec})
+        status["driverInfo"] |= {"webUIServiceName": name, "webUIPort": 4040}
 
-    def _conclude(self, job: Json, state: str, status: Json) -> None:
-        policy = job["spec"].get("restartPolicy") or {}
+    async def _conclude(self, job: Json, status: Json) -> None:
+        policy, state = job["spec"].get("restartPolicy") or {}, _state(status)
         unsubmitted = state == "SUBMISSION_FAILED"
         prefix = "onSubmissionFailure" if unsubmitted else "onFailure"
         attempts = status.get("submissionAttempts" if unsubmitted else "executionAttempts", 0)
         retries = state != "SUCCEEDING" and attempts <= policy.get(f"{prefix}Retries", 0)
-        if policy.get("type") == "Always" or (policy.get("type") == "OnFailure" and retries):
-            pause = 0 if state == "SUCCEEDING" else policy.get(f"{prefix}RetryInterval", 5) * attempts
-            if self.passed(job, status["lastSubmissionAttemptTime"], pause):
-                _enter(status, "PENDING_RERUN")
-        else:
+        if not (policy.get("type") == "Always" or (policy.get("type") == "OnFailure" and retries)):
             status["applicationState"]["state"] = "COMPLETED" if state == "SUCCEEDING" else "FAILED"
-            status["terminationTime"] = status.get("terminationTime") or stamp()
+            status.setdefault("terminationTime", stamp())
+            return
+        interval = 0 if state == "SUCCEEDING" else policy.get(f"{prefix}RetryInterval", 5)
+        if self.passed(job, status["lastSubmissionAttemptTime"], interval * status["submissionAttempts"]):
+            await self._withdraw(job, status, "PENDING_RERUN")
+
+    async def _withdraw(self, job: Json, status: Json, state: str) -> None:
+        """The state changes while the driver is still stopping. The executors are the driver's to delete."""
+        namespace = job["metadata"]["namespace"]
+        await self.api.delete(POD, status.get("driverInfo", {}).get("podName") or driver_name(job), namespace)
+        await self.api.delete(SERVICE, _ui_service_name(job), namespace)
+        _drop(status, "sparkApplicationId", "executorState", "terminationTime")
+        status["driverInfo"] = {}
+        _enter(status, state)
+
+    def _note_edit(self, old: Json | None, new: Json | None) -> None:
+        if old and new and old["metadata"]["uid"] == new["metadata"]["uid"]:
+            harmless = dict.fromkeys(("suspend", "timeToLiveSeconds"))
+            if old.get("spec", {}) | harmless != new.get("spec", {}) | harmless:
+                self._edited.add(new["metadata"]["uid"])
+
+
+def application_of(pod: Json) -> str | None:
+    labels: dict[str, str] = pod["metadata"].get("labels", {})
+    return labels.get(APP_NAME) if SUBMISSION in labels else None
+
+
+def driver_name(job: Json) -> str:
+    spec = job["spec"]
+    stated = spec.get("driver", {}).get("podName") or spec.get("sparkConf", {}).get(
+        "spark.kubernetes.driver.pod.name"
+    )
+    return str(stated or f"{job['metadata']['name']}-driver")
+
+
+def pod_labels(job: Json, role: str, submission: str) -> dict[str, str]:
+    """Those that the operator passes to spark-submit."""
+    own, of_job = job["spec"].get(role, {}), job["metadata"].get("labels", {})
+    return {
+        APP_NAME: job["metadata"]["name"],
+        SUBMISSION: submission,
+        f"{_LABEL}launched-by-spark-operator": "true",
+        **({} if "template" in own else {f"{_LABEL}mutated-by-spark-operator": "true"}),
+        **{key: value for key, value in of_job.items() if not key.startswith("kueue.x-k8s.io/")},
+        **own.get("labels", {}),
+    }
+
+
+def executors_of(pods: dict[str, Json], submission: str | None) -> list[Json]:
+    wanted = {"spark-role": "executor", SUBMISSION: submission}.items()
+    return [pod for pod in pods.values() if pod["metadata"]["labels"].items() >= wanted]
+
+
+def _driver_state(driver: Json) -> tuple[str, str | None]:
+    """Spark's own container decides, even while a sidecar keeps the pod running."""
+    states = {each["name"]: each["state"] for each in driver["status"].get("containerStatuses", ())}
+    ended = states.get("spark-kubernetes-driver", {}).get("terminated")
+    if not ended:
+        return _DRIVER_STATES[phase(driver)], "driver container status missing" if phase(
+            driver
+        ) == "Failed" else None
+    if ended["exitCode"] == 0:
+        return "SUCCEEDING", None
+    return (
+        "FAILING",
+        f"driver container failed with ExitCode: {ended['exitCode']}, Reason: {ended.get('reason')}",
+    )
+
+
+def _report_executors(pods: dict[str, Json], status: Json) -> None:
+    """An executor that vanished before it was seen to end is UNKNOWN until the application stops running."""
+    vanished = {"RUNNING": "UNKNOWN", "COMPLETED": "COMPLETED"}.get(_state(status), "FAILED")
+    before = status.get("executorState", {})
+    states = {name: state if state in ("COMPLETED", "FAILED") else vanished for name, state in before.items()}
+    for pod in executors_of(pods, status.get("submissionID")):
+        states[pod["metadata"]["name"]] = _EXECUTOR_STATES[phase(pod)]
+    if states:
+        status["executorState"] = states
+
+
+def _ui_service_name(job: Json) -> str:
+    name = f"{job['metadata']['name']}-ui-svc"
+    digest = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()
+    return name if len(name) <= 63 else f"{name[:47]}-{digest[:8]}-ui-svc"
+
+
+def _state(status: Json) -> str:
+    return str(status.get("applicationState", {}).get("state", ""))
 
 
 def _enter(status: Json, state: str, error: str | None = None) -> None:
     status["applicationState"] = {"state": state} | ({"errorMessage": error} if error else {})
 
 
-def _podset(job: Json, role: str) -> PodSet:
-    kind = jobkinds.kind_of(job)
-    assert kind
-    none = PodSet(role, 0, Resources(), {}, 0)
-    return next((podset for podset in kind.gang(job).podsets if podset.role.lower() == role), none)
-
-
-def _pod(job: Json, podset: PodSet, name: str, submission: str, owner: Json) -> Json:
-    pod = copy.deepcopy(podset.template)
-    given = pod.get("metadata", {})
-    pod["metadata"] = {
-        "name": name,
-        "namespace": job["metadata"]["namespace"],
-        "labels": given.get("labels", {}) | {f"{_LABEL}submission-id": submission},
-        "annotations": given.get("annotations", {}),
-        "ownerReferences": owned_by(owner),
-    }
-    for container in pod["spec"]["containers"]:
-        container.setdefault("image", "spark")
-    return pod
-
-
-def _submission(pod: Json) -> str:
-    return str(pod["metadata"]["labels"][f"{_LABEL}submission-id"])
-
-
-def _executors(pods: dict[str, Json]) -> list[Json]:
-    return [pod for pod in pods.values() if pod["metadata"]["labels"].get("spark-role") == "executor"]
-
-
-def _digest(job: Json) -> str:
-    """A digest of the fields whose editing restarts the application."""
-    harmless = "suspend", "timeToLiveSeconds"
-    spec = {name: value for name, value in job["spec"].items() if name not in harmless}
-    return hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:16]
+def _drop(status: Json, *fields: str) -> None:
+    for field in fields:
+        status.pop(field, None)
