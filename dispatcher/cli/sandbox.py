@@ -203,7 +203,8 @@ def _folder(given: Path | None) -> Path:
 def _install(fleet: Sandbox) -> str:
     typer.echo("Installing dispatcher, joining the members and starting the controller...", err=True)
     files = {name: str(fleet.kubeconfig(name)) for name in fleet.members}
-    joins = [["join", name, "--member-kubeconfig", file, "--distribute"] for name, file in files.items()]
+    rights = "--distribute", "--copy-roles"
+    joins = [["join", name, "--member-kubeconfig", file, *rights] for name, file in files.items()]
     for arguments in (["install"], *joins):
         command = [sys.executable, "-P", "-m", "dispatcher", *arguments]
         env = os.environ | {"KUBECONFIG": str(fleet.kubeconfig())}
