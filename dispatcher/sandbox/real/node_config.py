@@ -18,6 +18,7 @@ MOST_NODES = 250
 _OWN = "/run/node"
 """Where a node sees its own folder."""
 _DEVICE_PLUGINS = "/var/lib/kubelet/device-plugins"
+_RESOLVER = Path("/etc/resolv.conf")
 _ROUTES = [{"dst": "10.0.0.0/8"}]
 _GATEWAY = "10.240.0.254"
 
@@ -67,6 +68,7 @@ class NodeConfig:
             "kubelet.json": json.dumps(self._kubelet()),
             "kubeconfig": kubeconfig.read_text(),
             "ca.crt": self.layout.private("sandbox-ca.crt").read_text(),
+            "resolv.conf": f"nameserver {DNS_ADDRESS}\n",
             "meminfo": f"MemTotal: {room[MEMORY] // 1024} kB\nSwapTotal: 0 kB\n",
         }
         for name in ("cni", "device-plugins"):
@@ -92,6 +94,9 @@ class NodeConfig:
             cache: cache,
             "/proc/meminfo": str(self.folder / "meminfo"),
         }
+        # So that a pull fails at once. A link there leads into /run, which the node has empty.
+        if _RESOLVER.is_file() and not _RESOLVER.is_symlink():
+            binds[str(_RESOLVER)] = str(self.folder / "resolv.conf")
         address = {"address": f"{self._address}/24", "gateway": _GATEWAY}
         kubelet = {
             "config": f"{_OWN}/kubelet.json",
