@@ -68,7 +68,8 @@ def up(
             raise
     files = {name: str(fleet.kubeconfig(name)) for name in ("hub", *fleet.members)}
     paths: dict[str, Any] = {"folder": str(fleet.folder), "kubeconfigs": files, "kubectl": str(kubectl)}
-    _print(output, paths | {"controller": controller}, _welcome(fleet, kubectl, bare, folder is not None))
+    result = paths | {"controller": controller, "real_operators": fleet.real_operators}
+    _print(output, result, _welcome(fleet, kubectl, bare, folder is not None))
 
 
 @app.command()
@@ -228,11 +229,24 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
         tries = ["dispatcher clusters", f"dispatcher submit {job}", "dispatcher get"]
     tries.append(f"kubectl --kubeconfig {east} get pods -A -o wide")
     tries += ["dispatcher sandbox reclaim east east-1", "dispatcher sandbox down"]
-    real = "control planes, kubelets and containers are real; its GPUs and operators are"
-    simulated = "control planes are real; its kubelets and operators are"
-    opening = f"The sandbox is up. Its {real if fleet.real else simulated} simulated."
+    opening = f"The sandbox is up. {_what_is_real(fleet.real, fleet.real_operators)}"
     exported, tried = (indent("\n".join(lines), "  ") for lines in (exports, tries))
     return f"{opening}\n\n{exported}\n\nThen try:\n\n{tried}"
+
+
+def _what_is_real(kubelets: bool, operators: tuple[str, ...]) -> str:
+    real = ["control planes", *(["kubelets", "containers"] if kubelets else [])]
+    simulated = ["GPUs" if kubelets else "kubelets"]
+    if len(operators) == 1:
+        for name in ("training", "Spark"):
+            (real if name.lower() in operators else simulated).append(f"{name} operator")
+    else:
+        (real if operators else simulated).append("operators")
+    return f"Its {_listed(real)} are real; its {_listed(simulated)} are simulated."
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _print(output: Format, result: dict[str, Any], text: str) -> None:

@@ -8,18 +8,30 @@ from aiohttp import web
 
 from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.api import Api
+from dispatcher.kube.calls import Call
 from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
 from dispatcher.sandbox import programs
-from dispatcher.sandbox.description import OPERATED, RIVAL, Member, SandboxError
+from dispatcher.sandbox.description import OPERATED, OPERATORS, RIVAL, Member, SandboxError
 from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.operator_settings import crds_in
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program, until_started
 from dispatcher.sandbox.real.kubelets import RealKubelets
 from dispatcher.sandbox.real.network import ClusterNetwork
+from dispatcher.sandbox.real.operators import RealOperator
+from dispatcher.sandbox.real.spark_operator import RealSparkOperator
 from dispatcher.sandbox.real.spark_submit import SparkSubmit
 from dispatcher.sandbox.real.tools import find_node_tools
+from dispatcher.sandbox.real.training_operator import RealTrainingOperator
 from dispatcher.sandbox.relay import Endpoint, Relay
 from dispatcher.sandbox.simulation.kubelet import Kubelet
 from dispatcher.sandbox.simulation.member import MemberSimulation
+
+# What controllers read. A big CRD is served well before it appears there.
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_REAL_OPERATORS: dict[str, type[RealOperator]] = {
+    "training": RealTrainingOperator,
+    "spark": RealSparkOperator,
+}
 
 
 class SandboxCluster:
@@ -33,6 +45,7 @@ class SandboxCluster:
         self._api: Api | None = None
         self._network: ClusterNetwork | None = None
         self._real_kubelets: RealKubelets | None = None
+        self._real_operators: list[RealOperator] = []
         self._simulation: MemberSimulation | None = None
 
     @property
@@ -57,11 +70,9 @@ class SandboxCluster:
         await self._until_ready(api)
         self.plane[SCHEDULER].start()
         if self._layout.real:
-            tools = find_node_tools()
-            self._network = ClusterNetwork(self._layout, self._name, tools)
-            await self._network.start()
-            self._network.start_dns()
-            self._real_kubelets = RealKubelets(api, self._layout, self._name, self._network, tools)
+            tools, network = find_node_tools(), await self._private_network()
+            network.start_dns(tools)
+            self._real_kubelets = RealKubelets(api, self._layout, self._name, network, tools)
             self._tasks.create_task(self._real_kubelets.run())
         if member := self._layout.members.get(self._name):
             await self._start_member(api, member)
@@ -71,6 +82,7 @@ class SandboxCluster:
             await self._real_kubelets.set(member.nodes)
         what = f"{self._name}'s controllers"
         await until_started(what, lambda: api.get(SERVICE_ACCOUNT, "default", "default"), *self._programs)
+        await asyncio.gather(*(operator.start() for operator in self._real_operators))
 
     async def stop(self) -> None:
         if self._real_kubelets:
@@ -96,17 +108,31 @@ class SandboxCluster:
             self._simulation.heal()
         if self._real_kubelets:
             self._real_kubelets.heal()
+        for operator in self._real_operators:
+            operator.heal()
 
     @property
     def _programs(self) -> list[Program]:
         return [self._etcd, *self.plane.values(), *(self._network.programs if self._network else ())]
 
+    async def _private_network(self) -> ClusterNetwork:
+        if self._network is None:
+            self._network = ClusterNetwork(self._layout, self._name)
+            await self._network.start()
+        return self._network
+
     async def _start_member(self, api: Api, member: Member) -> None:
+        resources = [OPERATED[kind] for kind in member.kinds]
+        for name in self._layout.operators:
+            if set(OPERATORS[name]) & set(member.kinds):
+                operator = _REAL_OPERATORS[name](api, self._layout, self._name, await self._private_network())
+                self._real_operators.append(operator)
+                resources += operator.other_resources
         simulated = () if self._layout.real else member.nodes
         await asyncio.gather(
             # Now, because admission learns of a new class too late for a pod that follows it at once.
             api.create(PRIORITY_CLASS, {"metadata": {"name": RIVAL}, "value": 1_000_000_000}),
-            *(self._install(api, OPERATED[kind]) for kind in member.kinds),
+            *(self._install(api, resource) for resource in resources),
             *(api.create(NODE, node.manifest(self._ports.kubelet)) for node in simulated),
         )
         spark_submit = SparkSubmit(self._network) if self._network and self._layout.real else None
@@ -116,8 +142,16 @@ class SandboxCluster:
             await serve(self._layout, self._simulation.logs.route, self._ports.kubelet)
 
     async def _install(self, api: Api, resource: Resource) -> None:
-        await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
-        await until_started(f"the CRD of {resource.kind}", lambda: api.list(resource), *self._programs)
+        if file := self._layout.crds.get(name := f"{resource.plural}.{resource.group}"):
+            await api.create(CRD, crds_in(file)[name])
+        else:
+            await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
+
+        async def discovered() -> bool:
+            await api.list(resource)
+            return f'"{resource.plural}"'.encode() in await api.send(Call("GET", "/apis", accept=_DISCOVERY))
+
+        await until_started(f"the CRD of {resource.kind}", discovered, *self._programs)
 
     async def _until_ready(self, api: Api) -> None:
         name, needs = self._name, self._programs

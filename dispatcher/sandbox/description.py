@@ -30,6 +30,8 @@ OPERATED = {
         Resource("sparkoperator.k8s.io", "v1beta2", "sparkapplications", "SparkApplication"),
     )
 }
+OPERATORS = {"training": ("PyTorchJob", "TFJob", "XGBoostJob", "MPIJob"), "spark": ("SparkApplication",)}
+"""The kinds of each operator."""
 
 
 class SandboxError(Exception):

@@ -28,8 +28,10 @@ from dispatcher.sandbox.description import (
     SandboxError,
 )
 from dispatcher.sandbox.layout import Layout, prepare_folder
+from dispatcher.sandbox.operator_settings import find_crds, find_operators, operator_setting
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
 from dispatcher.sandbox.real import images
+from dispatcher.sandbox.real.spark import find_spark
 from dispatcher.sandbox.real.tools import find_node_tools
 from dispatcher.sandbox.simulation.objects import eviction
 from dispatcher.sandbox.user_namespace import check_user_namespaces
@@ -42,6 +44,8 @@ class Sandbox:
         self.folder = layout.folder
         self.members = layout.members
         self.real = layout.real
+        self.real_operators = tuple(layout.operators)
+        """Of "training" and "spark", those whose own binaries the members run."""
         self._layout, self._supervisor = layout, supervisor
         self._control = BlockingApi.connect(layout.control_kubeconfig())
         self._apis: dict[str, BlockingApi] = {}
@@ -60,7 +64,7 @@ class Sandbox:
         """Returns once every cluster is usable. Unless detached, the sandbox ends with this process.
 
         With `real`, nodes have real kubelets and run containers. Otherwise `run_seconds` is how long a job's
-        pod runs when no annotation says; None is for ever.
+        pod runs when no annotation says; None is for ever. Real operators are named in the environment.
         """
         folder, members = Path(folder).expanduser().absolute(), tuple(members)
         if real and run_seconds is not None:
@@ -69,9 +73,17 @@ class Sandbox:
             )
         if real:
             check_user_namespaces()
+        operators, crds = find_operators(), find_crds()
+        if operators and not real:
+            settings = " and ".join(map(operator_setting, operators))
+            check_user_namespaces("real operators", f"Unset {settings}: the simulated ones need none.")
+        if "spark" in operators:
+            find_spark()  # Here, where the user sees the download.
         try:
             prepare_folder(folder, members)
-            layout = Layout.create(folder, find_binaries(), members, run_seconds, heartbeat_seconds, real)
+            layout = Layout.create(
+                folder, find_binaries(), members, run_seconds, heartbeat_seconds, real, operators, crds
+            )
             if real:
                 _prepare_real_nodes(layout)
         except OSError as error:

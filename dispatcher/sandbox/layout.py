@@ -19,7 +19,7 @@ from pydantic import BaseModel, ValidationError
 from dispatcher.kube.errors import Json
 from dispatcher.kube.kubeconfig import single_context
 from dispatcher.sandbox import pki
-from dispatcher.sandbox.description import HUB, OPERATED, Member, SandboxError
+from dispatcher.sandbox.description import HUB, OPERATED, OPERATORS, Member, SandboxError
 from dispatcher.sandbox.user_namespace import remove_as_root
 
 _RECORD = "fleet-dispatcher-sandbox.json"
@@ -42,6 +42,10 @@ class Layout(BaseModel):
     heartbeat_seconds: float
     real: bool = False
     """Whether its kubelets are real."""
+    operators: dict[str, Path] = {}
+    """The binary of each real operator, by its key in OPERATORS. The others are simulated."""
+    crds: dict[str, Path] = {}
+    """The file of each real CRD, by its name. The others have no schema."""
     clusters: dict[str, Ports]
     etcd_port: int
     etcd_peer_port: int
@@ -59,6 +63,8 @@ class Layout(BaseModel):
         run_seconds: float | None,
         heartbeat_seconds: float,
         real: bool,
+        operators: dict[str, Path],
+        crds: dict[str, Path],
     ) -> Layout:
         ports = _free_ports()
         names = HUB, *(member.name for member in members)
@@ -69,6 +75,8 @@ class Layout(BaseModel):
             run_seconds=run_seconds,
             heartbeat_seconds=heartbeat_seconds,
             real=real,
+            operators=operators,
+            crds=crds,
             clusters={name: Ports(api=next(ports), relay=next(ports), kubelet=next(ports)) for name in names},
             etcd_port=next(ports),
             etcd_peer_port=next(ports),
@@ -114,6 +122,9 @@ class Layout(BaseModel):
     def remove_node_data(self) -> None:
         remove_as_root(self.storage)
         shutil.rmtree(self.images, ignore_errors=True)
+
+    def simulates(self, kind: str) -> bool:
+        return not any(kind in OPERATORS[name] for name in self.operators)
 
     def private(self, name: str) -> Path:
         return self.folder / "private" / name

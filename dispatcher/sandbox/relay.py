@@ -37,6 +37,12 @@ class Endpoint:
             raise
         return await asyncio.open_connection(sock=client)
 
+    async def accepts(self) -> bool:
+        with suppress(ConnectionRefusedError):
+            (await self.connect())[1].close()
+            return True
+        return False
+
 
 class Relay:
     """Forwards connections, or swallows their bytes, or refuses them."""

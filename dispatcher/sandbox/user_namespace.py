@@ -15,8 +15,8 @@ _IDS = 65536
 _INSTEAD = "The simulated sandbox needs none of this: `dispatcher sandbox up`, or `make demo`."
 
 
-def check_user_namespaces() -> None:
-    """Raises SandboxError unless this machine lets us make the namespaces that a real node needs."""
+def check_user_namespaces(what: str = "real kubelets", instead: str = _INSTEAD) -> None:
+    """Raises SandboxError unless this machine lets us make the namespaces that `what` need."""
     try:
         if sys.platform != "linux":
             raise SandboxError("this machine doesn't run Linux")
@@ -25,7 +25,7 @@ def check_user_namespaces() -> None:
         with temporary_namespace() as enter:
             _run(*enter, "unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "true")
     except SandboxError as error:
-        raise SandboxError(f"real kubelets need Linux user namespaces, but {error}.\n{_INSTEAD}") from None
+        raise SandboxError(f"{what} need Linux user namespaces, but {error}.\n{instead}") from None
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """One cluster's private network, which has no route to anywhere. All that enters or leaves it is relayed."""
 
 import asyncio
+import fcntl
 import socket
+import struct
 import sys
 from pathlib import Path
 
@@ -9,11 +11,12 @@ import yaml
 
 from dispatcher.sandbox.description import API_ADDRESS, DNS_ADDRESS, HUB, SandboxError
 from dispatcher.sandbox.layout import Layout
-from dispatcher.sandbox.programs import Program, run_once
+from dispatcher.sandbox.programs import Program
 from dispatcher.sandbox.real.tools import NodeTools
 from dispatcher.sandbox.relay import Endpoint, Relay, Streams
 from dispatcher.sandbox.user_namespace import entering, map_users
 
+_SET_FLAGS, _SET_ADDRESS, _SET_NETMASK, _UP = 0x8914, 0x8916, 0x891C, 1
 _COREFILE = """
 cluster.local in-addr.arpa {{
     bind {address}
@@ -39,13 +42,13 @@ class ClusterNetwork:
     A program that runs inside can listen on any address, and still nothing on the machine can reach it.
     """
 
-    def __init__(self, layout: Layout, cluster: str, tools: NodeTools) -> None:
+    def __init__(self, layout: Layout, cluster: str) -> None:
         self.kubeconfig = layout.private(f"{cluster}-inside.kubeconfig")
         """An admin's, for programs in the network."""
         self.programs: list[Program] = []
         self.pid = 0
         """Of the process that holds the namespaces."""
-        self._layout, self._cluster, self._tools = layout, cluster, tools
+        self._layout, self._cluster = layout, cluster
         self._channel, self._their_end = socket.socketpair()
         self._relays: list[Relay] = []
 
@@ -58,10 +61,7 @@ class ClusterNetwork:
         self._new_socket().close()  # Once it answers, the namespaces exist.
         self.pid = holder.processes[0].pid
         map_users(self.pid)
-        ip = self.inside([str(self._tools.busybox), "ip"])
-        await run_once([*ip, "link", "set", "lo", "up"])
-        for address in (API_ADDRESS, DNS_ADDRESS):
-            await run_once([*ip, "address", "add", f"{address}/32", "dev", "lo"])
+        self._set_up_loopback()
         await self._open_routes()
         config = yaml.safe_load(self._layout.kubeconfig(self._cluster).read_text())
         config["clusters"][0]["cluster"]["server"] = f"https://{API_ADDRESS}"
@@ -77,13 +77,28 @@ class ClusterNetwork:
     async def relay(self, front: Endpoint, back: Endpoint) -> None:
         await self._open(Relay.between(front, back))
 
-    def start_dns(self) -> None:
+    async def expose(self, port: int) -> int:
+        """Returns a port of the machine's loopback that leads to this one inside, as for a webhook."""
+        listener = Endpoint(0).bind()
+        await self._open(Relay(lambda: listener, lambda _: self.endpoint(port).connect()))
+        return int(listener.getsockname()[1])
+
+    def start_dns(self, tools: NodeTools) -> None:
         corefile = self._layout.private(f"{self._cluster}.corefile")
         names = {"address": DNS_ADDRESS, "kubeconfig": self.kubeconfig, "cluster": self._cluster}
         corefile.write_text(_COREFILE.format(**names))
-        command = self.inside([str(self._tools.conda / "coredns"), "-conf", str(corefile)])
+        command = self.inside([str(tools.conda / "coredns"), "-conf", str(corefile)])
         self.programs.append(dns := Program(self._layout, f"{self._cluster}-coredns", command))
         dns.start()
+
+    def _set_up_loopback(self) -> None:
+        """By a socket of the network's own, since a machine may lack `ip`."""
+        with self._new_socket() as inside:
+            fcntl.ioctl(inside, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+            for alias, address in ((b"lo:api", API_ADDRESS), (b"lo:dns", DNS_ADDRESS)):
+                for request, value in ((_SET_ADDRESS, address), (_SET_NETMASK, "255.255.255.255")):
+                    setting = struct.pack("16sH2x4s16x", alias, socket.AF_INET, socket.inet_aton(value))
+                    fcntl.ioctl(inside, request, setting)
 
     async def _open_routes(self) -> None:
         clusters = self._layout.clusters

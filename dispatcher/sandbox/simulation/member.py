@@ -31,13 +31,16 @@ class MemberSimulation:
         self.spot = SpotMarket(api, pods)
         services = ReplicaServices(api)
         self._operators: list[Operator] = [
-            TrainingOperator(api, OPERATED[kind], pods, services) for kind in member.kinds if kind != _SPARK
+            TrainingOperator(api, OPERATED[kind], pods, services)
+            for kind in member.kinds
+            if kind != _SPARK and layout.simulates(kind)
         ]
         if _SPARK in member.kinds:
             if spark_submit is None:
                 self._operators.append(drivers := SparkDrivers(api, OPERATED[_SPARK], pods))
                 spark_submit = drivers.submit
-            self._operators.append(SparkOperator(api, OPERATED[_SPARK], pods, spark_submit))
+            if layout.simulates(_SPARK):
+                self._operators.append(SparkOperator(api, OPERATED[_SPARK], pods, spark_submit))
         self._caches = [nodes, pods, services.cache, *(operator.jobs for operator in self._operators)]
 
     async def run(self) -> None:
