@@ -30,9 +30,11 @@ class Attempt:
         self.roles: list[tuple[PlacedRole, list[JobPod]]] = [
             (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
         ]
-        crashed = (pod for pod in self.pods if pod.crash)
-        self.first_crash = min(crashed, key=_crash_order, default=None)
-        self._first_failure = min((pod.since for pod in self.pods if _failed_by_itself(pod)), default=None)
+        # A leader replaces its followers and deletes them at will, so their ends explain nothing of its own.
+        self._followers = {role.role for role in placement.roles if role.follows}
+        telling = [pod for pod in self.pods if pod.role not in self._followers]
+        self.first_crash = min((pod for pod in telling if pod.crash), key=_crash_order, default=None)
+        self._first_failure = min((pod.since for pod in telling if _failed_by_itself(pod)), default=None)
 
     @property
     def leader_done(self) -> bool:
@@ -94,7 +96,8 @@ class Attempt:
         losses = (
             self._failover_for(pod, loss)
             for pod in self.pods
-            if pod.loss and (loss := self._loss_of(pod)) and (loss is not DELETED or inexplicable)
+            if pod.loss and (loss := self._loss_of(pod))
+            if loss is not DELETED or (inexplicable and pod.role not in self._followers)
         )
         return max(losses, key=lambda each: each.at, default=None)
 
