@@ -8,6 +8,7 @@ from jobkinds.kind import RoleStamp, Stamp
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.pods import main_container
 
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _ENV_PREFIXES = {DRIVER: "spark.kubernetes.driverEnv.", EXECUTOR: "spark.executorEnv."}
 
 
@@ -28,8 +29,11 @@ def stamp_role(app: Application, role: str, stamp: Stamp) -> None:
     if "affinity" in own:  # It replaces the template's.
         copying.stamp_placement(own, replace(role_stamp, tolerations=()))
         stamp = replace(stamp, roles={role: replace(role_stamp, node_terms=(), preferred_nodes=())})
-    main_container(own.setdefault("template", {}), role)
-    copying.stamp_template(own["template"], stamp, role)
+    main = main_container(template := own.setdefault("template", {}), role)
+    copying.stamp_template(template, stamp, role)
+    if len(template["spec"]["containers"]) > 1:
+        # Spark puts its own container last, and a log is the first one's unless this says otherwise.
+        template["metadata"].setdefault("annotations", {}).setdefault(_DEFAULT_CONTAINER, main["name"])
 
 
 def _drop_own_variables(app: Application, role: str, stamp: Stamp) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from jobkinds import kind_of
-from jobkinds.kind import Reference
+from jobkinds.kind import Reference, Stamp
 from tests.jobkinds.builders import GPU, MIB, SPOT, container, gang, node_affinity, roles, spark, term
 
 PYTHON = {"mainApplicationFile": "local:///app.py"}
@@ -129,6 +129,14 @@ def test_a_pod_merges_the_template_the_conf_and_the_typed_fields():
     assert pod["spec"]["affinity"] == node_affinity(term("new", "x"))
     assert pod["spec"]["tolerations"] == [SPOT, {"key": "k"}]
     assert pod["spec"]["serviceAccountName"] == "spark"
+
+
+def test_the_log_of_a_copy_is_that_of_sparks_own_container_which_spark_puts_last():
+    containers = [container("main"), container("logs")]
+    job = spark(driver={"template": {"spec": {"containers": containers}}})
+    copy = kind_of(job).member_copy(job, Stamp(labels={}, env={}, gate="gate"))["spec"]
+    marks = [copy[role]["template"]["metadata"].get("annotations") for role in ("driver", "executor")]
+    assert marks == [{"kubectl.kubernetes.io/default-container": "main"}, None]
 
 
 @pytest.mark.parametrize(
