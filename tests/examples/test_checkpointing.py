@@ -1,33 +1,39 @@
-"""Opt in with DISPATCHER_TORCHRUN=/path/to/torchrun, from an environment that has torch==2.13.0."""
+"""The example's training script, under the real torchrun."""
 
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.ports import free_port
+from dispatcher.sandbox.real.images import find_pytorch
+from dispatcher.sandbox.real.tools import find_node_tools
+from dispatcher.sandbox.user_namespace import temporary_namespace
+from tools.generated import ROOT
 
-TORCHRUN = os.environ.get("DISPATCHER_TORCHRUN")
-SCRIPT = Path(__file__).parents[2] / "examples" / "checkpointing" / "train.py"
+SCRIPT = ROOT / "examples" / "checkpointing" / "train.py"
 STEPS = 1500
 
-pytestmark = pytest.mark.skipif(not TORCHRUN, reason="DISPATCHER_TORCHRUN is not set")
+pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.timeout(600)]
 
 
-def torchrun(folder, attempt):
-    ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    command = [TORCHRUN, *ranks, SCRIPT, f"--checkpoints={folder}", f"--steps={STEPS}", "--every=100"]
-    env = os.environ | {
-        "DISPATCHER_ATTEMPT": str(attempt),
-        "CUDA_VISIBLE_DEVICES": "",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+@pytest.fixture
+def torchrun():
+    with temporary_namespace() as enter:
+        # In a network of its own, since torchrun listens on every address.
+        loopback = '"$0" ip link set lo up && exec "$@"'
+        alone = [*enter, "unshare", "--net", "sh", "-c", loopback, find_node_tools().busybox]
+
+        def start(folder, attempt):
+            launcher = find_pytorch() / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1"
+            script = SCRIPT, f"--checkpoints={folder}", f"--steps={STEPS}", "--every=100"
+            env = os.environ | {"DISPATCHER_ATTEMPT": str(attempt), "GLOO_SOCKET_IFNAME": "lo"}
+            return subprocess.Popen([*alone, *launcher, *script], env=env, stdout=subprocess.PIPE, text=True)
+
+        yield start
 
 
-def test_a_run_that_is_stopped_and_resumed_ends_as_an_unbroken_one_does(tmp_path):
+def test_a_run_that_is_stopped_and_resumed_ends_as_an_unbroken_one_does(torchrun, tmp_path):
     unbroken = torchrun(tmp_path / "unbroken", attempt=1).communicate()[0]
 
     first = torchrun(tmp_path / "moved", attempt=1)
@@ -38,6 +44,6 @@ def test_a_run_that_is_stopped_and_resumed_ends_as_an_unbroken_one_does(tmp_path
     resumed = torchrun(tmp_path / "moved", attempt=2).communicate()[0]
 
     assert 100 < stopped_at < STEPS
-    assert f"attempt 2 starts at step {stopped_at}\n" in resumed
+    assert f"attempt 2 starts at step {stopped_at}, with 2 ranks" in resumed
     (weights,) = re.findall(r"done: weights \w+", unbroken)
     assert weights in resumed

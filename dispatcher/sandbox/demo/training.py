@@ -1,7 +1,7 @@
 """The demo on real kubelets: a distributed PyTorch training loses a spot node, moves, and resumes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
@@ -89,13 +89,15 @@ class _Training(Narrator):
         claim = access | {"resources": {"requests": size}, "volumeName": "checkpoints"}
         metadata = {"name": "checkpoints", "namespace": "default", "labels": {names.SHARED: "true"}}
         api = self.fleet.api(member)
+
+        def volume_is(phase: str) -> Callable[[], bool]:
+            return lambda: api.get(VOLUME, "checkpoints")["status"]["phase"] == phase
+
         api.create(VOLUME, {"metadata": {"name": "checkpoints"}, "spec": volume})
+        # A claim that comes before its volume is known waits for the binder's next round, of 15 s.
+        self.wait_for(volume_is("Available"), f"{member}'s volume was not available")
         api.create(CLAIM, {"metadata": metadata, "spec": claim})
-
-        def bound() -> bool:
-            return bool(api.get(CLAIM, "checkpoints", "default")["status"]["phase"] == "Bound")
-
-        self.wait_for(bound, f"{member}'s claim was not bound")
+        self.wait_for(volume_is("Bound"), f"{member}'s claim was not bound")
 
     def _follow_leader(self, job: Job, cluster: str) -> Iterator[str]:
         """Every line of its log until it exits. Those of the script itself are printed."""

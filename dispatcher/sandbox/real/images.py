@@ -99,10 +99,21 @@ def with_libc(tools: NodeTools, name: str) -> Image:
     return replace(base, names=(name,), files={**base.files, **libraries})
 
 
+def find_pytorch() -> Path:
+    """The folder of torchrun. The first use downloads it."""
+
+    def install(prefix: Path) -> None:
+        install_conda(prefix, _PYTORCH)
+        # Pods can't write bytecode there, and each would compile these modules anew.
+        imports = "import torch._dynamo, torch.distributed.run"
+        subprocess.run([prefix / "bin/python", "-I", "-c", imports], check=True)
+
+    return cached("pytorch-2", "PyTorch from conda-forge", install) / "bin"
+
+
 def pytorch(tools: NodeTools) -> Image:
     """PyTorch itself stays in the user's cache, which every container sees."""
-    prefix = cached("pytorch-2", "PyTorch from conda-forge", lambda to: install_conda(to, _PYTORCH))
-    return replace(with_libc(tools, PYTORCH_IMAGE), env={"PATH": f"{prefix}/bin:{_PATH}"})
+    return replace(with_libc(tools, PYTORCH_IMAGE), env={"PATH": f"{find_pytorch()}:{_PATH}"})
 
 
 def spark(tools: NodeTools) -> Image:
