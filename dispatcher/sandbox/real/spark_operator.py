@@ -1,0 +1,76 @@
+"""The real Spark operator (release 2.5): its controller, which runs spark-submit, and its webhooks."""
+
+from pathlib import Path
+
+from dispatcher.kube.errors import Json
+from dispatcher.kube.resource import NAMESPACE, POD, SECRET, Resource
+from dispatcher.sandbox.description import API_ADDRESS, OPERATED
+from dispatcher.sandbox.real.operators import RealOperator
+from dispatcher.sandbox.real.spark import find_spark
+
+_NAME, _WEBHOOK_PORT, _HEALTH_PORT = "spark-operator", 9443, 8081
+_APPLICATION = OPERATED["SparkApplication"]
+_GROUP = _APPLICATION.group
+
+
+class RealSparkOperator(RealOperator):
+    name = "spark"
+    other_resources = (
+        Resource(_GROUP, "v1beta2", "scheduledsparkapplications", "ScheduledSparkApplication"),
+        Resource(_GROUP, "v1alpha1", "sparkconnects", "SparkConnect"),
+    )
+
+    async def start(self) -> None:
+        await self.api.create(NAMESPACE, {"metadata": {"name": _NAME}})
+        env = find_spark().submitter_env(Path("/tmp/kubeconfig"))
+        env |= {"KUBERNETES_SERVICE_HOST": API_ADDRESS, "KUBERNETES_SERVICE_PORT": "443"}
+        self.run(["controller", "start", f"--health-probe-bind-address=127.0.0.1:{_HEALTH_PORT}"], env)
+        flags = {
+            "health-probe-bind-address": 0,
+            "webhook-port": _WEBHOOK_PORT,
+            "webhook-cert-dir": "/tmp/certificates",
+            "webhook-secret-name": _NAME,
+            "webhook-secret-namespace": _NAME,
+        }
+        self.run(
+            ["webhook", "start", *(f"--{name}={value}" for name, value in flags.items())], part="webhook"
+        )
+        for port in (_HEALTH_PORT, _WEBHOOK_PORT):
+            await self.until(self.network.endpoint(port).accepts)
+        await self._register_webhooks()
+
+    async def _register_webhooks(self) -> None:
+        # It has made itself a certificate, which is good for localhost.
+        authority = (await self.api.get(SECRET, _NAME, _NAME))["data"]["ca-cert.pem"]
+        server = f"https://localhost:{await self.network.expose(_WEBHOOK_PORT)}"
+
+        def webhook(verb: str, resource: Resource, *operations: str) -> Json:
+            path = "-".join((verb, resource.group.replace(".", "-"), resource.version, resource.kind.lower()))
+            rule = {
+                "apiGroups": [resource.group],
+                "apiVersions": [resource.version],
+                "operations": operations,
+            }
+            return {
+                "name": f"{verb}-{resource.plural}.{_GROUP}",
+                "clientConfig": {"url": f"{server}/{path}", "caBundle": authority},
+                "rules": [rule | {"resources": [resource.plural]}],
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+            }
+
+        labels = {f"{_GROUP}/launched-by-spark-operator": "true"}
+        if not self.layout.real:
+            labels["spark-role"] = (
+                "driver"  # A simulated driver's executors have the webhook's changes already.
+            )
+        of_pods = webhook("mutate", POD, "CREATE") | {"objectSelector": {"matchLabels": labels}}
+        for sort, hooks in (
+            ("Mutating", [webhook("mutate", _APPLICATION, "CREATE", "UPDATE"), of_pods]),
+            ("Validating", [webhook("validate", _APPLICATION, "CREATE", "UPDATE")]),
+        ):
+            kind = f"{sort}WebhookConfiguration"
+            resource = Resource(
+                "admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False
+            )
+            await self.api.create(resource, {"metadata": {"name": _NAME}, "webhooks": hooks})
