@@ -144,6 +144,7 @@ class Team:
         for cluster in ("hub", *self.fleet.members):
             self.fleet.api(cluster).delete(NAMESPACE, self.namespace)
         eventually(lambda: not self.bindings())
+        assert not self.fleet.api().list(BINDING), "its policies have reached into other namespaces"
 
 
 @pytest.fixture(scope="module")

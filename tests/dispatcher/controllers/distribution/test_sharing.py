@@ -134,7 +134,9 @@ def test_a_persons_word_moves_replicas_as_it_moves_jobs_while_the_hub_is_suspect
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_a_policy_gets_an_event_as_a_job_does(team, wide):
-    team.apply(policy := propagation(SETTINGS, name=team.namespace, wide=wide, schedulerName="other"))
+    # A cluster-wide policy would also take what other tests have left under a common name.
+    absent = config_map(team.namespace)
+    team.apply(policy := propagation(absent, name=team.namespace, wide=wide, schedulerName="other"))
     about = f"involvedObject.uid={team.find(policy)['metadata']['uid']}"
     [event] = eventually(lambda: team.fleet.api().list(EVENT, fields=about))
     assert (event["type"], event["reason"]) == ("Warning", "FieldsWithoutEffect")
