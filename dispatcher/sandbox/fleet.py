@@ -29,7 +29,7 @@ from dispatcher.sandbox.description import (
 )
 from dispatcher.sandbox.layout import Layout, prepare_folder
 from dispatcher.sandbox.operator_settings import find_crds, find_operators, operator_setting
-from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER
+from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, end_of
 from dispatcher.sandbox.real import images
 from dispatcher.sandbox.real.spark import find_spark
 from dispatcher.sandbox.real.tools import find_node_tools
@@ -102,7 +102,7 @@ class Sandbox:
         try:
             if (answer := supervisor.stdout.readline()) != "ready\n":
                 problem = (answer + supervisor.stdout.read()).strip()
-                raise SandboxError(problem or f"the sandbox didn't start; see {layout.log('supervisor')}")
+                raise SandboxError(problem or f"the sandbox didn't start. {end_of(layout.log('supervisor'))}")
         except BaseException:
             supervisor.communicate()
             raise

@@ -75,9 +75,13 @@ class Program:
 
     def check(self) -> None:
         if self._process and self._process.poll() is not None:
-            ending = "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
             status = self._process.returncode
-            raise SandboxError(f"{self.name} stopped with status {status}. {self._log} ends:\n{ending}")
+            raise SandboxError(f"{self.name} stopped with status {status}. {end_of(self._log)}")
+
+
+def end_of(log: Path) -> str:
+    """For an error to quote, since a demo's logs are deleted with its sandbox."""
+    return "\n".join([f"{log} ends:", *log.read_text(errors="replace").splitlines()[-5:]])
 
 
 def _runs(process: psutil.Process) -> bool:

@@ -11,7 +11,7 @@ import yaml
 
 from dispatcher.sandbox.description import API_ADDRESS, DNS_ADDRESS, HUB, SandboxError
 from dispatcher.sandbox.layout import Layout
-from dispatcher.sandbox.programs import Program
+from dispatcher.sandbox.programs import Program, end_of
 from dispatcher.sandbox.real.tools import NodeTools
 from dispatcher.sandbox.relay import Endpoint, Relay, Streams
 from dispatcher.sandbox.user_namespace import entering, map_users
@@ -129,5 +129,6 @@ class ClusterNetwork:
     def _new_socket(self) -> socket.socket:
         self._channel.send(b".")
         if not (made := socket.recv_fds(self._channel, 1, 1)[1]):
-            raise SandboxError(f"{self._cluster}'s network is gone; see {self._layout.folder / 'logs'}")
+            log = self._layout.log(f"{self._cluster}-network")
+            raise SandboxError(f"{self._cluster}'s network is gone. {end_of(log)}")
         return socket.socket(fileno=made[0])
