@@ -20,8 +20,10 @@ import os, pathlib, sys, time
 from pyspark import SparkContext
 
 def slowly(numbers):
+    if told.with_name("crash-" + (executor := os.environ["SPARK_EXECUTOR_ID"])).exists():
+        os.kill(1, 15)
     time.sleep(0.5)
-    return [(os.environ["SPARK_EXECUTOR_ID"], sum(numbers))]
+    return [(executor, sum(numbers))]
 
 told = pathlib.Path(sys.argv[1])
 with SparkContext() as spark:
@@ -29,6 +31,7 @@ with SparkContext() as spark:
     while not told.exists():
         parts = spark.range(1001, numSlices=4).mapPartitions(slowly).collect()
         print("sum", sum(part for _, part in parts), "by", *sorted(dict(parts)), flush=True)
+time.sleep(2)  # Like one that goes on to write a report, it outlives its executors.
 code = int(told.read_text())
 told.unlink()
 sys.exit(code)
@@ -84,6 +87,10 @@ def real_application(fleet, namespace, name="etl", executors=2, *, java=False, *
 def tell_to_exit(fleet, namespace, code=0):
     (draft := fleet.storage / namespace / "draft").write_text(str(code))
     draft.rename(draft.with_name("exit"))
+
+
+def tell_to_crash(fleet, namespace, executor):
+    (fleet.storage / namespace / f"crash-{executor}").touch()
 
 
 def _compile(folder):

@@ -34,5 +34,6 @@ def test_every_module_says_what_it_is(modules):
 def test_every_folder_of_tests_mirrors_a_folder_of_the_project():
     folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests").rglob("*.py")}
 
-    # The upgrade tests are about whole releases, and so have no folder to mirror.
-    assert [str(folder) for folder in folders if not (ROOT / folder).is_dir()] == ["upgrade"]
+    # The upgrade tests are about whole releases, and the conformance tests about others' operators too.
+    unmatched = {str(folder) for folder in folders if not (ROOT / folder).is_dir()}
+    assert unmatched == {"upgrade", "dispatcher/sandbox/conformance"}

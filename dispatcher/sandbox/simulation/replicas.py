@@ -31,9 +31,12 @@ def pod_for(job: Json, roles: list[ReplicaRole], role: ReplicaRole, index: int) 
     if role.name == "Launcher" or (kind == "PyTorchJob" and role.name == "Worker" and has_leader):
         extra = _DELIVER_KUBECTL if role.name == "Launcher" else _wait_for_master(job)
         spec["initContainers"] = [*(spec.get("initContainers") or []), extra]
+    if (kind, role.name) == ("MPIJob", "Worker") and not spec["containers"][0].get("command"):
+        spec["containers"][0] |= {"command": ["sleep"], "args": ["365d"]}
     given = template.get("metadata") or {}
     metadata = _metadata(job, role.pods[index], (given.get("labels") or {}) | labels)
-    metadata |= {"annotations": given.get("annotations"), "finalizers": given.get("finalizers")}
+    metadata["annotations"] = given.get("annotations")
+    metadata["finalizers"] = None if kind == "MPIJob" else given.get("finalizers")
     return {"metadata": metadata, "spec": spec}
 
 
@@ -45,14 +48,17 @@ def service_for(job: Json, role: ReplicaRole, index: int) -> Json:
     return {"metadata": _metadata(job, role.pods[index], labels), "spec": spec}
 
 
-def _replica_labels(job: Json, role: ReplicaRole, index: int) -> dict[str, str]:
+def role_labels(job: Json, role: ReplicaRole) -> dict[str, str]:
     labels = {
         "job-name": job["metadata"]["name"],
         "operator-name": f"{job['kind'].lower()}-controller",
         "replica-type": role.name.lower(),
-        **({} if role.name == "Launcher" else {"replica-index": str(index)}),
     }
     return {LABEL + name: value for name, value in labels.items()}
+
+
+def _replica_labels(job: Json, role: ReplicaRole, index: int) -> dict[str, str]:
+    return role_labels(job, role) | ({} if role.name == "Launcher" else {f"{LABEL}replica-index": str(index)})
 
 
 def _metadata(job: Json, name: str, labels: dict[str, str]) -> Json:

@@ -172,9 +172,8 @@ def _driver_state(driver: Json) -> tuple[str, str | None]:
     states = {each["name"]: each["state"] for each in driver["status"].get("containerStatuses", ())}
     ended = states.get("spark-kubernetes-driver", {}).get("terminated")
     if not ended:
-        return _DRIVER_STATES[phase(driver)], "driver container status missing" if phase(
-            driver
-        ) == "Failed" else None
+        state = _DRIVER_STATES[phase(driver)]
+        return state, "driver container status missing" if state == "FAILING" else None
     if ended["exitCode"] == 0:
         return "SUCCEEDING", None
     return (

@@ -1,8 +1,11 @@
-"""The Kubeflow training operator (release 1.9), with its habits.
+"""The Kubeflow training operator (release 1.9.4), with its habits.
 
 It never asks why a pod was lost, so an eviction can fail a job. A failed job's other pods keep running.
 """
 
+import time
+
+from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
@@ -17,7 +20,7 @@ _ITSELF = "kubeflow.org/training-operator"
 
 
 class TrainingOperator(Operator):
-    """Creates, replaces and cleans up the pods of one Kubeflow kind."""
+    """Creates, replaces and cleans up the pods and Services of one Kubeflow kind."""
 
     def __init__(self, api: Api, resource: Resource, pods: ObjectCache, services: ReplicaServices) -> None:
         super().__init__(api, resource, pods)
@@ -54,58 +57,71 @@ class TrainingOperator(Operator):
         if policy.get("managedBy", _ITSELF) != _ITSELF:
             return
         pods = {name: pod for name, pod in (pods | terminating).items() if _owner(pod) == uid}
+        if job["kind"] == "TFJob" and any(_owner(one) != uid for one in self._services.of(job).values()):
+            # A deleted namesake's Services are in the way. The other kinds take them for their own.
+            if not policy.get("suspend"):
+                await self._create_pods(job, pods)
+            return
         report = TrainingStatus(job, status)
         report.set("Created", "is created")
         if report.over:
-            await self._clean_up(job, pods, policy, status)
+            await self._clean_up(job, pods, policy)
+            report.settle()
+            await self.expire(job, status.get("completionTime"), policy.get("ttlSecondsAfterFinished"))
         elif policy.get("suspend"):
             await self._delete_replicas(job, pods)
             report.suspend()
-        elif exceeded := self._exceeded_limit(job, pods, policy, report):
-            await self._delete_replicas(job, pods)
-            report.set("Failed", f"has failed because {exceeded}")
         else:
-            await self._keep_pods(job, pods, report)
+            report.resume()
+            if exceeded := _exceeded_limit(job, pods, policy, report):
+                await self._clean_up(job, pods, policy)
+                report.end("Failed", f"has failed because {exceeded}")
+            else:
+                await self._keep_replicas(job, pods, report)
 
-    async def _clean_up(self, job: Json, pods: dict[str, Json], policy: Json, status: Json) -> None:
+    async def _clean_up(self, job: Json, pods: dict[str, Json], policy: Json) -> None:
         clean = policy.get("cleanPodPolicy") or job["spec"].get("cleanPodPolicy") or "None"
         if clean != "None":
             doomed = {name: pod for name, pod in pods.items() if clean == "All" or not finished(pod)}
             await self._delete_replicas(job, doomed)
-        await self.expire(job, status.get("completionTime"), policy.get("ttlSecondsAfterFinished"))
 
     async def _delete_replicas(self, job: Json, pods: dict[str, Json]) -> None:
         """A Service goes with its pod, so one whose pod was lost stays until the job is deleted."""
         await self.delete_pods(pods.values())
         await self._services.delete(job, pods)
 
-    def _exceeded_limit(
-        self, job: Json, pods: dict[str, Json], policy: Json, report: TrainingStatus
-    ) -> str | None:
-        report.resume()
-        running = [pod["status"] for pod in pods.values() if phase(pod) == "Running"]
-        containers = (one for status in running for one in status.get("containerStatuses", []))
-        restarts = sum(one["restartCount"] for one in containers)
-        if policy.get("backoffLimit") is not None and restarts >= max(policy["backoffLimit"], 1):
-            return "it has reached the specified backoff limit"
-        if self.passed(job, report.status["startTime"], policy.get("activeDeadlineSeconds")):
-            return "it was active longer than specified deadline"
-        return None
-
-    async def _keep_pods(self, job: Json, pods: dict[str, Json], report: TrainingStatus) -> None:
+    async def _keep_replicas(self, job: Json, pods: dict[str, Json], report: TrainingStatus) -> None:
         roles = roles_of(job)
-        to_replace = report.update(roles, pods)
-        if report.over:
-            return
-        wanted = {name for role in roles for name in role.pods}
-        await self.delete_pods(pod for name, pod in pods.items() if name in to_replace or name not in wanted)
-        for role in roles:
-            for index, name in enumerate(role.pods):
-                if name not in pods:
-                    await self.create_pod(pod_for(job, roles, role, index))
+        wanted = {name for role in roles for name in role.pods} - set(report.update(roles, pods))
+        await self.delete_pods(pod for name, pod in pods.items() if name not in wanted)
+        if not report.over:
+            await self._create_pods(job, pods)
         if job["kind"] != "MPIJob":
             await self._services.keep(job, roles)
 
+    async def _create_pods(self, job: Json, pods: dict[str, Json]) -> None:
+        for role in (roles := roles_of(job)):
+            for index, name in enumerate(role.pods):
+                if name not in pods:
+                    await self.create_pod(pod_for(job, roles, role, index))
 
-def _owner(pod: Json) -> str | None:
-    return next((owner["uid"] for owner in pod["metadata"].get("ownerReferences", [])), None)
+
+def _exceeded_limit(job: Json, pods: dict[str, Json], policy: Json, report: TrainingStatus) -> str | None:
+    if (limit := policy.get("backoffLimit")) is not None:
+        restarting = (name for role in roles_of(job) if role.restart_policy != "Never" for name in role.pods)
+        running = [pods[name]["status"] for name in restarting if phase(pods.get(name, {})) == "Running"]
+        fields = "initContainerStatuses", "containerStatuses"
+        restarts = sum(one["restartCount"] for pod in running for key in fields for one in pod.get(key, ()))
+        # Pods that are replaced don't add up: only a limit of 0 notices one.
+        new_failure = sum(phase(pod) == "Failed" for pod in pods.values()) > report.failures
+        if restarts >= max(limit, 1) or (limit == 0 and new_failure):
+            return "it has reached the specified backoff limit"
+    # It sets no timer, so a job in which nothing changes outlives its deadline.
+    deadline = policy.get("activeDeadlineSeconds")
+    if deadline is not None and time.time() >= epoch(report.status["startTime"]) + deadline:
+        return "it was active longer than specified deadline"
+    return None
+
+
+def _owner(obj: Json) -> str | None:
+    return next((owner["uid"] for owner in obj["metadata"].get("ownerReferences", [])), None)
