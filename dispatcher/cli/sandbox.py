@@ -135,7 +135,9 @@ def cut(
 
 @app.command()
 def load(
-    image: Annotated[str, Argument(help="pytorch, or an archive from `docker save` or `podman save`.")],
+    image: Annotated[
+        str, Argument(help="pytorch, spark, or an archive from `docker save` or `podman save`.")
+    ],
     folder: Folder = None,
     output: Output = Format.TEXT,
 ) -> None:

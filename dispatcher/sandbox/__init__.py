@@ -1,4 +1,4 @@
-"""A local fleet of real Kubernetes control planes, with simulated kubelets and operators."""
+"""A local fleet of real Kubernetes control planes, whose kubelets and operators are simulated or real."""
 
 from dispatcher.sandbox.description import (
     ANNOTATION,

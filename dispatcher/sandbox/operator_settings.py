@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import yaml
-
 from dispatcher.kube.errors import Json
+from dispatcher.kube.resource import CRD
+from dispatcher.manifests import BadManifest, load_manifests
 from dispatcher.sandbox.description import OPERATED, OPERATORS, SandboxError
+from jobkinds.shapes import dig
 
 CRDS_SETTING = "DISPATCHER_SANDBOX_CRDS"
 
@@ -39,7 +40,7 @@ def find_crds() -> dict[str, Path]:
         folder = Path(given).expanduser().absolute()
         if not (os.access(folder, os.R_OK) and folder.is_dir()):
             raise SandboxError(f"{CRDS_SETTING} names {given}, which is not a folder that can be read")
-        files = sorted(file for ending in ("yaml", "yml", "json") for file in folder.glob(f"*.{ending}"))
+        files = sorted(file for file in folder.iterdir() if file.suffix.lower() in (".yaml", ".yml", ".json"))
         here = {name: file for file in files for name in crds_in(file)}
         if not here.keys() & operated.keys():
             raise SandboxError(f"{CRDS_SETTING} names {given}, which has no CRD of {', '.join(OPERATED)}")
@@ -54,13 +55,10 @@ def find_crds() -> dict[str, Path]:
 @cache
 def crds_in(file: Path) -> dict[str, Json]:
     try:
-        documents = yaml.load_all(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        crds = (one for one in documents if isinstance(one, dict))
-        return {one["metadata"]["name"]: one for one in crds if one.get("kind") == "CustomResourceDefinition"}
-    except OSError as error:
-        raise SandboxError(f"can't read {file}, in {CRDS_SETTING}: {error.strerror}") from None
-    except (yaml.YAMLError, LookupError, TypeError, ValueError):
-        raise SandboxError(f"{file}, in {CRDS_SETTING}, is not a valid manifest") from None
+        crds = [one for one in load_manifests(file) if one["kind"] == CRD.kind]
+    except BadManifest as error:
+        raise SandboxError(f"{CRDS_SETTING}: {error}") from None
+    return {dig(str, one, "metadata", "name"): one for one in crds}
 
 
 def _served(crd: Json) -> Iterator[str]:

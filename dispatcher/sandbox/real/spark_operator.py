@@ -61,9 +61,8 @@ class RealSparkOperator(RealOperator):
 
         labels = {f"{_GROUP}/launched-by-spark-operator": "true"}
         if not self.layout.real:
-            labels["spark-role"] = (
-                "driver"  # A simulated driver's executors have the webhook's changes already.
-            )
+            # A simulated driver's executors have the webhook's changes already.
+            labels["spark-role"] = "driver"
         of_pods = webhook("mutate", POD, "CREATE") | {"objectSelector": {"matchLabels": labels}}
         for sort, hooks in (
             ("Mutating", [webhook("mutate", _APPLICATION, "CREATE", "UPDATE"), of_pods]),
