@@ -82,6 +82,7 @@ def spark(name="etl", executors=2, *, behaviour=None, queue="default", **options
         "type": "Scala",
         "mode": "cluster",
         "image": "example.com/spark",
+        "mainClass": "Main",
         "mainApplicationFile": "local:///app.jar",
         "sparkVersion": "3.5.5",
         "driver": role | template("driver", behaviour=behaviour)["metadata"],

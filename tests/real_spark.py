@@ -77,6 +77,7 @@ def real_application(fleet, namespace, name="etl", executors=2, *, java=False, *
         }
     else:
         (folder / "sum.py").write_text(_PYTHON)
+        del job["spec"]["mainClass"]
         job["spec"] |= {"type": "Python", "mainApplicationFile": f"local://{seen_as}/sum.py"}
     for role in ("driver", "executor"):
         job["spec"][role]["volumeMounts"] = [{"name": "shared", "mountPath": SHARED_STORAGE}]

@@ -74,7 +74,7 @@ class SparkDrivers(Operator):
         number = self._last_number.get(uid, 0) + 1
         pod = _pod(job, podset, f"{_prefix(job, submission)}-exec-{number}", submission)
         pod["metadata"]["labels"] |= {
-            "spark-app-selector": driver["metadata"]["labels"]["spark-app-selector"],
+            **{key: driver["metadata"]["labels"][key] for key in ("spark-app-selector", "spark-version")},
             "spark-exec-id": str(number),
             "spark-exec-resourceprofile-id": "0",
         }

@@ -15,7 +15,7 @@ class TrainingStatus:
         self.status, self._job = status, job
         self._kind, self._spec, self._name = job["kind"], job["spec"], job["metadata"]["name"]
         status.setdefault("conditions", [])
-        self._counts: dict[str, Json] = status.setdefault("replicaStatuses", {})
+        self._counts: dict[str, Json] = status.get("replicaStatuses", {})
 
     @property
     def over(self) -> bool:
@@ -90,6 +90,7 @@ class TrainingStatus:
         return to_replace
 
     def _count(self, role: ReplicaRole, pods: dict[str, Json]) -> None:
+        self.status["replicaStatuses"] = self._counts
         self._counts[role.name] = dict(Counter(filter(None, map(self._counted_as, pods.values()))))
         if self._kind == "PyTorchJob":
             labels = role_labels(self._job, role).items()

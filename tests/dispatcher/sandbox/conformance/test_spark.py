@@ -33,7 +33,6 @@ class SparkOnMember:
             job = real_application(self.fleet, self.namespace, executors=executors, queue=None)
         else:
             job = spark(executors=executors, queue=None)
-            job["spec"]["mainClass"] = "Main"
         job["metadata"] |= {"namespace": self.namespace, "labels": {"team": "data", "kueue.x-k8s.io/a": "b"}}
         job["spec"] |= spec
         job["spec"]["driver"] |= {"serviceAccount": "spark", **dict(driver)}

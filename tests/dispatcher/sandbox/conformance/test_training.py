@@ -457,7 +457,7 @@ def test_a_job_that_is_created_suspended_has_not_started(job):
 
     job.reaches("Suspended")
     assert job.conditions() == [CREATED, ("Suspended", "True", "Suspended")]
-    assert ("startTime" in job.status(), job.counts(), job.pods()) == (False, {}, {})
+    assert (job.status().keys(), job.pods()) == ({"conditions"}, {})
 
 
 @on_real_kubelets_too
