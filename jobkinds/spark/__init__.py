@@ -69,6 +69,7 @@ class SparkApplication(JobKind):
         in_conf = [Reference(kind, app.conf.get(key, "")) for key, kind in _NAMED_IN_CONF.items()]
         # A volume that no role mounts reaches no pod, so a member can do without its source.
         declared = [use for volume in app.spec.get("volumes", ()) for use in volume_references(volume)]
+        declared += [Reference("ServiceAccount", name) for name in accounts_named(job)]
         return references_of(gang, [*in_conf, *(replace(use, optional=True) for use in declared)])
 
     def member_copy(self, job: Json, stamp: Stamp) -> Json:
@@ -117,8 +118,7 @@ class SparkApplication(JobKind):
 
     def service_accounts(self, job: Json, gang: Gang) -> frozenset[str]:
         """Never empty, since a driver always creates pods."""
-        named = (name for role in (DRIVER, EXECUTOR) for name in accounts_named(job, role) if name)
-        return super().service_accounts(job, gang) | {"default", *(str(name).strip() for name in named)}
+        return super().service_accounts(job, gang) | accounts_named(job) | {"default"}
 
 
 def _waiting_state(previous: Json, copy_status: Json | None) -> str:

@@ -113,7 +113,7 @@ def _apply_webhook(app: Application, role: str, spec: Json) -> None:
 
 
 def _service_account(app: Application, role: str, spec: Json) -> str | None:
-    """The driver's setting overrides its template. Executors keep their template's, or share the driver's."""
+    """A setting overrides the template, and executors share the driver's. So it is in Spark 4.0."""
 
     def stated(whose: str) -> str | None:
         key = f"spark.kubernetes.authenticate.{whose}.serviceAccountName"
@@ -121,9 +121,10 @@ def _service_account(app: Application, role: str, spec: Json) -> str | None:
         return setting.value if setting else None
 
     of_template: str | None = spec.get("serviceAccountName") or spec.get("serviceAccount")
-    if role == DRIVER:
-        return stated(DRIVER) or of_template
-    return of_template or stated(EXECUTOR) or stated(DRIVER)
+    # For executors, Spark notices only the template's deprecated field.
+    if role == EXECUTOR and spec.get("serviceAccount"):
+        return of_template
+    return stated(role) or stated(DRIVER) or of_template
 
 
 def _ports(app: Application, role: str) -> Iterator[Json]:

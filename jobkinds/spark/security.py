@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from jobkinds.gang import InvalidJob, Json, PodSet
 from jobkinds.shapes import dig
+from jobkinds.spark.application import DRIVER, EXECUTOR
 
 # The operator runs spark-submit in its own pod, with its own rights, and these settings direct it.
 _STEERS_THE_OPERATOR = re.compile(
@@ -41,8 +42,12 @@ def widest_pod(job: Json, podset: PodSet) -> Json:
     return podset.template | {"spec": spec}
 
 
-def accounts_named(job: Json, role: str) -> Iterator[object]:
-    """Every setting of the role's ServiceAccount, since the operator's version decides which one wins."""
+def accounts_named(job: Json) -> set[str]:
+    """Every ServiceAccount that a setting names, since the versions on a member decide which one wins."""
+    return {str(name).strip() for role in (DRIVER, EXECUTOR) for name in _account_settings(job, role) if name}
+
+
+def _account_settings(job: Json, role: str) -> Iterator[object]:
     own, pod = dig(dict, job, "spec", role), dig(dict, job, "spec", role, "template", "spec")
     key = f"spark.kubernetes.authenticate.{role}.serviceAccountName"
     yield from (own.get("serviceAccount"), pod.get("serviceAccountName"), pod.get("serviceAccount"))

@@ -131,6 +131,28 @@ def test_a_pod_merges_the_template_the_conf_and_the_typed_fields():
     assert pod["spec"]["serviceAccountName"] == "spark"
 
 
+@pytest.mark.parametrize(
+    ("of_driver", "of_executors", "in_template", "used"),
+    [
+        ("driver", None, {}, "driver"),
+        ("driver", "executor", {}, "executor"),
+        ("driver", None, {"serviceAccountName": "template"}, "driver"),
+        ("driver", "executor", {"serviceAccountName": "template"}, "executor"),
+        ("driver", "executor", {"serviceAccount": "template"}, "template"),
+        (None, None, {"serviceAccountName": "template"}, "template"),
+    ],
+)
+def test_executors_have_one_account_but_every_one_named_travels(of_driver, of_executors, in_template, used):
+    executor = {"serviceAccount": of_executors, "template": {"spec": in_template}}
+    job = spark(driver={"serviceAccount": of_driver}, executor=executor)
+
+    assert roles(job)["executor"].template["spec"]["serviceAccountName"] == used
+    assert kind_of(job).references(job, gang(job)) == {
+        Reference("ServiceAccount", name, optional=name not in (used, of_driver))
+        for name in filter(None, (of_driver, of_executors, *in_template.values()))
+    }
+
+
 def test_the_log_of_a_copy_is_that_of_sparks_own_container_which_spark_puts_last():
     containers = [container("main"), container("logs")]
     job = spark(driver={"template": {"spec": {"containers": containers}}})
