@@ -28,5 +28,5 @@ def shell_pod(namespace, name, script=IDLE, gpus=0, **spec):
     return running({"metadata": {"name": name, "namespace": namespace}, "spec": spec}, script)
 
 
-def log_of(api, namespace, pod):
-    return api.request("GET", POD.path(namespace, pod, "log")).decode()
+def log_of(api, namespace, pod, **params):
+    return api.request("GET", POD.path(namespace, pod, "log"), params=params).decode()

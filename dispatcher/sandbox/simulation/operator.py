@@ -49,7 +49,12 @@ class Operator(ABC):
                     pods.pop(pod["metadata"]["name"], None)
                 if not pods:
                     del self._pods_by_job[key]
-                self.work.add(key)
+                if not (old and new) or self.notices(old, new):
+                    self.work.add(key)
+
+    def notices(self, old: Json, new: Json) -> bool:
+        """Whether this change to a pod brings a reconcile."""
+        return True
 
     async def create_pod(self, pod: Json) -> bool:
         """Returns False if the name is still taken. That pod's deletion brings another reconcile."""

@@ -41,6 +41,10 @@ class SparkOperator(Operator):
     def job_name(self, pod: Json) -> str | None:
         return application_of(pod)
 
+    def notices(self, old: Json, new: Json) -> bool:
+        """So it can miss the end of a driver whose sidecar runs on."""
+        return phase(old) != phase(new) or old["metadata"]["uid"] != new["metadata"]["uid"]
+
     async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
         state, spec = _state(status), job["spec"]
         if job["metadata"]["uid"] in self._edited:

@@ -54,8 +54,11 @@ class SparkDrivers(Operator):
             raise SubmissionError(str(error)) from None
 
     async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
-        """A lost executor is replaced under a new number. A driver that stops deletes them all."""
+        """A lost executor is replaced under a new number. A driver that ends deletes all that it made."""
         driver = pods.get(driver_name(job))
+        if driver and finished(driver):
+            name = _service_name(job, driver["metadata"]["labels"][SUBMISSION])
+            await self.api.delete(SERVICE, name, job["metadata"]["namespace"])
         if driver and not _runs_for(driver, job):
             driver = None
         own = executors_of(pods, driver["metadata"]["labels"][SUBMISSION]) if driver else []
@@ -113,11 +116,10 @@ def _pod(job: Json, podset: PodSet, name: str, submission: str) -> Json:
 
 def _driver_service(job: Json, driver: Json) -> Json:
     labels = driver["metadata"]["labels"]
-    name = f"{_prefix(job, labels[SUBMISSION])}-driver-svc"
     ports = {"driver-rpc-port": 7078, "blockmanager": 7079, "spark-ui": 4040}
     return {
         "metadata": {
-            "name": name,
+            "name": _service_name(job, labels[SUBMISSION]),
             "namespace": driver["metadata"]["namespace"],
             "labels": {"spark-app-selector": labels["spark-app-selector"]},
             "ownerReferences": owned_by(driver),
@@ -128,6 +130,10 @@ def _driver_service(job: Json, driver: Json) -> Json:
             "ports": [{"name": name, "port": port} for name, port in ports.items()],
         },
     }
+
+
+def _service_name(job: Json, submission: str) -> str:
+    return f"{_prefix(job, submission)}-driver-svc"
 
 
 def _prefix(job: Json, submission: str) -> str:

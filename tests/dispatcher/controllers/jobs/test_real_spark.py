@@ -53,15 +53,21 @@ def test_the_example_computes_its_result(user):
     assert story(status) == []
 
 
-def idle(name, **requests):
+def shell(name, script, **requests):
     resources = {"requests": requests}
-    return {"name": name, "image": BUSYBOX_IMAGE, "command": ["sh", "-c", IDLE], "resources": resources}
+    return {"name": name, "image": BUSYBOX_IMAGE, "command": ["sh", "-c", script], "resources": resources}
 
 
 def template(*containers, **spec):
     return {"template": {"spec": {"containers": list(containers), **spec}}}
 
 
+# A driver's sidecar that ended earlier would leave the pod unready, and one that never ended the job running.
+WHILE_SPARK_RUNS = """
+    up() { netstat -ltn | grep -q :7078; }
+    until up; do sleep 1; done
+    while up; do sleep 1; done
+"""
 OFF_HEAP = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": "300m"}
 PYSPARK = {"spark.executor.pyspark.memory": "700m"}
 # For each: whether it is in Java, and what it adds to the spec, the driver and the executors.
@@ -76,18 +82,19 @@ SHAPES = {
         True,
         {"sparkConf": PYSPARK | {"spark.driver.minMemoryOverhead": "200m"}},
         {"cores": 2},
-        {"memory": "5555m", "sidecars": [idle("logs", cpu="250m", memory="64Mi")]},
+        {"memory": "5555m", "sidecars": [shell("logs", IDLE, cpu="250m", memory="64Mi")]},
     ),
     "factors": (
         False,
         {"memoryOverheadFactor": "0.7", "sparkConf": {"spark.driver.memoryOverheadFactor": "0.55"}},
-        {"initContainers": [idle("fetch", cpu="4") | {"command": ["true"]}]},
+        {"initContainers": [shell("fetch", "true", cpu="4")]},
         {"memory": "2g", "cores": 2, "coreRequest": "0.5"},
     ),
     "templates": (
         False,
         {"dynamicAllocation": {"enabled": True, "minExecutors": 2, "maxExecutors": 2}},
-        {"memoryOverhead": "100m"} | template(idle("logs", cpu="2"), {"name": "spark-kubernetes-driver"}),
+        {"memoryOverhead": "100m"}
+        | template(shell("logs", WHILE_SPARK_RUNS, cpu="2"), {"name": "spark-kubernetes-driver"}),
         {"instances": 1, "memoryOverhead": "1g"}
         | template(
             {"name": "main", "resources": {"requests": {"cpu": "9", "ephemeral-storage": "1Mi"}}},

@@ -11,8 +11,9 @@ import pytest
 
 from dispatcher.kube.resource import POD, SERVICE
 from dispatcher.sandbox.description import OPERATED
+from dispatcher.sandbox.real.images import BUSYBOX_IMAGE
 from tests.jobs import GPU, spark
-from tests.real import log_of
+from tests.real import IDLE, log_of
 from tests.real_spark import SECONDS, driver_rights, real_application, tell_to_exit
 from tests.waiting import eventually
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.timeout(600)
 
 APPLICATION, OPERATOR = OPERATED["SparkApplication"], "sparkoperator.k8s.io/"
 DRIVER, UI = "etl-driver", "etl-ui-svc"
+REAL = pytest.param("real", marks=[pytest.mark.real, pytest.mark.slow])
 
 
 class SparkOnMember:
@@ -76,9 +78,12 @@ class SparkOnMember:
             assert [int(pod["metadata"]["labels"]["spark-exec-id"]) for pod in pods] == list(numbers)
             assert {self.status()["executorState"][pod["metadata"]["name"]] for pod in pods} == {"RUNNING"}
             work = f"by {' '.join(map(str, numbers))}\n"
-            return (not self.fleet.real or work in log_of(self.api, self.namespace, DRIVER)) and pods
+            return (not self.fleet.real or work in self._log()) and pods
 
         return eventually(running, SECONDS)
+
+    def _log(self):
+        return log_of(self.api, self.namespace, DRIVER, container="spark-kubernetes-driver")
 
     def exit(self, code):
         if self.fleet.real:
@@ -90,7 +95,7 @@ class SparkOnMember:
         self.fleet.evict("east", self.namespace, pod)
 
 
-@pytest.fixture(params=["simulated", pytest.param("real", marks=[pytest.mark.real, pytest.mark.slow])])
+@pytest.fixture(params=["simulated", REAL])
 def app(fleet, new_namespace):
     if fleet.real:
         fleet.load_image("spark")
@@ -181,10 +186,24 @@ def test_the_drivers_exit_decides_and_only_the_driver_stays(app, code, states, e
     assert status["applicationState"].get("errorMessage") == error and status["terminationTime"]
     assert (status["submissionAttempts"], status["executionAttempts"]) == (1, 1)
     assert app.states() == f"SUBMITTED RUNNING {states}"
-    eventually(lambda: app.names() == {DRIVER})
-    assert len(app.names(SERVICE)) == 2
+    eventually(lambda: (app.names(), app.names(SERVICE)) == ({DRIVER}, {UI}))
     app.api.delete(APPLICATION, "etl", app.namespace)
     eventually(lambda: not app.names() and not app.names(SERVICE))
+
+
+@pytest.mark.parametrize("app", [REAL], indirect=True)
+def test_the_end_of_a_driver_whose_sidecar_runs_on_is_noticed_only_when_something_changes(app):
+    app.start(driver={"sidecars": [{"name": "logs", "image": BUSYBOX_IMAGE, "command": ["sh", "-c", IDLE]}]})
+    app.executors(1)
+
+    app.exit(0)
+
+    eventually(
+        lambda: any("terminated" in one["state"] for one in app.driver()["status"]["containerStatuses"])
+    )
+    assert app.states() == "SUBMITTED RUNNING"
+    app.edit(timeToLiveSeconds=3600)
+    app.reaches("COMPLETED")
 
 
 def test_on_failure_submits_again_until_the_retries_are_used(app):
