@@ -88,6 +88,7 @@ class MemberConnection:
         """The jobs for which writes are under way. Each gets a step when they end."""
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
+        self._cache_was_complete = False
         self._connection: tuple[str | None, bool] | None = None
         self._task: asyncio.Task[None] | None = None
         self._watches = Tasks()
@@ -111,7 +112,7 @@ class MemberConnection:
 
     def attach(self, api: Api) -> MemberCache:
         deps = self._deps
-        self.api = api
+        self.api, self._cache_was_complete = api, False
         self.cache = MemberCache(
             api,
             self.cluster,
@@ -164,7 +165,8 @@ class MemberConnection:
         return self.cache is not None and self.cache.has_objects_of(owner)
 
     def job_on_member(self, owner: str) -> JobOnMember:
-        if self.cache is None:
+        # Until its first lists are all in, a node or a copy that the cache lacks would seem deleted.
+        if self.cache is None or not (self.connected or self._cache_was_complete):
             return JobOnMember(self.health)
         objects, nodes = self.cache.jobs.get(owner) or JobObjects(), self.cache.nodes
         warned = nodes.pod_warnings
@@ -272,6 +274,7 @@ class MemberConnection:
         self.cluster.unreadable = {each.kind: _unreadable(each, error) for each, error in unwatched}
         state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
+            self._cache_was_complete = True
             await self._read_version(api)
 
     async def _read_version(self, api: Api) -> None:

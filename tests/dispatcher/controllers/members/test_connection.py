@@ -47,6 +47,24 @@ def uids(user, job, cluster="east"):
     return sorted(pod["metadata"]["uid"] for pod in user.pods(job, cluster))
 
 
+def test_pods_that_are_listed_before_their_nodes_and_their_job_stay_charged(user, controller):
+    queue = user.queue(maxRunning=1)
+    old = user.submit(jobs.batch("old", queue=queue, clusters=ON_EAST))
+    user.reaches(old, "Running")
+
+    with without_rights_to(user, controller, "nodes", "jobs"):
+        user.member_is("east", "BadCredentials")
+        user.delete(old)
+        eventually(lambda: user.dispatch(old).metadata.deletion_timestamp)
+        new = user.submit(jobs.batch("new", queue=queue, clusters=f"{names.CLUSTER}=west"))
+        user.reaches(new, "Queued", reason_code="QuotaExhausted")
+        # The deletion has had its step by the time that a later job is answered.
+        user.reaches(user.submit(jobs.batch("later", queue=queue)), "Queued", reason_code="QuotaExhausted")
+        assert not user.pods(new, "west")
+
+    user.reaches(new, "Running")
+
+
 def test_a_forbidden_watch_costs_only_the_jobs_that_depend_on_it(user, controller):
     user.hub.patch(MEMBER_CLUSTER, "east", None, {"metadata": {"labels": {"region": "eu"}}})
     user.create(CONFIGMAP, "settings")
