@@ -23,6 +23,8 @@ PARTS = [part.__name__ for part in surface.PARTS]
 VARIES = re.compile(r"\.(resourceVersion|generation|lastContact|estimatedStart|free\..*|freeNodes)$")
 # A release's doctor rightly objects to later CRDs, so only what it checks first is compared.
 DIFFERS = re.compile(r"doctor(?!.*\[0\]\.(check|subject)$)")
+# The simulated Spark operator's private note on its driver pods. The real one writes none.
+NEVER_OFFERED = {"sandbox.fleet-dispatcher.dev/spec"}
 
 
 def describe(source, folder, parts=(), commands=()):
@@ -45,7 +47,7 @@ def broken(released, today):
     return [
         f"{key}: was {value!r}, is {today.get(key, 'gone')!r}"
         for key, value in released.items()
-        if key not in today or today[key] != value
+        if key not in NEVER_OFFERED and (key not in today or today[key] != value)
     ]
 
 

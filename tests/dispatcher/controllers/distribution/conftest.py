@@ -144,7 +144,6 @@ class Team:
         for cluster in ("hub", *self.fleet.members):
             self.fleet.api(cluster).delete(NAMESPACE, self.namespace)
         eventually(lambda: not self.bindings())
-        assert not self.fleet.api().list(BINDING), "its policies have reached into other namespaces"
 
 
 @pytest.fixture(scope="module")
@@ -157,6 +156,7 @@ def _distributing(installed):
     rejoin(distribute=True)
     yield
     rejoin(distribute=False)
+    assert not installed.api().list(BINDING), "a test's policy has reached into another test's namespace"
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ from tests.waiting import eventually
 pytestmark = pytest.mark.real
 
 MEMBERS = [Member("east", kinds=("MPIJob",))]
-_STAND_IN = f"""#!{sys.executable}
+# Not the virtual environment's Python, which an operator wouldn't see in a checkout under /tmp.
+_STAND_IN = f"""#!{Path(sys.executable).resolve()}
 import json, os, signal, socket, sys
 port = int(dict(flag.split("=") for flag in sys.argv[1:])["--webhook-server-port"])
 socket.create_connection(("{API_ADDRESS}", 443)).close()
