@@ -1,5 +1,5 @@
 # The controller and the command line. To add a credential plug-in, build your own image FROM this one.
-FROM python:3.11-slim AS build
+FROM docker.io/library/python:3.11-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /src
 ENV UV_PROJECT_ENVIRONMENT=/opt/fleet-dispatcher UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
@@ -8,7 +8,7 @@ RUN uv sync --locked --no-dev --no-install-project
 COPY . .
 RUN uv sync --locked --no-dev --no-editable
 
-FROM python:3.11-slim
+FROM docker.io/library/python:3.11-slim
 COPY --from=build /opt/fleet-dispatcher /opt/fleet-dispatcher
 ENV PATH=/opt/fleet-dispatcher/bin:$PATH
 USER 65532:65532
