@@ -3,6 +3,7 @@
 import base64
 import re
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -66,7 +67,9 @@ class Hub:
             for each in family
             if each.status() != psutil.STATUS_ZOMBIE and "--leader-elect" in each.cmdline()
         )
-        return next(each for each in running if each.environ()["HOSTNAME"] == pod)
+        # Only root may read another user's variables, but anybody its mounts.
+        uid = self.api.get(POD, pod, SYSTEM)["metadata"]["uid"]
+        return next(each for each in running if uid in Path(f"/proc/{each.pid}/mountinfo").read_text())
 
     def shell(self, pod, script):
         kubectl = self.fleet.binary("kubectl"), "--kubeconfig", self.fleet.kubeconfig(), "-n", SYSTEM
