@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from dispatcher.kube.api import Api
+from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
 from dispatcher.sandbox.description import OPERATORS
 from dispatcher.sandbox.layout import Layout
@@ -20,6 +21,18 @@ from dispatcher.sandbox.programs import Program, until_started
 from dispatcher.sandbox.real.network import ClusterNetwork
 
 _TMP = Path("/tmp")
+
+
+def webhook(name: str, url: str, authority: str, resource: Resource, *operations: str) -> Json:
+    """The authority's certificate is in base64."""
+    rule = {"apiGroups": [resource.group], "apiVersions": [resource.version], "resources": [resource.plural]}
+    return {
+        "name": name,
+        "clientConfig": {"url": url, "caBundle": authority},
+        "rules": [rule | {"operations": operations}],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
 
 
 class RealOperator(ABC):
@@ -65,6 +78,11 @@ class RealOperator(ABC):
         for ending in ("crt", "key"):
             shutil.copy(self.layout.private(f"sandbox.{ending}"), self.tmp / folder / f"tls.{ending}")
         return self.layout.private("sandbox-ca.crt").read_bytes()
+
+    async def register(self, kind: str, hooks: list[Json]) -> None:
+        """Creates its MutatingWebhookConfiguration or ValidatingWebhookConfiguration."""
+        resource = Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+        await self.api.create(resource, {"metadata": {"name": f"{self.name}-operator"}, "webhooks": hooks})
 
     def heal(self) -> None:
         """Starts again a process that has crashed, as its Deployment would."""

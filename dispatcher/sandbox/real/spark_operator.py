@@ -5,7 +5,7 @@ from pathlib import Path
 from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import NAMESPACE, POD, SECRET, Resource
 from dispatcher.sandbox.description import API_ADDRESS, OPERATED
-from dispatcher.sandbox.real.operators import RealOperator
+from dispatcher.sandbox.real.operators import RealOperator, webhook
 from dispatcher.sandbox.real.spark import find_spark
 
 _NAME, _WEBHOOK_PORT, _HEALTH_PORT = "spark-operator", 9443, 8081
@@ -44,32 +44,16 @@ class RealSparkOperator(RealOperator):
         authority = (await self.api.get(SECRET, _NAME, _NAME))["data"]["ca-cert.pem"]
         server = f"https://localhost:{await self.network.expose(_WEBHOOK_PORT)}"
 
-        def webhook(verb: str, resource: Resource, *operations: str) -> Json:
+        def hook(verb: str, resource: Resource, *operations: str) -> Json:
             path = "-".join((verb, resource.group.replace(".", "-"), resource.version, resource.kind.lower()))
-            rule = {
-                "apiGroups": [resource.group],
-                "apiVersions": [resource.version],
-                "operations": operations,
-            }
-            return {
-                "name": f"{verb}-{resource.plural}.{_GROUP}",
-                "clientConfig": {"url": f"{server}/{path}", "caBundle": authority},
-                "rules": [rule | {"resources": [resource.plural]}],
-                "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
-            }
+            name = f"{verb}-{resource.plural}.{_GROUP}"
+            return webhook(name, f"{server}/{path}", authority, resource, *operations)
 
         labels = {f"{_GROUP}/launched-by-spark-operator": "true"}
         if not self.layout.real:
             # A simulated driver's executors have the webhook's changes already.
             labels["spark-role"] = "driver"
-        of_pods = webhook("mutate", POD, "CREATE") | {"objectSelector": {"matchLabels": labels}}
-        for sort, hooks in (
-            ("Mutating", [webhook("mutate", _APPLICATION, "CREATE", "UPDATE"), of_pods]),
-            ("Validating", [webhook("validate", _APPLICATION, "CREATE", "UPDATE")]),
-        ):
-            kind = f"{sort}WebhookConfiguration"
-            resource = Resource(
-                "admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False
-            )
-            await self.api.create(resource, {"metadata": {"name": _NAME}, "webhooks": hooks})
+        of_pods = hook("mutate", POD, "CREATE") | {"objectSelector": {"matchLabels": labels}}
+        mutate, validate = (hook(verb, _APPLICATION, "CREATE", "UPDATE") for verb in ("mutate", "validate"))
+        await self.register("MutatingWebhookConfiguration", [mutate, of_pods])
+        await self.register("ValidatingWebhookConfiguration", [validate])

@@ -5,16 +5,9 @@ import base64
 from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import NAMESPACE, SECRET, Resource
 from dispatcher.sandbox.description import OPERATED
-from dispatcher.sandbox.real.operators import RealOperator
+from dispatcher.sandbox.real.operators import RealOperator, webhook
 
 _NAMESPACE, _WEBHOOK_PORT = "kubeflow", 9444
-_WEBHOOKS = Resource(
-    "admissionregistration.k8s.io",
-    "v1",
-    "validatingwebhookconfigurations",
-    "ValidatingWebhookConfiguration",
-    namespaced=False,
-)
 
 
 class RealTrainingOperator(RealOperator):
@@ -33,19 +26,11 @@ class RealTrainingOperator(RealOperator):
         await self.until(self.network.endpoint(_WEBHOOK_PORT).accepts)
         port = await self.network.expose(_WEBHOOK_PORT)
         hooks = [_webhook(OPERATED[kind], port, authority) for kind in self.kinds if kind != "MPIJob"]
-        await self.api.create(_WEBHOOKS, {"metadata": {"name": "training-operator"}, "webhooks": hooks})
+        await self.register("ValidatingWebhookConfiguration", hooks)
 
 
 def _webhook(resource: Resource, port: int, authority: bytes) -> Json:
     kind = resource.kind.lower()
-    jobs = {"apiGroups": [resource.group], "apiVersions": [resource.version], "resources": [resource.plural]}
-    return {
-        "name": f"{kind}.{resource.group}",
-        "clientConfig": {
-            "url": f"https://127.0.0.1:{port}/validate-kubeflow-org-v1-{kind}",
-            "caBundle": base64.b64encode(authority).decode(),
-        },
-        "rules": [jobs | {"operations": ["CREATE", "UPDATE"]}],
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-    }
+    url = f"https://127.0.0.1:{port}/validate-kubeflow-org-v1-{kind}"
+    bundle = base64.b64encode(authority).decode()
+    return webhook(f"{kind}.{resource.group}", url, bundle, resource, "CREATE", "UPDATE")
