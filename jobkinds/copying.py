@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import reduce
 
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind, RoleStamp, Stamp
@@ -12,6 +13,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 _HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
 OUR_DOMAIN = "fleet-dispatcher.dev"
+AWAITS_PROGRESS = f"{OUR_DOMAIN}/awaits-progress"
+"""Marks a copy that is suspended until its status holds the work of earlier attempts."""
 _HUB_DOMAINS = (OUR_DOMAIN, "argocd.argoproj.io", "fluxcd.io")
 
 
@@ -24,8 +27,22 @@ def as_copy(kind: JobKind, job: Json, stamp: Stamp) -> Json:
         marks = _outside(_HUB_DOMAINS, metadata.get(part, {}))
         metadata[part] = {key: value for key, value in marks.items() if key not in _HUB_KEYS}
     metadata["labels"].update(stamp.labels)
+    if stamp.awaits_progress:
+        metadata["annotations"][AWAITS_PROGRESS] = "true"
+        _set_suspended(kind, job, True)
     metadata = {name: value for name, value in metadata.items() if value}
     return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": job["spec"]}
+
+
+def resume_patch(kind: JobKind, uid: str) -> Json:
+    """A merge patch that starts a copy which awaited its progress."""
+    return _set_suspended(kind, {"metadata": {"uid": uid, "annotations": {AWAITS_PROGRESS: None}}}, False)
+
+
+def _set_suspended(kind: JobKind, job: Json, suspended: bool) -> Json:
+    *parents, field = kind.suspend_path
+    reduce(lambda holder, key: holder.setdefault(key, {}), parents, job)[field] = suspended
+    return job
 
 
 def drop(fields: Json, *names: str) -> None:

@@ -59,6 +59,10 @@ class Gang:
     """Why nothing could hold back the pods that it adds as it runs."""
     sequential: bool = False
     """Pods finish and others take their place, as in a batch Job with more completions than parallelism."""
+    independent: bool = False
+    """Its pods don't need each other, so it runs any number of them and keeps what they have finished."""
+    rigidity_reason: str = ""
+    """For a kind that can be either, why it is a gang or independent, as a clause."""
 
     @property
     def size(self) -> int:

@@ -72,6 +72,8 @@ class Stamp:
     env: Mapping[str, str]
     gate: str | None = None
     roles: Mapping[str, RoleStamp] = field(default_factory=dict)
+    awaits_progress: bool = False
+    """The copy is created suspended, so that it can be told first what earlier attempts have finished."""
 
 
 class JobKind(ABC):

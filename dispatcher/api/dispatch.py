@@ -161,6 +161,10 @@ class Setback(Model):
     until: Time
     barred: bool = False
     """Not tried at all until then. Otherwise it is only tried last."""
+    permanent: bool = False
+    """It refuses the job as it is written."""
+    job_version: str | None = None
+    """Set where the job may be at fault. Any edit of the job, or its suspension, then ends the setback."""
     code: str
     message: str
 

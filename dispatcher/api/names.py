@@ -17,6 +17,7 @@ MOVE = f"{GROUP}/move"
 CONFIRMED_LOST = f"{GROUP}/confirmed-lost"
 CLUSTER_UID = f"{GROUP}/cluster-uid"
 KUBE_QUEUED = f"{GROUP}/kube-queued"
+RIGID = f"{GROUP}/rigid"
 SHARED = f"{GROUP}/shared"
 
 # What marks an object on a member as ours.

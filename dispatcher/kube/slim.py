@@ -11,6 +11,7 @@ class SlimMetadata(TypedDict, total=False):
     labels: dict[str, str]
     annotations: dict[str, str]
     ownerReferences: list[dict[str, Any]]
+    finalizers: list[str]
     creationTimestamp: str | None
     deletionTimestamp: str
     deletionGracePeriodSeconds: int

@@ -7,6 +7,7 @@ from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.model.selectors import Labels
+from jobkinds.gang import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,15 @@ class CreateCopy:
 
     placement: Placement
     carried_labels: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ResumeCopy:
+    """Gives a copy that was created suspended the work of earlier attempts as its status, and starts it."""
+
+    placement: Placement
+    copy: RemoteJob
+    status: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +87,18 @@ class ReadLastLines:
     pod: JobPod
 
 
+@dataclass(frozen=True, slots=True)
+class ReadEvents:
+    """About a pod or a copy."""
+
+    namespace: str
+    uid: str
+
+
 Action = (
     CreatePlaceholder
     | CreateCopy
+    | ResumeCopy
     | UpdateDependencies
     | Nominate
     | Release
@@ -87,6 +106,7 @@ Action = (
     | DeleteCopy
     | ReleaseDependencies
     | ReadLastLines
+    | ReadEvents
 )
 
 

@@ -98,7 +98,7 @@ def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlin
         return [] if tried or member.copy else [do.CreateCopy(placement, snapshot.status.carried_labels)]
     if placement.failing_since:
         crashed = attempt.first_crash
-        return [do.ReadLastLines(crashed)] if crashed and crashed.uid not in member.last_lines else []
+        return [do.ReadLastLines(crashed)] if crashed and not member.has_read_log(crashed) else []
     start_pods = release_unpinned if placement.running_at else strategy_of(placement.mode).start_pods
     actions = start_pods(placement, member)
     if attempt.in_doubt:

@@ -33,8 +33,10 @@ def member_rights(*, copy_roles: bool, distribute: bool) -> Rights:
         rule(f"{READ} patch delete", "pods"),
         rule("patch", "pods/status"),
         rule("get", "pods/log"),
-        rule(_KEEP, "configmaps secrets serviceaccounts"),
+        rule(_KEEP, "configmaps secrets serviceaccounts services"),
         *job_rules(f"{READ} create delete"),
+        # To tell a Job's next copy which indexes are settled, and then to start it.
+        rule("patch", "jobs jobs/status", "batch"),
     ]
     if copy_roles:
         # Without `escalate` and `bind`, RBAC lets us copy no Role that grants more than we hold. So we hold

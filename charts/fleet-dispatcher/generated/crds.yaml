@@ -632,6 +632,9 @@ spec:
                     until: {format: date-time, type: string}
                     barred: {type: boolean, description: Not tried at all until then. Otherwise it is only tried
                         last.}
+                    permanent: {type: boolean, description: It refuses the job as it is written.}
+                    jobVersion: {type: string, description: 'Set where the job may be at fault. Any edit of the
+                        job, or its suspension, then ends the setback.'}
                     code: {type: string}
                     message: {type: string}
               nodeSetbacks:

@@ -1,28 +1,27 @@
 """The API calls behind each of the core's actions, for one job on one member."""
 
 from collections.abc import Awaitable
-from contextlib import suppress
 from functools import cached_property
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
 from dispatcher.controllers.hub import HubCache
+from dispatcher.controllers.jobs import evidence
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
-from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
+from dispatcher.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import JobPod
-from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
+from dispatcher.lifecycle.observe.snapshot import JobSnapshot, MemberRefusal, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.lifecycle.resolve import ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
+from jobkinds.copying import resume_patch
 from jobkinds.gang import InvalidJob, Json
-
-_LOG_LINES, _LOG_BYTES = 20, 2000
 
 
 class MemberActions:
@@ -42,6 +41,8 @@ class MemberActions:
                 await self._unless_refused(placement, self._create_placeholder(action))
             case do.CreateCopy(placement):
                 await self._unless_refused(placement, self._create_copy(action))
+            case do.ResumeCopy(placement, copy, status):
+                await self._unless_refused(placement, self._resume(copy, status))
             case do.UpdateDependencies(placement, outdated):
                 await self._dependencies.sync(outdated, placement.attempt)
             case do.Nominate(pod, node):
@@ -56,7 +57,11 @@ class MemberActions:
             case do.ReleaseDependencies():
                 await self._dependencies.release()
             case do.ReadLastLines(pod):
-                self._cache.objects_of(self.owner).last_lines[pod.uid] = await self._last_lines(pod)
+                lines = await evidence.last_lines(self._api, pod)
+                self._cache.objects_of(self.owner).record_last_lines(pod, lines)
+            case do.ReadEvents(namespace, uid):
+                event = await evidence.last_event(self._api, namespace, uid)
+                self._cache.objects_of(self.owner).events[uid] = event
         if deletion := do.deletion_in(action):
             self._cache.objects_of(self.owner).deleted.add(deletion)
 
@@ -68,7 +73,8 @@ class MemberActions:
             # Admission reads a cache, which can lack the class that we made a moment ago.
             if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
                 raise
-            self._cache.objects_of(self.owner).refusals[placement.serial] = f"it was refused: {error}"
+            refusal = MemberRefusal(f"it was refused: {error}")
+            self._cache.objects_of(self.owner).refusals[placement.serial] = refusal
 
     @property
     def _job(self) -> ResolvedJob:
@@ -130,13 +136,10 @@ class MemberActions:
         written = await self._api.patch(POD, pod.name, pod.namespace, patch, subresource=subresource)
         self._cache.pods.apply_write(written)
 
-    async def _last_lines(self, pod: JobPod) -> str:
-        assert pod.crash
-        params = {"tailLines": str(_LOG_LINES), "previous": str(pod.crash.restarted).lower()}
-        params |= {"container": pod.crash.container} if pod.crash.container else {}
-        with suppress(ApiError):
-            text = await self._api.request(
-                "GET", POD.path(pod.namespace, pod.name, "log"), params=params, timeout=3
-            )
-            return text[-_LOG_BYTES:].decode(errors="replace")
-        return ""
+    async def _resume(self, copy: RemoteJob, status: Json) -> None:
+        """The version makes sure that the copy is still suspended, and so has no counts of its own."""
+        where = job_resource(copy.kind), copy.name, copy.namespace
+        seed = {"metadata": {"resourceVersion": copy.version}, "status": status}
+        await self._api.patch(*where, seed, subresource="status")
+        resumed = await self._api.patch(*where, resume_patch(copy.kind, copy.uid))
+        self._cache.kinds.apply_write(where[0], resumed)

@@ -17,9 +17,10 @@ from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
 from dispatcher.kube.scheme import job_kinds
 from dispatcher.kube.slim import SlimPod
-from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.events import LastEvent
+from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import Signals
-from dispatcher.lifecycle.observe.snapshot import RemoteJob
+from dispatcher.lifecycle.observe.snapshot import MemberRefusal, RemoteJob
 from dispatcher.ownership import is_of_an_attempt
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from dispatcher.planning.snapshot.records import PodRecord
@@ -57,10 +58,16 @@ class JobObjects:
 
     copy: RemoteJob | None = None
     pods: dict[str, JobPod] = field(default_factory=dict)
-    refusals: dict[int, str] = field(default_factory=dict)
-    last_lines: dict[str, str] = field(default_factory=dict)
+    refusals: dict[int, MemberRefusal] = field(default_factory=dict)
+    last_lines: dict[str, tuple[Crash, str]] = field(default_factory=dict)
+    events: dict[str, LastEvent] = field(default_factory=dict)
     deleted: set[tuple[str, bool]] = field(default_factory=set)
     """The UIDs that we have deleted, and whether by force, since the watch takes a moment to show it."""
+
+    def record_last_lines(self, pod: JobPod, lines: str) -> None:
+        """If the pod was deleted before this read, the lines of its previous crash stay."""
+        assert pod.crash
+        self.last_lines[pod.uid] = pod.crash, lines or self.last_lines.get(pod.uid, (None, ""))[1]
 
     @property
     def idle(self) -> bool:
@@ -160,6 +167,9 @@ class MemberCache:
             if pod.serial not in live_serials or now - pod.since > _MEMORY_SECONDS:
                 del objects.pods[pod.uid]
                 objects.last_lines.pop(pod.uid, None)
+        for uid in objects.events.keys() - objects.pods.keys() if objects.events else ():
+            if not (objects.copy and objects.copy.uid == uid):
+                del objects.events[uid]
         if not objects.copy:
             objects.deleted = {(uid, force) for uid, force in objects.deleted if uid in objects.pods}
         objects.refusals = {serial: why for serial, why in objects.refusals.items() if serial in live_serials}

@@ -178,6 +178,7 @@ class MemberConnection:
             heartbeats=nodes.heartbeats,
             refusals=objects.refusals,
             last_lines=objects.last_lines,
+            events=objects.events,
             has_dependencies=owner in self.cache.config.used_by,
             outdated=tuple(filter(self._is_outdated, self.cache.config.used_by.get(owner, ()))),
             busy=owner in self.writing or owner in self.resting,

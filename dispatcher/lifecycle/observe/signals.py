@@ -156,13 +156,13 @@ def pod_loss(pod: Json) -> DisruptionSignal | None:
     for condition in _true_conditions(pod):
         if condition["type"] == "DisruptionTarget":
             reason = condition.get("reason", "DisruptionTarget")
-            if reason in _STOPS_BY_DELETION and _succeeded_before_deletion(pod):
+            if reason in _STOPS_BY_DELETION and succeeded_before_deletion(pod):
                 return None
             return DisruptionSignal(_DISRUPTION_TARGETS.get(reason, Cause.EVICTED), reason)
     return None
 
 
-def _succeeded_before_deletion(pod: Json) -> bool:
+def succeeded_before_deletion(pod: Json) -> bool:
     """A drain evicts finished pods too. The times are whole seconds, and a tie counts as a loss."""
     meta, status = pod.get("metadata", {}), pod["status"]
     if status.get("phase") != "Succeeded":

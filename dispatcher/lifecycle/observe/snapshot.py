@@ -11,8 +11,10 @@ from dispatcher.api.enums import Cause
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
 from dispatcher.cycle import Grant
+from dispatcher.lifecycle.digests import digest
+from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.member_health import MemberHealth
-from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
@@ -45,6 +47,11 @@ class ResolvedJob:
     """From an attempt's last status to labels for the next."""
     confirmed_lost: str = ""
     """`ATTEMPT/MEMBER`, which a person vouched for as lost when no MemberCluster was left to say it on."""
+
+    @property
+    def version(self) -> str:
+        """Changes with any edit that a member could judge differently, also to labels and annotations."""
+        return digest([self.digest, self.source.labels, self.source.annotations])
 
     @property
     def expected_seconds(self) -> float | None:
@@ -89,6 +96,15 @@ class RemoteJob:
 
 
 @dataclass(frozen=True, slots=True)
+class MemberRefusal:
+    """Why a member would not take the job, in its own words."""
+
+    message: str
+    lasting: bool = False
+    """It is a verdict on the job as it is written, so asking again soon won't help."""
+
+
+@dataclass(frozen=True, slots=True)
 class JobOnMember:
     """What one member shows of the job."""
 
@@ -99,10 +115,12 @@ class JobOnMember:
     nodes: Mapping[str, NodeHealth] = field(default_factory=dict)
     heartbeats: Mapping[str, float] = field(default_factory=dict)
     """When we last saw each node renew its Lease."""
-    refusals: Mapping[int, str] = field(default_factory=dict)
+    refusals: Mapping[int, MemberRefusal] = field(default_factory=dict)
     """By placement, what the member's API server would not create."""
-    last_lines: Mapping[str, str] = field(default_factory=dict)
-    """Of crashed pods' logs, by UID."""
+    last_lines: Mapping[str, tuple[Crash, str]] = field(default_factory=dict)
+    """By UID, the last crash of a pod whose log was read, with the end of that log."""
+    events: Mapping[str, LastEvent] = field(default_factory=dict)
+    """By UID, for the copy and the pods that were slow to start."""
     has_dependencies: bool = False
     """It holds configuration that we copied for this job."""
     outdated: tuple[tuple[str, str, str], ...] = ()
@@ -120,6 +138,10 @@ class JobOnMember:
 
     def copy_of(self, placement: Placement) -> RemoteJob | None:
         return self.copy if self.copy and self.copy.serial == placement.serial else None
+
+    def has_read_log(self, pod: JobPod) -> bool:
+        """Whether `last_lines` is about the pod's latest crash."""
+        return pod.uid in self.last_lines and self.last_lines[pod.uid][0] == pod.crash
 
     def health_of_node(self, pod: JobPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY

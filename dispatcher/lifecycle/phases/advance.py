@@ -20,6 +20,7 @@ def advance(
         _record_arrival,
         _adopt_unrecorded_copy,
         _follow_member_rename,
+        _retry_after_edit,
         _apply_scheduling_result,
         _copy_loss_options,
         _note_rejections,
@@ -94,6 +95,15 @@ def _record_adoption(builder: StatusBuilder, cluster: str, which: str) -> None:
     builder.visit(cluster)
     message = f"Found attempt {builder.placement.attempt} on {cluster}, which {which}"
     builder.record_event(HistoryEvent.ADOPTED, message)
+
+
+def _retry_after_edit(builder: StatusBuilder) -> None:
+    """A member that may have failed for the job's own fault is asked again as soon as its owner acts."""
+    job, setbacks = builder.job, builder.status.setbacks
+    if ended := [
+        each for each in setbacks if each.job_version and (job.suspended or each.job_version != job.version)
+    ]:
+        builder.set(setbacks=tuple(each for each in setbacks if each not in ended), not_before=None)
 
 
 def _apply_scheduling_result(builder: StatusBuilder) -> None:

@@ -6,12 +6,11 @@ from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
-from dispatcher.lifecycle.phases.status_builder import MOST_NODE_SETBACKS, StatusBuilder
+from dispatcher.lifecycle.phases.status_builder import MOST_NODE_SETBACKS, REFUSED_SECONDS, StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 
 BARRED_SECONDS = 15
-REFUSED_SECONDS = 60
 _REJECTED_SECONDS = 1
 # What a member's API server and scheduler get through, at the least, under their default rate limits.
 _PODS_A_SECOND = 20
@@ -77,6 +76,9 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
         return False
     if health.draining or not health.answers:
         message, cause = f"{cluster} stopped taking work", str(Cause.MEMBER_UNAVAILABLE)
+    elif refusal := builder.member_of(placement).refusals.get(placement.serial):
+        builder.bar_refusing_member(cluster, refusal)
+        message, cause = f"On {cluster}, {refusal.message}", Cause.REFUSED
     elif health.connected and (failure := _failure(builder, placement)):
         cause, problem, seconds = failure
         builder.back_off_member(cluster, cause, problem, seconds, barred=True)
@@ -90,8 +92,6 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
 def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, float] | None:
     """The cause, a message, and for how many seconds the member is then barred."""
     member = builder.member_of(placement)
-    if refusal := member.refusals.get(placement.serial):
-        return Cause.REFUSED, refusal, REFUSED_SECONDS
     placeholders = member.placeholders_of(placement)
     for pod in placeholders:
         if (node := member.nodes.get(pod.node or "")) and (signal := node.warning or node.down):

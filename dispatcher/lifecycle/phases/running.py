@@ -10,7 +10,6 @@ from dispatcher.lifecycle.observe.disruption import Attempt, failover
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.phases import starting
 from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure
-from dispatcher.lifecycle.phases.reserving import REFUSED_SECONDS
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from jobkinds.kind import State
 
@@ -95,8 +94,8 @@ def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
     elif pod is None or pod.crash is None:
         cause = Cause.DEADLINE_EXCEEDED if outcome.expired else Cause.JOB_FAILED
         builder.finish(Phase.FAILED, cause, outcome.message or "Failed")
-    elif pod.uid in attempt.member.last_lines or builder.reached(since + _LOG_SECONDS):
-        code, log = pod.crash.exit_code, attempt.member.last_lines.get(pod.uid) or None
+    elif attempt.member.has_read_log(pod) or builder.reached(since + _LOG_SECONDS):
+        code, log = pod.crash.exit_code, attempt.member.last_lines.get(pod.uid, (None, ""))[1] or None
         ending = f"exited with code {code} ({pod.crash.reason})" if code else f"failed ({pod.crash.reason})"
         message = f"Pod {pod.name} {ending} on {attempt.placement.cluster}"
         builder.finish(Phase.FAILED, Cause.JOB_FAILED, message, pod=pod.name, exit_code=code, log=log)
@@ -141,8 +140,8 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
         if builder.job.digest != placement.job_digest:
             return _stop(builder, Cause.EDITED, "it was edited before it was created")
         if refusal := member.refusals.get(placement.serial):
-            builder.back_off_member(placement.cluster, Cause.REFUSED, refusal, REFUSED_SECONDS, barred=True)
-            return _stop(builder, Cause.REFUSED, refusal)
+            builder.bar_refusing_member(placement.cluster, refusal)
+            return _stop(builder, Cause.REFUSED, refusal.message)
     if sizes := starting.outgrown(attempt):
         builder.set(observed_requests=builder.status.observed_requests | sizes)
         builder.set(observed_digest=placement.job_digest)

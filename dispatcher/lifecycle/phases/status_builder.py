@@ -5,11 +5,14 @@ from typing import Any
 from dispatcher.api.dispatch import MAX_HISTORY, Entry, NodeSetback, Phase, Placement, Setback
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, MemberRefusal, ResolvedJob
 
 MOST_NODE_SETBACKS = 64
 # Short, since a kubelet also rejects a pod whose predecessor it has yet to see go.
 NODE_SETBACK_SECONDS = 120
+REFUSED_SECONDS = 60
+# No edit of the job tells us that a member's admin has changed a policy, or upgraded an operator.
+_LASTING_REFUSAL_SECONDS = 3600
 _LONGEST_MESSAGE = 1000
 
 
@@ -49,11 +52,16 @@ class StatusBuilder:
         self.set(history=history if len(history) <= MAX_HISTORY else (history[0], *history[2:]))
         self.entries.append(entry)
 
-    def back_off_member(self, cluster: str, code: str, message: str, seconds: float, *, barred: bool) -> None:
+    def back_off_member(self, cluster: str, code: str, message: str, seconds: float, **details: Any) -> None:
         """For that long the member is tried last, or, if `barred`, not at all."""
         until, message = self.now + seconds, message[:_LONGEST_MESSAGE]
-        setback = Setback(cluster=cluster, until=until, barred=barred, code=code, message=message)
+        setback = Setback(cluster=cluster, until=until, code=code, message=message, **details)
         self.set(setbacks=(*(each for each in self.status.setbacks if each.cluster != cluster), setback))
+
+    def bar_refusing_member(self, cluster: str, refusal: MemberRefusal) -> None:
+        seconds = _LASTING_REFUSAL_SECONDS if refusal.lasting else REFUSED_SECONDS
+        details = {"barred": True, "permanent": refusal.lasting, "job_version": self.job.version}
+        self.back_off_member(cluster, Cause.REFUSED, refusal.message, seconds, **details)
 
     def back_off_node(self, cluster: str, node: str, message: str, since: float) -> None:
         """The job is not planned on that node for a while."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dispatcher.api.dispatch import DispatchStatus
+from dispatcher.api.dispatch import DispatchStatus, Setback
 from dispatcher.api.options import JobOptions
 from dispatcher.cycle import workload_of
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
@@ -31,11 +31,7 @@ def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> Pe
 def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
     demand, departure = job.demand(), status.departure
     rules = demand.rules
-    barred = {
-        each.cluster: Obstacle(each.code, each.message, "it is tried again shortly", each.cluster)
-        for each in status.setbacks
-        if each.barred
-    }
+    barred = {each.cluster: _obstacle(each) for each in status.setbacks if each.barred}
     if departure and departure.patient and status.cluster:
         barred[status.cluster] = Obstacle(Code.LEAVING, "the job is leaving it", cluster=status.cluster)
     if departure and departure.to:
@@ -57,6 +53,13 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         barred_nodes=barred_nodes,
         observed={role: Resources(amounts) for role, amounts in observed.items()},
     )
+
+
+def _obstacle(setback: Setback) -> Obstacle:
+    remedy = "it is tried again shortly"
+    if setback.permanent:
+        remedy = "edit the job; if the member has changed instead, suspend and resume the job"
+    return Obstacle(setback.code, setback.message, remedy, setback.cluster, setback.permanent)
 
 
 def rules_of(options: JobOptions, policy: ClusterRules) -> ClusterRules:

@@ -11,7 +11,7 @@ from dispatcher.api.enums import GangMode
 from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.pods import PodStage
-from dispatcher.lifecycle.observe.snapshot import ResolvedJob
+from dispatcher.lifecycle.observe.snapshot import MemberRefusal, ResolvedJob
 from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
@@ -157,14 +157,14 @@ class World:
                     return False
                 member.remove("copies", copy.name)
             case do.ReadLastLines() if watches:
-                watches.last_lines[pod.uid] = "Traceback"
+                watches.last_lines[pod.uid] = pod.crash, "Traceback"
         if watches and event:
             watches.see(watch, *event)
         return True
 
     def _refuse(self, watches, owner, placement):
         if watches:
-            watches.refusals[owner][placement.serial] = "it was refused"
+            watches.refusals[owner][placement.serial] = MemberRefusal("it was refused")
         return False
 
     def note_if_held(self, member, pod):
