@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from copy import deepcopy
 
 from jobkinds.gang import Json
-from jobkinds.limits import MAX_NODE_RULES
+from jobkinds.limits import MAX_NODE_RULES, MAX_VOLUMES
 from jobkinds.podshape import check_rules
-from jobkinds.shapes import check_count
+from jobkinds.shapes import check_count, short_text
 from jobkinds.sizing import job_name
 from jobkinds.spark.application import DRIVER, EXECUTOR, Application
 from jobkinds.spark.arithmetic import main_resources
@@ -145,19 +145,51 @@ def _secret_variables(app: Application, role: str) -> Iterator[Json]:
 
 def _volumes(app: Application, role: str) -> Iterator[Json]:
     own = app.spec[role]
-    mounted = {mount["name"] for mount in own.get("volumeMounts", ())}
-    yield from (volume for volume in app.spec.get("volumes", ()) if volume["name"] in mounted)
+    yield from (volume for volume in _mounted(app, role) if not _is_local_claim(volume))
     shared = [app.spec.get("sparkConfigMap"), app.spec.get("hadoopConfigMap")]
     for name in dict.fromkeys(filter(None, [*shared, *(item["name"] for item in own.get("configMaps", ()))])):
         yield {"name": f"{name}-vol", "configMap": {"name": name}}
     configured = app.under(f"spark.kubernetes.{role}.secrets.")
     for name in dict.fromkeys([*configured, *(item["name"] for item in own.get("secrets", ()))]):
         yield {"name": f"{name}-volume", "secret": {"secretName": name}}
-    for key, claim in app.under(f"spark.kubernetes.{role}.volumes.persistentVolumeClaim.").items():
-        # Spark itself creates a claim whose name is one of these placeholders.
-        on_demand = "OnDemand" in claim or "SPARK_EXECUTOR_ID" in claim
-        if key.endswith(".options.claimName") and not on_demand:
-            yield {"name": key.partition(".")[0], "persistentVolumeClaim": {"claimName": claim}}
+    for name, options in _claims(app, role).items():
+        if not _is_on_demand(options):
+            yield {"name": name, "persistentVolumeClaim": {"claimName": options["claimName"]}}
+
+
+def on_demand_classes(app: Application, role: str) -> tuple[str, ...]:
+    """The StorageClasses of the claims that Spark creates for each of the role's pods."""
+    made = (options for options in _claims(app, role).values() if _is_on_demand(options))
+    classes = {options["storageClass"] for options in made if options.get("storageClass")}
+    check_count(len(classes), MAX_VOLUMES, f"spec.{role}", "storage classes")
+    return tuple(sorted(short_text(name, f"spec.{role} (a storageClass)") for name in classes))
+
+
+def _mounted(app: Application, role: str) -> list[Json]:
+    names = {mount["name"] for mount in app.spec[role].get("volumeMounts", ())}
+    return [volume for volume in app.spec.get("volumes", ()) if volume["name"] in names]
+
+
+def _is_local_claim(volume: Json) -> bool:
+    """The operator turns such a volume into Spark's own settings. Its webhook mounts any other as it is."""
+    return volume["name"].startswith("spark-local-dir-") and "persistentVolumeClaim" in volume
+
+
+def _claims(app: Application, role: str) -> dict[str, dict[str, str]]:
+    """The options of each claim that Spark itself mounts, by the volume's name."""
+    claims: dict[str, dict[str, str]] = {}
+    for key, value in app.under(f"spark.kubernetes.{role}.volumes.persistentVolumeClaim.").items():
+        name, _, option = key.partition(".options.")
+        claims.setdefault(name, {})[option] = value.strip()
+    for volume in filter(_is_local_claim, _mounted(app, role)):
+        claims.setdefault(volume["name"], {})["claimName"] = volume["persistentVolumeClaim"]["claimName"]
+    return {name: options for name, options in claims.items() if options.get("claimName")}
+
+
+def _is_on_demand(options: dict[str, str]) -> bool:
+    """Spark creates a claim that has a class and a size, and fills in these placeholders in its name."""
+    per_pod = any(word in options["claimName"] for word in ("OnDemand", "SPARK_EXECUTOR_ID"))
+    return per_pod or {"storageClass", "sizeLimit"} <= options.keys()
 
 
 def _extend(holder: Json, field: str, items: list[Json]) -> None:

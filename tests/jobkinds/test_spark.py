@@ -202,3 +202,27 @@ def test_references():
         *(Reference("Secret", name) for name in ("keytab", "database", "cloud", "api")),
         *(Reference("ConfigMap", name) for name in ("hadoop", "mounted", "log")),
     }
+
+
+CLAIM_OPTION = "spark.kubernetes.executor.volumes.persistentVolumeClaim.{}.options.{}"
+
+
+@pytest.mark.parametrize(
+    ("volume", "claim", "options", "must_exist"),
+    [
+        ("spark-local-dir-1", "OnDemand", {"storageClass": "ssd", "sizeLimit": "9Gi"}, False),
+        ("spark-local-dir-a", "spill-SPARK_EXECUTOR_ID", {}, False),
+        ("spark-local-dir-1", "made-by-spark", {"storageClass": "ssd", "sizeLimit": "9Gi"}, False),
+        ("spark-local-dir-1", "lake", {}, True),
+        # The webhook mounts any other volume itself, and takes its claim's name literally.
+        ("data", "OnDemand", {}, True),
+    ],
+)
+def test_a_claim_that_spark_creates_need_not_exist(volume, claim, options, must_exist):
+    job = spark(
+        {CLAIM_OPTION.format(volume, option): value for option, value in options.items()},
+        volumes=[{"name": volume, "persistentVolumeClaim": {"claimName": claim}}],
+        executor={"volumeMounts": [{"name": volume, "mountPath": "/spill"}]},
+    )
+    needed = {each.name for each in kind_of(job).references(job, gang(job)) if not each.optional}
+    assert needed == ({claim} if must_exist else set())

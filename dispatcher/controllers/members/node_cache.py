@@ -12,10 +12,11 @@ from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import EVENT, LEASE, NODE
 from dispatcher.kube.slim import SlimNode
 from dispatcher.kube.supervision import Tasks
-from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth, Signals
+from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth, Signals, most_urgent
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.gang import Json
+from jobkinds.metadata import dig
 
 # No provider's notice is longer. An older Event is about a node that outlived it, or a namesake.
 _NOTICE_SECONDS = 15 * 60
@@ -55,12 +56,12 @@ class NodeCache:
         self._on_node_change, self._on_room = on_node_change, on_room
         self._nodes = Informer(api, NODE, self._decode_node, self._on_node, slim=SlimNode)
         self._notices: dict[str, _Notice] = {}
-        # A field selector has no `or`. One shared watch would carry every Event on the member, so each
-        # reason has a narrow watch of its own.
+        # A shared watch would carry every Event on the member. These must be few: Events have no bookmarks,
+        # so a quiet watch of them lists again after each of etcd's compactions.
         self.informers: list[Informer[Any]] = [self._nodes]
         self.informers += [
-            Informer(api, EVENT, self._decode_event, self._on_notice, fields=f"reason={each}", shared=False)
-            for each in sorted(signals.event_reasons)
+            Informer(api, EVENT, self._decode_event, self._on_notice, fields=each, shared=False)
+            for each in signals.event_selectors
         ]
         self._lease_watchers: set[str] = set()
         self._tasks = Tasks()
@@ -97,8 +98,8 @@ class NodeCache:
 
     def _update(self, decoded: _DecodedNode) -> None:
         node, health, notice = decoded.node, decoded.health, self._notices.get(decoded.node.name)
-        if notice and notice.at >= decoded.created and not health.warning:
-            health = replace(health, warning=notice.signal)
+        if notice and notice.at >= decoded.created:
+            health = replace(health, warning=most_urgent(health.warning, notice.signal))
         before, self.health[node.name] = self.health.get(node.name, HEALTHY), health
         if self._cluster.set_node(replace(node, reclaim_pending=True) if health.warning else node):
             self._on_room()
@@ -107,14 +108,20 @@ class NodeCache:
 
     def _decode_event(self, event: Json) -> _Notice | None:
         signal, subject = self._signals.event_warning(event), event["involvedObject"]
-        stamp = event.get("lastTimestamp") or event.get("eventTime")
+        if signal is None:
+            return None
+        stamp = (
+            dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+        )
         at = epoch(stamp or event["metadata"]["creationTimestamp"])
-        if signal is None or time.time() - at > _NOTICE_SECONDS:
+        if time.time() - at > _NOTICE_SECONDS:
             return None
         about_node = subject["kind"] == "Node"
         return _Notice(about_node, subject["name" if about_node else "uid"], signal, at)
 
     def _on_notice(self, old: _Notice | None, new: _Notice | None) -> None:
+        if new and (known := self._notices.get(new.subject)) and known.at > new.at:
+            return  # A list brings a subject's Events in no order of time.
         if new:
             self._notices[new.subject] = notice = new
         elif old and self._notices.get(old.subject) == old:

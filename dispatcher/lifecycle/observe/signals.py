@@ -1,14 +1,24 @@
 """What counts as a warning or a loss, read from nodes, pods and Events."""
 
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dispatcher.api.base import epoch
 from dispatcher.api.enums import Cause
 from dispatcher.api.settings import Settings, Signal
+from dispatcher.planning.model.selectors import ParsedTaint, ParsedToleration
 from jobkinds.gang import Json
+from jobkinds.metadata import annotations_of
 
 _AWS = "aws-node-termination-handler/"
+_KARPENTER_TAINTS = (
+    ParsedTaint("karpenter.sh/disrupted"),
+    ParsedTaint("karpenter.sh/disruption", "disrupting"),
+)
+_GO_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_GO_AMOUNT = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)(ms|[hms])", re.ASCII)
 
 # Advisories (rebalance recommendations, deletion candidates, freezes) and the taints that spot nodes always
 # carry are absent on purpose: nothing is about to be taken away.
@@ -17,12 +27,20 @@ BUILT_IN = (
     Signal(source="NodeTaint", key=f"{_AWS}asg-lifecycle-termination", cause=Cause.NODE_REMOVAL),
     Signal(source="NodeTaint", key=f"{_AWS}scheduled-maintenance", cause=Cause.NODE_MAINTENANCE),
     Signal(source="NodeEvent", key="SpotInterruption"),
+    Signal(source="NodeEvent", key="ASGLifecycle", cause=Cause.NODE_REMOVAL),
+    Signal(source="NodeEvent", key="StateChange", cause=Cause.NODE_REMOVAL),
+    # The handler sends this one when it begins to drain, and not when the maintenance is announced.
+    Signal(source="NodeEvent", key="ScheduledEvent", cause=Cause.NODE_MAINTENANCE),
     Signal(source="NodeEvent", key="SQSTermination"),
     Signal(source="NodeTaint", key="karpenter.sh/disrupted", cause=Cause.NODE_REMOVAL),
     Signal(
         source="NodeTaint", key="karpenter.sh/disruption", prefixes=("disrupting",), cause=Cause.NODE_REMOVAL
     ),
     Signal(source="NodeEvent", key="SpotInterrupted"),
+    # After any of these, Karpenter's node goes whatever its pods' annotations say.
+    Signal(source="NodeEvent", key="TerminationGracePeriodExpiring", cause=Cause.NODE_REMOVAL),
+    Signal(source="NodeEvent", key="InstanceStopping", cause=Cause.NODE_REMOVAL),
+    Signal(source="NodeEvent", key="InstanceTerminating", cause=Cause.NODE_REMOVAL),
     Signal(source="NodeTaint", key="cloud.google.com/impending-node-termination"),
     Signal(
         source="NodeTaint", key="remediator.kubernetes.azure.com/unschedulable", cause=Cause.NODE_MAINTENANCE
@@ -86,6 +104,8 @@ _OWN_LIMITS = (
 class DisruptionSignal:
     cause: str
     detail: str
+    voluntary: bool = False
+    """The node's removal waits for a pod until its `protected_until`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +129,13 @@ class Signals:
             self._table.setdefault((signal.source, signal.key), []).append(signal)
 
     @property
-    def event_reasons(self) -> set[str]:
-        return {key for source, key in self._table if source.endswith("Event")}
+    def event_selectors(self) -> list[str]:
+        """The field selectors that bring every Event of interest, each of which takes a watch.
+
+        A selector has no `or`. Nodes have few Events, so one watch takes them all. Pods have too many.
+        """
+        of_nodes = {"involvedObject.kind=Node" for source, _ in self._table if source == "NodeEvent"}
+        return [*of_nodes, *sorted(f"reason={key}" for source, key in self._table if source == "PodEvent")]
 
     def node_health(self, node: Json) -> NodeHealth:
         taints = node.get("spec", {}).get("taints") or ()
@@ -123,7 +148,7 @@ class Signals:
             *self._conditions("NodeCondition", node),
         )
         down, lost = _outage(node, {taint["key"] for taint in taints})
-        return NodeHealth(warnings[0] if warnings else None, down, lost) if warnings or down else HEALTHY
+        return NodeHealth(most_urgent(*warnings), down, lost) if warnings or down else HEALTHY
 
     def pod_warning(self, pod: Json) -> DisruptionSignal | None:
         return next(self._conditions("PodCondition", pod), None)
@@ -139,7 +164,32 @@ class Signals:
     def _match(self, source: str, key: str, text: str | None) -> Iterator[DisruptionSignal]:
         for signal in self._table.get((source, key), ()):
             if not signal.prefixes or (text or "").startswith(signal.prefixes):
-                yield DisruptionSignal(signal.cause, key)
+                voluntary = signal in BUILT_IN and any(key == taint.key for taint in _KARPENTER_TAINTS)
+                yield DisruptionSignal(signal.cause, key, voluntary)
+
+
+def most_urgent(*warnings: DisruptionSignal | None) -> DisruptionSignal | None:
+    """The first warning that waits for no pod, or else the first."""
+    return min(filter(None, warnings), key=lambda each: each.voluntary, default=None)
+
+
+def protected_until(pod: Json) -> float:
+    """Until when Karpenter leaves the pod on a node that it wants to remove. It may be infinite."""
+    annotations = annotations_of(pod)
+    asked = annotations.get("karpenter.sh/do-not-disrupt") or annotations.get("karpenter.sh/do-not-evict")
+    if not asked:
+        return 0
+    # Karpenter doesn't drain a pod that tolerates its taint, and so doesn't wait for one.
+    tolerations = map(ParsedToleration.from_manifest, pod["spec"].get("tolerations") or ())
+    if any(each.tolerates(taint) for each in tolerations for taint in _KARPENTER_TAINTS):
+        return 0
+    if asked == "true":
+        return math.inf
+    if len(asked) > 50 or _GO_AMOUNT.sub("", asked):
+        return 0
+    seconds = sum(float(number) * _GO_UNITS[unit] for number, unit in _GO_AMOUNT.findall(asked))
+    started = pod.get("status", {}).get("startTime")
+    return epoch(started) + seconds if started else math.inf
 
 
 def pod_loss(pod: Json) -> DisruptionSignal | None:

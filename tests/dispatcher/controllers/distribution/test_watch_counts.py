@@ -4,8 +4,6 @@ import re
 from collections import Counter
 
 from dispatcher.api import names
-from dispatcher.api.settings import Settings
-from dispatcher.lifecycle.observe.signals import Signals
 from tests.dispatcher.policies.builders import (
     DYNAMIC,
     config_map,
@@ -61,7 +59,7 @@ def test_jobs_queues_and_policies_share_one_watch_of_each_resource(team, user, c
 
     def is_one_each():
         ours = with_controller - usual_watches()
-        assert ours.pop(("east", "events")) == len(Signals(Settings()).event_reasons)
+        assert ours.pop(("east", "events")) == 2  # Those of nodes, and the one warning about pods.
         assert {key: count for key, count in ours.items() if count > 1} == {}
         shared = CRDS, "namespaces", "configmaps", "secrets", "serviceaccounts"
         assert {(cluster, resource) for cluster in ("hub", "east") for resource in shared} <= ours.keys()

@@ -1,10 +1,12 @@
+import math
+
 import pytest
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.settings import Settings, Signal
 from dispatcher.lifecycle.observe.pods import JobPod
-from dispatcher.lifecycle.observe.signals import Signals, pod_loss
+from dispatcher.lifecycle.observe.signals import Signals, pod_loss, protected_until
 from jobkinds.resources import Resources
 
 SIGNALS = Signals(Settings())
@@ -80,6 +82,15 @@ def test_nodes_that_are_down(node, down, lost):
     [
         ("Node", "SpotInterruption", "SpotReclaim"),
         ("Node", "SQSTermination", "SpotReclaim"),
+        ("Node", "ASGLifecycle", "NodeRemoval"),
+        ("Node", "StateChange", "NodeRemoval"),
+        ("Node", "ScheduledEvent", "NodeMaintenance"),
+        ("Node", "RebalanceRecommendation", None),
+        ("Node", "UnknownInterruption", None),
+        ("Node", "TerminationGracePeriodExpiring", "NodeRemoval"),
+        ("Node", "InstanceStopping", "NodeRemoval"),
+        ("Node", "InstanceTerminating", "NodeRemoval"),
+        ("Node", "FailedDraining", None),
         ("Node", "SpotInterrupted", "SpotReclaim"),
         ("Node", "SpotRebalanceRecommendation", None),
         ("NodeClaim", "SpotInterrupted", None),
@@ -135,7 +146,38 @@ def test_an_admin_can_add_signals_and_ignore_built_in_ones():
     assert cause(signals.node_health(having(condition("GpuFault", message="Xid 79"))).warning) == "BrokenGpu"
     assert signals.node_health(having(condition("GpuFault", message="Xid 13"))).warning is None
     assert signals.node_health(tainted("karpenter.sh/disrupted")).warning is None
-    assert "SQSTermination" not in signals.event_reasons
+    assert signals.event_warning({"involvedObject": {"kind": "Node"}, "reason": "SQSTermination"}) is None
+
+
+def test_one_watch_brings_all_the_events_of_nodes():
+    assert SIGNALS.event_selectors == ["involvedObject.kind=Node", "reason=SpotToBeReleased"]
+    own = Settings(signals=[Signal(source="NodeEvent", key="Xid")], ignored_signals=["SpotToBeReleased"])
+    assert Signals(own).event_selectors == ["involvedObject.kind=Node"]
+
+
+def test_only_karpenters_taint_waits_for_pods_and_any_other_warning_comes_before_it():
+    node = tainted("karpenter.sh/disrupted")
+    assert SIGNALS.node_health(node).warning.voluntary
+    node["spec"]["taints"].append({"key": "aws-node-termination-handler/spot-itn"})
+    warning = SIGNALS.node_health(node).warning
+    assert (warning.cause, warning.voluntary) == ("SpotReclaim", False)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "tolerations", "until"),
+    [
+        ("do-not-disrupt", "true", [{"key": "nvidia.com/gpu", "operator": "Exists"}], math.inf),
+        ("do-not-evict", "true", [], math.inf),
+        ("do-not-disrupt", "1h30m", [], 100 + 5400),
+        ("do-not-disrupt", "false", [], 0),
+        ("do-not-disrupt", "90", [], 0),
+        ("do-not-disrupt", "true", [{"operator": "Exists"}], 0),
+        ("other", "true", [], 0),
+    ],
+)
+def test_how_long_karpenter_waits_for_a_pod(key, value, tolerations, until):
+    pod = {"metadata": {"annotations": {f"karpenter.sh/{key}": value}}, "spec": {"tolerations": tolerations}}
+    assert protected_until(pod | having(startTime=timestamp(100))) == until
 
 
 def evicted(phase, reason="EvictionByEvictionAPI", finished=10, deleted=None, grace=0):
