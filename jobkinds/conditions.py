@@ -1,12 +1,12 @@
 """Reading and writing the `conditions` of a status."""
 
 from jobkinds.gang import Json
-from jobkinds.kind import Outcome, State
+from jobkinds.kind import STALE, Outcome, State
 from jobkinds.shapes import dig
 
 _MIRRORED = {
     *("Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed"),
-    *("SuccessCriteriaMet", "Complete", "FailureTarget"),
+    *("SuccessCriteriaMet", "Complete", "FailureTarget", STALE),
 }
 
 

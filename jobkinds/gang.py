@@ -1,8 +1,9 @@
 """A job as the pods that its operator will create."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from jobkinds.completion import CompletionRules
 from jobkinds.resources import Resources
 
 Json = dict[str, Any]
@@ -43,6 +44,8 @@ class PodSet:
     """Its pods are created only once the other roles run, as Spark's executors are."""
     elastic: bool = False
     """Its size can change while it runs."""
+    claim_classes: tuple[str, ...] = ()
+    """The StorageClasses of the claims that its creator makes for each pod, beside the template's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,10 @@ class Gang:
     """Its pods don't need each other, so it runs any number of them and keeps what they have finished."""
     rigidity_reason: str = ""
     """For a kind that can be either, why it is a gang or independent, as a clause."""
+    completion: CompletionRules | None = None
+    """Set for a job that ends by counting its pods."""
+    counts_disruptions: bool = False
+    """The job itself says that a disruption is a failure, so its operator's word on one stands."""
 
     @property
     def size(self) -> int:
@@ -71,3 +78,7 @@ class Gang:
     @property
     def requests(self) -> Resources:
         return sum((podset.requests * podset.count for podset in self.podsets), Resources())
+
+    def resized(self, pods: int) -> "Gang":
+        """An independent job with so many pods at once."""
+        return replace(self, podsets=tuple(replace(podset, count=pods) for podset in self.podsets))

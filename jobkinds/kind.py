@@ -1,14 +1,17 @@
 """The interface that a kind of job implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from jobkinds.completion import Counts
 from jobkinds.gang import Gang, Json, PodSet
 from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, InputType, Lookup, MissingInput, as_input
 from jobkinds.limits import JOB, check_size
-from jobkinds.shapes import dig
+from jobkinds.shapes import dig, optional_int
+
+STALE = "Stale"
 
 
 class State(StrEnum):
@@ -39,6 +42,32 @@ class Outcome:
     """How many more pods must succeed, where the job says. It runs no more than that at once."""
     blames_pod: bool = False
     """The operator has seen a pod fail, or be taken away."""
+    blamed_pod: str = ""
+    """The pod whose end failed the job, if the operator names it."""
+    out_of_restarts: bool = False
+    """The job failed because its containers had restarted too often."""
+    restart_limit: int | None = None
+    deadline_seconds: int | None = None
+    """At either of these the operator deletes the pods, and may say why only long afterwards."""
+    succeeds_early: bool = False
+    """It may do the same once some pods have succeeded."""
+    stopping_pods: bool = False
+    """The result is certain, but the job isn't over until its last pods have stopped."""
+    counts: Counts | None = None
+    """For a job that ends by counting its pods."""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state.terminal and not self.stopping_pods
+
+
+@dataclass(frozen=True, slots=True)
+class LivePod:
+    """A pod of the job that has neither ended nor been lost with its node."""
+
+    name: str
+    role: str
+    terminating: bool = False
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -85,12 +114,16 @@ class JobKind(ABC):
     plural: str
     short_names: tuple[str, ...] = ()
     suspend_path: tuple[str, ...]
+    ttl_path: tuple[str, ...] = ()
+    """The field that says how long a finished job stays, unless the hub itself applies it."""
     index_label: str
     """The label by which the operator numbers a role's pods."""
     job_name_label: str | None = None
     """The label by which the operator names a pod's job. The hub refuses any pod that has it."""
     main_role: str | None = None
     """The role whose log is shown when the job has no leader."""
+    pod_creator: str | None = None
+    """The role whose pods create the others through the member's API, and so need a Role there."""
     built_in = False
     """Kubernetes runs this kind itself, so it has no CRD, and needs `spec.managedBy` to stay off the hub."""
     input_types: tuple[InputType, ...] = ()
@@ -103,6 +136,9 @@ class JobKind(ABC):
     def suspended(self, job: Json) -> bool:
         """Whether the job's owner has suspended it."""
         return dig(bool, job, *self.suspend_path)
+
+    def ttl_seconds(self, job: Json) -> int | None:
+        return optional_int(job, *self.ttl_path) if self.ttl_path else None
 
     def pod_index(self, labels: Mapping[str, str]) -> int | None:
         """The number that tells a pod from the others of its role, where the operator gives one."""
@@ -145,9 +181,27 @@ class JobKind(ABC):
 
     # Hooks, whose defaults suit a kind that has ordinary pod templates.
 
+    def without_gone_pods(self, status: Json, pods: Sequence[LivePod]) -> Json:
+        """A copy's status, with no other pods active than these. An operator's own may lag or be frozen."""
+        return status
+
+    def marked_stale(self, status: Json, since: str, message: str) -> Json:
+        """A result of `mirror`, saying that it is out of date. The next `mirror` removes that."""
+        stale = {"type": STALE, "status": "True", "reason": "MemberSilent", "message": message}
+        # It comes first, since `kubectl get` shows the last condition as the job's state.
+        return status | {"conditions": [stale | {"lastTransitionTime": since}, *status.get("conditions", ())]}
+
+    def initial_status(self, counts: Counts) -> Json:
+        """The status that makes a new copy of an independent job skip what earlier ones have settled."""
+        raise NotImplementedError
+
     def inputs(self, job: Json) -> Mapping[str, InputRef]:
         """The other objects that `gang` needs, by the field that names each. Raises InvalidJob."""
         return {}
+
+    def ignored_fields(self, job: Json, gang: Gang) -> Iterable[tuple[str, str, str]]:
+        """Each field that won't do what its author expects, with the problem and the remedy."""
+        return ()
 
     def drop_generated(self, job: Json) -> None:  # noqa: B027
         """Removes, in place, the fields that the API server derived and would refuse in a new job."""

@@ -1,16 +1,19 @@
 """What Kubeflow's kinds have in common: a map of roles, a run policy and one form of status."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
+from jobkinds import ignored
 from jobkinds.conditions import condition, conditions_of, dated, start_time, true_conditions, without_empty
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
 from jobkinds.inputs import NO_INPUTS, Inputs
-from jobkinds.kind import JobKind, Outcome, Reference, Stamp, State
+from jobkinds.kind import JobKind, LivePod, Outcome, Reference, Stamp, State
 from jobkinds.podshape import Fields, pod_template
 from jobkinds.references import references_of
-from jobkinds.shapes import Required, conform, dig, flag, one_of, short_text, shown, text, whole
+from jobkinds.shapes import Required, conform, dig, flag, one_of, optional_int, short_text, shown, text, whole
 from jobkinds.sizing import assemble, check_name, job_name, podset, read_job
 
 LABEL = "training.kubeflow.org/"
@@ -24,6 +27,7 @@ _RUN_POLICY: Fields = {
     "suspend": flag,
     "activeDeadlineSeconds": whole(),
     "backoffLimit": whole(),
+    "ttlSecondsAfterFinished": whole(),
     "cleanPodPolicy": text,
     "schedulingPolicy": {"priorityClass": short_text},
 }
@@ -38,6 +42,7 @@ class KubeflowKind(JobKind):
     group = "kubeflow.org"
     version = "v1"
     suspend_path = ("spec", "runPolicy", "suspend")
+    ttl_path = ("spec", "runPolicy", "ttlSecondsAfterFinished")
     index_label = LABEL + "replica-index"
     job_name_label = LABEL + "job-name"
     main_role = "Worker"
@@ -53,6 +58,7 @@ class KubeflowKind(JobKind):
     port: int | None = None
     """The operator adds it to that container."""
     default_workers = 1
+    default_backoff_limit: int | None = None
     own_fields: ClassVar[Fields] = {}
 
     def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
@@ -83,15 +89,35 @@ class KubeflowKind(JobKind):
         state = next((state for state in states if state in holding), State.PENDING)
         said = holding.get(state, {})
         message = dig(str, said, "message")
-        past_deadline = said.get("reason") == "DeadlineExceeded" or "than specified deadline" in message
-        policy = self.clean_pod_policy(job)
-        cleans_up = policy in ("All", "Running")
-        # A container that restarts in place leaves its pod Running, and so among those that are cleaned up.
-        hides_crash = policy == "All" or (cleans_up and self._restarts(job))
+        reason = said.get("reason") if state is State.FAILED else None
+        failure = message if state is State.FAILED else ""
+        past_limit = reason == "BackoffLimitExceeded" or "specified backoff limit" in failure
+        policy, restarts = self.clean_pod_policy(job), self._restarts(job)
+        # At that limit, operators 1.7.0 to 1.9.3 delete every pod whatever the policy says.
+        cleans_up = policy in ("All", "Running") or past_limit
+        limit = optional_int(job, "spec", "runPolicy", "backoffLimit")
         counts = dig(dict, job, "status", "replicaStatuses").values()
-        blames_pod = any(dig(int, each, "failed") for each in counts)
-        expired = state is State.FAILED and past_deadline
-        return Outcome(state, message, expired, cleans_up, hides_crash, blames_pod=blames_pod)
+        return Outcome(
+            state,
+            message,
+            expired=reason == "DeadlineExceeded" or "than specified deadline" in failure,
+            cleans_up=cleans_up,
+            # A container that restarts in place leaves its pod Running, and so among those cleaned up.
+            hides_crash=policy == "All" or (cleans_up and restarts),
+            blames_pod=any(dig(int, each, "failed") for each in counts),
+            out_of_restarts=past_limit and restarts,
+            restart_limit=self.default_backoff_limit if limit is None else limit,
+            deadline_seconds=optional_int(job, "spec", "runPolicy", "activeDeadlineSeconds"),
+        )
+
+    def without_gone_pods(self, status: Json, pods: Sequence[LivePod]) -> Json:
+        active = Counter(pod.role.lower() for pod in pods if not pod.terminating)
+        roles = {
+            role: counts | {"active": min(dig(int, counts, "active"), active[role.lower()])}
+            for role, counts in dig(dict, status, "replicaStatuses").items()
+            if isinstance(counts, dict)
+        }
+        return status | {"replicaStatuses": roles}
 
     def mirror(self, job: Json, copy_status: Json | None, verdict: Outcome, now: str) -> Json:
         previous, ended = dig(dict, job, "status"), verdict.state.terminal
@@ -105,6 +131,9 @@ class KubeflowKind(JobKind):
             "replicaStatuses": _replica_statuses(copy_status or previous, bool(copy_status) and not ended),
             **without_empty({"startTime": start, "completionTime": end}),
         }
+
+    def ignored_fields(self, job: Json, gang: Gang) -> Iterable[ignored.IgnoredField]:
+        return ignored.in_run_policy(job, gang, (n for n in _MOVED_TO_RUN_POLICY if n not in self.own_fields))
 
     def security_template(self, job: Json, podset: PodSet) -> tuple[str, Json]:
         return f"spec.{self.roles_field}.{podset.role}.template", podset.template

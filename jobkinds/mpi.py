@@ -35,6 +35,8 @@ class MPIJob(_AnyMPIJob):
 
 class MPIJobV2(_AnyMPIJob):
     version = "v2beta1"
+    # The Launcher runs under a batch Job.
+    default_backoff_limit = 6
     own_fields = {"launcherCreationPolicy": text}
 
     def pod_labels(self, name: str, role: str) -> dict[str, str]:

@@ -59,6 +59,12 @@ def dig(expected: type[T], value: Any, *path: str) -> T:
     return value if type(value) is expected else expected()
 
 
+def optional_int(value: Any, *path: str) -> int | None:
+    """As `dig`, for a number whose absence doesn't mean zero."""
+    found = dig(dict, value, *path[:-1]).get(path[-1])
+    return found if type(found) is int else None
+
+
 def invalid(path: str, value: object, problem: str, remedy: str) -> InvalidJob:
     """The error for a bad value. If the value holds an unexpanded variable, it says that instead."""
     if isinstance(value, str) and (variable := _VARIABLE.search(value)):

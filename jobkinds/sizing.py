@@ -95,7 +95,6 @@ def assemble(
     priority_class: str | None = None,
     deadline_seconds: int | None = None,
     ungated: str | None = None,
-    sequential: bool = False,
 ) -> Gang:
     """The gang, if its size is allowed. `count_path` is the field to blame when it is not.
 
@@ -118,7 +117,6 @@ def assemble(
         deadline_seconds=deadline_seconds,
         unholdable=next(filter(None, obstacles), None),
         unbounded=ungated if any(role.elastic for role in roles) else None,
-        sequential=sequential,
     )
 
 

@@ -24,6 +24,7 @@ from queues.model import (
     Planner,
     Preempt,
 )
+from queues.partial import PartialAdmission
 from queues.pending.fairness import fair_order
 from queues.pending.queue import EquivalenceClass, PendingQueue, Precedence
 from queues.quota.tree import Queue
@@ -51,6 +52,7 @@ class Admission:
         self._failures = FailureLog()
         self._manager = ReservationManager(self.waiting, self.checker, self._failures)
         self.reservations, self.backfill = self._manager.reservations, self._manager.backfill
+        self._sizer = PartialAdmission(self.checker, self.backfill, self.reservations)
         self._throttle = reasons.ReasonThrottle()
         self._vacated: set[str] = set()
         """The members that a job of ours has left since the last cycle."""
@@ -210,14 +212,15 @@ class Admission:
             self._park(group, (obstacle,), [Event(EventType.ORDER_CHANGED, queue.name)])
             return self._manager.drop(job.key)
         reserved = self.backfill.binding(candidate)
+        job, _, _ = candidate = self._sizer.largest(candidate, reserved, now)
         result = self.checker.check(job, queue, self.backfill.due_before_end(job, reserved, now))
         if isinstance(result, Admissible):
             return self._admit(job, self.backfill.avoiding_reservations(candidate, result, now), now)
         if result.job_specific and not job.not_shareable:
-            return self._reinsert(replace(job, not_shareable=True))
+            return self._reinsert(replace(group.head, not_shareable=True))
         # A shorter job of the class may end before the reservations are due.
         shortest = group.timed[0] if group.timed else job
-        if result.reservations_in_way and shortest is not job and not queue.spec.strict_order:
+        if result.reservations_in_way and shortest.key != job.key and not queue.spec.strict_order:
             fit = self.checker.check(shortest, queue, self.backfill.due_before_end(shortest, reserved, now))
             if isinstance(fit, Admissible):
                 return self._admit(shortest, fit, now)

@@ -33,6 +33,8 @@ class PendingWorkload:
     recovering: bool = False
     """The job lost its room to a disruption, and is first in its queue."""
     may_preempt: bool = True
+    most_pods: int = 1
+    """Above 1 for a job that is described by one pod, and can start with any number up to this."""
     error: Exception | None = field(default=None, compare=False)
     """Why the job is set aside. It then waits alone, in nobody's way, until it is wanted afresh."""
 
@@ -170,6 +172,9 @@ class Planner(Protocol):
 
     def describe(self, job: PendingWorkload) -> PendingWorkload:
         """The job, with the fields that follow from its demand filled in."""
+
+    def resized(self, job: PendingWorkload, pods: int) -> PendingWorkload:
+        """A described job that has `most_pods`, with so many of them."""
 
     def prepare(self, job: PendingWorkload) -> bool:
         """Whether the job can be fitted now. False, at most once, asks for the cycle to end first."""

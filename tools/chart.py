@@ -59,8 +59,11 @@ def controller_rights() -> Rights:
         rule(WATCH, "priorityclasses", "scheduling.k8s.io"),
         rule(READ, "customresourcedefinitions", "apiextensions.k8s.io"),
         # What travels with a job.
-        rule(READ, "namespaces configmaps secrets serviceaccounts"),
-        rule("get list", "roles rolebindings", "rbac.authorization.k8s.io"),
+        rule(READ, "namespaces configmaps secrets serviceaccounts services"),
+        rule(READ, "roles rolebindings clusterrolebindings", "rbac.authorization.k8s.io"),
+        # What doesn't, so that `why` can say so.
+        rule("list", "networkpolicies", "networking.k8s.io"),
+        rule("list", "poddisruptionbudgets", "policy"),
         rule("create", "events pods"),
     ]
     own = [rule("get create update", "leases", "coordination.k8s.io"), rule("create", "configmaps")]

@@ -1,11 +1,13 @@
 """Dispatch: everything that we know and intend about one job."""
 
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
 from dispatcher.api.enums import GangMode, HistoryEvent
+from jobkinds.completion import Counts
 from jobkinds.gang import Json, PodSet
+from jobkinds.indexes import Indexes
 from jobkinds.resources import Resources
 
 MAX_HISTORY = 60
@@ -89,6 +91,42 @@ class PlacedRole(Model):
         return Resources(self.requests)
 
 
+class Progress(Model):
+    """What a batch Job's pods have settled. A pod that was told to stop settles nothing."""
+
+    succeeded: int = 0
+    failed: int = 0
+    """The failed pods that count against the next attempt's `backoffLimit`."""
+    forgiven: int = 0
+    """The others: those that were disrupted, and all of a gang's."""
+    completed_indexes: str = ""
+    failed_indexes: str = ""
+    last_exit: str | None = None
+    """How the last pod to fail by itself ended."""
+
+    @classmethod
+    def of(cls, counts: Counts, **rest: Any) -> Self:
+        completed, failed = str(counts.completed_indexes), str(counts.failed_indexes)
+        ended = {"succeeded": counts.succeeded, "failed": counts.failed}
+        return cls(**ended, completed_indexes=completed, failed_indexes=failed, **rest)
+
+    @property
+    def counts(self) -> Counts:
+        indexes = map(Indexes.parse, (self.completed_indexes, self.failed_indexes))
+        return Counts(self.succeeded, self.failed, *indexes)
+
+
+class PodEnds(Model):
+    """What an independent Job's own counts don't tell apart. Pods are named by the start of their UID."""
+
+    interrupted_indexes: str = ""
+    """Those whose last pod was told to stop."""
+    false_successes: tuple[str, ...] = ()
+    """The pods without an index that exited with 0 after they were told to stop, and were counted."""
+    own_failures: tuple[str, ...] = ()
+    """The first few pods that failed by themselves."""
+
+
 class Placement(Model):
     """Room on one member for one attempt. It is stored before anything is created there."""
 
@@ -105,6 +143,13 @@ class Placement(Model):
     autoscaled: bool = False
     sequential: bool = False
     """Its pods come and go by design."""
+    independent: bool = False
+    """Its pods don't need each other. Once it runs, its roles follow the pods that it has."""
+    resumes: bool = False
+    """Its copy starts from the progress of earlier attempts."""
+    pod_ends: PodEnds | None = None
+    progress: Progress | None = None
+    """Of all the attempts, recorded while this one stops."""
     roles: tuple[PlacedRole, ...]
     job_digest: str
     """Of the job as it was planned, to tell later edits."""
@@ -223,7 +268,17 @@ class DispatchStatus(Model):
     disrupted_at: Time | None = None
     """When it last lost an attempt, until it runs again."""
     not_before: Time | None = None
-    """Repeated failovers back off."""
+    """Repeated failovers back off, and so do starts that get stuck."""
+    stuck_starts: int = 0
+    """Attempts in a row whose pods or containers couldn't be made."""
+    hopeless: bool = False
+    """No member would take it, and it hasn't been edited since. It tries again without preempting."""
+    unheld_on: tuple[str, ...] = ()
+    """The members whose operator made no pods beside its placeholders. It falls back to Check there."""
+    active_since: Time | None = None
+    """From when its own deadline counts. Suspension and preemption by a queue reset it."""
+    progress: Progress | None = None
+    """Of the attempts that are over."""
     setbacks: tuple[Setback, ...] = ()
     node_setbacks: tuple[NodeSetback, ...] = ()
     data_cluster: str | None = None

@@ -47,6 +47,7 @@ class Cause(StrEnum):
     EVICTED = "Evicted"
     POD_DELETED = "PodDeleted"
     POD_LOST = "PodLost"
+    INTERRUPTED = "Interrupted"
     # Its member failed it.
     CLUSTER_LOST = "ClusterLost"
     MEMBER_LEFT = "MemberLeft"
@@ -57,6 +58,9 @@ class Cause(StrEnum):
     RESERVATION_TIMEOUT = "ReservationTimeout"
     START_TIMEOUT = "StartTimeout"
     UNSCHEDULABLE = "Unschedulable"
+    NO_PODS = "NoPods"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    CONTAINER_NOT_CREATED = "ContainerNotCreated"
     OUTGROWN = "Outgrown"
     CROWDED = "Crowded"
     # A person or a queue stopped it.
@@ -81,6 +85,7 @@ class ReasonCode(StrEnum):
     RUNNING = "Running"
     FAILING = "Failing"
     BACKING_OFF = "BackingOff"
+    DELETING = "Deleting"
     BAD_CREDENTIALS = "BadCredentials"
     DUPLICATE = "Duplicate"
     HUB_SUSPECT = "HubSuspect"

@@ -63,6 +63,8 @@ class Settings(Model):
     """How long a gang may stay partly bound under Reserve."""
     check_bind_seconds: float = Field(60, gt=0)
     """The same under Check."""
+    stuck_seconds: float = Field(45, gt=0)
+    """How long an operator may make no pod, or a kubelet fail to make a container, before the room goes."""
     verdict_seconds: float = Field(60, ge=0)
     """How long a crashed job's other nodes get to show life before it is called Failed."""
     probe_seconds: float = Field(2, gt=0)

@@ -60,6 +60,9 @@ class PlannerAdapter:
             not_shareable=demand.gang.unbounded is not None,
         )
 
+    def resized(self, job: PendingWorkload, pods: int) -> PendingWorkload:
+        return self.describe(replace(job, demand=resized(job.demand, pods)))
+
     def prepare(self, job: PendingWorkload) -> bool:
         return job.demand is None or not self.warmer.promote(job.demand)
 
@@ -106,6 +109,12 @@ class PlannerAdapter:
         final = with_shared_placeholders(plan, job.demand, cluster) if self._share_placeholders else plan
         cluster.assume(job.demand.placement, job.demand, final)
         return final
+
+
+def resized(demand: Demand, pods: int) -> Demand:
+    """An independent job's demand for so many pods at once."""
+    gangs = {member: gang.resized(pods) for member, gang in demand.gangs.items()}
+    return replace(demand, gang=demand.gang.resized(pods), gangs=gangs)
 
 
 def _assume_until(undo: ExitStack, plans: Iterable[Assignment], clusters: Mapping[str, Cluster]) -> None:

@@ -71,6 +71,13 @@ class DeletePod:
 
 
 @dataclass(frozen=True, slots=True)
+class FailPod:
+    """Ends a pod whose node is lost, as Kubernetes would minutes later, so that its Job can replace it."""
+
+    pod: JobPod
+
+
+@dataclass(frozen=True, slots=True)
 class DeleteCopy:
     """Deletes it only at the version that we saw, so that a result written since then isn't thrown away."""
 
@@ -103,6 +110,7 @@ Action = (
     | Nominate
     | Release
     | DeletePod
+    | FailPod
     | DeleteCopy
     | ReleaseDependencies
     | ReadLastLines

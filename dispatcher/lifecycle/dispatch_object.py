@@ -6,14 +6,7 @@ from dispatcher.api.dispatch import Dispatch, DispatchSpec, DispatchStatus, JobR
 from dispatcher.lifecycle.resolve import HubJob
 from jobkinds import KINDS
 from jobkinds.gang import Json
-from jobkinds.kind import JobKind, Outcome, State
-
-_VERDICTS = {
-    Phase.RUNNING: State.RUNNING,
-    Phase.SUSPENDED: State.SUSPENDED,
-    Phase.SUCCEEDED: State.SUCCEEDED,
-    Phase.FAILED: State.FAILED,
-}
+from jobkinds.kind import JobKind
 
 
 def new_dispatch(job: HubJob, now: float) -> Dispatch:
@@ -48,10 +41,6 @@ def owned_by(dispatch: Dispatch, job: HubJob) -> Dispatch:
 
 def kind_of(dispatch: Dispatch) -> JobKind | None:
     return KINDS.get(dispatch.spec.job.api_version, dispatch.spec.job.kind)
-
-
-def verdict_of(status: DispatchStatus) -> Outcome:
-    return Outcome(_VERDICTS.get(status.phase, State.PENDING), status.reason if status.phase.finished else "")
 
 
 def _owner(job: HubJob) -> Json:

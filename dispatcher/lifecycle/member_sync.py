@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 
-from dispatcher.api.dispatch import DispatchStatus, Placement
+from dispatcher.api.dispatch import DispatchStatus, Placement, Progress
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
+from dispatcher.lifecycle.phases.starting import stuck_check
 from dispatcher.lifecycle.reservation.handover import release_unpinned
 from dispatcher.lifecycle.reservation.strategy import strategy_of
+from jobkinds.gang import Json
+from jobkinds.kind import JobKind
 
 # How long past its grace period a pod on an unready node gets before we stop waiting for its kubelet.
 _OVERDUE_SECONDS = 30
@@ -26,6 +29,9 @@ def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> li
     wanted = [each for each in (current, replacement) if each]
     actions = _remove_stale(member, {placement.serial for placement in wanted}, deadlines)
     if current and status.phase.finished:
+        # An operator that doesn't know that the job is over would replace its pods.
+        if (copy := member.copy_of(current)) and not (copy.outcome.state.terminal or copy.deleting):
+            actions.append(do.DeleteCopy(copy))
         survivors = (p for p in member.pods if p.serial == current.serial and (p.alive or p.placeholder))
         return actions + _remove(survivors, member, deadlines)
     for placement in wanted:
@@ -93,16 +99,37 @@ def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) 
 def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlines) -> list[Action]:
     member = snapshot.members[placement.cluster]
     attempt = Attempt(placement, member, deadlines)
-    if member.copy_of(placement) is None:
-        tried = placement.running_at or attempt.pods or placement.serial in member.refusals
+    refused = placement.serial in member.refusals
+    if (copy := member.copy_of(placement)) is None:
+        tried = placement.running_at or attempt.pods or refused
         return [] if tried or member.copy else [do.CreateCopy(placement, snapshot.status.carried_labels)]
+    if copy.awaits_progress:
+        return [] if refused else [do.ResumeCopy(placement, copy, _initial_status(snapshot, copy.kind))]
+    reads = _reads(snapshot, attempt)
     if placement.failing_since:
-        crashed = attempt.first_crash
-        return [do.ReadLastLines(crashed)] if crashed and not member.has_read_log(crashed) else []
+        return reads
     start_pods = release_unpinned if placement.running_at else strategy_of(placement.mode).start_pods
     actions = start_pods(placement, member)
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, do.Release)]
-    # The operator replaces a pod on a dead node only once it is gone, which could take minutes.
-    stranded = (pod for pod in attempt.pods if pod.alive and member.is_stranded(pod) and attempt.is_lost(pod))
-    return actions + [do.DeletePod(pod, force=True) for pod in stranded]
+    # The operator replaces a pod on a dead node only once it has ended, which could take minutes.
+    stranded = [pod for pod in attempt.pods if pod.alive and member.is_stranded(pod) and attempt.is_lost(pod)]
+    if copy.outcome.counts is not None:
+        return [*actions, *reads, *map(do.FailPod, stranded)]
+    return [*actions, *reads, *(do.DeletePod(pod, force=True) for pod in stranded)]
+
+
+def _initial_status(snapshot: JobSnapshot, kind: JobKind) -> Json:
+    counts = (snapshot.status.progress or Progress()).counts
+    rules = snapshot.job.gang.completion if snapshot.job and snapshot.job.gang else None
+    return kind.initial_status(rules.within_range(counts) if rules else counts)
+
+
+def _reads(snapshot: JobSnapshot, attempt: Attempt) -> list[Action]:
+    """A crash's log is read at once if the operator may delete the pod before it says Failed."""
+    crashed, outcome, failing = attempt.fatal_crash, attempt.outcome, attempt.placement.failing_since
+    wanted = failing or outcome.hides_crash or outcome.restart_limit is not None
+    if crashed and wanted and not attempt.member.has_read_log(crashed):
+        return [do.ReadLastLines(crashed)]
+    late = [] if failing else stuck_check(attempt, snapshot.settings).events_to_read()
+    return [do.ReadEvents(namespace, uid) for namespace, uid in late]

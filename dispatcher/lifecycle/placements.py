@@ -20,6 +20,7 @@ def placement_of(
     podsets = {podset.role: podset for podset in gang.podsets}
     roles = tuple(
         PlacedRole.of(podsets[role.role], role.requests).replace(
+            count=role.count,
             nodes=tuple(
                 NodeShare(node=s.node, count=s.count, virtual=s.virtual, zone=s.zone, shared=s.shared)
                 for s in role.slots
@@ -31,7 +32,7 @@ def placement_of(
         )
         for role in plan.roles
     )
-    may_refuse_pods = limited or any(each.elastic for each in gang.podsets)
+    may_refuse_pods = limited or gang.independent or any(each.elastic for each in gang.podsets)
     return Placement(
         serial=serial,
         attempt=0,
@@ -42,6 +43,7 @@ def placement_of(
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
         sequential=gang.sequential,
+        independent=gang.independent,
         roles=roles,
         job_digest=job_digest,
         priority=priority,
@@ -92,6 +94,7 @@ def pod_overrides(hub: str, owner: str, placement: Placement, extra_labels: Mapp
             "DISPATCHER_ATTEMPT": str(placement.attempt),
             "DISPATCHER_CLUSTER": placement.cluster,
         },
+        awaits_progress=placement.resumes,
         gate=names.GATE if strategy.has_gate(placement) else None,
         roles={
             role.role: RoleStamp(

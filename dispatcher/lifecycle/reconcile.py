@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dispatcher.api.dispatch import DispatchStatus, Entry
+from dispatcher.api.enums import ReasonCode
 from dispatcher.lifecycle.actions import Action, CreateCopy
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.member_sync import actions_for, early_create
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import advance, wants_room
+from dispatcher.lifecycle.phases.reasons import deletion_reason
 from dispatcher.lifecycle.scheduling.accounting import Accounting, accounting_of, is_long_finished
 
 # A new job's Dispatch waits this long for the cycle, so that one write can create it with its placement.
@@ -78,6 +80,8 @@ def _clean_up(snapshot: JobSnapshot, deadlines: Deadlines) -> Reconciliation:
     # A new job of the same name must not wait for a member that doesn't answer.
     defers = snapshot.replaced and not any(members[name].health.connected for name in unclean)
     finalize = not _awaits_removed_member(snapshot, deadlines) and (defers or not unclean)
+    if not finalize and (reason := deletion_reason(members, deadlines)) and reason != status.reason:
+        status = status.replace(reason_code=ReasonCode.DELETING, reason=reason)
     step = Reconciliation(status, accounting, actions, deadlines.wake_at)
     return replace(step, finalize=True, deferred_to=unclean) if finalize else step
 

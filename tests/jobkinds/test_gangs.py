@@ -35,7 +35,7 @@ def sizes(job):
         (batch(), [("pod", 1, 1, False)]),
         (batch(parallelism=4), [("pod", 4, 4, False)]),
         (batch(parallelism=4, completions=2), [("pod", 2, 2, False)]),
-        (batch(completions=9), [("pod", 1, 1, False)]),
+        (batch(completions=9), [("pod", 1, 0, False)]),
         (batch(parallelism=20_000), [("pod", 20_000, 20_000, False)]),
     ],
 )

@@ -136,6 +136,36 @@ spec:
                         preempts: {type: boolean}
                         autoscaled: {type: boolean}
                         sequential: {type: boolean, description: Its pods come and go by design.}
+                        independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs,
+                            its roles follow the pods that it has.'}
+                        resumes: {type: boolean, description: Its copy starts from the progress of earlier attempts.}
+                        podEnds:
+                          type: object
+                          description: What an independent Job's own counts don't tell apart. Pods are named by
+                            the start of their UID.
+                          properties:
+                            interruptedIndexes: {type: string, description: Those whose last pod was told to stop.}
+                            falseSuccesses:
+                              type: array
+                              description: The pods without an index that exited with 0 after they were told to
+                                stop, and were counted.
+                              items: {type: string}
+                            ownFailures:
+                              type: array
+                              description: The first few pods that failed by themselves.
+                              items: {type: string}
+                        progress:
+                          type: object
+                          description: Of all the attempts, recorded while this one stops.
+                          properties:
+                            succeeded: {type: integer}
+                            failed: {type: integer, description: The failed pods that count against the next attempt's
+                                `backoffLimit`.}
+                            forgiven: {type: integer, description: 'The others: those that were disrupted, and all
+                                of a gang''s.'}
+                            completedIndexes: {type: string}
+                            failedIndexes: {type: string}
+                            lastExit: {type: string, description: How the last pod to fail by itself ended.}
                         roles:
                           type: array
                           items:
@@ -465,6 +495,36 @@ spec:
                   preempts: {type: boolean}
                   autoscaled: {type: boolean}
                   sequential: {type: boolean, description: Its pods come and go by design.}
+                  independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs, its
+                      roles follow the pods that it has.'}
+                  resumes: {type: boolean, description: Its copy starts from the progress of earlier attempts.}
+                  podEnds:
+                    type: object
+                    description: What an independent Job's own counts don't tell apart. Pods are named by the start
+                      of their UID.
+                    properties:
+                      interruptedIndexes: {type: string, description: Those whose last pod was told to stop.}
+                      falseSuccesses:
+                        type: array
+                        description: The pods without an index that exited with 0 after they were told to stop,
+                          and were counted.
+                        items: {type: string}
+                      ownFailures:
+                        type: array
+                        description: The first few pods that failed by themselves.
+                        items: {type: string}
+                  progress:
+                    type: object
+                    description: Of all the attempts, recorded while this one stops.
+                    properties:
+                      succeeded: {type: integer}
+                      failed: {type: integer, description: The failed pods that count against the next attempt's
+                          `backoffLimit`.}
+                      forgiven: {type: integer, description: 'The others: those that were disrupted, and all of
+                          a gang''s.'}
+                      completedIndexes: {type: string}
+                      failedIndexes: {type: string}
+                      lastExit: {type: string, description: How the last pod to fail by itself ended.}
                   roles:
                     type: array
                     items:
@@ -539,6 +599,36 @@ spec:
                   preempts: {type: boolean}
                   autoscaled: {type: boolean}
                   sequential: {type: boolean, description: Its pods come and go by design.}
+                  independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs, its
+                      roles follow the pods that it has.'}
+                  resumes: {type: boolean, description: Its copy starts from the progress of earlier attempts.}
+                  podEnds:
+                    type: object
+                    description: What an independent Job's own counts don't tell apart. Pods are named by the start
+                      of their UID.
+                    properties:
+                      interruptedIndexes: {type: string, description: Those whose last pod was told to stop.}
+                      falseSuccesses:
+                        type: array
+                        description: The pods without an index that exited with 0 after they were told to stop,
+                          and were counted.
+                        items: {type: string}
+                      ownFailures:
+                        type: array
+                        description: The first few pods that failed by themselves.
+                        items: {type: string}
+                  progress:
+                    type: object
+                    description: Of all the attempts, recorded while this one stops.
+                    properties:
+                      succeeded: {type: integer}
+                      failed: {type: integer, description: The failed pods that count against the next attempt's
+                          `backoffLimit`.}
+                      forgiven: {type: integer, description: 'The others: those that were disrupted, and all of
+                          a gang''s.'}
+                      completedIndexes: {type: string}
+                      failedIndexes: {type: string}
+                      lastExit: {type: string, description: How the last pod to fail by itself ended.}
                   roles:
                     type: array
                     items:
@@ -620,7 +710,28 @@ spec:
               placements: {type: integer}
               disruptedAt: {format: date-time, type: string, description: 'When it last lost an attempt, until it
                   runs again.'}
-              notBefore: {format: date-time, type: string, description: Repeated failovers back off.}
+              notBefore: {format: date-time, type: string, description: 'Repeated failovers back off, and so do
+                  starts that get stuck.'}
+              stuckStarts: {type: integer, description: Attempts in a row whose pods or containers couldn't be made.}
+              hopeless: {type: boolean, description: 'No member would take it, and it hasn''t been edited since.
+                  It tries again without preempting.'}
+              unheldOn:
+                type: array
+                description: The members whose operator made no pods beside its placeholders. It falls back to Check
+                  there.
+                items: {type: string}
+              activeSince: {format: date-time, type: string, description: From when its own deadline counts. Suspension
+                  and preemption by a queue reset it.}
+              progress:
+                type: object
+                description: Of the attempts that are over.
+                properties:
+                  succeeded: {type: integer}
+                  failed: {type: integer, description: The failed pods that count against the next attempt's `backoffLimit`.}
+                  forgiven: {type: integer, description: 'The others: those that were disrupted, and all of a gang''s.'}
+                  completedIndexes: {type: string}
+                  failedIndexes: {type: string}
+                  lastExit: {type: string, description: How the last pod to fail by itself ended.}
               setbacks:
                 type: array
                 items:

@@ -110,6 +110,8 @@ class JobReconciler:
         snapshot = self._coordinator.snapshot(dispatch, deleted=True, replaced=replaced)
         step, meta = reconcile(snapshot, time.time()), dispatch.metadata
         self._act(dispatch.key, snapshot, step)
+        if step.status is not dispatch.status:
+            await self._store(dispatch.replace(status=step.status))
         if not step.finalize:
             return
         await self.orphans.record_deletion(dispatch, step.deferred_to)
@@ -238,7 +240,9 @@ class JobReconciler:
     def on_config(self, changed: ConfigObject) -> None:
         for key in self._hub.jobs_in(changed.namespace):
             references = self._hub.jobs[key].sizing.references
-            if any(each.name == changed.name or each.kind == "ServiceAccount" for each in references):
+            named = any(each.name == changed.name or each.kind == "ServiceAccount" for each in references)
+            # A headless Service may select a job that doesn't name it.
+            if named or changed.kind == "Service":
                 self._queue.add(key)
 
     def _expedite(self, key: Key) -> None:

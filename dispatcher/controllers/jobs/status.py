@@ -6,7 +6,6 @@ import time
 from functools import partial
 
 from dispatcher.api import names
-from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, Entry
 from dispatcher.api.enums import HistoryEvent
 from dispatcher.controllers.events import EventRecorder
@@ -18,6 +17,8 @@ from dispatcher.kube.scheme import job_resource
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dispatch_object
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.hub_status import hub_status
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.telemetry import Telemetry
 from jobkinds.gang import Json, clipped
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 # One write can carry them all.
 _MIRROR_SECONDS = 1.5
 _REMINDER_SECONDS = 600
+# A timer outlasts a job that is deleted by hand.
+_LONGEST_TIMER_SECONDS = 3600
 _WARNINGS = {
     HistoryEvent.BLOCKED,
     HistoryEvent.DISRUPTED,
@@ -107,7 +110,10 @@ class StatusMirror:
         job, dispatch = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
         if not (job and dispatch and dispatch_object.belongs(dispatch, job)):
             return
-        if job.deleting or job.run_by_the_hub or job.kind.outcome(job.manifest).state.terminal:
+        if job.deleting or job.run_by_the_hub:
+            return
+        if job.kind.outcome(job.manifest).is_over:
+            await self._expire(job, dispatch)
             return
         if not dispatch.status.phase.finished and self._in_a_burst(job.namespace):
             self._deferred.setdefault(job.namespace, {})[key] = None
@@ -118,14 +124,27 @@ class StatusMirror:
             annotations = {kubequeue.SUSPEND: None, names.KUBE_QUEUED: "true"}
             await self._write(job, {"metadata": {"annotations": annotations}})
             return
-        member = placement and self._fleet.members.get(placement.cluster)
-        if member and not member.connected and not dispatch.status.phase.finished:
-            return
-        copy = member and placement and member.job_on_member(dispatch.spec.job.uid).copy_of(placement)
-        verdict = dispatch_object.verdict_of(dispatch.status)
-        status = job.kind.mirror(job.manifest, copy.status if copy else None, verdict, timestamp(time.time()))
+        owner, deadlines = dispatch.spec.job.uid, Deadlines(time.time())
+        member = (
+            self._fleet.job_on_members(owner, [placement.cluster])[placement.cluster] if placement else None
+        )
+        status = hub_status(job, dispatch.status, member, deadlines)
         if status != (job.manifest.get("status") or {}):
             await self._write(job, status=status)
+        if deadlines.wake_at:
+            self._mirrors.add_after(key, deadlines.wake_at - deadlines.now)
+
+    async def _expire(self, job: HubJob, dispatch: Dispatch) -> None:
+        """Applies the job's own time to live, since the hub has no operator to do so."""
+        ttl, finished_at = job.kind.ttl_seconds(job.manifest), dispatch.status.finished_at
+        if ttl is None or finished_at is None:
+            return
+        if (left := finished_at + ttl - time.time()) > 0:
+            self._mirrors.add_after(job.key, min(left, _LONGEST_TIMER_SECONDS))
+        else:
+            # The version keeps a job whose time to live has just been extended.
+            where = job_resource(job.kind), job.name, job.namespace
+            await self._hub.api.delete(*where, uid=job.uid, resource_version=str(job.version))
 
     async def _write(self, job: HubJob, patch: Json | None = None, *, status: Json | None = None) -> None:
         resource, api = job_resource(job.kind), self._hub.api

@@ -114,6 +114,8 @@ class MemberCache:
         }
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
         self._owners_by_node: dict[str, dict[str, str]] = {}
+        self._last_served: dict[JobKind, tuple[float, float]] = {}
+        """For the copy of each kind that last got its first pod: its creation time, and when that was."""
 
     async def run(self) -> None:
         rules = (informer.run() for informer in self.rules.values())
@@ -152,6 +154,11 @@ class MemberCache:
 
     def has_jobs_in(self, namespace: str) -> bool:
         return any(each.copy and each.copy.namespace == namespace for each in self.jobs.values())
+
+    def backlog_moved_at(self, copy: RemoteJob | None) -> float:
+        """Operators take new jobs in order, so one that has served a younger copy has tried this one."""
+        created, served_at = self._last_served.get(copy.kind, (0, 0)) if copy else (0, 0)
+        return served_at if copy and created <= copy.created else 0
 
     def objects_of(self, owner: str) -> JobObjects:
         if owner not in self.jobs:
@@ -207,7 +214,10 @@ class MemberCache:
             self._on_room()
 
     def _record_pod(self, pod: JobPod) -> None:
-        pods = self.objects_of(pod.owner).pods
+        objects = self.objects_of(pod.owner)
+        pods, copy = objects.pods, objects.copy
+        if copy and not pod.placeholder and all(each.placeholder for each in reversed(pods.values())):
+            self._last_served[copy.kind] = copy.created, time.time()
         pods[pod.uid] = pod.merged_with(pods.get(pod.uid), time.time())
         if pod.node and not pod.gone:
             self._owners_by_node.setdefault(pod.node, {})[pod.uid] = pod.owner

@@ -1,18 +1,24 @@
 """Tells a disruption, such as an eviction or a lost node, from a job's own failure."""
 
+import math
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 
 from dispatcher.api.dispatch import Departure, PlacedRole, Placement
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.crashes import fatal_crash
 from dispatcher.lifecycle.observe.pods import DELETED, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from jobkinds.completion import Counts
 from jobkinds.kind import Outcome, State
 
 # Pods, nodes and jobs come on separate watches. A bare absence gets this long for its explanation to arrive.
 SETTLE_SECONDS = 0.5
-# After a crash, an operator may delete the other pods before it says Failed.
-CLEAN_UP_SECONDS = 5
+# An operator may delete the pods of a job that has ended before it says so, and the training operator gets
+# through five of them a second.
+_TIDYING_SECONDS, _TIDIED_A_SECOND = 60, 5
+_SIGN_OF_LIFE_SECONDS = 5
 
 
 def failover(cause: str, message: str, at: float, *, leader_hit: bool = False) -> Departure:
@@ -30,11 +36,16 @@ class Attempt:
         self.roles: list[tuple[PlacedRole, list[JobPod]]] = [
             (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
         ]
-        # A leader replaces its followers and deletes them at will, so their ends explain nothing of its own.
+        self.counts = self.outcome.counts or Counts()
         self._followers = {role.role for role in placement.roles if role.follows}
-        telling = [pod for pod in self.pods if pod.role not in self._followers]
-        self.first_crash = min((pod for pod in telling if pod.crash), key=_crash_order, default=None)
-        self._first_failure = min((pod.since for pod in telling if _failed_by_itself(pod)), default=None)
+        self.fatal_crash = fatal_crash(placement, self.pods, self.outcome)
+
+    @cached_property
+    def restarted_too_often(self) -> bool:
+        """By the rule that the Job controller and the training operator share."""
+        limit = self.outcome.restart_limit
+        restarts = sum(pod.restarts for pod in self.pods if not pod.ended_by_itself)
+        return limit is not None and restarts >= max(limit, 1)
 
     @property
     def leader_done(self) -> bool:
@@ -60,7 +71,7 @@ class Attempt:
         """A pod that exits cleanly because it was told to stop has checkpointed, and not finished."""
         for role, pod in self._deciding:
             # Once the others have really succeeded, an operator deletes the pods that it no longer needs.
-            spare = self.really_succeeded and (pod.loss is DELETED or not _rigid(role))
+            spare = self.really_succeeded and (pod.loss is DELETED or not is_rigid(role))
             if pod.stage is PodStage.SUCCEEDED and pod.loss and not spare:
                 return self._failover_for(pod, pod.loss).replace(leader_hit=True)
         return None
@@ -68,12 +79,16 @@ class Attempt:
     @property
     def in_doubt(self) -> bool:
         """Whether a pod of a rigid role has gone, so that we don't know yet whether the job must move."""
-        return any(pod.loss for role, pods in self.roles if _rigid(role) for pod in pods)
+        return any(pod.loss for role, pods in self.roles if is_rigid(role) for pod in pods)
 
     @property
     def lag_seconds(self) -> float:
         """How long to let the pods catch up with an operator that says Failed."""
-        return 0 if self.first_crash or self.outcome.expired else 2 * SETTLE_SECONDS
+        # Of a job that retries, we may have seen the earlier crashes and not yet the last.
+        seen = (
+            self.fatal_crash and sum(pod.stage is PodStage.FAILED for pod in self.pods) >= self.counts.failed
+        )
+        return 0 if seen or self.outcome.expired else 2 * SETTLE_SECONDS
 
     def is_lost(self, pod: JobPod) -> bool:
         return self._loss_of(pod) is not None
@@ -84,7 +99,7 @@ class Attempt:
             return None
         for role, pods in self.roles:
             lost = [(pod, loss) for pod in pods if (loss := self._loss_of(pod))]
-            if lost and (_rigid(role) or self._survivors(role, pods) < role.min_count):
+            if lost and (is_rigid(role) or self._survivors(role, pods) < role.min_count):
                 pod, loss = min(lost, key=lambda each: (each[1] is DELETED, each[0].since))
                 return self._failover_for(pod, loss)
         return self._unseen_loss()
@@ -92,7 +107,8 @@ class Attempt:
     def latest_loss(self) -> Departure | None:
         """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
         outcome = self.outcome
-        inexplicable = outcome.state is State.FAILED and not (self.first_crash or outcome.hides_crash)
+        unprovoked = outcome.state is State.FAILED and not (self.fatal_crash or outcome.hides_crash)
+        inexplicable = unprovoked or self.placement.independent
         losses = (
             self._failover_for(pod, loss)
             for pod in self.pods
@@ -104,7 +120,7 @@ class Attempt:
     def unseen_failed_pod(self) -> Departure | None:
         """The operator failed the job for a pod that we never saw end, at whatever stage the job was."""
         outcome = self.outcome
-        if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.first_crash:
+        if not outcome.blames_pod or outcome.hides_crash or outcome.expired or self.fatal_crash:
             return None
         short = (role for role, pods in self.roles if len(pods) < role.min_count and not role.follows)
         return next(map(self._vanished, short), None)
@@ -115,9 +131,9 @@ class Attempt:
             return None
         for role, pods in self.roles:
             alive = [pod for pod in pods if pod.alive and not pod.loss]
-            signals = ((pod, pod.warning or self.member.health_of_node(pod).warning) for pod in alive)
+            signals = ((pod, self._warning_of(pod)) for pod in alive)
             warned = [(pod, signal) for pod, signal in signals if signal]
-            if warned and (_rigid(role) or len(alive) - len(warned) < role.min_count):
+            if warned and (is_rigid(role) or len(alive) - len(warned) < role.min_count):
                 pod, signal = warned[0]
                 message = f"{_name(pod)} is about to be lost ({signal.detail})"
                 return failover(signal.cause, message, self.deadlines.now)
@@ -125,9 +141,16 @@ class Attempt:
 
     def unaccounted_for(self, since: float) -> list[JobPod]:
         """Pods that may be on a dead node: they haven't ended, and their node has shown no life."""
-        lively = {pod.node for pod in self.pods if pod.finished and pod.since >= since - CLEAN_UP_SECONDS}
+        lively = {
+            pod.node for pod in self.pods if pod.finished and pod.since >= since - _SIGN_OF_LIFE_SECONDS
+        }
         quiet = (pod for pod in self.pods if pod.alive and pod.node and pod.node not in lively)
         return [pod for pod in quiet if self.member.heartbeats.get(pod.node or "", 0) < since]
+
+    def _warning_of(self, pod: JobPod) -> DisruptionSignal | None:
+        signal, until = pod.warning or self.member.health_of_node(pod).warning, pod.protected_until
+        spared = signal and signal.voluntary and (until == math.inf or not self.deadlines.reached(until))
+        return None if spared else signal
 
     def _loss_of(self, pod: JobPod) -> DisruptionSignal | None:
         if pod.ended_by_itself:
@@ -144,10 +167,42 @@ class Attempt:
         return None
 
     def _deletion_is_unexplained(self, pod: JobPod) -> bool:
-        after_crash = pod.crash or (self._first_failure is not None and self._first_failure <= pod.since)
-        if self.outcome.state is State.FAILED:
-            return not (self.outcome.expired or (self.first_crash and self.outcome.cleans_up and after_crash))
-        return self.deadlines.reached(pod.since + (CLEAN_UP_SECONDS if after_crash else SETTLE_SECONDS))
+        """Whether somebody took the pod away, as against its operator tidying up a job that has ended."""
+        outcome, foreseen = self.outcome, self._end_was_due(pod)
+        if outcome.state is State.FAILED:
+            # The pod that restarted too often may have gone before we looked.
+            unseen = outcome.out_of_restarts and (
+                self.fatal_crash or len(self.pods) < self.placement.pod_count
+            )
+            return not (outcome.expired or unseen or (outcome.cleans_up and (foreseen or pod.crash)))
+        return self.deadlines.reached(self._tidied_by if foreseen else pod.since + SETTLE_SECONDS)
+
+    def _end_was_due(self, pod: JobPod) -> bool:
+        """Whether the job had given its operator a reason to end it by the time that this pod was deleted."""
+        deadline, started = self.outcome.deadline_seconds, self.placement.started_at or 0
+        overdue = deadline is not None and pod.since >= started + deadline - 1
+        # Only an operator that has said Failed can have taken very long.
+        earliest = 0 if self.outcome.state is State.FAILED else pod.since - self._tidying_seconds
+        after_an_end = bisect_left(self._own_ends, earliest) < bisect_right(self._own_ends, pod.since)
+        return overdue or self.restarted_too_often or after_an_end
+
+    @cached_property
+    def _own_ends(self) -> list[float]:
+        """When each pod ended in a way that can end the job."""
+        ended = (pod for pod in self.pods if pod.ended_by_itself and pod.role not in self._followers)
+        return sorted(
+            pod.since for pod in ended if pod.stage is PodStage.FAILED or self.outcome.succeeds_early
+        )
+
+    @property
+    def _tidying_seconds(self) -> float:
+        return _TIDYING_SECONDS + self.placement.pod_count / _TIDIED_A_SECOND
+
+    @cached_property
+    def _tidied_by(self) -> float:
+        """An operator may also wait for a deleted pod to stop, as the MPI operator does for its Launcher."""
+        deleted = (pod for pod in self.pods if pod.loss is DELETED)
+        return max(max(pod.last_seen, pod.grace_ends or 0) for pod in deleted) + self._tidying_seconds
 
     def _survivors(self, role: PlacedRole, pods: list[JobPod]) -> int:
         # While it starts, pods that don't exist yet aren't lost.
@@ -159,11 +214,11 @@ class Attempt:
         placement, outcome = self.placement, self.outcome
         if not placement.running_at or placement.sequential or placement.winding_down:
             return None
-        tidied = outcome.hides_crash or outcome.expired or (outcome.cleans_up and self.first_crash)
+        tidied = outcome.hides_crash or outcome.expired or (outcome.cleans_up and self.fatal_crash)
         if outcome.state is State.FAILED and tidied:
             return None
         for role, pods in self.roles:
-            replaced = _rigid(role) and not any(pod.crash for pod in pods) and any(map(self._is_late, pods))
+            replaced = is_rigid(role) and not any(pod.crash for pod in pods) and any(map(self._is_late, pods))
             if replaced or len(pods) < role.min_count:
                 return self._vanished(role)
         return None
@@ -180,17 +235,8 @@ class Attempt:
         return failover(loss.cause, f"lost {_name(pod)} ({loss.detail})", at, leader_hit=self.leader_hit)
 
 
-def _rigid(role: PlacedRole) -> bool:
+def is_rigid(role: PlacedRole) -> bool:
     return role.min_count >= role.count and not role.elastic
-
-
-def _failed_by_itself(pod: JobPod) -> bool:
-    return pod.stage is PodStage.FAILED and pod.ended_by_itself
-
-
-def _crash_order(pod: JobPod) -> tuple[bool, float, float]:
-    assert pod.crash
-    return pod.crash.restarted, pod.crash.finished, pod.since
 
 
 def _name(pod: JobPod) -> str:

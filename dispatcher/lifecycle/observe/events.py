@@ -17,13 +17,17 @@ class LastEvent:
     """Empty if there is no Event."""
     message: str = ""
     warning: bool = False
+    at: float = 0
+    """By the member's clock."""
 
     @classmethod
     def among(cls, events: Iterable[Json], now: float) -> Self:
         """Times are whole seconds. Of a try and its failure in the same second, the failure counts."""
-        last = max(events, key=lambda each: (_time(each), each.get("type") == "Warning"), default={})
+        last = max(events, key=lambda each: (_time(each), each.get("type") == "Warning"), default=None)
+        if last is None:
+            return cls(now)
         message = clipped(last.get("message", ""), _LONGEST_MESSAGE)
-        return cls(now, last.get("reason", ""), message, last.get("type") == "Warning")
+        return cls(now, last.get("reason", ""), message, last.get("type") == "Warning", _time(last))
 
 
 def _time(event: Json) -> int:

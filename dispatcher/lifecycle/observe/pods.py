@@ -2,16 +2,30 @@
 
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Self
+from typing import NamedTuple, Self
 
 from dispatcher.api import names
 from dispatcher.api.base import epoch
 from dispatcher.api.enums import Cause
-from dispatcher.lifecycle.observe.signals import DisruptionSignal, Signals, pod_loss
-from jobkinds.gang import Json
+from dispatcher.lifecycle.observe.signals import (
+    DisruptionSignal,
+    Signals,
+    pod_loss,
+    protected_until,
+    succeeded_before_deletion,
+)
+from jobkinds.gang import Json, clipped
 from jobkinds.resources import Resources
 
 DELETED = DisruptionSignal(Cause.POD_DELETED, "no reason given")
+_INDEX, _UNCOUNTED = "batch.kubernetes.io/job-completion-index", "batch.kubernetes.io/job-tracking"
+_BAD_IMAGE = (
+    *("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError"),
+    *("RegistryUnavailable", "SignatureValidationFailed"),
+)
+_BAD_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+_NEVER_RAN = ("StartError", "ContainerCannotRun")
+_LONGEST_MESSAGE = 400
 
 
 class PodStage(Enum):
@@ -36,6 +50,13 @@ class Crash:
     finished: float = 0
     """By the member's clock, to tell which rank failed first."""
     restarted: bool = False
+
+
+class StartFailure(NamedTuple):
+    """Why a kubelet can't start a container. The message completes "the pod ..."."""
+
+    cause: Cause
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +84,21 @@ class JobPod:
     crash: Crash | None = None
     loss: DisruptionSignal | None = None
     warning: DisruptionSignal | None = None
+    protected_until: float = 0
+    """Until when a voluntary removal of its node waits for it."""
     pending_reason: str = ""
     """What its scheduler or kubelet says is holding it up."""
+    cant_start: StartFailure | None = None
+    restarts: int = 0
+    index: int | None = None
+    """Its completion index, in an Indexed Job."""
+    counted_success: bool = False
+    """It exited with 0 before the Job controller had counted it, and so counts as a success there."""
+    ended_late: bool = False
+    """It has ended, and by its own times only after its deletion was asked for."""
     since: float = field(default=0, compare=False)
-    """When we first saw it at this stage, or first saw its loss."""
+    """When we first saw it at this stage, or first saw its loss or that it can't start."""
+    last_seen: float = field(default=0, compare=False)
     labels: dict[str, str] = field(default_factory=dict, compare=False)
     spec: Json = field(default_factory=dict, compare=False)
     """Kept only while it is gated, for the patch that releases it."""
@@ -93,7 +125,13 @@ class JobPod:
             crash=_crash(status),
             loss=pod_loss(pod),
             warning=signals.pod_warning(pod),
+            protected_until=protected_until(pod),
             pending_reason=_pending_reason(status),
+            cant_start=_start_failure(status),
+            restarts=sum(container.get("restartCount", 0) for container in _containers(status)),
+            index=_index(meta),
+            counted_success=stage is PodStage.SUCCEEDED and _UNCOUNTED in (meta.get("finalizers") or ()),
+            ended_late=bool(deleting) and _ended_late(pod),
             labels=labels,
             spec=spec if stage is PodStage.GATED else {},
         )
@@ -127,6 +165,19 @@ class JobPod:
     def ended_by_itself(self) -> bool:
         return self.finished and self.loss is None
 
+    @property
+    def interrupted(self) -> bool:
+        """It was told to stop before it ended, whether or not we saw that."""
+        return self.loss is not None or self.ended_late
+
+    @property
+    def really_succeeded(self) -> bool:
+        return self.stage is PodStage.SUCCEEDED and not self.interrupted
+
+    @property
+    def really_failed(self) -> bool:
+        return self.stage is PodStage.FAILED and not self.interrupted
+
     def vanished(self) -> "JobPod":
         return replace(self, gone=True)
 
@@ -142,8 +193,18 @@ class JobPod:
         if loss is None and self.leaving and not self.finished:
             loss = DELETED
         crash = (before.crash if before else None) if loss else self.crash
-        same = before and (known or (before.stage is self.stage and loss is None))
-        return replace(self, loss=loss, crash=crash, since=before.since if before and same else now)
+        if before is None:
+            return replace(self, loss=loss, crash=crash, since=now, last_seen=now)
+        same_stage = before.stage is self.stage and bool(before.cant_start) == bool(self.cant_start)
+        since = before.since if known or (same_stage and loss is None) else now
+        counted = self.counted_success or before.counted_success
+        return replace(self, loss=loss, crash=crash, counted_success=counted, since=since, last_seen=now)
+
+
+def lost_node_patch() -> Json:
+    """The status that the pod garbage collector gives such a pod, and that failure policies know."""
+    disruption = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
+    return {"status": {"phase": "Failed", "conditions": [disruption | {"message": "Its node is lost"}]}}
 
 
 def _stage(spec: Json, status: Json) -> PodStage:
@@ -166,15 +227,50 @@ def _containers(status: Json) -> list[Json]:
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
 
 
+def _index(meta: Json) -> int | None:
+    text = (meta.get("annotations") or {}).get(_INDEX, "")
+    return int(text) if text.isdecimal() and len(text) <= 10 else None
+
+
+def _ended_late(pod: Json) -> bool:
+    """A failure in the very second of the deletion is more likely its cause than its effect."""
+    meta, status = pod["metadata"], pod.get("status", {})
+    if status.get("phase") == "Succeeded":
+        return not succeeded_before_deletion(pod)
+    crash = _crash(status) if status.get("phase") == "Failed" else None
+    asked_at = epoch(meta["deletionTimestamp"]) - meta.get("deletionGracePeriodSeconds", 0)
+    return crash is not None and crash.finished > asked_at
+
+
 def _crash(status: Json) -> Crash | None:
-    for state in ("state", "lastState"):
-        for container in _containers(status):
-            ending = (container.get(state) or {}).get("terminated")
-            if ending and ending.get("exitCode") and status.get("phase") != "Succeeded":
-                finished = epoch(ending["finishedAt"]) if ending.get("finishedAt") else 0
-                reason = ending.get("reason") or "Error"
-                return Crash(reason, ending["exitCode"], container["name"], finished, state == "lastState")
+    """The first container to fail, since sidecars are killed after it. Of restarted ones, the last."""
+    containers = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+    if status.get("phase") == "Succeeded":
+        return None
+    for state, choose in (("state", min), ("lastState", max)):
+        endings = ((each["name"], (each.get(state) or {}).get("terminated") or {}) for each in containers)
+        crashes = [_crash_of(name, end, state == "lastState") for name, end in endings if end.get("exitCode")]
+        if crashes:
+            return choose(crashes, key=lambda crash: crash.finished)
     return Crash(status.get("reason") or "Failed") if status.get("phase") == "Failed" else None
+
+
+def _crash_of(container: str, ending: Json, restarted: bool) -> Crash:
+    finished = epoch(ending["finishedAt"]) if ending.get("finishedAt") else 0
+    return Crash(ending.get("reason") or "Error", ending["exitCode"], container, finished, restarted)
+
+
+def _start_failure(status: Json) -> StartFailure | None:
+    for container in _containers(status):
+        state, last = container.get("state") or {}, (container.get("lastState") or {}).get("terminated") or {}
+        said = state.get("terminated") or state.get("waiting") or {}
+        said = last if said.get("reason") == "CrashLoopBackOff" else said
+        if (reason := said.get("reason")) in (*_BAD_IMAGE, *_BAD_CONTAINER, *_NEVER_RAN):
+            words = ": ".join(filter(None, (reason, clipped(said.get("message", ""), _LONGEST_MESSAGE))))
+            if reason in _BAD_IMAGE:
+                return StartFailure(Cause.IMAGE_PULL_FAILED, f"can't pull its image ({words})")
+            return StartFailure(Cause.CONTAINER_NOT_CREATED, f"can't start {container['name']} ({words})")
+    return None
 
 
 def _pending_reason(status: Json) -> str:

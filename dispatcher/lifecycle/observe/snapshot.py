@@ -18,6 +18,7 @@ from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
+from jobkinds.copying import AWAITS_PROGRESS
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
 from queues.model import Preempt
@@ -54,6 +55,10 @@ class ResolvedJob:
         return digest([self.digest, self.source.labels, self.source.annotations])
 
     @property
+    def counts_disruptions(self) -> bool:
+        return self.gang is not None and self.gang.counts_disruptions
+
+    @property
     def expected_seconds(self) -> float | None:
         bounds = self.options.expected_seconds, self.gang.deadline_seconds if self.gang else None
         return min(filter(None, bounds), default=None)
@@ -75,6 +80,7 @@ class RemoteJob:
     status: Json = field(default_factory=dict)
     deleting: bool = False
     created: float = 0
+    awaits_progress: bool = False
 
     @classmethod
     def from_manifest(cls, kind: JobKind, job: Json) -> Self:
@@ -92,6 +98,7 @@ class RemoteJob:
             status=job.get("status") or {},
             deleting="deletionTimestamp" in meta,
             created=epoch(meta["creationTimestamp"]),
+            awaits_progress=AWAITS_PROGRESS in (meta.get("annotations") or ()),
         )
 
 
@@ -121,6 +128,8 @@ class JobOnMember:
     """By UID, the last crash of a pod whose log was read, with the end of that log."""
     events: Mapping[str, LastEvent] = field(default_factory=dict)
     """By UID, for the copy and the pods that were slow to start."""
+    backlog_moved_at: float = 0
+    """When its operator last began on an older copy, and so may have been too busy for this one."""
     has_dependencies: bool = False
     """It holds configuration that we copied for this job."""
     outdated: tuple[tuple[str, str, str], ...] = ()

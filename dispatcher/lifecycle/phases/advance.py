@@ -4,7 +4,9 @@ from dispatcher.api.dispatch import DispatchStatus, Entry, Phase, PlacedRole, Pl
 from dispatcher.api.enums import GangMode, HistoryEvent
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, ResolvedJob
+from dispatcher.lifecycle.phases.ending import enforce_deadline
 from dispatcher.lifecycle.phases.eviction import evict, preempt_while_stopping
+from dispatcher.lifecycle.phases.independent import record_pod_ends
 from dispatcher.lifecycle.phases.reasons import set_reason
 from dispatcher.lifecycle.phases.reserving import accept_offer, reserve
 from dispatcher.lifecycle.phases.running import check_attempt
@@ -24,16 +26,19 @@ def advance(
         _apply_scheduling_result,
         _copy_loss_options,
         _note_rejections,
+        record_pod_ends,
         check_attempt,
         preempt_while_stopping,
         evict,
         reserve,
+        enforce_deadline,
         _queue_or_suspend,
         set_reason,
     ):
         if not builder.status.phase.finished:
             rule(builder)
     _forget_clean_members(builder)
+    _expire_setbacks(builder)
     # One rule may undo another's change, as for a refused job's obstacle, and that is worth no write.
     return status if builder.status is status or builder.status == status else builder.status, builder.entries
 
@@ -61,13 +66,15 @@ def _adopt_unrecorded_copy(builder: StatusBuilder) -> None:
     gang = builder.job.gang
     for cluster, member in builder.snapshot.members.items():
         if (copy := member.copy) and copy.serial > builder.status.placements and gang and not copy.deleting:
+            least = gang.resized(1) if gang.independent else gang
             placement = Placement(
                 serial=copy.serial,
                 attempt=copy.attempt,
                 cluster=cluster,
                 mode=GangMode.CHECK,
-                roles=tuple(PlacedRole.of(podset, podset.requests) for podset in gang.podsets),
+                roles=tuple(PlacedRole.of(podset, podset.requests) for podset in least.podsets),
                 sequential=gang.sequential,
+                independent=gang.independent,
                 job_digest=builder.job.digest,
                 placed_at=builder.now,
                 started_at=builder.now,
@@ -103,7 +110,8 @@ def _retry_after_edit(builder: StatusBuilder) -> None:
     if ended := [
         each for each in setbacks if each.job_version and (job.suspended or each.job_version != job.version)
     ]:
-        builder.set(setbacks=tuple(each for each in setbacks if each not in ended), not_before=None)
+        builder.set(setbacks=tuple(each for each in setbacks if each not in ended))
+        builder.set(not_before=None, stuck_starts=0, hopeless=False)
 
 
 def _apply_scheduling_result(builder: StatusBuilder) -> None:
@@ -149,6 +157,13 @@ def _forget_clean_members(builder: StatusBuilder) -> None:
     status, members = builder.status, builder.snapshot.members
     in_use = {placement.cluster for placement in (status.placement, status.next) if placement}
     in_use |= {name for name, member in members.items() if name not in in_use and not member.clean}
-    setbacks = tuple(each for each in status.setbacks if not (each.barred and builder.reached(each.until)))
-    builder.set(visited=tuple(name for name in status.visited if name in in_use), setbacks=setbacks)
+    builder.set(visited=tuple(name for name in status.visited if name in in_use))
+
+
+def _expire_setbacks(builder: StatusBuilder) -> None:
+    status = builder.status
+    over = [each for each in status.setbacks if each.barred and builder.reached(each.until)]
+    if any(each.permanent for each in over) and all(each.permanent for each in status.obstacles):
+        builder.set(hopeless=status.placement is None)
+    builder.set(setbacks=tuple(each for each in status.setbacks if each not in over))
     builder.set(node_setbacks=tuple(each for each in status.node_setbacks if not builder.reached(each.until)))

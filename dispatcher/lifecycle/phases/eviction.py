@@ -6,6 +6,7 @@ from dispatcher.backoff import Backoff
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.phases.independent import record_progress
 from dispatcher.lifecycle.phases.reserving import is_held, make_current
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
@@ -16,6 +17,7 @@ _STEADY_SECONDS = 600
 _FREE_FAILOVERS = 2
 _BACKOFF = Backoff(1, 300)
 _NEVER_CREATED = (Cause.EDITED, Cause.REFUSED)
+_STUCK = (Cause.NO_PODS, Cause.IMAGE_PULL_FAILED, Cause.CONTAINER_NOT_CREATED)
 
 
 def record_departure(builder: StatusBuilder, departure: Departure) -> None:
@@ -33,10 +35,15 @@ def record_departure(builder: StatusBuilder, departure: Departure) -> None:
         builder.set(next=None)
     if departure.failover:
         builder.set(phase=Phase.RECOVERING)
-        if not any(each.cluster == cluster and each.barred for each in builder.status.setbacks):
+        known = (each for each in builder.status.setbacks if each.cluster == cluster)
+        if not (departure.cause in _STUCK or any(each.barred for each in known)):
             builder.back_off_member(cluster, departure.cause, departure.message, _AVOID_SECONDS, barred=False)
     if departure.stopping_since:
         _begin_stopping(builder)
+
+
+def stop_now(builder: StatusBuilder, departure: Departure) -> None:
+    record_departure(builder, departure.replace(stopping_since=builder.now))
 
 
 def preempt_while_stopping(builder: StatusBuilder) -> None:
@@ -58,6 +65,7 @@ def evict(builder: StatusBuilder) -> None:
         if not _may_stop(builder, departure):
             return
         _begin_stopping(builder)
+    record_progress(builder)
     if is_lost(builder, placement) or _is_gone(placement, builder.member_of(placement)):
         _end_attempt(builder)
 
@@ -99,7 +107,10 @@ def _begin_stopping(builder: StatusBuilder) -> None:
     assert departure
     ran_since, suspended = placement.running_at, departure.cause == Cause.SUSPENDED
     builder.set(phase=Phase.RECOVERING, departure=departure.replace(stopping_since=builder.now))
-    builder.set(recovering=departure.by is None and not suspended)
+    stuck = departure.cause in _STUCK
+    builder.set(recovering=departure.by is None and not (suspended or stuck))
+    if stuck:
+        builder.set(next=None)
     if ran_since and not suspended:
         builder.set(
             disrupted_at=builder.now if departure.patient and not departure.failover else departure.at
@@ -109,7 +120,7 @@ def _begin_stopping(builder: StatusBuilder) -> None:
     if departure.failover and not departure.final:
         streak = 1 if ran_since and builder.now - ran_since > _STEADY_SECONDS else status.streak + 1
         builder.set(failovers=status.failovers + 1, streak=streak)
-        if streak > _FREE_FAILOVERS and not status.next:
+        if streak > _FREE_FAILOVERS and not (status.next or stuck):
             builder.set(not_before=builder.now + _BACKOFF.delay(streak - _FREE_FAILOVERS))
 
 
@@ -123,7 +134,7 @@ def _end_attempt(builder: StatusBuilder) -> None:
     status = builder.status
     assert status.departure
     departure, attempt = status.departure, status.attempt
-    builder.set(placement=None, departure=None)
+    builder.set(placement=None, departure=None, progress=builder.placement.progress or status.progress)
     if departure.final:
         limit = f"max-failovers ({builder.job.options.max_failovers})"
         builder.finish(Phase.FAILED, Cause.TOO_MANY_FAILOVERS, f"Gave up at {limit}: {departure.message}")

@@ -1,15 +1,20 @@
 """A status's reason: why the job is in its phase, as a sentence and as a code."""
 
+from collections.abc import Iterator, Mapping
+
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
 from dispatcher.api.enums import Cause, HistoryEvent, ReasonCode
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.crashes import counted_restarts, exit_of
+from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.placements import MOST_OBSTACLES
 
 _MEMBERS_NAMED = 4
+_MOMENT_SECONDS = 2
 
 
 def set_reason(builder: StatusBuilder) -> None:
@@ -47,7 +52,11 @@ def _unplaced(builder: StatusBuilder) -> tuple[str, str]:
         return status.obstacles[0].code, summarise(status.obstacles)
     if status.not_before and not builder.reached(status.not_before):
         until = timestamp(status.not_before)
-        return ReasonCode.BACKING_OFF, f"Backing off until {until} after {status.streak} failovers in a row"
+        why = f" after {status.streak} failovers in a row"
+        if status.stuck_starts and status.setbacks:
+            last = status.setbacks[-1]
+            why = f", or until it is edited. On {last.cluster}, {last.message}"
+        return ReasonCode.BACKING_OFF, f"Backing off until {until}{why}"
     return ReasonCode.QUEUED, "Waiting for its turn"
 
 
@@ -62,13 +71,34 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
         return ReasonCode.RESERVING, f"Reserving room on {cluster}{more}"
     if placement.failing_since:
         return ReasonCode.FAILING, f"It failed on {cluster}; making sure that no lost node is the cause"
+    troubles = "".join(f"; {each}" for each in _troubles(member.pods_of(placement)))
     if status.phase is Phase.RUNNING:
         more = f"; further pods wait {builder.snapshot.gated_reason}" if builder.snapshot.gated_reason else ""
-        return ReasonCode.RUNNING, f"Running on {cluster}{more}"
-    pods = member.pods_of(placement)
-    stuck = next((pod for pod in pods if pod.stage is PodStage.BOUND and "Image" in pod.pending_reason), None)
-    more = f"; pod {stuck.name} can't pull its image" if stuck else ""
-    return ReasonCode.STARTING, f"Starting on {cluster}{more}"
+        return ReasonCode.RUNNING, f"Running on {cluster}{troubles}{more}"
+    return ReasonCode.STARTING, f"Starting on {cluster}{troubles}"
+
+
+def _troubles(pods: list[JobPod]) -> Iterator[str]:
+    """Each change of these words is a write, so they name one pod of each kind of trouble."""
+    present = sorted((pod for pod in pods if pod.alive and not pod.leaving), key=lambda pod: pod.name)
+    if stuck := next((pod for pod in present if pod.cant_start), None):
+        yield f"pod {stuck.name} {stuck.cant_start and stuck.cant_start.message}"
+    if worst := max((pod for pod in present if pod.restarts), key=lambda pod: pod.restarts, default=None):
+        last = f", and last {exit_of(worst)}" if worst.crash else ""
+        yield f"pod {worst.name} has had {counted_restarts(worst.restarts)}{last}"
+
+
+def deletion_reason(members: Mapping[str, JobOnMember], deadlines: Deadlines) -> str | None:
+    """What a deleted job waits for. None while that is over in a moment, and so not worth a write."""
+    for name, member in sorted(members.items()):
+        if not member.health.answers:
+            return f"Being deleted, and waiting for {name}, which doesn't answer"
+    for name, member in sorted(members.items()):
+        if any(
+            pod.alive and pod.loss and deadlines.reached(pod.since + _MOMENT_SECONDS) for pod in member.pods
+        ):
+            return f"Being deleted, and waiting for its pods on {name} to stop"
+    return None
 
 
 def _leaving(status: DispatchStatus, cluster: str) -> str:

@@ -5,10 +5,12 @@ from collections import Counter
 from dispatcher.api.dispatch import NodeShare, Phase, PlacedRole, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.progress import pods_wanted
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.phases.status_builder import MOST_NODE_SETBACKS, REFUSED_SECONDS, StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.lifecycle.reservation.strategy import strategy_of
+from jobkinds.completion import Counts
 
 BARRED_SECONDS = 15
 _REJECTED_SECONDS = 1
@@ -49,6 +51,10 @@ def reserve(builder: StatusBuilder) -> None:
     elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
         builder.set(phase=Phase.STARTING)
         builder.set_on_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
+        earlier = builder.status.progress
+        builder.set_on_placement(
+            resumes=bool(placement.independent and earlier and earlier.counts != Counts())
+        )
         room = f"room for {placement.pod_count} pods on {placement.cluster}"
         builder.record_event(HistoryEvent.DISPATCHED, f"{strategy_of(placement.mode).verb} {room}")
 
@@ -67,12 +73,13 @@ def scaled_timeout(placement: Placement, seconds: float) -> float:
 def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
     """False if the reservation must be given up. Where that is the member's fault, it records why."""
     job, health, cluster = builder.job, builder.member_of(placement).health, placement.cluster
-    if (
-        job.suspended
-        or job.problem
-        or job.digest != placement.job_digest
-        or builder.snapshot.scheduling.preemption
-    ):
+    if job.suspended or job.problem or builder.snapshot.scheduling.preemption:
+        return False
+    # An independent job's last attempt may have finished more of its pods since this was planned.
+    too_large = (
+        placement.independent and job.gang and placement.pod_count > pods_wanted(builder.status, job.gang)
+    )
+    if job.digest != placement.job_digest or too_large:
         return False
     if health.draining or not health.answers:
         message, cause = f"{cluster} stopped taking work", str(Cause.MEMBER_UNAVAILABLE)

@@ -1,19 +1,18 @@
 """The Starting and Running phases: whether the attempt has ended, must leave, or has made progress."""
 
 from collections import Counter
+from itertools import starmap
 from typing import Any
 
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.disruption import Attempt, failover
+from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import PodStage
-from dispatcher.lifecycle.phases import starting
-from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure
+from dispatcher.lifecycle.phases import ending, starting
+from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure, stop_now
+from dispatcher.lifecycle.phases.independent import follow_pods
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
-from jobkinds.kind import State
-
-_LOG_SECONDS = 5
 
 
 def check_attempt(builder: StatusBuilder) -> None:
@@ -24,19 +23,18 @@ def check_attempt(builder: StatusBuilder) -> None:
     attempt = Attempt(placement, member, builder.deadlines) if member.health.connected else None
     if departure and departure.stopping_since:
         if attempt:
-            _finish_if_completed(builder, attempt, departure)
+            ending.finish_if_completed(builder, attempt, departure)
     elif attempt is None:
         _update_departure(builder, _suspend_or_preempt(builder) or _member_loss(builder))
+    elif attempt.outcome.state.terminal:
+        ending.judge(builder, attempt)
     elif loss := _fatal_loss(builder, attempt):
-        _fail_over_now(builder, loss)
-    elif attempt.outcome.state is State.SUCCEEDED:
-        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {placement.cluster}")
-    elif attempt.outcome.state is State.FAILED:
-        _judge_failure(builder, attempt)
+        stop_now(builder, loss)
     else:
-        _record_progress(builder, attempt)
+        _record_pods(builder, attempt)
         wanted = _suspend_or_preempt(builder) or _start_failure(builder, attempt)
-        _update_departure(builder, wanted or _advance_notice(builder, attempt) or _requested_move(builder))
+        wanted = wanted or _advance_notice(builder, attempt) or _requested_move(builder)
+        _update_departure(builder, wanted or _out_of_room(builder, attempt))
 
 
 def _update_departure(builder: StatusBuilder, wanted: Departure | None) -> None:
@@ -53,63 +51,22 @@ def _update_departure(builder: StatusBuilder, wanted: Departure | None) -> None:
         builder.record_event(HistoryEvent.STAYS, message, cause=current.cause)
 
 
-def _finish_if_completed(builder: StatusBuilder, attempt: Attempt, departure: Departure) -> None:
-    """A job that finished just before we stopped it must not run again."""
-    outcome = attempt.outcome
-    doubtful = attempt.false_success() or (departure.leader_hit and not attempt.really_succeeded)
-    if outcome.state is State.SUCCEEDED and not doubtful:
-        builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {attempt.placement.cluster}")
-    elif outcome.expired and departure.cause == Cause.POD_DELETED:
-        builder.finish(Phase.FAILED, Cause.DEADLINE_EXCEEDED, outcome.message)
-
-
 def _fatal_loss(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
-    if attempt.outcome.state is State.SUCCEEDED:
-        return attempt.false_success()
-    return attempt.fatal_loss() or _loss_before_failure(builder, attempt)
+    loss = attempt.fatal_loss()
+    # Its failure policy is about to fail it. No policy sees a bare deletion.
+    return None if loss and builder.job.counts_disruptions and loss.cause != Cause.POD_DELETED else loss
 
 
-def _loss_before_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
-    """A job that fails soon after losing a pod is moved, even if it should have survived that loss."""
-    if attempt.outcome.state is not State.FAILED or attempt.outcome.expired:
-        return None
-    loss, recorded = attempt.latest_loss(), attempt.placement.last_loss
-    if loss is None and recorded:
-        loss = failover(Cause.POD_LOST, "it failed soon after losing a pod", recorded)
-    recent = (attempt.placement.failing_since or builder.now) - builder.settings.verdict_seconds
-    return loss if loss and loss.at >= recent else attempt.warning()
-
-
-def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
-    """Ranks often crash before a peer's loss shows, so the peers must be accounted for first."""
-    since = attempt.placement.failing_since or builder.now
-    builder.set_on_placement(failing_since=since)
-    pod, outcome = attempt.first_crash, attempt.outcome
-    in_doubt = not outcome.expired and attempt.unaccounted_for(since)
-    # Even with no pod in doubt, the pods' watch may be behind the job's.
-    if not builder.reached(since + (builder.settings.verdict_seconds if in_doubt else attempt.lag_seconds)):
-        return
-    if loss := attempt.unseen_failed_pod():
-        _fail_over_now(builder, loss)
-    elif pod is None or pod.crash is None:
-        cause = Cause.DEADLINE_EXCEEDED if outcome.expired else Cause.JOB_FAILED
-        builder.finish(Phase.FAILED, cause, outcome.message or "Failed")
-    elif attempt.member.has_read_log(pod) or builder.reached(since + _LOG_SECONDS):
-        code, log = pod.crash.exit_code, attempt.member.last_lines.get(pod.uid, (None, ""))[1] or None
-        ending = f"exited with code {code} ({pod.crash.reason})" if code else f"failed ({pod.crash.reason})"
-        message = f"Pod {pod.name} {ending} on {attempt.placement.cluster}"
-        builder.finish(Phase.FAILED, Cause.JOB_FAILED, message, pod=pod.name, exit_code=code, log=log)
-
-
-def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
+def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
     placement = attempt.placement
     newest = max((pod.created for pod in attempt.pods), default=0)
     if not placement.running_at and starting.has_started(builder, attempt):
         lost = builder.status.disrupted_at and round(builder.now - builder.status.disrupted_at, 3)
         builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
+        builder.set(stuck_starts=0, hopeless=False)
         builder.set_on_placement(running_at=builder.now, newest_pod=newest)
         builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
-    elif placement.running_at and attempt.first_crash and not placement.sequential:
+    elif placement.running_at and attempt.fatal_crash and not placement.sequential:
         builder.set_on_placement(newest_pod=max(newest, placement.newest_pod or 0))
     if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
         builder.set_on_placement(winding_down=True)
@@ -118,10 +75,14 @@ def _record_progress(builder: StatusBuilder, attempt: Attempt) -> None:
         builder.set_on_placement(last_loss=loss.at)
         message = f"It {loss.message}, which is replaced in place"
         builder.record_event(HistoryEvent.POD_LOST, message, cause=loss.cause)
-    # Gated pods count too, so that this is stored before they are let through.
-    alive = Counter(pod.role for pod in attempt.pods if pod.alive)
-    grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
-    builder.set_on_placement(failing_since=None, grown=grown)
+    builder.set_on_placement(failing_since=None)
+    if not placement.independent:
+        # Gated pods count too, so that this is stored before they are let through.
+        alive = Counter(pod.role for pod in attempt.pods if pod.alive)
+        grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
+        builder.set_on_placement(grown=grown)
+    elif builder.placement.running_at:
+        builder.set_on_placement(roles=tuple(starmap(follow_pods, attempt.roles)))
 
 
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:
@@ -134,14 +95,16 @@ def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:
 
 def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     placement, member = attempt.placement, attempt.member
-    if member.copy_of(placement) is None and not member.busy:
+    copy, refusal = member.copy_of(placement), member.refusals.get(placement.serial)
+    if copy is None and not member.busy:
         if placement.running_at or attempt.pods:
             return _stop(builder, Cause.COPY_DELETED, "its copy was deleted on the member", failover=True)
         if builder.job.digest != placement.job_digest:
             return _stop(builder, Cause.EDITED, "it was edited before it was created")
-        if refusal := member.refusals.get(placement.serial):
-            builder.bar_refusing_member(placement.cluster, refusal)
-            return _stop(builder, Cause.REFUSED, refusal.message)
+    if refusal and not (member.busy or placement.running_at):
+        builder.bar_refusing_member(placement.cluster, refusal)
+        begun = copy is not None and not copy.awaits_progress
+        return _stop(builder, Cause.NO_PODS if begun else Cause.REFUSED, refusal.message)
     if sizes := starting.outgrown(attempt):
         builder.set(observed_requests=builder.status.observed_requests | sizes)
         builder.set(observed_digest=placement.job_digest)
@@ -149,14 +112,27 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
         return _stop(builder, Cause.OUTGROWN, message)
     if node := starting.crowded(attempt):
         return _stop(builder, Cause.CROWDED, f"other pods took its pod slots on {node}")
-    if not attempt.leader_done and (timeout := starting.start_timeout(builder, attempt)):
-        return _stop(builder, *timeout, failover=True)
-    return None
+    if attempt.leader_done or attempt.in_doubt:
+        return None
+    timeout = starting.back_off_if_stuck(builder, attempt) or starting.start_timeout(builder, attempt)
+    return _stop(builder, *timeout, failover=True) if timeout else None
+
+
+def _out_of_room(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
+    """An independent job that has no pod left on a node goes wherever there is room first."""
+    since, cluster = starting.idle_since(attempt), attempt.placement.cluster
+    if since is None or not builder.reached(since + builder.settings.bind_seconds):
+        return None
+    message = f"none of its pods gets a node on {cluster}"
+    if builder.reached(since + starting.bind_seconds(builder, attempt)):
+        return _stop(builder, Cause.UNSCHEDULABLE, message, failover=True)
+    return Departure(cause=Cause.UNSCHEDULABLE, message=message, at=builder.now, failover=True, patient=True)
 
 
 def _advance_notice(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     # With no failover left, its best chance is to finish before the node goes.
-    return attempt.warning() if builder.status.failovers < builder.job.options.max_failovers else None
+    may_move = builder.status.failovers < builder.job.options.max_failovers
+    return attempt.warning() if may_move and not builder.job.counts_disruptions else None
 
 
 def _requested_move(builder: StatusBuilder) -> Departure | None:
@@ -186,10 +162,6 @@ def _member_loss(builder: StatusBuilder) -> Departure | None:
     # The attempt may well be healthy, so it is given up only for room elsewhere.
     message = f"{placement.cluster} has been silent for over {builder.job.options.cluster_loss_seconds} s"
     return Departure(cause=Cause.CLUSTER_LOST, message=message, at=builder.now, failover=True, patient=True)
-
-
-def _fail_over_now(builder: StatusBuilder, departure: Departure) -> None:
-    record_departure(builder, departure.replace(stopping_since=builder.now))
 
 
 def _stop(builder: StatusBuilder, cause: Cause, message: str, **details: Any) -> Departure:

@@ -2,11 +2,20 @@
 
 from dispatcher.api.dispatch import PlacedRole
 from dispatcher.api.enums import Cause
+from dispatcher.api.options import JobOptions
+from dispatcher.api.settings import Settings
+from dispatcher.backoff import Backoff
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
+from dispatcher.lifecycle.observe.stuck import StuckCheck
 from dispatcher.lifecycle.phases.reserving import scaled_timeout
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.strategy import strategy_of
+
+_USUAL_START_SECONDS = JobOptions().start_timeout_seconds
+# It is taken two steps at a time: 10 s, 40 s, 160 s and so on.
+_STUCK_BACKOFF = Backoff(10, 3600)
+_STUCK_MEMBER_SECONDS = 120
 
 
 def has_started(builder: StatusBuilder, attempt: Attempt) -> bool:
@@ -37,10 +46,51 @@ def crowded(attempt: Attempt) -> str | None:
     return next((share.node for share in shares if share.node in attempt.member.crowded), None)
 
 
+def stuck_check(attempt: Attempt, settings: Settings) -> StuckCheck:
+    placement = attempt.placement
+    return StuckCheck(
+        attempt, settings, strategy_of(placement.mode).copy_created_at(placement, attempt.member)
+    )
+
+
+def back_off_if_stuck(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
+    """The job itself may be at fault, so it waits before it takes any room again, and longer each time."""
+    if (stuck := stuck_check(attempt, builder.settings).find()) is None:
+        return None
+    status, cluster = builder.status, attempt.placement.cluster
+    delay = _STUCK_BACKOFF.delay(2 * status.stuck_starts + 1)
+    builder.set(stuck_starts=status.stuck_starts + 1, not_before=builder.now + delay)
+    # An operator that hands its jobs to a gang scheduler makes no pod while our placeholders have the room.
+    falls_back = stuck.unexplained and strategy_of(attempt.placement.mode).pins_pods
+    if falls_back:
+        builder.set(unheld_on=(*status.unheld_on, cluster))
+    details = {"barred": not falls_back, "job_version": builder.job.version}
+    builder.back_off_member(
+        cluster, stuck.cause, stuck.message, max(2 * delay, _STUCK_MEMBER_SECONDS), **details
+    )
+    return stuck.cause, stuck.message
+
+
+def bind_seconds(builder: StatusBuilder, attempt: Attempt) -> float:
+    return strategy_of(attempt.placement.mode).bind_seconds(
+        attempt.placement, attempt.member, builder.settings
+    )
+
+
+def idle_since(attempt: Attempt) -> float | None:
+    """From when a running independent job has had pods to run, and none of them on a node that works."""
+    member, alive = attempt.member, [pod for pod in attempt.pods if pod.alive]
+    if not (attempt.placement.independent and attempt.placement.running_at and alive):
+        return None
+    if any(pod.node and not member.health_of_node(pod).down for pod in alive):
+        return None
+    ends = (max(pod.since, pod.last_seen) for pod in attempt.pods if pod.node)
+    return max([member.health.since, min(pod.since for pod in alive), *ends])
+
+
 def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
-    placement, health = attempt.placement, attempt.member.health
-    seconds = strategy_of(placement.mode).bind_seconds(placement, attempt.member, builder.settings)
+    placement, health, seconds = attempt.placement, attempt.member.health, bind_seconds(builder, attempt)
     # Once it runs, a pod stays gated only for want of room or quota.
     waiting = (PodStage.UNBOUND, PodStage.GATED) if placement.running_at else (PodStage.UNBOUND,)
     for role, pods in attempt.roles:
@@ -54,6 +104,9 @@ def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str]
     if placement.running_at or not _out_of_time(builder, attempt):
         return None
     seconds = builder.job.options.start_timeout_seconds
+    # A runtime gives up a pull that makes no progress. Only a timeout that somebody chose cuts one short.
+    if seconds == _USUAL_START_SECONDS and stuck_check(attempt, builder.settings).is_pulling():
+        return None
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
         return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_why(stuck)}"
     counts = f"{len(attempt.pods)} of {placement.pod_count}"

@@ -99,6 +99,6 @@ def release_unpinned(placement: Placement, member: JobOnMember) -> list[Action]:
     """Releases the pods that have no reserved node, such as replacements. Their queue may refuse each."""
     actions: list[Action] = [DeletePod(pod, force=True) for pod in member.placeholders_of(placement)]
     gated = [pod for pod in member.pods_of(placement) if pod.stage is PodStage.GATED and not pod.leaving]
-    gated.sort(key=lambda pod: (pod.created, pod.name))
+    gated.sort(key=lambda pod: (pod.created, len(pod.name), pod.name))
     in_order = (pod for role in placement.roles for pod in gated if pod.role == role.role)
     return actions + [Release(pod, None) for pod in in_order]

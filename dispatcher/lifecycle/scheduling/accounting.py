@@ -96,17 +96,37 @@ def _pending(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
 
 
 def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand | None, Plan]]:
-    """A placement is booked until its pods run, and from then on they count for themselves."""
     owner, status, source = snapshot.owner, snapshot.status, job.source
     current = None if status.stopping or status.phase.finished else status.placement
 
     def demand(placement: Placement) -> Demand | None:
-        if job.gang is None or placement.job_digest != job.digest:
+        if job.gang is None or placement.running_at or placement.job_digest != job.digest:
             return None
         return Demand(owner, placement.serial, namespace=source.namespace, name=source.name, gang=job.gang)
 
-    booked = (each for each in (current, status.next) if each and not each.running_at)
-    return {f"{owner}/{each.serial}": (demand(each), plan_of(each)) for each in booked}
+    placements = (each for each in (current, status.next) if each)
+    plans = ((each, kept_room(each, snapshot.members[each.cluster], snapshot.grants)) for each in placements)
+    return {f"{owner}/{each.serial}": (demand(each), plan) for each, plan in plans if plan}
+
+
+def kept_room(placement: Placement, member: JobOnMember, grants: Grants) -> Plan | None:
+    """The room that no other job of ours may be planned into, whether or not this one has a pod there.
+
+    A running job keeps its vacancies. If its pods end one by one, it also keeps the room that they are in,
+    since the next cycle could come before the step that finds the vacancy.
+    """
+    if not placement.running_at:
+        return plan_of(placement)
+    copy, roles, vacant = member.copy_of(placement), [], False
+    for role in placement.roles:
+        vacancies = [each.node for each in charged_pods(placement, role, member, grants)[1]]
+        own = (pod for pod in member.pods_of(placement) if pod.role == role.role)
+        nodes = Counter(filter(None, [*vacancies, *(pod.node for pod in own if pod.alive)]))
+        slots = tuple(Slot(node, count) for node, count in sorted(nodes.items()))
+        roles.append(RolePlan(role.role, nodes.total(), role.size, slots))
+        vacant |= any(vacancies)
+    kept = vacant or (copy is not None and copy.outcome.counts is not None)
+    return Plan(placement.cluster, GangMode.CHECK, tuple(roles)) if kept else None
 
 
 def charged_pods(

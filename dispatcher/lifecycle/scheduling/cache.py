@@ -4,7 +4,8 @@ The cycle books a placement in memory, so that the next gang sees it, and leaves
 the job's step stores that offer, syncing the job again makes the scheduler match the hub.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Protocol
@@ -15,11 +16,12 @@ from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
-from dispatcher.lifecycle.scheduling.accounting import Accounting
+from dispatcher.lifecycle.scheduling.accounting import Accounting, kept_room
 from dispatcher.lifecycle.scheduling.grants import PodGrants
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.snapshot.cluster import Cluster
+from jobkinds.resources import PODS
 from queues import QueueSpec
 from queues.codes import Code
 from queues.model import Admit, AdmittedWorkload, Decision, Failed, PendingWorkload, Preempt, Wait
@@ -142,14 +144,32 @@ class SchedulerCache:
         """For a job that was just synced: the actions, less the releases that its queue refuses."""
         entry = self._entries[owner]
         grants = entry.grants = entry.grants or PodGrants()
-        before = len(grants.by_pod)
-        allowed = grants.filter(self.scheduler, owner, placement, member, actions)
+        before, cluster = len(grants.by_pod), self._clusters[placement.cluster]
+        with self._room_opened(entry, f"{owner}/{placement.serial}", placement, member):
+            allowed = grants.filter(self.scheduler, owner, placement, member, actions)
         if len(grants.by_pod) > before:
-            entry.admitted[owner], cluster = _CHARGED, self._clusters[placement.cluster]
+            entry.admitted[owner] = _CHARGED
             entry.bookings |= {key: (cluster, plan) for key, (_, plan) in grants.bookings.items()}
         if self.scheduler.pending:
             self._observer.on_cycle_due()
         return allowed
+
+    @contextmanager
+    def _room_opened(
+        self, entry: _JobEntry, key: str, placement: Placement, member: JobOnMember
+    ) -> Iterator[None]:
+        """Lets a running job's next pods be fitted into the room that is kept for them."""
+        cluster = self._clusters[placement.cluster]
+        kept = entry.bookings[key][1].requests[PODS] if placement.running_at and key in entry.bookings else 0
+        if not entry.grants or kept <= sum(pod.alive and bool(pod.node) for pod in member.pods_of(placement)):
+            yield
+            return
+        cluster.forget(key)
+        del entry.bookings[key]
+        yield
+        if plan := kept_room(placement, member, entry.grants.by_pod):
+            cluster.assume(key, None, plan)
+            entry.bookings[key] = cluster, plan
 
     def queues_changed(self) -> None:
         self._queues_changed = True
@@ -248,9 +268,11 @@ class SchedulerCache:
         for key, (demand, plan) in wanted.items():
             # A Cluster is made anew when credentials change, and an autoscaled plan learns its nodes late.
             current = self._clusters.get(plan.cluster)
-            if current and entry.bookings.get(key) != (current, plan):
+            if current and (old := entry.bookings.get(key)) != (current, plan):
                 current.assume(key, demand, plan)
                 entry.bookings[key] = current, plan
+                if old and any(old[1].by_node[node] != plan.by_node.get(node) for node in old[1].by_node):
+                    self.room_changed(current.name)
 
     def _unbook(self, entry: _JobEntry, key: str) -> None:
         cluster, _ = entry.bookings.pop(key)

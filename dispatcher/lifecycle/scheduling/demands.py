@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from dispatcher.api.dispatch import DispatchStatus, Setback
 from dispatcher.api.options import JobOptions
-from dispatcher.cycle import workload_of
+from dispatcher.cycle import resized, workload_of
+from dispatcher.lifecycle.observe.progress import pods_wanted
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
@@ -18,18 +19,25 @@ from queues.model import PendingWorkload
 
 def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> PendingWorkload:
     """For a job with no problem."""
-    return workload_of(
+    workload = workload_of(
         demand_of(owner, job, status),
         status.queue if status.placement else job.queue,
         job.source.seniority(status),
         job.options.expected_seconds,
         recovering=status.recovering,
-        may_preempt=job.may_preempt,
+        may_preempt=job.may_preempt and not status.hopeless,
     )
+    gang = job.gang
+    return replace(workload, most_pods=pods_wanted(status, gang)) if gang and gang.independent else workload
 
 
 def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
+    """An independent job waits for one pod's room. The cycle then gives it as much more as it can."""
     demand, departure = job.demand(), status.departure
+    if demand.gang.independent:
+        demand = resized(demand, 1)
+    why = "its operator made no pods while placeholders held it"
+    unheld = {name: replace(demand.gang_on(name), unholdable=why) for name in status.unheld_on}
     rules = demand.rules
     barred = {each.cluster: _obstacle(each) for each in status.setbacks if each.barred}
     if departure and departure.patient and status.cluster:
@@ -47,6 +55,7 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         key=owner,
         serial=status.placements + 1,
         rules=rules,
+        gangs={**demand.gangs, **unheld},
         data_cluster=status.data_cluster,
         avoid={each.cluster: each.until for each in status.setbacks if not each.barred},
         barred={**barred, **demand.barred},

@@ -31,6 +31,8 @@ class Member:
         """By the name of each copy. An autoscaler sets the size of an elastic role."""
         self.quiet_nodes = set()
         """They show no sign of life, but aren't known to be lost."""
+        self.said = {}
+        """The last Event about each UID."""
         self.kubelets = {}
         """By node, "rejects" or "hangs" for one that starts no pod."""
 

@@ -41,7 +41,7 @@ class Watches:
         self.cluster = Cluster(member.name)
         self.cluster.kinds = {f"{KIND.api_version}/{KIND.kind}"}
         self.pods, self.copies, self.nodes = {}, {}, {}
-        self.refusals, self.last_lines, self._versions = defaultdict(dict), {}, {}
+        self.refusals, self.last_lines, self.events, self._versions = defaultdict(dict), {}, {}, {}
 
     def deliver(self, watch):
         if not (self.member.health.connected and self.member.events[watch]):
@@ -109,6 +109,7 @@ class Watches:
             ),
             self.refusals[owner],
             self.last_lines,
+            self.events,
             busy=busy,
         )
 

@@ -10,6 +10,7 @@ from dispatcher.api.base import timestamp
 from dispatcher.api.enums import GangMode
 from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle import actions as do
+from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.snapshot import MemberRefusal, ResolvedJob
 from dispatcher.lifecycle.reservation.limiter import GANGS
@@ -156,6 +157,8 @@ class World:
                 if found.version != copy.version:
                     return False
                 member.remove("copies", copy.name)
+            case do.ReadEvents(_, uid) if watches:
+                watches.events[uid] = replace(member.said.get(uid, LastEvent(0)), read_at=self.now)
             case do.ReadLastLines() if watches:
                 watches.last_lines[pod.uid] = pod.crash, "Traceback"
         if watches and event:

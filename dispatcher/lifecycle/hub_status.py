@@ -1,0 +1,64 @@
+"""The status for a hub's job: its copy's, corrected by what we know of its pods and its member."""
+
+from dataclasses import replace
+
+from dispatcher.api.base import timestamp
+from dispatcher.api.dispatch import DispatchStatus, Phase, Placement
+from dispatcher.api.enums import Cause
+from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.progress import progress_of, shown_counts
+from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.resolve import HubJob
+from jobkinds.gang import Gang, Json
+from jobkinds.kind import LivePod, Outcome, State
+
+_VERDICTS = {
+    Phase.RUNNING: State.RUNNING,
+    Phase.SUSPENDED: State.SUSPENDED,
+    Phase.SUCCEEDED: State.SUCCEEDED,
+    Phase.FAILED: State.FAILED,
+}
+# A pod on a node that doesn't answer may never be seen to stop.
+_LONGEST_SHUTDOWN_SECONDS = 120
+
+
+def hub_status(job: HubJob, status: DispatchStatus, member: JobOnMember | None, deadlines: Deadlines) -> Json:
+    """`member` is that of the job's placement."""
+    placement, now = status.placement, timestamp(deadlines.now)
+    verdict = _verdict(job, status, member, deadlines)
+    if not (placement and placement.started_at and member):
+        return job.kind.mirror(job.manifest, None, verdict, now)
+    if member.health.connected or status.phase.finished:
+        copy = member.copy_of(placement)
+        said = job.kind.without_gone_pods(copy.status, _live_pods(placement, member)) if copy else None
+        return job.kind.mirror(job.manifest, said, verdict, now)
+    shown: Json = job.manifest.get("status") or {}
+    if member.health.answers:
+        return shown
+    since = timestamp(member.health.since)
+    message = f"This status is stale since {since}, from when {placement.cluster} has not answered"
+    return job.kind.marked_stale(
+        job.kind.mirror(job.manifest, shown, replace(verdict, counts=None), now), since, message
+    )
+
+
+def _verdict(
+    job: HubJob, status: DispatchStatus, member: JobOnMember | None, deadlines: Deadlines
+) -> Outcome:
+    gang, finished = job.sizing.gang, status.phase.finished
+    progress = progress_of(status, member, gang) if isinstance(gang, Gang) and gang.completion else None
+    copy = member.copy_of(status.placement) if member and status.placement else None
+    stopping = finished and copy and copy.outcome.stopping_pods and member and member.health.connected
+    return Outcome(
+        _VERDICTS.get(status.phase, State.PENDING),
+        status.reason if finished else "",
+        expired=finished and status.reason_code == Cause.DEADLINE_EXCEEDED,
+        stopping_pods=bool(stopping)
+        and not deadlines.reached((status.finished_at or 0) + _LONGEST_SHUTDOWN_SECONDS),
+        counts=shown_counts(progress) if progress else None,
+    )
+
+
+def _live_pods(placement: Placement, member: JobOnMember) -> list[LivePod]:
+    alive = (pod for pod in member.pods_of(placement) if pod.alive and not member.is_stranded(pod))
+    return [LivePod(pod.name, pod.role, pod.leaving) for pod in alive]

@@ -1,0 +1,45 @@
+"""What is recorded of a job whose pods don't need each other: its room, and what its pods have settled."""
+
+from collections import Counter
+
+from dispatcher.api.dispatch import NodeShare, PlacedRole, PodEnds, Progress
+from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.progress import merged, pod_ends, progress_of
+from dispatcher.lifecycle.phases.status_builder import StatusBuilder
+
+
+def record_pod_ends(builder: StatusBuilder) -> None:
+    """Comes before any verdict, which corrects the operator's counts by these."""
+    placement, gang = builder.status.placement, builder.job.gang
+    if placement and placement.independent and gang and gang.completion:
+        ends = pod_ends(placement, builder.member_of(placement).pods_of(placement), gang.completion)
+        builder.set_on_placement(pod_ends=None if ends == PodEnds() else ends)
+
+
+def record_progress(builder: StatusBuilder) -> None:
+    """For an attempt that is stopping. This is stored before the copy, which has the counts, is deleted."""
+    placement, gang, source = builder.placement, builder.job.gang, builder.job.source
+    if gang is None or gang.completion is None:
+        return
+    progress = progress_of(builder.status, builder.member_of(placement), gang)
+    if not gang.independent:
+        progress = Progress(forgiven=progress.forgiven)
+    elif on_hub := source.kind.outcome(source.manifest).counts:
+        # If we have restarted since the member last answered, only the hub's Job knows.
+        progress = merged(
+            progress, Progress.of(on_hub).replace(failed=0, forgiven=on_hub.failed), gang.completion
+        )
+    builder.set_on_placement(progress=None if progress == Progress() else progress)
+
+
+def follow_pods(role: PlacedRole, pods: list[JobPod]) -> PlacedRole:
+    """The role with the nodes that its pods are on, so that each pod's room is kept for the next."""
+    held = Counter(pod.node for pod in pods if pod.node and pod.alive and not pod.leaving)
+    planned = Counter({share.node: share.count for share in role.nodes})
+    if held <= planned:
+        return role
+    count = max(role.count, held.total())
+    nodes = held + Counter(list((planned - held).elements())[: count - held.total()])
+    return role.replace(
+        count=count, nodes=tuple(NodeShare(node=n, count=c) for n, c in sorted(nodes.items()))
+    )

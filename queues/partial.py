@@ -1,0 +1,49 @@
+"""Chooses how many pods a job starts with, if it can start with any number."""
+
+from bisect import bisect_left
+
+from queues.backfill.policy import BackfillPolicy
+from queues.fitcheck.checker import FitChecker
+from queues.fitcheck.results import Admissible
+from queues.pending.queue import Precedence
+from queues.preemption import VictimSearch
+from queues.reservations import Candidate, ReservationIndex, Reservations
+
+
+class PartialAdmission:
+    """Such a job waits and reserves as one pod, so that it starts as soon as anything is free."""
+
+    def __init__(self, checker: FitChecker, backfill: BackfillPolicy, reservations: ReservationIndex) -> None:
+        self._checker, self._backfill, self._reservations = checker, backfill, reservations
+
+    def largest(self, candidate: Candidate, reserved: Reservations, now: float) -> Candidate:
+        """The job with as many pods as it can have now or by preemption, or else with one."""
+        job = candidate.job
+        if job.most_pods == 1:
+            return candidate
+        own = self._reservations.by_key.get(job.key)
+        if own and own.preempting and not own.blockers.isdisjoint(self._checker.usage.stopping):
+            return candidate._replace(job=own.job)
+
+        def sized(pods: int) -> Candidate:
+            return candidate._replace(job=self._checker.planner.resized(job, pods))
+
+        def fails(pods: int) -> bool:
+            return not self._can_have(sized(pods), reserved, now)
+
+        if fails(1):
+            return candidate
+        if not fails(job.most_pods):
+            return sized(job.most_pods)
+        return sized(1 + bisect_left(range(2, job.most_pods), True, key=fails))
+
+    def _can_have(self, candidate: Candidate, reserved: Reservations, now: float) -> bool:
+        job, order, queue = candidate
+        result = self._checker.check(job, queue, self._backfill.due_before_end(job, reserved, now))
+        if isinstance(result, Admissible):
+            # New nodes may come few or late. The job grows into those that do.
+            return not (result.plan and result.plan.last_resort)
+        if result.permanent or not job.may_preempt or order[0] == Precedence.REPLACING:
+            return False
+        search = VictimSearch(candidate, reserved, self._checker)
+        return search.may_preempt_any() and search.best() is not None
