@@ -14,7 +14,7 @@ from dispatcher.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import POD
 from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
-from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.pods import JobPod, lost_node_patch
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, MemberRefusal, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
@@ -51,6 +51,8 @@ class MemberActions:
                 await self._patch(pod, release_patch(pod.spec, node, names.GATE, near=near, avoid=avoid))
             case do.DeletePod(pod, force):
                 await self._api.delete(POD, pod.name, pod.namespace, uid=pod.uid, grace=0 if force else None)
+            case do.FailPod(pod):
+                await self._patch(pod, lost_node_patch(), "status")
             case do.DeleteCopy(copy):
                 where = job_resource(copy.kind), copy.name, copy.namespace
                 await self._api.delete(*where, uid=copy.uid, resource_version=copy.version)
