@@ -76,6 +76,16 @@ def batch(name="batch", pods=2, gpus=1, *, behaviour=None, pod=None, queue="defa
     return _job("batch/v1", "Job", name, spec, queue, options)
 
 
+def sweep(name="sweep", completions=6, parallelism=2, gpus=1, *, spec=None, **more):
+    """An Indexed Job of independent pods, which ignores disruptions."""
+    ignore = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    job = batch(name, parallelism, gpus, **more)
+    del job["spec"]["backoffLimit"]
+    job["spec"] |= {"completionMode": "Indexed", "completions": completions, "backoffLimitPerIndex": 0}
+    job["spec"] |= {"podFailurePolicy": {"rules": [ignore]}, **(spec or {})}
+    return job
+
+
 def spark(name="etl", executors=2, *, behaviour=None, queue="default", **options):
     role = {"cores": 1, "memory": "1g"}
     spec = {

@@ -91,7 +91,7 @@ class PlacedRole(Model):
         return Resources(self.requests)
 
 
-class Progress(Model):
+class JobProgress(Model):
     """What a batch Job's pods have settled. A pod that was told to stop settles nothing."""
 
     succeeded: int = 0
@@ -148,7 +148,7 @@ class Placement(Model):
     resumes: bool = False
     """Its copy starts from the progress of earlier attempts."""
     pod_ends: PodEnds | None = None
-    progress: Progress | None = None
+    progress: JobProgress | None = None
     """Of all the attempts, recorded while this one stops."""
     roles: tuple[PlacedRole, ...]
     job_digest: str
@@ -277,7 +277,7 @@ class DispatchStatus(Model):
     """The members whose operator made no pods beside its placeholders. It falls back to Check there."""
     active_since: Time | None = None
     """From when its own deadline counts. Suspension and preemption by a queue reset it."""
-    progress: Progress | None = None
+    progress: JobProgress | None = None
     """Of the attempts that are over."""
     setbacks: tuple[Setback, ...] = ()
     node_setbacks: tuple[NodeSetback, ...] = ()

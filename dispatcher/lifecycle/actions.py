@@ -72,7 +72,7 @@ class DeletePod:
 
 @dataclass(frozen=True, slots=True)
 class FailPod:
-    """Ends a pod whose node is lost, as Kubernetes would minutes later, so that its Job can replace it."""
+    """Marks a pod on a lost node as disrupted, as Kubernetes would minutes later, for its Job's policy."""
 
     pod: JobPod
 

@@ -1,8 +1,8 @@
 """The actions that bring one member in line with a Dispatch's status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from dispatcher.api.dispatch import DispatchStatus, Placement, Progress
+from dispatcher.api.dispatch import DispatchStatus, Placement, JobProgress
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.deadlines import Deadlines
@@ -112,15 +112,19 @@ def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlin
     actions = start_pods(placement, member)
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, do.Release)]
-    # The operator replaces a pod on a dead node only once it has ended, which could take minutes.
-    stranded = [pod for pod in attempt.pods if pod.alive and member.is_stranded(pod) and attempt.is_lost(pod)]
-    if copy.outcome.counts is not None:
-        return [*actions, *reads, *map(do.FailPod, stranded)]
-    return [*actions, *reads, *(do.DeletePod(pod, force=True) for pod in stranded)]
+    return [*actions, *reads, *_remove_stranded(attempt)]
+
+
+def _remove_stranded(attempt: Attempt) -> Iterator[Action]:
+    """The operator replaces a pod on a dead node only once it is gone, which could take minutes."""
+    for pod in attempt.pods:
+        if not pod.gone and attempt.member.is_stranded(pod) and attempt.is_lost(pod):
+            counted = attempt.outcome.counts is not None
+            yield do.FailPod(pod) if counted and pod.alive else do.DeletePod(pod, force=True)
 
 
 def _initial_status(snapshot: JobSnapshot, kind: JobKind) -> Json:
-    counts = (snapshot.status.progress or Progress()).counts
+    counts = (snapshot.status.progress or JobProgress()).counts
     rules = snapshot.job.gang.completion if snapshot.job and snapshot.job.gang else None
     return kind.initial_status(rules.within_range(counts) if rules else counts)
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from dispatcher.api.dispatch import Dispatch, Placement
+from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.log_tail import LogTail
 from dispatcher.kube.api import Api
@@ -68,7 +68,8 @@ class LogReader:
         try:
             reading = self._unpark((namespace, question)) or await self._open(namespace, question, ended)
         except (_NoLog, ApiError) as reason:
-            return LogPage(waiting=str(reason), finished=ended)
+            dispatch = self._context.dispatch(namespace, question.dispatch)
+            return _stored_lines(dispatch, question) or LogPage(waiting=str(reason), finished=ended)
         tail, stays_open = reading.tail, False
         try:
             lines, full = await tail.page(_GLANCE_SECONDS if question.follow else _MEMBER_SECONDS)
@@ -171,11 +172,31 @@ def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], questi
     by_index = {index: pod for index, pod in indexes if index is not None} or dict(enumerate(ranked))
     # Spark numbers its executors from 1, and never uses a number twice.
     pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
+    # A failed job's other pods have been removed.
+    if pod is None and (failure := _failure(dispatch, question)):
+        pod = next((each for each in pods if each.name == failure.pod and not each.gone), None)
     if pod is None:
         raise _NoLog(f"it has no pod {role.role} {question.index} on {placement.cluster}")
     if not (pod.stage is PodStage.RUNNING or pod.finished or (question.container and pod.node)):
         raise _NoLog(f"its pod {pod.name} hasn't started{pod.pending_reason and ': '}{pod.pending_reason}")
     return pod
+
+
+def _failure(dispatch: Dispatch, question: LogQuestion) -> Entry | None:
+    """The record of the pod that ended the job, unless the question is about some particular pod."""
+    last = dispatch.status.history[-1:] if dispatch.status.phase is Phase.FAILED else ()
+    return next((entry for entry in last if entry.pod and not (question.role or question.index)), None)
+
+
+def _stored_lines(dispatch: Dispatch | None, question: LogQuestion) -> LogPage | None:
+    """The last lines of the pod that ended the job, if its operator has deleted it."""
+    failure = dispatch and _failure(dispatch, question)
+    if not (failure and failure.log) or question.container or question.cursor:
+        return None
+    lines = failure.log.splitlines()
+    tail = lines if question.tail is None else lines[max(0, len(lines) - question.tail) :]
+    where = {"pod": failure.pod, "cluster": failure.cluster, "attempt": failure.attempt}
+    return LogPage(lines=tuple(tail), finished=True, **where)
 
 
 def _rank(pod: JobPod) -> tuple[bool, float, str]:

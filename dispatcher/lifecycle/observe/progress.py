@@ -7,7 +7,7 @@ corrected by what we saw of the pods, and carried from one attempt of an indepen
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from dispatcher.api.dispatch import DispatchStatus, Placement, PodEnds, Progress
+from dispatcher.api.dispatch import DispatchStatus, Placement, PodEnds, JobProgress
 from dispatcher.lifecycle.observe.crashes import ending_of, fatal_crash
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -35,9 +35,9 @@ def pod_ends(placement: Placement, pods: Sequence[JobPod], rules: CompletionRule
     )
 
 
-def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) -> Progress:
+def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) -> JobProgress:
     """Of all the job's attempts. `member` is that of the present one. A gang keeps only its failures."""
-    earlier, placement, rules = status.progress or Progress(), status.placement, gang.completion
+    earlier, placement, rules = status.progress or JobProgress(), status.placement, gang.completion
     if placement is None or member is None or rules is None:
         return earlier
     pods, copy = member.pods_of(placement), member.copy_of(placement)
@@ -54,7 +54,7 @@ def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) 
         said.failed_indexes - interrupted,
     )
     crashed = fatal_crash(placement, pods, copy.outcome if copy else None)
-    now = Progress.of(
+    now = JobProgress.of(
         rules.within_range(counts),
         forgiven=earlier.forgiven + said.failed - counts.failed,
         last_exit=ending_of(crashed, placement) if crashed else earlier.last_exit,
@@ -62,18 +62,18 @@ def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) 
     return merged(now, placement.progress, rules) if placement.progress else now
 
 
-def merged(one: Progress, other: Progress, rules: CompletionRules) -> Progress:
+def merged(one: JobProgress, other: JobProgress, rules: CompletionRules) -> JobProgress:
     """Two views of the same attempts, each of which may have missed something."""
     a, b = one.counts, other.counts
     indexes = a.completed_indexes | b.completed_indexes, a.failed_indexes | b.failed_indexes
     counts = rules.within_range(Counts(max(a.succeeded, b.succeeded), max(a.failed, b.failed), *indexes))
     all_failed = max(one.failed + one.forgiven, other.failed + other.forgiven)
-    return Progress.of(
+    return JobProgress.of(
         counts, forgiven=all_failed - counts.failed, last_exit=other.last_exit or one.last_exit
     )
 
 
-def shown_counts(progress: Progress) -> Counts:
+def shown_counts(progress: JobProgress) -> Counts:
     """For the hub's Job, which counts every pod that failed."""
     return replace(progress.counts, failed=progress.failed + progress.forgiven)
 

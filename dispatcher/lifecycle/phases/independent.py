@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dispatcher.api.dispatch import NodeShare, PlacedRole, PodEnds, Progress
+from dispatcher.api.dispatch import NodeShare, PlacedRole, PodEnds, JobProgress
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.progress import merged, pod_ends, progress_of
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
@@ -23,13 +23,13 @@ def record_progress(builder: StatusBuilder) -> None:
         return
     progress = progress_of(builder.status, builder.member_of(placement), gang)
     if not gang.independent:
-        progress = Progress(forgiven=progress.forgiven)
+        progress = JobProgress(forgiven=progress.forgiven)
     elif on_hub := source.kind.outcome(source.manifest).counts:
         # If we have restarted since the member last answered, only the hub's Job knows.
         progress = merged(
-            progress, Progress.of(on_hub).replace(failed=0, forgiven=on_hub.failed), gang.completion
+            progress, JobProgress.of(on_hub).replace(failed=0, forgiven=on_hub.failed), gang.completion
         )
-    builder.set_on_placement(progress=None if progress == Progress() else progress)
+    builder.set_on_placement(progress=None if progress == JobProgress() else progress)
 
 
 def follow_pods(role: PlacedRole, pods: list[JobPod]) -> PlacedRole:
