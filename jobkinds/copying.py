@@ -9,9 +9,14 @@ from jobkinds.kind import JobKind, RoleStamp, Stamp
 from jobkinds.pods import PREFERRED, add_node_terms, containers_of
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# Argo CD before 3.0 tracks by this label, and a member's own Argo CD would prune a copy that has it.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
-_HUB_KEYS = {LAST_APPLIED, INSTANCE_LABEL, "scheduling.x-k8s.io/suspend"}
+_HUB_KEYS = {LAST_APPLIED, "scheduling.x-k8s.io/suspend"}
+# Services select Pods, monitors Services, claims volumes, policies Namespaces, and ClusterRoles one another.
+_SELECTED_KINDS = ("Pod", "Service", "PersistentVolume", "Namespace", "ClusterRole")
+_NOT_PRUNED = {
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+}
 OUR_DOMAIN = "fleet-dispatcher.dev"
 AWAITS_PROGRESS = f"{OUR_DOMAIN}/awaits-progress"
 """Marks a copy that is suspended until its status holds the work of earlier attempts."""
@@ -24,14 +29,25 @@ def as_copy(kind: JobKind, job: Json, stamp: Stamp) -> Json:
     if metadata.get("name"):
         metadata.pop("generateName", None)
     for part in ("labels", "annotations"):
-        marks = _outside(_HUB_DOMAINS, metadata.get(part, {}))
-        metadata[part] = {key: value for key, value in marks.items() if key not in _HUB_KEYS}
+        metadata[part] = {key: value for key, value in metadata.get(part, {}).items() if key not in _HUB_KEYS}
+    metadata |= marks_of_copy(kind.kind, metadata["labels"], metadata["annotations"])
     metadata["labels"].update(stamp.labels)
     if stamp.awaits_progress:
         metadata["annotations"][AWAITS_PROGRESS] = "true"
         _set_suspended(kind, job, True)
     metadata = {name: value for name, value in metadata.items() if value}
     return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata, "spec": job["spec"]}
+
+
+def marks_of_copy(kind: str, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Json:
+    """The `labels` and `annotations` of any object's copy, without those by which a member's tools prune.
+
+    Argo CD before 3.0 tracks by the instance label. Where a selector may need that, Argo CD is told instead.
+    """
+    labels, annotations = _outside(_HUB_DOMAINS, labels), _outside(_HUB_DOMAINS, annotations)
+    if kind not in _SELECTED_KINDS:
+        labels.pop(INSTANCE_LABEL, None)
+    return {"labels": labels, "annotations": annotations | (_NOT_PRUNED if INSTANCE_LABEL in labels else {})}
 
 
 def resume_patch(kind: JobKind, uid: str) -> Json:

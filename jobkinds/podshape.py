@@ -117,6 +117,7 @@ _VOLUME: Fields = {
     "secret": {"secretName": short_text, "optional": flag},
     "projected": {"sources": [{"configMap": _NAMED, "secret": _NAMED}]},
     "persistentVolumeClaim": {"claimName": Required(short_text)},
+    "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": short_text}}},
     "csi": {"nodePublishSecretRef": _NAMED},
     "azureFile": {"secretName": short_text},
     **{source: {"secretRef": _NAMED} for source in SECRET_REF_VOLUMES},
@@ -160,7 +161,7 @@ POD_SPEC: Fields = {
     "activeDeadlineSeconds": whole(),
     "terminationGracePeriodSeconds": whole(),
     **dict.fromkeys(("priorityClassName", "runtimeClassName", "schedulerName"), short_text),
-    **dict.fromkeys(("serviceAccountName", "serviceAccount", "restartPolicy"), short_text),
+    **dict.fromkeys(("serviceAccountName", "serviceAccount", "restartPolicy", "subdomain"), short_text),
 }
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from jobkinds.gang import Gang, Json
-from jobkinds.kind import Reference
+from jobkinds.gang import Gang, Json, PodSet
+from jobkinds.kind import JobKind, Reference
 from jobkinds.pods import containers_of
 from jobkinds.podshape import SECRET_REF_VOLUMES
 
@@ -15,12 +15,22 @@ def references_of(gang: Gang, others: Iterable[Reference] = ()) -> frozenset[Ref
     """One reference for each object that the pods name. It is optional only if every use is."""
     found: dict[tuple[str, str], Reference] = {}
     of_pods = (use for podset in gang.podsets for use in _of_pod(podset.template["spec"]))
-    for use in (*of_pods, *others):
+    classes = (name for podset in gang.podsets for name in podset.claim_classes)
+    for use in (*of_pods, *(Reference("StorageClass", name, optional=True) for name in classes), *others):
         key = (use.kind, use.name)
         if use.name and key not in IN_EVERY_CLUSTER:
             seen = found.get(key, use)
             found[key] = Reference(*key, seen.optional and use.optional, seen.pull_secret or use.pull_secret)
     return frozenset(found.values())
+
+
+def account_of(podset: PodSet) -> str:
+    return str(podset.template["spec"].get("serviceAccountName") or "default")
+
+
+def creators_account(kind: JobKind, gang: Gang) -> str | None:
+    """The ServiceAccount of the pod that creates the job's others, if one does."""
+    return next((account_of(podset) for podset in gang.podsets if podset.role == kind.pod_creator), None)
 
 
 def volume_references(volume: Json) -> Iterator[Reference]:
@@ -40,6 +50,7 @@ def _of_pod(spec: Json) -> Iterator[Reference]:
     yield Reference("ServiceAccount", spec.get("serviceAccountName", ""))
     yield Reference("PriorityClass", spec.get("priorityClassName", ""))
     yield Reference("RuntimeClass", spec.get("runtimeClassName", ""))
+    yield Reference("Service", spec.get("subdomain", ""), optional=True)
     for secret in spec.get("imagePullSecrets", ()):
         yield Reference("Secret", secret.get("name", ""), pull_secret=True)
     for volume in spec.get("volumes", ()):

@@ -58,6 +58,8 @@ class Code(StrEnum):
     DEPENDENCY_CONFLICT = "DependencyConflict"
     MISSING_PRIORITY_CLASS = "MissingPriorityClass"
     MISSING_RUNTIME_CLASS = "MissingRuntimeClass"
+    MISSING_STORAGE_CLASS = "MissingStorageClass"
+    MISSING_ROLE = "MissingRole"
     MISSING_CLAIM = "MissingClaim"
     CLAIM_UNBOUND = "ClaimUnbound"
     CLAIM_MODE = "ClaimMode"

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity, Taint, Time
 from dispatcher.api.dispatch import Placement
+from dispatcher.api.enums import GangMode
 
 KUBECONFIG_KEY = "kubeconfig"
 DEGRADED = "Degraded"
@@ -45,6 +46,8 @@ class MemberClusterSpec(Model):
     """When a person vouched that nothing runs here. It counts for that one silence."""
     autoscaling: Autoscaling | None = None
     """It adds nodes for pending pods, so it is tried, last, even when it has no room."""
+    gang_mode: GangMode | None = None
+    """With Check, no job's room is held here, as where the operators hand every job to a gang scheduler."""
     copy_roles: bool = False
     """The Roles bound to a job's ServiceAccount travel with it, as a Spark driver needs."""
     distribute: bool = False

@@ -99,4 +99,5 @@ def annotation(field: str) -> str:
 
 
 _FIELDS = {annotation(field): field for field in JobOptions.model_fields}
+OPTION_ANNOTATIONS = tuple(_FIELDS)
 _BY_ALIAS = {info.alias: field for field, info in JobOptions.model_fields.items()}

@@ -1,5 +1,6 @@
 """The commands that take a file of jobs."""
 
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
@@ -9,11 +10,13 @@ from dispatcher.cli import jobs
 from dispatcher.cli.outlook import print_outlook
 from dispatcher.cli.previews import check_policies
 from dispatcher.cli.session import Session, Timeout, complete_queue
-from dispatcher.cli.text import Table, amounts, counted, say
+from dispatcher.cli.text import Table, amounts, counted, say, warn
 from dispatcher.client import ControllerUnavailable, DispatcherError
 from dispatcher.client.sizing import SizedJob, manifests_in, size_jobs, title_of
+from dispatcher.client.warnings import WarningFinder, lines_of
 from dispatcher.kube.errors import Unreachable
 from dispatcher.policies.preview import previewable
+from dispatcher.warnings.model import JobWarning
 from jobkinds import kind_of
 from jobkinds.gang import Json
 
@@ -45,9 +48,11 @@ def check(
 def _check_jobs(session: Session, manifests: list[Json], offline: bool, queue: str | None) -> None:
     if offline:
         sized = size_jobs(manifests)
-        if not session.emit([job.to_json() for job in sized]):
+        warnings = list(map(WarningFinder(manifests, sized, session.namespace).find, sized))
+        if not session.emit(_with_warnings((job.to_json() for job in sized), warnings)):
             for job in sized:
                 _print_gang(job)
+        warn(lines_of(zip((title_of(job.manifest) for job in sized), warnings, strict=True)))
         return
     try:
         sized = size_jobs(manifests, session.find_input)
@@ -58,6 +63,7 @@ def _check_jobs(session: Session, manifests: list[Json], offline: bool, queue: s
         for job, outlook in outlooks:
             _print_gang(job)
             print_outlook(outlook)
+    warn(lines_of((title_of(job.manifest), outlook.warnings) for job, outlook in outlooks))
     if any(outlook.never for _, outlook in outlooks):
         raise typer.Exit(1)
 
@@ -75,10 +81,10 @@ def submit(
     """Create a file's jobs and its other objects. If any is bad, nothing is created."""
     manifests = _read(files, filename)
     submission = session.client.submit(manifests, queue=queue, dry_run=dry_run)
-    for warning in submission.warnings:
-        say(f"warning: {warning}", err=True)
+    warn(submission.warnings)
     waits = (wait or logs) and not dry_run
-    if waits or not session.emit(submission.jobs):
+    warnings = submission.job_warnings
+    if waits or not session.emit(_with_warnings((job.to_json() for job in submission.jobs), warnings)):
         suffix = " (dry run)" if dry_run else ""
         for other in submission.others:
             say(f"{other} applied{suffix}", err=session.wants_data)
@@ -86,7 +92,7 @@ def submit(
             say(f"{job} submitted{suffix}", err=session.wants_data)
     if waits:
         results = jobs.await_all(session, submission.jobs, timeout=timeout, logs=logs)
-        session.emit(results)
+        session.emit(_with_warnings((result.to_json() for result in results), warnings))
         jobs.exit_unless_reached(results)
 
 
@@ -97,11 +103,22 @@ def _read(files: list[str] | None, flagged: list[str] | None) -> list[Json]:
     return [manifest for path in paths for manifest in manifests_in(path)]
 
 
+def _with_warnings(entries: Iterable[Json], warnings: Sequence[Sequence[JobWarning]]) -> list[Json]:
+    """Programs compare whole entries, so one without warnings gains no key."""
+    pairs = zip(entries, warnings, strict=True)
+    return [entry | {"warnings": found} if found else entry for entry, found in pairs]
+
+
 def _print_gang(job: SizedJob) -> None:
     gang = job.gang
     say(f"{title_of(job.manifest)}: {counted(gang.size, 'pod')}, {amounts(gang.requests) or 'no requests'}")
     Table("ROLE", "PODS", "EACH REQUESTS", indent="  ").print(
         (podset.role, podset.count, amounts(podset.requests)) for podset in gang.podsets
     )
+    if gang.independent:
+        say(f"  Its pods are independent, since {gang.rigidity_reason}.")
+        say("  It starts with as few as one pod, and grows.")
+    elif gang.rigidity_reason:
+        say(f"  It is a gang, since {gang.rigidity_reason}.")
     if gang.unholdable:
         say(f"  No room can be held for it, so it is only checked: {gang.unholdable}")

@@ -11,9 +11,9 @@ from typer import Argument, Option
 from dispatcher.api.dispatch import Entry, Phase
 from dispatcher.cli.outlook import print_obstacles, print_outlook
 from dispatcher.cli.session import JobName, Session, Timeout, complete_job, complete_member
-from dispatcher.cli.text import Table, counted, duration, moment, say
+from dispatcher.cli.text import Table, counted, duration, moment, say, warn
 from dispatcher.client import ApiError, DispatcherError, Job, JobStatus
-from dispatcher.client.jobs import NOT_SEEN
+from dispatcher.client.jobs import NOT_SEEN, Explanation
 from dispatcher.client.logs import LogLine
 
 JobNames = Annotated[
@@ -26,8 +26,12 @@ _LAST_LINES_SECONDS = 30
 def why(session: Session, job: JobName) -> None:
     """Say why a job is where it is, and what stands in its way."""
     explanation = session.client.why(job)
-    if session.emit(explanation):
-        return
+    if not session.emit(explanation):
+        _print_explanation(explanation)
+    warn(explanation.warnings)
+
+
+def _print_explanation(explanation: Explanation) -> None:
     # A queued job's reason only sums up the obstacles that follow.
     repeats = explanation.phase is Phase.QUEUED and explanation.obstacles
     say(headline(explanation.replace(reason="") if repeats else explanation))
@@ -134,7 +138,8 @@ def move(
 def headline(status: JobStatus) -> str:
     where = f" on {status.cluster}" if status.cluster else f" in {status.queue}" if status.queue else ""
     attempt = f", attempt {status.attempt}" if status.attempt > 1 else ""
-    reason = "" if status.reason in ("", f"{status.phase}{where}") else f": {status.reason}"
+    said = f"{status.phase}{where}"
+    reason = "" if status.reason in ("", said) else f": {status.reason.removeprefix(f'{said}; ')}"
     return f"{status} {'' if status.phase.finished else 'is '}{status.phase}{where}{attempt}{reason}"
 
 

@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from dispatcher.api.enums import ReasonCode
 from dispatcher.cli.session import Session, complete_job, complete_member
 from dispatcher.cli.text import Table, age, say
-from dispatcher.client import JobStatus
+from dispatcher.client import JobStatus, Phase
 from dispatcher.client.queries import list_on_members
 from dispatcher.query.answers import Listing
 from dispatcher.query.questions import GetQuestion
@@ -110,7 +111,13 @@ def _job_row(job: JobStatus, deleted: bool, wide: bool) -> tuple[object, ...]:
     row = job.namespace, job.name, job.kind, job.queue, phase, job.cluster, job.pods, job.attempt
     if wide:
         return *row, age(job.created), job.failovers, job.reason_code, job.reason
-    reason = job.reason if len(job.reason) <= _REASON_WIDTH else f"{job.reason[: _REASON_WIDTH - 3]}..."
+    # A queued job's reason lists members' obstacles, which `why` lays out. Any other ends with its point.
+    cut = (
+        job.phase is Phase.QUEUED
+        and job.reason_code != ReasonCode.BACKING_OFF
+        and len(job.reason) > _REASON_WIDTH
+    )
+    reason = f"{job.reason[: _REASON_WIDTH - 3]}..." if cut else job.reason
     return *row, age(job.created), reason
 
 

@@ -34,6 +34,12 @@ def say(text: object = "", *, err: bool = False) -> None:
         typer.echo(printable(line), err=err)
 
 
+def warn(lines: Iterable[object]) -> None:
+    """A warning may quote anybody's text, so each stays one line."""
+    for line in lines:
+        say(f"warning: {printable(line)}", err=True)
+
+
 class Table:
     """Aligned columns as kubectl prints them: no borders and no wrapping, so that grep and awk work."""
 

@@ -15,6 +15,7 @@ from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.queries import ask
 from dispatcher.client.sizing import Source, manifests_in
 from dispatcher.client.submission import Submission, Submitter
+from dispatcher.client.warnings import BRIEF_SECONDS, of_stored_job
 from dispatcher.errors import DispatcherError, JobNotFound, WaitTimeout
 from dispatcher.kube.errors import Forbidden, NotFound, Unreachable
 from dispatcher.kube.scheme import DISPATCH, job_resource
@@ -54,9 +55,8 @@ class Client:
         return Submitter(self._hub, self._chosen_namespace, queue).submit(manifests_in(source), dry_run)
 
     def check(self, source: Source, *, queue: str | None = None) -> list[Outlook]:
-        """Where each job would fit now. Needs the controller."""
-        submitter = Submitter(self._hub, self._chosen_namespace, queue)
-        return [submitter.check(job) for job in submitter.size(manifests_in(source))]
+        """Where each job would fit now, and its warnings. Needs the controller."""
+        return Submitter(self._hub, self._chosen_namespace, queue).check(manifests_in(source))
 
     def status(self, job: str | Job) -> JobStatus:
         return self._locate(job).status
@@ -111,21 +111,34 @@ class Client:
         message = f"{last} is still {last.phase} after {timeout:g} s: {last.reason}"
         raise WaitTimeout(message.removesuffix(": "))
 
-    def why(self, job: str | Job) -> Explanation:
-        """What stands in a job's way. Without a controller, the last that was recorded, with a `note`."""
+    def why(self, job: str | Job, *, warnings: bool = True) -> Explanation:
+        """What stands in a job's way. Without a controller, the last that was recorded, with a `note`.
+
+        The warnings take a question to the controller even of a job that doesn't wait.
+        """
         located = self._locate(job)
-        explanation, dispatch = Explanation(**dict(located.status)), located.dispatch
-        if dispatch is None:
-            return explanation
-        status = dispatch.status
-        explanation = explanation.replace(obstacles=status.obstacles)
-        wants_room = status.phase is Phase.QUEUED or (status.departure and not status.next)
-        if not wants_room or status.phase.finished:
-            return explanation
-        try:
-            return explanation.replace(outlook=self._outlook(located.job.namespace, dispatch.name))
-        except (DispatcherError, Forbidden) as error:
-            return explanation.replace(note=f"this is the last that was recorded: {error}")
+        explanation, answer = Explanation(**dict(located.status)), None
+        if dispatch := located.dispatch:
+            status = dispatch.status
+            explanation = explanation.replace(obstacles=status.obstacles)
+            leaving = bool(status.departure and not status.next and not status.phase.finished)
+            waits = status.phase is Phase.QUEUED or leaving
+            question = WhyQuestion(
+                namespace=located.job.namespace, dispatch=dispatch.name, fit=waits, warnings=warnings
+            )
+            try:
+                answer = self._outlook(question) if waits or warnings else None
+            except (DispatcherError, Forbidden) as error:
+                explanation = explanation.replace(
+                    note=f"this is the last that was recorded: {error}" if waits else None
+                )
+            if answer and waits:
+                explanation = explanation.replace(outlook=answer.replace(warnings=()))
+        if warnings and located.manifest:
+            return explanation.replace(
+                warnings=of_stored_job(self._hub, located.kind, located.manifest, answer)
+            )
+        return explanation
 
     def history(self, job: str | Job) -> list[Entry]:
         dispatch = self._locate(job).dispatch
@@ -208,8 +221,10 @@ class Client:
                     selected |= {(each["namespace"], kind.kind, each["name"]) for each in found}
         return selected
 
-    def _outlook(self, namespace: str, dispatch: str) -> Outlook:
-        question = WhyQuestion(namespace=namespace, dispatch=dispatch)
+    def _outlook(self, question: WhyQuestion) -> Outlook:
+        namespace = question.namespace
+        if not question.fit:
+            return ask(self._hub, Outlook, "why", question, BRIEF_SECONDS, namespace=namespace)
         try:
             # Who may read every namespace's jobs is also told which of them are ahead.
             return ask(self._hub, Outlook, "why", question)

@@ -14,6 +14,7 @@ from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle.dispatch_object import belongs
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Outlook
+from dispatcher.warnings.model import JobWarning
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
@@ -85,6 +86,7 @@ class Explanation(JobStatus):
     """The controller's fresh view, for a job that waits for room."""
     note: str | None = None
     """Why there is no outlook although the job waits."""
+    warnings: tuple[JobWarning, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from dispatcher.manifests import for_submission
 from dispatcher.policies.dialects import DIALECTS, compile_policy, is_policy
 from dispatcher.policies.dialects.base import defects
 from dispatcher.policies.index import PolicyIndex
-from dispatcher.policies.model.objects import UNITED, Ref
+from dispatcher.policies.model.objects import UNITED, Ref, is_cluster_wide
 from dispatcher.policies.model.spec import PlacementSpec, Policy
 from dispatcher.policies.overrides.copies import dependencies_of, distributable, portable
 from dispatcher.policies.preview import Preview, masked, preview, previewable
@@ -28,7 +28,6 @@ from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.metadata import labels_of
 
-_CLUSTER_WIDE = ("Namespace", "PersistentVolume", "StorageClass", "CustomResourceDefinition", "PriorityClass")
 _SERVED = [f"{each.group}/{each.versions[0]} {each.kind}" for each in DIALECTS.values()]
 _LARGEST_QUESTION = 2**20
 
@@ -66,7 +65,7 @@ def _with_namespace(manifest: Json, namespace: str, resource: Resource | None) -
         problem = f"{manifest['apiVersion']} has no such kind here; did you mean {meant}?"
         raise DispatcherError(f"{title_of(manifest)}: {problem}")
     kind, own = manifest["kind"], metadata.pop("namespace", None)
-    if resource.namespaced if resource else not (kind.startswith("Cluster") or kind in _CLUSTER_WIDE):
+    if resource.namespaced if resource else not is_cluster_wide(kind):
         metadata["namespace"] = own or namespace
     return manifest | {"metadata": metadata}
 

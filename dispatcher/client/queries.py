@@ -30,8 +30,19 @@ _QUERIES = resource_of(Query)
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
-def ask(hub: HubClient, shape: type[T], question: str, given: Model | Json | None = None, **scope: str) -> T:
-    """Returns the answer as a `shape`. The scope is the Query's `namespace`, `group` and `resource`."""
+def ask(
+    hub: HubClient,
+    shape: type[T],
+    question: str,
+    given: Model | Json | None = None,
+    patience: float | None = None,
+    /,
+    **scope: str,
+) -> T:
+    """Returns the answer as a `shape`. The scope is the Query's `namespace`, `group` and `resource`.
+
+    `patience` is how many seconds to wait for a sign of the controller.
+    """
     key, arguments = OneTimeKey(), given.to_json() if isinstance(given, Model) else given or {}
     spec = QuerySpec(question=question, arguments=arguments, public_key=key.public, **scope)
     query = Query(metadata=Metadata(name=secrets.token_hex(16)), spec=spec)
@@ -41,7 +52,7 @@ def ask(hub: HubClient, shape: type[T], question: str, given: Model | Json | Non
     except Forbidden as error:
         raise Forbidden(error.status, error.reason, error.message.rpartition("denied request: ")[2]) from None
     try:
-        reply = json.loads(key.open(_sealed_answer(hub, query.name)))
+        reply = json.loads(key.open(_sealed_answer(hub, query.name, patience or _NOTICE_SECONDS)))
     finally:
         with suppress(ApiError):  # The controller sweeps what stays.
             hub.api.delete(_QUERIES, query.name)
@@ -50,7 +61,7 @@ def ask(hub: HubClient, shape: type[T], question: str, given: Model | Json | Non
     return TypeAdapter(shape).validate_python(reply["answer"])
 
 
-def _sealed_answer(hub: HubClient, name: str) -> str:
+def _sealed_answer(hub: HubClient, name: str, patience: float) -> str:
     """Waits for the answer by polling, since the right to watch one Query would show everybody's."""
     # Only the pauses count: when the hub or this machine is slow, so is the controller.
     waited, pause = 0.0, 0.01
@@ -60,7 +71,7 @@ def _sealed_answer(hub: HubClient, name: str) -> str:
         query = hub.find(Query, name)
         if query and query.status.answer:
             return query.status.answer
-        if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else _NOTICE_SECONDS):
+        if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else patience):
             remedy = "see that `dispatcher run` or the chart's Deployment is running"
             raise ControllerUnavailable(f"no controller answers; {remedy}")
         pause = min(pause * 1.5, 0.25)

@@ -42,7 +42,9 @@ class SizedJob:
             }
             for podset in self.gang.podsets
         ]
-        return {"kind": self.kind.kind, "name": name_of(self.manifest), "podsets": podsets}
+        sized: Json = {"kind": self.kind.kind, "name": name_of(self.manifest), "podsets": podsets}
+        reason = self.gang.rigidity_reason
+        return sized | ({"rigid": not self.gang.independent, "rigidityReason": reason} if reason else {})
 
 
 def name_of(manifest: Json) -> str:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 
 from dispatcher.api import names
 from dispatcher.api.base import Model
@@ -12,6 +12,7 @@ from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.client.queries import ask
 from dispatcher.client.sizing import SizedJob, size_jobs, title_of
+from dispatcher.client.warnings import BRIEF_SECONDS, WarningFinder, lines_of
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
@@ -20,6 +21,8 @@ from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
 from dispatcher.query.answers import Outlook
 from dispatcher.query.questions import CheckQuestion
+from dispatcher.warnings.manifest import overruled_queue
+from dispatcher.warnings.model import JobWarning, WarningCode, listed
 from jobkinds import kind_of
 from jobkinds.gang import InvalidJob, Json
 from queues.quota.kubequeue import is_suspended
@@ -32,6 +35,9 @@ class Submission(Model):
     others: tuple[str, ...] = ()
     """The file's other objects, as `kind/name`."""
     warnings: tuple[str, ...] = ()
+    """As they are shown to people."""
+    job_warnings: tuple[tuple[JobWarning, ...], ...] = ()
+    """The same as data, for each of `jobs` in turn."""
 
     @property
     def job(self) -> Job:
@@ -46,6 +52,7 @@ class _NewObject:
     resource: Resource
     manifest: Json
     is_job: bool
+    warnings: list[JobWarning] = field(default_factory=list)
 
     @property
     def metadata(self) -> Json:
@@ -62,11 +69,10 @@ class Submitter:
     def __init__(self, hub: HubClient, namespace: str | None, queue: str | None) -> None:
         self._hub, self._namespace, self._queue = hub, namespace, queue
         self._discover = cache(hub.api.discover)
-        self._warnings: list[str] = []
         self._new_namespaces: dict[str, Json] = {}
 
     def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
-        self.size(manifests)
+        sized = self._size(manifests)
         objects = [self._prepare(manifest) for manifest in manifests]
         # Namespaces come first, and jobs after all that they may refer to.
         objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
@@ -76,18 +82,44 @@ class Submitter:
         problems = [f"{each}: {problem}" for each in objects if (problem := self._problem_with(each))]
         if problems:
             raise DispatcherError("\n".join(problems))
-        return self._create(objects, dry_run)
+        finder = self._warning_finder(manifests, sized)
+        jobs = [each for each in objects if each.is_job]
+        of_others = listed(*(each.warnings for each in objects if not each.is_job))
+        warnings = tuple(
+            listed(
+                new.warnings, finder.find_asking(job, partial(self._ask, job, finder, fit=False)), of_others
+            )
+            for new, job in zip(jobs, sized, strict=True)
+        )
+        lines = lines_of(zip(map(str, jobs), warnings, strict=True))
+        return self._create(objects, dry_run).replace(warnings=lines, job_warnings=warnings)
 
-    def size(self, manifests: list[Json]) -> list[SizedJob]:
+    def check(self, manifests: list[Json]) -> list[Outlook]:
+        """Asks the controller where each job would fit now."""
+        sized = self._size(manifests)
+        finder, outlooks = self._warning_finder(manifests, sized), []
+        for job in sized:
+            outlook, new = self._ask(job, finder, fit=True), self._prepare(job.manifest)
+            with suppress(ApiError):  # One who may not submit may still check.
+                self._dry_run(new)
+            outlooks.append(outlook.replace(warnings=listed(new.warnings, finder.find(job, outlook))))
+        return outlooks
+
+    def _size(self, manifests: list[Json]) -> list[SizedJob]:
         """Sizes the jobs, reading from the hub any input that the manifests lack."""
         default = self._namespace or self._hub.api.namespace
         return size_jobs(manifests, lambda ref, namespace: self._hub.find_input(ref, namespace or default))
 
-    def check(self, job: SizedJob) -> Outlook:
-        """Asks the controller where the job would fit now."""
-        manifest = self._prepare(job.manifest).manifest
-        question = CheckQuestion(job=manifest, inputs=tuple(job.inputs.values()))
-        return ask(self._hub, Outlook, "check", question, namespace=manifest["metadata"]["namespace"])
+    def _warning_finder(self, manifests: list[Json], jobs: list[SizedJob]) -> WarningFinder:
+        return WarningFinder(manifests, jobs, self._namespace or self._hub.api.namespace, self._hub)
+
+    def _ask(self, job: SizedJob, finder: WarningFinder, *, fit: bool) -> Outlook:
+        manifest, inputs = self._prepare(job.manifest).manifest, tuple(job.inputs.values())
+        question = CheckQuestion(
+            job=manifest, inputs=inputs, beside=finder.beside(job), fit=fit, warnings=True
+        )
+        patience, namespace = None if fit else BRIEF_SECONDS, manifest["metadata"]["namespace"]
+        return ask(self._hub, Outlook, "check", question, patience, namespace=namespace)
 
     def _prepare(self, manifest: Json) -> _NewObject:
         manifest, kind = for_submission(manifest), kind_of(manifest)
@@ -142,7 +174,13 @@ class Submitter:
         except Invalid as error:
             if not (unknown := error.message.partition("strict decoding error: ")[2]):
                 raise
-            self._warnings.append(f"{each}: the hub drops {unknown}")
+            subject, remedy = (
+                "the manifest" if each.is_job else str(each),
+                "correct its spelling or its place",
+            )
+            each.warnings.append(
+                JobWarning.of(WarningCode.IGNORED_FIELD, subject, f"the hub drops {unknown}", remedy)
+            )
             self._hub.api.create(each.resource, each.manifest, dry_run=True)
 
     def _choose_queue(self, job: _NewObject) -> None:
@@ -156,10 +194,7 @@ class Submitter:
         with suppress(Forbidden):  # The controller checks the same, and reports it on the Dispatch.
             queue = self._queue_named(own or namespaces or names.DEFAULT_QUEUE)
             if namespaces and namespaces != queue.name and namespace not in (queue.spec.namespaces or ()):
-                self._warnings.append(
-                    f"{job} goes to its namespace's queue, {namespaces}, "
-                    f"since {own} doesn't name the namespace {namespace}"
-                )
+                job.warnings.append(overruled_queue(queue.name, namespaces, namespace))
                 queue = self._queue_named(namespaces)
             if queue.spec.namespaces is not None and namespace not in queue.spec.namespaces:
                 raise DispatcherError(
@@ -196,7 +231,7 @@ class Submitter:
                 jobs.append(Job(kind=each.resource.kind, name=name, namespace=metadata["namespace"]))
             else:
                 others.append(f"{each.resource.kind.lower()}/{name}")
-        return Submission(jobs=tuple(jobs), others=tuple(others), warnings=tuple(self._warnings))
+        return Submission(jobs=tuple(jobs), others=tuple(others))
 
     def _write(self, each: _NewObject) -> Json:
         """Creates a job. Other objects may be left from an earlier run, so they are applied."""

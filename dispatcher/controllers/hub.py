@@ -1,7 +1,7 @@
 """The controller's cache of the hub: jobs, Dispatches, members, queues, policies and configuration."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
 from dispatcher.controllers.event_source import EventSource
+from dispatcher.controllers.hub_rbac import RbacCache
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.inputs import InputCache
 from dispatcher.kube.api import Api
+from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
-from dispatcher.kube.optional import OptionalInformers
+from dispatcher.kube.optional import OptionalInformers, until_tried
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
 from dispatcher.kube.scheme import CONFIG_RESOURCES, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
 from dispatcher.kube.store import CompressedStore
@@ -28,9 +30,10 @@ from dispatcher.policies.dialects import DIALECTS, Dialect, compile_policy
 from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref
 from dispatcher.policies.model.spec import Labels, Policy
-from jobkinds import kind_of
-from jobkinds.gang import Json
+from jobkinds import KINDS, kind_of
+from jobkinds.gang import Gang, Json
 from jobkinds.inputs import InputRef
+from jobkinds.kind import Reference
 from jobkinds.metadata import labels_of
 
 
@@ -44,7 +47,7 @@ class HubPriorityClass:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ConfigObject:
-    """A ConfigMap, Secret or ServiceAccount, without its content."""
+    """A ConfigMap, Secret, ServiceAccount or headless Service, without its content."""
 
     kind: str
     namespace: str
@@ -53,6 +56,8 @@ class ConfigObject:
     pull_secrets: tuple[str, ...] = ()
     kubeconfig: str | None = None
     """Only of the Secrets in our own namespace."""
+    selector: Mapping[str, str] | None = None
+    """A Service's."""
 
 
 class CachedPolicy(NamedTuple):
@@ -119,9 +124,12 @@ class HubCache:
         self.namespaces = Informer(api, NAMESPACE, _namespace, self._on_namespace, metadata_only=True)
         self.priorities = Informer(api, PRIORITY_CLASS, _priority_class, self.priority_changed.on_change)
         self.configuration = {
-            kind: Informer(api, resource, _config_object, self.config_changed.on_change)
+            kind: Informer(api, resource, _config_object, self._on_config)
             for kind, resource in CONFIG_RESOURCES.items()
         }
+        self._services = Index[tuple[str, ...], str]()
+        """The names of the headless ones, by their namespace and one label that they select."""
+        self.rbac = RbacCache(api, self._on_rights)
         self.inputs = InputCache(api, self._on_input)
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)
         dialects = [policy_resource(each, version) for each in DIALECTS.values() for version in each.versions]
@@ -131,15 +139,22 @@ class HubCache:
 
     async def run(self) -> None:
         optional = self.kinds.run(), self.inputs.run(), self._policy_kinds.run()
-        await asyncio.gather(*optional, *(informer.run() for informer in self._informers))
+        await asyncio.gather(*optional, *(each.run() for each in (*self._informers, *self._dispensable)))
 
     async def synced(self) -> None:
         """A kind of job that can't be listed keeps no other from being dispatched."""
         await self.kinds.tried()
         await self.inputs.tried()
         await self._policy_kinds.synced()
+        await until_tried(lambda: self._dispensable)
         for informer in self._informers:
             await informer.synced.wait()
+
+    @property
+    def errors(self) -> dict[Resource, ApiError]:
+        """Why each kind that the controller does without can't be watched."""
+        others = {each.resource: each.error for each in self._dispensable if each.error}
+        return self.kinds.errors | self.inputs.errors | others
 
     def namespace_labels(self, name: str) -> Labels:
         return self.policies.namespaces.get(name, {})
@@ -153,6 +168,24 @@ class HubCache:
 
     def config_object(self, kind: str, namespace: str, name: str) -> ConfigObject | None:
         return self.configuration[kind].items.get((namespace, name)) if kind in self.configuration else None
+
+    def services_of(self, job: HubJob) -> set[Reference]:
+        """The headless Services that the job's pods name as their subdomain, or that select them."""
+        items = self.configuration["Service"].items
+        if not items or not isinstance(gang := job.sizing.gang, Gang):
+            return set()
+        labels = {label for podset in gang.podsets for label in labels_of(podset.template).items()}
+        candidates = {name for label in labels for name in self._services.get((job.namespace, *label), ())}
+        selectors = {name: items[job.namespace, name].selector or {} for name in candidates}
+        found = {name for name, each in selectors.items() if dependencies.selects_pods(each, job.kind, gang)}
+        subdomains = (each.name for each in job.sizing.references if each.kind == "Service")
+        named = {name for name in subdomains if (job.namespace, name) in items}
+        return {Reference("Service", name, optional=True) for name in found | named}
+
+    def services_for(self, owner: str) -> set[tuple[str, str, str]]:
+        """The same for the unfinished job with this UID, each by its kind, namespace and name."""
+        job = self.jobs.live.get(self.keys[owner]) if owner in self.keys else None
+        return {(each.kind, job.namespace, each.name) for each in self.services_of(job)} if job else set()
 
     def credentials(self, member: MemberCluster) -> str | None:
         secret = self.config_object("Secret", names.SYSTEM_NAMESPACE, member.spec.secret_ref.name)
@@ -173,7 +206,33 @@ class HubCache:
     @property
     def _informers(self) -> list[Informer[Any]]:
         fixed = self.dispatches, self.members, self.queues, self.namespaces, self.priorities
-        return [*fixed, *self.configuration.values()]
+        return [*fixed, *(each for each in self.configuration.values() if each not in self._dispensable)]
+
+    @property
+    def _dispensable(self) -> list[Informer[Any]]:
+        """An earlier release's role doesn't let the controller watch these."""
+        return [self.configuration["Service"], *self.rbac.informers]
+
+    def _on_config(self, old: ConfigObject | None, new: ConfigObject | None) -> None:
+        if (either := new or old) and either.kind == "Service":
+            self._on_service(old, new)
+        self.config_changed.on_change(old, new)
+
+    def _on_service(self, old: ConfigObject | None, new: ConfigObject | None) -> None:
+        """A job that the Service selects may not name it."""
+        either = new or old
+        assert either
+        self._services.refile(either.name, _anchor(old), _anchor(new))
+        selectors = [each.selector for each in (old, new) if each and each.selector]
+        for job in map(self.jobs.live.__getitem__, list(self.jobs_in(either.namespace))):
+            gang = job.sizing.gang
+            if isinstance(gang, Gang) and any(
+                dependencies.selects_pods(each, job.kind, gang) for each in selectors
+            ):
+                self.job_edited.emit(job)
+
+    def _on_rights(self, namespace: str) -> None:
+        self.config_changed.emit(ConfigObject("RoleBinding", namespace, "", ""))
 
     def _job_informer(self, resource: Resource) -> Informer[HubJob]:
         store = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
@@ -246,6 +305,14 @@ def policy_resource(dialect: Dialect, version: str) -> Resource:
     return Resource(dialect.group, version, dialect.model.plural, dialect.kind, dialect.model.namespaced)
 
 
+def _anchor(service: ConfigObject | None) -> list[tuple[str, ...]]:
+    """The label to index a Service by. Each job of a sweep may have one, so a label with a name is best."""
+    indexes = {kind.index_label for kind in KINDS}
+    labels = [each for each in (service.selector or {}).items() if each[0] not in indexes] if service else []
+    best = max(labels, key=lambda each: (each[0].endswith("name"), len(each[1])), default=None)
+    return [(service.namespace, *best)] if service and best else []
+
+
 def _members_in_use(dispatch: Dispatch) -> Collection[str]:
     """Where a job has finished, its copy just stays until the job is deleted."""
     status = dispatch.status
@@ -295,4 +362,5 @@ def _config_object(manifest: Json) -> ConfigObject | None:
     digest, ours = dependencies.content_digest(manifest), namespace == names.SYSTEM_NAMESPACE
     pull_secrets = tuple(each["name"] for each in manifest.get("imagePullSecrets") or () if each.get("name"))
     kubeconfig = (manifest.get("data") or {}).get(KUBECONFIG_KEY) if ours else None
-    return ConfigObject(manifest["kind"], namespace, name, digest, pull_secrets, kubeconfig)
+    selector = dependencies.selector_of(manifest) or None
+    return ConfigObject(manifest["kind"], namespace, name, digest, pull_secrets, kubeconfig, selector)

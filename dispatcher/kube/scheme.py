@@ -5,7 +5,7 @@ from dispatcher.api.base import HubObject
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.kube.resource import CONFIGMAP, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT, Resource
+from dispatcher.kube.resource import CONFIGMAP, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT, Resource
 from jobkinds import KINDS
 from jobkinds.kind import JobKind
 
@@ -26,5 +26,5 @@ def job_kinds() -> dict[Resource, JobKind]:
 DISPATCH = resource_of(Dispatch)
 MEMBER_CLUSTER = resource_of(MemberCluster)
 FLEET_QUEUE = resource_of(FleetQueue)
-CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT)}
+CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT, SERVICE)}
 DEPENDENCY_RESOURCES = CONFIG_RESOURCES | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}

@@ -86,6 +86,9 @@ class PolicyIndex:
         """The policies that place this object together with others."""
         return [policy for policy in self._placing(obj) if policy.placement.bundled]
 
+    def places(self, obj: Json) -> bool:
+        return bool(self._by_namespace and self._placing(obj))
+
     def needing(self, namespace: str) -> list[Policy]:
         """The policies that go only to members that have this namespace."""
         policies = self._by_namespace.get(namespace, {}).values()

@@ -12,12 +12,13 @@ from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.binding import PassedOver, TargetCluster, new_binding
 from dispatcher.policies.model.objects import NAMESPACE, UNITED, Ref
 from dispatcher.policies.model.spec import OverrideSpec, PlacementSpec, Policy, PolicyFinding
-from dispatcher.policies.overrides.copies import dependencies_of, portable, without_hub_keys
+from dispatcher.policies.overrides.copies import dependencies_of, portable
 from dispatcher.policies.placement.decide import advance
 from dispatcher.policies.placement.eligibility import selector_findings
 from dispatcher.policies.placement.unit import MemberState, PlacementUnit
 from dispatcher.policies.uniteddeployment.workloads import plan, read
 from jobkinds import KINDS
+from jobkinds.copying import marks_of_copy
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_PREVIEW_MATCHES, MAX_PREVIEW_PLACEMENTS
 from jobkinds.metadata import annotations_of, labels_of
@@ -220,7 +221,7 @@ def _member_preview(unit: PlacementUnit, cluster: Cluster, target: TargetCluster
 
 def _shown(obj: Json) -> Json:
     metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace")}
-    metadata["labels"], metadata["annotations"] = map(without_hub_keys, (labels_of(obj), annotations_of(obj)))
+    metadata |= marks_of_copy(obj["kind"], labels_of(obj), annotations_of(obj))
     stated = {key: value for key, value in metadata.items() if value}
     head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": stated}
     return masked(head | {key: value for key, value in obj.items() if key not in (*head, "status")})

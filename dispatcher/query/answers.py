@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from dispatcher.api.base import Model, Time
 from dispatcher.api.dispatch import Reason
 from dispatcher.api.enums import GangMode
+from dispatcher.warnings.model import JobWarning
 from jobkinds.gang import Json
 
 NodeState = Literal["Ready", "Cordoned", "NotReady", "Reclaiming"]
@@ -37,6 +38,7 @@ class Outlook(Model):
     """The nearest jobs ahead, as far as the asker may see them."""
     estimated_start: Time | None = None
     """Absent when unknown."""
+    warnings: tuple[JobWarning, ...] = ()
 
     @property
     def never(self) -> bool:

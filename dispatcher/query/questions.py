@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from dispatcher.api.base import Model
 from dispatcher.query.answers import LogCursor
 from dispatcher.query.objects import Refused
+from dispatcher.warnings.files import MOST_OBJECTS
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import OBJECT, check_size
 from jobkinds.podshape import METADATA
@@ -40,10 +41,19 @@ def _as_stored(obj: Json, path: str) -> Json:
         raise Refused(str(error)) from None
 
 
-class CheckQuestion(Question):
+class OutlookQuestion(Question):
+    """Says which parts of an Outlook are wanted. A controller of the first release gives no warnings."""
+
+    fit: bool = True
+    warnings: bool = False
+
+
+class CheckQuestion(OutlookQuestion):
     job: Json
     inputs: tuple[Json, ...] = ()
     """What the job is sized from, where that may not be on the hub yet."""
+    beside: tuple[Json, ...] = Field((), max_length=MOST_OBJECTS)
+    """Summaries of the file's other objects, for the warnings."""
 
     @field_validator("job")
     @classmethod
@@ -51,7 +61,7 @@ class CheckQuestion(Question):
         return _as_stored(job, "job")
 
 
-class WhyQuestion(Question):
+class WhyQuestion(OutlookQuestion):
     namespace: str
     dispatch: str
 

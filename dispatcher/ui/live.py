@@ -13,11 +13,12 @@ from dispatcher.client.jobs import Job
 from dispatcher.errors import ControllerUnavailable
 from dispatcher.kube.errors import Forbidden
 from dispatcher.ui.views import JobTable, member_views, queue_views
+from dispatcher.warnings.model import JobWarning
 from jobkinds.gang import Json
 
 T = TypeVar("T")
 
-_FRESH_SECONDS = 1.5
+_FRESH_SECONDS, _WARNINGS_SECONDS = 1.5, 30
 
 
 class LiveFleet:
@@ -36,6 +37,8 @@ class LiveFleet:
             hub.require_jobs(client.namespace)
         self._watch_problem: str | None = None
         self._snapshot: tuple[float, Json] = 0, {}
+        self._warnings: tuple[Job | None, float, tuple[JobWarning, ...]] = None, 0, ()
+        """Of the job that was last shown. They cost a question, and seldom change."""
         self._refreshing = threading.Lock()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -49,7 +52,12 @@ class LiveFleet:
 
     def job(self, job: Job) -> Json:
         history = [entry.to_json() for entry in self._client.history(job)]
-        return self._client.why(job).to_json() | {"history": history}
+        known, expiry, warnings = self._warnings
+        fresh = known == job and time.monotonic() < expiry
+        explanation = self._client.why(job, warnings=not fresh)
+        if not fresh:
+            self._warnings = job, time.monotonic() + _WARNINGS_SECONDS, (warnings := explanation.warnings)
+        return explanation.replace(warnings=warnings).to_json() | {"history": history}
 
     def _watch(self) -> None:
         """A watch outlasts outages by itself. It ends only on a refusal, such as of an expired token."""

@@ -2,6 +2,7 @@ from copy import deepcopy
 
 import pytest
 
+from jobkinds.copying import INSTANCE_LABEL, marks_of_copy
 from jobkinds.pods import containers_of
 from tests.jobkinds.builders import (
     EXAMPLES,
@@ -119,3 +120,14 @@ def test_sparks_pods_keep_the_instance_label_that_the_copy_loses():
     copy = copy_of(spark(metadata={"name": "job", "labels": {"app.kubernetes.io/instance": "etl"}}))
     assert "app.kubernetes.io/instance" not in copy["metadata"]["labels"]
     assert roles(copy)["executor"].template["metadata"]["labels"]["app.kubernetes.io/instance"] == "etl"
+
+
+@pytest.mark.parametrize(
+    ("kind", "kept"), [("Deployment", False), ("Job", False), ("Service", True), ("Pod", True)]
+)
+def test_the_instance_label_stays_only_where_a_selector_may_need_it_and_then_forbids_pruning(kind, kept):
+    marks = marks_of_copy(kind, {INSTANCE_LABEL: "web", "app": "a"}, {"argocd.argoproj.io/tracking-id": "x"})
+    assert (INSTANCE_LABEL in marks["labels"], marks["labels"]["app"]) == (kept, "a")
+    assert ("Prune=false" in "".join(marks["annotations"].values())) is kept
+    assert "argocd.argoproj.io/tracking-id" not in marks["annotations"]
+    assert marks_of_copy(kind, {"app": "a"}, {})["annotations"] == {}

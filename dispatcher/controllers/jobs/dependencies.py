@@ -47,7 +47,9 @@ class DependencySyncer:
         return twin
 
     async def sync(self, wanted: Iterable[ObjectName], attempt: int) -> None:
-        await asyncio.gather(*(self._sync_one(name, attempt) for name in wanted))
+        """Copies these objects, and the job's headless Services, which it need not name."""
+        names = {*wanted, *self._hub.services_for(self._owner)}
+        await asyncio.gather(*(self._sync_one(name, attempt) for name in names))
 
     async def release(self) -> None:
         """Takes the job off the objects that it uses, and deletes those that nobody else uses."""
@@ -62,7 +64,7 @@ class DependencySyncer:
 
     async def _sync_one(self, name: ObjectName, attempt: int) -> None:
         kind, namespace, object_name = name
-        if self._cache.config.is_members_own(name):
+        if not self._cache.config.may_copy(name):
             return
         source = await self._hub.api.find(DEPENDENCY_RESOURCES[kind], object_name, namespace)
         copied = source and dependencies.travels(source) and await self._copy(source, attempt)

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -22,7 +22,7 @@ from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import rules_of, tiers_of
 from dispatcher.lifecycle.validation import refusal, validate
-from dispatcher.planning.model.demand import Demand, Need
+from dispatcher.planning.model.demand import BoundRole, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.selectors import Selector
@@ -32,6 +32,7 @@ from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import Reference
+from jobkinds.references import creators_account
 from queues.codes import Code
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
@@ -125,7 +126,10 @@ class JobResolver:
 
     def _demand(self, source: HubJob, options: JobOptions, policy: JobPlacementRules | None) -> Demand:
         gang, (gangs, barred, manifests) = source.sizing.valid_gang(), self._after_overrides(source)
-        needs = self.needs(source.namespace, source.sizing.references)
+        references = source.sizing.references | self._hub.services_of(source)
+        needs = tuple(
+            self._with_roles(each, source, gang) for each in self.needs(source.namespace, references)
+        )
         on_hub = (need.reference for need in needs if need.digest)
         self._fleet.track_digests((each.kind, source.namespace, each.name) for each in on_hub)
         return Demand(
@@ -159,6 +163,22 @@ class JobResolver:
             each: self._hub.config_object(each.kind, namespace, each.name) for each in references | pulls
         }
         return tuple(Need(each, on_hub.digest if (on_hub := found[each]) else None) for each in sorted(found))
+
+    def _with_roles(self, need: Need, source: HubJob, gang: Gang) -> Need:
+        """Adds its roles to the account with which one of the job's pods creates the others."""
+        if need.reference.kind != "ServiceAccount" or need.reference.name != creators_account(
+            source.kind, gang
+        ):
+            return need
+        account = source.namespace, need.reference.name
+        bindings = self._hub.rbac.bindings_to_create_pods(account)
+        if any(self._hub.policies.places(each.head) for each in bindings):
+            return need
+        roles = (
+            BoundRole(each.role_kind, each.role, each.name, each.can_travel_with(account))
+            for each in bindings
+        )
+        return replace(need, roles=tuple(roles))
 
     def manifest_for(self, source: HubJob, cluster: Cluster) -> Json:
         """The job after that member's overrides. Raises InvalidJob."""

@@ -1,4 +1,4 @@
-"""A member's ConfigMaps, Secrets and ServiceAccounts. We watch metadata, and read few of them whole."""
+"""A member's objects of the kinds that travel with jobs. We watch metadata, and read few of them whole."""
 
 from collections.abc import Callable, Container
 from functools import partial
@@ -8,6 +8,7 @@ from dispatcher import ownership
 from dispatcher.api import names
 from dispatcher.controllers.index import Index
 from dispatcher.kube.api import Api
+from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.scheme import CONFIG_RESOURCES, DEPENDENCY_RESOURCES
 from dispatcher.kube.supervision import supervise_all
@@ -33,6 +34,7 @@ class _ConfigItem(NamedTuple):
     """The ServiceAccount whose token this Secret holds."""
     ours: bool = True
     """A job or a policy put it there."""
+    distributed: bool = False
 
 
 class ConfigCache:
@@ -88,20 +90,27 @@ class ConfigCache:
         if self.used_by.pop(owner, None):
             self._on_job(owner)
 
-    def is_members_own(self, name: ObjectName) -> bool:
-        item = self._by_kind[name[0]].items.get(name[1:])
-        return item is not None and not item.ours
+    def may_copy(self, name: ObjectName) -> bool:
+        """False if the member has its own of that name, or was joined before Services travelled."""
+        informer = self._by_kind[name[0]]
+        item = informer.items.get(name[1:])
+        return (item is None or item.ours) and not (
+            name[0] == "Service" and isinstance(informer.error, Forbidden)
+        )
 
     def _decode(self, kind: str, manifest: Json) -> _ConfigItem:
         meta = manifest["metadata"]
         name = kind, meta["namespace"], meta["name"]
         version, annotations = meta["resourceVersion"], annotations_of(manifest)
         ours = ownership.is_ours(manifest, self._hub)
+        distributed = ours and ownership.used_by_policy(manifest)
         if ours and (users := ownership.jobs_using(manifest)):
-            return _ConfigItem(name, version, annotations.get(names.DIGEST, ""), users)
+            return _ConfigItem(
+                name, version, annotations.get(names.DIGEST, ""), users, distributed=distributed
+            )
         withheld = not ours and labels_of(manifest).get(names.SHARED) != "true"
         account = annotations.get("kubernetes.io/service-account.name")
-        return _ConfigItem(name, version, None, frozenset(), withheld, account, ours)
+        return _ConfigItem(name, version, None, frozenset(), withheld, account, ours, distributed)
 
     def _on_change(self, old: _ConfigItem | None, new: _ConfigItem | None) -> None:
         item = new or old
@@ -109,13 +118,17 @@ class ConfigCache:
         before, after = (each.users if each else frozenset() for each in (old, new))
         self.used_by.refile(item.name, before - after, after - before)
         if new:
-            self._cluster.inventory[item.name] = ExistingObject(new.digest is not None, new.digest, None)
+            self._cluster.inventory[item.name] = ExistingObject(
+                new.digest is not None, new.digest, None, new.distributed
+            )
         else:
             self._cluster.inventory.pop(item.name, None)
         if item.name in self._tracked:
             self._unread.add(item.name)
         opened = old is None or new is None or old.withheld != new.withheld
-        if opened and (item.name in self._tracked or item.digest is None):
+        # Operators make a Service for each pod, and a job never waits for one that the hub lacks.
+        awaited = item.name in self._tracked or (item.digest is None and item.name[0] != "Service")
+        if opened and awaited:
             self._on_room()
         rewritten = old and new and old.digest != new.digest
         for owner in before | after if rewritten else before ^ after:
@@ -128,5 +141,6 @@ class ConfigCache:
             return
         manifest = await self._api.find(DEPENDENCY_RESOURCES[kind], object_name, namespace)
         if manifest and self._by_kind[kind].items.get((namespace, object_name)) is item:
-            self._cluster.inventory[name] = ExistingObject(False, dependencies.content_digest(manifest), None)
+            digest = dependencies.content_digest(manifest)
+            self._cluster.inventory[name] = ExistingObject(False, digest, None, item.distributed)
             self._on_room()

@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from dispatcher.api import names
+from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import JobObjects, MemberCache
-from dispatcher.controllers.members.config_cache import ObjectName
+from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
 from dispatcher.controllers.members.credentials import validate_kubeconfig
 from dispatcher.kube.api import Api
 from dispatcher.kube.calls import Call
@@ -55,6 +56,8 @@ class MemberDeps:
     members_by_job: Index[str, MemberCache]
     prepare: Callable[[str, Api], None]
     digest_on_hub: Callable[[ObjectName], str | None]
+    services_for: Callable[[str], Iterable[ObjectName]]
+    """The hub's Services that travel with the job of this UID."""
     kind_of: Callable[[str], str | None]
     """The kind of the job with this UID, if the hub knows it."""
     original_of: Callable[["MemberConnection"], str | None]
@@ -108,6 +111,10 @@ class MemberConnection:
         cluster.taints = tuple(ParsedTaint.from_manifest(taint.to_json()) for taint in spec.taints)
         cluster.unschedulable = spec.unschedulable or spec.drain
         cluster.autoscaling = spec.autoscaling is not None
+        cluster.unholdable = (
+            "the member's own gangMode is Check" if spec.gang_mode is GangMode.CHECK else None
+        )
+        cluster.copies_roles = spec.copy_roles
         self._set_availability()
 
     def attach(self, api: Api) -> MemberCache:
@@ -180,10 +187,17 @@ class MemberConnection:
             last_lines=objects.last_lines,
             events=objects.events,
             has_dependencies=owner in self.cache.config.used_by,
-            outdated=tuple(filter(self._is_outdated, self.cache.config.used_by.get(owner, ()))),
+            outdated=self._outdated(owner, self.cache.config),
+            backlog_moved_at=self.cache.backlog_moved_at(objects.copy),
             busy=owner in self.writing or owner in self.resting,
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
+
+    def _outdated(self, owner: str, config: ConfigCache) -> tuple[ObjectName, ...]:
+        """A Service may reach the hub after its job has started, as when it comes later in one file."""
+        used = config.used_by.get(owner, ())
+        late = (name for name in self._deps.services_for(owner) if name not in used and config.may_copy(name))
+        return *filter(self._is_outdated, used), *late
 
     def _is_outdated(self, name: ObjectName) -> bool:
         on_hub, here = self._deps.digest_on_hub(name), self.cluster.inventory.get(name)

@@ -61,6 +61,7 @@ class MemberManager:
             self._members_by_job,
             prepare,
             digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
+            services_for=hub.services_for,
             kind_of=lambda owner: found.spec.job.kind if (found := hub.dispatch_of(owner)) else None,
             original_of=self._original_of,
             on_job=self.job_changed.emit,

@@ -6,13 +6,15 @@ They queue a job or assume its pods for a moment. They don't await meanwhile, so
 import logging
 import time
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
-from itertools import starmap
 
 from dispatcher.api import names
 from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
 from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.warnings import warnings_of
+from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import demand_of, pending_workload
@@ -35,10 +37,34 @@ _UNSUBMITTED = "unsubmitted"
 
 async def check(context: QueryContext, scope: str, question: CheckQuestion) -> Outlook:
     source = _as_if_submitted(context, scope, question)
-    await context.resolver.review(source)
-    job = context.resolver.read(source, dispatched=True)
-    if job is None:
+    wanted = question.warnings
+    warnings = await warnings_of(context, _resolved(context, source), question.beside) if wanted else ()
+    outlook = await _trial(context, _under_a_free_name(context, source)) if question.fit else Outlook()
+    return outlook.replace(warnings=warnings)
+
+
+async def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
+    if scope not in ("", question.namespace):
+        raise Refused("the question is about another namespace than the one that it was authorised for")
+    dispatch = context.dispatch(question.namespace, question.dispatch)
+    if dispatch is None:
+        raise Refused("the controller no longer has this job")
+    outlook = _wait(context, scope, dispatch) if question.fit else Outlook()
+    source = context.hub.jobs.get(dispatch.key) if question.warnings else None
+    if job := source and context.resolver.read(source, dispatched=True):
+        return outlook.replace(warnings=await warnings_of(context, job, cluster=dispatch.status.cluster))
+    return outlook
+
+
+def _resolved(context: QueryContext, source: HubJob) -> ResolvedJob:
+    if (job := context.resolver.read(source, dispatched=True)) is None:
         raise Refused(f"the hub itself would run this Job; give it `spec.managedBy: {names.MANAGED_BY}`")
+    return job
+
+
+async def _trial(context: QueryContext, source: HubJob) -> Outlook:
+    await context.resolver.review(source)
+    job, scope = _resolved(context, source), source.namespace
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
     workload = pending_workload(source.uid, job, DispatchStatus())
@@ -51,12 +77,7 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
     return _outlook(context, scope, job.queue, workload.demand, position)
 
 
-def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
-    if scope not in ("", question.namespace):
-        raise Refused("the question is about another namespace than the one that it was authorised for")
-    dispatch = context.dispatch(question.namespace, question.dispatch)
-    if dispatch is None:
-        raise Refused("the controller no longer has this job")
+def _wait(context: QueryContext, scope: str, dispatch: Dispatch) -> Outlook:
     demand = _demand_of(context, dispatch)
     if isinstance(demand, Reason):
         return Outlook(queue=dispatch.status.queue, obstacles=(demand,))
@@ -104,14 +125,21 @@ def _as_if_submitted(context: QueryContext, scope: str, question: CheckQuestion)
         raise Refused("`check` takes a job of a kind that the controller knows, in one namespace")
     metadata = manifest.setdefault("metadata", {})
     name = metadata.get("name") or f"{metadata.get('generateName', '')}xxxxx"
-    # The file of a job that already runs must not find its own copy in its way.
-    existing = context.dispatch(scope, names.dispatch_name(kind.kind, name))
-    if existing:
-        name = f"{name[:-1]}{'y' if name.endswith('x') else 'x'}"
     created = timestamp(time.time() + 1)
     metadata |= {"name": name, "namespace": scope, "uid": _UNSUBMITTED, "creationTimestamp": created}
     metadata["resourceVersion"] = "0"
     return HubJob(kind, manifest, among(question.inputs, context.hub.inputs.lookup))
+
+
+def _under_a_free_name(context: QueryContext, source: HubJob) -> HubJob:
+    """The file of a job that already runs must not find its own copy in its way."""
+    if not context.dispatch(*source.key):
+        return source
+    name = f"{source.name[:-1]}{'y' if source.name.endswith('x') else 'x'}"
+    manifest = source.manifest | {"metadata": source.manifest["metadata"] | {"name": name}}
+    renamed = copy(source)
+    renamed.name, renamed.manifest, renamed.sizing = name, manifest, source.sizing_of(manifest)
+    return renamed
 
 
 def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:
@@ -135,7 +163,8 @@ def _outlook(
         return Outlook(queue=queue, obstacles=reasons_of([failed(error)]))
     answers |= {name: kept[name] for name in answers if name in kept and isinstance(answers[name], Plan)}
     fleet_wide = reasons_of(each for each in obstacles if each.cluster not in answers)
-    outlook = Outlook(queue=queue, obstacles=fleet_wide, members=tuple(starmap(_fit, answers.items())))
+    members = tuple(_fit(name, answer, demand.gang.independent) for name, answer in answers.items())
+    outlook = Outlook(queue=queue, obstacles=fleet_wide, members=members)
     if position is None:
         return outlook
     ahead = map(context.hub.dispatch_of, position.ahead)
@@ -146,10 +175,11 @@ def _outlook(
     )
 
 
-def _fit(cluster: str, answer: Plan | Obstacle) -> Fit:
+def _fit(cluster: str, answer: Plan | Obstacle, independent: bool) -> Fit:
     if isinstance(answer, Obstacle):
         return Fit(cluster=cluster, fits=False, obstacle=reasons_of([answer])[0])
     notes = (
+        independent and "for its first pod; it takes as many more as have room",
         answer.preempts and "by preempting other tenants' pods of lower priority",
         answer.autoscaled and "if it adds nodes",
         answer.fallback and f"its room can't be held: {answer.fallback}",

@@ -6,9 +6,10 @@ from dataclasses import replace
 from dispatcher.api import names
 from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.model.podrules import ephemeral_volumes
 from dispatcher.planning.plugins import Choice
 from dispatcher.planning.snapshot.cluster import Cluster
-from dispatcher.planning.snapshot.objects import RECORDS, Namespace, VolumeClaim
+from dispatcher.planning.snapshot.objects import RECORDS, Namespace, StorageClass, VolumeClaim
 from jobkinds.references import IN_EVERY_CLUSTER
 from queues.codes import Code
 
@@ -18,12 +19,31 @@ def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
     if (demand := choice.demand) is None or not cluster.unreadable:
         return None
     referred = {need.reference.kind for need in demand.needs}
-    if "PersistentVolumeClaim" in referred:
+    if not keeps_services(cluster):
+        referred.discard("Service")  # Jobs ran there before Services travelled, and still may.
+    specs = (podset.template.get("spec") or {} for podset in demand.gang.podsets)
+    if "PersistentVolumeClaim" in referred or any(map(ephemeral_volumes, specs)):
         referred |= {"PersistentVolume", "StorageClass"}
     for kind in (demand.kind.rpartition("/")[2], *sorted(referred)):
         if obstacle := cluster.unreadable.get(kind):
             return replace(obstacle, personal=kind in COPIED_KINDS)
     return None
+
+
+def keeps_services(cluster: Cluster) -> bool:
+    """False for a member that was joined without that right."""
+    return "Service" not in cluster.unreadable or cluster.unreadable["Service"].code != Code.MISSING_RIGHT
+
+
+def lacks_nothing(choice: Choice, cluster: Cluster) -> float:
+    """Prefers the members that have or can take even what isn't known to be essential."""
+
+    def lacks(need: Need) -> bool:
+        if need.reference.kind == "StorageClass":
+            return need.reference.name not in cluster.objects.all(StorageClass)
+        return need.reference.kind == "Service" and bool(need.digest) and not keeps_services(cluster)
+
+    return not (choice.demand and any(map(lacks, choice.demand.needs)))
 
 
 def serves_kind(choice: Choice, cluster: Cluster) -> Obstacle | None:
@@ -41,7 +61,7 @@ def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:
     found = [_namespace(demand, cluster), _name(demand, cluster)]
     for need in demand.needs:
         if need.reference.kind in COPIED_KINDS:
-            found.append(_configuration(need, demand, cluster))
+            found.append(_configuration(need, demand, cluster) or _role(need, demand.namespace, cluster))
         elif need.reference.kind == "PersistentVolumeClaim":
             found.append(_claim(need.reference.name, demand, cluster, choice.fleet))
         elif need.reference.kind in ("PriorityClass", "RuntimeClass"):
@@ -92,6 +112,37 @@ def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | N
     message = f"{subject} differs from the hub's"
     remedy = "make the two equal, delete one, or rename the hub's"
     return Obstacle(Code.DEPENDENCY_CONFLICT, message, remedy, permanent=True, personal=True)
+
+
+def _role(need: Need, namespace: str, cluster: Cluster) -> Obstacle | None:
+    """An account that we copy has only the rights that travel with it. The member answers for its own."""
+    if not need.roles:
+        return None
+
+    def is_members_own(kind: str, name: str) -> bool:
+        there = cluster.inventory.get((kind, namespace, name))
+        return there is not None and not (there.ours or there.distributed)
+
+    account = cluster.inventory.get(("ServiceAccount", namespace, need.reference.name))
+    if account and account.stands_alone:
+        return None
+    portable = [each for each in need.roles if each.can_travel]
+    role, own = (portable or need.roles)[0], "create the account and its rights on this member"
+    if not portable:
+        why = f"its binding {role.binding} to the {role.kind} {role.name} doesn't travel"
+        remedy = f"{own}; or bind it by name to a Role on the hub, and join with --copy-roles"
+    elif not cluster.copies_roles:
+        why = f"its Role {role.name} isn't copied here"
+        remedy = f"have an admin repeat `dispatcher join` with --copy-roles, or {own}"
+    elif all(
+        is_members_own("Role", r.name) and not is_members_own("RoleBinding", r.binding) for r in portable
+    ):
+        why = f"the member has its own Role {role.name}, which we never bind"
+        remedy = f"rename the hub's Role, or {own}"
+    else:
+        return None
+    message = f"the ServiceAccount {namespace}/{need.reference.name} couldn't create pods: {why}"
+    return Obstacle(Code.MISSING_ROLE, message, remedy, permanent=True, personal=True)
 
 
 def _claim(name: str, demand: Demand, cluster: Cluster, fleet: Mapping[str, Cluster]) -> Obstacle | None:

@@ -5,7 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dispatcher.api.enums import GangMode
-from dispatcher.planning.members.dependencies import has_dependencies, kinds_are_readable, serves_kind
+from dispatcher.planning.members.dependencies import (
+    has_dependencies,
+    kinds_are_readable,
+    lacks_nothing,
+    serves_kind,
+)
 from dispatcher.planning.members.pipeline import FILTERS, PREFERENCE_SCORERS, SAME_PLACEMENT, first_obstacle
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan, Refusal, RolePlan, Slot
@@ -48,7 +53,7 @@ _GANG_FILTERS = (
     Plugin("serves-kind", serves_kind),
     Plugin("dependencies", has_dependencies),
 )
-_AVOIDED = Plugin("just-failed", score=not_avoided)
+_FIRST_SCORERS = Plugin("just-failed", score=not_avoided), Plugin("lacks-nothing", score=lacks_nothing)
 HISTORY_SCORERS = (Plugin("recent-disruption", score=not_recently_disrupted), SAME_PLACEMENT)
 
 
@@ -100,7 +105,7 @@ class _MemberChooser:
 
         groups = self.demand.rules.groups
         group = next((index for index, each in enumerate(groups) if each.term.matches(cluster)), 0)
-        preferences = (*parts([_AVOIDED]), group, *parts((*PREFERENCE_SCORERS, *self.demand.plugins)))
+        preferences = (*parts(_FIRST_SCORERS), group, *parts((*PREFERENCE_SCORERS, *self.demand.plugins)))
         tightness = accelerators(cluster.free), cluster.free[CPU], cluster.name
         return preferences, parts(HISTORY_SCORERS), tightness
 

@@ -18,7 +18,7 @@ from jobkinds.kind import Reference
 from jobkinds.resources import Resources
 from jobkinds.sizing import KUEUE_LABEL
 
-COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount")
+COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount", "Service")
 _SCHEDULING_FIELDS = (
     "activeDeadlineSeconds",
     "priorityClassName",
@@ -30,12 +30,24 @@ _SCHEDULING_FIELDS = (
 
 
 @dataclass(frozen=True, slots=True)
+class BoundRole:
+    """A role through which a ServiceAccount could create pods on the hub."""
+
+    kind: str
+    name: str
+    binding: str
+    can_travel: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Need:
     """An object that the job refers to, such as a ConfigMap."""
 
     reference: Reference
     digest: str | None = None
     """The digest of the hub's copy. None when the hub has no copy."""
+    roles: tuple[BoundRole, ...] = ()
+    """For the account of a pod that creates others, such as Spark's driver. It needs one of these."""
 
 
 @dataclass(frozen=True)
@@ -153,5 +165,12 @@ def _digest(*parts: object) -> str:
 
 def _sizes(podset: PodSet) -> object:
     spec = podset.template.get("spec") or {}
-    role = podset.role, podset.count, podset.leader, podset.follows, sorted(podset.requests.items())
+    role: tuple[object, ...] = (
+        podset.role,
+        podset.count,
+        podset.leader,
+        podset.follows,
+        sorted(podset.requests.items()),
+    )
+    role += podset.claim_classes
     return role, sizes_of(spec), [spec.get(name) for name in _SCHEDULING_FIELDS], strict_skew(podset.template)

@@ -17,6 +17,7 @@ from dispatcher.planning.model.selectors import (
     Selector,
 )
 from jobkinds.gang import Json
+from jobkinds.metadata import dig
 from jobkinds.pods import PREFERRED, REQUIRED, containers_of
 from jobkinds.shapes import text
 
@@ -43,6 +44,24 @@ def host_ports(spec: Json) -> tuple[Port, ...]:
         for container in (*sidecars, *(spec.get("containers") or ()))
         for port in container.get("ports") or ()
         if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+    )
+
+
+class EphemeralVolume(NamedTuple):
+    """A generic ephemeral volume, for which each pod gets a claim of its own."""
+
+    name: str
+    storage_class: str | None
+    """None asks for the member's default."""
+
+
+def ephemeral_volumes(spec: Json) -> tuple[EphemeralVolume, ...]:
+    return tuple(
+        EphemeralVolume(
+            each["name"], dig(each, "ephemeral", "volumeClaimTemplate", "spec", "storageClassName")
+        )
+        for each in spec.get("volumes") or ()
+        if each.get("ephemeral")
     )
 
 
@@ -126,6 +145,7 @@ class PodRules:
     """A negative weight is preferred anti-affinity."""
     spreads: tuple[Spread, ...]
     claims: tuple[str, ...]
+    ephemeral_volumes: tuple[EphemeralVolume, ...]
 
     @classmethod
     def from_template(cls, template: Json, namespace: str) -> PodRules:
@@ -166,6 +186,7 @@ class PodRules:
             ),
             tuple(Spread.from_manifest(each, labels) for each in spec.get("topologySpreadConstraints") or ()),
             tuple(claim["claimName"] for claim in claims if claim),
+            ephemeral_volumes(spec),
         )
 
     @property

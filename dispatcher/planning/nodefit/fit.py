@@ -62,7 +62,13 @@ def fit(
             )
         return answer
 
-    key = (_cache_key(demand, cluster, avoid), mode, cluster.autoscaling, personal and demand.key)
+    key = (
+        _cache_key(demand, cluster, avoid),
+        mode,
+        cluster.autoscaling,
+        cluster.unholdable,
+        personal and demand.key,
+    )
     return _cached(cluster.fit_cache, key, work_out)
 
 

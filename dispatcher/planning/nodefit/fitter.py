@@ -41,7 +41,8 @@ class GangFitter:
         self.all_roles, self.roles = roles, [role for role in roles if role.count]
         self.keys = label_keys(demand, self.roles)
         self.shortfall: Shortfall | None = None
-        reasons = (demand.gang_on(cluster.name).unholdable, *(role.unholdable for role in roles))
+        gang = demand.gang_on(cluster.name)
+        reasons = (gang.unholdable, *(role.unholdable for role in roles), cluster.unholdable)
         self.fallback = next(filter(None, reasons), None)
         self.breaks_if_pinned = any(each.breaks_if_pinned for role in roles for each in role.rules.spreads)
 

@@ -32,6 +32,13 @@ class ExistingObject:
     digest: str | None = None
     """The digest of its content. None until that has been read."""
     owner: str | None = None
+    distributed: bool = False
+    """A placement policy put it there."""
+
+    @property
+    def stands_alone(self) -> bool:
+        """It is there whether or not a job uses it, and no job decides its content."""
+        return self.distributed or not self.ours
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +68,9 @@ class Cluster:
     unschedulable: bool = False
     unavailable: Obstacle | None = None
     autoscaling: bool = False
+    unholdable: str | None = None
+    """Why no job's room can be held here."""
+    copies_roles: bool = False
     kinds: set[str] = field(default_factory=set)
     """`apiVersion/Kind` of each kind of job that the member can run."""
     unreadable: dict[str, Obstacle] = field(default_factory=dict)

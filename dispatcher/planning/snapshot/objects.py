@@ -11,11 +11,12 @@ from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Requirement, Selector
 from dispatcher.planning.snapshot.quota import LimitRange, Quota
 from jobkinds.gang import Json
-from jobkinds.metadata import dig, labels_of
+from jobkinds.metadata import annotations_of, dig, labels_of
 from jobkinds.quantity import parse_resources
 from jobkinds.resources import Resources
 
 _T = TypeVar("_T")
+_DEFAULT_CLASS = tuple(f"storageclass.{each}kubernetes.io/is-default-class" for each in ("", "beta."))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,9 @@ class VolumeClaim:
 @dataclass(frozen=True, slots=True)
 class Volume:
     nodes: NodeRule
+    storage_class: str
+    available: bool
+    """No claim has it."""
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> Volume:
@@ -55,13 +59,17 @@ class Volume:
             # A volume's zone label binds only the nodes that have one. It joins several zones with "__".
             in_zone = Selector((Requirement(ZONE, "In", tuple(sorted(zones.split("__")))),))
             nodes &= NodeRule.of(in_zone, Selector((Requirement(ZONE, "DoesNotExist"),)))
-        return cls(nodes)
+        return cls(
+            nodes, dig(manifest, "spec", "storageClassName") or "", not dig(manifest, "spec", "claimRef")
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class StorageClass:
     waits_for_pod: bool
     nodes: NodeRule
+    provisions: bool
+    default: bool
 
     @classmethod
     def from_manifest(cls, manifest: Json) -> StorageClass:
@@ -71,7 +79,12 @@ class StorageClass:
             for term in terms
         ]
         waits = manifest.get("volumeBindingMode") == "WaitForFirstConsumer"
-        return cls(waits, NodeRule.of(*allowed) if allowed else ANY_NODE)
+        return cls(
+            waits,
+            NodeRule.of(*allowed) if allowed else ANY_NODE,
+            provisions=manifest.get("provisioner") != "kubernetes.io/no-provisioner",
+            default=any(annotations_of(manifest).get(key) == "true" for key in _DEFAULT_CLASS),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +165,10 @@ class ClusterObjects:
     def namespace_labels(self, name: str) -> Mapping[str, str]:
         known = self.all(Namespace).get(name)
         return {"kubernetes.io/metadata.name": name, **(known.labels if known else {})}
+
+    def default_storage_class(self) -> str:
+        """Empty if there is none."""
+        return min((name for name, each in self.all(StorageClass).items() if each.default), default="")
 
     def priority_class(self, name: str | None) -> tuple[str | None, PriorityClass]:
         """The class that a pod gets: the one it names, or else the member's lowest default."""

@@ -7,18 +7,17 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules
-from dispatcher.planning.model.selectors import ANY_NODE, Labels, NodeRule, ParsedToleration
+from dispatcher.planning.model.selectors import Labels, NodeRule, ParsedToleration
 from dispatcher.planning.snapshot.node_index import Level, level
 from dispatcher.planning.snapshot.objects import (
     ClusterObjects,
     PriorityClass,
     RuntimeClass,
-    StorageClass,
-    Volume,
     VolumeClaim,
 )
 from dispatcher.planning.snapshot.quota import LimitRange
 from dispatcher.planning.snapshot.records import NOT_SPOT
+from dispatcher.planning.snapshot.volumes import volume_rules
 from jobkinds.gang import Json, PodSet
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import format_resources
@@ -99,16 +98,16 @@ def _role(podset: PodSet, rules: PodRules, demand: Demand, objects: ClusterObjec
     if spec is not podset.template.get("spec"):
         requests += effective_requests(spec) - effective_requests(podset.template.get("spec") or {})
     requests |= demand.observed.get(podset.role, Resources())
-    tolerations: tuple[ParsedToleration, ...] = ()
+    tolerations = _for_extended_resources(requests)
     if runtime := objects.all(RuntimeClass).get(spec.get("runtimeClassName") or ""):
-        added, tolerations = added & runtime.nodes, runtime.tolerations
+        added, tolerations = added & runtime.nodes, tolerations + runtime.tolerations
     if podset.leader and demand.leader_off_spot:
         added &= NodeRule.of(NOT_SPOT)
-    claims = objects.all(VolumeClaim, demand.namespace)
-    for name in rules.claims:
-        if name in claims:
-            added &= _claim_nodes(name, claims[name], objects)
-    unbound = [name for name in rules.claims if name in claims and not claims[name].volume]
+    unbound = None
+    for rule in volume_rules(podset, rules, demand.namespace, objects):
+        if isinstance(rule, Obstacle):
+            raise ObstacleError(rule)
+        added, unbound = added & rule.nodes, unbound or rule.unbound
     return Role(
         podset,
         rules,
@@ -125,7 +124,13 @@ def _role(podset: PodSet, rules: PodRules, demand: Demand, objects: ClusterObjec
     )
 
 
-def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> str | None:
+def _for_extended_resources(requests: Resources) -> tuple[ParsedToleration, ...]:
+    """What the ExtendedResourceToleration plug-in adds, which manifests written for a cloud leave out."""
+    extended = (name for name in sorted(requests) if "/" in name and "kubernetes.io/" not in name)
+    return tuple(ParsedToleration(name, "Exists", effect="NoSchedule") for name in extended)
+
+
+def _unholdable(role: str, spec: Json, labels: Labels, unbound: str | None) -> str | None:
     """Why placeholders can't hold this role's room, if they can't."""
     if KUEUE_LABEL in labels:
         return f"the member's own Kueue admits it, through the queue {labels[KUEUE_LABEL]}"
@@ -138,19 +143,8 @@ def _unholdable(role: str, spec: Json, labels: Labels, unbound: list[str]) -> st
     if spec.get("schedulingGates"):
         return f"{role} pods have a scheduling gate of their own"
     if unbound:
-        return f"the claim {unbound[0]} has no volume yet, and the member's scheduler chooses where that goes"
+        return f"{unbound} has no volume yet, and the member's scheduler chooses where that goes"
     return None
-
-
-def _claim_nodes(name: str, claim: VolumeClaim, objects: ClusterObjects) -> NodeRule:
-    if claim.volume and not claim.pending:
-        volume = objects.all(Volume).get(claim.volume)
-        return volume.nodes if volume else ANY_NODE
-    storage = objects.all(StorageClass).get(claim.storage_class or "")
-    if claim.volume or not claim.storage_class or (storage and not storage.waits_for_pod):
-        message = f"the claim {name} is not bound to a volume"
-        raise ObstacleError(Obstacle(Code.CLAIM_UNBOUND, message, "provide one"))
-    return storage.nodes if storage else ANY_NODE
 
 
 def _check_limits(podset: PodSet, spec: Json, namespace: str, objects: ClusterObjects) -> None:

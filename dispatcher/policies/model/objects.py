@@ -15,6 +15,10 @@ NAMESPACE = ("", "Namespace")
 DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
 STATEFUL_SET = ("apps", "StatefulSet")
 UNITED = ("apps.kruise.io", "UnitedDeployment")
+_CLUSTER_WIDE = (
+    *("Namespace", "PersistentVolume", "CustomResourceDefinition"),
+    *("StorageClass", "PriorityClass", "RuntimeClass", "DeviceClass"),
+)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -53,6 +57,11 @@ def built_in(group: str) -> bool:
     """Whether Kubernetes itself serves the group. Some add-ons' groups end in .k8s.io as well."""
     stem = group.removesuffix(".k8s.io")
     return "." not in stem or stem in ("rbac.authorization", "flowcontrol.apiserver", "internal.apiserver")
+
+
+def is_cluster_wide(kind: str) -> bool:
+    """A guess, for when no cluster can be asked."""
+    return kind.startswith("Cluster") or kind in _CLUSTER_WIDE
 
 
 def replicas_of(obj: Json) -> int | None:

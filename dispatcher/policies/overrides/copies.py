@@ -54,7 +54,6 @@ _DATA_KINDS = {
     ("", "PersistentVolumeClaim"),
     *(("snapshot.storage.k8s.io", kind) for kind in ("VolumeSnapshot", "VolumeSnapshotContent")),
 }
-_HUB_DOMAINS = tuple(f".{domain}" for domain in (names.GROUP, "argocd.argoproj.io", "fluxcd.io"))
 _BOUND_BY_HUB = "pv.kubernetes.io/bound-by-controller"
 _HUB_ANNOTATIONS = (
     LAST_APPLIED,
@@ -133,11 +132,6 @@ def problem_with(obj: Json) -> str | None:
     except InvalidJob as error:
         return f"{Ref.of(obj)} is not distributed: {error}"
     return None
-
-
-def without_hub_keys(keys: dict[str, str]) -> dict[str, str]:
-    """Drops our labels or annotations, and those by which a member's Argo CD or Flux would prune a copy."""
-    return {k: v for k, v in keys.items() if not f".{k.rpartition('/')[0]}".endswith(_HUB_DOMAINS)}
 
 
 def keeping_members_fields(copy: Json, live: Json, autoscaled: bool) -> Json:

@@ -18,9 +18,9 @@ from dispatcher.policies.overrides.copies import (
     creation_order,
     problem_with,
     valid_templates,
-    without_hub_keys,
 )
 from dispatcher.policies.overrides.waves import gated
+from jobkinds.copying import marks_of_copy
 from jobkinds.gang import Json
 from jobkinds.limits import MAX_PODS
 from jobkinds.metadata import annotations_of, labels_of
@@ -147,9 +147,8 @@ class PlacementUnit:
 
 def _as_copy(obj: Json, preserved: dict[str, str]) -> Json:
     metadata = {key: obj["metadata"][key] for key in ("name", "namespace") if key in obj["metadata"]}
-    source = {SOURCE: obj["metadata"].get("uid", "")}
-    metadata["labels"] = without_hub_keys(labels_of(obj) | preserved) | source
-    metadata["annotations"] = without_hub_keys(annotations_of(obj))
+    metadata |= marks_of_copy(obj["kind"], labels_of(obj) | preserved, annotations_of(obj))
+    metadata["labels"][SOURCE] = obj["metadata"].get("uid", "")
     copy = obj | {"metadata": metadata}
     # The source's UID is in the digest, so that a Secret's value can't be guessed from a binding.
     metadata["annotations"][REVISION] = digest(copy)

@@ -33,6 +33,8 @@ function why({ reason, obstacles, outlook, note }) {
   );
 }
 
+const warning = ({ subject, message, remedy }) => obstacle({ message: `${subject}: ${message}`, remedy });
+
 function attemptsOf(history, end) {
   const attempts = new Map();
   let state = "Queued";
@@ -89,6 +91,7 @@ export function drawJob(job) {
     el("div.bar", el("h2", job.name), el("span.end", badge(job.phase))),
     el("p.quiet", facts.filter(Boolean).join(" · ")),
     why(job),
+    job.warnings.length > 0 && section("Warnings", el("ul.obstacles", job.warnings.map(warning))),
     job.history.length && [timeline(job), section("History", el("ol.events", job.history.map(event).reverse()))],
   ]);
 }

@@ -9,12 +9,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dispatcher import JobStatus
 from dispatcher.api.base import Metadata
 from dispatcher.api.queue import FleetQueue, FleetQueueSpec
 from dispatcher.cli import command_first
 from dispatcher.cli.admin import parse_address, read_settings
+from dispatcher.cli.jobs import headline
+from dispatcher.cli.listing import _job_row
 from dispatcher.client.fleet import in_tree_order
-from tests.commands import dispatcher
+from tests.commands import dispatcher, saved
+from tests.jobs import batch
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "jobs"
 PYTORCH = EXAMPLES / "pytorchjob.yaml"
@@ -147,3 +151,29 @@ def test_the_shell_completes_commands_under_kubectls_plug_in_name():
     asked = {"_KUBECTL_DISPATCHER_COMPLETE": "complete_bash", "COMP_WORDS": "x con", "COMP_CWORD": "1"}
     plug_in = Path(sys.executable).with_name("kubectl-dispatcher")
     assert run(plug_in, env=os.environ | asked).stdout.split() == [b"confirm-lost"]
+
+
+@pytest.mark.parametrize(
+    ("options", "rigid", "words"),
+    [({}, True, "It is a gang"), ({"rigid": "false"}, False, "independent, since its annotation")],
+)
+def test_check_says_whether_a_batch_job_is_a_gang(tmp_path, options, rigid, words):
+    file = saved(tmp_path, batch(**options))
+    (entry,) = dispatcher("check", "--offline", file, "-o", "json").json
+    assert entry["rigid"] is rigid
+    text = dispatcher("check", "--offline", file).out
+    assert words in text and entry["rigidityReason"] in text
+
+
+def test_a_running_jobs_reason_is_shown_whole():
+    trouble = "pod train-worker-0 has had 12 restarts, and last exited with 137 (OOMKilled)"
+    job = JobStatus(
+        kind="Job",
+        name="a",
+        namespace="n",
+        phase="Running",
+        cluster="east",
+        reason=f"Running on east; {trouble}",
+    )
+    assert _job_row(job, False, False)[-1].endswith(trouble)
+    assert headline(job) == f"job/a is Running on east: {trouble}"

@@ -227,7 +227,7 @@ def test_tiers_fill_in_order_up_to_their_caps(count, expected):
     found = fitted(east, role(count, 2), tiers=TIERS)
     assert layout(found) == expected
     assert len(found.roles[0].node_terms) == len(expected)
-    assert bool(found.roles[0].tolerations) is ("v" in expected)
+    assert (ON_VIRTUAL in found.roles[0].tolerations) is ("v" in expected)
 
 
 def test_the_leader_can_be_kept_off_spot():
