@@ -3,6 +3,7 @@
 import builtins
 import math
 import random
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,11 +13,12 @@ from typing import Any, Self, TypeVar
 
 import urllib3
 from tenacity import Retrying
+from urllib3.util import create_urllib3_context
 
 from dispatcher.kube import calls
 from dispatcher.kube.calls import Call, Labels, Params, Verbs
 from dispatcher.kube.decoding import parse
-from dispatcher.kube.errors import ApiError, Expired, Json, NotFound
+from dispatcher.kube.errors import ApiError, BadKubeconfig, Expired, Json, NotFound
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.resource import Resource, root_path
 
@@ -211,11 +213,29 @@ def _pool(credentials: Credentials) -> Any:
     from kubernetes.client.rest import RESTClientObject
 
     configuration = Configuration()
-    for name, value in credentials.tls.items():
-        setattr(configuration, name, value)
+    for name in ("verify_ssl", "tls_server_name"):
+        setattr(configuration, name, credentials.tls[name])
     configuration.host, configuration.proxy = credentials.server, credentials.proxy
     configuration.connection_pool_maxsize = 32
-    return RESTClientObject(configuration).pool_manager
+    pool = RESTClientObject(configuration).pool_manager
+    pool.connection_pool_kw["ssl_context"] = _tls_context(credentials.tls)
+    return pool
+
+
+def _tls_context(tls: Json) -> ssl.SSLContext:
+    """Verifies as kubectl does. Python 3.13's strict mode refuses a CA that has no key identifiers."""
+    context = create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if tls["verify_ssl"] else ssl.CERT_NONE)
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        if tls["ssl_ca_cert"]:
+            context.load_verify_locations(tls["ssl_ca_cert"])
+        else:
+            context.load_default_certs()
+        if tls["cert_file"]:
+            context.load_cert_chain(tls["cert_file"], tls["key_file"])
+    except OSError as error:
+        raise BadKubeconfig(f"the kubeconfig's certificates can't be loaded: {error}") from None
+    return context
 
 
 def _differences(known: dict[str, Json], items: list[Json]) -> Iterator[tuple[str, Json]]:
