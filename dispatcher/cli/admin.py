@@ -102,7 +102,7 @@ def doctor(
 def run(
     session: Session,
     listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics.")
+        str, Option(metavar="HOST:PORT", help="For /healthz, /readyz and /metrics. * is every address.")
     ] = f"{_LOOPBACK}:8080",
     leader_elect: Annotated[bool, Option("--leader-elect", help="Take turns with a standby.")] = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in YAML.")] = None,

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+_EVERY_ADDRESS = "*"
+
 
 @asynccontextmanager
 async def serving(
@@ -26,7 +28,8 @@ async def serving(
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port).start()
+        # With no host, it gets a socket for each of IPv4 and IPv6 that the machine has.
+        await web.TCPSite(runner, None if host == _EVERY_ADDRESS else host, port).start()
         yield
     finally:
         await runner.cleanup()

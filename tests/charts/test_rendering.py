@@ -79,6 +79,7 @@ def test_values_reach_the_controller(full):
     pod = full["Deployment", "fleet-dispatcher"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     assert container["image"] == "example.com/dispatcher:1"
+    assert "--listen=*:8080" in container["args"], "a pod's address may be IPv4 or IPv6"
     assert {"OTEL_EXPORTER_OTLP_ENDPOINT", "HTTPS_PROXY"} < {each["name"] for each in container["env"]}
     assert (pod["nodeSelector"], pod["imagePullSecrets"]) == ({"pool": "system"}, [{"name": "pull"}])
     assert full["RoleBinding", "fleet-dispatcher-submitters"]["metadata"]["namespace"] == "team-a"

@@ -43,7 +43,7 @@ spec:
           args:
             - run
             - --leader-elect
-            - --listen=0.0.0.0:8080
+            - --listen=*:8080
             - --config=/etc/fleet-dispatcher/settings.yaml
           env:
             # Credential plug-ins keep their caches there.
