@@ -104,10 +104,17 @@ def watch(
     return Call("GET", resource.path(namespace), params)
 
 
-def create(resource: Resource, body: Json, subresource: str | None = None, dry_run: bool = False) -> Call:
+def create(
+    resource: Resource,
+    body: Json,
+    subresource: str | None = None,
+    dry_run: bool = False,
+    strict: bool = False,
+) -> Call:
+    """Unless it is `strict`, the server drops the fields that it doesn't know."""
     metadata = body.get("metadata", {})
     path = resource.path(metadata.get("namespace"), metadata["name"] if subresource else None, subresource)
-    params = {"dryRun": "All"} if dry_run else None
+    params = {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict" if strict else None}
     return Call("POST", path, params, body if subresource else typed(resource, body))
 
 
@@ -143,9 +150,15 @@ class Verbs(ABC, Generic[Body, Object, Nothing]):
         return self._object(Call("GET", resource.path(namespace, name)))
 
     def create(
-        self, resource: Resource, body: Json, *, subresource: str | None = None, dry_run: bool = False
+        self,
+        resource: Resource,
+        body: Json,
+        *,
+        subresource: str | None = None,
+        dry_run: bool = False,
+        strict: bool = False,
     ) -> Object:
-        return self._object(create(resource, body, subresource, dry_run))
+        return self._object(create(resource, body, subresource, dry_run, strict))
 
     def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Object:
         return self._object(replace(resource, body, subresource))
@@ -253,6 +266,8 @@ def retry_policy(call: Call, first: ApiError, seconds: float, renewable: bool) -
             return False
         if isinstance(error, Unauthorized):
             return renewable and error is first
+        if not call.writes and "failed calling webhook" in error.message:
+            return False  # It is the answer to a dry run, and may have taken the webhook's whole timeout.
         # The server does nothing with a request that it answers with 429, so any call can be repeated.
         return error.status == 429 or (call.idempotent and error.status in (0, 500, 502, 503, 504))
 

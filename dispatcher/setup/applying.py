@@ -34,15 +34,15 @@ def create_once(api: BlockingApi, resource: Resource, manifest: Json) -> None:
         api.create(resource, manifest)
 
 
-def wait_for(condition: Callable[[], T | None], otherwise: str) -> T:
+def wait_for(condition: Callable[[], T | None], otherwise: str, seconds: int = _TIMEOUT_SECONDS) -> T:
     retrying = Retrying(
         retry=retry_if_result(lambda result: not result),
         wait=wait_exponential(0.02, max=0.25),
-        stop=stop_after_delay(_TIMEOUT_SECONDS),
+        stop=stop_after_delay(seconds),
     )
     try:
         result = retrying(condition)
     except RetryError:
-        raise DispatcherError(f"after {_TIMEOUT_SECONDS} s, {otherwise}") from None
+        raise DispatcherError(f"after {seconds} s, {otherwise}") from None
     assert result
     return result

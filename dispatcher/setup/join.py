@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -16,12 +17,13 @@ from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.errors import AlreadyExists, Forbidden, Unauthorized
+from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, NotFound, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
-from dispatcher.setup.builders import grants, manifest
+from dispatcher.setup.builders import Rights, grants, manifest
+from dispatcher.setup.dry_run_policy import dry_run_policy, probe_pod, shows_enforcement
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
@@ -29,6 +31,7 @@ from jobkinds.gang import Json
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 _ACCOUNT_PREFIX = "fleet-dispatcher-hub-"
+_POLICY_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,14 @@ def join(
             hub.api.create(MEMBER_CLUSTER, registration, dry_run=True)
         wait_for(lambda: not _namespace_is_ending(member), f"{name} is still deleting our earlier namespace")
         create_once(member, NAMESPACE, system_namespace())
-        apply_all(member, _member_objects(account, options))
+        has_policy = _apply_policy(member, account)
+        # The right to create pods everywhere comes only once the policy that limits it is in force.
+        rights = partial(member_rights, copy_roles=options.copy_roles, distribute=options.distribute)
+        local: Rights = {namespace: rules for namespace, rules in rights().items() if namespace}
+        apply_all(member, _member_objects(account, local))
         credentials = _account_kubeconfig(name, admin, _token(member, account))
+        dry_runs = has_policy and _comes_into_force(credentials)
+        apply_all(member, _grants(account, {None: rights(dry_runs=dry_runs)[None]}))
     wait_for(lambda: _works(credentials), f"{name} still refuses the new ServiceAccount's token")
     data = {KUBECONFIG_KEY: base64.b64encode(yaml.safe_dump(credentials).encode()).decode()}
     hub.api.apply(SECRET, manifest(SECRET, _secret_name(name), data=data))
@@ -93,7 +102,10 @@ def leave(
 
 
 def _clean(member: BlockingApi, hub_id: str) -> None:
-    delete_all(member, _member_objects(_ACCOUNT_PREFIX + hub_id, JoinOptions()))
+    account = _ACCOUNT_PREFIX + hub_id
+    delete_all(member, _member_objects(account, member_rights(copy_roles=False, distribute=False)))
+    with suppress(Forbidden):  # Then `join` couldn't make it either.
+        delete_all(member, dry_run_policy(account))
     member.delete_all(POD, names.SYSTEM_NAMESPACE, labels={names.HUB: hub_id})
     accounts = member.list(SERVICE_ACCOUNT, names.SYSTEM_NAMESPACE)
     serves_another_hub = any(each["metadata"]["name"].startswith(_ACCOUNT_PREFIX) for each in accounts)
@@ -142,13 +154,44 @@ def _secret_name(member: str) -> str:
     return f"member-{member}"
 
 
-def _member_objects(account: str, options: JoinOptions) -> list[Json]:
+def _member_objects(account: str, rights: Rights) -> list[Json]:
     """The account, token and roles. Their names hold the hub's identity, so hubs can share a member."""
     token = manifest(SECRET, account, type="kubernetes.io/service-account-token")
     token["metadata"]["annotations"] = {"kubernetes.io/service-account.name": account}
+    return [manifest(SERVICE_ACCOUNT, account), token, *_grants(account, rights)]
+
+
+def _grants(account: str, rights: Rights) -> list[Json]:
     subject = {"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": names.SYSTEM_NAMESPACE}
-    rights = member_rights(copy_roles=options.copy_roles, distribute=options.distribute)
-    return [manifest(SERVICE_ACCOUNT, account), token, *grants(account, subject, rights)]
+    return grants(account, subject, rights)
+
+
+def _apply_policy(member: BlockingApi, account: str) -> bool:
+    """False if the member is too old for admission policies, or this admin may make none."""
+    try:
+        apply_all(member, dry_run_policy(account))
+    except (NotFound, Forbidden):
+        return False
+    return True
+
+
+def _comes_into_force(kubeconfig: Json) -> bool:
+    """Whether the policy does. It never will where the API server's plug-in for such policies is off."""
+    enforced: bool | None = False
+
+    def probe() -> bool | None:
+        nonlocal enforced
+        enforced = False
+        try:
+            api.create(POD, probe_pod(), dry_run=True)
+        except ApiError as error:
+            enforced = shows_enforcement(error.message)
+        return enforced
+
+    with BlockingApi.connect(kubeconfig) as api, suppress(DispatcherError):
+        wait_for(probe, "the policy isn't in force", _POLICY_SECONDS)
+    # If another policy still answers first, the plug-in is on, and has had time to load ours.
+    return enforced is not False
 
 
 def _token(member: BlockingApi, account: str) -> str:

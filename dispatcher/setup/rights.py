@@ -22,7 +22,8 @@ def join_command(member: MemberCluster) -> str:
     return shlex.join(words)
 
 
-def member_rights(*, copy_roles: bool, distribute: bool) -> Rights:
+def member_rights(*, copy_roles: bool, distribute: bool, dry_runs: bool = False) -> Rights:
+    """`dry_runs` is for a member whose admission keeps us from really creating a job's pods."""
     everywhere = [
         rule(WATCH, "nodes resourcequotas limitranges persistentvolumeclaims persistentvolumes events"),
         rule(WATCH, "runtimeclasses", "node.k8s.io"),
@@ -38,6 +39,8 @@ def member_rights(*, copy_roles: bool, distribute: bool) -> Rights:
         # To tell a Job's next copy which indexes are settled, and then to start it.
         rule("patch", "jobs jobs/status", "batch"),
     ]
+    if dry_runs:
+        everywhere.append(rule("create", "pods"))
     if copy_roles:
         # Without `escalate` and `bind`, RBAC lets us copy no Role that grants more than we hold. So we hold
         # what a Spark driver needs, and no more.

@@ -1,39 +1,60 @@
 """The API calls behind each of the core's actions, for one job on one member."""
 
-from collections.abc import Awaitable
-from functools import cached_property
+import asyncio
+import time
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Placement
+from dispatcher.api.enums import Cause
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs import evidence
+from dispatcher.controllers.jobs.admission import AdmissionChecker, Candidate
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
-from dispatcher.kube.errors import AlreadyExists, Forbidden, Invalid, NotFound
-from dispatcher.kube.resource import POD
+from dispatcher.kube.errors import AlreadyExists, ApiError
+from dispatcher.kube.resource import NAMESPACE, POD
 from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
+from dispatcher.lifecycle.admission.objections import Ground, Objection, objection_of
+from dispatcher.lifecycle.admission.shapes import Shape, shape_of
 from dispatcher.lifecycle.observe.pods import JobPod, lost_node_patch
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, MemberRefusal, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
+from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.resolve import ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
 from jobkinds.copying import resume_patch
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.kind import Stamp
+from jobkinds.metadata import labels_of
+
+_PROMPT_SECONDS = 1
 
 
 class MemberActions:
     """Performs one step's actions on one member, and applies each response to the member's cache."""
 
     def __init__(
-        self, hub: HubCache, resolver: JobResolver, member: MemberConnection, snapshot: JobSnapshot
+        self,
+        hub: HubCache,
+        resolver: JobResolver,
+        admission: AdmissionChecker,
+        member: MemberConnection,
+        snapshot: JobSnapshot,
     ) -> None:
         assert member.api and member.cache
         self.owner, self._snapshot, self._hub, self._resolver = snapshot.owner, snapshot, hub, resolver
         self._member, self._api, self._cache = member, member.api, member.cache
         self._dependencies = DependencySyncer(hub, member.cache, self.owner, member.record.spec.copy_roles)
+        self._admission = admission
+        self._cleared: dict[int, asyncio.Task[bool]] = {}
+        """By placement, since its placeholders are created side by side."""
 
     async def perform(self, action: do.Action) -> None:
         match action:
@@ -64,19 +85,32 @@ class MemberActions:
             case do.ReadEvents(namespace, uid):
                 event = await evidence.last_event(self._api, namespace, uid)
                 self._cache.objects_of(self.owner).events[uid] = event
+                await self._explain_missing_pods(uid)
         if deletion := do.deletion_in(action):
             self._cache.objects_of(self.owner).deleted.add(deletion)
 
-    async def _unless_refused(self, placement: Placement, creation: Awaitable[None]) -> None:
+    async def _unless_refused(self, placement: Placement, writes: Awaitable[None]) -> None:
         """A refusal is recorded for the next step to decide about. Any other error is retried."""
         try:
-            await creation
-        except (Forbidden, Invalid, NotFound, InvalidJob) as error:
+            await writes
+        except InvalidJob as error:
+            self._record(placement, MemberRefusal(f"it was refused: {error}"))
+        except ApiError as error:
+            objection = objection_of(error.status, error.message)
             # Admission reads a cache, which can lack the class that we made a moment ago.
-            if f"no PriorityClass with name {TWIN_PREFIX}" in str(error):
+            if objection.ground is Ground.UNANSWERED or f"no PriorityClass with name {TWIN_PREFIX}" in str(
+                error
+            ):
                 raise
-            refusal = MemberRefusal(f"it was refused: {error}")
-            self._cache.objects_of(self.owner).refusals[placement.serial] = refusal
+            # What was refused here isn't the job itself, so no edit of the job is sure to help.
+            self._refuse(placement, replace(objection, doubtful=True))
+
+    def _refuse(self, placement: Placement, objection: Objection) -> None:
+        namespaces = {name for _, name in self._cache.rules[NAMESPACE].items}
+        self._record(placement, objection.refusal(self._snapshot.namespace, namespaces))
+
+    def _record(self, placement: Placement, refusal: MemberRefusal) -> None:
+        self._cache.objects_of(self.owner).refusals[placement.serial] = refusal
 
     @property
     def _job(self) -> ResolvedJob:
@@ -92,8 +126,52 @@ class MemberActions:
     def _sizing(self) -> ParsedSpec:
         return self._job.source.sizing_of(self._manifest)
 
+    def _stamp(self, placement: Placement, carried_labels: Mapping[str, str] | None = None) -> Stamp:
+        carried = self._snapshot.status.carried_labels if carried_labels is None else carried_labels
+        return pod_overrides(self._hub.identity, self.owner, placement, carried)
+
+    def _shape(self, stamp: Stamp) -> Shape:
+        source = self._job.source
+        # Pod Security, policies and webhooks all go by the namespace's labels.
+        labels = labels_of(self._cache.rules[NAMESPACE].items.get(("", source.namespace), {"metadata": {}}))
+        return shape_of(source.kind, self._manifest, stamp, [self._member.uid, dict(labels)])
+
+    def _may_start(self, placement: Placement) -> Awaitable[bool]:
+        if placement.serial not in self._cleared:
+            self._cleared[placement.serial] = asyncio.create_task(self._ask_member(placement))
+        return self._cleared[placement.serial]
+
+    async def _ask_member(self, placement: Placement) -> bool:
+        """Whether the placement's first write may go now."""
+        source, stamp, began = self._job.source, self._stamp(placement), time.monotonic()
+        await self._dependencies.ensure_namespace(source.namespace)
+        causes = {each.cause for each in self._snapshot.status.history if each.cluster == placement.cluster}
+        again = not causes.isdisjoint((Cause.REFUSED, Cause.NO_PODS))
+        prepare = partial(self._prepare_copy, placement, stamp)
+        job = Candidate(
+            self._api, source, self._shape(stamp), prepare, placement.placed_at if again else None
+        )
+        if objection := await self._admission.objection(job):
+            self._refuse(placement, objection)
+        # After a long wait the placement may be unwanted. If it isn't, the next step finds the answer cached.
+        return objection is None and time.monotonic() - began < _PROMPT_SECONDS
+
+    async def _explain_missing_pods(self, uid: str) -> None:
+        placement, copy = self._snapshot.status.placement, self._cache.objects_of(self.owner).copy
+        if not (placement and copy and (copy.uid, copy.serial) == (uid, placement.serial)):
+            return
+        # A job that runs isn't stopped for a new rule, and an edited one no longer has its copy's shape.
+        if placement.running_at or placement.job_digest != self._job.digest:
+            return
+        with suppress(InvalidJob):
+            shape = self._shape(self._stamp(placement))
+            if objection := await self._admission.objection_to_pods(self._api, self._job.source, shape):
+                self._refuse(placement, objection)
+
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
         placement, role = action.placement, action.role
+        if not await self._may_start(placement):
+            return
         templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
         template, settings = templates[role.role], self._snapshot.settings
         waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
@@ -112,8 +190,9 @@ class MemberActions:
         )
         self._cache.pods.apply_write(await self._api.create(POD, pod))
 
-    async def _create_copy(self, action: do.CreateCopy) -> None:
-        source, placement = self._job.source, action.placement
+    async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> Json:
+        """Puts what the job needs on the member, where admission may look for it, and returns the copy."""
+        source = self._job.source
         await self._resolver.security.admit(source, self._manifest, self._cache.cluster)
         await self._dependencies.ensure_namespace(source.namespace)
         needs = self._resolver.needs(source.namespace, self._sizing.references)
@@ -121,15 +200,32 @@ class MemberActions:
             (each.reference.kind, source.namespace, each.reference.name) for each in needs if each.digest
         }
         await self._dependencies.sync(on_hub, placement.attempt)
-        marked = pod_overrides(self._hub.identity, self.owner, placement, action.carried_labels)
-        resource = job_resource(source.kind)
+        return source.kind.member_copy(self._manifest, stamp)
+
+    async def _create_copy(self, action: do.CreateCopy) -> None:
+        source, placement = self._job.source, action.placement
+        was_asked = bool(strategy_of(placement.mode).placeholders(placement))
+        if not (was_asked or await self._may_start(placement)):
+            return
+        stamp, resource = self._stamp(placement, action.carried_labels), job_resource(source.kind)
+        copy = await self._prepare_copy(placement, stamp)
         try:
-            created = await self._api.create(resource, source.kind.member_copy(self._manifest, marked))
+            created = await self._api.create(resource, copy, strict=True)
         except AlreadyExists:
             # Either an earlier try of ours, whose answer was lost, or a stranger's.
             created = await self._api.get(resource, source.name, source.namespace)
-            if created["metadata"].get("labels", {}).get(names.OWNER) != self.owner:
-                raise Invalid(409, "AlreadyExists", f"another {resource.kind} has that name") from None
+            if labels_of(created).get(names.OWNER) != self.owner:
+                self._refuse(
+                    placement, Objection(Ground.CIRCUMSTANCE, f"another {resource.kind} has that name")
+                )
+                return
+        except ApiError as error:
+            objection = objection_of(error.status, error.message, source.kind.group)
+            if objection.ground is Ground.UNANSWERED:
+                raise
+            self._admission.forget(self._shape(stamp))
+            self._refuse(placement, objection)
+            return
         self._cache.kinds.apply_write(resource, created)
 
     async def _patch(self, pod: JobPod, patch: Json, subresource: str | None = None) -> None:

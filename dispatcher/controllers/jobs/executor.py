@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dispatcher.backoff import Backoff
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.actions import MemberActions
+from dispatcher.controllers.jobs.admission import AdmissionChecker
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
@@ -29,6 +30,7 @@ class ActionExecutor:
         self, hub: HubCache, fleet: MemberManager, resolver: JobResolver, requeue: Callable[[str], None]
     ) -> None:
         self._hub, self._fleet, self._resolver, self._requeue = hub, fleet, resolver, requeue
+        self._admission = AdmissionChecker()
         self._tasks: set[asyncio.Task[None]] = set()
         self._failures: dict[tuple[str, str], int] = {}
 
@@ -53,7 +55,7 @@ class ActionExecutor:
 
     def start(self, snapshot: JobSnapshot, cluster: str, actions: list[Action]) -> None:
         member = self._fleet.members[cluster]
-        writer = MemberActions(self._hub, self._resolver, member, snapshot)
+        writer = MemberActions(self._hub, self._resolver, self._admission, member, snapshot)
         member.writing.add(snapshot.owner)
         task = asyncio.create_task(self._run(member, writer, actions))
         self._tasks.add(task)

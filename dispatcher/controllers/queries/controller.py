@@ -14,6 +14,7 @@ from dispatcher.controllers.queries import dryrun, listings
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.doctor import MemberDoctor
 from dispatcher.controllers.queries.logs import LogReader
+from dispatcher.controllers.queries.refusals import with_refusals
 from dispatcher.kube.calls import MERGE_PATCH, Call
 from dispatcher.kube.errors import ApiError, Forbidden, Invalid
 from dispatcher.kube.informer import Informer
@@ -21,6 +22,7 @@ from dispatcher.kube.limiter import current_tenant
 from dispatcher.kube.scheme import resource_of
 from dispatcher.kube.supervision import Tasks
 from dispatcher.query import objects, questions
+from dispatcher.query.answers import Outlook
 from dispatcher.query.objects import ANSWER_SECONDS, POLICY, Query, QuerySpec, Refused
 from dispatcher.query.sealing import seal
 from dispatcher.sharing import FairSlots
@@ -130,11 +132,15 @@ class QueryController:
             raise
         raise Refused(f"the hub doesn't enforce the admission policy {POLICY}; run `dispatcher install`")
 
+    async def _check(self, scope: str, question: questions.CheckQuestion) -> Outlook:
+        outlook = await dryrun.check(self._context, scope, question)
+        return await with_refusals(self._context, question, outlook)
+
     def _answer(self, spec: QuerySpec) -> object:
         context, scope, given = self._context, spec.namespace, spec.arguments
         match spec.question:
             case "check":
-                return dryrun.check(context, scope, questions.CheckQuestion.model_validate(given))
+                return self._check(scope, questions.CheckQuestion.model_validate(given))
             case "why":
                 return dryrun.why(context, scope, questions.WhyQuestion.model_validate(given))
             case "drain":

@@ -15,9 +15,11 @@ from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.health import Failure, Health, Scope
-from dispatcher.kube.resource import Resource
+from dispatcher.kube.resource import ADMISSION_POLICY, POD, Resource
 from dispatcher.query.answers import DoctorCheck, Finding, Result
 from dispatcher.query.questions import DoctorQuestion
+from dispatcher.setup.builders import rule
+from dispatcher.setup.dry_run_policy import probe_pod, shows_enforcement
 from dispatcher.setup.rights import join_command, member_rights
 from jobkinds import KINDS
 
@@ -101,6 +103,7 @@ class MemberDoctor:
         with suppress(ApiError):  # The finding about contact says why.
             if member.api and not state.failing_since:
                 found.append(await _rights(member, member.api))
+                found.append(await _dry_runs(member, member.api, self._context.settings.pause_image))
         found += _failure_findings(name, member.task_health, member.unwatched, _rejoin(member))
         if not (member.api and member.connected):
             remedy = _REMEDIES.get(state.contact, _MEND)
@@ -174,6 +177,26 @@ async def _rights(member: MemberConnection, api: Api) -> Finding:
         return check.finding("ok", "the hub has all that it needs")
     listed = ", ".join(missing[:6]) + (f" and {len(missing) - 6} more" if len(missing) > 6 else "")
     return check.problem(f"the hub may not {listed}", _rejoin(member))
+
+
+async def _dry_runs(member: MemberConnection, api: Api, image: str) -> Finding:
+    """Whether we may try a job's pods there, and may do no more than try."""
+    check = DoctorCheck("dry-runs", member.name)
+    has_policies = ADMISSION_POLICY in await api.discover(ADMISSION_POLICY.api_version)
+    remedy = _rejoin(member) if has_policies else f"upgrade it to Kubernetes 1.30, and {_rejoin(member)}"
+    if await missing_rights(api, {None: [rule("create", "pods")]}):
+        message = "a job's pods aren't tried here, so their refusal shows only once the job holds room"
+        return check.finding("warning", message, remedy)
+    if member.record.spec.distribute:
+        return check.finding("ok", "a job's pods are tried first; placement policies may really create pods")
+    try:
+        await api.create(POD, probe_pod(image), dry_run=True)
+    except ApiError as error:
+        if shows_enforcement(error.message):
+            return check.finding("ok", "a job's pods are tried first, and the hub can't really create them")
+        return check.finding("warning", f"the policy that limits the hub to dry runs can't be tried: {error}")
+    message = "no admission policy limits the hub's right to create pods to dry runs"
+    return check.finding("problem" if has_policies else "warning", message, remedy)
 
 
 def _rejoin(member: MemberConnection) -> str:

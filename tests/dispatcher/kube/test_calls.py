@@ -52,6 +52,15 @@ def test_only_what_is_safe_is_repeated(call, status, retries):
     assert len(pauses(call, ApiError.of(status, "", ""))) == retries
 
 
+def test_a_dry_run_waits_for_a_failing_webhook_only_once():
+    dry_run = calls.create(POD, BODY, dry_run=True, strict=True)
+    assert dry_run.target == "/api/v1/namespaces/n/pods?dryRun=All&fieldValidation=Strict"
+    assert len(pauses(dry_run, ApiError.of(500, "", "etcdserver: leader changed"))) == 3
+    assert not pauses(
+        dry_run, ApiError.of(500, "", 'Internal error occurred: failed calling webhook "a.b.c"')
+    )
+
+
 def test_retry_after_is_respected_within_the_timeout():
     throttled = calls.status_error(CREATE, 429, b"<html>", "2")
     assert min(pauses(CREATE, throttled)) >= 2

@@ -12,6 +12,7 @@ from dispatcher.query.questions import DoctorQuestion
 from dispatcher.sandbox.description import PAUSE_IMAGE
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all
+from dispatcher.setup.dry_run_policy import dry_run_policy
 from tests import jobs
 from tests.commands import commands_of
 from tests.waiting import eventually
@@ -36,15 +37,18 @@ def test_missing_rights_and_a_hub_that_runs_jobs_are_found(user):
         west.patch(
             CLUSTER_ROLE, name, None, {"rules": [r for r in rules if r["resources"] != ["pods/status"]]}
         )
+        west.delete(ADMISSION_BINDING, name)
         user.hub.delete(ADMISSION_BINDING, "fleet-dispatcher-jobs")
         eventually(lambda: unenforced_policies(user.hub))
-        assert problems(cli) == {
+        assert eventually(lambda: ("west", "dry-runs") in (found := problems(cli)) and found) == {
+            ("west", "dry-runs"): "no admission policy limits the hub's right to create pods to dry runs",
             ("west", "rights"): "the hub may not patch pods/status",
             ("hub", "admission"): "it doesn't enforce the admission policy fleet-dispatcher-jobs",
             ("hub", "hub-runs-nothing"): f"the hub itself runs the Job {user.namespace}/local",
         }
     finally:
         west.patch(CLUSTER_ROLE, name, None, {"rules": rules})
+        apply_all(west, dry_run_policy(name))
         apply_all(user.hub, admission_policies())
 
 

@@ -10,7 +10,15 @@ from dispatcher.controllers.queries.access import ACCESS_REVIEW
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
-from dispatcher.kube.resource import CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT
+from dispatcher.kube.resource import (
+    ADMISSION_BINDING,
+    ADMISSION_POLICY,
+    CLUSTER_ROLE,
+    POD,
+    ROLE,
+    SECRET,
+    SERVICE_ACCOUNT,
+)
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.builders import rule
 from tests import jobs
@@ -59,7 +67,15 @@ def test_the_hub_gets_a_token_with_only_the_rights_asked_for(installed, join, tm
 
     api = BlockingApi(stored)
     assert may(api, "create", "pods", names.SYSTEM_NAMESPACE)
-    eventually(lambda: not may(api, "create", "pods"))
+    eventually(lambda: not may(api, "create", "roles", group=ROLE.group))
+    pod = {"metadata": {"name": "try", "namespace": "default"}, "spec": jobs.template("main")["spec"]}
+
+    def only_dry_runs():
+        api.create(POD, pod, dry_run=True)
+        with pytest.raises(Forbidden, match="only in a dry run"):
+            api.create(POD, pod)
+
+    only_dry_runs()
     assert not any(
         may(api, *need) for need in (("create", "pods/exec"), ("patch", "nodes"), ("delete", "namespaces"))
     )
@@ -76,6 +92,13 @@ def test_the_hub_gets_a_token_with_only_the_rights_asked_for(installed, join, tm
     copy_role(rule("get list watch create update patch delete deletecollection", "pods services configmaps"))
     with pytest.raises(Forbidden, match="not currently held"):
         copy_role(rule("create", "pods/exec"))
+    only_dry_runs()
+
+    # A placement policy may select a Pod.
+    join("north", file, "--distribute")
+    eventually(lambda: may(api, "delete", ADMISSION_BINDING.plural, "", ADMISSION_BINDING.group))
+    api.create(POD, pod)
+    api.delete(POD, "try", "default", grace=0)
 
 
 def test_a_cluster_is_not_mistaken_for_another(installed, join):
@@ -101,6 +124,6 @@ def test_leaving_waits_for_the_jobs_and_removes_what_join_made(user, join):
     cli("leave", "north", "--member-kubeconfig", user.fleet.kubeconfig("north"))
     assert not user.hub.find(MEMBER_CLUSTER, "north")
     assert not user.hub.find(SECRET, "member-north", names.SYSTEM_NAMESPACE)
-    for resource in (CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT):
+    for resource in (ADMISSION_BINDING, ADMISSION_POLICY, CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT):
         assert not north.list(resource, labels="app.kubernetes.io/part-of=fleet-dispatcher")
     assert north.get(SERVICE_ACCOUNT, **other)

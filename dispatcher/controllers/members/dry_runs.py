@@ -1,0 +1,75 @@
+"""Asks a member's API server, in dry runs, whether it would take a job's copy and its pods."""
+
+import asyncio
+from dataclasses import replace
+
+from dispatcher.api import names
+from dispatcher.kube import calls
+from dispatcher.kube.api import Api
+from dispatcher.kube.decoding import parse
+from dispatcher.kube.errors import AlreadyExists, ApiError
+from dispatcher.kube.resource import POD, Resource
+from dispatcher.kube.scheme import job_resource
+from dispatcher.lifecycle.admission.objections import Ground, Objection, objection_of
+from dispatcher.lifecycle.resolve import HubJob
+from jobkinds.first_pods import FirstPod, first_pods
+from jobkinds.gang import Gang, Json
+
+# A webhook may take 30 s, and only then does the API server say which one it was.
+_PATIENCE_SECONDS = 35
+
+
+async def try_job(api: Api, source: HubJob, copy: Json) -> Objection | None:
+    """The weightiest objection to the copy or to any of its pods. None if the member has none."""
+    try:
+        admitted = await _dry_run(api, job_resource(source.kind), copy)
+    except AlreadyExists:
+        return Objection(Ground.CIRCUMSTANCE, "its name is in use")
+    except ApiError as error:
+        return objection_of(error.status, error.message, source.kind.group)
+    return await try_pods(api, source, admitted)
+
+
+async def try_job_anywhere(api: Api, source: HubJob, copy: Json) -> Objection | None:
+    """As `try_job`. If the member lacks the job's namespace, ours stands in for it."""
+    objection = await try_job(api, source, copy)
+    if objection is None or objection.ground is not Ground.NO_NAMESPACE:
+        return objection
+    moved = copy | {"metadata": copy["metadata"] | {"namespace": names.SYSTEM_NAMESPACE}}
+    objection = await try_job(api, source, moved)
+    return objection and objection.of_stand_in(same_namespace=False)
+
+
+async def try_pods(api: Api, source: HubJob, admitted: Json) -> Objection | None:
+    """The pods are made from the copy as the member has it, since its webhooks may have changed them."""
+    gang = source.sizing_of(admitted).gang
+    pods = first_pods(source.kind, admitted, gang) if isinstance(gang, Gang) else []
+    objections = filter(None, await asyncio.gather(*(_try_pod(api, pod) for pod in pods)))
+    return max(objections, key=lambda each: (each.lasting, each.is_verdict, each.doubtful), default=None)
+
+
+async def _try_pod(api: Api, pod: FirstPod, strict: bool = True) -> Objection | None:
+    try:
+        await _dry_run(api, POD, pod.manifest, strict)
+    except AlreadyExists:
+        return None  # The name is looked at last of all.
+    except ApiError as error:
+        objection = objection_of(error.status, error.message, role=pod.role)
+    else:
+        return None
+    if objection.is_unknown_field and pod.lenient and strict:
+        ignored = replace(objection, ground=Ground.IGNORED_FIELD, doubtful=True)
+        return await _try_pod(api, pod, strict=False) or ignored
+    spec = {key: value for key, value in pod.manifest["spec"].items() if not key.startswith("serviceAccount")}
+    if objection.ground is Ground.NO_ACCOUNT and spec != pod.manifest["spec"]:
+        # Its account comes later, and nothing else of a pod is looked at until it has one.
+        stand_in = pod._replace(manifest=pod.manifest | {"spec": spec}, guessed=True)
+        return await _try_pod(api, stand_in, strict)
+    if objection.ground is Ground.NO_RIGHT:
+        return None
+    return objection.of_stand_in(same_namespace=True) if pod.guessed else objection
+
+
+async def _dry_run(api: Api, resource: Resource, body: Json, strict: bool = True) -> Json:
+    call = calls.create(resource, body, dry_run=True, strict=strict)
+    return parse(await api.send(replace(call, timeout=_PATIENCE_SECONDS)))
