@@ -1,5 +1,6 @@
 """The commands about one job."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -138,8 +139,8 @@ def move(
 def headline(status: JobStatus) -> str:
     where = f" on {status.cluster}" if status.cluster else f" in {status.queue}" if status.queue else ""
     attempt = f", attempt {status.attempt}" if status.attempt > 1 else ""
-    said = f"{status.phase}{where}"
-    reason = "" if status.reason in ("", said) else f": {status.reason.removeprefix(f'{said}; ')}"
+    more = re.sub(rf"^{re.escape(f'{status.phase}{where}')}([;.] |$)", "", status.reason)
+    reason = f": {more}" if more else ""
     return f"{status} {'' if status.phase.finished else 'is '}{status.phase}{where}{attempt}{reason}"
 
 

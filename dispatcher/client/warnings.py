@@ -61,11 +61,11 @@ class WarningFinder:
     def find_asking(self, job: SizedJob, ask: Callable[[], Outlook]) -> tuple[JobWarning, ...]:
         """Asks the controller only if it may know better, and only once for the like jobs of a sweep."""
         seen, references = listed(self._of_dependencies(job)), job.kind.references(job.manifest, job.gang)
-        beside = repr(self.beside(job))
-        if not (seen or self.beside(job) or any(each.kind != "ConfigMap" for each in references)):
+        beside = [each for each in self.beside(job) if each["kind"] != "ConfigMap"]
+        if not (seen or beside or any(each.kind != "ConfigMap" for each in references)):
             return listed(of_manifest(job.kind, job.manifest, job.gang))
         steering = repr(labels_of(job.manifest)), annotations_of(job.manifest).get(annotation("clusters"))
-        key = job.kind, self._file.namespace_of(job.manifest), references, seen, beside, steering
+        key = job.kind, self._file.namespace_of(job.manifest), references, seen, repr(beside), steering
         if key not in self._answers and self._controller_answers:
             self._answers[key] = None
             try:

@@ -223,6 +223,8 @@ class HubCache:
         either = new or old
         assert either
         self._services.refile(either.name, _anchor(old), _anchor(new))
+        if not self.configuration["Service"].synced.is_set():
+            return  # Every job gets a step after the first lists.
         selectors = [each.selector for each in (old, new) if each and each.selector]
         for job in map(self.jobs.live.__getitem__, list(self.jobs_in(either.namespace))):
             gang = job.sizing.gang

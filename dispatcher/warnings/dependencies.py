@@ -111,7 +111,8 @@ def _of_binding(
 
 def _of_reference(reference: Reference, around: Surroundings) -> Iterator[JobWarning]:
     kind, name = reference.kind, reference.name
-    if kind not in ("Secret", *_MEMBERS_OWN) or around.is_provided(kind, name):
+    unmounted = kind == "PersistentVolumeClaim" and reference.optional
+    if kind not in ("Secret", *_MEMBERS_OWN) or unmounted or around.is_provided(kind, name):
         return
     found, lacking = around.find(kind, name), around.lacking(kind, name) or []
     if kind == "Secret":

@@ -88,7 +88,7 @@ class FileObjects:
         named |= {("ServiceAccount", name) for name in accounts}
         named |= {("Role", dig(str, each, "roleRef", "name")) for each in bindings}
         keys = ((each, "" if is_cluster_wide(each) else namespace, name) for each, name in sorted(named))
-        yield from (self._objects[key] for key in keys if key in self._objects and key[0] != "ConfigMap")
+        yield from (self._objects[key] for key in keys if key in self._objects)
         yield from bindings
         for label in sorted(
             {label for podset in gang.podsets for label in labels_of(podset.template).items()}

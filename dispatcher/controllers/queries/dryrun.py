@@ -6,7 +6,6 @@ They queue a job or assume its pods for a moment. They don't await meanwhile, so
 import logging
 import time
 from contextlib import ExitStack
-from copy import copy
 from dataclasses import replace
 
 from dispatcher.api import names
@@ -14,17 +13,20 @@ from dispatcher.api.base import timestamp
 from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.warnings import warnings_of
+from dispatcher.lifecycle.dependencies import travels
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import demand_of, pending_workload
 from dispatcher.planning.members.planner import explain, plan
-from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.model.demand import COPIED_KINDS, Demand, Need
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.query.answers import Fit, Outlook, Relocation
 from dispatcher.query.objects import Refused
 from dispatcher.query.questions import CheckQuestion, DrainQuestion, WhyQuestion
+from dispatcher.warnings.surroundings import summary
 from jobkinds import kind_of
+from jobkinds.gang import Json
 from jobkinds.inputs import among
 from queues.codes import Code
 from queues.reasons import ITS_TURN, failed
@@ -39,7 +41,7 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
     source = _as_if_submitted(context, scope, question)
     wanted = question.warnings
     warnings = await warnings_of(context, _resolved(context, source), question.beside) if wanted else ()
-    outlook = await _trial(context, _under_a_free_name(context, source)) if question.fit else Outlook()
+    outlook = await _trial(context, source, question) if question.fit else Outlook()
     return outlook.replace(warnings=warnings)
 
 
@@ -62,12 +64,14 @@ def _resolved(context: QueryContext, source: HubJob) -> ResolvedJob:
     return job
 
 
-async def _trial(context: QueryContext, source: HubJob) -> Outlook:
+async def _trial(context: QueryContext, source: HubJob, question: CheckQuestion) -> Outlook:
+    source = _under_a_free_name(context, source, question)
     await context.resolver.review(source)
     job, scope = _resolved(context, source), source.namespace
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
-    workload = pending_workload(source.uid, job, DispatchStatus())
+    demand = _as_if_applied(job.demand(), question.beside)
+    workload = pending_workload(source.uid, replace(job, demand=lambda: demand), DispatchStatus())
     scheduler = context.scheduler_loop.cache.scheduler
     scheduler.want(workload)
     try:
@@ -131,15 +135,25 @@ def _as_if_submitted(context: QueryContext, scope: str, question: CheckQuestion)
     return HubJob(kind, manifest, among(question.inputs, context.hub.inputs.lookup))
 
 
-def _under_a_free_name(context: QueryContext, source: HubJob) -> HubJob:
-    """The file of a job that already runs must not find its own copy in its way."""
+def _as_if_applied(demand: Demand, beside: tuple[Json, ...]) -> Demand:
+    """The file's own configuration isn't missing, though the hub has yet to get it."""
+    coming = {(each["kind"], each["metadata"]["name"]) for each in map(summary, beside) if travels(each)}
+
+    def supplied(need: Need) -> Need:
+        kind, name = need.reference.kind, need.reference.name
+        comes = kind in COPIED_KINDS and (kind, name) in coming
+        return replace(need, reference=replace(need.reference, optional=True)) if comes else need
+
+    return replace(demand, needs=tuple(map(supplied, demand.needs)))
+
+
+def _under_a_free_name(context: QueryContext, source: HubJob, question: CheckQuestion) -> HubJob:
+    """The file of a job that already runs must not find its own copy in its way. It is renamed in place."""
     if not context.dispatch(*source.key):
         return source
     name = f"{source.name[:-1]}{'y' if source.name.endswith('x') else 'x'}"
-    manifest = source.manifest | {"metadata": source.manifest["metadata"] | {"name": name}}
-    renamed = copy(source)
-    renamed.name, renamed.manifest, renamed.sizing = name, manifest, source.sizing_of(manifest)
-    return renamed
+    source.manifest["metadata"]["name"] = name
+    return _as_if_submitted(context, source.namespace, question)
 
 
 def _demand_of(context: QueryContext, dispatch: Dispatch) -> Demand | Reason:

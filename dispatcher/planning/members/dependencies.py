@@ -62,7 +62,7 @@ def has_dependencies(choice: Choice, cluster: Cluster) -> Obstacle | None:
     for need in demand.needs:
         if need.reference.kind in COPIED_KINDS:
             found.append(_configuration(need, demand, cluster) or _role(need, demand.namespace, cluster))
-        elif need.reference.kind == "PersistentVolumeClaim":
+        elif need.reference.kind == "PersistentVolumeClaim" and not need.reference.optional:
             found.append(_claim(need.reference.name, demand, cluster, choice.fleet))
         elif need.reference.kind in ("PriorityClass", "RuntimeClass"):
             found.append(_class(need.reference.kind, need.reference.name, cluster))

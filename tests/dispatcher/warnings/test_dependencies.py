@@ -2,6 +2,7 @@
 
 import pytest
 
+from dispatcher.planning.model.demand import Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import ExistingObject
 from dispatcher.warnings.dependencies import of_dependencies
@@ -9,7 +10,7 @@ from dispatcher.warnings.model import listed
 from dispatcher.warnings.surroundings import Surroundings, summary
 from jobkinds import kind_of
 from tests import jobs
-from tests.dispatcher.planning.builders import cluster, thing
+from tests.dispatcher.planning.builders import cluster, demand, node, plan_on, thing
 from tests.dispatcher.warnings.builders import IRSA, account, beside, binding, role, service
 
 READ = frozenset(["Service", "Role", "RoleBinding", "ClusterRoleBinding"])
@@ -91,3 +92,21 @@ def test_the_hubs_objects_count_only_if_they_select_the_pods():
     ]
     subjects = [each.partition(":")[0] for each in told(jobs.batch(), on_hub)]
     assert subjects == ["Service ui", "PodDisruptionBudget batch"]
+
+
+def test_a_claim_that_spark_creates_needs_only_its_class():
+    job, option = (
+        jobs.spark(),
+        "spark.kubernetes.executor.volumes.persistentVolumeClaim.spark-local-dir-a.options",
+    )
+    job["spec"]["sparkConf"] = {f"{option}.storageClass": "ssd", f"{option}.sizeLimit": "9Gi"}
+    job["spec"]["volumes"] = [
+        {"name": "spark-local-dir-a", "persistentVolumeClaim": {"claimName": "OnDemand"}}
+    ]
+    job["spec"]["executor"]["volumeMounts"] = [{"name": "spark-local-dir-a", "mountPath": "/spill"}]
+    assert told(job, [], cluster(thing("StorageClass", "ssd"))) == []
+    assert [each.partition(":")[0] for each in told(job, [], cluster())] == ["StorageClass ssd"]
+
+    gang = kind_of(job).gang(job)
+    needs = tuple(map(Need, kind_of(job).references(job, gang)))
+    assert plan_on(demand(*gang.podsets, needs=needs), cluster(node("n")), 0).nodes == {"n"}

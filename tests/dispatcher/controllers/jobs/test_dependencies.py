@@ -94,7 +94,7 @@ def test_headless_services_travel_even_if_they_come_late_and_what_stays_is_told(
     def codes(entry):
         return [each["code"] for each in entry["warnings"]]
 
-    assert codes(cli("check", file, "-o", "json", code=None).json[0]) == expected
+    assert codes(cli("check", file, "-o", "json").json[0]) == expected
     assert codes(cli("submit", file, "-o", "json").json[0]) == expected
     job["metadata"]["namespace"] = user.namespace
     user.submitted.append(job := user.job(job))

@@ -33,6 +33,7 @@ def code(answer):
         (Reference("Service", "x", optional=True), "a", ExistingObject(False, "a"), None),
         (Reference("Service", "x", optional=True), "a", ExistingObject(False, "b"), "DependencyConflict"),
         (Reference("PersistentVolumeClaim", "x"), None, None, "MissingClaim"),
+        (Reference("PersistentVolumeClaim", "x", optional=True), None, None, None),
         (Reference("PriorityClass", "x"), None, None, "MissingPriorityClass"),
         (Reference("RuntimeClass", "x"), None, None, "MissingRuntimeClass"),
     ],
