@@ -271,8 +271,8 @@ class DispatchStatus(Model):
     """Repeated failovers back off, and so do starts that get stuck."""
     stuck_starts: int = 0
     """Attempts in a row whose pods or containers couldn't be made."""
-    hopeless: bool = False
-    """No member would take it, and it hasn't been edited since. It tries again without preempting."""
+    hopeless_version: str | None = None
+    """The version of the job that no member would take. It is tried again, but without preempting."""
     unheld_on: tuple[str, ...] = ()
     """The members whose operator made no pods beside its placeholders. It falls back to Check there."""
     active_since: Time | None = None

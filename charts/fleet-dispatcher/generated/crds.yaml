@@ -59,6 +59,11 @@ spec:
                 properties:
                   timeoutSeconds: {maximum: 86400, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
                       long placeholders wait for new nodes. Default: 600.'}
+              gangMode:
+                enum: [Reserve, Check]
+                type: string
+                description: With Check, no job's room is held here, as where the operators hand every job to a
+                  gang scheduler.
               copyRoles: {type: boolean, description: 'The Roles bound to a job''s ServiceAccount travel with it,
                   as a Spark driver needs.'}
               distribute: {type: boolean, description: Its credentials have the wide rights that placement policies
@@ -713,8 +718,8 @@ spec:
               notBefore: {format: date-time, type: string, description: 'Repeated failovers back off, and so do
                   starts that get stuck.'}
               stuckStarts: {type: integer, description: Attempts in a row whose pods or containers couldn't be made.}
-              hopeless: {type: boolean, description: 'No member would take it, and it hasn''t been edited since.
-                  It tries again without preempting.'}
+              hopelessVersion: {type: string, description: 'The version of the job that no member would take. It
+                  is tried again, but without preempting.'}
               unheldOn:
                 type: array
                 description: The members whose operator made no pods beside its placeholders. It falls back to Check

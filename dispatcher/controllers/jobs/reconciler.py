@@ -240,9 +240,7 @@ class JobReconciler:
     def on_config(self, changed: ConfigObject) -> None:
         for key in self._hub.jobs_in(changed.namespace):
             references = self._hub.jobs[key].sizing.references
-            named = any(each.name == changed.name or each.kind == "ServiceAccount" for each in references)
-            # A headless Service may select a job that doesn't name it.
-            if named or changed.kind == "Service":
+            if any(each.name == changed.name or each.kind == "ServiceAccount" for each in references):
                 self._queue.add(key)
 
     def _expedite(self, key: Key) -> None:

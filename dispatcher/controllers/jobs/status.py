@@ -7,7 +7,7 @@ from functools import partial
 
 from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry
-from dispatcher.api.enums import HistoryEvent
+from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
@@ -39,6 +39,8 @@ _WARNINGS = {
     HistoryEvent.POD_LOST,
     HistoryEvent.FAILED,
 }
+# A member's words can quote a job's variables, so only those who may read the job get them.
+_QUOTING = {Cause.REFUSED, Cause.NO_PODS}
 _NO_EVENT = {HistoryEvent.QUEUED, HistoryEvent.RESERVING, HistoryEvent.STOPPED, HistoryEvent.RUNNING}
 
 
@@ -71,8 +73,10 @@ class StatusMirror:
             cluster = self._fleet.clusters.get(entry.cluster or "")
             if cluster and entry.event == HistoryEvent.DISRUPTED:
                 cluster.disrupted_at = entry.at
-            log.info("%s: %s", entry.event, entry.message)
-            self._telemetry.record(dispatch, entry, history[index - 1] if index else None)
+            causes = {entry.cause, *(each.code for each in dispatch.status.setbacks)}
+            told = entry.replace(message=f"see its history ({entry.cause})") if causes & _QUOTING else entry
+            log.info("%s: %s", told.event, told.message)
+            self._telemetry.record(dispatch, told, history[index - 1] if index else None)
             if entry.event not in _NO_EVENT:
                 self._post_event(job, entry)
 

@@ -106,12 +106,14 @@ def _record_adoption(builder: StatusBuilder, cluster: str, which: str) -> None:
 
 def _retry_after_edit(builder: StatusBuilder) -> None:
     """A member that may have failed for the job's own fault is asked again as soon as its owner acts."""
-    job, setbacks = builder.job, builder.status.setbacks
+    job, setbacks, hopeless = builder.job, builder.status.setbacks, builder.status.hopeless_version
+    if hopeless and (job.suspended or hopeless != job.version):
+        builder.set(hopeless_version=None)
     if ended := [
         each for each in setbacks if each.job_version and (job.suspended or each.job_version != job.version)
     ]:
         builder.set(setbacks=tuple(each for each in setbacks if each not in ended))
-        builder.set(not_before=None, stuck_starts=0, hopeless=False)
+        builder.set(not_before=None, stuck_starts=0)
 
 
 def _apply_scheduling_result(builder: StatusBuilder) -> None:
@@ -164,6 +166,6 @@ def _expire_setbacks(builder: StatusBuilder) -> None:
     status = builder.status
     over = [each for each in status.setbacks if each.barred and builder.reached(each.until)]
     if any(each.permanent for each in over) and all(each.permanent for each in status.obstacles):
-        builder.set(hopeless=status.placement is None)
+        builder.set(hopeless_version=None if status.placement else builder.job.version)
     builder.set(setbacks=tuple(each for each in status.setbacks if each not in over))
     builder.set(node_setbacks=tuple(each for each in status.node_setbacks if not builder.reached(each.until)))

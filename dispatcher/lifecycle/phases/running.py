@@ -63,7 +63,7 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
     if not placement.running_at and starting.has_started(builder, attempt):
         lost = builder.status.disrupted_at and round(builder.now - builder.status.disrupted_at, 3)
         builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
-        builder.set(stuck_starts=0, hopeless=False)
+        builder.set(stuck_starts=0, hopeless_version=None)
         builder.set_on_placement(running_at=builder.now, newest_pod=newest)
         builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
     elif placement.running_at and attempt.fatal_crash and not placement.sequential:

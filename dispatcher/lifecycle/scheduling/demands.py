@@ -25,7 +25,7 @@ def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> Pe
         job.source.seniority(status),
         job.options.expected_seconds,
         recovering=status.recovering,
-        may_preempt=job.may_preempt and not status.hopeless,
+        may_preempt=job.may_preempt and not status.hopeless_version,
     )
     gang = job.gang
     return replace(workload, most_pods=pods_wanted(status, gang)) if gang and gang.independent else workload

@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dispatcher.api import names
-from dispatcher.kube.resource import JOB, NAMESPACE
+from dispatcher.kube.errors import Invalid
+from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, JOB, POD
 from dispatcher.kube.scheme import DISPATCH, resource_of
 from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.query.objects import Query
 from dispatcher.query.sealing import OneTimeKey
+from dispatcher.setup.admission import deny_policy
 from tests import jobs
 from tests.commands import commands_of
 from tests.waiting import eventually
@@ -30,11 +32,21 @@ def flood(user, namespace, count, **options):
 
 @pytest.fixture
 def careless(user, new_namespace):
-    """Another namespace, whose pods east refuses."""
-    name = new_namespace("hub")
-    user.create(
-        NAMESPACE, name, "east", metadata={"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
-    )
+    """Another namespace, whose pods east refuses, though not in the dry run that would spare it the flood."""
+    name, east = new_namespace("hub", "east"), user.fleet.api("east")
+    only_dry_runs = f"request.namespace != '{name}' || request.dryRun && object.metadata.name != 'probe'"
+    policy, binding = deny_policy(name, POD, ["CREATE"], {"expression": only_dry_runs})
+    user.create(ADMISSION_POLICY, name, "east", spec=policy["spec"])
+    user.create(ADMISSION_BINDING, name, "east", spec=binding["spec"])
+    probe = {"metadata": {"name": "probe", "namespace": name}, "spec": jobs.template("main")["spec"]}
+
+    def in_force():
+        try:
+            east.create(POD, probe, dry_run=True)
+        except Invalid:
+            return True
+
+    eventually(in_force)
     yield name
     user.set_member("east", requestsPerSecond=None)
     user.hub.delete_all(JOB, name, labels=None)

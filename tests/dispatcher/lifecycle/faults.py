@@ -11,7 +11,7 @@ from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, Node
 from jobkinds.kind import State
 from tests.dispatcher.lifecycle.member import WATCHES
 from tests.dispatcher.lifecycle.process import StoreFailed, StoreRefused
-from tests.dispatcher.lifecycle.world import ELASTIC, JOB, MEMBERS, RIGID, SINGLE, SPARK, World
+from tests.dispatcher.lifecycle.world import ELASTIC, JOB, MEMBERS, REFUSAL, RIGID, SINGLE, SPARK, World
 from tests.dispatcher.planning.builders import GPU
 
 NAMES = (JOB, "b", "c", "d", "e")
@@ -19,12 +19,14 @@ ORPHAN = "unknown"
 
 
 class Run:
+    first_gangs, gangs = [RIGID, ELASTIC, ELASTIC, SPARK], [SINGLE, RIGID, ELASTIC, SPARK]
+
     def __init__(self, seed):
         self.chance = chance = Random(seed)
-        self.pick, self.counts = chance.choice, Counter()
+        self.pick, self.counts, self.faults = chance.choice, Counter(), FAULTS
         self.limit, self.modes = self.pick([None, 4, 5, 6]), self.pick([list(GangMode), [GangMode.RESERVE]])
         self.world = World(
-            self.pick([RIGID, ELASTIC, ELASTIC, SPARK]),
+            self.pick(self.first_gangs),
             self.pick(self.modes),
             replaces_failed=self.toss(),
             slow_to_stop=self.toss(),
@@ -44,7 +46,7 @@ class Run:
     def play(self):
         chance, pace = self.chance, self.pick([3, 15, 60])
         self.fairly(self.pick([0, 5, 15, 60]))
-        faults, weights = zip(*FAULTS.items(), strict=True)
+        faults, weights = zip(*self.faults.items(), strict=True)
         for fault in chance.choices(faults, weights, k=chance.randint(5, 40)):
             self.counts[fault.__name__] += 1
             fault(self)
@@ -158,8 +160,8 @@ class Run:
                 self.world.step(copy.name)
             for each in pods:
                 member.exit(each)
-            while not member.copies[copy.name].outcome.state.terminal:
-                member.move()
+            while not member.copies[copy.name].outcome.state.terminal and member.move():
+                pass
             succeeded = member.copies[copy.name].outcome.state is State.SUCCEEDED
             if succeeded and (copy.owner, copy.serial) not in self.hit:
                 self.succeeded.setdefault(copy.owner, copy)
@@ -225,7 +227,7 @@ class Run:
             member.remove("copies", copy.name)
 
     def member_refuses(self):
-        self.member().refuses = True
+        self.member().refuses = REFUSAL
 
     def kubelet_breaks(self):
         self.troubled, member = True, self.member()
@@ -237,10 +239,7 @@ class Run:
     def submit(self):
         """A job of higher priority preempts."""
         if (name := self.pick(NAMES)) not in self.world.jobs:
-            gang, priority = (
-                self.pick([SINGLE, RIGID, ELASTIC, SPARK]),
-                self.pick([0, 0, 0, 10]),
-            )
+            gang, priority = self.pick(self.gangs), self.pick([0, 0, 0, 10])
             self.world.submit(name, gang, self.pick(self.modes), priority, max_failovers=self.pick([1, 1000]))
 
     def delete(self):
@@ -407,9 +406,9 @@ FAULTS = {
 }
 
 
-def play(seed):
+def play(seed, run=Run):
     try:
-        return Run(seed).play()
+        return run(seed).play()
     except Exception as error:
         error.add_note(f"seed {seed}")
         raise

@@ -10,9 +10,11 @@ from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.model.selectors import NodeRule
+from jobkinds.indexes import Indexes
 from jobkinds.kind import Outcome, State
 from jobkinds.pytorch import PyTorchJob
 from jobkinds.resources import Resources
+from tests.dispatcher.lifecycle import job_controller
 from tests.dispatcher.planning.builders import GPU
 
 WATCHES = ("pods", "copies", "nodes")
@@ -26,7 +28,7 @@ class Member:
         self.pods, self.copies, self.nodes = {}, {}, {}
         self.events = {watch: deque() for watch in WATCHES}
         self.health = MemberHealth()
-        self.schedules, self.refuses = True, False
+        self.schedules, self.operates, self.refuses = True, True, False
         self.placements, self.scaled_to = {}, {}
         """By the name of each copy. An autoscaler sets the size of an elastic role."""
         self.quiet_nodes = set()
@@ -34,7 +36,7 @@ class Member:
         self.said = {}
         """The last Event about each UID."""
         self.kubelets = {}
-        """By node, "rejects" or "hangs" for one that starts no pod."""
+        """By node, "rejects" or "hangs" for one that starts no pod. One that "waits" starts placeholders."""
 
     def put(self, watch, key, value):
         getattr(self, watch)[key] = value
@@ -42,6 +44,9 @@ class Member:
         return event
 
     def remove(self, watch, key):
+        if watch == "pods" and key in self.pods and self.pods[key].index is not None:
+            for copy in [each for each in self.copies.values() if self.pods[key] in self.gang(each)]:
+                job_controller.count(self, copy, [self.pods[key]])
         if (last := getattr(self, watch).pop(key, None)) is not None:
             self.events[watch].append(
                 (key, last.vanished() if watch == "pods" else None, next(self.versions))
@@ -67,7 +72,13 @@ class Member:
         version, pending = str(next(self.versions)), Outcome(State.PENDING)
         where = KIND, "ns", name, version, version, owner, placement.serial, placement.attempt
         self.placements[name], self.scaled_to[name] = placement, None
-        return self.put("copies", name, RemoteJob(*where, pending, created=int(self.world.now)))
+        copy = RemoteJob(*where, pending, created=int(self.world.now), awaits_progress=placement.resumes)
+        if placement.independent:
+            copy = replace(copy, kind=job_controller.BATCH, outcome=job_controller.outcome_at(Indexes()))
+        return self.put("copies", name, copy)
+
+    def rewrite(self, copy, outcome):
+        return self.put("copies", copy.name, replace(copy, outcome=outcome, version=str(next(self.versions))))
 
     def delete(self, pod, *, force=False, loss=None):
         if force or pod.node is None or pod.finished:
@@ -92,8 +103,10 @@ class Member:
         return any(map(self._operate, self.copies.values())) or any(map(self._advance, self.pods.values()))
 
     def _operate(self, copy):
-        if copy.outcome.state.terminal:
+        if copy.outcome.state.terminal or not self.operates:
             return False
+        if copy.kind is job_controller.BATCH:
+            return job_controller.sync(self, copy)
         placement, pods = self.placements[copy.name], self.gang(copy)
         first = [pod for pod in pods if pod.role == placement.roles[0].role]
         essential = {
@@ -124,8 +137,7 @@ class Member:
         return False
 
     def _conclude(self, copy, state):
-        outcome = Outcome(state, blames_pod=state is State.FAILED)
-        return self.put("copies", copy.name, replace(copy, outcome=outcome, version=str(next(self.versions))))
+        return self.rewrite(copy, Outcome(state, blames_pod=state is State.FAILED))
 
     def _advance(self, pod):
         if not self.has_kubelet(pod):
@@ -133,6 +145,8 @@ class Member:
         if pod.leaving:
             if self.world.slow_to_stop and self.world.now < pod.grace_ends:
                 return False
+            if self.world.checkpoints and pod.stage is PodStage.RUNNING and pod.index is not None:
+                return self.change(pod, stage=PodStage.SUCCEEDED, ended_late=True)
             self.remove("pods", pod.uid)
             return True
         if pod.stage is PodStage.BOUND:
@@ -144,6 +158,8 @@ class Member:
             case "rejects":
                 return self.change(pod, stage=PodStage.FAILED, acknowledged=True, loss=REJECTED)
             case "hangs":
+                return False
+            case "waits" if not pod.placeholder:
                 return False
         self.change(pod, stage=PodStage.RUNNING, acknowledged=True)
         self.world.note_if_held(self, pod)

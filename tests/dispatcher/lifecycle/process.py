@@ -230,7 +230,8 @@ class Process:
                 try:
                     yield
                 except StoreRefused:
-                    self.coordinator.withdraw(snapshot, world.now)
+                    if snapshot.job:
+                        self.coordinator.withdraw(snapshot, world.now)
                     raise
                 world.store(key, Dispatch.model_validate(dispatch.replace(status=step.status).to_store()))
                 self.queue[key] = None

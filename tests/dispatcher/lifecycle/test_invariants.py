@@ -10,10 +10,12 @@ import pytest
 
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.lifecycle import orphans, reconcile
+from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.phases import eviction, reserving
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling import accounting
-from tests.dispatcher.lifecycle.faults import play
+from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
 pytestmark = pytest.mark.slow
 
@@ -24,11 +26,16 @@ def test_the_invariants_hold():
         play(seed)
 
 
-def is_found_out(invariant):
+def test_they_hold_for_independent_jobs_and_their_indexes():
+    for seed in range(40):
+        play(seed, SweepRun)
+
+
+def is_found_out(invariant, run=Run):
     """A fault may break other invariants first."""
     for seed in range(2000):
         try:
-            play(seed)
+            play(seed, run)
         except AssertionError as error:
             if re.search(invariant, str(error)):
                 return True
@@ -78,3 +85,15 @@ def test_accounting_that_miscounts_some_pods_is_found_out(monkeypatch, pods):
 def test_a_planted_fault_is_found_out(monkeypatch, where, name, planted, invariant):
     monkeypatch.setattr(where, name, planted)
     assert is_found_out(invariant)
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "planted", "invariant"),
+    [
+        (eviction, "record_progress", lambda builder: None, "a finished index never runs again"),
+        (JobPod, "interrupted", False, "told to stop has not finished"),
+    ],
+)
+def test_a_planted_fault_in_a_jobs_progress_is_found_out(monkeypatch, where, name, planted, invariant):
+    monkeypatch.setattr(where, name, planted)
+    assert is_found_out(invariant, SweepRun)

@@ -12,17 +12,20 @@ from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.pods import PodStage
+from dispatcher.lifecycle.observe.signals import DisruptionSignal
 from dispatcher.lifecycle.observe.snapshot import MemberRefusal, ResolvedJob
 from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, PodSet
 from queues import QueueSpec
+from tests.dispatcher.lifecycle import job_controller
 from tests.dispatcher.lifecycle.member import KIND, ONE_GPU, WATCHES, Member
 from tests.dispatcher.lifecycle.process import Process, StoreFailed
 from tests.dispatcher.planning.builders import GPU, template
 
 JOB, MEMBERS, GPUS_A_MEMBER = "job", ("east", "west"), 8
+REFUSAL = MemberRefusal("it was refused")
 
 
 def podset(role, pods, min_count=None, **traits):
@@ -33,6 +36,12 @@ RIGID = Gang((podset("Master", 1, leader=True), podset("Worker", 2)))
 ELASTIC = Gang((podset("Worker", 3, min_count=2, elastic=True),))
 SPARK = Gang((podset("driver", 1, leader=True), podset("executor", 2, min_count=0, follows=True)))
 SINGLE = Gang((podset("Worker", 1),))
+SWEEP = Gang(
+    (podset("pod", job_controller.PARALLELISM, min_count=0),),
+    sequential=True,
+    independent=True,
+    completion=job_controller.RULES,
+)
 
 
 class World:
@@ -52,6 +61,8 @@ class World:
     ):
         self.now, self.steps, self._uids = 1000.0, 0, count(1)
         self.replaces_failed, self.slow_to_stop = replaces_failed, slow_to_stop
+        self.checkpoints, self.relists_lose_events = False, True
+        """With the first, a pod that is told to stop exits with 0."""
         self.gpus_a_node, self.turns, self.room = gpus_a_node, turns, MEMBERS
         self.queues = [QueueSpec("default", limit={GPU: limit} if limit else {})]
         self.members = {name: Member(name, self) for name in MEMBERS}
@@ -113,7 +124,10 @@ class World:
         self.process.on_member(member.name)
 
     def relist(self, member):
-        self.process.watches[member.name].relist()
+        watches = self.process.watches[member.name]
+        while not self.relists_lose_events and any(map(watches.deliver, WATCHES)):
+            pass
+        watches.relist()
 
     def crash(self, *, deposed=False):
         self.late_writes += self.process.writes if deposed else ()
@@ -132,7 +146,7 @@ class World:
         live, watch, event = pod and member.pods.get(pod.uid), "pods", None
         match action:
             case do.CreatePlaceholder(placement) | do.CreateCopy(placement) if member.refuses:
-                return self._refuse(watches, owner, placement)
+                return self._refuse(watches, owner, placement, member.refuses)
             case do.CreatePlaceholder(placement, name, role, node, pods):
                 self.created.add((owner, placement.serial))
                 if name not in {each.name for each in member.pods.values()}:
@@ -146,6 +160,10 @@ class World:
                 event = (
                     (name, copy, next(member.versions)) if copy else member.add_copy(name, owner, placement)
                 )
+            case do.ResumeCopy(_, copy, status) if member.copies.get(copy.name) == copy:
+                watch, event = "copies", job_controller.resume(member, copy, status)
+            case do.FailPod() if live and live.alive:
+                event = member.change(pod, stage=PodStage.FAILED, loss=DisruptionSignal("NodeLost", "GC"))
             case do.Nominate(_, node) if live and not live.node:
                 event = member.change(pod, target=node)
             case do.Release(_, node) if live and live.stage is PodStage.GATED:
@@ -165,9 +183,9 @@ class World:
             watches.see(watch, *event)
         return True
 
-    def _refuse(self, watches, owner, placement):
+    def _refuse(self, watches, owner, placement, refusal=REFUSAL):
         if watches:
-            watches.refusals[owner][placement.serial] = MemberRefusal("it was refused")
+            watches.refusals[owner][placement.serial] = refusal
         return False
 
     def note_if_held(self, member, pod):

@@ -18,7 +18,8 @@ def running(user, job, cluster):
 
 def runs(user, job, cluster, *indexes):
     def exactly():
-        assert sorted(found := running(user, job, cluster)) == list(indexes)
+        found = running(user, job, cluster)
+        assert sorted(found) == list(indexes)
         return found
 
     return eventually(exactly)

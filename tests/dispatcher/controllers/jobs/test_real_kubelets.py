@@ -220,7 +220,7 @@ def test_a_crash_loop_is_the_jobs_own_affair_until_its_backoff_limit(user):
 
     eventually(lambda: "CrashLoopBackOff" in str(user.pods(job, cluster)[0]["status"]))
     status = user.reaches(job, "Failed", timeout=90, attempt=1, failovers=0)
-    assert status.history[-1].exit_code == 3
+    assert (status.history[-1].exit_code, status.history[-1].log) == (3, "crashing\n")
 
 
 def test_logs_come_through_the_hub_and_follow_a_move(user):

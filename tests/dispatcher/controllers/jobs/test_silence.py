@@ -55,14 +55,21 @@ def test_a_hold_stays_the_move_and_a_persons_word_makes_it(user):
 
     user.fleet.cut("east", refuse=True)
     user.reaches(job, "Running", reason_code="MemberSilent", attempt=1)
-    # Its name is free again at once, although the member can't be cleaned yet.
+    since = user.member_is("east", "Unreachable")["silentSince"][:19]
+    for each in (job, doomed):
+        eventually(
+            lambda each=each: f"stale since {since}" in user.job(each)["status"]["conditions"][0]["message"]
+        )
     user.delete(doomed)
+    assert "waiting for east" in user.reaches(doomed, reason_code="Deleting").reason
+    # Its name is free again at once, although the member can't be cleaned yet.
     reborn = user.submit(batch("doomed"))
     user.reaches(reborn, "Running", attempt=1)
     assert user.dispatch(job).status.departure is None
 
     user.set_member("east", confirmedLostAt=timestamp(time.time(), "milliseconds"))
     assert user.reaches(job, "Running", attempt=2).cluster != "east"
+    eventually(lambda: "stale" not in str(user.job(job)["status"]))
 
     user.fleet.restore("east")
     eventually(lambda: not user.left_behind(doomed))

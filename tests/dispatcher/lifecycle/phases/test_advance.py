@@ -420,3 +420,18 @@ def test_a_job_that_needs_a_rejecting_node_says_so_and_tries_it_again_later_even
     east.kubelets.clear()
     status = world.settle(20)
     assert (*where(status), status.node_setbacks) == ("Running", "east", 1, ())
+
+
+@pytest.mark.parametrize(
+    ("silent", "words"), [(True, "east, which doesn't answer"), (False, "its pods on east to stop")]
+)
+def test_a_deleted_job_says_what_it_waits_for(silent, words):
+    world = running(slow_to_stop=True)
+    if silent:
+        world.set_contact(world.home, Contact.SILENT)
+    world.delete(JOB)
+
+    assert (world.settle(3).reason_code, world.status.reason) == (
+        "Deleting",
+        f"Being deleted, and waiting for {words}",
+    )
