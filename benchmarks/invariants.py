@@ -6,7 +6,8 @@ import sys
 import time
 from collections import Counter
 
-from tests.dispatcher.lifecycle.faults import play
+from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
 
 def main() -> None:
@@ -17,7 +18,7 @@ def main() -> None:
     steps, failed, faults, began = 0, 0, Counter[str](), time.process_time()
     for seed in itertools.count(options.first_seed):
         try:
-            run = play(seed)
+            run = play(seed, SweepRun if seed % 3 == 2 else Run)
             steps, faults = steps + run.world.steps, faults + run.counts
         except AssertionError as error:
             failed += 1

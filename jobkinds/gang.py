@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jobkinds.completion import CompletionRules
 from jobkinds.resources import Resources
 
 Json = dict[str, Any]
@@ -66,8 +65,6 @@ class Gang:
     """Its pods don't need each other, so it runs any number of them and keeps what they have finished."""
     rigidity_reason: str = ""
     """For a kind that can be either, why it is a gang or independent, as a clause."""
-    completion: CompletionRules | None = None
-    """Set for a job that ends by counting its pods."""
     counts_disruptions: bool = False
     """The job itself says that a disruption is a failure, so its operator's word on one stands."""
 

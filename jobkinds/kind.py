@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from jobkinds.completion import Counts
+from jobkinds.completion import CompletionRules, Counts
 from jobkinds.gang import Gang, Json, PodSet
 from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, InputType, Lookup, MissingInput, as_input
 from jobkinds.limits import JOB, check_size
@@ -190,6 +190,14 @@ class JobKind(ABC):
         stale = {"type": STALE, "status": "True", "reason": "MemberSilent", "message": message}
         # It comes first, since `kubectl get` shows the last condition as the job's state.
         return status | {"conditions": [stale | {"lastTransitionTime": since}, *status.get("conditions", ())]}
+
+    def completion_rules(self, job: Json) -> CompletionRules | None:
+        """For a job that ends by counting its pods. It takes any manifest, as an edit may spoil one."""
+        return None
+
+    def live_edit(self, job: Json, *, resize: bool) -> Json:
+        """A merge patch with the fields that a running copy can take over from an edited job."""
+        return {}
 
     def initial_status(self, counts: Counts) -> Json:
         """The status that makes a new copy of an independent job skip what earlier ones have settled."""

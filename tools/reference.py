@@ -27,6 +27,11 @@ _MARKS = (
         "label of a member's ServiceAccount",
         "`true`: jobs under a Pod Security level may use it.",
     ),
+    (
+        names.RIGID,
+        "annotation of a batch Job",
+        "`true`: it needs all its pods at once. `false`: they are [independent](batch-jobs.md).",
+    ),
     (names.MOVE, "annotation of a job", "`ATTEMPT` or `ATTEMPT/MEMBER`, as `dispatcher move` writes it."),
     (
         names.CONFIRMED_LOST,

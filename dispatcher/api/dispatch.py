@@ -254,7 +254,7 @@ class DispatchStatus(Model):
     obstacles: tuple[Reason, ...] = ()
     """What stands between it and the room that it wants."""
     edit_pending: bool = False
-    """The job was edited after this attempt was placed. The edit waits for the next one."""
+    """The job was edited after this attempt was placed. The edit, or part of it, waits for the next."""
     placement: Placement | None = None
     next: Placement | None = None
     """A replacement being reserved."""

@@ -38,6 +38,15 @@ class ResumeCopy:
 
 
 @dataclass(frozen=True, slots=True)
+class EditCopy:
+    """Passes on an edit of the job, as far as a running copy can take it."""
+
+    placement: Placement
+    copy: RemoteJob
+    resize: bool
+
+
+@dataclass(frozen=True, slots=True)
 class UpdateDependencies:
     """Brings the copied configuration up to date, as edits would reach a pod on one cluster."""
 
@@ -106,6 +115,7 @@ Action = (
     CreatePlaceholder
     | CreateCopy
     | ResumeCopy
+    | EditCopy
     | UpdateDependencies
     | Nominate
     | Release

@@ -9,7 +9,7 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.progress import progress_of, shown_counts
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
 from dispatcher.lifecycle.resolve import HubJob
-from jobkinds.gang import Gang, Json
+from jobkinds.gang import Json
 from jobkinds.kind import LivePod, Outcome, State
 
 _VERDICTS = {
@@ -45,8 +45,8 @@ def hub_status(job: HubJob, status: DispatchStatus, member: JobOnMember | None, 
 def _verdict(
     job: HubJob, status: DispatchStatus, member: JobOnMember | None, deadlines: Deadlines
 ) -> Outcome:
-    gang, finished = job.sizing.gang, status.phase.finished
-    progress = progress_of(status, member, gang) if isinstance(gang, Gang) and gang.completion else None
+    rules, finished = job.sizing.completion, status.phase.finished
+    progress = progress_of(status, member, rules) if rules else None
     copy = member.copy_of(status.placement) if member and status.placement else None
     stopping = finished and copy and copy.outcome.stopping_pods and member and member.health.connected
     return Outcome(

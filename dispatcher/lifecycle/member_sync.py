@@ -8,7 +8,7 @@ from dispatcher.lifecycle.actions import Action
 from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod
-from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.phases.starting import stuck_check
 from dispatcher.lifecycle.reservation.handover import release_unpinned
 from dispatcher.lifecycle.reservation.strategy import strategy_of
@@ -112,7 +112,19 @@ def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlin
     actions = start_pods(placement, member)
     if attempt.in_doubt:
         actions = [action for action in actions if not isinstance(action, do.Release)]
-    return [*actions, *reads, *_remove_stranded(attempt)]
+    edits = [] if refused else _edit(snapshot.job, placement, copy)
+    return [*actions, *reads, *edits, *_remove_stranded(attempt)]
+
+
+def _edit(job: ResolvedJob | None, placement: Placement, copy: RemoteJob) -> list[Action]:
+    if job is None or job.problem or not placement.running_at:
+        return []
+    resize, edited = job.can_resize(placement), job.digest != (copy.edited_to or placement.job_digest)
+    return (
+        [do.EditCopy(placement, copy, resize)]
+        if edited and copy.kind.live_edit(job.source.manifest, resize=resize)
+        else []
+    )
 
 
 def _remove_stranded(attempt: Attempt) -> Iterator[Action]:
@@ -125,7 +137,7 @@ def _remove_stranded(attempt: Attempt) -> Iterator[Action]:
 
 def _initial_status(snapshot: JobSnapshot, kind: JobKind) -> Json:
     counts = (snapshot.status.progress or JobProgress()).counts
-    rules = snapshot.job.gang.completion if snapshot.job and snapshot.job.gang else None
+    rules = snapshot.job.completion if snapshot.job else None
     return kind.initial_status(rules.within_range(counts) if rules else counts)
 
 

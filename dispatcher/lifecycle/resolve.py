@@ -10,6 +10,7 @@ from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
+from jobkinds.completion import CompletionRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, Lookup, nowhere
 from jobkinds.kind import JobKind, Reference
@@ -51,6 +52,10 @@ class ParsedSpec:
     @cached_property
     def gang(self) -> Gang | InvalidJob:
         return _or_problem(lambda: self._kind.gang(self._manifest, _unless_problem(self._inputs)))
+
+    @cached_property
+    def completion(self) -> CompletionRules | None:
+        return self._kind.completion_rules(self._manifest)
 
     def prepare(self) -> object:
         """Works out now what would otherwise be on first use."""

@@ -6,14 +6,14 @@ from dataclasses import replace
 from jobkinds import ignored
 from jobkinds.batch.spec import completion_rules, disruption_actions, independence
 from jobkinds.batch.status import mirrored, outcome_of, status_of
-from jobkinds.completion import Counts
+from jobkinds.completion import CompletionRules, Counts
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, Json
 from jobkinds.inputs import NO_INPUTS, Inputs
 from jobkinds.kind import JobKind, LivePod, Outcome, Reference, Stamp
 from jobkinds.podshape import Fields, pod_template
 from jobkinds.references import references_of
-from jobkinds.shapes import Required, at_most, dig, flag, one_of, text, whole
+from jobkinds.shapes import Required, at_most, dig, flag, one_of, optional_int, text, whole
 from jobkinds.sizing import assemble, check_name, job_name, podset, read_job
 
 ROLE = "pod"
@@ -34,6 +34,7 @@ _SHAPE: Fields = {
     "manualSelector": flag,
     "suspend": flag,
 }
+_EDITABLE_LIMITS = ("activeDeadlineSeconds", "backoffLimit", "maxFailedIndexes")
 _NAME_LABELS = ("batch.kubernetes.io/job-name", "job-name")
 _GENERATED_LABELS = (*_NAME_LABELS, "batch.kubernetes.io/controller-uid", "controller-uid")
 
@@ -70,7 +71,6 @@ class BatchJob(JobKind):
             sequential=independent or completions > parallelism,
             independent=independent,
             rigidity_reason=why,
-            completion=rules,
             counts_disruptions=bool(fatal),
         )
 
@@ -94,6 +94,17 @@ class BatchJob(JobKind):
         stopping = sum(pod.terminating for pod in pods)
         most = {"active": len(pods) - stopping, "terminating": stopping}
         return status | {name: min(dig(int, status, name), count) for name, count in most.items()}
+
+    def suspended(self, job: Json) -> bool:
+        """No parallelism is the older way to pause a Job."""
+        return super().suspended(job) or optional_int(job, "spec", "parallelism") == 0
+
+    def completion_rules(self, job: Json) -> CompletionRules:
+        return completion_rules(dig(dict, job, "spec"))
+
+    def live_edit(self, job: Json, *, resize: bool) -> Json:
+        names = (*_EDITABLE_LIMITS, "parallelism", "completions") if resize else _EDITABLE_LIMITS
+        return {"spec": {name: optional_int(job, "spec", name) for name in names}}
 
     def initial_status(self, counts: Counts) -> Json:
         return status_of(counts)

@@ -480,8 +480,8 @@ spec:
                     numbers:
                       type: object
                       additionalProperties: {type: integer}
-              editPending: {type: boolean, description: The job was edited after this attempt was placed. The edit
-                  waits for the next one.}
+              editPending: {type: boolean, description: 'The job was edited after this attempt was placed. The edit,
+                  or part of it, waits for the next.'}
               placement:
                 required: [serial, attempt, cluster, mode, roles, jobDigest, placedAt]
                 type: object

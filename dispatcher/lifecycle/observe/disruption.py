@@ -108,12 +108,13 @@ class Attempt:
         """The last pod to be taken away. Operators delete spare pods, so a bare deletion rarely counts."""
         outcome = self.outcome
         unprovoked = outcome.state is State.FAILED and not (self.fatal_crash or outcome.hides_crash)
-        inexplicable = unprovoked or self.placement.independent
+        independent = self.placement.independent
         losses = (
             self._failover_for(pod, loss)
             for pod in self.pods
             if pod.loss and (loss := self._loss_of(pod))
-            if loss is not DELETED or (inexplicable and pod.role not in self._followers)
+            if loss is not DELETED
+            or (pod.node if independent else unprovoked and pod.role not in self._followers)
         )
         return max(losses, key=lambda each: each.at, default=None)
 

@@ -35,10 +35,10 @@ def pod_ends(placement: Placement, pods: Sequence[JobPod], rules: CompletionRule
     )
 
 
-def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) -> JobProgress:
-    """Of all the job's attempts. `member` is that of the present one. A gang keeps only its failures."""
-    earlier, placement, rules = status.progress or JobProgress(), status.placement, gang.completion
-    if placement is None or member is None or rules is None:
+def progress_of(status: DispatchStatus, member: JobOnMember | None, rules: CompletionRules) -> JobProgress:
+    """Of all the job's attempts. `member` is that of the present one. A gang's failures are all forgiven."""
+    earlier, placement = status.progress or JobProgress(), status.placement
+    if placement is None or member is None:
         return earlier
     pods, copy = member.pods_of(placement), member.copy_of(placement)
     start = earlier.counts if placement.resumes else Counts()
@@ -49,7 +49,7 @@ def progress_of(status: DispatchStatus, member: JobOnMember | None, gang: Gang) 
     counts = Counts(
         # The controller counts a pod about a second after its end.
         max(said.succeeded - len(ends.false_successes), start.succeeded + len(done)),
-        min(said.failed, start.failed + own_failures) if gang.independent else 0,
+        min(said.failed, start.failed + own_failures) if placement.independent else 0,
         said.completed_indexes - interrupted | Indexes.of(p.index for p in done if p.index is not None),
         said.failed_indexes - interrupted,
     )
@@ -78,10 +78,10 @@ def shown_counts(progress: JobProgress) -> Counts:
     return replace(progress.counts, failed=progress.failed + progress.forgiven)
 
 
-def pods_wanted(status: DispatchStatus, gang: Gang) -> int:
+def pods_wanted(status: DispatchStatus, gang: Gang, rules: CompletionRules | None) -> int:
     """The most pods that an independent job's next attempt could run at once."""
     progress = (status.placement and status.placement.progress) or status.progress
-    left = gang.completion.pods_left(progress.counts) if progress and gang.completion else None
+    left = rules.pods_left(progress.counts) if progress and rules else None
     # With nothing left, the next copy only has to say so.
     return gang.size if left is None else max(1, min(gang.size, left))
 

@@ -18,9 +18,11 @@ from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
+from jobkinds.completion import CompletionRules
 from jobkinds.copying import AWAITS_PROGRESS
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
+from jobkinds.metadata import annotations_of
 from queues.model import Preempt
 
 _DELETED_NODE = NodeHealth(down=DisruptionSignal(Cause.NODE_LOST, "deleted"), lost=True)
@@ -55,6 +57,14 @@ class ResolvedJob:
         return digest([self.digest, self.source.labels, self.source.annotations])
 
     @property
+    def completion(self) -> CompletionRules | None:
+        return self.source.sizing.completion
+
+    def can_resize(self, placement: Placement) -> bool:
+        """Whether the running attempt can take the job's present size, with no room reserved anew."""
+        return self.gang is not None and (placement.independent or self.gang.size == placement.pod_count)
+
+    @property
     def counts_disruptions(self) -> bool:
         return self.gang is not None and self.gang.counts_disruptions
 
@@ -81,10 +91,12 @@ class RemoteJob:
     deleting: bool = False
     created: float = 0
     awaits_progress: bool = False
+    edited_to: str = ""
+    """The digest of the hub's job, if the copy has taken an edit of it."""
 
     @classmethod
     def from_manifest(cls, kind: JobKind, job: Json) -> Self:
-        meta, labels = job["metadata"], job["metadata"]["labels"]
+        meta, labels, annotations = job["metadata"], job["metadata"]["labels"], annotations_of(job)
         return cls(
             kind=kind,
             namespace=meta["namespace"],
@@ -98,7 +110,8 @@ class RemoteJob:
             status=job.get("status") or {},
             deleting="deletionTimestamp" in meta,
             created=epoch(meta["creationTimestamp"]),
-            awaits_progress=AWAITS_PROGRESS in (meta.get("annotations") or ()),
+            awaits_progress=AWAITS_PROGRESS in annotations,
+            edited_to=annotations.get(names.DIGEST, ""),
         )
 
 

@@ -6,6 +6,7 @@ from dispatcher.lifecycle.observe.crashes import ending_of
 from dispatcher.lifecycle.observe.disruption import Attempt, failover
 from dispatcher.lifecycle.observe.progress import progress_of
 from dispatcher.lifecycle.phases.eviction import stop_now
+from dispatcher.lifecycle.phases.independent import record_progress
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from jobkinds.kind import State
 
@@ -42,7 +43,8 @@ def enforce_deadline(builder: StatusBuilder) -> None:
     """Each copy counts from its own start, and the training operator sets no timer at all."""
     status, gang = builder.status, builder.job.gang
     placement, departure = status.placement, status.departure
-    if gang is None or gang.deadline_seconds is None or builder.job.suspended or (departure and departure.by):
+    paused = builder.job.suspended or (departure and (departure.by or departure.cause == Cause.SUSPENDED))
+    if gang is None or gang.deadline_seconds is None or paused:
         builder.set(active_since=None)
         return
     since = status.active_since or (placement.started_at if placement else None)
@@ -50,6 +52,8 @@ def enforce_deadline(builder: StatusBuilder) -> None:
     # On a member that doesn't answer, it may have succeeded in time.
     undecided = placement and (placement.failing_since or not builder.member_of(placement).health.connected)
     if since and not undecided and builder.reached(since + gang.deadline_seconds + _OPERATORS_LEAD_SECONDS):
+        if placement:
+            record_progress(builder)
         message = f"It was active for longer than its deadline of {gang.deadline_seconds} s"
         builder.finish(Phase.FAILED, Cause.DEADLINE_EXCEEDED, message)
 
@@ -59,11 +63,11 @@ def _succeed(builder: StatusBuilder) -> None:
 
 
 def _false_success(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
-    gang = builder.job.gang
-    if not (attempt.placement.independent and gang and gang.completion):
+    rules = builder.job.completion
+    if not (attempt.placement.independent and rules):
         return attempt.false_success()
-    counts = progress_of(builder.status, attempt.member, gang).counts
-    if counts.succeeded >= attempt.counts.succeeded or gang.completion.has_succeeded(counts):
+    counts = progress_of(builder.status, attempt.member, rules).counts
+    if counts.succeeded >= attempt.counts.succeeded or rules.has_succeeded(counts):
         return None
     message = "some pods exited cleanly only because they were told to stop, so their work runs again"
     return Departure(cause=Cause.INTERRUPTED, message=message, at=builder.now)
@@ -110,19 +114,17 @@ def _judge_failure(builder: StatusBuilder, attempt: Attempt) -> None:
 
 def _uncounted_disruption(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     """A disruption that the operator took for a failure of the job's own."""
-    gang, outcome = builder.job.gang, attempt.outcome
+    rules, outcome = builder.job.completion, attempt.outcome
     if builder.job.counts_disruptions or outcome.expired:
         return None
-    if not (attempt.placement.independent and gang and gang.completion):
+    if not (attempt.placement.independent and rules):
         return attempt.unseen_failed_pod()
     if outcome.blamed_pod:
         own = any(pod.name == outcome.blamed_pod and not pod.interrupted for pod in attempt.pods)
     elif outcome.out_of_restarts:
         own = attempt.restarted_too_often or not attempt.placement.last_loss
     else:
-        rules, said = gang.completion, attempt.counts
-        own = rules.has_failed(
-            progress_of(builder.status, attempt.member, gang).counts
-        ) or not rules.has_failed(said)
+        true = progress_of(builder.status, attempt.member, rules).counts
+        own = rules.has_failed(true) or not rules.has_failed(attempt.counts)
     message = "its controller counted pods that were taken away as failures"
     return None if own else failover(Cause.POD_LOST, message, builder.now)

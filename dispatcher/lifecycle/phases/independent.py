@@ -10,36 +10,34 @@ from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 def record_pod_ends(builder: StatusBuilder) -> None:
     """Comes before any verdict, which corrects the operator's counts by these."""
-    placement, gang = builder.status.placement, builder.job.gang
-    if placement and placement.independent and gang and gang.completion:
-        ends = pod_ends(placement, builder.member_of(placement).pods_of(placement), gang.completion)
+    placement, rules = builder.status.placement, builder.job.completion
+    if placement and placement.independent and rules:
+        ends = pod_ends(placement, builder.member_of(placement).pods_of(placement), rules)
         builder.set_on_placement(pod_ends=None if ends == PodEnds() else ends)
 
 
 def record_progress(builder: StatusBuilder) -> None:
     """For an attempt that is stopping. This is stored before the copy, which has the counts, is deleted."""
-    placement, gang, source = builder.placement, builder.job.gang, builder.job.source
-    if gang is None or gang.completion is None:
+    placement, job, rules = builder.placement, builder.job, builder.job.completion
+    if rules is None:
         return
-    progress = progress_of(builder.status, builder.member_of(placement), gang)
-    if not gang.independent:
+    progress = progress_of(builder.status, builder.member_of(placement), rules)
+    # An earlier release placed every Job as a gang.
+    if not (placement.independent or (job.gang and job.gang.independent)):
         progress = JobProgress(forgiven=progress.forgiven)
-    elif on_hub := source.kind.outcome(source.manifest).counts:
+    elif on_hub := job.source.kind.outcome(job.source.manifest).counts:
         # If we have restarted since the member last answered, only the hub's Job knows.
-        progress = merged(
-            progress, JobProgress.of(on_hub).replace(failed=0, forgiven=on_hub.failed), gang.completion
-        )
+        progress = merged(progress, JobProgress.of(on_hub).replace(failed=0, forgiven=on_hub.failed), rules)
     builder.set_on_placement(progress=None if progress == JobProgress() else progress)
 
 
-def follow_pods(role: PlacedRole, pods: list[JobPod]) -> PlacedRole:
+def follow_pods(role: PlacedRole, pods: list[JobPod], parallelism: int) -> PlacedRole:
     """The role with the nodes that its pods are on, so that each pod's room is kept for the next."""
     held = Counter(pod.node for pod in pods if pod.node and pod.alive and not pod.leaving)
     planned = Counter({share.node: share.count for share in role.nodes})
-    if held <= planned:
+    count = max(min(role.count, parallelism), held.total())
+    if held <= planned and count == role.count:
         return role
-    count = max(role.count, held.total())
     nodes = held + Counter(list((planned - held).elements())[: count - held.total()])
-    return role.replace(
-        count=count, nodes=tuple(NodeShare(node=n, count=c) for n, c in sorted(nodes.items()))
-    )
+    shares = tuple(NodeShare(node=node, count=pods) for node, pods in sorted(nodes.items()))
+    return role.replace(count=count, nodes=shares)

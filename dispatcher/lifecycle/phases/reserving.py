@@ -76,10 +76,8 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
     if job.suspended or job.problem or builder.snapshot.scheduling.preemption:
         return False
     # An independent job's last attempt may have finished more of its pods since this was planned.
-    too_large = (
-        placement.independent and job.gang and placement.pod_count > pods_wanted(builder.status, job.gang)
-    )
-    if job.digest != placement.job_digest or too_large:
+    most = pods_wanted(builder.status, job.gang, job.completion) if job.gang else 0
+    if job.digest != placement.job_digest or (placement.independent and placement.pod_count > most):
         return False
     if health.draining or not health.answers:
         message, cause = f"{cluster} stopped taking work", str(Cause.MEMBER_UNAVAILABLE)

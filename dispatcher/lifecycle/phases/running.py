@@ -1,7 +1,6 @@
 """The Starting and Running phases: whether the attempt has ended, must leave, or has made progress."""
 
 from collections import Counter
-from itertools import starmap
 from typing import Any
 
 from dispatcher.api.dispatch import Departure, Phase
@@ -31,6 +30,7 @@ def check_attempt(builder: StatusBuilder) -> None:
     elif loss := _fatal_loss(builder, attempt):
         stop_now(builder, loss)
     else:
+        _record_edit(builder, attempt)
         _record_pods(builder, attempt)
         wanted = _suspend_or_preempt(builder) or _start_failure(builder, attempt)
         wanted = wanted or _advance_notice(builder, attempt) or _requested_move(builder)
@@ -55,6 +55,13 @@ def _fatal_loss(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     loss = attempt.fatal_loss()
     # Its failure policy is about to fail it. No policy sees a bare deletion.
     return None if loss and builder.job.counts_disruptions and loss.cause != Cause.POD_DELETED else loss
+
+
+def _record_edit(builder: StatusBuilder, attempt: Attempt) -> None:
+    """An edit that the copy has taken whole no longer waits for the next attempt."""
+    job, copy = builder.job, attempt.member.copy_of(attempt.placement)
+    if copy and copy.edited_to == job.digest and job.can_resize(attempt.placement):
+        builder.set_on_placement(job_digest=job.digest)
 
 
 def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
@@ -82,7 +89,9 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
         grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
         builder.set_on_placement(grown=grown)
     elif builder.placement.running_at:
-        builder.set_on_placement(roles=tuple(starmap(follow_pods, attempt.roles)))
+        gang, edited = builder.job.gang, builder.placement.job_digest != builder.job.digest
+        most = gang.size if gang and not edited else placement.pod_count
+        builder.set_on_placement(roles=tuple(follow_pods(role, pods, most) for role, pods in attempt.roles))
 
 
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:

@@ -28,7 +28,11 @@ def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> Pe
         may_preempt=job.may_preempt and not status.hopeless_version,
     )
     gang = job.gang
-    return replace(workload, most_pods=pods_wanted(status, gang)) if gang and gang.independent else workload
+    return (
+        replace(workload, most_pods=pods_wanted(status, gang, job.completion))
+        if gang and gang.independent
+        else workload
+    )
 
 
 def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from dispatcher.lifecycle.observe.pods import PodStage
 from jobkinds.batch import BatchJob
-from jobkinds.completion import CompletionRules, Counts
+from jobkinds.completion import Counts
 from jobkinds.indexes import Indexes
 from jobkinds.kind import Outcome, State
 
 BATCH, PARALLELISM = BatchJob(), 3
-RULES = CompletionRules(8, indexed=True)
+SPEC = {"completionMode": "Indexed", "completions": 8, "backoffLimitPerIndex": 1000}
+RULES = BATCH.completion_rules({"spec": SPEC})
 
 
 def outcome_at(completed):

@@ -40,7 +40,6 @@ SWEEP = Gang(
     (podset("pod", job_controller.PARALLELISM, min_count=0),),
     sequential=True,
     independent=True,
-    completion=job_controller.RULES,
 )
 
 
@@ -81,10 +80,13 @@ class World:
 
     # The hub.
 
-    def submit(self, name, gang, mode=GangMode.RESERVE, priority=0, **options):
+    def submit(self, name, gang, mode=GangMode.RESERVE, priority=0, spec=None, **options):
         uid = next(self._uids)
         meta = {"name": name, "namespace": "ns", "uid": f"uid-{uid}", "resourceVersion": uid}
-        source = HubJob(KIND, {"metadata": meta | {"creationTimestamp": timestamp(self.now)}})
+        manifest = {"metadata": meta | {"creationTimestamp": timestamp(self.now)}}
+        source = HubJob(KIND, manifest)
+        if gang.independent:
+            source = HubJob(job_controller.BATCH, manifest | {"spec": job_controller.SPEC | (spec or {})})
         kind = f"{KIND.api_version}/{KIND.kind}"
         demand = Demand(kind=kind, namespace="ns", name=name, gang=gang, mode=mode, priority=priority)
         self.jobs[name] = ResolvedJob(
@@ -162,6 +164,9 @@ class World:
                 )
             case do.ResumeCopy(_, copy, status) if member.copies.get(copy.name) == copy:
                 watch, event = "copies", job_controller.resume(member, copy, status)
+            case do.EditCopy(_, copy) if (found := member.copies.get(copy.name)) and found.uid == copy.uid:
+                edited = replace(found, edited_to=snapshot.job.digest)
+                watch, event = "copies", member.rewrite(edited, found.outcome)
             case do.FailPod() if live and live.alive:
                 event = member.change(pod, stage=PodStage.FAILED, loss=DisruptionSignal("NodeLost", "GC"))
             case do.Nominate(_, node) if live and not live.node:

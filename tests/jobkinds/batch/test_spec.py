@@ -81,7 +81,7 @@ def counts(completed="", failed_indexes="", failed=0):
     ],
 )
 def test_when_a_job_is_done(spec, so_far, expected):
-    rules = gang(batch(**INDEXED, **spec)).completion
+    rules = kind_of(batch()).completion_rules(batch(**INDEXED, **spec))
     assert (rules.has_succeeded(so_far), rules.has_failed(so_far)) == (
         expected == "succeeded",
         expected == "failed",

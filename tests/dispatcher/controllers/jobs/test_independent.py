@@ -79,3 +79,20 @@ def test_a_job_keeps_its_room_between_its_pods_and_replaces_only_the_one_that_is
     user.reaches(job, "Succeeded", attempt=1, failovers=0)
     shows(user, job, completedIndexes="0-2", failed=None)
     user.reaches(later, "Running")
+
+
+def test_an_edit_of_its_parallelism_takes_effect_at_once(user):
+    queue = user.queue(limit={GPU: 3})
+    job = user.submit(sweep(completions=9, parallelism=1, queue=queue, clusters=EAST))
+    user.fleet.finish("east", user.namespace, runs(user, job, "east", 0)[0])
+
+    user.edit(job, {"spec": {"parallelism": 3, "activeDeadlineSeconds": 3600}})
+    runs(user, job, "east", 1, 2, 3)
+    user.reaches(job, "Running", attempt=1, edit_pending=False)
+    assert user.job(job, "east")["spec"]["activeDeadlineSeconds"] == 3600
+
+    user.edit(job, {"spec": {"parallelism": 2}})
+    user.reaches(user.submit(batch("other", 1, queue=queue)), "Running")
+
+    user.edit(job, {"spec": {"parallelism": 0}})
+    assert user.reaches(job, "Suspended").progress.completed_indexes == "0"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.lifecycle.observe.pods import Crash, PodStage
-from jobkinds.completion import CompletionRules, Counts
+from jobkinds.completion import Counts
 from jobkinds.indexes import Indexes
 from jobkinds.kind import Outcome, State
 from tests.dispatcher.lifecycle.phases.test_advance import evict, running, where
@@ -151,7 +151,7 @@ def index(world, number):
     [(0, None, "Running"), (1, None, "Running"), (2, None, "Failed"), (0, 0, "Running"), (1, 1, "Failed")],
 )
 def test_an_independent_job_fails_only_of_its_own_failures(own_failures, blamed, expected):
-    world = running(replace(SWEEP, completion=CompletionRules(8, indexed=True, backoff_limit=1)))
+    world = running(SWEEP, spec={"backoffLimit": 1})
     world.home.operates, name = False, "" if blamed is None else index(world, blamed).name
     evict(world, "pod")
     for number in range(own_failures):
