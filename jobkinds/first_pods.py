@@ -89,6 +89,7 @@ def _of_mpi_job(kind: MPIJob | MPIJobV2, copy: Json, pod: FirstPod) -> FirstPod:
     for name in sorted(_undeclared_mounts(spec).intersection(_MPI_VOLUMES)):
         spec.setdefault("volumes", []).append({"name": name, "configMap": {"name": f"{job['name']}-config"}})
     if pod.role == "Launcher":
+        del pod.manifest["metadata"]["labels"][kind.index_label]
         launcher = pod.manifest["metadata"]["name"] = f"{job['name']}-launcher"
         if isinstance(kind, MPIJobV2):
             pod.manifest["metadata"]["ownerReferences"] = [_owner("batch/v1", "Job", launcher, job["uid"])]

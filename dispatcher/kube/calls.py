@@ -28,6 +28,8 @@ FIELD_MANAGER = "fleet-dispatcher"
 PAGE_SIZE = 500
 CALL_SECONDS = 15.0
 LIST_SECONDS = 60.0
+ADMISSION_SECONDS = 35.0
+"""A webhook may take 30 s, and only then does the API server say which one failed."""
 
 MERGE_PATCH = "application/merge-patch+json"
 _PATCH_TYPES = {
@@ -109,13 +111,15 @@ def create(
     body: Json,
     subresource: str | None = None,
     dry_run: bool = False,
+    *,
     strict: bool = False,
+    timeout: float | None = None,
 ) -> Call:
     """Unless it is `strict`, the server drops the fields that it doesn't know."""
     metadata = body.get("metadata", {})
     path = resource.path(metadata.get("namespace"), metadata["name"] if subresource else None, subresource)
     params = {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict" if strict else None}
-    return Call("POST", path, params, body if subresource else typed(resource, body))
+    return Call("POST", path, params, body if subresource else typed(resource, body), timeout=timeout)
 
 
 def replace(resource: Resource, body: Json, subresource: str | None = None) -> Call:
@@ -157,8 +161,9 @@ class Verbs(ABC, Generic[Body, Object, Nothing]):
         subresource: str | None = None,
         dry_run: bool = False,
         strict: bool = False,
+        timeout: float | None = None,
     ) -> Object:
-        return self._object(create(resource, body, subresource, dry_run, strict))
+        return self._object(create(resource, body, subresource, dry_run, strict=strict, timeout=timeout))
 
     def replace(self, resource: Resource, body: Json, *, subresource: str | None = None) -> Object:
         return self._object(replace(resource, body, subresource))

@@ -16,6 +16,7 @@ from dispatcher.controllers.jobs.admission import AdmissionChecker, Candidate
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.kube.calls import ADMISSION_SECONDS
 from dispatcher.kube.errors import AlreadyExists, ApiError
 from dispatcher.kube.resource import NAMESPACE, POD
 from dispatcher.kube.scheme import job_resource
@@ -98,9 +99,8 @@ class MemberActions:
         except ApiError as error:
             objection = objection_of(error.status, error.message)
             # Admission reads a cache, which can lack the class that we made a moment ago.
-            if objection.ground is Ground.UNANSWERED or f"no PriorityClass with name {TWIN_PREFIX}" in str(
-                error
-            ):
+            lagging = f"no PriorityClass with name {TWIN_PREFIX}" in objection.words
+            if lagging or objection.ground is Ground.UNANSWERED:
                 raise
             # What was refused here isn't the job itself, so no edit of the job is sure to help.
             self._refuse(placement, replace(objection, doubtful=True))
@@ -145,12 +145,12 @@ class MemberActions:
         """Whether the placement's first write may go now."""
         source, stamp, began = self._job.source, self._stamp(placement), time.monotonic()
         await self._dependencies.ensure_namespace(source.namespace)
-        causes = {each.cause for each in self._snapshot.status.history if each.cluster == placement.cluster}
+        history = self._snapshot.status.history
+        causes = {each.cause for each in history if each.cluster == placement.cluster}
         again = not causes.isdisjoint((Cause.REFUSED, Cause.NO_PODS))
+        since = history[0].at if history and not again else placement.placed_at
         prepare = partial(self._prepare_copy, placement, stamp)
-        job = Candidate(
-            self._api, source, self._shape(stamp), prepare, placement.placed_at if again else None
-        )
+        job = Candidate(self._api, source, self._shape(stamp), prepare, since, again)
         if objection := await self._admission.objection(job):
             self._refuse(placement, objection)
         # After a long wait the placement may be unwanted. If it isn't, the next step finds the answer cached.
@@ -188,7 +188,7 @@ class MemberActions:
             namespace=self._job.source.namespace,
             templates=templates,
         )
-        self._cache.pods.apply_write(await self._api.create(POD, pod))
+        self._cache.pods.apply_write(await self._api.create(POD, pod, timeout=ADMISSION_SECONDS))
 
     async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> Json:
         """Puts what the job needs on the member, where admission may look for it, and returns the copy."""
@@ -210,14 +210,13 @@ class MemberActions:
         stamp, resource = self._stamp(placement, action.carried_labels), job_resource(source.kind)
         copy = await self._prepare_copy(placement, stamp)
         try:
-            created = await self._api.create(resource, copy, strict=True)
+            created = await self._api.create(resource, copy, strict=True, timeout=ADMISSION_SECONDS)
         except AlreadyExists:
             # Either an earlier try of ours, whose answer was lost, or a stranger's.
             created = await self._api.get(resource, source.name, source.namespace)
             if labels_of(created).get(names.OWNER) != self.owner:
-                self._refuse(
-                    placement, Objection(Ground.CIRCUMSTANCE, f"another {resource.kind} has that name")
-                )
+                taken = Objection(Ground.CIRCUMSTANCE, f"another {resource.kind} has that name")
+                self._refuse(placement, taken)
                 return
         except ApiError as error:
             objection = objection_of(error.status, error.message, source.kind.group)

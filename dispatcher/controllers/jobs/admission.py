@@ -9,14 +9,21 @@ from dataclasses import dataclass
 from dispatcher.controllers.members.dry_runs import try_job, try_pods
 from dispatcher.kube.api import Api
 from dispatcher.kube.scheme import job_resource
-from dispatcher.lifecycle.admission.answers import AnswerCache, is_about_shape, may_be_about_name, named
+from dispatcher.lifecycle.admission.answers import (
+    SLOW_SECONDS,
+    Answer,
+    AnswerCache,
+    is_about_shape,
+    may_be_about_name,
+    named,
+)
 from dispatcher.lifecycle.admission.objections import Objection
 from dispatcher.lifecycle.admission.shapes import Shape, unnamed
 from dispatcher.lifecycle.resolve import HubJob
 from jobkinds.gang import Json
 
-# An admission policy takes about as long to come into force.
-_AS_GOOD_AS_NEW_SECONDS = 2
+# The least time between two calls about one refused shape, however many such jobs arrive.
+_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,10 @@ class Candidate:
     shape: Shape
     prepare: Callable[[], Awaitable[Json]]
     """Puts what the job needs on the member, and returns its copy."""
-    retried_at: float | None = None
-    """When it was placed, if this member has refused it before."""
+    since: float
+    """When it arrived, or came back. Its owner may just have had the member's policy changed."""
+    again: bool
+    """It has failed to start on this member before."""
 
 
 class AdmissionChecker:
@@ -41,10 +50,11 @@ class AdmissionChecker:
 
     async def objection(self, job: Candidate) -> Objection | None:
         """Why the job wouldn't start there, if the member says so."""
-        # Whoever submits or resumes a job may just have had the member's policy changed.
-        since = job.retried_at or min(job.source.created + 1, time.time() - _AS_GOOD_AS_NEW_SECONDS)
-        await self._earlier_call(job.shape)
-        if known := self._answers.find(job.shape, time.time(), since=since, again=bool(job.retried_at)):
+        known = await self._known(job)
+        if not known and (outdated := self._answers.last_refusal(job.shape, time.time())):
+            await asyncio.sleep(outdated.at + _PAUSE_SECONDS - time.time())
+            known = await self._known(job)
+        if known:
             found = known.objection and named(known.objection, job.source.name)
         else:
             with self._calling(job.shape):
@@ -54,7 +64,7 @@ class AdmissionChecker:
     async def objection_to_pods(self, api: Api, source: HubJob, shape: Shape) -> Objection | None:
         """Asks again for a job whose copy has got no pods, since the member's rules may have changed."""
         await self._earlier_call(shape)
-        if self._answers.has_accepted(shape, now := time.time(), since=now - _AS_GOOD_AS_NEW_SECONDS):
+        if self._answers.has_accepted(shape, now := time.time(), since=now - _PAUSE_SECONDS):
             return None
         with self._calling(shape):
             copy = await api.find(job_resource(source.kind), source.name, source.namespace)
@@ -67,6 +77,10 @@ class AdmissionChecker:
 
     def forget(self, shape: Shape) -> None:
         self._answers.forget(shape, time.time())
+
+    async def _known(self, job: Candidate) -> Answer | None:
+        await self._earlier_call(job.shape)
+        return self._answers.find(job.shape, time.time(), since=job.since, again=job.again)
 
     async def _earlier_call(self, shape: Shape) -> None:
         """Waits for one call at most. Jobs that its answer doesn't cover then ask side by side."""
@@ -84,21 +98,32 @@ class AdmissionChecker:
                 del self._under_way[shape.loose]
 
     async def _ask(self, job: Candidate) -> Objection | None:
-        copy, name, began = await job.prepare(), job.source.name, time.time()
-        objection = await try_job(job.api, job.source, copy)
+        answers, shape = self._answers, job.shape
+        copy, began = await job.prepare(), time.time()
+        outage = answers.slow_outage(shape, began)
+        try:
+            async with asyncio.timeout(SLOW_SECONDS if outage else None):
+                objection = await try_job(job.api, job.source, copy)
+        except TimeoutError:
+            assert outage
+            answers.prolong(shape, outage, time.time())
+            return outage
         if objection is None or objection.doubtful:
-            self._answers.accept(job.shape, time.time())
+            answers.accept(shape, time.time())
         elif not objection.lasting:
-            self._answers.postpone(job.shape, objection, time.time(), time.time() - began)
-        elif is_about_shape(objection, name):
-            self._answers.refuse(job.shape, objection, time.time(), loosely=True)
+            answers.postpone(shape, objection, time.time(), time.time() - began)
+        elif is_about_shape(objection, job.source.name):
+            answers.refuse(shape, objection, time.time(), loosely=True)
+        elif general := await self._whatever_the_name(job, copy, objection):
+            answers.refuse(shape, general, time.time(), loosely=False)
         else:
-            # It holds for like jobs only if the member says the same of this one under another name.
-            general = (
-                None if may_be_about_name(objection) else await try_job(job.api, job.source, unnamed(copy))
-            )
-            if general and named(general, name) == objection:
-                self._answers.refuse(job.shape, general, time.time(), loosely=False)
-            else:
-                self.forget(job.shape)
+            self.forget(shape)
         return objection
+
+    async def _whatever_the_name(self, job: Candidate, copy: Json, objection: Objection) -> Objection | None:
+        """The objection to the unnamed copy, if it is the same. Only then does it hold for like jobs."""
+        if may_be_about_name(objection):
+            return None
+        last = self._answers.last_refusal(job.shape, time.time())
+        general = last.objection if last else await try_job(job.api, job.source, unnamed(copy))
+        return general if general and named(general, job.source.name) == objection else None

@@ -4,9 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from dispatcher.api import names
-from dispatcher.kube import calls
 from dispatcher.kube.api import Api
-from dispatcher.kube.decoding import parse
+from dispatcher.kube.calls import ADMISSION_SECONDS
 from dispatcher.kube.errors import AlreadyExists, ApiError
 from dispatcher.kube.resource import POD, Resource
 from dispatcher.kube.scheme import job_resource
@@ -14,9 +13,6 @@ from dispatcher.lifecycle.admission.objections import Ground, Objection, objecti
 from dispatcher.lifecycle.resolve import HubJob
 from jobkinds.first_pods import FirstPod, first_pods
 from jobkinds.gang import Gang, Json
-
-# A webhook may take 30 s, and only then does the API server say which one it was.
-_PATIENCE_SECONDS = 35
 
 
 async def try_job(api: Api, source: HubJob, copy: Json) -> Objection | None:
@@ -71,5 +67,4 @@ async def _try_pod(api: Api, pod: FirstPod, strict: bool = True) -> Objection | 
 
 
 async def _dry_run(api: Api, resource: Resource, body: Json, strict: bool = True) -> Json:
-    call = calls.create(resource, body, dry_run=True, strict=strict)
-    return parse(await api.send(replace(call, timeout=_PATIENCE_SECONDS)))
+    return await api.create(resource, body, dry_run=True, strict=strict, timeout=ADMISSION_SECONDS)

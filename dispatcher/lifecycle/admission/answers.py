@@ -14,6 +14,8 @@ from dispatcher.lifecycle.admission.shapes import ANY_NAME, Shape, mentions_swep
 ACCEPTED_SECONDS = 300
 REFUSED_SECONDS = 30
 PASSING_SECONDS = 5
+SLOW_SECONDS = 2
+_SLOW_OUTAGE_SECONDS, _SUSPECT_SECONDS = 30, 600
 _MOST_ANSWERS = 10_000
 _MENTIONS_NAMES = re.compile(r"\bnam(e|es|ed|ing)\b", re.IGNORECASE)
 
@@ -47,11 +49,20 @@ class AnswerCache:
 
     def find(self, shape: Shape, now: float, *, since: float, again: bool) -> Answer | None:
         """A lasting refusal must be no older than `since`, and so must an acceptance if it asks `again`."""
-        for answer in filter(None, (self._live(shape.exact, now), self._live(shape.loose, now))):
+        for answer in filter(None, (self._live(key, now) for key in shape)):
             dated = answer.objection.lasting if answer.objection else again
             if answer.at >= since or not dated:
                 return answer
         return None
+
+    def last_refusal(self, shape: Shape, now: float) -> Answer | None:
+        answers = filter(None, (self._live(key, now) for key in (shape.exact, shape.loose)))
+        return next((each for each in answers if each.objection and each.objection.lasting), None)
+
+    def slow_outage(self, shape: Shape, now: float) -> Objection | None:
+        """What a webhook lately kept such a job waiting for, if nothing has been accepted since."""
+        answer = self._live(_suspicion(shape), now)
+        return answer.objection if answer else None
 
     def has_accepted(self, shape: Shape, now: float, *, since: float) -> bool:
         """Whether it has accepted this very shape, and no mere variant of it."""
@@ -61,13 +72,23 @@ class AnswerCache:
     def accept(self, shape: Shape, now: float) -> None:
         """Once a member has refused one of a sweep's jobs, it is asked about each."""
         self._drop(shape)
-        for key in (shape.exact,) if self._live(_dispute(shape), now) else shape:
-            self._put(key, Answer(None, now, now + ACCEPTED_SECONDS))
+        self._answers.pop(_suspicion(shape), None)
+        self._put(shape.exact, answer := Answer(None, now, now + ACCEPTED_SECONDS))
+        if not self._live(_dispute(shape), now):
+            self._put(shape.loose, answer)
 
     def postpone(self, shape: Shape, objection: Objection, now: float, took: float) -> None:
         """For an objection that doesn't last. A slow one is kept longer, as each job would wait for it."""
         self._drop(shape)
-        self._put(shape.loose, Answer(objection, now, now + PASSING_SECONDS + 3 * took))
+        if objection.ground is Ground.OUTAGE and took >= SLOW_SECONDS:
+            self._put(_suspicion(shape), Answer(objection, now, now + _SUSPECT_SECONDS))
+            self.prolong(shape, objection, now)
+        else:
+            self._put(shape.loose, Answer(objection, now, now + PASSING_SECONDS + 3 * took))
+
+    def prolong(self, shape: Shape, outage: Objection, now: float) -> None:
+        """A slow outage goes on. It holds for every shape in the scope that has no answer of its own."""
+        self._put(shape.scope, Answer(outage, now, now + _SLOW_OUTAGE_SECONDS))
 
     def refuse(self, shape: Shape, objection: Objection, now: float, *, loosely: bool) -> None:
         self.forget(shape, now)
@@ -83,7 +104,7 @@ class AnswerCache:
         return answer if answer and now < answer.until else None
 
     def _drop(self, shape: Shape) -> None:
-        for key in shape:
+        for key in (shape.exact, shape.loose):
             self._answers.pop(key, None)
 
     def _put(self, key: str, answer: Answer) -> None:
@@ -95,3 +116,7 @@ class AnswerCache:
 
 def _dispute(shape: Shape) -> str:
     return f"disputed/{shape.loose}"
+
+
+def _suspicion(shape: Shape) -> str:
+    return f"suspect/{shape.scope}"

@@ -19,6 +19,8 @@ class Shape(NamedTuple):
     """A digest of all of the copy but its name, and what our stamp says of this one attempt."""
     loose: str
     """Also without commands, arguments and variables' values, in which a sweep's jobs differ."""
+    scope: str
+    """Only its kind and its namespace, by which most webhooks are chosen."""
 
 
 def shape_of(kind: JobKind, manifest: Json, stamp: Stamp, surroundings: object) -> Shape:
@@ -28,7 +30,8 @@ def shape_of(kind: JobKind, manifest: Json, stamp: Stamp, surroundings: object) 
         stamp, labels=dict.fromkeys(stamp.labels, ""), env=dict.fromkeys(stamp.env, ""), roles=roles
     )
     copy = unnamed(kind.member_copy(manifest, blank))
-    return Shape(digest(["exact", surroundings, copy]), digest(["loose", surroundings, _unswept(copy)]))
+    scope = digest([surroundings, kind.kind, copy["metadata"]["namespace"]])
+    return Shape(digest(["exact", scope, copy]), digest(["loose", scope, _unswept(copy)]), scope)
 
 
 def unnamed(copy: Json) -> Json:

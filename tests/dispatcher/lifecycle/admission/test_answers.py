@@ -11,7 +11,7 @@ from dispatcher.lifecycle.admission.answers import (
 from dispatcher.lifecycle.admission.objections import Ground, Objection
 from dispatcher.lifecycle.admission.shapes import Shape
 
-FIRST, SECOND, THIRD = (Shape(exact, "sweep") for exact in "123")
+FIRST, SECOND, THIRD = (Shape(exact, "sweep", "team") for exact in "123")
 NO, DOWN = Objection(Ground.POLICY, "no"), Objection(Ground.OUTAGE, "down")
 
 
@@ -40,7 +40,7 @@ def test_after_one_refusal_each_job_of_a_sweep_is_asked_about():
 def test_a_refusal_serves_only_the_jobs_that_were_there_when_it_was_given():
     (cache := AnswerCache()).refuse(FIRST, NO, 10, loosely=True)
     assert said(cache, SECOND, 20, since=9) == NO
-    assert said(cache, SECOND, 20, since=11) == "ask"
+    assert (said(cache, SECOND, 20, since=11), cache.last_refusal(SECOND, 20).at) == ("ask", 10)
     assert said(cache, SECOND, 10 + REFUSED_SECONDS, since=9) == "ask"
 
 
@@ -48,11 +48,15 @@ def test_a_slow_webhook_is_waited_for_seldom():
     (cache := AnswerCache()).postpone(FIRST, DOWN, 0, took=0)
     assert [said(cache, SECOND, now, since=now) for now in (1, PASSING_SECONDS)] == [DOWN, "ask"]
     cache.postpone(FIRST, DOWN, 0, took=10)
-    assert said(cache, SECOND, 30, since=30, again=True) == DOWN
+    unlike, neighbours = Shape("a", "b", "team"), Shape("c", "d", "other team")
+    assert [said(cache, each, 29, since=29, again=True) for each in (unlike, neighbours)] == [DOWN, "ask"]
+    assert (said(cache, unlike, 60), cache.slow_outage(unlike, 60)) == ("ask", DOWN)
+    cache.accept(unlike, 60)
+    assert cache.slow_outage(FIRST, 60) is None
 
 
 def test_the_oldest_answers_make_way():
-    cache, shapes = AnswerCache(size=4), [Shape(f"exact-{n}", f"loose-{n}") for n in range(3)]
+    cache, shapes = AnswerCache(size=4), [Shape(f"exact-{n}", f"loose-{n}", "team") for n in range(3)]
     for shape in shapes:
         cache.accept(shape, 0)
     assert [said(cache, each, 1) for each in shapes] == ["ask", "yes", "yes"]
