@@ -12,7 +12,7 @@ from dispatcher.api.dispatch import Placement
 from dispatcher.api.enums import Cause
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs import evidence
-from dispatcher.controllers.jobs.admission import AdmissionChecker, Candidate
+from dispatcher.controllers.jobs.admission import AdmissionChecker, Applicant
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
@@ -150,7 +150,7 @@ class MemberActions:
         again = not causes.isdisjoint((Cause.REFUSED, Cause.NO_PODS))
         since = history[0].at if history and not again else placement.placed_at
         prepare = partial(self._prepare_copy, placement, stamp)
-        job = Candidate(self._api, source, self._shape(stamp), prepare, since, again)
+        job = Applicant(self._api, source, self._shape(stamp), prepare, since, again)
         if objection := await self._admission.objection(job):
             self._refuse(placement, objection)
         # After a long wait the placement may be unwanted. If it isn't, the next step finds the answer cached.

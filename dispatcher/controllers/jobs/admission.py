@@ -27,7 +27,7 @@ _PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Applicant:
     """A job that is about to be started on a member."""
 
     api: Api
@@ -48,7 +48,7 @@ class AdmissionChecker:
         self._answers = AnswerCache()
         self._under_way: dict[str, asyncio.Event] = {}
 
-    async def objection(self, job: Candidate) -> Objection | None:
+    async def objection(self, job: Applicant) -> Objection | None:
         """Why the job wouldn't start there, if the member says so."""
         known = await self._known(job)
         if not known and (outdated := self._answers.last_refusal(job.shape, time.time())):
@@ -78,7 +78,7 @@ class AdmissionChecker:
     def forget(self, shape: Shape) -> None:
         self._answers.forget(shape, time.time())
 
-    async def _known(self, job: Candidate) -> Answer | None:
+    async def _known(self, job: Applicant) -> Answer | None:
         await self._earlier_call(job.shape)
         return self._answers.find(job.shape, time.time(), since=job.since, again=job.again)
 
@@ -97,7 +97,7 @@ class AdmissionChecker:
             if self._under_way.get(shape.loose) is done:
                 del self._under_way[shape.loose]
 
-    async def _ask(self, job: Candidate) -> Objection | None:
+    async def _ask(self, job: Applicant) -> Objection | None:
         answers, shape = self._answers, job.shape
         copy, began = await job.prepare(), time.time()
         outage = answers.slow_outage(shape, began)
@@ -120,7 +120,7 @@ class AdmissionChecker:
             self.forget(shape)
         return objection
 
-    async def _whatever_the_name(self, job: Candidate, copy: Json, objection: Objection) -> Objection | None:
+    async def _whatever_the_name(self, job: Applicant, copy: Json, objection: Objection) -> Objection | None:
         """The objection to the unnamed copy, if it is the same. Only then does it hold for like jobs."""
         if may_be_about_name(objection):
             return None

@@ -49,9 +49,8 @@ class MemberDoctor:
                 self._accounting(), *(self._member(member, question.probe) for member in members)
             )
         hub = self._context.hub
-        unwatched = hub.kinds.errors | hub.inputs.errors
         remedy = "upgrade the chart, or the controller's role"
-        of_hub = _failure_findings("hub", hub.task_health, unwatched, remedy)
+        of_hub = _failure_findings("hub", hub.task_health, hub.errors, remedy)
         return [*of_hub, *accounting, *self._removed_members(), *chain.from_iterable(of_members)]
 
     async def _accounting(self) -> list[Finding]:

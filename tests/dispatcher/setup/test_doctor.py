@@ -87,10 +87,9 @@ def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
 
 def test_quota_held_by_a_job_that_has_no_place_is_found():
     """Only a fault in the controller can cause this, so its state is made up."""
-    watched = SimpleNamespace(errors={})
     empty = {"keys": {}, "unfinished": {}, "dispatch_of": {}.get}
     context = SimpleNamespace(
-        hub=SimpleNamespace(**empty, task_health=Health(), kinds=watched, inputs=watched),
+        hub=SimpleNamespace(**empty, task_health=Health(), errors={}),
         fleet=SimpleNamespace(members={}, job_on_members=lambda owner: {}),
         scheduler_loop=SimpleNamespace(cache=SimpleNamespace(holders=lambda: ["1234"])),
     )
