@@ -34,6 +34,8 @@ class Coordinator:
         self.cache, self.members_of = cache, members_of
         self.limiters = defaultdict[str, ReservationLimiter](lambda: ReservationLimiter(requeue))
         self.node_locks = defaultdict[str, NodeLocks](lambda: NodeLocks(requeue))
+        self._taking_turns: dict[str, list[str]] = {}
+        """By job, the members where it has a turn or a lock. Only a step that sees them ends those."""
 
     def snapshot(
         self,
@@ -51,7 +53,7 @@ class Coordinator:
             owner=owner,
             namespace=dispatch.key[0],
             status=status,
-            members=self.members_of(owner, (*status.visited, *placed)),
+            members=self.members_of(owner, (*status.visited, *placed, *self._taking_turns.get(owner, ()))),
             job=job,
             deleted=deleted,
             replaced=replaced,
@@ -85,7 +87,14 @@ class Coordinator:
         self.cache.sync(step.accounting)
         deadlines = Deadlines(now, step.wake_at)
         actions = {name: self._admitted(snapshot, step, name, deadlines) for name in step.actions}
+        self._note_turns(snapshot)
         return replace(step, actions=actions, wake_at=deadlines.wake_at)
+
+    def _note_turns(self, snapshot: JobSnapshot) -> None:
+        owner = snapshot.owner
+        self._taking_turns.pop(owner, None)
+        if held := [m for m in snapshot.members if owner in self.limiters[m] or owner in self.node_locks[m]]:
+            self._taking_turns[owner] = held
 
     def _admitted(
         self, snapshot: JobSnapshot, step: Reconciliation, cluster: str, deadlines: Deadlines

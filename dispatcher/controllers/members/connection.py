@@ -91,6 +91,8 @@ class MemberConnection:
         """The jobs for which writes are under way. Each gets a step when they end."""
         self.resting: set[str] = set()
         """The jobs whose last writes failed, and are not to be tried again yet."""
+        self.asking: set[str] = set()
+        """The jobs among `writing` that only wait for a slow dry run."""
         self._cache_was_complete = False
         self._connection: tuple[str | None, bool] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -190,6 +192,7 @@ class MemberConnection:
             outdated=self._outdated(owner, self.cache.config),
             backlog_moved_at=self.cache.backlog_moved_at(objects.copy),
             busy=owner in self.writing or owner in self.resting,
+            asking=owner in self.asking,
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
         )
 

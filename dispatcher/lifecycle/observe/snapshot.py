@@ -149,6 +149,8 @@ class JobOnMember:
     """The kind, namespace and name of each of those objects that has since changed on the hub."""
     busy: bool = False
     """A write of ours for this job is under way, so it may hold more than it shows."""
+    asking: bool = False
+    """It is busy only with a slow dry run, which no write will follow."""
     crowded: Collection[str] = ()
     """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
 

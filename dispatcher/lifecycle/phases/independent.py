@@ -3,7 +3,6 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import JobProgress, NodeShare, PlacedRole, PodEnds
-from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.progress import merged, pod_ends, progress_of
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
@@ -31,9 +30,17 @@ def record_progress(builder: StatusBuilder) -> None:
     builder.set_on_placement(progress=None if progress == JobProgress() else progress)
 
 
-def follow_pods(role: PlacedRole, pods: list[JobPod], parallelism: int) -> PlacedRole:
-    """The role with the nodes that its pods are on, so that each pod's room is kept for the next."""
-    held = Counter(pod.node for pod in pods if pod.node and pod.alive and not pod.leaving)
+def follow_pods(builder: StatusBuilder) -> None:
+    """Puts its pods' nodes into its placement, so that each pod's room is kept for the next."""
+    placement, job, member = builder.placement, builder.job, builder.member_of(builder.placement)
+    most = job.gang.size if job.gang and placement.job_digest == job.digest else placement.pod_count
+    # One that is stopping or stranded may have been replaced already, and must not count twice.
+    staying = (p for p in member.pods_of(placement) if p.alive and not (p.leaving or member.is_stranded(p)))
+    held = Counter(pod.node for pod in staying if pod.node)
+    builder.set_on_placement(roles=tuple(_on_nodes(role, held, most) for role in placement.roles))
+
+
+def _on_nodes(role: PlacedRole, held: Counter[str], parallelism: int) -> PlacedRole:
     planned = Counter({share.node: share.count for share in role.nodes})
     count = max(min(role.count, parallelism), held.total())
     if held <= planned and count == role.count:

@@ -89,9 +89,7 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
         grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
         builder.set_on_placement(grown=grown)
     elif builder.placement.running_at:
-        gang, edited = builder.job.gang, builder.placement.job_digest != builder.job.digest
-        most = gang.size if gang and not edited else placement.pod_count
-        builder.set_on_placement(roles=tuple(follow_pods(role, pods, most) for role, pods in attempt.roles))
+        follow_pods(builder)
 
 
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:

@@ -30,6 +30,9 @@ class ReservationLimiter:
         self._timekeeper: str | None = None
         """The one waiting job that wakes when a turn runs out, so that not all of them do."""
 
+    def __contains__(self, owner: str) -> bool:
+        return owner in self._turn_ends or owner in self._slots.waiting
+
     def admits(
         self,
         owner: str,

@@ -40,10 +40,15 @@ class NodeLocks:
         """By node, the jobs that hold or await a lock on it, oldest first."""
         self._waiting: set[str] = set()
 
+    def __contains__(self, owner: str) -> bool:
+        return owner in self._locks
+
     def admitted(
         self, owner: str, actions: list[Action], member: JobOnMember, deadlines: Deadlines
     ) -> list[Action]:
         """Those of the job's actions that may go now."""
+        if member.asking and owner in self._locks:
+            self._unlock(owner)
         if member.busy:
             return actions
         mode, nodes = _wanted_lock(actions, member)

@@ -56,6 +56,15 @@ def test_what_waits_for_a_neighbour(neighbour, waiting, own):
     assert goes(locks, "b", own, "n1", "n3") == (own not in waiting)
 
 
+def test_a_neighbour_that_waits_for_a_dry_run_holds_nobody_up():
+    locks = NodeLocks((woken := []).append)
+    assert goes(locks, "a", "hold", "n1") and not goes(locks, "b", "nominate", "n1")
+
+    locks.admitted("a", [], JobOnMember(busy=True, asking=True), Deadlines(0))
+
+    assert woken == ["b"] and goes(locks, "b", "nominate", "n1")
+
+
 def test_a_stuck_neighbour_holds_a_gang_up_only_briefly():
     locks = NodeLocks([].append)
     goes(locks, "a", "unbound", "n1")
