@@ -1,6 +1,7 @@
 """A job's configuration travels with it."""
 
 from dispatcher.api import names
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.resource import (
     CLAIM,
     CONFIGMAP,
@@ -11,6 +12,7 @@ from dispatcher.kube.resource import (
     SERVICE,
     SERVICE_ACCOUNT,
 )
+from dispatcher.setup.join import JoinOptions, join
 from tests.commands import commands_of, kubeconfig_with, saved
 from tests.dispatcher.warnings.builders import IRSA, account, service
 from tests.jobs import GPU, batch, spark
@@ -134,6 +136,8 @@ def test_a_driver_waits_for_a_member_where_its_account_has_rights_whose_own_gang
 
     user.set_member("west", gangMode="Check")
     try:
+        hub = HubClient(user.fleet.kubeconfig())
+        join(hub, "west", user.fleet.kubeconfig("west"), JoinOptions(copy_roles=True))
         user.create(NAMESPACE, user.namespace, "west")
         user.create(SERVICE_ACCOUNT, "driver", "west")
         placement = user.reaches(job, "Running", cluster="west").placement
