@@ -1,8 +1,7 @@
 """The API calls behind each of the core's actions, for one job on one member."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -35,7 +34,7 @@ from jobkinds.gang import InvalidJob, Json
 from jobkinds.kind import Stamp
 from jobkinds.metadata import labels_of
 
-_PROMPT_SECONDS = 1
+_PROMPT_SECONDS = 0.25
 
 
 class MemberActions:
@@ -48,12 +47,13 @@ class MemberActions:
         admission: AdmissionChecker,
         member: MemberConnection,
         snapshot: JobSnapshot,
+        requeue: Callable[[str], None],
     ) -> None:
         assert member.api and member.cache
         self.owner, self._snapshot, self._hub, self._resolver = snapshot.owner, snapshot, hub, resolver
         self._member, self._api, self._cache = member, member.api, member.cache
         self._dependencies = DependencySyncer(hub, member.cache, self.owner, member.record.spec.copy_roles)
-        self._admission = admission
+        self._admission, self._requeue = admission, requeue
         self._cleared: dict[int, asyncio.Task[bool]] = {}
         """By placement, since its placeholders are created side by side."""
 
@@ -142,8 +142,27 @@ class MemberActions:
         return self._cleared[placement.serial]
 
     async def _ask_member(self, placement: Placement) -> bool:
-        """Whether the placement's first write may go now."""
-        source, stamp, began = self._job.source, self._stamp(placement), time.monotonic()
+        """Whether the placement's first write may go now.
+
+        During a slow answer the job gives up its node locks, and its placement may become unwanted. So the
+        write is then left to the next step, which finds the answer cached.
+        """
+
+        def step_aside() -> None:
+            self._member.asking.add(self.owner)
+            self._requeue(self.owner)
+
+        timer = asyncio.get_running_loop().call_later(_PROMPT_SECONDS, step_aside)
+        try:
+            if objection := await self._objection(placement):
+                self._refuse(placement, objection)
+            return objection is None and self.owner not in self._member.asking
+        finally:
+            timer.cancel()
+            self._member.asking.discard(self.owner)
+
+    async def _objection(self, placement: Placement) -> Objection | None:
+        source, stamp = self._job.source, self._stamp(placement)
         await self._dependencies.ensure_namespace(source.namespace)
         history = self._snapshot.status.history
         causes = {each.cause for each in history if each.cluster == placement.cluster}
@@ -151,10 +170,7 @@ class MemberActions:
         since = history[0].at if history and not again else placement.placed_at
         prepare = partial(self._prepare_copy, placement, stamp)
         job = Applicant(self._api, source, self._shape(stamp), prepare, since, again)
-        if objection := await self._admission.objection(job):
-            self._refuse(placement, objection)
-        # After a long wait the placement may be unwanted. If it isn't, the next step finds the answer cached.
-        return objection is None and time.monotonic() - began < _PROMPT_SECONDS
+        return await self._admission.objection(job)
 
     async def _explain_missing_pods(self, uid: str) -> None:
         placement, copy = self._snapshot.status.placement, self._cache.objects_of(self.owner).copy

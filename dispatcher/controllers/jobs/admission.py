@@ -79,8 +79,12 @@ class AdmissionChecker:
         self._answers.forget(shape, time.time())
 
     async def _known(self, job: Applicant) -> Answer | None:
-        await self._earlier_call(job.shape)
-        return self._answers.find(job.shape, time.time(), since=job.since, again=job.again)
+        def find() -> Answer | None:
+            return self._answers.find(job.shape, time.time(), since=job.since, again=job.again)
+
+        if (answer := find()) is None:
+            await self._earlier_call(job.shape)
+        return answer or find()
 
     async def _earlier_call(self, shape: Shape) -> None:
         """Waits for one call at most. Jobs that its answer doesn't cover then ask side by side."""

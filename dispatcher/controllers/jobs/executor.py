@@ -55,7 +55,7 @@ class ActionExecutor:
 
     def start(self, snapshot: JobSnapshot, cluster: str, actions: list[Action]) -> None:
         member = self._fleet.members[cluster]
-        writer = MemberActions(self._hub, self._resolver, self._admission, member, snapshot)
+        writer = MemberActions(self._hub, self._resolver, self._admission, member, snapshot, self._requeue)
         member.writing.add(snapshot.owner)
         task = asyncio.create_task(self._run(member, writer, actions))
         self._tasks.add(task)

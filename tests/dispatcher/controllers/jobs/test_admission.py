@@ -99,33 +99,60 @@ def test_a_policy_stops_only_the_jobs_that_it_is_about_and_is_asked_seldom(user)
     eventually(lambda: user.job(late, "east"))
     assert refused(user, user.submit(batch("banned", gpus=2)), "not that job")[0].permanent
     user.reaches(user.submit(batch("allowed", gpus=2)), "Running")
-    assert refused(user, late, "not that flag")[0].permanent
 
     before = creations(user, "east", "pods", dry_run=True)
-    for job in [user.submit(batch(f"like-{number}", "--unsafe")) for number in range(12)]:
+    for job in [user.submit(batch(f"like-{number}", "--unsafe", gpus=3)) for number in range(12)]:
         refused(user, job, "not that flag")
-    assert creations(user, "east", "pods", dry_run=True) - before <= 4
-    user.reaches(user.submit(batch("safe", "--safe")), "Running")
+    assert creations(user, "east", "pods", dry_run=True) - before <= 6
+    user.reaches(user.submit(batch("safe", "--safe", gpus=3)), "Running")
 
+    assert refused(user, late, "not that flag")[0].permanent
     user.edit(late, {"metadata": {"annotations": {f"{names.GROUP}/clusters": None}}})
     assert user.reaches(late, "Running").cluster != "east"
 
 
-@pytest.mark.parametrize(("mode", "when"), [("Reserve", "true"), ("Check", "!request.dryRun")])
-def test_a_webhook_that_is_down_sends_the_job_to_another_member(user, mode, when):
-    user.create(NAMESPACE, user.namespace, "east")
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        url = f"https://127.0.0.1:{deaf.getsockname()[1]}/token"
-        hook = webhook(f"{user.namespace}.example.com", url, "", JOB, "CREATE")
+@pytest.fixture
+def break_webhook(user):
+    """Gives east a webhook for the user's Jobs, at a port of ours. It returns that port's socket."""
+
+    def register(when="true"):
+        user.create(NAMESPACE, user.namespace, "east")
+        url = f"https://127.0.0.1:{port.getsockname()[1]}/token"
+        hook = webhook(f"{user.namespace}.example.com", url, "", JOB, "CREATE") | {"timeoutSeconds": 2}
         ours = f"request.namespace == '{user.namespace}' && ({when} || object.metadata.name == 'probe')"
         hook["matchConditions"] = [{"name": "ours", "expression": ours}]
         user.create(WEBHOOKS, user.namespace, "east", webhooks=[hook])
         once_east_refuses(user, JOB, batch("probe")["spec"])
+        return port
 
-        job = user.submit(batch("job", gang_mode=mode))
-        (obstacle,) = refused(user, job, "failed calling webhook")
-        assert not obstacle.permanent and "token" not in obstacle.message
-        user.edit(job, {"metadata": {"annotations": {f"{names.GROUP}/clusters": None}}})
-        status = user.reaches(job, "Running", attempt=1, failovers=0)
-        assert status.cluster != "east"
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield register
+
+
+@pytest.mark.parametrize(("mode", "when"), [("Reserve", "true"), ("Check", "!request.dryRun")])
+def test_a_webhook_that_is_down_sends_the_job_to_another_member(user, break_webhook, mode, when):
+    break_webhook(when)
+    job = user.submit(batch("job", gang_mode=mode))
+    (obstacle,) = refused(user, job, "failed calling webhook")
+    assert not obstacle.permanent and "token" not in obstacle.message
+    user.edit(job, {"metadata": {"annotations": {f"{names.GROUP}/clusters": None}}})
+    assert user.reaches(job, "Running", attempt=1, failovers=0).cluster != "east"
+
+
+def test_a_webhook_that_hangs_is_waited_for_once_and_only_by_its_own_tenant(
+    user, break_webhook, new_namespace
+):
+    neighbour = batch("neighbour")
+    neighbour["metadata"]["namespace"] = new_namespace("hub")
+    break_webhook().listen()
+    before = creations(user, "east", "jobs", dry_run=True)
+
+    first, neighbour = user.submit(batch("first")), user.submit(neighbour)
+
+    user.reaches(neighbour, "Running")
+    refused(user, first, "failed calling webhook")
+    refused(user, user.submit(batch("unlike", gpus=2)), "failed calling webhook")
+    assert creations(user, "east", "jobs", dry_run=True) - before == 2
+    user.delete(neighbour)
+    eventually(lambda: not user.dispatch(neighbour))
