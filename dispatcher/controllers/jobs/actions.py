@@ -65,6 +65,8 @@ class MemberActions:
                 await self._unless_refused(placement, self._create_copy(action))
             case do.ResumeCopy(placement, copy, status):
                 await self._unless_refused(placement, self._resume(copy, status))
+            case do.EditCopy(placement, copy, resize):
+                await self._unless_refused(placement, self._edit(copy, resize))
             case do.UpdateDependencies(placement, outdated):
                 await self._dependencies.sync(outdated, placement.attempt)
             case do.Nominate(pod, node):
@@ -256,3 +258,9 @@ class MemberActions:
         await self._api.patch(*where, seed, subresource="status")
         resumed = await self._api.patch(*where, resume_patch(copy.kind, copy.uid))
         self._cache.kinds.apply_write(where[0], resumed)
+
+    async def _edit(self, copy: RemoteJob, resize: bool) -> None:
+        metadata = {"uid": copy.uid, "annotations": {names.DIGEST: self._job.digest}}
+        patch = copy.kind.live_edit(self._manifest, resize=resize) | {"metadata": metadata}
+        where = job_resource(copy.kind), copy.name, copy.namespace
+        self._cache.kinds.apply_write(where[0], await self._api.patch(*where, patch))
