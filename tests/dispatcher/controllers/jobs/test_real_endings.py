@@ -7,7 +7,7 @@ from tests.commands import commands_of
 from tests.dispatcher.controllers.jobs.test_independent import runs, shows
 from tests.dispatcher.controllers.jobs.test_real_kubelets import started
 from tests.jobs import batch, pytorch, sweep
-from tests.real import EAST, IDLE, running, shell_pod
+from tests.real import EAST, IDLE, log_of, running, shell_pod
 from tests.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
@@ -66,10 +66,12 @@ def test_what_a_kubelet_cant_start_gives_its_room_back_in_the_kubelets_words(use
 def test_a_pull_that_is_under_way_is_left_alone(user, controller):
     controller.start(stuckSeconds=3)
     west = user.fleet.api("west")
-    # A registry on the node's own loopback, which takes the request and is slow to answer.
-    registry = "nc -lk -s 127.0.0.1 -p 5000 -e sleep 1000 & " + IDLE
+    # A registry on the node's own loopback, which takes the request and doesn't answer yet.
+    listens = "httpd -f -p 127.0.0.1:5000 & until nc 127.0.0.1 5000 </dev/null; do :; done"
+    registry = f"{listens}; kill -STOP $!; {IDLE}"
     west.create(POD, shell_pod("default", "registry", registry, hostNetwork=True))
     eventually(lambda: west.get(POD, "registry", "default")["status"]["phase"] == "Running")
+    eventually(lambda: "started" in log_of(west, "default", "registry"))
     on_west = EAST.replace("east", "west")
     slow = user.submit(running(batch("slow", 1, clusters=on_west), image="127.0.0.1:5000/big:1"))
     eventually(lambda: west.list(EVENT, user.namespace, fields="reason=Pulling"))
