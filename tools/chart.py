@@ -7,6 +7,7 @@ from dispatcher.policies.dialects import DIALECTS
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
 from dispatcher.setup.builders import READ, WATCH, Rights, grants, input_rules, job_rules, rule
+from jobkinds import KINDS
 from jobkinds.gang import Json
 
 _ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}
@@ -39,6 +40,7 @@ def controller_rights() -> Rights:
         policies.setdefault(dialect.group, []).append(dialect.model.plural)
     placing = [rule(WATCH, " ".join(plurals), group) for group, plurals in policies.items()]
     records = " ".join(["dispatches", *(model.plural for model in RECORDS)])
+    expiring = sorted({(kind.group, kind.plural) for kind in KINDS if kind.ttl_path})
     everywhere = [
         rule(f"{READ} create update patch delete", records, names.GROUP),
         rule(WATCH, "memberclusters", names.GROUP),
@@ -47,6 +49,8 @@ def controller_rights() -> Rights:
         rule(f"{WATCH} create delete", "queries", names.GROUP),
         rule("patch", "queries/status", names.GROUP),
         *job_rules(f"{READ} patch"),
+        # No operator on the hub applies these kinds' time to live.
+        *(rule("delete", plural, group) for group, plural in expiring),
         *_on_status("update", job_rules(READ)),
         *input_rules(WATCH),
         *placing,

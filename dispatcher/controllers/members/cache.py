@@ -101,6 +101,8 @@ class MemberCache:
         on_room: Callable[[], None],
     ) -> None:
         self.cluster = cluster
+        self.was_complete = False
+        """Its first lists have all come in, so what it lacks is really absent, or was when we last heard."""
         self.jobs: dict[str, JobObjects] = {}
         self._members_by_job = members_by_job
         """The whole fleet's index of the members that have objects of each job."""

@@ -93,7 +93,6 @@ class MemberConnection:
         """The jobs whose last writes failed, and are not to be tried again yet."""
         self.asking: set[str] = set()
         """The jobs among `writing` that only wait for a slow dry run."""
-        self._cache_was_complete = False
         self._connection: tuple[str | None, bool] | None = None
         self._task: asyncio.Task[None] | None = None
         self._watches = Tasks()
@@ -121,7 +120,7 @@ class MemberConnection:
 
     def attach(self, api: Api) -> MemberCache:
         deps = self._deps
-        self.api, self._cache_was_complete = api, False
+        self.api = api
         self.cache = MemberCache(
             api,
             self.cluster,
@@ -175,7 +174,7 @@ class MemberConnection:
 
     def job_on_member(self, owner: str) -> JobOnMember:
         # Until its first lists are all in, a node or a copy that the cache lacks would seem deleted.
-        if self.cache is None or not (self.connected or self._cache_was_complete):
+        if self.cache is None or not (self.connected or self.cache.was_complete):
             return JobOnMember(self.health)
         objects, nodes = self.cache.jobs.get(owner) or JobObjects(), self.cache.nodes
         warned = nodes.pod_warnings
@@ -292,7 +291,7 @@ class MemberConnection:
         self.cluster.unreadable = {each.kind: _unreadable(each, error) for each, error in unwatched}
         state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
-            self._cache_was_complete = True
+            cache.was_complete = True
             await self._read_version(api)
 
     async def _read_version(self, api: Api) -> None:

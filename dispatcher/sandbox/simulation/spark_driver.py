@@ -33,6 +33,8 @@ class SparkDrivers(Operator):
         super().__init__(api, resource, pods)
         self._last_number: dict[str, int] = {}
         """Of each driver's executors, by the driver's UID."""
+        self._ended: set[str] = set()
+        """The drivers that have deleted their Service."""
 
     def job_name(self, pod: Json) -> str | None:
         return application_of(pod)
@@ -41,6 +43,7 @@ class SparkDrivers(Operator):
         super().pod_changed(old, new)
         if old and not new:
             self._last_number.pop(old["metadata"]["uid"], None)
+            self._ended.discard(old["metadata"]["uid"])
 
     async def submit(self, job: Json, submission: str) -> None:
         try:
@@ -56,9 +59,10 @@ class SparkDrivers(Operator):
     async def reconcile(self, job: Json, pods: dict[str, Json], status: Json) -> None:
         """A lost executor is replaced under a new number. A driver that ends deletes all that it made."""
         driver = pods.get(driver_name(job))
-        if driver and finished(driver):
+        if driver and finished(driver) and driver["metadata"]["uid"] not in self._ended:
             name = _service_name(job, driver["metadata"]["labels"][SUBMISSION])
             await self.api.delete(SERVICE, name, job["metadata"]["namespace"])
+            self._ended.add(driver["metadata"]["uid"])
         if driver and not _runs_for(driver, job):
             driver = None
         own = executors_of(pods, driver["metadata"]["labels"][SUBMISSION]) if driver else []

@@ -11,7 +11,7 @@ from dispatcher.kube.errors import Json
 from dispatcher.kube.resource import Resource
 from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, finished, key_of, phase
 from dispatcher.sandbox.simulation.operator import Operator
-from dispatcher.sandbox.simulation.replica_roles import roles_of
+from dispatcher.sandbox.simulation.replica_roles import ReplicaRole, roles_of
 from dispatcher.sandbox.simulation.replica_services import ReplicaServices
 from dispatcher.sandbox.simulation.replicas import LABEL, pod_for
 from dispatcher.sandbox.simulation.training_status import TrainingStatus
@@ -60,7 +60,7 @@ class TrainingOperator(Operator):
         if job["kind"] == "TFJob" and any(_owner(one) != uid for one in self._services.of(job).values()):
             # A deleted namesake's Services are in the way. The other kinds take them for their own.
             if not policy.get("suspend"):
-                await self._create_pods(job, pods)
+                await self._create_pods(job, roles_of(job), pods)
             return
         report = TrainingStatus(job, status)
         report.set("Created", "is created")
@@ -73,11 +73,12 @@ class TrainingOperator(Operator):
             report.suspend()
         else:
             report.resume()
-            if exceeded := _exceeded_limit(job, pods, policy, report):
+            roles = roles_of(job)
+            if exceeded := _exceeded_limit(roles, pods, policy, report):
                 await self._clean_up(job, pods, policy)
                 report.end("Failed", f"has failed because {exceeded}")
             else:
-                await self._keep_replicas(job, pods, report)
+                await self._keep_replicas(job, roles, pods, report)
 
     async def _clean_up(self, job: Json, pods: dict[str, Json], policy: Json) -> None:
         clean = policy.get("cleanPodPolicy") or job["spec"].get("cleanPodPolicy") or "None"
@@ -90,25 +91,28 @@ class TrainingOperator(Operator):
         await self.delete_pods(pods.values())
         await self._services.delete(job, pods)
 
-    async def _keep_replicas(self, job: Json, pods: dict[str, Json], report: TrainingStatus) -> None:
-        roles = roles_of(job)
+    async def _keep_replicas(
+        self, job: Json, roles: list[ReplicaRole], pods: dict[str, Json], report: TrainingStatus
+    ) -> None:
         wanted = {name for role in roles for name in role.pods} - set(report.update(roles, pods))
         await self.delete_pods(pod for name, pod in pods.items() if name not in wanted)
         if not report.over:
-            await self._create_pods(job, pods)
+            await self._create_pods(job, roles, pods)
         if job["kind"] != "MPIJob":
             await self._services.keep(job, roles)
 
-    async def _create_pods(self, job: Json, pods: dict[str, Json]) -> None:
-        for role in (roles := roles_of(job)):
+    async def _create_pods(self, job: Json, roles: list[ReplicaRole], pods: dict[str, Json]) -> None:
+        for role in roles:
             for index, name in enumerate(role.pods):
                 if name not in pods:
                     await self.create_pod(pod_for(job, roles, role, index))
 
 
-def _exceeded_limit(job: Json, pods: dict[str, Json], policy: Json, report: TrainingStatus) -> str | None:
+def _exceeded_limit(
+    roles: list[ReplicaRole], pods: dict[str, Json], policy: Json, report: TrainingStatus
+) -> str | None:
     if (limit := policy.get("backoffLimit")) is not None:
-        restarting = (name for role in roles_of(job) if role.restart_policy != "Never" for name in role.pods)
+        restarting = (name for role in roles if role.restart_policy != "Never" for name in role.pods)
         running = [pods[name]["status"] for name in restarting if phase(pods.get(name, {})) == "Running"]
         fields = "initContainerStatuses", "containerStatuses"
         restarts = sum(one["restartCount"] for pod in running for key in fields for one in pod.get(key, ()))
