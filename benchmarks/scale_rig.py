@@ -31,7 +31,8 @@ from jobkinds.gang import Json
 class Unplugged(Api):
     """Where calls end. A read is never answered, and a written object comes back as a watch event.
 
-    Only a replacement's placeholders come back admitted, so a new job that reserves gets no further.
+    Every dry run passes. Only a replacement's placeholders come back admitted, so a new job that reserves
+    gets no further.
     """
 
     def __init__(self) -> None:
@@ -40,7 +41,7 @@ class Unplugged(Api):
         self.stalled, self.latency = False, 0.0
 
     async def send(self, call: calls.Call, *, exempt: bool = False) -> bytes:
-        if self.stalled or not call.writes:
+        if self.stalled or call.method == "GET":
             await asyncio.Future()
         if self.latency:
             await asyncio.sleep(self.latency)
@@ -49,6 +50,8 @@ class Unplugged(Api):
             return to_json({"metadata": {"name": "unchanged", "resourceVersion": "0"}})
         obj = parse(call.payload() or b"")
         obj["metadata"] = {"uid": streams.uid(), "creationTimestamp": streams.THEN} | obj["metadata"]
+        if not call.writes:
+            return to_json(obj)
         if obj["kind"] == "Pod" and obj["metadata"]["labels"][names.ATTEMPT] != "1":
             obj["spec"]["nodeName"], obj["status"] = _pin(obj["spec"]), {"startTime": streams.THEN}
         event = streams.event("MODIFIED", obj)
