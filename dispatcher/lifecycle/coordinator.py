@@ -106,7 +106,7 @@ class Coordinator:
         actions = step.actions[cluster] if has_turn else []
         actions = self.node_locks[cluster].admitted(owner, actions, member, deadlines)
         if status.placement and any(map(needs_grant, actions)):
-            actions = self.cache.granted(owner, status.placement, member, actions)
+            actions = self.cache.granted(owner, status.placement, member, actions, deadlines)
             if self.cache.grants(owner).gated_reason:
                 deadlines.wake_in(_GRANT_RETRY_SECONDS)
         return actions

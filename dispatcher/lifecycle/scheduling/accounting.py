@@ -14,6 +14,7 @@ from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
 from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Grant
 from dispatcher.lifecycle.deadlines import Deadlines
+from dispatcher.lifecycle.observe.disruption import is_rigid
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import wants_room
@@ -28,6 +29,7 @@ from jobkinds.resources import Resources
 from queues.model import AdmittedWorkload, PendingWorkload
 
 SHUTDOWN_SECONDS, _UNSEEN_RETRY_SECONDS = 120, 2
+_REPLACEMENT_SECONDS = 60
 
 Grants = Mapping[str, Grant]
 """By UID, for the pods that were let through and have no node yet."""
@@ -61,7 +63,8 @@ def accounting_of(snapshot: JobSnapshot, deadlines: Deadlines) -> Accounting:
     pods = snapshot.members[status.placement.cluster].pods_of(status.placement) if status.placement else ()
     if job:
         workload = _pending(snapshot, job) if wants_room(status, job, deadlines) else None
-        return Accounting(snapshot.owner, admitted, workload, _bookings(snapshot, job), job.digest, pods)
+        bookings = _bookings(snapshot, job, deadlines)
+        return Accounting(snapshot.owner, admitted, workload, bookings, job.digest, pods)
     if not snapshot.deleted:
         # Nothing acts on a job that is no longer ours, so it can't be preempted or be counted on to go.
         admitted = [replace(each, stopping=True, out_of_reach=True) for each in admitted]
@@ -95,7 +98,9 @@ def _pending(snapshot: JobSnapshot, job: ResolvedJob) -> PendingWorkload:
         return PendingWorkload(snapshot.owner, job.queue, snapshot.namespace, 0, created, error=error)
 
 
-def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand | None, Plan]]:
+def _bookings(
+    snapshot: JobSnapshot, job: ResolvedJob, deadlines: Deadlines
+) -> dict[str, tuple[Demand | None, Plan]]:
     owner, status, source = snapshot.owner, snapshot.status, job.source
     current = None if status.stopping or status.phase.finished else status.placement
 
@@ -104,29 +109,41 @@ def _bookings(snapshot: JobSnapshot, job: ResolvedJob) -> dict[str, tuple[Demand
             return None
         return Demand(owner, placement.serial, namespace=source.namespace, name=source.name, gang=job.gang)
 
-    placements = (each for each in (current, status.next) if each)
-    plans = ((each, kept_room(each, snapshot.members[each.cluster], snapshot.grants)) for each in placements)
-    return {f"{owner}/{each.serial}": (demand(each), plan) for each, plan in plans if plan}
+    return {
+        f"{owner}/{each.serial}": (demand(each), plan)
+        for each in (current, status.next)
+        if each and (plan := kept_room(each, snapshot.members[each.cluster], snapshot.grants, deadlines))
+    }
 
 
-def kept_room(placement: Placement, member: JobOnMember, grants: Grants) -> Plan | None:
+def kept_room(placement: Placement, member: JobOnMember, grants: Grants, deadlines: Deadlines) -> Plan | None:
     """The room that no other job of ours may be planned into, whether or not this one has a pod there.
 
-    A running job keeps its vacancies. If its pods end one by one, it also keeps the room that they are in,
+    A running job keeps its vacancies. If it outlives its pods, it also keeps the room that they are in,
     since the next cycle could come before the step that finds the vacancy.
     """
     if not placement.running_at:
         return plan_of(placement)
-    copy, roles, vacant = member.copy_of(placement), [], False
+    copy, roles = member.copy_of(placement), []
+    kept = counted = copy is not None and copy.outcome.counts is not None
     for role in placement.roles:
+        own = [pod for pod in member.pods_of(placement) if pod.role == role.role]
         vacancies = [each.node for each in charged_pods(placement, role, member, grants)[1]]
-        own = (pod for pod in member.pods_of(placement) if pod.role == role.role)
+        # A Job says how many pods are to come. A Spark driver may just have no more use for executors.
+        if vacancies and not (counted or _may_soon_replace(own, deadlines)):
+            vacancies = []
         nodes = Counter(filter(None, [*vacancies, *(pod.node for pod in own if pod.alive)]))
         slots = tuple(Slot(node, count) for node, count in sorted(nodes.items()))
         roles.append(RolePlan(role.role, nodes.total(), role.size, slots))
-        vacant |= any(vacancies)
-    kept = vacant or (copy is not None and copy.outcome.counts is not None)
+        kept |= any(vacancies) or not is_rigid(role)
     return Plan(placement.cluster, GangMode.CHECK, tuple(roles)) if kept else None
+
+
+def _may_soon_replace(pods: list[JobPod], deadlines: Deadlines) -> bool:
+    if any(pod.alive and not pod.node for pod in pods):
+        return True
+    last_end = max((pod.last_seen for pod in pods if not pod.alive), default=0)
+    return not deadlines.reached(last_end + _REPLACEMENT_SECONDS)
 
 
 def charged_pods(

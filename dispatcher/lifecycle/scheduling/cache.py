@@ -14,6 +14,7 @@ from dispatcher.api.dispatch import Placement, Reason
 from dispatcher.api.settings import Settings
 from dispatcher.cycle import Scheduler
 from dispatcher.lifecycle.actions import Action
+from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, SchedulingResult
 from dispatcher.lifecycle.placements import placement_of, reasons_of
 from dispatcher.lifecycle.scheduling.accounting import Accounting, kept_room
@@ -139,13 +140,18 @@ class SchedulerCache:
             self._observer.on_result(owner)
 
     def granted(
-        self, owner: str, placement: Placement, member: JobOnMember, actions: list[Action]
+        self,
+        owner: str,
+        placement: Placement,
+        member: JobOnMember,
+        actions: list[Action],
+        deadlines: Deadlines,
     ) -> list[Action]:
         """For a job that was just synced: the actions, less the releases that its queue refuses."""
         entry = self._entries[owner]
         grants = entry.grants = entry.grants or PodGrants()
         before, cluster = len(grants.by_pod), self._clusters[placement.cluster]
-        with self._room_opened(entry, f"{owner}/{placement.serial}", placement, member):
+        with self._room_opened(entry, f"{owner}/{placement.serial}", placement, member, deadlines):
             allowed = grants.filter(self.scheduler, owner, placement, member, actions)
         if len(grants.by_pod) > before:
             entry.admitted[owner] = _CHARGED
@@ -156,7 +162,7 @@ class SchedulerCache:
 
     @contextmanager
     def _room_opened(
-        self, entry: _JobEntry, key: str, placement: Placement, member: JobOnMember
+        self, entry: _JobEntry, key: str, placement: Placement, member: JobOnMember, deadlines: Deadlines
     ) -> Iterator[None]:
         """Lets a running job's next pods be fitted into the room that is kept for them."""
         cluster = self._clusters[placement.cluster]
@@ -167,7 +173,7 @@ class SchedulerCache:
         cluster.forget(key)
         del entry.bookings[key]
         yield
-        if plan := kept_room(placement, member, entry.grants.by_pod):
+        if plan := kept_room(placement, member, entry.grants.by_pod, deadlines):
             cluster.assume(key, None, plan)
             entry.bookings[key] = cluster, plan
 

@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import pytest
+
 from jobkinds.kind import Outcome, State
-from tests.dispatcher.lifecycle.world import JOB, SPARK, World
+from tests.dispatcher.lifecycle.phases.test_advance import running
+from tests.dispatcher.lifecycle.world import JOB, SINGLE, SPARK, World
 
 
 def after_an_executors_crash():
@@ -49,3 +52,23 @@ def test_the_executors_that_a_failing_driver_deletes_are_no_loss():
 
     status = world.settle(2)
     assert (status.phase, status.attempt) == ("Failed", 1)
+
+
+@pytest.mark.parametrize("replaced", [True, False])
+def test_a_lost_followers_room_is_kept_for_a_minute(replaced):
+    world = running(SPARK)
+    world.set_room("east")
+    for number in range(6):
+        world.submit(f"other{number}", SINGLE)
+    world.settle()
+    world.home.operates = False
+    world.home.remove("pods", world.pod("executor").uid)
+    # The cycle comes first, before the job's own step.
+    world.process.watches["east"].deliver("pods")
+    world.process.cycle()
+    world.settle(59)
+    assert world.dispatches["other5"].status.placements == 0
+
+    world.home.operates = replaced
+    world.settle(2)
+    assert world.dispatches["other5"].status.placements == (0 if replaced else 1)
