@@ -270,7 +270,7 @@ class DispatchStatus(Model):
     not_before: Time | None = None
     """Repeated failovers back off, and so do starts that get stuck."""
     stuck_starts: int = 0
-    """Attempts in a row whose pods or containers couldn't be made."""
+    """Attempts in a row whose pods or containers couldn't be made, or not in time."""
     hopeless_version: str | None = None
     """The version of the job that no member would take. It is tried again, but without preempting."""
     unheld_on: tuple[str, ...] = ()

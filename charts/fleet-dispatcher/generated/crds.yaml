@@ -717,7 +717,8 @@ spec:
                   runs again.'}
               notBefore: {format: date-time, type: string, description: 'Repeated failovers back off, and so do
                   starts that get stuck.'}
-              stuckStarts: {type: integer, description: Attempts in a row whose pods or containers couldn't be made.}
+              stuckStarts: {type: integer, description: 'Attempts in a row whose pods or containers couldn''t be
+                  made, or not in time.'}
               hopelessVersion: {type: string, description: 'The version of the job that no member would take. It
                   is tried again, but without preempting.'}
               unheldOn:

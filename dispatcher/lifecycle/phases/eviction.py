@@ -12,12 +12,12 @@ from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 # A spot notice can be as short as 30 s, and most of that is for the checkpoint.
 _REPLACEMENT_SECONDS = 5
-_AVOID_SECONDS = 600
+AVOID_SECONDS = 600
 _STEADY_SECONDS = 600
 _FREE_FAILOVERS = 2
 _BACKOFF = Backoff(1, 300)
 _NEVER_CREATED = (Cause.EDITED, Cause.REFUSED)
-_STUCK = (Cause.NO_PODS, Cause.IMAGE_PULL_FAILED, Cause.CONTAINER_NOT_CREATED)
+_STUCK = (Cause.NO_PODS, Cause.IMAGE_PULL_FAILED, Cause.CONTAINER_NOT_CREATED, Cause.START_TIMEOUT)
 
 
 def record_departure(builder: StatusBuilder, departure: Departure) -> None:
@@ -37,7 +37,7 @@ def record_departure(builder: StatusBuilder, departure: Departure) -> None:
         builder.set(phase=Phase.RECOVERING)
         known = (each for each in builder.status.setbacks if each.cluster == cluster)
         if not (departure.cause in _STUCK or any(each.barred for each in known)):
-            builder.back_off_member(cluster, departure.cause, departure.message, _AVOID_SECONDS, barred=False)
+            builder.back_off_member(cluster, departure.cause, departure.message, AVOID_SECONDS, barred=False)
     if departure.stopping_since:
         _begin_stopping(builder)
 

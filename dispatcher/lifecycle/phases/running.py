@@ -121,7 +121,7 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
         return _stop(builder, Cause.CROWDED, f"other pods took its pod slots on {node}")
     if attempt.leader_done or attempt.in_doubt:
         return None
-    timeout = starting.back_off_if_stuck(builder, attempt) or starting.start_timeout(builder, attempt)
+    timeout = starting.give_up(builder, attempt)
     return _stop(builder, *timeout, failover=True) if timeout else None
 
 

@@ -8,6 +8,7 @@ from dispatcher.backoff import Backoff
 from dispatcher.lifecycle.observe.disruption import Attempt
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.stuck import StuckCheck
+from dispatcher.lifecycle.phases.eviction import AVOID_SECONDS
 from dispatcher.lifecycle.phases.reserving import scaled_timeout
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.strategy import strategy_of
@@ -15,7 +16,7 @@ from dispatcher.lifecycle.reservation.strategy import strategy_of
 _USUAL_START_SECONDS = JobOptions().start_timeout_seconds
 # It is taken two steps at a time: 10 s, 40 s, 160 s and so on.
 _STUCK_BACKOFF = Backoff(10, 3600)
-_STUCK_MEMBER_SECONDS = 120
+_BARRED_SECONDS = 120
 
 
 def has_started(builder: StatusBuilder, attempt: Attempt) -> bool:
@@ -53,22 +54,30 @@ def stuck_check(attempt: Attempt, settings: Settings) -> StuckCheck:
     )
 
 
-def back_off_if_stuck(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
+def give_up(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
+    """Why the attempt must be withdrawn, as a cause and a message."""
+    if stuck := stuck_check(attempt, builder.settings).find():
+        # An operator that hands jobs to a gang scheduler makes no pod while our placeholders have the room.
+        falls_back = stuck.unexplained and strategy_of(attempt.placement.mode).pins_pods
+        if falls_back:
+            builder.set(unheld_on=(*builder.status.unheld_on, attempt.placement.cluster))
+        _back_off(builder, stuck.cause, stuck.message, barred=not falls_back)
+        return stuck.cause, stuck.message
+    timeout = _timeout(builder, attempt)
+    if timeout and timeout[0] is Cause.START_TIMEOUT:
+        _back_off(builder, *timeout, barred=False)
+    return timeout
+
+
+def _back_off(builder: StatusBuilder, cause: Cause, message: str, *, barred: bool) -> None:
     """The job itself may be at fault, so it waits before it takes any room again, and longer each time."""
-    if (stuck := stuck_check(attempt, builder.settings).find()) is None:
-        return None
-    status, cluster = builder.status, attempt.placement.cluster
-    delay = _STUCK_BACKOFF.delay(2 * status.stuck_starts + 1)
-    builder.set(stuck_starts=status.stuck_starts + 1, not_before=builder.now + delay)
-    # An operator that hands its jobs to a gang scheduler makes no pod while our placeholders have the room.
-    falls_back = stuck.unexplained and strategy_of(attempt.placement.mode).pins_pods
-    if falls_back:
-        builder.set(unheld_on=(*status.unheld_on, cluster))
-    details = {"barred": not falls_back, "job_version": builder.job.version}
+    starts = builder.status.stuck_starts
+    delay = _STUCK_BACKOFF.delay(2 * starts + 1)
+    builder.set(stuck_starts=starts + 1, not_before=builder.now + delay)
+    seconds, version = max(2 * delay, _BARRED_SECONDS if barred else AVOID_SECONDS), builder.job.version
     builder.back_off_member(
-        cluster, stuck.cause, stuck.message, max(2 * delay, _STUCK_MEMBER_SECONDS), **details
+        builder.placement.cluster, cause, message, seconds, barred=barred, job_version=version
     )
-    return stuck.cause, stuck.message
 
 
 def bind_seconds(builder: StatusBuilder, attempt: Attempt) -> float:
@@ -88,8 +97,7 @@ def idle_since(attempt: Attempt) -> float | None:
     return max([member.health.since, min(pod.since for pod in alive), *ends])
 
 
-def start_timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
-    """Why the attempt must be withdrawn, as a cause and a message."""
+def _timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
     placement, health, seconds = attempt.placement, attempt.member.health, bind_seconds(builder, attempt)
     # Once it runs, a pod stays gated only for want of room or quota.
     waiting = (PodStage.UNBOUND, PodStage.GATED) if placement.running_at else (PodStage.UNBOUND,)

@@ -52,8 +52,9 @@ def test_a_container_that_cant_be_made_gives_its_room_back_within_a_minute(event
     assert words in status.reason and not holds_room(world) and not status.recovering
 
 
-def test_a_bad_image_holds_room_for_under_a_twentieth_of_a_day_and_an_edit_ends_the_wait():
-    world, held = waiting_world(), 0
+@pytest.mark.parametrize("options", [{}, {"start_timeout_seconds": 30}])
+def test_a_bad_image_holds_room_for_under_a_twentieth_of_the_time_and_an_edit_ends_the_wait(options):
+    world, held = waiting_world(**options), 0
     for _ in range(0, 6 * 3600, 15):
         tell(world, cant_start=BAD_IMAGE)
         world.settle()
