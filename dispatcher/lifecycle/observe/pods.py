@@ -171,6 +171,11 @@ class JobPod:
         return self.loss is not None or self.ended_late
 
     @property
+    def went_unseen(self) -> bool:
+        """It was gone before we saw it end, or be told to."""
+        return self.loss is DELETED and self.grace_ends is None
+
+    @property
     def really_succeeded(self) -> bool:
         return self.stage is PodStage.SUCCEEDED and not self.interrupted
 

@@ -24,7 +24,8 @@ def pod_ends(placement: Placement, pods: Sequence[JobPod], rules: CompletionRule
     """The stored record, with what the pods show now. It outlasts them, and a restart of the controller."""
     known = placement.pod_ends or PodEnds()
     last = {pod.index: pod for pod in sorted(pods, key=_precedence) if pod.index is not None}
-    stopped = Indexes.of(index for index, pod in last.items() if pod.interrupted)
+    # Of a pod that vanished during a gap in the watch, its controller knows more than we do.
+    stopped = Indexes.of(index for index, pod in last.items() if pod.interrupted and not pod.went_unseen)
     replaced = Indexes.of(index for index, pod in last.items() if pod.alive or pod.really_succeeded)
     false = (p for p in pods if p.counted_success and p.interrupted and not rules.indexed)
     own = (pod for pod in pods if pod.really_failed and rules.backoff_limit is not None)
