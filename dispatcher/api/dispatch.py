@@ -162,6 +162,8 @@ class Placement(Model):
     """By the member's clock. A pod made after this replaces one of the gang."""
     winding_down: bool = False
     """Some pod has succeeded, so that pods may be missing without being lost."""
+    unfinished: dict[str, int] = {}
+    """From then on, the pods that each role keeps quota for. It only falls, as others take that quota."""
     last_loss: Time | None = None
     """When it last lost a pod that it can do without."""
     failing_since: Time | None = None

@@ -216,6 +216,11 @@ spec:
                             after this replaces one of the gang.}
                         windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
                             without being lost.'}
+                        unfinished:
+                          type: object
+                          description: From then on, the pods that each role keeps quota for. It only falls, as
+                            others take that quota.
+                          additionalProperties: {type: integer}
                         lastLoss: {format: date-time, type: string, description: When it last lost a pod that it
                             can do without.}
                         failingSince: {format: date-time, type: string, description: When its operator said Failed.
@@ -574,6 +579,11 @@ spec:
                       this replaces one of the gang.}
                   windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
                       without being lost.'}
+                  unfinished:
+                    type: object
+                    description: From then on, the pods that each role keeps quota for. It only falls, as others
+                      take that quota.
+                    additionalProperties: {type: integer}
                   lastLoss: {format: date-time, type: string, description: When it last lost a pod that it can do
                       without.}
                   failingSince: {format: date-time, type: string, description: When its operator said Failed. The
@@ -678,6 +688,11 @@ spec:
                       this replaces one of the gang.}
                   windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
                       without being lost.'}
+                  unfinished:
+                    type: object
+                    description: From then on, the pods that each role keeps quota for. It only falls, as others
+                      take that quota.
+                    additionalProperties: {type: integer}
                   lastLoss: {format: date-time, type: string, description: When it last lost a pod that it can do
                       without.}
                   failingSince: {format: date-time, type: string, description: When its operator said Failed. The

@@ -240,5 +240,12 @@ def is_rigid(role: PlacedRole) -> bool:
     return role.min_count >= role.count and not role.elastic
 
 
+def unfinished_pods(placement: Placement, role: PlacedRole, pods: list[JobPod]) -> int:
+    """For a job that is winding down. A lost pod and its replacement both show, so it is never let rise."""
+    done = sum(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in pods)
+    shown = min(role.count, sum(pod.stage is not PodStage.GATED for pod in pods)) - done
+    return max(0, min(shown, placement.unfinished.get(role.role, shown)))
+
+
 def _name(pod: JobPod) -> str:
     return f"pod {pod.name} on node {pod.node}" if pod.node else f"pod {pod.name}"

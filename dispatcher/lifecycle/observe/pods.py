@@ -173,7 +173,7 @@ class JobPod:
     @property
     def went_unseen(self) -> bool:
         """It was gone before we saw it end, or be told to."""
-        return self.loss is DELETED and self.grace_ends is None
+        return self.gone and self.loss is DELETED and self.grace_ends is None
 
     @property
     def really_succeeded(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.api.member import Contact
-from dispatcher.lifecycle.observe.disruption import Attempt
+from dispatcher.lifecycle.observe.disruption import Attempt, unfinished_pods
 from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.phases import ending, starting
 from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure, stop_now
@@ -77,6 +77,9 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
         builder.set_on_placement(newest_pod=max(newest, placement.newest_pod or 0))
     if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
         builder.set_on_placement(winding_down=True)
+    if builder.placement.winding_down and builder.placement.running_at and not placement.sequential:
+        left = {role.role: unfinished_pods(placement, role, pods) for role, pods in attempt.roles}
+        builder.set_on_placement(unfinished=left)
     # Stored times lose their last digits.
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
         builder.set_on_placement(last_loss=loss.at)

@@ -14,7 +14,7 @@ from dispatcher.api.dispatch import DispatchStatus, PlacedRole, Placement
 from dispatcher.api.enums import GangMode
 from dispatcher.cycle import Grant
 from dispatcher.lifecycle.deadlines import Deadlines
-from dispatcher.lifecycle.observe.disruption import is_rigid
+from dispatcher.lifecycle.observe.disruption import is_rigid, unfinished_pods
 from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import wants_room
@@ -261,7 +261,7 @@ def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods:
         return min(count, copy.outcome.pods_left)
     if placement.winding_down and placement.running_at and not placement.sequential:
         # A pod that is missing may have succeeded, and its quota have gone to another job.
-        return min(count, sum(pod.stage is not PodStage.GATED for pod in pods) - succeeded)
+        return min(count, unfinished_pods(placement, role, pods))
     return count
 
 

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_invariants_hold():
     # Beside the first seeds, those that have found a fault.
-    for seed in (*range(60), 271, 1198, 1463, 2962, 4614):
+    for seed in (*range(60), 271, 1198, 1463, 2608, 2962, 4614):
         play(seed)
 
 
