@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.stage_faults import StagedRun
 from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
 
@@ -18,7 +19,7 @@ def main() -> None:
     steps, failed, faults, began = 0, 0, Counter[str](), time.process_time()
     for seed in itertools.count(options.first_seed):
         try:
-            run = play(seed, SweepRun if seed % 3 == 2 else Run)
+            run = play(seed, (Run, Run, SweepRun, StagedRun)[seed % 4])
             steps, faults = steps + run.world.steps, faults + run.counts
         except AssertionError as error:
             failed += 1

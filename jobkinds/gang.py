@@ -1,7 +1,7 @@
 """A job as the pods that its operator will create."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobkinds.resources import Resources
 
@@ -22,6 +22,14 @@ class InvalidJob(ValueError):
         field, problem, remedy = clipped(field, 300), clipped(problem, 400), clipped(remedy, 400)
         super().__init__(f"{field}: {problem}; {remedy}")
         self.field, self.problem, self.remedy = field, problem, remedy
+
+
+class Inheritance(NamedTuple):
+    """So many pods of a role take over the room of an earlier one, `per_pod` in that of each of its pods."""
+
+    role: str
+    pods: int
+    per_pod: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +53,10 @@ class PodSet:
     """Its size can change while it runs."""
     claim_classes: tuple[str, ...] = ()
     """The StorageClasses of the claims that its creator makes for each pod, beside the template's."""
+    awaits_completion: tuple[str, ...] = ()
+    """All the roles that must have completed before its pods are created."""
+    inherits: Inheritance | None = None
+    """Set by `stages.at_peak`, for the pods that `count` then leaves out."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,12 @@ class Outcome:
     """The result is certain, but the job isn't over until its last pods have stopped."""
     counts: Counts | None = None
     """For a job that ends by counting its pods."""
+    initializing: bool = False
+    """The operator has yet to start the work, whatever pods run."""
+    restarts: int | None = None
+    """Set once the operator has begun the whole job anew, to the restarts that count against its limit."""
+    tidies_from: float | None = None
+    """When it ended, by the member's clock, if its operator deletes no pod until it has said so."""
 
     @property
     def is_over(self) -> bool:
@@ -103,6 +109,8 @@ class Stamp:
     roles: Mapping[str, RoleStamp] = field(default_factory=dict)
     awaits_progress: bool = False
     """The copy is created suspended, so that it can be told first what earlier attempts have finished."""
+    restarts: int = 0
+    """How many of the job's own restarts the earlier attempts have used up."""
 
 
 class JobKind(ABC):
@@ -122,6 +130,10 @@ class JobKind(ABC):
     """The label by which the operator names a pod's job. The hub refuses any pod that has it."""
     main_role: str | None = None
     """The role whose log is shown when the job has no leader."""
+    output_role: str | None = None
+    """The role whose log is shown even if the job has a leader."""
+    restart_label: str | None = None
+    """The label by which the operator tells a pod how often the whole job has restarted."""
     pod_creator: str | None = None
     """The role whose pods create the others through the member's API, and so need a Role there."""
     built_in = False

@@ -58,6 +58,21 @@ class NodeShare(Model):
     """One placeholder holds the room of all these pods."""
 
 
+class RoleState(StrEnum):
+    WAITING = "Waiting"
+    CURRENT = "Current"
+    CARRIED_OVER = "CarriedOver"
+    ENDED = "Ended"
+
+
+class InheritedRoom(Model):
+    """So many pods take over the room of an earlier role, `perPod` in that of each of its pods."""
+
+    role: str
+    pods: int
+    per_pod: int
+
+
 class PlacedRole(Model):
     role: str
     count: int
@@ -73,6 +88,11 @@ class PlacedRole(Model):
     strict_skew: int | None = None
     stage: int = 0
     """Roles are released in this order."""
+    state: RoleState = RoleState.CURRENT
+    """Whether it is of a later stage, of this one, or of an earlier one and still running or complete."""
+    awaits_completion: tuple[str, ...] = ()
+    inherits: InheritedRoom | None = None
+    """Those pods join its `count` and its `nodes` when its wait ends."""
 
     @classmethod
     def of(cls, podset: PodSet, requests: Resources) -> Self:
@@ -84,7 +104,24 @@ class PlacedRole(Model):
             leader=podset.leader,
             follows=podset.follows,
             elastic=podset.elastic,
+            state=RoleState.WAITING if podset.awaits_completion else RoleState.CURRENT,
+            awaits_completion=podset.awaits_completion,
+            inherits=InheritedRoom(**podset.inherits._asdict()) if podset.inherits else None,
         )
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (RoleState.CURRENT, RoleState.CARRIED_OVER)
+
+    @property
+    def starts_at_once(self) -> bool:
+        """Its pods are among those that the operator creates as soon as the present stage is due."""
+        return self.state is RoleState.CURRENT and not self.follows
+
+    @property
+    def is_expendable(self) -> bool:
+        """Its pods come later, and are replaced or deleted at will. Their ends say nothing of the job's."""
+        return self.follows and not self.min_count
 
     @property
     def size(self) -> Resources:
@@ -158,6 +195,11 @@ class Placement(Model):
     started_at: Time | None = None
     """From when its copy may exist."""
     running_at: Time | None = None
+    """Unset again while a later stage starts."""
+    stage_since: Time | None = None
+    """When the present stage became due, unless it is the first."""
+    restarts: int = 0
+    """How many of the job's own restarts its copy is to leave out."""
     newest_pod: Time | None = None
     """By the member's clock. A pod made after this replaces one of the gang."""
     winding_down: bool = False
@@ -178,6 +220,27 @@ class Placement(Model):
     @property
     def pod_count(self) -> int:
         return sum(role.count for role in self.roles)
+
+    @property
+    def active_roles(self) -> list[PlacedRole]:
+        return [role for role in self.roles if role.is_active]
+
+    @property
+    def active_pod_count(self) -> int:
+        return sum(role.count for role in self.roles if role.is_active)
+
+    @property
+    def waiting_roles(self) -> list[PlacedRole]:
+        return [role for role in self.roles if role.state is RoleState.WAITING]
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.running_at or self.stage_since)
+
+    def keeps_room_for_later(self, role: PlacedRole) -> bool:
+        """Whether the role's room must stay the job's even while it has no pods."""
+        heirs = (each.inherits.role for each in self.roles if each.inherits)
+        return role.state is RoleState.WAITING or role.role in heirs
 
 
 class Departure(Model):
@@ -264,6 +327,8 @@ class DispatchStatus(Model):
     arrival: int = 0
     """The job's resourceVersion when it was first seen, which orders jobs made in one second."""
     failovers: int = 0
+    restarts: int = 0
+    """How often the job's own retry policy has begun it anew. Each time is an attempt, and no failover."""
     streak: int = 0
     """Failovers in quick succession."""
     placements: int = 0

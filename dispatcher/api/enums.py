@@ -21,6 +21,7 @@ class HistoryEvent(StrEnum):
     RESERVATION_FAILED = "ReservationFailed"
     DISPATCHED = "Dispatched"
     RUNNING = "Running"
+    NEXT_STAGE = "NextStage"
     POD_LOST = "PodLost"
     DISRUPTED = "Disrupted"
     LEAVING = "Leaving"
@@ -63,7 +64,8 @@ class Cause(StrEnum):
     CONTAINER_NOT_CREATED = "ContainerNotCreated"
     OUTGROWN = "Outgrown"
     CROWDED = "Crowded"
-    # A person or a queue stopped it.
+    # Its own retry policy, a person or a queue stopped it.
+    RESTARTED = "Restarted"
     SUSPENDED = "Suspended"
     EDITED = "Edited"
     MOVED = "Moved"

@@ -56,6 +56,7 @@ def _verdict(
         stopping_pods=bool(stopping)
         and not deadlines.reached((status.finished_at or 0) + _LONGEST_SHUTDOWN_SECONDS),
         counts=shown_counts(progress) if progress else None,
+        restarts=status.restarts,
     )
 
 

@@ -101,7 +101,7 @@ def _run_attempt(snapshot: JobSnapshot, placement: Placement, deadlines: Deadlin
     attempt = Attempt(placement, member, deadlines)
     refused = placement.serial in member.refusals
     if (copy := member.copy_of(placement)) is None:
-        tried = placement.running_at or attempt.pods or refused
+        tried = placement.has_run or attempt.pods or refused
         return [] if tried or member.copy else [do.CreateCopy(placement, snapshot.status.carried_labels)]
     if copy.awaits_progress:
         return [] if refused else [do.ResumeCopy(placement, copy, _initial_status(snapshot, copy.kind))]

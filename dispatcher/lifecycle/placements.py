@@ -52,11 +52,11 @@ def placement_of(
 
 
 def plan_of(placement: Placement) -> Plan:
-    roles, cluster = tuple(map(_role_plan, placement.roles)), placement.cluster
+    roles, cluster = tuple(map(role_plan, placement.roles)), placement.cluster
     return Plan(cluster, placement.mode, roles, placement.fallback, placement.preempts, placement.autoscaled)
 
 
-def _role_plan(role: PlacedRole) -> RolePlan:
+def role_plan(role: PlacedRole) -> RolePlan:
     slots = tuple(Slot(each.node, each.count, each.virtual, each.zone, each.shared) for each in role.nodes)
     rules = role.tolerations, role.node_terms, role.strict_skew
     return RolePlan(role.role, role.count, role.size, slots, *rules, role.stage)
@@ -95,6 +95,7 @@ def pod_overrides(hub: str, owner: str, placement: Placement, extra_labels: Mapp
             "DISPATCHER_CLUSTER": placement.cluster,
         },
         awaits_progress=placement.resumes,
+        restarts=placement.restarts,
         gate=names.GATE if strategy.has_gate(placement) else None,
         roles={
             role.role: RoleStamp(

@@ -207,11 +207,32 @@ spec:
                                 items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                               strictSkew: {type: integer}
                               stage: {type: integer, description: Roles are released in this order.}
+                              state:
+                                enum: [Waiting, Current, CarriedOver, Ended]
+                                type: string
+                                description: 'Whether it is of a later stage, of this one, or of an earlier one
+                                  and still running or complete. Default: "Current".'
+                              awaitsCompletion:
+                                type: array
+                                items: {type: string}
+                              inherits:
+                                required: [role, pods, perPod]
+                                type: object
+                                description: Those pods join its `count` and its `nodes` when its wait ends.
+                                properties:
+                                  role: {type: string}
+                                  pods: {type: integer}
+                                  perPod: {type: integer}
                         jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                         priority: {type: integer}
                         placedAt: {format: date-time, type: string}
                         startedAt: {format: date-time, type: string, description: From when its copy may exist.}
-                        runningAt: {format: date-time, type: string}
+                        runningAt: {format: date-time, type: string, description: Unset again while a later stage
+                            starts.}
+                        stageSince: {format: date-time, type: string, description: 'When the present stage became
+                            due, unless it is the first.'}
+                        restarts: {type: integer, description: How many of the job's own restarts its copy is to
+                            leave out.}
                         newestPod: {format: date-time, type: string, description: By the member's clock. A pod made
                             after this replaces one of the gang.}
                         windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
@@ -570,11 +591,31 @@ spec:
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                         strictSkew: {type: integer}
                         stage: {type: integer, description: Roles are released in this order.}
+                        state:
+                          enum: [Waiting, Current, CarriedOver, Ended]
+                          type: string
+                          description: 'Whether it is of a later stage, of this one, or of an earlier one and still
+                            running or complete. Default: "Current".'
+                        awaitsCompletion:
+                          type: array
+                          items: {type: string}
+                        inherits:
+                          required: [role, pods, perPod]
+                          type: object
+                          description: Those pods join its `count` and its `nodes` when its wait ends.
+                          properties:
+                            role: {type: string}
+                            pods: {type: integer}
+                            perPod: {type: integer}
                   jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                   priority: {type: integer}
                   placedAt: {format: date-time, type: string}
                   startedAt: {format: date-time, type: string, description: From when its copy may exist.}
-                  runningAt: {format: date-time, type: string}
+                  runningAt: {format: date-time, type: string, description: Unset again while a later stage starts.}
+                  stageSince: {format: date-time, type: string, description: 'When the present stage became due,
+                      unless it is the first.'}
+                  restarts: {type: integer, description: How many of the job's own restarts its copy is to leave
+                      out.}
                   newestPod: {format: date-time, type: string, description: By the member's clock. A pod made after
                       this replaces one of the gang.}
                   windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
@@ -679,11 +720,31 @@ spec:
                           items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                         strictSkew: {type: integer}
                         stage: {type: integer, description: Roles are released in this order.}
+                        state:
+                          enum: [Waiting, Current, CarriedOver, Ended]
+                          type: string
+                          description: 'Whether it is of a later stage, of this one, or of an earlier one and still
+                            running or complete. Default: "Current".'
+                        awaitsCompletion:
+                          type: array
+                          items: {type: string}
+                        inherits:
+                          required: [role, pods, perPod]
+                          type: object
+                          description: Those pods join its `count` and its `nodes` when its wait ends.
+                          properties:
+                            role: {type: string}
+                            pods: {type: integer}
+                            perPod: {type: integer}
                   jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                   priority: {type: integer}
                   placedAt: {format: date-time, type: string}
                   startedAt: {format: date-time, type: string, description: From when its copy may exist.}
-                  runningAt: {format: date-time, type: string}
+                  runningAt: {format: date-time, type: string, description: Unset again while a later stage starts.}
+                  stageSince: {format: date-time, type: string, description: 'When the present stage became due,
+                      unless it is the first.'}
+                  restarts: {type: integer, description: How many of the job's own restarts its copy is to leave
+                      out.}
                   newestPod: {format: date-time, type: string, description: By the member's clock. A pod made after
                       this replaces one of the gang.}
                   windingDown: {type: boolean, description: 'Some pod has succeeded, so that pods may be missing
@@ -726,6 +787,8 @@ spec:
               arrival: {type: integer, description: 'The job''s resourceVersion when it was first seen, which orders
                   jobs made in one second.'}
               failovers: {type: integer}
+              restarts: {type: integer, description: 'How often the job''s own retry policy has begun it anew. Each
+                  time is an attempt, and no failover.'}
               streak: {type: integer, description: Failovers in quick succession.}
               placements: {type: integer}
               disruptedAt: {format: date-time, type: string, description: 'When it last lost an attempt, until it

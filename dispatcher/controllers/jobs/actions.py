@@ -34,6 +34,7 @@ from jobkinds.gang import InvalidJob, Json
 from jobkinds.kind import Stamp
 from jobkinds.metadata import labels_of
 
+_LONGEST_STAGE_WAIT_SECONDS = 14 * 24 * 3600
 _PROMPT_SECONDS = 0.25
 
 
@@ -193,6 +194,7 @@ class MemberActions:
         templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
         template, settings = templates[role.role], self._snapshot.settings
         waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
+        waits += _LONGEST_STAGE_WAIT_SECONDS if role.awaits_completion else 0
         pod = placeholder(
             RolePlan(role.role, role.count, role.size, (), role.tolerations, role.node_terms),
             template,

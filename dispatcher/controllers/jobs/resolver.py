@@ -33,6 +33,7 @@ from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import Reference
 from jobkinds.references import creators_account
+from jobkinds.stages import at_peak
 from queues.codes import Code
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
@@ -136,7 +137,7 @@ class JobResolver:
             kind=f"{source.kind.api_version}/{source.kind.kind}",
             namespace=source.namespace,
             name=source.name,
-            gang=gang,
+            gang=at_peak(gang),
             labels=source.labels,
             priority=self._hub.priority(gang.priority_class),
             mode=options.gang_mode,
@@ -145,7 +146,7 @@ class JobResolver:
             leader_off_spot=options.leader_off_spot,
             together=options.together or None,
             needs=needs,
-            gangs=gangs,
+            gangs={name: at_peak(each) for name, each in gangs.items()},
             barred=barred,
             plugins=(*self._plugins, *self.security.filters(source, manifests)),
         )

@@ -159,19 +159,23 @@ class LogReader:
 
 def _chosen(dispatch: Dispatch, placement: Placement, pods: list[JobPod], question: LogQuestion) -> JobPod:
     kind = dispatch_object.kind_of(dispatch)
-    main = kind and kind.main_role
-    roles = sorted(placement.roles, key=lambda role: (not role.leader, not role.count, role.role != main))
+    output, main = (kind.output_role, kind.main_role) if kind else (None, None)
+    roles = sorted(
+        placement.roles,
+        key=lambda r: (not r.is_active, r.role != output, not r.leader, not r.count, r.role != main),
+    )
     role = next((each for each in roles if each.role.lower() == (question.role or each.role).lower()), None)
     if role is None:
         known = ", ".join(each.role for each in roles)
         raise Refused(f"the job has no role {question.role!r}; it has {known}")
-    if question.index >= role.count and not (role.elastic or placement.sequential or role.follows):
+    any_number = role.elastic or role.is_expendable or placement.sequential or not role.is_active
+    if question.index >= role.count and not any_number:
         raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
     ranked = sorted((pod for pod in pods if pod.role == role.role and not pod.gone), key=_rank)
     indexes = ((kind.pod_index(pod.labels), pod) for pod in reversed(ranked)) if kind else ()
     by_index = {index: pod for index, pod in indexes if index is not None} or dict(enumerate(ranked))
     # Spark numbers its executors from 1, and never uses a number twice.
-    pod = by_index.get(min(by_index, default=0) if role.follows and not question.index else question.index)
+    pod = by_index.get(question.index or (min(by_index, default=0) if role.is_expendable else 0))
     # A failed job's other pods have been removed.
     if pod is None and (failure := _failure(dispatch, question)):
         pod = next((each for each in pods if each.name == failure.pod and not each.gone), None)

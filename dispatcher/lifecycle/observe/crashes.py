@@ -9,9 +9,8 @@ from jobkinds.kind import Outcome
 
 def fatal_crash(placement: Placement, pods: Sequence[JobPod], outcome: Outcome | None) -> JobPod | None:
     """The pod whose crash failed the job, or would if it failed now."""
-    # A leader replaces its followers and deletes them at will, so their ends explain nothing of its own.
-    followers = {role.role for role in placement.roles if role.follows}
-    crashed = [pod for pod in pods if pod.crash and pod.role not in followers and not pod.ended_late]
+    expendable = {role.role for role in placement.roles if role.is_expendable}
+    crashed = [pod for pod in pods if pod.crash and pod.role not in expendable and not pod.ended_late]
     if outcome:
         given_up = outcome.counts.failed_indexes if outcome.counts else ()
         named = [pod for pod in crashed if pod.name == outcome.blamed_pod]
@@ -22,7 +21,7 @@ def fatal_crash(placement: Placement, pods: Sequence[JobPod], outcome: Outcome |
     if not ended:
         return max(crashed, key=lambda pod: (pod.restarts, _time(pod)), default=None)
     # A gang's ranks crash because the first one did. A pod that was replaced ended nothing.
-    last_start = max(pod.created for pod in pods) if len(pods) > placement.pod_count else 0
+    last_start = max(pod.created for pod in pods) if len(pods) > placement.active_pod_count else 0
     last_round = [pod for pod in ended if _time(pod)[0] > last_start or pod.created == last_start]
     return min(last_round, key=_time) if last_round and not placement.sequential else max(ended, key=_time)
 

@@ -19,6 +19,8 @@ SETTLE_SECONDS = 0.5
 # through five of them a second.
 _TIDYING_SECONDS, _TIDIED_A_SECOND = 60, 5
 _SIGN_OF_LIFE_SECONDS = 5
+# A member's times are whole seconds.
+_CLOCK_SECONDS = 1
 
 
 def failover(cause: str, message: str, at: float, *, leader_hit: bool = False) -> Departure:
@@ -26,18 +28,19 @@ def failover(cause: str, message: str, at: float, *, leader_hit: bool = False) -
 
 
 class Attempt:
-    """One placement's pods and copy on a member. A method that finds a disruption returns the failover."""
+    """One placement's copy and its present stage. A method that finds a disruption returns the failover."""
 
     def __init__(self, placement: Placement, member: JobOnMember, deadlines: Deadlines) -> None:
         copy = member.copy_of(placement)
         self.placement, self.member, self.deadlines = placement, member, deadlines
         self.outcome = copy.outcome if copy else Outcome(State.PENDING)
-        self.pods = member.pods_of(placement)
+        others = {role.role for role in placement.roles if not role.is_active}
+        self.pods = [pod for pod in member.pods_of(placement) if pod.role not in others]
         self.roles: list[tuple[PlacedRole, list[JobPod]]] = [
-            (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.roles
+            (role, [pod for pod in self.pods if pod.role == role.role]) for role in placement.active_roles
         ]
         self.counts = self.outcome.counts or Counts()
-        self._followers = {role.role for role in placement.roles if role.follows}
+        self._expendable = {role.role for role in placement.roles if role.is_expendable}
         self.fatal_crash = fatal_crash(placement, self.pods, self.outcome)
 
     @cached_property
@@ -46,6 +49,15 @@ class Attempt:
         limit = self.outcome.restart_limit
         restarts = sum(pod.restarts for pod in self.pods if not pod.ended_by_itself)
         return limit is not None and restarts >= max(limit, 1)
+
+    @property
+    def restarts(self) -> int | None:
+        """Set once the operator has begun the whole job anew. Of some kinds, only the new pods show that."""
+        copy = self.member.copy_of(self.placement)
+        if self.outcome.restarts is not None or not (copy and (label := copy.kind.restart_label)):
+            return self.outcome.restarts
+        again = any(pod.labels.get(label, "0") != "0" for pod in self.member.pods_of(self.placement))
+        return 1 if again else None
 
     @property
     def leader_done(self) -> bool:
@@ -114,7 +126,7 @@ class Attempt:
             for pod in self.pods
             if pod.loss and (loss := self._loss_of(pod))
             if loss is not DELETED
-            or (pod.node if independent else unprovoked and pod.role not in self._followers)
+            or (pod.node if independent else unprovoked and pod.role not in self._expendable)
         )
         return max(losses, key=lambda each: each.at, default=None)
 
@@ -170,10 +182,12 @@ class Attempt:
     def _deletion_is_unexplained(self, pod: JobPod) -> bool:
         """Whether somebody took the pod away, as against its operator tidying up a job that has ended."""
         outcome, foreseen = self.outcome, self._end_was_due(pod)
+        if outcome.tidies_from is not None:
+            return (pod.deleted_at or math.inf) < outcome.tidies_from - _CLOCK_SECONDS
         if outcome.state is State.FAILED:
             # The pod that restarted too often may have gone before we looked.
             unseen = outcome.out_of_restarts and (
-                self.fatal_crash or len(self.pods) < self.placement.pod_count
+                self.fatal_crash or len(self.pods) < self.placement.active_pod_count
             )
             return not (outcome.expired or unseen or (outcome.cleans_up and (foreseen or pod.crash)))
         return self.deadlines.reached(self._tidied_by if foreseen else pod.since + SETTLE_SECONDS)
@@ -190,7 +204,7 @@ class Attempt:
     @cached_property
     def _own_ends(self) -> list[float]:
         """When each pod ended in a way that can end the job."""
-        ended = (pod for pod in self.pods if pod.ended_by_itself and pod.role not in self._followers)
+        ended = (pod for pod in self.pods if pod.ended_by_itself and pod.role not in self._expendable)
         return sorted(
             pod.since for pod in ended if pod.stage is PodStage.FAILED or self.outcome.succeeds_early
         )

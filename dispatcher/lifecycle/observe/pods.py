@@ -80,6 +80,8 @@ class JobPod:
     created: float = 0
     grace_ends: float | None = None
     """Set once it is being deleted."""
+    deleted_at: float | None = None
+    """When that was asked for, by the member's clock."""
     gone: bool = False
     crash: Crash | None = None
     loss: DisruptionSignal | None = None
@@ -122,6 +124,7 @@ class JobPod:
             requests=requests,
             created=epoch(meta["creationTimestamp"]),
             grace_ends=epoch(deleting) if deleting else None,
+            deleted_at=_deleted_at(meta) if deleting else None,
             crash=_crash(status),
             loss=pod_loss(pod),
             warning=signals.pod_warning(pod),
@@ -243,8 +246,11 @@ def _ended_late(pod: Json) -> bool:
     if status.get("phase") == "Succeeded":
         return not succeeded_before_deletion(pod)
     crash = _crash(status) if status.get("phase") == "Failed" else None
-    asked_at = epoch(meta["deletionTimestamp"]) - meta.get("deletionGracePeriodSeconds", 0)
-    return crash is not None and crash.finished > asked_at
+    return crash is not None and crash.finished > _deleted_at(meta)
+
+
+def _deleted_at(meta: Json) -> float:
+    return epoch(meta["deletionTimestamp"]) - int(meta.get("deletionGracePeriodSeconds", 0))
 
 
 def _crash(status: Json) -> Crash | None:

@@ -34,7 +34,7 @@ class Stuck(NamedTuple):
 
 
 class StuckCheck:
-    """What holds up one attempt. `created_at` is when its copy was made."""
+    """What holds up one attempt. `created_at` is when its copy was made, or its stage became due."""
 
     def __init__(self, attempt: Attempt, settings: Settings, created_at: float) -> None:
         self._attempt, self._member, self._reached = attempt, attempt.member, attempt.deadlines.reached
@@ -74,7 +74,7 @@ class StuckCheck:
         if attempt.placement.running_at:
             lacks = not any(pod.alive for pod in attempt.pods)
         else:
-            lacks = any(len(pods) < role.count for role, pods in attempt.roles if not role.follows)
+            lacks = any(len(pods) < role.count for role, pods in attempt.roles if role.starts_at_once)
         return max([self._since, *(pod.since for pod in attempt.pods)]) if lacks else None
 
     def _missing_pods(self) -> Stuck | None:
@@ -88,7 +88,7 @@ class StuckCheck:
             if event and refused and self._reached(since + self._seconds):
                 return Stuck(Cause.NO_PODS, f"its operator can't create its next pod{_said(event)}")
             return None
-        counts = f"its operator created {made} of {placement.pod_count} pods"
+        counts = f"its operator created {made} of {placement.active_pod_count} pods"
         if event and event.warning and event.read_at >= since + self._seconds * _AFTER_WARNING:
             return Stuck(Cause.NO_PODS, f"{counts}{_said(event)}")
         if not self._reached(max(since, self._member.backlog_moved_at) + self._seconds):

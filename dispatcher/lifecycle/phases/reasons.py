@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from dispatcher.api.base import timestamp
-from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason
+from dispatcher.api.dispatch import DispatchStatus, Phase, Placement, Reason, RoleState
 from dispatcher.api.enums import Cause, HistoryEvent, ReasonCode
 from dispatcher.api.member import Contact
 from dispatcher.lifecycle.deadlines import Deadlines
@@ -74,8 +74,19 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
     troubles = "".join(f"; {each}" for each in _troubles(member.pods_of(placement)))
     if status.phase is Phase.RUNNING:
         more = f"; further pods wait {builder.snapshot.gated_reason}" if builder.snapshot.gated_reason else ""
-        return ReasonCode.RUNNING, f"Running on {cluster}{troubles}{more}"
+        return ReasonCode.RUNNING, f"Running on {cluster}{_stages(placement)}{troubles}{more}"
     return ReasonCode.STARTING, f"Starting on {cluster}{troubles}"
+
+
+def _stages(placement: Placement) -> str:
+    if placement.stage_since and not placement.running_at:
+        due = (role.role for role in placement.roles if role.state is RoleState.CURRENT)
+        return f"; starting {' and '.join(due)}"
+    active = [role.role for role in placement.active_roles]
+    for role in placement.waiting_roles:
+        awaited = (name for name in role.awaits_completion if name in active)
+        return f"; {role.role} waits for {' and '.join(awaited)} to complete"
+    return ""
 
 
 def _troubles(pods: list[JobPod]) -> Iterator[str]:

@@ -51,6 +51,7 @@ def reserve(builder: StatusBuilder) -> None:
     elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
         builder.set(phase=Phase.STARTING)
         builder.set_on_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
+        builder.set_on_placement(restarts=builder.status.restarts)
         earlier = builder.status.progress
         builder.set_on_placement(
             resumes=bool(placement.independent and earlier and earlier.counts != Counts())

@@ -6,15 +6,17 @@ from typing import Any
 from dispatcher.api.dispatch import Departure, Phase
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.api.member import Contact
+from dispatcher.lifecycle.observe.crashes import ending_of
 from dispatcher.lifecycle.observe.disruption import Attempt, unfinished_pods
 from dispatcher.lifecycle.observe.pods import PodStage
-from dispatcher.lifecycle.phases import ending, starting
+from dispatcher.lifecycle.phases import ending, stages, starting
 from dispatcher.lifecycle.phases.eviction import is_declared_lost, is_lost, record_departure, stop_now
 from dispatcher.lifecycle.phases.independent import follow_pods
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 
 def check_attempt(builder: StatusBuilder) -> None:
+    stages.advance_stages(builder)
     placement, departure = builder.status.placement, builder.status.departure
     if placement is None or not placement.started_at:
         return
@@ -27,8 +29,8 @@ def check_attempt(builder: StatusBuilder) -> None:
         _update_departure(builder, _suspend_or_preempt(builder) or _member_loss(builder))
     elif attempt.outcome.state.terminal:
         ending.judge(builder, attempt)
-    elif loss := _fatal_loss(builder, attempt):
-        stop_now(builder, loss)
+    elif departure := _restart(builder, attempt) or _fatal_loss(builder, attempt):
+        stop_now(builder, departure)
     else:
         _record_edit(builder, attempt)
         _record_pods(builder, attempt)
@@ -44,9 +46,7 @@ def _update_departure(builder: StatusBuilder, wanted: Departure | None) -> None:
         if not current or (wanted.cause, wanted.to) != (current.cause, current.to) or wanted.stopping_since:
             record_departure(builder, wanted)
     elif current:
-        builder.set(
-            departure=None, next=None, phase=Phase.RUNNING if placement.running_at else Phase.STARTING
-        )
+        builder.set(departure=None, next=None, phase=Phase.RUNNING if placement.has_run else Phase.STARTING)
         message = f"It stays on {placement.cluster} after all"
         builder.record_event(HistoryEvent.STAYS, message, cause=current.cause)
 
@@ -55,6 +55,18 @@ def _fatal_loss(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     loss = attempt.fatal_loss()
     # Its failure policy is about to fail it. No policy sees a bare deletion.
     return None if loss and builder.job.counts_disruptions and loss.cause != Cause.POD_DELETED else loss
+
+
+def _restart(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
+    """A job that its operator begins anew needs all of its room again, so that is a new attempt."""
+    if (restarts := attempt.restarts) is None:
+        return None
+    # The operator deletes the old pods itself, so only a loss that has a cause of its own is a disruption.
+    if (loss := attempt.fatal_loss() or attempt.latest_loss()) and loss.cause != Cause.POD_DELETED:
+        return loss
+    builder.set(restarts=builder.status.restarts + restarts)
+    why = f": {ending_of(attempt.fatal_crash, attempt.placement)}" if attempt.fatal_crash else ""
+    return _stop(builder, Cause.RESTARTED, f"it failed, and its own policy restarts it{why}")
 
 
 def _record_edit(builder: StatusBuilder, attempt: Attempt) -> None:
@@ -68,17 +80,14 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
     placement = attempt.placement
     newest = max((pod.created for pod in attempt.pods), default=0)
     if not placement.running_at and starting.has_started(builder, attempt):
-        lost = builder.status.disrupted_at and round(builder.now - builder.status.disrupted_at, 3)
-        builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
-        builder.set(stuck_starts=0, hopeless_version=None)
-        builder.set_on_placement(running_at=builder.now, newest_pod=newest)
-        builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
+        _record_start(builder, newest)
     elif placement.running_at and attempt.fatal_crash and not placement.sequential:
         builder.set_on_placement(newest_pod=max(newest, placement.newest_pod or 0))
     if not attempt.leader_done and any(pod.stage is PodStage.SUCCEEDED for pod in attempt.pods):
         builder.set_on_placement(winding_down=True)
     if builder.placement.winding_down and builder.placement.running_at and not placement.sequential:
-        left = {role.role: unfinished_pods(placement, role, pods) for role, pods in attempt.roles}
+        own = (each for each in attempt.roles if not placement.keeps_room_for_later(each[0]))
+        left = {role.role: unfinished_pods(placement, role, pods) for role, pods in own}
         builder.set_on_placement(unfinished=left)
     # Stored times lose their last digits.
     if (loss := attempt.latest_loss()) and loss.at > (placement.last_loss or 0) + 0.001:
@@ -95,6 +104,17 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
         follow_pods(builder)
 
 
+def _record_start(builder: StatusBuilder, newest_pod: float) -> None:
+    status, placement = builder.status, builder.placement
+    builder.set(phase=Phase.RUNNING, data_cluster=placement.cluster, disrupted_at=None, recovering=False)
+    builder.set_on_placement(running_at=builder.now, newest_pod=newest_pod)
+    if not placement.waiting_roles:
+        builder.set(stuck_starts=0, hopeless_version=None)
+    if not (placement.stage_since and status.phase is Phase.RUNNING):
+        lost = status.disrupted_at and round(builder.now - status.disrupted_at, 3)
+        builder.record_event(HistoryEvent.RUNNING, f"Running on {placement.cluster}", lost_seconds=lost)
+
+
 def _suspend_or_preempt(builder: StatusBuilder) -> Departure | None:
     if builder.job.suspended:
         return _stop(builder, Cause.SUSPENDED, "its owner suspended it")
@@ -107,7 +127,7 @@ def _start_failure(builder: StatusBuilder, attempt: Attempt) -> Departure | None
     placement, member = attempt.placement, attempt.member
     copy, refusal = member.copy_of(placement), member.refusals.get(placement.serial)
     if copy is None and not member.busy:
-        if placement.running_at or attempt.pods:
+        if placement.has_run or attempt.pods:
             return _stop(builder, Cause.COPY_DELETED, "its copy was deleted on the member", failover=True)
         if builder.job.digest != placement.job_digest:
             return _stop(builder, Cause.EDITED, "it was edited before it was created")
@@ -142,7 +162,8 @@ def _out_of_room(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
 def _advance_notice(builder: StatusBuilder, attempt: Attempt) -> Departure | None:
     # With no failover left, its best chance is to finish before the node goes.
     may_move = builder.status.failovers < builder.job.options.max_failovers
-    return attempt.warning() if may_move and not builder.job.counts_disruptions else None
+    warning = attempt.warning() if may_move and not builder.job.counts_disruptions else None
+    return warning or (stages.lost_room(builder, attempt.placement) if may_move else None)
 
 
 def _requested_move(builder: StatusBuilder) -> Departure | None:

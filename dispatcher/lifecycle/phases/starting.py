@@ -1,6 +1,6 @@
 """Whether a gang has started, and when to stop waiting for it."""
 
-from dispatcher.api.dispatch import PlacedRole
+from dispatcher.api.dispatch import PlacedRole, RoleState
 from dispatcher.api.enums import Cause
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
@@ -20,13 +20,14 @@ _BARRED_SECONDS = 120
 
 
 def has_started(builder: StatusBuilder, attempt: Attempt) -> bool:
-    short = [(role, pods) for role, pods in attempt.roles if _started(pods) < role.count]
+    current = ((role, pods) for role, pods in attempt.roles if role.state is RoleState.CURRENT)
+    short = [(role, pods) for role, pods in current if _started(pods) < role.count]
     if not short:
         return True
     # Spark may never ask for all the executors that it was sized for.
     unwanted = all((role.follows or role.elastic) and _started(pods) == len(pods) for role, pods in short)
     enough = all(len(pods) >= role.min_count for role, pods in short)
-    return unwanted and enough and _out_of_time(builder, attempt)
+    return unwanted and enough and not attempt.outcome.initializing and _out_of_time(builder, attempt)
 
 
 def outgrown(attempt: Attempt) -> dict[str, dict[str, int]]:
@@ -48,17 +49,15 @@ def crowded(attempt: Attempt) -> str | None:
 
 
 def stuck_check(attempt: Attempt, settings: Settings) -> StuckCheck:
-    placement = attempt.placement
-    return StuckCheck(
-        attempt, settings, strategy_of(placement.mode).copy_created_at(placement, attempt.member)
-    )
+    return StuckCheck(attempt, settings, _due_since(attempt))
 
 
 def give_up(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | None:
     """Why the attempt must be withdrawn, as a cause and a message."""
     if stuck := stuck_check(attempt, builder.settings).find():
         # An operator that hands jobs to a gang scheduler makes no pod while our placeholders have the room.
-        falls_back = stuck.unexplained and strategy_of(attempt.placement.mode).pins_pods
+        held = strategy_of(attempt.placement.mode).pins_pods and not attempt.placement.has_run
+        falls_back = stuck.unexplained and held
         if falls_back:
             builder.set(unheld_on=(*builder.status.unheld_on, attempt.placement.cluster))
         _back_off(builder, stuck.cause, stuck.message, barred=not falls_back)
@@ -117,7 +116,7 @@ def _timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | No
         return None
     if stuck := next((pod for pod in attempt.pods if pod.stage is PodStage.BOUND), None):
         return Cause.START_TIMEOUT, f"pod {stuck.name} didn't start in {seconds} s{_why(stuck)}"
-    counts = f"{len(attempt.pods)} of {placement.pod_count}"
+    counts = f"{len(attempt.pods)} of {placement.active_pod_count}"
     return Cause.START_TIMEOUT, f"its operator created {counts} pods in {seconds} s"
 
 
@@ -130,9 +129,13 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
 
 
 def _out_of_time(builder: StatusBuilder, attempt: Attempt) -> bool:
-    placement, member = attempt.placement, attempt.member
-    since = max(strategy_of(placement.mode).copy_created_at(placement, member), member.health.since)
+    since = max(_due_since(attempt), attempt.member.health.since)
     return builder.reached(since + builder.job.options.start_timeout_seconds)
+
+
+def _due_since(attempt: Attempt) -> float:
+    placement = attempt.placement
+    return placement.stage_since or strategy_of(placement.mode).copy_created_at(placement, attempt.member)
 
 
 def _started(pods: list[JobPod]) -> int:

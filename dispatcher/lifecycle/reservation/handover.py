@@ -7,7 +7,8 @@ Each phase covers the whole gang, and is read from the pods themselves, so that 
 3. delete the placeholders, and see them gone: a pod released beside its placeholder loses its nomination;
 4. lift the gates, pinning each pod to its node.
 
-Pods that follow, as Spark's executors do, go through the same phases as they appear.
+Pods that follow, as Spark's executors do, go through the same phases as they appear. So does each
+later stage, whose placeholders stay until then.
 """
 
 from collections import Counter
@@ -25,10 +26,10 @@ ByRole = dict[str, list[Assignment]]
 
 def hand_over(placement: Placement, member: JobOnMember) -> list[Action]:
     gang = member.pods_of(placement)
-    pods = {role.role: [pod for pod in gang if pod.role == role.role] for role in placement.roles}
-    if any(len(pods[role.role]) < role.count for role in placement.roles if not role.follows):
+    pods = {role.role: [pod for pod in gang if pod.role == role.role] for role in placement.active_roles}
+    if any(len(pods[role.role]) < role.count for role in placement.roles if role.starts_at_once):
         return []
-    by_role = {role.role: _assign(role, pods[role.role]) for role in placement.roles}
+    by_role = {role.role: _assign(role, pods[role.role]) for role in placement.active_roles}
     if nominations := _nominate(by_role):
         # Beside its placeholder a nominated pod counts twice, which would fail a peer's turn on that node.
         in_use = member.being_scheduled
@@ -70,10 +71,11 @@ def _delete_placeholders(placement: Placement, member: JobOnMember, by_role: ByR
 
 
 def _release(placement: Placement, by_role: ByRole) -> list[Action]:
-    unbound = [role.stage for role in placement.roles if any(not pod.node for pod, _ in by_role[role.role])]
+    roles = placement.active_roles
+    unbound = [role.stage for role in roles if any(not pod.node for pod, _ in by_role[role.role])]
     return [
         Release(pod, share.node if share else None)
-        for role in placement.roles
+        for role in roles
         if unbound and role.stage <= min(unbound)
         for pod, share in _next_wave(role, by_role[role.role])
     ]
@@ -97,8 +99,10 @@ def _next_wave(role: PlacedRole, assignments: list[Assignment]) -> list[Assignme
 
 def release_unpinned(placement: Placement, member: JobOnMember) -> list[Action]:
     """Releases the pods that have no reserved node, such as replacements. Their queue may refuse each."""
-    actions: list[Action] = [DeletePod(pod, force=True) for pod in member.placeholders_of(placement)]
+    waiting = {role.role for role in placement.waiting_roles}
+    spare = (pod for pod in member.placeholders_of(placement) if pod.role not in waiting)
+    actions: list[Action] = [DeletePod(pod, force=True) for pod in spare]
     gated = [pod for pod in member.pods_of(placement) if pod.stage is PodStage.GATED and not pod.leaving]
     gated.sort(key=lambda pod: (pod.created, len(pod.name), pod.name))
-    in_order = (pod for role in placement.roles for pod in gated if pod.role == role.role)
+    in_order = (pod for role in placement.active_roles for pod in gated if pod.role == role.role)
     return actions + [Release(pod, None) for pod in in_order]

@@ -19,7 +19,7 @@ from dispatcher.lifecycle.observe.pods import JobPod, PodStage
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, ResolvedJob
 from dispatcher.lifecycle.phases.advance import wants_room
 from dispatcher.lifecycle.phases.eviction import is_written_off
-from dispatcher.lifecycle.placements import plan_of
+from dispatcher.lifecycle.placements import plan_of, role_plan
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.scheduling.demands import pending_workload
 from dispatcher.planning.model.demand import Demand
@@ -127,6 +127,10 @@ def kept_room(placement: Placement, member: JobOnMember, grants: Grants, deadlin
     copy, roles = member.copy_of(placement), []
     kept = counted = copy is not None and copy.outcome.counts is not None
     for role in placement.roles:
+        if placement.keeps_room_for_later(role):
+            roles.append(role_plan(role))
+            kept = True
+            continue
         own = [pod for pod in member.pods_of(placement) if pod.role == role.role]
         vacancies = [each.node for each in charged_pods(placement, role, member, grants)[1]]
         # A Job says how many pods are to come. A Spark driver may just have no more use for executors.
@@ -252,6 +256,8 @@ def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods:
     """How many pods of the role the job keeps its quota for, whether or not they exist."""
     if _is_unseen(placement, member):
         return placement.grown.get(role.role, role.count)
+    if placement.keeps_room_for_later(role):
+        return role.count
     count = role.min_count if role.elastic and placement.running_at else role.count
     succeeded = sum(pod.stage is PodStage.SUCCEEDED and pod.ended_by_itself for pod in pods)
     if not placement.sequential:
@@ -262,7 +268,7 @@ def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods:
     if placement.winding_down and placement.running_at and not placement.sequential:
         # A pod that is missing may have succeeded, and its quota have gone to another job.
         return min(count, unfinished_pods(placement, role, pods))
-    return count
+    return min(count, placement.unfinished.get(role.role, count))
 
 
 def _may_start_pods(placement: Placement, member: JobOnMember) -> bool:

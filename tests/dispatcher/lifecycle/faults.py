@@ -325,6 +325,9 @@ class Run:
             and pod.owner != ORPHAN
         ]
 
+    def kept_for_later(self):
+        return 0
+
     def rest(self, *waits):
         for seconds in (0, *waits):
             self.world.now += seconds
@@ -346,7 +349,9 @@ class Run:
             self.rest(1, 31, 61, 301, 601, 11, 301, 31, 1)
             orphans = self.on_removed - {each.spec.job.uid for each in world.dispatches.values()}
             pods = [pod for pod in self.holding_room() if pod.owner not in orphans]
-            assert world.charged == len(pods), "at rest, it is charged just what its pods hold"
+            assert world.charged == len(pods) + self.kept_for_later(), (
+                "at rest, it is charged just what its pods hold"
+            )
             phases = {name: world.dispatches[name].status.phase for name in world.jobs}
             assert {"Running", "Succeeded", "Failed", "Queued"}.issuperset(phases.values()), "it is stuck"
             if "Queued" not in phases.values():

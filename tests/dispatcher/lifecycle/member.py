@@ -14,7 +14,7 @@ from jobkinds.indexes import Indexes
 from jobkinds.kind import Outcome, State
 from jobkinds.pytorch import PyTorchJob
 from jobkinds.resources import Resources
-from tests.dispatcher.lifecycle import job_controller
+from tests.dispatcher.lifecycle import job_controller, jobset_controller
 from tests.dispatcher.planning.builders import GPU
 
 WATCHES = ("pods", "copies", "nodes")
@@ -31,6 +31,8 @@ class Member:
         self.schedules, self.operates, self.refuses = True, True, False
         self.placements, self.scaled_to = {}, {}
         """By the name of each copy. An autoscaler sets the size of an elastic role."""
+        self.succeeded = {}
+        """By the UID of each copy in stages, and by role, the pods that it has counted."""
         self.quiet_nodes = set()
         """They show no sign of life, but aren't known to be lost."""
         self.said = {}
@@ -108,6 +110,8 @@ class Member:
         if copy.kind is job_controller.BATCH:
             return job_controller.sync(self, copy)
         placement, pods = self.placements[copy.name], self.gang(copy)
+        if placement.waiting_roles:
+            return jobset_controller.sync(self, copy, placement)
         first = [pod for pod in pods if pod.role == placement.roles[0].role]
         essential = {
             role.role for role in placement.roles if role.min_count and not self.world.replaces_failed

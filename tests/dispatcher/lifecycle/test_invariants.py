@@ -15,6 +15,7 @@ from dispatcher.lifecycle.phases import eviction, reserving
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling import accounting
 from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.stage_faults import StagedRun
 from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
 pytestmark = pytest.mark.slow
@@ -29,6 +30,11 @@ def test_the_invariants_hold():
 def test_they_hold_for_independent_jobs_and_their_indexes():
     for seed in (*range(40), 926, 992, 3200, 3965):
         play(seed, SweepRun)
+
+
+def test_they_hold_for_jobs_in_stages():
+    for seed in range(30):
+        play(seed, StagedRun)
 
 
 def is_found_out(invariant, run=Run):

@@ -18,6 +18,7 @@ from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, PodSet
+from jobkinds.stages import at_peak
 from queues import QueueSpec
 from tests.dispatcher.lifecycle import job_controller
 from tests.dispatcher.lifecycle.member import KIND, ONE_GPU, WATCHES, Member
@@ -36,6 +37,21 @@ RIGID = Gang((podset("Master", 1, leader=True), podset("Worker", 2)))
 ELASTIC = Gang((podset("Worker", 3, min_count=2, elastic=True),))
 SPARK = Gang((podset("driver", 1, leader=True), podset("executor", 2, min_count=0, follows=True)))
 SINGLE = Gang((podset("Worker", 1),))
+STAGED = Gang(
+    (
+        podset("prepare", 1),
+        podset("train", 3, awaits_completion=("prepare",)),
+        podset("evaluate", 1, awaits_completion=("prepare", "train")),
+    )
+)
+BRANCHED = Gang(
+    (
+        podset("dataset", 1),
+        podset("model", 1),
+        podset("node", 1, awaits_completion=("dataset", "model")),
+        podset("launcher", 1, awaits_completion=("dataset", "model"), follows=True),
+    )
+)
 SWEEP = Gang(
     (podset("pod", job_controller.PARALLELISM, min_count=0),),
     sequential=True,
@@ -88,7 +104,9 @@ class World:
         if gang.independent:
             source = HubJob(job_controller.BATCH, manifest | {"spec": job_controller.SPEC | (spec or {})})
         kind = f"{KIND.api_version}/{KIND.kind}"
-        demand = Demand(kind=kind, namespace="ns", name=name, gang=gang, mode=mode, priority=priority)
+        demand = Demand(
+            kind=kind, namespace="ns", name=name, gang=at_peak(gang), mode=mode, priority=priority
+        )
         self.jobs[name] = ResolvedJob(
             source, "default", "digest", gang, lambda: demand, JobOptions(**options)
         )
