@@ -27,6 +27,7 @@ from dispatcher.api.dispatch import Dispatch, Entry, Phase, Placement
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Failure
+from dispatcher.lifecycle.dispatch_object import kind_name_of
 
 Readings = Mapping[str, Iterable[tuple[float, Mapping[str, str]]]]
 
@@ -192,7 +193,9 @@ class _Traces(RandomIdGenerator):
         job, status = dispatch.spec.job, dispatch.status
         details = {"k8s.namespace.name": dispatch.key[0], "job": job.name, "queue": status.queue}
         self._root = _root_of(dispatch)
-        span = self._tracer.start_span(job.kind, attributes=details, start_time=_nanos(status.history[0].at))
+        span = self._tracer.start_span(
+            kind_name_of(dispatch), attributes=details, start_time=_nanos(status.history[0].at)
+        )
         self._root = None
         span.set_attributes({"phase": status.phase.value, "attempts": status.attempt})
         if status.phase is Phase.FAILED:

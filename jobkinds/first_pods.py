@@ -10,6 +10,7 @@ from functools import singledispatch
 from typing import NamedTuple
 
 from jobkinds.batch import BatchJob
+from jobkinds.declared import DeclaredJobKind
 from jobkinds.gang import Gang, Json, PodSet
 from jobkinds.kind import JobKind
 from jobkinds.kubeflow import KubeflowKind
@@ -72,6 +73,17 @@ def _of_batch_job(kind: BatchJob, copy: Json, pod: FirstPod) -> FirstPod:
         metadata["labels"][kind.index_label] = metadata["annotations"][kind.index_label] = "0"
         pod.manifest["spec"]["hostname"] = f"{name}-0"
     return pod
+
+
+@_as_operator_would.register
+def _of_declared_job(kind: DeclaredJobKind, copy: Json, pod: FirstPod) -> FirstPod | None:
+    """Its operator may add volumes, images and more, so a refusal is never taken for certain."""
+    if not all(each.get("image") for each in containers_of(pod.manifest["spec"])):
+        return None
+    if kind.index_label:
+        pod.manifest["metadata"]["labels"][kind.index_label] = "0"
+    _keep_plain_volumes(pod.manifest["spec"])
+    return pod._replace(guessed=True, lenient=True)
 
 
 @_as_operator_would.register

@@ -138,12 +138,30 @@ class JobKind(ABC):
     """The role whose pods create the others through the member's API, and so need a Role there."""
     built_in = False
     """Kubernetes runs this kind itself, so it has no CRD, and needs `spec.managedBy` to stay off the hub."""
+    declared = False
+    """An admin has declared it, and it has no code of its own."""
+    qualified = False
+    """Another group has a kind of the same name, so this one's `name` includes its group."""
+    revision = ""
+    """A change of it counts as an edit of each job of the kind."""
     input_types: tuple[InputType, ...] = ()
     """The types of all the objects that `inputs` can name. The controller watches them on the hub."""
 
     @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}"
+
+    @property
+    def name(self) -> str:
+        """What tells it from every other kind: in Dispatches' names, on the command line and in listings."""
+        return f"{self.kind}.{self.group}" if self.qualified else self.kind
+
+    def suspend_patch(self, suspended: bool) -> Json:
+        """The merge patch by which its owner suspends or resumes a job."""
+        patch: Json = {self.suspend_path[-1]: suspended}
+        for key in reversed(self.suspend_path[:-1]):
+            patch = {key: patch}
+        return patch
 
     def suspended(self, job: Json) -> bool:
         """Whether the job's owner has suspended it."""

@@ -130,7 +130,7 @@ class User:
 
     def dispatch(self, job):
         _, name, namespace = _address(job)
-        found = self.hub.find(DISPATCH, names.dispatch_name(job["kind"], name), namespace)
+        found = self.hub.find(DISPATCH, names.dispatch_name(kind_of(job).name, name), namespace)
         return found and Dispatch.model_validate(found)
 
     def reaches(self, job, phase=None, timeout=40, **fields):

@@ -7,10 +7,10 @@ from dispatcher.policies.dialects import DIALECTS
 from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
 from dispatcher.setup.builders import READ, WATCH, Rights, grants, input_rules, job_rules, rule
+from dispatcher.setup.declared import CONTROLLER
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
-_ACCOUNT = {"kind": "ServiceAccount", "name": "fleet-dispatcher", "namespace": names.SYSTEM_NAMESPACE}
 # Deleting a CRD deletes its objects, and the hub would run distributed workloads without its policies.
 _KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
 
@@ -22,14 +22,14 @@ def manifests() -> dict[str, list[Json]]:
         "generated/admission.yaml": _kept(admission_policies()),
         "generated/roles.yaml": [*objects.user_roles(), *objects.basic_user_rights()],
         "generated/controller.yaml": [
-            *grants("fleet-dispatcher-controller", _ACCOUNT, controller_rights()),
+            *grants("fleet-dispatcher-controller", CONTROLLER, controller_rights()),
             *_dry_runs_only(),
         ],
         "generated/distribution.yaml": grants(
-            "fleet-dispatcher-distribution", _ACCOUNT, distribution_rights()
+            "fleet-dispatcher-distribution", CONTROLLER, distribution_rights()
         ),
         "generated/retention.yaml": grants(
-            "fleet-dispatcher-retention", _ACCOUNT, {None: job_rules("delete")}
+            "fleet-dispatcher-retention", CONTROLLER, {None: job_rules("delete")}
         ),
     }
 
@@ -44,8 +44,9 @@ def controller_rights() -> Rights:
     everywhere = [
         rule(f"{READ} create update patch delete", records, names.GROUP),
         rule(WATCH, "memberclusters", names.GROUP),
+        rule(f"{WATCH} patch", "declaredkinds", names.GROUP),
         rule(f"{WATCH} create", "fleetqueues", names.GROUP),
-        rule("update", "memberclusters/status fleetqueues/status", names.GROUP),
+        rule("update", "memberclusters/status fleetqueues/status declaredkinds/status", names.GROUP),
         rule(f"{WATCH} create delete", "queries", names.GROUP),
         rule("patch", "queries/status", names.GROUP),
         *job_rules(f"{READ} patch"),
@@ -82,7 +83,7 @@ def distribution_rights() -> Rights:
 
 def _dry_runs_only() -> list[Json]:
     """Pod Security is asked with a pod, and RBAC can't tell a dry run from the real thing."""
-    user = f"system:serviceaccount:{_ACCOUNT['namespace']}:{_ACCOUNT['name']}"
+    user = f"system:serviceaccount:{CONTROLLER['namespace']}:{CONTROLLER['name']}"
     validation = {
         "expression": f"request.dryRun || request.userInfo.username != '{user}'",
         "message": "the controller may create pods on the hub only in a dry run",

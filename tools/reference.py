@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from dispatcher import telemetry
 from dispatcher.api import names
 from dispatcher.api.base import HubObject, Model
+from dispatcher.api.declared import DeclaredKind
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.options import JobOptions, annotation
 from dispatcher.api.queue import FleetQueue
 from dispatcher.api.settings import Settings
+from jobkinds.declared import SUSPEND
 from jobkinds.gang import Json
 
 _FIELDS = ("Field", "Type", "Default", "Meaning")
@@ -32,6 +34,7 @@ _MARKS = (
         "annotation of a batch Job",
         "`true`: it needs all its pods at once. `false`: they are [independent](batch-jobs.md).",
     ),
+    (SUSPEND, "annotation of a job", "`true` suspends it, if its declared kind has no field for that."),
     (names.MOVE, "annotation of a job", "`ATTEMPT` or `ATTEMPT/MEMBER`, as `dispatcher move` writes it."),
     (
         names.CONFIRMED_LOST,
@@ -121,7 +124,11 @@ def reference() -> str:
     blocks = [
         "# Reference",
         f"`make generated` writes this page from the models. The hub's objects are in `{names.API_VERSION}`.",
-        *(block for model in (FleetQueue, MemberCluster, Dispatch) for block in _hub_object(model, nested)),
+        *(
+            block
+            for model in (FleetQueue, MemberCluster, Dispatch, DeclaredKind)
+            for block in _hub_object(model, nested)
+        ),
         "## Annotations",
         f"Each begins `{names.GROUP}/`, goes on a job, and overrides its queue's `spec.defaults`. "
         "A list is written as JSON.",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from dispatcher.cli import admin, files, jobs, listing, members, queues, sandbox, simulate, ui
+from dispatcher.cli import admin, files, jobs, kinds, listing, members, queues, sandbox, simulate, ui
 from dispatcher.cli.session import with_session
 from dispatcher.cli.text import say
 from dispatcher.client import ApiError, DispatcherError
@@ -32,7 +32,7 @@ _mount("Jobs", jobs.suspend, jobs.resume, jobs.delete, queues.queues, ui.ui)
 _mount("On call", members.clusters, members.cordon, members.uncordon, members.drain, members.hold)
 _mount("On call", members.confirm_lost, jobs.move, admin.doctor)
 _mount("Setting up", admin.install, admin.join, admin.leave, admin.run, admin.subsets)
-_mount("Setting up", simulate.simulate)
+_mount("Setting up", kinds.kinds, simulate.simulate)
 app.command(rich_help_panel="Trying it out")(sandbox.demo)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="Trying it out")
 

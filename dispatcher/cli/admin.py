@@ -15,7 +15,10 @@ from dispatcher.api.settings import Settings
 from dispatcher.cli.session import MemberName, Session
 from dispatcher.cli.text import Table, counted, say
 from dispatcher.client import DispatcherError
+from dispatcher.client.sizing import manifests_in
+from dispatcher.declarations import SHIPPED, is_declaration, shipped_manifest
 from dispatcher.yamlsize import BadDocument, load_yaml
+from jobkinds.gang import Json
 from jobkinds.limits import MAX_FILE_BYTES
 
 _LOOPBACK = "127.0.0.1"
@@ -23,15 +26,34 @@ _LOOPBACK = "127.0.0.1"
 MemberContext = Annotated[str | None, Option(help="The context in the member's kubeconfig.")]
 
 
-def install(session: Session) -> None:
-    """Make a cluster a hub. Safe to repeat."""
+def install(
+    session: Session,
+    kind: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE",
+            help=f"Also declare a kind of job: {', '.join(SHIPPED)}, or a DeclaredKind's file.",
+        ),
+    ] = None,
+) -> None:
+    """Make a cluster a hub, and give it the rights for the kinds that it declares. Safe to repeat."""
     from dispatcher.setup import install as installing
 
-    done = installing.install(session.hub)
+    done = installing.install(session.hub, [each for source in kind or () for each in _declarations(source)])
     if not session.emit(done):
         for name in done.kept_crds:
             say(f"kept the hub's own {name}")
+        for name in done.declared_kinds:
+            say(f"the controller and submitters may use {name}; each member needs a `dispatcher join` for it")
         say(f"{done.server} is the hub {done.hub_id}, with {counted(len(done.crds), 'CRD')} of ours")
+
+
+def _declarations(source: str) -> list[Json]:
+    if source in SHIPPED:
+        return [shipped_manifest(source)]
+    if not (found := list(filter(is_declaration, manifests_in(source)))):
+        raise DispatcherError(f"{source} has no DeclaredKind")
+    return found
 
 
 def join(

@@ -1,6 +1,7 @@
 """The commands that take a file of jobs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -12,12 +13,14 @@ from dispatcher.cli.previews import check_policies
 from dispatcher.cli.session import Session, Timeout, complete_queue
 from dispatcher.cli.text import Table, amounts, counted, say, warn
 from dispatcher.client import ControllerUnavailable, DispatcherError
+from dispatcher.client.kinds import kinds_for, known_offline
 from dispatcher.client.sizing import SizedJob, manifests_in, size_jobs, title_of
 from dispatcher.client.warnings import WarningFinder, lines_of
+from dispatcher.declarations import kinds_in
 from dispatcher.kube.errors import Unreachable
 from dispatcher.policies.preview import previewable
 from dispatcher.warnings.model import JobWarning
-from jobkinds import kind_of
+from jobkinds import KINDS, kind_of
 from jobkinds.gang import Json
 
 Files = Annotated[list[str] | None, Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")]
@@ -36,10 +39,29 @@ def check(
 ) -> None:
     """Show the gang in each job of a file and where it would fit now, or what its policies would do."""
     manifests = _read(files, filename)
+    with ExitStack() as stack:
+        try:
+            known = (
+                KINDS.declaring(known_offline(manifests))
+                if offline
+                else kinds_for(manifests, lambda: session.hub)
+            )
+            stack.enter_context(known)
+        except Unreachable as error:
+            raise DispatcherError(f"{error}; to check the file without a fleet, add --offline") from None
+        _check(session, manifests, offline, queue)
+
+
+def _check(session: Session, manifests: list[Json], offline: bool, queue: str | None) -> None:
     has_jobs = any(map(kind_of, manifests))
     has_policies = any(map(previewable, manifests))
     sound = not has_policies or check_policies(session, manifests, offline, has_jobs)
-    if has_jobs or not has_policies:
+    declared = [
+        {"kind": "DeclaredKind", "name": each.declaration.resource_name} for each in kinds_in(manifests)
+    ]
+    if declared and not (has_jobs or has_policies or session.emit(declared)):
+        say("\n".join(f"{each['kind']} {each['name']}: valid" for each in declared))
+    if has_jobs or not (has_policies or declared):
         _check_jobs(session, manifests, offline, queue)
     if not sound:
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 """`get`: the hub's jobs, or any objects on the members."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from dispatcher.api.enums import ReasonCode
 from dispatcher.cli.session import Session, complete_job, complete_member
 from dispatcher.cli.text import Table, age, say
 from dispatcher.client import JobStatus, Phase
+from dispatcher.client.kinds import kinds_of
 from dispatcher.client.queries import list_on_members
 from dispatcher.query.answers import Listing
 from dispatcher.query.questions import GetQuestion
@@ -64,7 +66,8 @@ def _get_jobs(
 ) -> None:
     client = session.client
     words = [] if words == ["jobs"] else words  # Only batch Jobs are `job`, or `jobs.batch`.
-    kind = KINDS.named(words[0]) if len(words) == 1 else None
+    with kinds_of(session.hub) if len(words) == 1 else nullcontext():
+        kind = KINDS.named(words[0]) if len(words) == 1 else None
     if words and not kind and (everywhere or selector or on):
         raise typer.BadParameter("a job's name takes none of -A, -l and --on")
     only = client.status("/".join(words)) if words and not kind else None
@@ -72,7 +75,7 @@ def _get_jobs(
 
     def wanted(job: JobStatus) -> bool:
         there = not cluster or (job.cluster == cluster and not job.phase.finished)
-        return there and (not kind or job.kind == kind.kind) and (not only or str(job) == str(only))
+        return there and (not kind or job.kind == kind.name) and (not only or str(job) == str(only))
 
     jobs = [only] if only else list(filter(wanted, client.jobs(selector=selector, all_namespaces=everywhere)))
     show = _job_printer(session, everywhere)

@@ -15,6 +15,7 @@ from dispatcher.cli.session import MemberName, Session, Timeout
 from dispatcher.cli.text import Table, age, counted, duration, moment, parse_duration, say
 from dispatcher.kube.errors import Forbidden
 from dispatcher.query.answers import Relocation
+from jobkinds import KINDS
 from jobkinds.quantity import parse_resources
 
 _STALE_SECONDS = 180
@@ -114,7 +115,7 @@ def _row(member: MemberCluster, jobs: int | None, wide: bool) -> tuple[object, .
     cause = ". ".join(each.message for each in troubles if each) or None
     if not wide:
         return *row, cause
-    kinds = ",".join(sorted({kind.rpartition("/")[2] for kind in status.kinds}))
+    kinds = ",".join(sorted({KINDS.name_of(*kind.rsplit("/", 1)) for kind in status.kinds}))
     labels = [f"{key}={value}" for key, value in member.metadata.labels.items() if key != names.CLUSTER]
     return *row, status.version, kinds, ",".join(labels), cause
 

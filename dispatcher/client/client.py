@@ -11,6 +11,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
 from dispatcher.client.hub import HubClient, readable
 from dispatcher.client.jobs import Explanation, Job, JobStatus, LocatedJob, locate
+from dispatcher.client.kinds import kinds_of
 from dispatcher.client.logs import LogLine, read_log
 from dispatcher.client.queries import ask
 from dispatcher.client.sizing import Source, manifests_in
@@ -22,7 +23,6 @@ from dispatcher.kube.scheme import DISPATCH, job_resource
 from dispatcher.query.answers import Outlook
 from dispatcher.query.questions import LogQuestion, WhyQuestion
 from jobkinds import KINDS
-from jobkinds.gang import Json
 
 _FIRST_WATCH_SECONDS, _LONGEST_WATCH_SECONDS = 0.5, 120
 
@@ -213,12 +213,14 @@ class Client:
     ) -> set[tuple[str, ...]]:
         fields = f"metadata.name={only.name}" if only else None
         selected: set[tuple[str, ...]] = set()
-        for kind in KINDS:
-            if only is None or only.kind == kind.kind:
+        with kinds_of(self._hub):
+            kinds = list(KINDS)
+        for kind in kinds:
+            if only is None or only.kind == kind.name:
                 with suppress(Forbidden, NotFound):
                     items = self._hub.api.list(job_resource(kind), namespace, labels=selector, fields=fields)
                     found = (item["metadata"] for item in items)
-                    selected |= {(each["namespace"], kind.kind, each["name"]) for each in found}
+                    selected |= {(each["namespace"], kind.name, each["name"]) for each in found}
         return selected
 
     def _outlook(self, question: WhyQuestion) -> Outlook:
@@ -235,9 +237,7 @@ class Client:
         located = self._locate(job)
         if (phase := located.status.phase).finished:
             raise DispatcherError(f"{located.job} has {phase}, and a finished job never runs again")
-        patch: Json = {located.kind.suspend_path[-1]: suspended}
-        for key in reversed(located.kind.suspend_path[:-1]):
-            patch = {key: patch}
+        patch = located.kind.suspend_patch(suspended)
         self._hub.api.patch(job_resource(located.kind), located.job.name, located.job.namespace, patch)
         return located.job
 

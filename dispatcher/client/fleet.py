@@ -11,6 +11,7 @@ from dispatcher.api.member import Contact, MemberCluster, MemberClusterSpec, Sec
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job, LocatedJob
+from dispatcher.client.kinds import kinds_of
 from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError, WaitTimeout
 from dispatcher.kube.errors import NotFound
@@ -84,8 +85,10 @@ class FleetClient:
     def mark_jobs_lost(self, name: str) -> list[Job]:
         """Marks the attempts on a member as lost, which takes effect once its MemberCluster is gone."""
         placed = [each for each in self._hub.all(Dispatch) if _is_placed_on(each, name)]
-        for dispatch in placed:
-            placement, kind = dispatch.status.placement, kind_of(dispatch)
+        with kinds_of(self._hub):
+            kinds = list(map(kind_of, placed))
+        for dispatch, kind in zip(placed, kinds, strict=True):
+            placement = dispatch.status.placement
             if kind and placement and placement.cluster == name and placement.started_at:
                 with suppress(NotFound):
                     attempt = f"{placement.attempt}/{name}"

@@ -1,17 +1,18 @@
 """The jobs and statuses that the Python API returns, and finding a job by its name."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from dispatcher.api import names
 from dispatcher.api.base import Model, Time, epoch
 from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.client.hub import HubClient
+from dispatcher.client.kinds import kinds_of
 from dispatcher.errors import DispatcherError, JobNotFound
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.scheme import job_resource
-from dispatcher.lifecycle.dispatch_object import belongs
+from dispatcher.lifecycle.dispatch_object import belongs, kind_name_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Outlook
 from dispatcher.warnings.model import JobWarning
@@ -26,13 +27,14 @@ class Job(Model):
     """Names a job. Every method of Client that takes a name also takes one of these."""
 
     kind: str
+    """With its group where two kinds have one name, as in `Job.batch.volcano.sh`."""
     name: str
     namespace: str
 
     @staticmethod
     def of(dispatch: Dispatch) -> "Job":
         job = dispatch.spec.job
-        return Job(kind=job.kind, name=job.name, namespace=dispatch.metadata.namespace or "")
+        return Job(kind=kind_name_of(dispatch), name=job.name, namespace=dispatch.metadata.namespace or "")
 
     def __str__(self) -> str:
         return f"{self.kind.lower()}/{self.name}"
@@ -97,12 +99,14 @@ class LocatedJob:
     kind: JobKind
     manifest: Json | None
     dispatch: Dispatch | None
+    unserved: str | None = None
+    """Why the hub takes no new job of its kind."""
 
     @property
     def status(self) -> JobStatus:
         if self.dispatch:
             return JobStatus.from_dispatch(self.dispatch)
-        reason = (
+        reason = self.unserved or (
             "the controller hasn't taken it up: either none is running, or neither the job nor its namespace "
             f"has the label {names.QUEUE}"
         )
@@ -118,11 +122,12 @@ def locate(hub: HubClient, job: str | Job, namespace: str) -> LocatedJob:
     if isinstance(job, Job):
         namespace = job.namespace
     word, _, name = str(job).rpartition("/")
-    named = KINDS.named(word)
+    with kinds_of(hub) as unserved:
+        named, every_kind = KINDS.named(word), list(KINDS)
     if word and not named:
-        known = ", ".join(sorted(KINDS.names))
+        known = ", ".join(sorted({kind.name for kind in every_kind}))
         raise DispatcherError(f"{word!r} is not a kind of job; the kinds are {known}, and `get -M` takes any")
-    kinds = [kind for kind in KINDS if not named or kind.kind == named.kind]
+    kinds = [kind for kind in every_kind if not named or kind.name == named.name]
     found = [located for kind in kinds if (located := _look_up(hub, kind, name, namespace))]
     if not found:
         hub.require_jobs(namespace)
@@ -131,16 +136,16 @@ def locate(hub: HubClient, job: str | Job, namespace: str) -> LocatedJob:
     if len(candidates) > 1:
         choices = " or ".join(sorted(str(each.job) for each in candidates))
         raise DispatcherError(f"several jobs are called {name!r}; say {choices}")
-    return candidates[0]
+    return replace(candidates[0], unserved=unserved.get(candidates[0].kind.name))
 
 
 def _look_up(hub: HubClient, kind: JobKind, name: str, namespace: str) -> LocatedJob | None:
     manifest = None
     with suppress(Forbidden):  # One may have rights to only some of the kinds.
         manifest = hub.api.find(job_resource(kind), name, namespace)
-    job = Job(kind=kind.kind, name=name, namespace=namespace)
+    job = Job(kind=kind.name, name=name, namespace=namespace)
     located = LocatedJob(job, kind, manifest, None)
-    dispatch = hub.find(Dispatch, names.dispatch_name(kind.kind, name), namespace)
+    dispatch = hub.find(Dispatch, names.dispatch_name(kind.name, name), namespace)
     if dispatch and dispatch.spec.job.api_version == kind.api_version and located.owns(dispatch):
         return LocatedJob(job, kind, manifest, dispatch)
     return located if manifest else None

@@ -17,6 +17,7 @@ from jobkinds.inputs import Inputs, Lookup, among, nowhere
 from jobkinds.kind import JobKind
 from jobkinds.limits import MAX_FILE_BYTES, MAX_FILE_OBJECTS, MAX_FILE_VALUES, OBJECT, Size, check_size
 from jobkinds.resources import CPU, MEMORY
+from jobkinds.shapes import dig
 
 Source = str | PathLike[str] | Json | Iterable[Json]
 """The path of a YAML or JSON file, a manifest, or several."""
@@ -53,7 +54,8 @@ def name_of(manifest: Json) -> str:
 
 
 def title_of(manifest: Json) -> str:
-    return clipped(f"{manifest['kind']} {name_of(manifest)}".strip(), 300)
+    kind = KINDS.name_of(dig(str, manifest, "apiVersion"), manifest["kind"])
+    return clipped(f"{kind} {name_of(manifest)}".strip(), 300)
 
 
 def manifests_in(source: Source) -> list[Json]:

@@ -10,6 +10,7 @@ from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.client.kinds import kinds_for
 from dispatcher.client.queries import ask
 from dispatcher.client.sizing import SizedJob, size_jobs, title_of
 from dispatcher.client.warnings import BRIEF_SECONDS, WarningFinder, lines_of
@@ -17,6 +18,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource
+from dispatcher.kube.scheme import kind_name
 from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
 from dispatcher.query.answers import Outlook
@@ -72,6 +74,15 @@ class Submitter:
         self._new_namespaces: dict[str, Json] = {}
 
     def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
+        with kinds_for(manifests, lambda: self._hub):
+            return self._submit(manifests, dry_run)
+
+    def check(self, manifests: list[Json]) -> list[Outlook]:
+        """Asks the controller where each job would fit now."""
+        with kinds_for(manifests, lambda: self._hub):
+            return self._check(manifests)
+
+    def _submit(self, manifests: list[Json], dry_run: bool) -> Submission:
         sized = self._size(manifests)
         objects = [self._prepare(manifest) for manifest in manifests]
         # Namespaces come first, and jobs after all that they may refer to.
@@ -94,8 +105,7 @@ class Submitter:
         lines = lines_of(zip(map(str, jobs), warnings, strict=True))
         return self._create(objects, dry_run).replace(warnings=lines, job_warnings=warnings)
 
-    def check(self, manifests: list[Json]) -> list[Outlook]:
-        """Asks the controller where each job would fit now."""
+    def _check(self, manifests: list[Json]) -> list[Outlook]:
         sized = self._size(manifests)
         finder, outlooks = self._warning_finder(manifests, sized), []
         for job in sized:
@@ -228,7 +238,7 @@ class Submitter:
                 raise DispatcherError(f"{each}: {error}; created before it: {done}") from None
             name = metadata.get("name") or metadata["generateName"]
             if each.is_job:
-                jobs.append(Job(kind=each.resource.kind, name=name, namespace=metadata["namespace"]))
+                jobs.append(Job(kind=kind_name(each.resource), name=name, namespace=metadata["namespace"]))
             else:
                 others.append(f"{each.resource.kind.lower()}/{name}")
         return Submission(jobs=tuple(jobs), others=tuple(others))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -12,6 +12,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Phase, Reason
 from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.api.queue import FleetQueue
+from dispatcher.controllers.declaration_cache import DeclarationCache
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub_rbac import RbacCache
 from dispatcher.controllers.index import Index
@@ -22,7 +23,14 @@ from dispatcher.kube.health import Health
 from dispatcher.kube.informer import Informer, Key
 from dispatcher.kube.optional import OptionalInformers, until_tried
 from dispatcher.kube.resource import NAMESPACE, PRIORITY_CLASS, Resource
-from dispatcher.kube.scheme import CONFIG_RESOURCES, DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_kinds
+from dispatcher.kube.scheme import (
+    CONFIG_RESOURCES,
+    DISPATCH,
+    FLEET_QUEUE,
+    MEMBER_CLUSTER,
+    job_kinds,
+    job_resource,
+)
 from dispatcher.kube.store import CompressedStore
 from dispatcher.lifecycle import dependencies
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
@@ -33,7 +41,7 @@ from dispatcher.policies.model.spec import Labels, Policy
 from jobkinds import KINDS, kind_of
 from jobkinds.gang import Gang, Json
 from jobkinds.inputs import InputRef
-from jobkinds.kind import Reference
+from jobkinds.kind import JobKind, Reference
 from jobkinds.metadata import labels_of
 
 
@@ -132,17 +140,26 @@ class HubCache:
         self.rbac = RbacCache(api, self._on_rights)
         self.inputs = InputCache(api, self._on_input)
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer)
+        self.declarations = DeclarationCache(api, self._follow_kinds)
         dialects = [policy_resource(each, version) for each in DIALECTS.values() for version in each.versions]
         self._policy_kinds = OptionalInformers(
             api, dialects, lambda resource: Informer(api, resource, _cached_policy, self._on_policy)
         )
 
     async def run(self) -> None:
-        optional = self.kinds.run(), self.inputs.run(), self._policy_kinds.run()
+        optional = (
+            self.declarations.watch.run(),
+            self.kinds.run(),
+            self.inputs.run(),
+            self._policy_kinds.run(),
+        )
         await asyncio.gather(*optional, *(each.run() for each in (*self._informers, *self._dispensable)))
 
     async def synced(self) -> None:
         """A kind of job that can't be listed keeps no other from being dispatched."""
+        # These two say which kinds there are.
+        await self.dispatches.synced.wait()
+        await self.declarations.watch.tried()
         await self.kinds.tried()
         await self.inputs.tried()
         await self._policy_kinds.synced()
@@ -154,7 +171,7 @@ class HubCache:
     def errors(self) -> dict[Resource, ApiError]:
         """Why each kind that the controller does without can't be watched."""
         others = {each.resource: each.error for each in self._dispensable if each.error}
-        return self.kinds.errors | self.inputs.errors | others
+        return self.kinds.errors | self.declarations.watch.errors | self.inputs.errors | others
 
     def namespace_labels(self, name: str) -> Labels:
         return self.policies.namespaces.get(name, {})
@@ -238,13 +255,22 @@ class HubCache:
 
     def _job_informer(self, resource: Resource) -> Informer[HubJob]:
         store = CompressedStore[Key, HubJob](_pack_job, self._unpack_job)
-        decode = partial(HubJob, job_kinds()[resource], lookup=self.inputs.lookup)
-        return Informer(self.api, resource, decode, self._on_job, items=store)
+        return Informer(self.api, resource, self._decode_job, self._on_job, items=store)
 
-    def _unpack_job(self, data: bytes) -> HubJob:
-        kind = kind_of(manifest := from_json(data))
+    def _decode_job(self, manifest: Json) -> HubJob:
+        kind = kind_of(manifest)
         assert kind
         return HubJob(kind, manifest, self.inputs.lookup)
+
+    def _unpack_job(self, data: bytes) -> HubJob:
+        return self._decode_job(from_json(data))
+
+    def _follow_kinds(self, declared: Collection[JobKind]) -> None:
+        """Comes before the registry changes, since a finished job can be unpacked only with its kind."""
+        self.kinds.set_resources(map(job_resource, (*KINDS.coded, *declared)))
+        for kind in set(declared) - set(KINDS.declared):
+            if informer := self.kinds.informers.get(job_resource(kind)):
+                informer.relist()
 
     def _on_input(self, ref: InputRef, namespace: str | None) -> None:
         """Has each job that reads the input sized again."""
@@ -283,6 +309,7 @@ class HubCache:
             self.finished_at.pop(owner, None)
         self._by_member.refile(key, old.status.visited if old else (), _members_in_use(new) if new else ())
         self.job_counts.update(old, new)
+        self.declarations.on_dispatch(dispatch, exists=new is not None)
         self.dispatch_changed.emit(dispatch)
 
     def _on_namespace(self, old: tuple[str, Labels] | None, new: tuple[str, Labels] | None) -> None:

@@ -17,6 +17,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from dispatcher.api import names
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.declarations import DeclarationReconciler
 from dispatcher.controllers.distribution.controller import DistributionController
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.gauges import leader_readings
@@ -69,6 +70,7 @@ class ControllerManager:
         self.mirror = StatusMirror(hub, fleet, self.events, self.telemetry)
         self.jobs = JobReconciler(hub, fleet, self.resolver, self.scheduling.cache, self.mirror)
         self.distribution = DistributionController(hub, fleet, self.events)
+        self.declarations = DeclarationReconciler(hub, fleet, self.distribution.has_placed)
         self.member_status = MemberStatusWriter(hub, fleet, self.jobs.orphans.orphans_on)
         self.queue_status = QueueStatusWriter(hub, self.scheduling)
         self.query_context = QueryContext(
@@ -106,6 +108,7 @@ class ControllerManager:
         hub, fleet, queues, scheduler = self.hub, self.fleet, self.queue_config, self.scheduling.cache
         hub.member_changed.listen(fleet.on_member_cluster)
         hub.config_changed.listen(fleet.on_config)
+        hub.declarations.kinds_changed.listen(fleet.on_kinds)
         hub.queue_changed.listen(queues.on_queue)
         hub.priority_changed.listen(queues.invalidate)
         queues.changed.listen(lambda _: scheduler.queues_changed())
@@ -128,6 +131,10 @@ class ControllerManager:
         self.queue_config.changed.listen(lambda _: jobs.resync(None))
         self.resolver.tiers_changed.listen(lambda policy: jobs.resync(policy.namespace))
         self.resolver.security.changed.listen(jobs.resync)
+
+        hub.declarations.changed.listen(self.declarations.on_change)
+        hub.declarations.kinds_changed.listen(jobs.resync)
+        hub.declarations.kinds_changed.listen(self.distribution.on_policy)
 
         hub.policy_changed.listen(self.distribution.on_policy)
         hub.namespace_changed.listen(self.distribution.on_namespace)
@@ -171,6 +178,7 @@ class ControllerManager:
             "the scheduler": self.scheduling.run,
             "the QueueUnits": self.queue_units.run,
             "distribution": self.distribution.run,
+            "the declared kinds": self.declarations.run,
             "the reports": self.mirror.run,
             "the sending of Events": self.events.run,
             "the members' statuses": self.member_status.run,

@@ -86,7 +86,7 @@ class Informer(Generic[T]):
         self._ahead: dict[Key, int] = {}
         """Versions that `apply_write` applied and that the watch has yet to deliver."""
         self._must_list, self._listed, self._listed_version, self._token = True, set[Key](), 0, ""
-        self._lines, self._failures = calls.LineBuffer(), 0
+        self._lines, self._failures, self._outdated = calls.LineBuffer(), 0, False
         self._opened_at_version, self._filters = 0, False
         """A shared stream may start earlier than this informer needs, and carry more than it selects."""
         self._interrupt: asyncio.Timeout | None = None
@@ -130,6 +130,11 @@ class Informer(Generic[T]):
         self._failures = 0
         if self._interrupt and not self._interrupt.expired():
             self._interrupt.reschedule(0)
+
+    def relist(self) -> None:
+        """Has every object decoded again, since `decode` has changed its mind."""
+        self._outdated = True
+        self.wake()
 
     def apply_write(self, obj: Json) -> None:
         """Applies the response to a write or read, unless the informer already knows something later."""
@@ -241,6 +246,7 @@ class Informer(Generic[T]):
         """Lists if need be, watches until the stream ends, and pauses if it ended badly or at once."""
         started = monotonic()
         try:
+            self._must_list, self._outdated = self._must_list or self._outdated, False
             if self._must_list:
                 await self._list()
             await (self._api.watches if self._shared else SharedWatches(self._api.open)).follow(self)

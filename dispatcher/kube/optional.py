@@ -62,10 +62,8 @@ class OptionalInformers:
     ) -> None:
         self.informers = InformerSet[Resource, Any](on_change)
         self._api, self._informer_for, self._on_change = api, informer_for, on_change
-        self._versions: dict[str, list[Resource]] = {}
-        for resource in resources:
-            self._versions.setdefault(f"{resource.plural}.{resource.group}", []).append(resource)
-        self.definitions = Informer(api, CRD, self._decode, self._on_definition, metadata_only=True)
+        self._versions = _by_definition(resources)
+        self.definitions = Informer(api, CRD, _name_and_version, self._on_definition, metadata_only=True)
         self._unsettled = set(self._versions)
         self._settled = asyncio.Event()
         self._queue: WorkQueue[str] = WorkQueue()
@@ -85,6 +83,26 @@ class OptionalInformers:
         if self.definitions.error:
             errors |= {self._versions[name][0]: self.definitions.error for name in self._unsettled}
         return errors
+
+    def set_resources(self, resources: Iterable[Resource]) -> None:
+        """Those that are no longer wanted stop at once, and their objects are reported as gone."""
+        before, self._versions = self._versions, _by_definition(resources)
+        for resource in [each for each in self.informers if each not in self._versions.get(_name(each), ())]:
+            self._stop(resource)
+        added = {name for name, versions in self._versions.items() if versions != before.get(name)}
+        self._unsettled = (self._unsettled & self._versions.keys()) | added
+        if added:
+            self._settled.clear()
+        elif not self._unsettled:
+            self._settled.set()
+        for name in added:
+            self._queue.add(name)
+
+    def knows(self, resource: Resource) -> bool:
+        """Whether an object of the kind that isn't here is really not on the cluster."""
+        informer, name = self.informers.get(resource), _name(resource)
+        settled = resource in self._versions.get(name, ()) and name not in self._unsettled
+        return settled and (informer is None or informer.synced.is_set())
 
     def apply_write(self, resource: Resource, written: Json) -> None:
         """The kind's informer may have been stopped while the write was under way."""
@@ -107,30 +125,31 @@ class OptionalInformers:
         following = self._queue.run(self._follow, workers=len(self._versions))
         await asyncio.gather(self.definitions.run(), self.informers.run(), following)
 
-    def _decode(self, crd: Json) -> tuple[str, str] | None:
-        name = crd["metadata"]["name"]
-        return (name, crd["metadata"]["resourceVersion"]) if name in self._versions else None
-
     def _on_definition(self, old: tuple[str, str] | None, new: tuple[str, str] | None) -> None:
-        if either := new or old:
+        if (either := new or old) and either[0] in self._versions:
             self._queue.add(either[0])
 
     async def _follow(self, name: str) -> None:
-        wanted = await self._served_version(name)
-        for resource in self._versions[name]:
+        versions = self._versions.get(name)
+        wanted = await self._served_version(name, versions) if versions else None
+        if not versions or versions != self._versions.get(name):
+            return
+        for resource in versions:
             if resource is wanted and resource not in self.informers:
                 self.informers.start(resource, self._informer_for(resource))
             elif resource is not wanted and resource in self.informers:
-                informer = self.informers.stop(resource)
-                informer.clear()
-                informer.synced.set()  # Nobody should wait for it any longer.
-                self._on_change()
+                self._stop(resource)
         self._unsettled.discard(name)
         if not self._unsettled:
             self._settled.set()
 
-    async def _served_version(self, name: str) -> Resource | None:
-        versions = self._versions[name]
+    def _stop(self, resource: Resource) -> None:
+        informer = self.informers.stop(resource)
+        informer.clear()
+        informer.synced.set()  # Nobody should wait for it any longer.
+        self._on_change()
+
+    async def _served_version(self, name: str, versions: list[Resource]) -> Resource | None:
         if "." not in versions[0].group:
             return versions[0]
         await self.definitions.synced.wait()
@@ -141,6 +160,21 @@ class OptionalInformers:
                 served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
                 return next((each for each in versions if each.version in served), None)
         return None
+
+
+def _name(resource: Resource) -> str:
+    return f"{resource.plural}.{resource.group}"
+
+
+def _by_definition(resources: Iterable[Resource]) -> dict[str, list[Resource]]:
+    versions: dict[str, list[Resource]] = {}
+    for resource in resources:
+        versions.setdefault(_name(resource), []).append(resource)
+    return versions
+
+
+def _name_and_version(crd: Json) -> tuple[str, str]:
+    return crd["metadata"]["name"], crd["metadata"]["resourceVersion"]
 
 
 async def until_tried(informers: Callable[[], Iterable[Informer[Any]]]) -> None:

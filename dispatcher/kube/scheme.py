@@ -2,6 +2,7 @@
 
 from dispatcher.api import names
 from dispatcher.api.base import HubObject
+from dispatcher.api.declared import DeclaredKind
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
@@ -23,8 +24,13 @@ def job_kinds() -> dict[Resource, JobKind]:
     return {job_resource(kind): kind for kind in KINDS}
 
 
+def kind_name(resource: Resource) -> str:
+    return KINDS.name_of(resource.api_version, resource.kind)
+
+
 DISPATCH = resource_of(Dispatch)
 MEMBER_CLUSTER = resource_of(MemberCluster)
 FLEET_QUEUE = resource_of(FleetQueue)
+DECLARED_KIND = resource_of(DeclaredKind)
 CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT, SERVICE)}
 DEPENDENCY_RESOURCES = CONFIG_RESOURCES | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}

@@ -43,6 +43,13 @@ def kind_of(dispatch: Dispatch) -> JobKind | None:
     return KINDS.get(dispatch.spec.job.api_version, dispatch.spec.job.kind)
 
 
+def kind_name_of(dispatch: Dispatch) -> str:
+    """Its kind's `name`. The Dispatch's own name says whether that has a group, so no registry is needed."""
+    job = dispatch.spec.job
+    qualified = dispatch.name.startswith(f"{job.kind.lower()}.")
+    return f"{job.kind}.{job.api_version.partition('/')[0]}" if qualified else job.kind
+
+
 def _owner(job: HubJob) -> Json:
     return {
         "apiVersion": job.kind.api_version,

@@ -45,8 +45,9 @@ class ParsedSpec:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when the job or one of its inputs is edited. Suspending and resuming are not edits."""
+        """Changes when the job, an input or its kind's declaration is edited. Suspending is no edit."""
         spec, inputs = _without(self._manifest, self._kind.suspend_path).get("spec"), self._inputs
+        spec = [spec, self._kind.revision] if self._kind.revision else spec
         return digest([spec, inputs] if inputs and not isinstance(inputs, InvalidJob) else spec)
 
     @cached_property
@@ -102,7 +103,7 @@ class HubJob:
     @property
     def key(self) -> tuple[str, str]:
         """The namespace and name of its Dispatch."""
-        return self.namespace, names.dispatch_name(self.kind.kind, self.name)
+        return self.namespace, names.dispatch_name(self.kind.name, self.name)
 
     def seniority(self, status: DispatchStatus) -> float:
         """The job's place in time. Within one second, jobs rank by the version that we first saw."""
@@ -114,7 +115,7 @@ class HubJob:
 
     def asks_the_same_as(self, other: "HubJob") -> bool:
         """Whether only the status differs."""
-        asks = attrgetter("uid", "deleting", "labels", "annotations")
+        asks = attrgetter("kind", "uid", "deleting", "labels", "annotations")
         return asks(self) == asks(other) and self.manifest.get("spec") == other.manifest.get("spec")
 
     @property

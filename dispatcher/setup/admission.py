@@ -12,10 +12,12 @@ from dispatcher.query import objects as query
 from dispatcher.setup.builders import manifest
 from jobkinds import KINDS
 from jobkinds.gang import Json
+from jobkinds.kind import JobKind
 from queues.quota.kubequeue import SUSPEND
 
 _JOBS_POLICY = "fleet-dispatcher-jobs"
 _PODS_POLICY = "fleet-dispatcher-pods"
+_EXEMPT = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
 
 
 def admission_policies() -> list[Json]:
@@ -65,25 +67,35 @@ def _jobs_policy() -> list[Json]:
     return deny_policy(_JOBS_POLICY, JOB, ["CREATE", "UPDATE"], managed)
 
 
-def _pods_policy() -> list[Json]:
+def declared_pods_policy(name: str, kind: JobKind) -> list[Json]:
+    """A declaration could name any label, so it never stops the pods that the hub itself needs."""
+    refusal = _no_pods_of([kind])
+    refusal["expression"] = f"request.namespace in {_EXEMPT} || {refusal['expression']}"
+    return deny_policy(name, POD, ["CREATE"], refusal)
+
+
+def _no_pods_of(kinds: list[JobKind]) -> Json:
     # A batch Job of ours makes no pod here, and the hub's own Jobs must still run.
-    owners = sorted({f"{kind.group}/{kind.kind}" for kind in KINDS if not kind.built_in})
+    owners = sorted({f"{kind.group}/{kind.kind}" for kind in kinds if not kind.built_in})
+    labels = sorted({kind.job_name_label for kind in kinds if kind.job_name_label})
     owned = (
         "object.metadata.?ownerReferences.orValue([]).exists(owner, "
         f"owner.apiVersion.split('/')[0] + '/' + owner.kind in {json.dumps(owners)})"
     )
-    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in sorted(KINDS.job_name_labels))])
-    exempt = json.dumps(["kube-system", names.SYSTEM_NAMESPACE])
-    no_job = {
+    of_a_job = " || ".join([owned, *(_labelled("object", label) for label in labels)])
+    return {
         "expression": f"!({of_a_job})",
         "message": "this cluster is a fleet's hub and runs no job's pods: remove the operator from it",
     }
+
+
+def _pods_policy() -> list[Json]:
     no_queue = {
-        "expression": f"request.namespace in {exempt} || !{_labelled('namespaceObject', names.QUEUE)}",
+        "expression": f"request.namespace in {_EXEMPT} || !{_labelled('namespaceObject', names.QUEUE)}",
         "message": f"this namespace has the label {names.QUEUE}, so its work runs on the fleet's members "
         "and not on the hub",
     }
-    return deny_policy(_PODS_POLICY, POD, ["CREATE"], no_job, no_queue)
+    return deny_policy(_PODS_POLICY, POD, ["CREATE"], _no_pods_of(list(KINDS.coded)), no_queue)
 
 
 def _queries_policy() -> list[Json]:

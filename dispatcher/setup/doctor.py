@@ -6,6 +6,7 @@ from itertools import starmap
 
 from dispatcher.api import names
 from dispatcher.client.hub import HubClient
+from dispatcher.client.kinds import kind_summaries, kinds_of
 from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.errors import Forbidden
@@ -27,10 +28,13 @@ _Problems = dict[str, str]
 def run_checks(hub: HubClient, probe: bool = True) -> list[Finding]:
     with suppress(Forbidden):
         hub.identity()  # Refuses a cluster that is no hub.
+    with kinds_of(hub):
+        local_work = _check(hub, "hub-runs-nothing", _local_work, "none of our jobs runs on it")
     return [
         *_check(hub, "crds", _crds, "it serves every kind, and ours are of this version"),
         *_check(hub, "admission", _admission, "it refuses our jobs' pods, and questions without the right"),
-        *_check(hub, "hub-runs-nothing", _local_work, "none of our jobs runs on it"),
+        *local_work,
+        *_declared_kinds(hub),
         *_from_controller(hub, probe),
     ]
 
@@ -56,6 +60,17 @@ def _crds(hub: HubClient) -> _Problems:
 
 def _schema(crd: Json) -> object:
     return crd["spec"]["versions"][0]["schema"]
+
+
+def _declared_kinds(hub: HubClient) -> list[Finding]:
+    check = DoctorCheck("kinds", "hub")
+    return [
+        check.problem(f"the DeclaredKind {each.declaration}: {each.problem}")
+        if each.problem
+        else check.finding("ok", f"it serves the declared kind {each.name}")
+        for each in kind_summaries(hub)
+        if each.declaration
+    ]
 
 
 def _admission(hub: HubClient) -> _Problems:

@@ -1,19 +1,40 @@
 """Makes a cluster a hub."""
 
+import logging
 import secrets
+import time
+from collections.abc import Iterable, Sequence
 from functools import partial
 
-from dispatcher.api.base import Model
+from dispatcher.api import names
+from dispatcher.api.base import Model, timestamp
 from dispatcher.client.hub import HubClient
+from dispatcher.client.kinds import declarations_on
+from dispatcher.declarations import kinds_in
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.resource import ADMISSION_POLICY, CONFIGMAP, CRD
-from dispatcher.kube.scheme import FLEET_QUEUE
+from dispatcher.kube.resource import (
+    ADMISSION_BINDING,
+    ADMISSION_POLICY,
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    CONFIGMAP,
+    CRD,
+)
+from dispatcher.kube.scheme import DECLARED_KIND, FLEET_QUEUE
+from dispatcher.manifests import for_submission
 from dispatcher.policies.overrides.copies import defined_by_us
-from dispatcher.setup import objects
+from dispatcher.setup import declared, objects
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all, create_once, wait_for
+from jobkinds import KINDS
+from jobkinds.declared import DeclaredJobKind
 from jobkinds.gang import Json
+
+log = logging.getLogger(__name__)
+
+_DECLARED = f"{names.GROUP}/declared-kind"
+"""Marks what `install` made for a declared kind, and may remove."""
 
 
 class Installation(Model):
@@ -22,24 +43,29 @@ class Installation(Model):
     crds: tuple[str, ...]
     kept_crds: tuple[str, ...]
     """CRDs that somebody else had applied, and that were left as they are."""
+    declared_kinds: tuple[str, ...] = ()
+    """Those for which it gave rights."""
 
 
-def install(hub: HubClient) -> Installation:
-    """Applies the hub's objects, and returns once all are usable. Safe to repeat."""
+def install(hub: HubClient, declarations: Sequence[Json] = ()) -> Installation:
+    """Applies the hub's objects and these DeclaredKinds, and returns once all are usable. Safe to repeat."""
     api = hub.api
     if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):
         remedy = "a hub needs Kubernetes 1.32 or later"
         raise DispatcherError(f"{api.server} has no ValidatingAdmissionPolicy; {remedy}")
-    stand_ins = objects.stand_in_crds()
+    stored = {_name(each): each for each in declarations_on(hub)}
+    kinds = _kinds_to_grant(api, stored, declarations)
+    stand_ins = [*objects.stand_in_crds(), *map(declared.stand_in_crd, kinds)]
     present = (api.find(CRD, _name(each)) for each in stand_ins)
     kept = [_name(crd) for crd in present if crd and not defined_by_us(crd)]
     crds = [each for each in (*objects.own_crds(), *stand_ins) if _name(each) not in kept]
 
-    apply_all(api, [objects.system_namespace(), *crds, *objects.user_roles()])
+    apply_all(api, [objects.system_namespace(), *crds])
     create_once(api, CONFIGMAP, objects.identity(secrets.token_hex(6)))
     for each in crds:
         wait_for(partial(_served, api, each["spec"]), f"the hub still doesn't serve {_name(each)}")
     apply_all(api, admission_policies())
+    _declare(api, declarations, kinds, stored.keys())
     create_once(api, FLEET_QUEUE, objects.default_queue())
     wait_for(
         lambda: not unenforced_policies(api),
@@ -48,7 +74,45 @@ def install(hub: HubClient) -> Installation:
     # Only now, since it is a policy that authorises each question.
     apply_all(api, objects.basic_user_rights())
     applied = tuple(map(_name, crds))
-    return Installation(server=api.server, hub_id=hub.identity(), crds=applied, kept_crds=tuple(kept))
+    granted = tuple(kind.declaration.resource_name for kind in kinds)
+    return Installation(
+        server=api.server, hub_id=hub.identity(), crds=applied, kept_crds=tuple(kept), declared_kinds=granted
+    )
+
+
+def _kinds_to_grant(
+    api: BlockingApi, stored: dict[str, Json], given: Sequence[Json]
+) -> list[DeclaredJobKind]:
+    """A bad declaration that is given stops the installation. One that is already stored doesn't."""
+    kinds_in(given)
+    merged = dict(stored)
+    for each in given:
+        newest = {"metadata": {"name": _name(each), "creationTimestamp": timestamp(time.time())}}
+        merged[_name(each)] = each | newest | stored.get(_name(each), {}) | {"spec": each["spec"]}
+    kinds, refused = declared.grantable(api, merged.values())
+    if bad := [f"DeclaredKind {name}: {refused[name]}" for name in map(_name, given) if name in refused]:
+        raise DispatcherError("\n".join(bad))
+    for name, why in refused.items():
+        log.warning("warning: the DeclaredKind %s is refused: %s", name, why)
+    return kinds
+
+
+def _declare(
+    api: BlockingApi, given: Sequence[Json], kinds: list[DeclaredJobKind], stored: Iterable[str]
+) -> None:
+    """Gives the declared kinds' rights, and takes back those of declarations that are gone."""
+    for each in given:
+        api.apply(DECLARED_KIND, for_submission(each))
+    for kind in kinds:
+        for each in (*declared.pods_policy(kind), *declared.controller_grant(kind)):
+            each["metadata"]["labels"][_DECLARED] = "true"
+            apply_all(api, [each])
+    with KINDS.declaring(kinds):
+        apply_all(api, objects.user_roles())
+    kept = {declared.OBJECT_PREFIX + name for name in (*stored, *map(_name, given))}
+    for resource in (CLUSTER_ROLE_BINDING, CLUSTER_ROLE, ADMISSION_BINDING, ADMISSION_POLICY):
+        for name in {*map(_name, api.list(resource, labels=_DECLARED))} - kept:
+            api.delete(resource, name)
 
 
 def _name(manifest: Json) -> str:

@@ -1,6 +1,7 @@
 """Adds a member to the fleet, and removes one."""
 
 import base64
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from dispatcher.api.member import KUBECONFIG_KEY, MemberCluster
 from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
+from dispatcher.client.kinds import declarations_on
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, NotFound, Unauthorized
@@ -23,11 +25,16 @@ from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
 from dispatcher.setup.builders import Rights, grants, manifest
+from dispatcher.setup.declared import grantable
 from dispatcher.setup.dry_run_policy import dry_run_policy, probe_pod, shows_enforcement
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
+from jobkinds import KINDS
+from jobkinds.declared import DeclaredJobKind
 from jobkinds.gang import Json
+
+log = logging.getLogger(__name__)
 
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 _ACCOUNT_PREFIX = "fleet-dispatcher-hub-"
@@ -69,7 +76,8 @@ def join(
         apply_all(member, _member_objects(account, local))
         credentials = _account_kubeconfig(name, admin, _token(member, account))
         dry_runs = has_policy and _comes_into_force(credentials)
-        apply_all(member, _grants(account, {None: rights(dry_runs=dry_runs)[None]}))
+        with KINDS.declaring(_declared_kinds(hub, member, name)):
+            apply_all(member, _grants(account, {None: rights(dry_runs=dry_runs)[None]}))
     wait_for(lambda: _works(credentials), f"{name} still refuses the new ServiceAccount's token")
     data = {KUBECONFIG_KEY: base64.b64encode(yaml.safe_dump(credentials).encode()).decode()}
     hub.api.apply(SECRET, manifest(SECRET, _secret_name(name), data=data))
@@ -99,6 +107,17 @@ def leave(
         with member:
             _clean(member, hub.identity())
     return placed
+
+
+def _declared_kinds(hub: HubClient, member: BlockingApi, name: str) -> list[DeclaredJobKind]:
+    """Those that neither cluster knows as something other than a job."""
+    stored = declarations_on(hub)
+    on_hub, refused = grantable(hub.api, stored)
+    on_member, refused_there = grantable(member, stored)
+    both = {kind.name for kind in on_hub} & {kind.name for kind in on_member}
+    for declaration, why in (refused | refused_there).items():
+        log.warning("warning: for %s, the DeclaredKind %s is refused: %s", name, declaration, why)
+    return [kind for kind in on_member if kind.name in both]
 
 
 def _clean(member: BlockingApi, hub_id: str) -> None:

@@ -2,6 +2,7 @@
 
 from dispatcher.api import names
 from dispatcher.api.crd import crd, schemaless_crd
+from dispatcher.api.declared import DeclaredKind
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
@@ -27,14 +28,14 @@ def system_namespace() -> Json:
 
 
 def own_crds() -> list[Json]:
-    models = map(crd, (MemberCluster, FleetQueue, Dispatch))
+    models = map(crd, (MemberCluster, FleetQueue, Dispatch, DeclaredKind))
     return [*models, crd(Query, categories=()), *_policy_crds(ours=True)]
 
 
 def stand_in_crds() -> list[Json]:
     """Other projects' kinds that the hub must store. Where the hub has their own CRD, that one stays."""
     # MPIJob's two versions are different kinds under one name, so a hub serves only one: here, the first.
-    kinds = {kind.plural: kind for kind in reversed(list(KINDS)) if not kind.built_in}
+    kinds = {kind.plural: kind for kind in reversed(list(KINDS.coded)) if not kind.built_in}
     jobs = [(kind.api_version, kind.kind, plural) for plural, kind in sorted(kinds.items())]
     inputs = [
         schemaless_crd(f"{each.group}/{each.version}", each.kind, each.plural, each.namespaced)
@@ -78,7 +79,8 @@ def user_roles() -> list[Json]:
 
 
 def basic_user_rights() -> list[Json]:
-    """Lets everybody create a Query, which an admission policy then authorises, and get a queue."""
+    """Lets everybody create a Query, which an admission policy then authorises, and read queues and kinds."""
     everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
     ask = rule("create get delete", Query.plural, names.GROUP)
-    return grant("fleet-dispatcher-basic-user", everybody, [ask, rule("get", FleetQueue.plural, names.GROUP)])
+    read = [rule("get", FleetQueue.plural, names.GROUP), rule(READ, DeclaredKind.plural, names.GROUP)]
+    return grant("fleet-dispatcher-basic-user", everybody, [ask, *read])

@@ -22,7 +22,7 @@ _MOVE = re.compile(r"\d{1,9}(/.*)?", re.DOTALL)
 def of_manifest(kind: JobKind, job: Json, gang: Gang | None) -> Iterator[JobWarning]:
     """Without a gang, as for a job that isn't valid, only its own metadata is read."""
     for part in ("labels", "annotations"):
-        for key in _marks(job, part):
+        for key in (key for key in _marks(job, part) if ("metadata", part, key) != kind.suspend_path):
             yield from _of_key(f"metadata.{part}[{key}]", key, part, on_pods=False)
     if gang is None:
         return

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from jobkinds import KINDS
 from jobkinds.gang import Json
 from jobkinds.quantity import parse_quantity
 from jobkinds.resources import CPU, MEMORY, PODS, Resources
@@ -88,7 +89,8 @@ def read_unit(manifest: Json, priority_classes: Mapping[str, int] | None = None)
     spec, namespace = dig(dict, manifest, "spec"), _meta(manifest, "namespace")
     consumer = dig(dict, spec, "consumerRef")
     phase = dig(dict, manifest, "status").get("phase")
-    kind, name = str(consumer.get("kind", "")), str(consumer.get("name", ""))
+    kind = KINDS.name_of(str(consumer.get("apiVersion", "")), str(consumer.get("kind", "")))
+    name = str(consumer.get("name", ""))
     holding = is_dequeued(manifest)
     return QueueUnit(
         namespace=namespace,

@@ -50,8 +50,8 @@ def on_hub(manifest, *inputs):
 def registration():
     """Undoes the registration when it is told to, or else after the test."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, kinds in vars(KINDS).items():
-            patch.setattr(KINDS, name, dict(kinds))
+        for name in ("_kinds", "_preferred"):
+            patch.setattr(KINDS, name, dict(getattr(KINDS, name)))
         KINDS.register(RuntimeJob())
         yield patch
 
@@ -76,7 +76,7 @@ class TestOffline:
 
         with pytest.raises(ValueError, match="already registered"):
             KINDS.register(RuntimeJob())
-        with pytest.raises(ValueError, match="share names"):
+        with pytest.raises(ValueError, match="must be `qualified`"):
             KINDS.register(VolcanoJob())
 
     def test_check_takes_the_runtime_from_any_file_given(self, tmp_path):

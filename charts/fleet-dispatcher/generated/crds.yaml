@@ -892,6 +892,301 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: declaredkinds.fleet-dispatcher.dev
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: fleet-dispatcher.dev
+  scope: Cluster
+  names:
+    kind: DeclaredKind
+    listKind: DeclaredKindList
+    plural: declaredkinds
+    singular: declaredkind
+    shortNames: []
+    categories: [fleet]
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        x-kubernetes-validations:
+        - {message: 'metadata.name must be PLURAL.GROUP, as its CRD''s is', rule: self.metadata.name == self.spec.plural
+            + '.' + self.spec.group}
+        - {fieldPath: .spec.plural, message: 'is built in, and can''t be declared', rule: '!(self.metadata.name
+            in [''jobs.batch'', ''mpijobs.kubeflow.org'', ''pytorchjobs.kubeflow.org'', ''sparkapplications.sparkoperator.k8s.io'',
+            ''tfjobs.kubeflow.org'', ''xgboostjobs.kubeflow.org''])'}
+        description: A kind of job that is [declared](declared-kinds.md), and has no code.
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            required: [group, version, kind, plural, roles, status]
+            type: object
+            x-kubernetes-validations:
+            - {fieldPath: .group, message: 'belongs to Kubernetes or to the hub, and holds no jobs', rule: '![''k8s.io'',
+                ''kubernetes.io'', ''fleet-dispatcher.dev'', ''policy.karmada.io'', ''policy.one.alibabacloud.com'',
+                ''placement.kubernetes-fleet.io'', ''scheduling.x-k8s.io'', ''scheduling.alibabacloud.com''].exists(g,
+                self.group == g || self.group.endsWith(''.'' + g))'}
+            - {fieldPath: .version, message: 'can''t change, since jobs are stored under it', rule: self.version
+                == oldSelf.version}
+            - {fieldPath: .kind, message: 'can''t change, since jobs are stored under it', rule: self.kind == oldSelf.kind}
+            - {fieldPath: .qualified, message: 'can''t change, since Dispatches are named by it', rule: 'self.?qualified.orValue(false)
+                == oldSelf.?qualified.orValue(false)'}
+            description: A kind of job, without code.
+            properties:
+              group: {maxLength: 120, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$',
+                type: string}
+              version: {maxLength: 63, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', type: string}
+              kind: {maxLength: 59, pattern: '^[A-Z][A-Za-z0-9]*$', type: string}
+              plural: {maxLength: 63, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', type: string}
+              shortNames:
+                maxItems: 10
+                type: array
+                items: {maxLength: 63, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', type: string}
+              qualified: {type: boolean, description: 'Call it `KIND.GROUP`, as another declared kind has its name.
+                  A built-in kind''s namesake always is.'}
+              roles:
+                maxItems: 20
+                minItems: 1
+                type: array
+                items:
+                  required: [path, form]
+                  type: object
+                  x-kubernetes-validations:
+                  - {fieldPath: .name, message: 'is for the form Single, which needs it', rule: (self.form == 'Single')
+                      == has(self.name)}
+                  - {fieldPath: .namePath, message: is only for the form List, rule: self.form == 'List' || !has(self.namePath)}
+                  description: Where a job has one role, or a list or map of them. Paths other than `path` start
+                    from a role.
+                  properties:
+                    path: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)*$', type: string, description: 'Of
+                        the role, or of the list or map.'}
+                    form:
+                      enum: [Single, List, Map]
+                      type: string
+                      description: In a Map, the keys name the roles.
+                    name: {maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$', type: string, description: Of
+                        a Single role.}
+                    namePath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string, description: In a List. Absent means `name`.}
+                    namePrefix: {maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$', type: string,
+                      description: 'With its index, names a List''s role that has no name. Without it, such a role
+                        is refused.'}
+                    names:
+                      maxItems: 20
+                      type: array
+                      description: The only roles that the operator knows, in any case and in the gang's order.
+                      items: {maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$', type: string}
+                    optional: {type: boolean, description: A job may lack it.}
+                    templatePath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string, description: 'Of a whole pod template, with `metadata` and `spec`. Default:
+                        "template".'}
+                    container: {maxLength: 63, pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$', type: string, description: A
+                        container that the template must have.}
+                    replicasPath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string}
+                    defaultReplicas: {maximum: 20000, minimum: 0, type: integer, description: 'Default: 1.'}
+                    minReplicasPath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string, description: 'The job survives a lost pod while this many remain. Absent, it
+                        needs all.'}
+                    restartPolicyPath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string, description: What the operator puts in place of the template's own.}
+                    defaultRestartPolicy:
+                      enum: [Always, OnFailure, Never]
+                      type: string
+                    dependsOn:
+                      maxItems: 20
+                      type: array
+                      description: The roles that the operator waits for before it makes this one's pods.
+                      items: {maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$', type: string}
+                    dependsOnPath: {maxLength: 200, pattern: '^[A-Za-z_][-A-Za-z0-9_]*(\.[A-Za-z_][-A-Za-z0-9_]*)*$',
+                      type: string, description: Of a list of more such names.}
+                    dependsUntil:
+                      enum: [Running, Completed]
+                      type: string
+                      description: 'What it waits for. Roles that wait for completion reuse the earlier roles''
+                        quota. Default: "Running".'
+              leaders:
+                maxItems: 20
+                type: array
+                description: Roles whose success is the job's. `logs` shows theirs.
+                items: {maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$', type: string}
+              pods:
+                type: object
+                description: What the operator does to pods.
+                properties:
+                  jobNameLabel: {maxLength: 253, pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
+                    type: string, description: 'Holds the job''s name. The hub refuses pods that have it, and those
+                      that such a job owns.'}
+                  roleLabel: {maxLength: 253, pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
+                    type: string, description: 'Holds the role''s name, in lower case.'}
+                  indexLabel: {maxLength: 253, pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$',
+                    type: string, description: 'Numbers a role''s pods, for `logs --index`.'}
+                  indexedNames: {type: boolean, description: 'Pods are named JOB-ROLE-INDEX, which must fit in 63
+                      characters.'}
+                  defaults:
+                    maxItems: 4
+                    type: array
+                    items:
+                      required: [field]
+                      type: object
+                      description: A field that the operator gives to the pods whose template lacks it.
+                      properties:
+                        field:
+                          enum: [schedulerName, priorityClassName, serviceAccountName, runtimeClassName]
+                          type: string
+                        path: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: Where
+                            the job may set it.}
+                        value: {maxLength: 253, minLength: 1, type: string, description: Otherwise.}
+                  cleanPolicy:
+                    enum: [None, Running, All]
+                    type: string
+                    description: 'Which pods it may delete by itself, as when the job ends. Default: "Running".'
+                  cleanPolicyPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string,
+                    description: Where a job may choose one of the same three.}
+              suspendPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: 'Of
+                  a boolean. Without one, a job is suspended by the annotation `fleet-dispatcher.dev/suspend`.'}
+              ttlPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: 'Of
+                  the seconds that a finished job stays. The hub applies it, and the copy lacks it.'}
+              deadlinePath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: Of
+                  the seconds that it may be active.}
+              restartLimitPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: Of
+                  the container restarts at which the operator fails it.}
+              retries:
+                required: [countPath, limitPath]
+                type: object
+                description: For an operator that begins a failed job anew. Each retry becomes an attempt, with
+                  room of its own.
+                properties:
+                  countPath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string}
+                  limitPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: A
+                      copy gets what earlier attempts have left of it.}
+                  defaultLimit: {maximum: 2147483647, minimum: 0, type: integer}
+                  failsAtLimit: {type: boolean, description: 'The job fails when the count reaches the limit, and
+                      not after. A limit of 0 is then the default.'}
+              priorityClassPath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: 'Of
+                  the class that orders it in its queue. Absent, its pods'' does.'}
+              minAvailablePath: {maxLength: 200, pattern: '^spec(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: 'Of
+                  the fewest pods with which the operator would start it. We wait for all, and warn of that.'}
+              omittedPaths:
+                maxItems: 20
+                type: array
+                description: Other fields that the copy must lack, such as a `managedBy`.
+                items: {maxLength: 200, pattern: '^spec(\.([A-Za-z_][-A-Za-z0-9_]*|\*))*\.[A-Za-z_][-A-Za-z0-9_]*$',
+                  type: string}
+              references:
+                maxItems: 20
+                type: array
+                items:
+                  required: [kind, path]
+                  type: object
+                  description: An object that the job names outside its pod templates.
+                  properties:
+                    kind:
+                      enum: [ConfigMap, Secret, PersistentVolumeClaim]
+                      type: string
+                    path: {maxLength: 200, pattern: '^spec(\.([A-Za-z_][-A-Za-z0-9_]*|\*))*\.[A-Za-z_][-A-Za-z0-9_]*$',
+                      type: string}
+              status:
+                required: [succeeded, failed]
+                type: object
+                x-kubernetes-validations:
+                - {fieldPath: .phasePath, message: give it or conditionsPath, rule: has(self.phasePath) != has(self.conditionsPath)}
+                description: How to read a copy's status, and to write the hub's. A state's first value is the one
+                  written.
+                properties:
+                  phasePath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: Of
+                      a field that holds one of the values below.}
+                  conditionsPath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string,
+                    description: 'Or of a list of conditions, whose types are the values below.'}
+                  pending:
+                    maxItems: 20
+                    type: array
+                    items: {maxLength: 253, minLength: 1, type: string}
+                  running:
+                    maxItems: 20
+                    type: array
+                    items: {maxLength: 253, minLength: 1, type: string}
+                  suspended:
+                    maxItems: 20
+                    type: array
+                    description: Without any, a suspended job is shown as pending.
+                    items: {maxLength: 253, minLength: 1, type: string}
+                  succeeded:
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    items: {maxLength: 253, minLength: 1, type: string}
+                  failed:
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    items: {maxLength: 253, minLength: 1, type: string}
+                  messagePath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string, description: Of
+                      the text that goes with a phase.}
+                  transitionTimePath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string,
+                    description: Of the time when the phase last changed.}
+                  startTimePath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string}
+                  completionTimePath: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string}
+                  copiedPaths:
+                    maxItems: 30
+                    type: array
+                    description: The other fields that the hub's job shows of its copy.
+                    items: {maxLength: 200, pattern: '^status(\.[A-Za-z_][-A-Za-z0-9_]*)+$', type: string}
+                  activePaths:
+                    maxItems: 10
+                    type: array
+                    description: Those that count live pods, and so are lowered when pods are lost. A `*` is a role.
+                    items: {maxLength: 200, pattern: '^status(\.([A-Za-z_][-A-Za-z0-9_]*|\*))*\.[A-Za-z_][-A-Za-z0-9_]*$',
+                      type: string}
+                  failedPaths:
+                    maxItems: 10
+                    type: array
+                    description: The counts of failed pods.
+                    items: {maxLength: 200, pattern: '^status(\.([A-Za-z_][-A-Za-z0-9_]*|\*))*\.[A-Za-z_][-A-Za-z0-9_]*$',
+                      type: string}
+                  deadlineWords: {maxLength: 253, minLength: 1, type: string, description: Text in a failure's reason
+                      or message that means that the job passed its deadline.}
+                  restartLimitWords: {maxLength: 253, minLength: 1, type: string, description: The same for containers
+                      that restarted too often.}
+                  defaults: {type: object, description: 'Fields of `status` that the kind''s CRD requires, with
+                      values for a job that has no copy.', x-kubernetes-preserve-unknown-fields: true}
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                description: '`Served` says whether new jobs are taken, and `Accepted` whether the spec as it stands
+                  is in force.'
+                items:
+                  required: [type, status, reason, lastTransitionTime]
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status:
+                      enum: ['True', 'False', Unknown]
+                      type: string
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {format: date-time, type: string}
+              inForce: {type: object, description: The last spec that was accepted. Controllers and commands go
+                  by it., x-kubernetes-preserve-unknown-fields: true}
+        required: [spec]
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Kind, jsonPath: .spec.kind, type: string, priority: 0}
+    - {name: Served, jsonPath: '.status.conditions[?(@.type=="Served")].status', type: string, priority: 0}
+    - {name: Accepted, jsonPath: '.status.conditions[?(@.type=="Accepted")].status', type: string, priority: 0}
+    - {name: Age, jsonPath: .metadata.creationTimestamp, type: date, priority: 0}
+    - {name: Message, jsonPath: '.status.conditions[?(@.type=="Accepted")].message', type: string, priority: 0}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: queries.fleet-dispatcher.dev
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
 spec:

@@ -269,6 +269,9 @@ rules:
 - apiGroups: [fleet-dispatcher.dev]
   resources: [fleetqueues]
   verbs: [get]
+- apiGroups: [fleet-dispatcher.dev]
+  resources: [declaredkinds]
+  verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

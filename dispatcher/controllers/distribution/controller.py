@@ -40,6 +40,7 @@ class DistributionController:
         self._reconciler = BindingReconciler(hub, self._sources, self._store, self._appliers)
         self._status_writer = PolicyStatusWriter(hub, self._sources, self._store, events)
         self._child_cleaner = HubChildCleaner(hub.api)
+        self._placing = False
 
     async def run(self) -> None:
         """For the leader, once the hub's cache has synced."""
@@ -47,6 +48,7 @@ class DistributionController:
 
     async def _place(self) -> None:
         await self._store.synced()
+        self._placing = True
         self.on_policy(None)
         tasks: dict[str, Run] = {
             "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
@@ -72,6 +74,10 @@ class DistributionController:
 
     def _wanted(self) -> tuple[list[Policy], list[Ref]]:
         return list(self._index), list(self._store.placed())
+
+    def has_placed(self, group_kind: tuple[str, str]) -> bool | None:
+        """Whether policies have placed objects of the kind. None until the bindings are listed."""
+        return any(ref.group_kind == group_kind for ref in self._store.placed()) if self._placing else None
 
     def on_policy(self, namespace: str | None) -> None:
         self._sources.refresh()

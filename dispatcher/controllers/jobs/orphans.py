@@ -65,7 +65,7 @@ class OrphanCollector:
         """The copies that are left alone, for a person to decide about."""
         copies = (each.copy for each in member.cache.jobs.values()) if member.cache else ()
         kept = (
-            f"{copy.kind.kind} {copy.namespace}/{copy.name}"
+            f"{copy.kind.name} {copy.namespace}/{copy.name}"
             for copy in copies
             if copy and copy.owner not in self._hub.keys
             if not self._sweep.is_unwanted(copy.owner, member.name, member.job_on_member(copy.owner))

@@ -127,7 +127,7 @@ class JobReconciler:
         source, stored = self._hub.jobs.get(key), self._hub.dispatches.items.get(key)
         if source is None or source.deleting:
             return None, None, None
-        if stored and not belongs(stored, source):
+        if not (belongs(stored, source) if stored else self._hub.declarations.takes_new_jobs(source.kind)):
             return source, None, None
         dispatch = owned_by(stored, source) if stored else new_dispatch(source, time.time())
         return source, dispatch, self._resolver.read(source, dispatched=stored is not None)
@@ -162,9 +162,10 @@ class JobReconciler:
 
     async def _job_exists(self, dispatch: Dispatch) -> bool:
         """Asks the API server, since a cache that lags must not end a running job."""
-        kind = kind_of(dispatch)
-        found = kind and await self._hub.api.find(job_resource(kind), dispatch.spec.job.name, dispatch.key[0])
-        job = HubJob(kind, found) if kind and found else None
+        if (kind := kind_of(dispatch)) is None:
+            return True  # Its declaration is lost, and it stays as it is until that is back.
+        found = await self._hub.api.find(job_resource(kind), dispatch.spec.job.name, dispatch.key[0])
+        job = HubJob(kind, found) if found else None
         return job is not None and not job.deleting and belongs(dispatch, job)
 
     async def restore(self) -> None:

@@ -15,7 +15,7 @@ from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
 from dispatcher.kube.resource import Resource
-from dispatcher.kube.scheme import job_kinds
+from dispatcher.kube.scheme import job_kinds, job_resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
@@ -24,6 +24,7 @@ from dispatcher.lifecycle.observe.snapshot import MemberRefusal, RemoteJob
 from dispatcher.ownership import is_of_an_attempt
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from dispatcher.planning.snapshot.records import PodRecord
+from jobkinds import KINDS, kind_of
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
@@ -115,6 +116,7 @@ class MemberCache:
             for resource in _PLANNER_INPUTS
         }
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
+        self._declared = KINDS.declared
         self._owners_by_node: dict[str, dict[str, str]] = {}
         self._last_served: dict[JobKind, tuple[float, float]] = {}
         """For the copy of each kind that last got its first pod: its creation time, and when that was."""
@@ -153,6 +155,17 @@ class MemberCache:
 
     def has_objects_of(self, owner: str) -> bool:
         return owner in self.jobs or owner in self.config.used_by
+
+    def follow_kinds(self) -> None:
+        """Watches the registry's kinds as they are now, and reads anew the copies of an edited one."""
+        self.kinds.set_resources(job_kinds())
+        for kind in set(KINDS.declared) - set(self._declared):
+            if informer := self.kinds.informers.get(job_resource(kind)):
+                informer.relist()
+        self._declared = KINDS.declared
+
+    def has_copies_of(self, kind: JobKind) -> bool:
+        return any(each.copy and each.copy.kind.name == kind.name for each in self.jobs.values())
 
     def has_jobs_in(self, namespace: str) -> bool:
         return any(each.copy and each.copy.namespace == namespace for each in self.jobs.values())
@@ -242,11 +255,12 @@ class MemberCache:
             self._on_room()
 
     def _job_informer(self, resource: Resource) -> Informer[_DecodedJob]:
-        kind = job_kinds()[resource]
-        return Informer(self.api, resource, lambda job: self._decode_job(kind, job), self._on_copy)
+        return Informer(self.api, resource, self._decode_job, self._on_copy)
 
-    def _decode_job(self, kind: JobKind, job: Json) -> _DecodedJob:
-        key = kind.kind, job["metadata"]["namespace"], job["metadata"]["name"]
+    def _decode_job(self, job: Json) -> _DecodedJob:
+        kind = kind_of(job)
+        assert kind
+        key = kind.name, job["metadata"]["namespace"], job["metadata"]["name"]
         ours = is_of_an_attempt(job, self.hub)
         return _DecodedJob(key, RemoteJob.from_manifest(kind, job) if ours else None)
 
@@ -267,6 +281,9 @@ class MemberCache:
     def _on_kinds(self) -> None:
         served = (resource for resource, informer in self.kinds.informers.items() if informer.synced.is_set())
         self.cluster.kinds = {f"{resource.api_version}/{resource.kind}" for resource in served}
+        # Until its kind was listed, the member seemed cut off for such a job.
+        for owner in [owner for owner, each in self.jobs.items() if each.copy and each.copy.kind.declared]:
+            self._on_job(owner)
         self._on_room()
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,7 @@ from dispatcher.api import names
 from dispatcher.api.enums import GangMode
 from dispatcher.api.member import Contact, MemberCluster
 from dispatcher.api.settings import Settings
+from dispatcher.controllers.declaration_cache import StoredKind
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.cache import JobObjects, MemberCache
 from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
@@ -22,6 +23,7 @@ from dispatcher.kube.decoding import parse
 from dispatcher.kube.errors import ApiError, BadKubeconfig, Forbidden, Unauthorized
 from dispatcher.kube.health import Health, Scope, report_to
 from dispatcher.kube.resource import NAMESPACE, NODE, POD, Resource
+from dispatcher.kube.scheme import job_resource, kind_name
 from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState
 from dispatcher.lifecycle.observe.signals import Signals
@@ -60,6 +62,8 @@ class MemberDeps:
     """The hub's Services that travel with the job of this UID."""
     kind_of: Callable[[str], str | None]
     """The kind of the job with this UID, if the hub knows it."""
+    declared_kinds: Mapping[str, StoredKind]
+    """By UID, for the jobs whose kind has no code."""
     original_of: Callable[["MemberConnection"], str | None]
     """The hub or the member of which this one is only a second name."""
     on_job: Callable[[str], None]
@@ -179,7 +183,7 @@ class MemberConnection:
         objects, nodes = self.cache.jobs.get(owner) or JobObjects(), self.cache.nodes
         warned = nodes.pod_warnings
         return JobOnMember(
-            health=self._health_for(owner, objects) if self.unwatched else self.health,
+            health=self._health_for(owner, objects, self.cache),
             copy=objects.copy,
             pods=[replace(p, warning=warned[uid]) if uid in warned else p for uid, p in objects.pods.items()],
             nodes=nodes.health,
@@ -205,16 +209,26 @@ class MemberConnection:
         on_hub, here = self._deps.digest_on_hub(name), self.cluster.inventory.get(name)
         return on_hub is not None and here is not None and on_hub != here.digest
 
-    def _health_for(self, owner: str, objects: JobObjects) -> MemberHealth:
+    def _health_for(self, owner: str, objects: JobObjects, cache: MemberCache) -> MemberHealth:
         """Where a job's kind can't be watched, its copy would seem deleted, so the member seems cut off."""
-        known = self._deps.kind_of(owner)
-        has_pods = any(not pod.placeholder for pod in objects.pods.values())
-        kinds = {known} if known else KINDS.names if has_pods and not objects.copy else set()
-        error = next((error for resource, error in self.unwatched.items() if resource.kind in kinds), None)
-        if error is None or not self.connected:
+        error = self._watch_error(owner, objects) if self.unwatched else None
+        if not self.connected or not (error or self._is_unlisted(owner, cache)):
             return self.health
         contact = Contact.REFUSED if isinstance(error, Forbidden) else Contact.CONNECTING
         return replace(self.health, contact=contact)
+
+    def _watch_error(self, owner: str, objects: JobObjects) -> ApiError | None:
+        known = self._deps.kind_of(owner)
+        has_pods = any(not pod.placeholder for pod in objects.pods.values())
+        kinds = {known} if known else KINDS.names if has_pods and not objects.copy else set()
+        return next((error for each, error in self.unwatched.items() if kind_name(each) in kinds), None)
+
+    def _is_unlisted(self, owner: str, cache: MemberCache) -> bool:
+        """Whether the job's declaration is lost, or has only just come back."""
+        if (stored := self._deps.declared_kinds.get(owner)) is None:
+            return False
+        kind = KINDS.get(stored.api_version, stored.kind)
+        return kind is None or not cache.kinds.knows(job_resource(kind))
 
     def _on_job(self, owner: str) -> None:
         # Most events are the echoes of our own writes, and one step after the last of those will do.
@@ -288,7 +302,7 @@ class MemberConnection:
             raise refusal
         self.unwatched = {resource: error for resource, error in errors.items() if resource not in _ESSENTIAL}
         unwatched = self.unwatched.items()
-        self.cluster.unreadable = {each.kind: _unreadable(each, error) for each, error in unwatched}
+        self.cluster.unreadable = {kind_name(each): _unreadable(each, error) for each, error in unwatched}
         state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
             cache.was_complete = True
@@ -316,11 +330,12 @@ class MemberConnection:
 
 
 def _unreadable(resource: Resource, error: ApiError) -> Obstacle:
+    plural = resource.plural + kind_name(resource).removeprefix(resource.kind)
     if isinstance(error, Forbidden):
         remedy = "an admin must repeat `dispatcher join`; `dispatcher doctor` gives the command"
-        message = f"the hub may not watch {resource.plural} there"
+        message = f"the hub may not watch {plural} there"
         return Obstacle(Code.MISSING_RIGHT, message, remedy, permanent=True)
-    return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {resource.plural}", "see `dispatcher doctor`")
+    return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {plural}", "see `dispatcher doctor`")
 
 
 async def probe(api: Api, settings: Settings) -> str | None:

@@ -18,6 +18,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health
 from dispatcher.kube.supervision import isolated, supervise
+from dispatcher.lifecycle.dispatch_object import kind_name_of
 from dispatcher.lifecycle.observe.member_health import MemberHealth, fell_silent_together
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
@@ -62,7 +63,8 @@ class MemberManager:
             prepare,
             digest_on_hub=lambda name: found.digest if (found := hub.config_object(*name)) else None,
             services_for=hub.services_for,
-            kind_of=lambda owner: found.spec.job.kind if (found := hub.dispatch_of(owner)) else None,
+            kind_of=lambda owner: kind_name_of(found) if (found := hub.dispatch_of(owner)) else None,
+            declared_kinds=hub.declarations.kind_by_owner,
             original_of=self._original_of,
             on_job=self.job_changed.emit,
             on_room=self.room_changed.emit,
@@ -159,6 +161,11 @@ class MemberManager:
             member.record = record
         else:
             self._configure(record)
+
+    def on_kinds(self, _: None) -> None:
+        for member in self.members.values():
+            if member.cache:
+                member.cache.follow_kinds()
 
     def on_config(self, changed: ConfigObject) -> None:
         name = changed.kind, changed.namespace, changed.name

@@ -5,6 +5,7 @@ from itertools import chain, product
 
 from dispatcher.kube.api import Api
 from dispatcher.kube.resource import Resource
+from jobkinds import KINDS
 from jobkinds.gang import Json
 
 _GROUP = "authorization.k8s.io"
@@ -24,7 +25,8 @@ async def missing_rights(api: Api, needed: Mapping[str | None, list[Json]]) -> l
             # The list of rules leaves out what a cloud's own authoriser grants, so a gap is asked about.
             listed = any(_covers(rule, group, resource, verb) for rule in held)
             if not listed and not await _allowed(api, namespace, group, resource, verb):
-                missing.append(f"{verb} {resource}")
+                ambiguous = any(each.qualified and each.group == group for each in KINDS)
+                missing.append(f"{verb} {resource}" + (f" of {group}" if ambiguous else ""))
     return missing
 
 

@@ -16,6 +16,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden
 from dispatcher.kube.health import Failure, Health, Scope
 from dispatcher.kube.resource import ADMISSION_POLICY, POD, Resource
+from dispatcher.lifecycle.dispatch_object import kind_name_of
 from dispatcher.query.answers import DoctorCheck, Finding, Result
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.builders import rule
@@ -51,7 +52,13 @@ class MemberDoctor:
         hub = self._context.hub
         remedy = "upgrade the chart, or the controller's role"
         of_hub = _failure_findings("hub", hub.task_health, hub.errors, remedy)
-        return [*of_hub, *accounting, *self._removed_members(), *chain.from_iterable(of_members)]
+        return [
+            *of_hub,
+            *self._lost_declarations(),
+            *accounting,
+            *self._removed_members(),
+            *chain.from_iterable(of_members),
+        ]
 
     async def _accounting(self) -> list[Finding]:
         """Finds duplicate attempts and leaked quota. It looks twice, to pass over a step under way."""
@@ -63,6 +70,11 @@ class MemberDoctor:
             *_DUPLICATES.or_ok(duplicates, "no job runs twice on the members that answer"),
             *_QUOTA.or_ok(leaks, "only placed jobs hold quota"),
         ]
+
+    def _lost_declarations(self) -> Iterator[Finding]:
+        for kind in self._context.hub.declarations.undeclared():
+            message = f"it has jobs of {kind.name} ({kind.api_version}), whose declaration is gone"
+            yield DoctorCheck("kinds", "hub").problem(message, "apply the DeclaredKind again")
 
     def _removed_members(self) -> Iterator[Finding]:
         placements = (dispatch.status.placement for dispatch in self._context.hub.unfinished.values())
@@ -117,13 +129,13 @@ class MemberDoctor:
 
     def _operators(self, member: MemberConnection) -> list[Finding]:
         check = DoctorCheck("operators", member.name)
-        served = {kind.rpartition("/")[2] for kind in member.cluster.kinds}
+        served = {KINDS.name_of(*kind.rsplit("/", 1)) for kind in member.cluster.kinds}
         remedy = "see that the operator runs and watches every namespace, and read the copy's Events"
         found = [
             check.problem(f"it serves {kind}, but makes no pods for one", remedy)
             for kind in sorted(self._ignored_kinds(member))
         ]
-        used = {dispatch.spec.job.kind for dispatch in self._context.hub.unfinished.values()}
+        used = {kind_name_of(dispatch) for dispatch in self._context.hub.unfinished.values()}
         if lacking := sorted(used - served - member.cluster.unreadable.keys()):
             message = f"it lacks {', '.join(lacking)}, which the hub has jobs of"
             found.append(check.finding("warning", message, "install the operator"))
@@ -139,7 +151,7 @@ class MemberDoctor:
                 on_member, now = member.job_on_member(dispatch.spec.job.uid), time.time()
                 overdue = now - (placement.started_at or now) > _OPERATOR_SECONDS
                 if overdue and on_member.copy and not on_member.pods_of(placement):
-                    ignored.add(dispatch.spec.job.kind)
+                    ignored.add(kind_name_of(dispatch))
         return ignored
 
     def _orphans(self, member: MemberConnection) -> list[Finding]:
@@ -165,7 +177,11 @@ class MemberDoctor:
     def _title(self, owner: str) -> str:
         dispatch = self._context.hub.dispatch_of(owner)
         job = dispatch and dispatch.spec.job
-        return f"{job.kind} {dispatch.key[0]}/{job.name}" if dispatch and job else f"the deleted job {owner}"
+        return (
+            f"{kind_name_of(dispatch)} {dispatch.key[0]}/{job.name}"
+            if dispatch and job
+            else f"the deleted job {owner}"
+        )
 
 
 async def _rights(member: MemberConnection, api: Api) -> Finding:

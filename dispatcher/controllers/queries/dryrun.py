@@ -14,6 +14,7 @@ from dispatcher.api.dispatch import Dispatch, DispatchStatus, Reason
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.warnings import warnings_of
 from dispatcher.lifecycle.dependencies import travels
+from dispatcher.lifecycle.dispatch_object import kind_name_of
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
@@ -204,4 +205,6 @@ def _fit(cluster: str, answer: Plan | Obstacle, independent: bool) -> Fit:
 
 def _title(dispatch: Dispatch, with_namespace: bool = False) -> str:
     job = dispatch.spec.job
-    return f"{job.kind.lower()}/{job.name}" + (f" in {dispatch.key[0]}" if with_namespace else "")
+    return f"{kind_name_of(dispatch).lower()}/{job.name}" + (
+        f" in {dispatch.key[0]}" if with_namespace else ""
+    )

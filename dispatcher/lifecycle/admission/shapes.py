@@ -30,7 +30,7 @@ def shape_of(kind: JobKind, manifest: Json, stamp: Stamp, surroundings: object) 
         stamp, labels=dict.fromkeys(stamp.labels, ""), env=dict.fromkeys(stamp.env, ""), roles=roles
     )
     copy = unnamed(kind.member_copy(manifest, blank))
-    scope = digest([surroundings, kind.kind, copy["metadata"]["namespace"]])
+    scope = digest([surroundings, kind.name, copy["metadata"]["namespace"]])
     return Shape(digest(["exact", scope, copy]), digest(["loose", scope, _unswept(copy)]), scope)
 
 

@@ -10,6 +10,7 @@ from dispatcher.planning.model.podrules import ephemeral_volumes
 from dispatcher.planning.plugins import Choice
 from dispatcher.planning.snapshot.cluster import Cluster
 from dispatcher.planning.snapshot.objects import RECORDS, Namespace, StorageClass, VolumeClaim
+from jobkinds import KINDS
 from jobkinds.references import IN_EVERY_CLUSTER
 from queues.codes import Code
 
@@ -24,7 +25,7 @@ def kinds_are_readable(choice: Choice, cluster: Cluster) -> Obstacle | None:
     specs = (podset.template.get("spec") or {} for podset in demand.gang.podsets)
     if "PersistentVolumeClaim" in referred or any(map(ephemeral_volumes, specs)):
         referred |= {"PersistentVolume", "StorageClass"}
-    for kind in (demand.kind.rpartition("/")[2], *sorted(referred)):
+    for kind in (_kind_name(demand), *sorted(referred)):
         if obstacle := cluster.unreadable.get(kind):
             return replace(obstacle, personal=kind in COPIED_KINDS)
     return None
@@ -77,8 +78,13 @@ def _namespace(demand: Demand, cluster: Cluster) -> Obstacle | None:
     return None
 
 
+def _kind_name(demand: Demand) -> str:
+    api_version, _, kind = demand.kind.rpartition("/")
+    return KINDS.name_of(api_version, kind)
+
+
 def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
-    kind = demand.kind.rpartition("/")[2]
+    kind = _kind_name(demand)
     namesake = cluster.inventory.get((kind, demand.namespace, demand.name))
     if namesake is None or (namesake.ours and namesake.owner == demand.key):
         return None

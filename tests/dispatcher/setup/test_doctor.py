@@ -87,7 +87,12 @@ def test_the_probe_fails_where_a_nomination_holds_no_room(installed):
 
 def test_quota_held_by_a_job_that_has_no_place_is_found():
     """Only a fault in the controller can cause this, so its state is made up."""
-    empty = {"keys": {}, "unfinished": {}, "dispatch_of": {}.get}
+    empty = {
+        "keys": {},
+        "unfinished": {},
+        "dispatch_of": {}.get,
+        "declarations": SimpleNamespace(undeclared=list),
+    }
     context = SimpleNamespace(
         hub=SimpleNamespace(**empty, task_health=Health(), errors={}),
         fleet=SimpleNamespace(members={}, job_on_members=lambda owner: {}),
