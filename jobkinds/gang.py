@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from jobkinds.devices import DeviceClaim
 from jobkinds.resources import Resources
 
 Json = dict[str, Any]
@@ -57,6 +58,8 @@ class PodSet:
     """All the roles that must have completed before its pods are created."""
     inherits: Inheritance | None = None
     """Set by `stages.at_peak`, for the pods that `count` then leaves out."""
+    claims: tuple[DeviceClaim, ...] = ()
+    """Set by `claims.with_claims`, for any kind."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,20 @@ class InputRef(NamedTuple):
     name: str
 
 
+CLAIM_TEMPLATE = InputType("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
+SHARED_CLAIM = InputType("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
+COMPUTE_DOMAIN = InputType("resource.nvidia.com", "v1beta1", "computedomains", "ComputeDomain")
+CLAIM_INPUTS = (CLAIM_TEMPLATE, COMPUTE_DOMAIN)
+"""Any kind's pods can name these. They travel with the job, and a hub need not serve them."""
+
+
+def input_name(manifest: Json) -> str:
+    """The name by which a job refers to it. For a ComputeDomain, that of the template that it generates."""
+    if manifest.get("kind") == COMPUTE_DOMAIN.kind:
+        return dig(str, manifest, "spec", "channel", "resourceClaimTemplate", "name")
+    return dig(str, manifest, "metadata", "name")
+
+
 class MissingInput(InvalidJob):
     """The job names an input that doesn't exist."""
 
@@ -44,7 +58,7 @@ def among(manifests: Iterable[Json], otherwise: Lookup = nowhere) -> Lookup:
     named: dict[tuple[str, str, str], list[Json]] = {}
     for each in manifests:
         group = dig(str, each, "apiVersion").rpartition("/")[0]
-        named.setdefault((group, dig(str, each, "kind"), dig(str, each, "metadata", "name")), []).append(each)
+        named.setdefault((group, dig(str, each, "kind"), input_name(each)), []).append(each)
 
     def lookup(ref: InputRef, namespace: str) -> Json | None:
         for each in named.get((ref.type.group, ref.type.kind, ref.name), ()):

@@ -50,6 +50,22 @@ MAX_NODE_EXPRESSIONS = 400
 """In all of one pod's node selector terms, each of which is tried against a member's every node."""
 MAX_COMBINED_TERMS = 10_000
 """Node selector terms, once a pod's own are multiplied by those of its volumes."""
+MAX_CLAIMS = 32
+"""The resource claims of one pod, and the different claims and templates of one gang."""
+MAX_DEVICE_REQUESTS = 32
+"""The requests or constraints of one claim, and the options or selectors of one request."""
+MAX_CLAIMED_DEVICES = 128
+"""Of one request."""
+MAX_CLAIM_TEXT = 8192
+"""The characters of one claim's requests and constraints, as JSON."""
+MAX_GANG_CLAIM_TEXT = 65_536
+"""The same for all of a gang's roles, which its Dispatch repeats."""
+MAX_SELECTOR_TOKENS = 400
+MAX_SELECTOR_DEPTH = 12
+MAX_SELECTOR_STEPS = 20_000
+"""A device selector's tokens, each times the turns of the loops around it."""
+MAX_SURVEY_STEPS = 400_000
+"""Those of all of a gang's selectors, on all the devices of one member that they can tell apart."""
 MAX_TIERS = 20
 MAX_TIERS_TEXT = 16_384
 MAX_NAME = 512

@@ -59,6 +59,14 @@ def _no_node_name(value: Any, path: str) -> Any:
     return value
 
 
+def _resource_claim(value: Any, path: str) -> Any:
+    sources = "resourceClaimName", "resourceClaimTemplateName"
+    claim = shapes.conform(value, {"name": Required(short_text), **dict.fromkeys(sources, short_text)}, path)
+    if sum(bool(claim.get(each)) for each in sources) != 1:
+        raise InvalidJob(path, f"needs either {' or '.join(sources)}", "give one of them, beside its name")
+    return claim
+
+
 def _requirements(*operators: str) -> Shape:
     operator = Required(one_of(*operators))
     return _node_rules([{"key": Required(short_text), "operator": operator, "values": [short_text]}])
@@ -155,7 +163,7 @@ POD_SPEC: Fields = {
     "volumes": VOLUMES,
     "imagePullSecrets": [_NAMED],
     "schedulingGates": [{"name": Required(short_text)}],
-    "resourceClaims": [{}],
+    "resourceClaims": at_most(limits.MAX_CLAIMS, [_resource_claim]),
     "securityContext": {},
     "hostNetwork": flag,
     "activeDeadlineSeconds": whole(),

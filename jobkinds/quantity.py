@@ -30,13 +30,18 @@ def parse_quantity(name: str, quantity: object) -> int:
     return _parse(text, 1000 if name == CPU else 1)
 
 
+def exact_quantity(text: str) -> Fraction:
+    """Raises ValueError."""
+    match = _QUANTITY.fullmatch(text.strip()) if len(text) <= _LONGEST else None
+    if not match:
+        raise ValueError(f"{text[:_LONGEST]!r} is not a Kubernetes quantity")
+    unit = _SUFFIXES[match["suffix"]] if match["suffix"] else Fraction(10) ** int(match["exponent"] or 0)
+    return Fraction(match["number"]) * unit
+
+
 @lru_cache(maxsize=8192)
 def _parse(text: str, scale: int) -> int:
-    match = _QUANTITY.fullmatch(text.strip())
-    if not match:
-        raise ValueError(f"{text!r} is not a Kubernetes quantity")
-    unit = _SUFFIXES[match["suffix"]] if match["suffix"] else Fraction(10) ** int(match["exponent"] or 0)
-    amount = Fraction(match["number"]) * unit
+    amount = exact_quantity(text)
     if amount < 0:
         raise ValueError(f"{text!r} is negative")
     if amount > _LARGEST:

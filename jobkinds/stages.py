@@ -42,9 +42,10 @@ def at_peak(gang: Gang) -> Gang:
 def _inheritance(earlier: PodSet, later: PodSet) -> Inheritance:
     # No placeholder can be in that room, so the later role must start the moment that the earlier one ends.
     is_next = {*later.awaits_completion} == {*earlier.awaits_completion, earlier.role} and not later.follows
-    if not (is_next and later.requests and _may_use_nodes_of(earlier, later)):
+    if not (is_next and (later.requests or later.claims) and _may_use_nodes_of(earlier, later)):
         return Inheritance(earlier.role, 0, 0)
-    per_pod = min(earlier.requests[name] // amount for name, amount in later.requests.items())
+    fit = [earlier.requests[name] // amount for name, amount in later.requests.items()]
+    per_pod = min([*fit, 1] if later.claims else fit)
     return Inheritance(earlier.role, min(later.count, per_pod * earlier.count), per_pod)
 
 
@@ -57,6 +58,7 @@ def _may_use_nodes_of(earlier: PodSet, later: PodSet) -> bool:
     return (
         alike
         and devices[0] == devices[1]
+        and later.claims in ((), earlier.claims)
         and _volume_claims(later) <= _volume_claims(earlier)
         and earlier.leader >= later.leader
         and not _minds_other_pods(later)
@@ -72,4 +74,4 @@ def _minds_other_pods(podset: PodSet) -> bool:
     spec = podset.template["spec"]
     ports = (port.get("hostPort") for each in containers_of(spec) for port in each.get("ports", ()))
     rules = spec.get("affinity", {}).keys() - {"nodeAffinity"} or spec.get("topologySpreadConstraints")
-    return bool(rules or spec.get("resourceClaims") or any(ports))
+    return bool(rules or any(ports))

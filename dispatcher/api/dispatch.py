@@ -6,6 +6,7 @@ from typing import Any, Self
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
 from dispatcher.api.enums import GangMode, HistoryEvent
 from jobkinds.completion import Counts
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Json, PodSet
 from jobkinds.indexes import Indexes
 from jobkinds.resources import Resources
@@ -73,6 +74,23 @@ class InheritedRoom(Model):
     per_pod: int
 
 
+class PlacedClaim(Model):
+    """One of a pod's resource claims, as it was read and charged on the member."""
+
+    source: str
+    """The ResourceClaimTemplate or, if it is `shared`, the ResourceClaim."""
+    shared: bool = False
+    devices: str = "{}"
+    """Its requests and constraints, as JSON."""
+    charge: dict[str, int] = {}
+    """For each pod or, if it is `shared`, for all of the job's together."""
+
+    @classmethod
+    def of(cls, claim: DeviceClaim) -> Self:
+        devices = claim.devices or "{}"
+        return cls(source=claim.source, shared=claim.shared, devices=devices, charge=dict(claim.charge))
+
+
 class PlacedRole(Model):
     role: str
     count: int
@@ -93,6 +111,7 @@ class PlacedRole(Model):
     awaits_completion: tuple[str, ...] = ()
     inherits: InheritedRoom | None = None
     """Those pods join its `count` and its `nodes` when its wait ends."""
+    claims: tuple[PlacedClaim, ...] = ()
 
     @classmethod
     def of(cls, podset: PodSet, requests: Resources) -> Self:
@@ -126,6 +145,13 @@ class PlacedRole(Model):
     @property
     def size(self) -> Resources:
         return Resources(self.requests)
+
+    @property
+    def device_claims(self) -> tuple[DeviceClaim, ...]:
+        return tuple(
+            DeviceClaim(each.source, each.shared, each.devices, charge=Resources(each.charge), resolved=True)
+            for each in self.claims
+        )
 
 
 class JobProgress(Model):

@@ -1,6 +1,6 @@
 """What an admin can set for the whole controller, in the file given to `dispatcher run --config`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -47,6 +47,8 @@ class Settings(Model):
     """What placeholders run."""
     share_placeholders: bool = True
     """A role's pods on one node may share a placeholder. Turn it off where a pod must fit one NUMA node."""
+    device_classes: dict[str, Annotated[str, Field(pattern=r"^[-a-z0-9.]+/[-\w.]+$")]] = {}
+    """The resource that a queue is charged for each claimed device, by its DeviceClass or its driver."""
     signals: tuple[Signal, ...] = ()
     """Warnings to heed beside the built-in ones."""
     ignored_signals: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ from dispatcher.kube.errors import Unreachable
 from dispatcher.policies.preview import previewable
 from dispatcher.warnings.model import JobWarning
 from jobkinds import KINDS, kind_of
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Json
 
 Files = Annotated[list[str] | None, Argument(metavar="FILE...", help="YAML or JSON; - is standard input.")]
@@ -131,12 +132,25 @@ def _with_warnings(entries: Iterable[Json], warnings: Sequence[Sequence[JobWarni
     return [entry | {"warnings": found} if found else entry for entry, found in pairs]
 
 
+def _claimed(role: str, claim: DeviceClaim) -> str:
+    requests = (
+        " or else ".join(f"{option.count or 'all'} of {option.device_class}" for option in request)
+        for request in claim.spec.requests
+    )
+    devices = "unknown devices" if claim.devices is None else ", ".join(requests) or "no devices"
+    who = f"All of {role} shares" if claim.shared else f"Each {role} claims"
+    return f"{who} {devices}, by the {f'ComputeDomain {claim.domain}' if claim.domain else claim.title}."
+
+
 def _print_gang(job: SizedJob) -> None:
     gang = job.gang
     say(f"{title_of(job.manifest)}: {counted(gang.size, 'pod')}, {amounts(gang.requests) or 'no requests'}")
     Table("ROLE", "PODS", "EACH REQUESTS", indent="  ").print(
         (podset.role, podset.count, amounts(podset.requests)) for podset in gang.podsets
     )
+    for podset in gang.podsets:
+        for claim in podset.claims:
+            say(f"  {_claimed(podset.role, claim)}")
     if gang.independent:
         say(f"  Its pods are independent, since {gang.rigidity_reason}.")
         say("  It starts with as few as one pod, and grows.")

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,12 +12,13 @@ from dispatcher.api import names
 from dispatcher.api.base import HubObject
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
+from dispatcher.kube.calls import typed
 from dispatcher.kube.decoding import describe
-from dispatcher.kube.errors import NotFound
+from dispatcher.kube.errors import Forbidden, NotFound
 from dispatcher.kube.resource import CONFIGMAP, Resource
 from dispatcher.kube.scheme import DISPATCH, resource_of
 from jobkinds.gang import Json
-from jobkinds.inputs import InputRef
+from jobkinds.inputs import CLAIM_INPUTS, COMPUTE_DOMAIN, SHARED_CLAIM, InputRef, among
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,15 @@ class HubClient:
             self.api.list(DISPATCH, namespace, fields="metadata.name=none")
 
     def find_input(self, ref: InputRef, namespace: str) -> Json | None:
-        return self.api.find(Resource(*ref.type), ref.name, namespace)
+        if ref.type not in (*CLAIM_INPUTS, SHARED_CLAIM):
+            return self.api.find(Resource(*ref.type), ref.name, namespace)
+        # A job can do without these on the hub, and the controller reads them for itself.
+        with suppress(NotFound, Forbidden):
+            if ref.type != COMPUTE_DOMAIN:
+                return self.api.find(Resource(*ref.type), ref.name, namespace)
+            domains = self.api.list(resource := Resource(*ref.type), namespace)
+            return among(typed(resource, each) for each in domains)(ref, namespace)
+        return None
 
     def identity(self) -> str:
         with self.installed():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike, fspath
+from typing import Self
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -12,6 +13,8 @@ from dispatcher.errors import DispatcherError
 from dispatcher.manifests import BadManifest, load_manifests, read_manifests
 from dispatcher.planning.model.selectors import Selector
 from jobkinds import KINDS, kind_of
+from jobkinds.claims import with_claims
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Gang, InvalidJob, Json, clipped
 from jobkinds.inputs import Inputs, Lookup, among, nowhere
 from jobkinds.kind import JobKind
@@ -32,6 +35,13 @@ class SizedJob:
     gang: Gang
     inputs: Inputs
 
+    @classmethod
+    def of(cls, manifest: Json, kind: JobKind, lookup: Lookup) -> Self:
+        """Raises InvalidJob."""
+        inputs, namespace = kind.find_inputs(manifest, lookup), dig(str, manifest, "metadata", "namespace")
+        gang, of_claims = with_claims(kind.gang(manifest, inputs), lookup, namespace)
+        return cls(manifest, kind, gang, {**inputs, **of_claims})
+
     def to_json(self) -> Json:
         podsets = [
             {
@@ -44,8 +54,25 @@ class SizedJob:
             for podset in self.gang.podsets
         ]
         sized: Json = {"kind": self.kind.kind, "name": name_of(self.manifest), "podsets": podsets}
+        claims = [_claim(podset.role, claim) for podset in self.gang.podsets for claim in podset.claims]
+        sized |= {"devices": claims} if claims else {}
         reason = self.gang.rigidity_reason
         return sized | ({"rigid": not self.gang.independent, "rigidityReason": reason} if reason else {})
+
+
+def _claim(role: str, claim: DeviceClaim) -> Json:
+    """Each request is a list of its options. A null count means all, and null requests are unknown."""
+    requests = [
+        [{"deviceClass": option.device_class, "count": option.count} for option in request]
+        for request in claim.spec.requests
+    ]
+    known = claim.devices is not None
+    return {
+        "role": role,
+        "claim": claim.source,
+        "shared": claim.shared,
+        "requests": requests if known else None,
+    }
 
 
 def name_of(manifest: Json) -> str:
@@ -82,8 +109,7 @@ def size_jobs(manifests: list[Json], on_hub: Lookup = nowhere) -> list[SizedJob]
     for manifest in manifests:
         try:
             if kind := kind_of(manifest):
-                inputs = kind.find_inputs(manifest, lookup)
-                sized.append(SizedJob(manifest, kind, kind.gang(manifest, inputs), inputs))
+                sized.append(SizedJob.of(manifest, kind, lookup))
                 _check_options(manifest)
         except InvalidJob as error:
             problems.append(f"{title_of(manifest)}: {error}")

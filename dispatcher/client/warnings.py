@@ -98,8 +98,7 @@ def of_stored_job(
     hub: HubClient, kind: JobKind, manifest: Json, answer: Outlook | None
 ) -> tuple[JobWarning, ...]:
     try:
-        inputs = kind.find_inputs(manifest, hub.find_input)
-        job = SizedJob(manifest, kind, kind.gang(manifest, inputs), inputs)
+        job = SizedJob.of(manifest, kind, hub.find_input)
     except (InvalidJob, ApiError):
         return listed(of_manifest(kind, manifest, None), answer.warnings if answer else ())
     return WarningFinder([manifest], [job], None, hub).find(job, answer)

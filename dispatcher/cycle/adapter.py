@@ -13,6 +13,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
 from dispatcher.planning.nodefit.fit import fit_pod
 from dispatcher.planning.snapshot.cluster import Cluster
+from jobkinds.devices import claim_charges
 from jobkinds.pods import REQUIRED
 from jobkinds.resources import PODS, Resources
 from queues import ResourceFlavor
@@ -137,19 +138,20 @@ class _AnyDemand:
 def _traits(key: _AnyDemand) -> tuple[Resources, Hashable, PendingWorkload | None]:
     demand = key.demand
     requests = demand.gang.requests | Resources({PODS: demand.gang.size})
+    requests = sum(claim_charges((each.claims, each.count) for each in demand.gang.podsets), requests)
     return requests, _contention_key(demand, requests), _namespace_free(demand, requests)
 
 
 def _namespace_free(demand: Demand, requests: Resources) -> PendingWorkload | None:
     """The job without its namespace, whose quota, defaults and volumes can only rule places out.
 
-    Plug-ins, overrides and rules about other pods can also let a job in, so a job with those has none.
+    Plug-ins, overrides, claims and rules about pods can also let a job in, so a job with those has none.
     """
     try:
         about_pods = any(rules.about_pods for rules in demand.pod_rules(""))
     except ValueError:
         return None
-    if about_pods or demand.plugins or demand.gangs:
+    if about_pods or demand.plugins or demand.gangs or any(each.claims for each in demand.gang.podsets):
         return None
     bare = replace(demand, key="", name="", namespace="", needs=(), avoid={})
     return PendingWorkload("", "", "", demand.priority, 0, requests, bare, scheduling_key=bare.scheduling_key)

@@ -51,6 +51,7 @@ def _segment(name: str) -> str:
 
 
 _cluster_wide = partial(Resource, namespaced=False)
+_DRA = "resource.k8s.io"
 _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 
@@ -76,6 +77,10 @@ LEASE = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 PRIORITY_CLASS = _cluster_wide("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass")
 RUNTIME_CLASS = _cluster_wide("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass")
 STORAGE_CLASS = _cluster_wide("storage.k8s.io", "v1", "storageclasses", "StorageClass")
+DEVICE_CLASS = _cluster_wide(_DRA, "v1", "deviceclasses", "DeviceClass")
+RESOURCE_SLICE = _cluster_wide(_DRA, "v1", "resourceslices", "ResourceSlice")
+RESOURCE_CLAIM = Resource(_DRA, "v1", "resourceclaims", "ResourceClaim")
+RESOURCE_CLAIM_TEMPLATE = Resource(_DRA, "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 ROLE = Resource(_RBAC, "v1", "roles", "Role")
 ROLE_BINDING = Resource(_RBAC, "v1", "rolebindings", "RoleBinding")
 CLUSTER_ROLE = _cluster_wide(_RBAC, "v1", "clusterroles", "ClusterRole")

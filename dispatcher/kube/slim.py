@@ -48,6 +48,7 @@ class PodSpec(TypedDict, total=False):
     restartPolicy: str
     terminationGracePeriodSeconds: int
     schedulingGates: list[dict[str, str]]
+    resourceClaims: list[dict[str, str]]
     containers: list[SlimContainer]
     initContainers: list[SlimContainer]
 

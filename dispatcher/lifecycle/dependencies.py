@@ -14,6 +14,8 @@ _CONTENT = {
     "Secret": ("type", "data"),
     "ServiceAccount": ("imagePullSecrets", "automountServiceAccountToken"),
     "Service": ("spec",),
+    "ResourceClaimTemplate": ("spec",),
+    "ComputeDomain": ("spec",),
     "Role": ("rules",),
     "RoleBinding": ("roleRef", "subjects"),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from dispatcher.api import names
-from dispatcher.api.dispatch import NodeShare, PlacedRole, Placement, Reason
+from dispatcher.api.dispatch import NodeShare, PlacedClaim, PlacedRole, Placement, Reason
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from jobkinds.gang import Gang, clipped
@@ -29,6 +29,7 @@ def placement_of(
             node_terms=role.node_terms,
             strict_skew=role.strict_skew,
             stage=role.stage,
+            claims=tuple(map(PlacedClaim.of, role.claims)),
         )
         for role in plan.roles
     )
@@ -59,7 +60,7 @@ def plan_of(placement: Placement) -> Plan:
 def role_plan(role: PlacedRole) -> RolePlan:
     slots = tuple(Slot(each.node, each.count, each.virtual, each.zone, each.shared) for each in role.nodes)
     rules = role.tolerations, role.node_terms, role.strict_skew
-    return RolePlan(role.role, role.count, role.size, slots, *rules, role.stage)
+    return RolePlan(role.role, role.count, role.size, slots, *rules, role.stage, claims=role.device_claims)
 
 
 def reasons_of(obstacles: Iterable[Obstacle]) -> tuple[Reason, ...]:

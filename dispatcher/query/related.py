@@ -5,6 +5,7 @@ from typing import NamedTuple
 from dispatcher.kube import calls
 from dispatcher.kube.resource import (
     CLUSTER_ROLE_BINDING,
+    RESOURCE_CLAIM,
     ROLE,
     ROLE_BINDING,
     SECRET,
@@ -13,7 +14,7 @@ from dispatcher.kube.resource import (
     Resource,
 )
 from dispatcher.lifecycle.dependencies import TOKEN_TYPE
-from dispatcher.warnings.dependencies import device_claims
+from dispatcher.warnings.dependencies import shared_claims
 from dispatcher.warnings.surroundings import summary
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind
@@ -41,7 +42,7 @@ def reads_for(kind: JobKind, job: Json, gang: Gang) -> list[HubRead]:
     resources = [SERVICE_ACCOUNT, *_SELECTING_PODS]
     if accounts != {"default"} or kind.pod_creator:
         resources += ROLE, ROLE_BINDING, CLUSTER_ROLE_BINDING
-    for claim in sorted({each for each, _ in device_claims(gang)}):
-        resources.append(Resource("resource.k8s.io", "v1", f"{claim.lower()}s", claim))
+    if shared_claims(gang):
+        resources.append(RESOURCE_CLAIM)
     names_secrets = any(each.kind == "Secret" and not each.pull_secret for each in kind.references(job, gang))
     return [*map(HubRead, resources), *([HubRead(SECRET, f"type={TOKEN_TYPE}")] if names_secrets else [])]

@@ -8,9 +8,12 @@ from dispatcher.lifecycle.dependencies import TOKEN_TYPE, selector_of, selects_p
 from dispatcher.planning.members.dependencies import keeps_services
 from dispatcher.planning.model.selectors import Selector
 from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.warnings.claims import of_claims
 from dispatcher.warnings.model import JobWarning, WarningCode
 from dispatcher.warnings.surroundings import Surroundings, identity_keys
+from jobkinds.claims import claims_of
 from jobkinds.gang import Gang, Json
+from jobkinds.inputs import SHARED_CLAIM
 from jobkinds.kind import JobKind, Reference
 from jobkinds.metadata import dig, labels_of
 from jobkinds.references import account_of, creators_account
@@ -19,7 +22,6 @@ JUDGED_BY_USE = ("ConfigMap", "Secret", "ServiceAccount", "Role", "ClusterRole",
 """These kinds travel with whichever job names them, or matter only through its account."""
 _MEMBERS_OWN = ("PersistentVolumeClaim", "PriorityClass", "RuntimeClass", "StorageClass")
 _SELECTORS = {"NetworkPolicy": "podSelector", "PodDisruptionBudget": "selector"}
-_DEVICE_CLAIMS = {"resourceClaimName": "ResourceClaim", "resourceClaimTemplateName": "ResourceClaimTemplate"}
 _MOST_NAMED = 5
 
 
@@ -29,6 +31,7 @@ def of_dependencies(kind: JobKind, job: Json, gang: Gang, around: Surroundings) 
         yield from _of_account(account, account == creators_account(kind, gang), around)
     for each in references:
         yield from _of_reference(each, around)
+    yield from of_claims(gang, around)
     subdomains = [each.name for each in references if each.kind == "Service"]
     for name in subdomains:
         yield from _of_subdomain(name, kind, gang, around)
@@ -44,11 +47,9 @@ def of_dependencies(kind: JobKind, job: Json, gang: Gang, around: Surroundings) 
             yield _stays(obj)
 
 
-def device_claims(gang: Gang) -> set[tuple[str, str]]:
-    """The ResourceClaims and their templates that the pods name, by kind and name."""
-    claims = (claim for podset in gang.podsets for claim in podset.template["spec"].get("resourceClaims", ()))
-    pairs = ((kind, claim.get(field)) for claim in claims for field, kind in _DEVICE_CLAIMS.items())
-    return {(kind, name) for kind, name in pairs if isinstance(name, str)}
+def shared_claims(gang: Gang) -> set[tuple[str, str]]:
+    """The ResourceClaims that the pods name, by kind and name. Unlike their templates, they don't travel."""
+    return {(SHARED_CLAIM.kind, claim.source) for claim in claims_of(gang) if claim.shared}
 
 
 def _of_account(name: str, creates_pods: bool, around: Surroundings) -> Iterator[JobWarning]:
@@ -171,7 +172,7 @@ def _takes(service: Json, kind: JobKind, gang: Gang) -> bool:
 def _applying_to_pods(kind: JobKind, gang: Gang, around: Surroundings) -> Iterator[Json]:
     """The objects that would act on the job's pods if those ran on the hub."""
     yield from (each for each in around.all("Service") if selects_pods(selector_of(each), kind, gang))
-    yield from filter(None, (around.find(*each) for each in sorted(device_claims(gang))))
+    yield from filter(None, (around.find(*each) for each in sorted(shared_claims(gang))))
     for obj in around.all(*_SELECTORS):
         with suppress(ValueError, TypeError, AttributeError):  # A file's object may be malformed.
             selector = Selector.from_manifest(dig(obj, "spec", _SELECTORS[obj["kind"]]))

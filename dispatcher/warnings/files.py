@@ -11,11 +11,12 @@ from dispatcher.policies.dialects import compile_policy, is_policy
 from dispatcher.policies.index import PolicyIndex
 from dispatcher.policies.model.objects import Ref, is_cluster_wide
 from dispatcher.policies.overrides.copies import distributable
-from dispatcher.warnings.dependencies import JUDGED_BY_USE, device_claims
+from dispatcher.warnings.dependencies import JUDGED_BY_USE, shared_claims
 from dispatcher.warnings.model import MOST_WARNINGS
 from dispatcher.warnings.surroundings import summary
 from jobkinds import KINDS
 from jobkinds.gang import Gang, Json
+from jobkinds.inputs import CLAIM_INPUTS
 from jobkinds.kind import JobKind
 from jobkinds.metadata import labels_of
 from jobkinds.references import account_of
@@ -84,7 +85,7 @@ class FileObjects:
         namespace, accounts = self.namespace_of(job), sorted(set(map(account_of, gang.podsets)))
         bound = (self._by_account.get((namespace, name), ()) for name in (*accounts, ""))
         bindings = list(islice(chain(*bound), MOST_OBJECTS))
-        named = {(each.kind, each.name) for each in kind.references(job, gang)} | device_claims(gang)
+        named = {(each.kind, each.name) for each in kind.references(job, gang)} | shared_claims(gang)
         named |= {("ServiceAccount", name) for name in accounts}
         named |= {("Role", dig(str, each, "roleRef", "name")) for each in bindings}
         keys = ((each, "" if is_cluster_wide(each) else namespace, name) for each, name in sorted(named))
@@ -104,6 +105,6 @@ def _name(obj: Json) -> _Name:
 def _is_for_members(obj: Json) -> bool:
     """False for a job, for what a job is sized from, and for what steers or makes jobs."""
     group_kind = Ref.of(obj | {"metadata": {}}).group_kind
-    is_input = any(group_kind == (each.group, each.kind) for each in KINDS.input_types)
+    is_input = any(group_kind == (each.group, each.kind) for each in (*KINDS.input_types, *CLAIM_INPUTS))
     makes_jobs = dig(str, obj, "spec", "jobTemplate", "spec", "managedBy") == names.MANAGED_BY
     return distributable(group_kind) and not (is_input or makes_jobs)

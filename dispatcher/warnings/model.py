@@ -25,6 +25,8 @@ class WarningCode(StrEnum):
     OBJECT_STAYS = "ObjectStays"
     NO_HEADLESS_SERVICE = "NoHeadlessService"
     SERVICE_NOT_COPIED = "ServiceNotCopied"
+    UNKNOWN_CLAIM = "UnknownClaim"
+    UNJUDGED_CLAIM = "UnjudgedClaim"
     MORE = "MoreWarnings"
 
 

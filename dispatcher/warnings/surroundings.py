@@ -98,6 +98,8 @@ class Surroundings:
     def _has_own(self, member: Cluster, kind: str, name: str) -> bool:
         if record := RECORDS.get(kind):
             return any(name in member.objects.all(record, scope) for scope in (self.namespace, ""))
+        if kind == "ResourceClaim":
+            return (self.namespace, name) in member.objects.devices.shared
         there = member.inventory.get((kind, self.namespace, name))
         return there is not None and there.stands_alone
 

@@ -103,7 +103,6 @@ def test_priority_and_deadline():
     ("job", "words"),
     [
         (pytorch({"schedulerName": "volcano"}), "volcano"),
-        (batch({"resourceClaims": [{"name": "gpus"}]}), "resource claims"),
         (batch({"schedulingGates": [{"name": "example.com/wait"}]}), "example.com/wait"),
         (batch(metadata={"name": "job", "labels": {"kueue.x-k8s.io/queue-name": "a"}}), "Kueue"),
     ],

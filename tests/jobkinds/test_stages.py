@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Gang, PodSet
 from jobkinds.resources import Resources
 from jobkinds.stages import at_peak, awaited_roles
@@ -49,3 +50,11 @@ def test_the_room_for_a_gang(roles, gpus):
 
 def test_a_pod_without_a_gpu_takes_no_room_on_a_node_that_has_them():
     assert at_peak(Gang((role("train", 1, 8), role("upload", 1, 0, "train")))).size == 2
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "pods"), [("gpus", "gpus", 3), ("gpus", "nics", 5), ("", "gpus", 5)]
+)
+def test_devices_pass_to_one_later_pod_with_the_same_claims(earlier, later, pods):
+    first, second = ({"claims": (DeviceClaim(name),)} if name else {} for name in (earlier, later))
+    assert at_peak(Gang((role("a", 2, 8, **first), role("b", 3, 1, "a", **second)))).size == pods

@@ -223,6 +223,23 @@ spec:
                                   role: {type: string}
                                   pods: {type: integer}
                                   perPod: {type: integer}
+                              claims:
+                                type: array
+                                items:
+                                  required: [source]
+                                  type: object
+                                  description: One of a pod's resource claims, as it was read and charged on the
+                                    member.
+                                  properties:
+                                    source: {type: string, description: 'The ResourceClaimTemplate or, if it is
+                                        `shared`, the ResourceClaim.'}
+                                    shared: {type: boolean}
+                                    devices: {type: string, description: 'Its requests and constraints, as JSON.
+                                        Default: "{}".'}
+                                    charge:
+                                      type: object
+                                      description: For each pod or, if it is `shared`, for all of the job's together.
+                                      additionalProperties: {type: integer}
                         jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                         priority: {type: integer}
                         placedAt: {format: date-time, type: string}
@@ -607,6 +624,22 @@ spec:
                             role: {type: string}
                             pods: {type: integer}
                             perPod: {type: integer}
+                        claims:
+                          type: array
+                          items:
+                            required: [source]
+                            type: object
+                            description: One of a pod's resource claims, as it was read and charged on the member.
+                            properties:
+                              source: {type: string, description: 'The ResourceClaimTemplate or, if it is `shared`,
+                                  the ResourceClaim.'}
+                              shared: {type: boolean}
+                              devices: {type: string, description: 'Its requests and constraints, as JSON. Default:
+                                  "{}".'}
+                              charge:
+                                type: object
+                                description: For each pod or, if it is `shared`, for all of the job's together.
+                                additionalProperties: {type: integer}
                   jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                   priority: {type: integer}
                   placedAt: {format: date-time, type: string}
@@ -736,6 +769,22 @@ spec:
                             role: {type: string}
                             pods: {type: integer}
                             perPod: {type: integer}
+                        claims:
+                          type: array
+                          items:
+                            required: [source]
+                            type: object
+                            description: One of a pod's resource claims, as it was read and charged on the member.
+                            properties:
+                              source: {type: string, description: 'The ResourceClaimTemplate or, if it is `shared`,
+                                  the ResourceClaim.'}
+                              shared: {type: boolean}
+                              devices: {type: string, description: 'Its requests and constraints, as JSON. Default:
+                                  "{}".'}
+                              charge:
+                                type: object
+                                description: For each pod or, if it is `shared`, for all of the job's together.
+                                additionalProperties: {type: integer}
                   jobDigest: {type: string, description: 'Of the job as it was planned, to tell later edits.'}
                   priority: {type: integer}
                   placedAt: {format: date-time, type: string}

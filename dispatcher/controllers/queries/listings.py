@@ -103,7 +103,7 @@ async def nodes(context: QueryContext) -> list[NodeGpus]:
     found: list[NodeGpus] = []
     for name, cluster in sorted(context.fleet.clusters.items()):
         real = (use for use in cluster.usage() if not use.node.virtual)
-        found += (_node(name, use) for use in real if _gpus(use.node.allocatable))
+        found += (_node(name, use) for use in real if _gpus(use.node.allocatable + use.devices))
         await asyncio.sleep(0)  # A large fleet's map must not hold up dispatching.
     return found
 
@@ -133,7 +133,7 @@ def _node(cluster: str, use: NodeUsage) -> NodeGpus:
     return NodeGpus(
         cluster=cluster,
         name=node.name,
-        total=_gpus(node.allocatable),
+        total=_gpus(node.allocatable + use.devices),
         used=_gpus(use.used),
         reserved=_gpus(use.reserved),
         state="Reclaiming" if node.reclaim_pending else readiness,

@@ -20,6 +20,7 @@ from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from jobkinds.completion import CompletionRules
 from jobkinds.copying import AWAITS_PROGRESS
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Gang, Json
 from jobkinds.kind import JobKind, Outcome
 from jobkinds.metadata import annotations_of
@@ -153,6 +154,8 @@ class JobOnMember:
     """It is busy only with a slow dry run, which no write will follow."""
     crowded: Collection[str] = ()
     """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
+    claims: Mapping[str, tuple[DeviceClaim, ...]] = field(default_factory=dict)
+    """By UID, what each pod's resource claims have been given."""
 
     def pods_of(self, placement: Placement) -> list[JobPod]:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 
 from dispatcher.api import names
+from dispatcher.lifecycle.reservation.device_holds import held_claims
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.podrules import PodTerm, Spread, host_ports
@@ -40,6 +41,7 @@ def placeholder(
     node_affinity = {"nodeAffinity": (own.get("affinity") or {}).get("nodeAffinity") or {}}
     spec: Json = {
         "containers": [_container(role_plan, own, image) | {"name": f"hold-{n}"} for n in range(pods)],
+        **held_claims(role_plan.claims, pods),
         "affinity": add_node_terms(node_affinity, role_plan.node_terms),
         "nodeSelector": dict(own.get("nodeSelector") or {}),
         "tolerations": deepcopy([*(own.get("tolerations") or ()), *role_plan.tolerations]),

@@ -24,6 +24,7 @@ from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.scheduling.demands import pending_workload
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan, RolePlan, Slot
+from jobkinds.devices import DeviceClaim, covering
 from jobkinds.gang import Json
 from jobkinds.resources import Resources
 from queues.model import AdmittedWorkload, PendingWorkload
@@ -43,6 +44,7 @@ class ChargedPod(NamedTuple):
     node: str | None
     node_terms: tuple[Json, ...] = ()
     """Where it may land, if it has no node."""
+    claims: tuple[DeviceClaim, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,7 @@ def admitted_workloads(snapshot: JobSnapshot, deadlines: Deadlines) -> list[Admi
         for pod in member.pods if member.health.connected else ():
             if not (placement and pod.serial == placement.serial) and _holds_room(pod, member):
                 earlier.setdefault((cluster, pod.serial), []).append(
-                    ChargedPod(pod.role, pod.requests, pod.node)
+                    ChargedPod(pod.role, pod.requests, pod.node, claims=member.claims.get(pod.uid, ()))
                 )
     who = snapshot.status.queue, snapshot.namespace, 0, 0
     return ([present] if present else []) + [
@@ -138,7 +140,7 @@ def kept_room(placement: Placement, member: JobOnMember, grants: Grants, deadlin
             vacancies = []
         nodes = Counter(filter(None, [*vacancies, *(pod.node for pod in own if pod.alive)]))
         slots = tuple(Slot(node, count) for node, count in sorted(nodes.items()))
-        roles.append(RolePlan(role.role, nodes.total(), role.size, slots))
+        roles.append(RolePlan(role.role, nodes.total(), role.size, slots, claims=role.device_claims))
         kept |= any(vacancies) or not is_rigid(role)
     return Plan(placement.cluster, GangMode.CHECK, tuple(roles)) if kept else None
 
@@ -155,8 +157,11 @@ def charged_pods(
 ) -> tuple[list[ChargedPod], list[ChargedPod]]:
     """What the role is charged: for the pods that it has, and for its vacancies."""
     pods = [pod for pod in member.pods_of(placement) if pod.role == role.role]
+    claims = role.device_claims
     held = [
-        _charged_pod(pod, role, grants) for pod in pods if _holds_room(pod, member, granted=pod.uid in grants)
+        _charged_pod(pod, role, grants, covering(claims, member.claims.get(pod.uid, ())))
+        for pod in pods
+        if _holds_room(pod, member, granted=pod.uid in grants)
     ]
     planned = Counter({share.node: share.count for share in role.nodes})
     free: list[str | None] = list((planned - Counter(each.node or "" for each in held)).elements())
@@ -168,15 +173,15 @@ def charged_pods(
         held = [each if each.node else each._replace(node=next(used, None)) for each in held]
     missing = max(0, _expected(placement, role, member, pods) - len(held))
     free += [None] * (missing - len(free))
-    return held, [ChargedPod(role.role, role.size, node, role.node_terms) for node in free[:missing]]
+    return held, [ChargedPod(role.role, role.size, node, role.node_terms, claims) for node in free[:missing]]
 
 
 def plan_for(cluster: str, charged: Iterable[ChargedPod]) -> Plan:
     """Equal for the same pods in any order."""
-    groups: dict[tuple[str, Resources, str], tuple[ChargedPod, Counter[str]]] = {}
+    groups: dict[tuple[object, ...], tuple[ChargedPod, Counter[str]]] = {}
     for each in charged:
         like = each._replace(node_terms=()) if each.node else each
-        key = each.role, each.requests, repr(like.node_terms)
+        key = each.role, each.requests, repr(like.node_terms), each.claims
         groups.setdefault(key, (like, Counter()))[1][each.node or ""] += 1
     roles = [
         RolePlan(
@@ -185,10 +190,13 @@ def plan_for(cluster: str, charged: Iterable[ChargedPod]) -> Plan:
             like.requests,
             tuple(Slot(node, count) for node, count in sorted(nodes.items()) if node),
             node_terms=like.node_terms,
+            claims=like.claims,
         )
         for like, nodes in groups.values()
     ]
-    roles.sort(key=lambda role: (role.role, sorted(role.requests.items()), repr(role.node_terms)))
+    roles.sort(
+        key=lambda role: (role.role, sorted(role.requests.items()), repr((role.node_terms, role.claims)))
+    )
     return Plan(cluster, GangMode.CHECK, tuple(roles))
 
 
@@ -243,13 +251,14 @@ def _holds_room(pod: JobPod, member: JobOnMember, *, granted: bool = False) -> b
     return through and pod.alive and not pod.placeholder and not member.is_stranded(pod)
 
 
-def _charged_pod(pod: JobPod, role: PlacedRole, grants: Grants) -> ChargedPod:
+def _charged_pod(
+    pod: JobPod, role: PlacedRole, grants: Grants, claims: tuple[DeviceClaim, ...]
+) -> ChargedPod:
     if pod.node or pod.uid not in grants:
-        return ChargedPod(pod.role, pod.requests, pod.node or pod.target, role.node_terms)
+        return ChargedPod(pod.role, pod.requests, pod.node or pod.target, role.node_terms, claims)
     [granted] = grants[pod.uid].plan.roles
-    return ChargedPod(
-        pod.role, pod.requests, granted.slots[0].node if granted.slots else None, granted.node_terms
-    )
+    node = granted.slots[0].node if granted.slots else None
+    return ChargedPod(pod.role, pod.requests, node, granted.node_terms, covering(claims, granted.claims))
 
 
 def _expected(placement: Placement, role: PlacedRole, member: JobOnMember, pods: list[JobPod]) -> int:

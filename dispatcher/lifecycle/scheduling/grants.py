@@ -4,6 +4,7 @@ Such a pod is a gang's own under Check, a replacement, or a further pod of a job
 its role's vacancies if there is one, and otherwise needs quota and room of its own.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -17,8 +18,11 @@ from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.scheduling.accounting import ChargedPod, charged_pods, plan_for
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Plan
+from jobkinds.claims import claims_named
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Gang, PodSet
 from jobkinds.pods import PREFERRED
+from jobkinds.resources import Resources
 from queues.model import FurtherPod
 
 
@@ -87,7 +91,11 @@ def _further_pod(owner: str, placement: Placement, pod: JobPod, vacancy: Charged
     # To weigh hints that name nodes, the planner would have to sort all the member's nodes by name.
     preferred = [each for each in own.get(PREFERRED) or () if not each["preference"].get("matchFields")]
     spec = pod.spec | {"affinity": affinity | {"nodeAffinity": own | {PREFERRED: preferred}}}
-    podset = PodSet(pod.role, 1, pod.requests, {"metadata": {"labels": pod.labels}, "spec": spec}, 1)
+    planned, unplanned = _claims_of(pod, placement)
+    template = {"metadata": {"labels": pod.labels}, "spec": spec}
+    podset = PodSet(pod.role, 1, pod.requests, template, 1, claims=(*planned, *unplanned))
+    vacancy = vacancy and vacancy._replace(claims=planned)
+    is_as_planned = vacancy is not None and pod.requests.fits_in(vacancy.requests) and not unplanned
     # Under its own key, so that the job's other pods are in its way as anybody's are.
     demand = Demand(pod.uid, namespace=pod.namespace, gang=Gang((podset,)), mode=GangMode.CHECK)
     return FurtherPod(
@@ -95,5 +103,15 @@ def _further_pod(owner: str, placement: Placement, pod: JobPod, vacancy: Charged
         demand,
         placement.cluster,
         plan_for(placement.cluster, [vacancy]) if vacancy else None,
-        booked=vacancy is not None and not placement.running_at and pod.requests.fits_in(vacancy.requests),
+        booked=is_as_planned and not placement.running_at,
     )
+
+
+def _claims_of(pod: JobPod, placement: Placement) -> tuple[tuple[DeviceClaim, ...], list[DeviceClaim]]:
+    """Those that its role was planned with, and any others. The job has paid for a shared one already."""
+    if not (named := claims_named(pod.spec)):
+        return (), []
+    of_role = [claim for role in placement.roles if role.role == pod.role for claim in role.device_claims]
+    planned = tuple(replace(claim, charge=Resources()) if claim.shared else claim for claim in of_role)
+    unplanned = Counter(named) - Counter(DeviceClaim(claim.source, claim.shared) for claim in planned)
+    return planned, list(unplanned.elements())

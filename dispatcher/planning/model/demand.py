@@ -22,7 +22,6 @@ COPIED_KINDS = ("ConfigMap", "Secret", "ServiceAccount", "Service")
 _SCHEDULING_FIELDS = (
     "activeDeadlineSeconds",
     "priorityClassName",
-    "resourceClaims",
     "runtimeClassName",
     "schedulerName",
     "schedulingGates",
@@ -172,5 +171,5 @@ def _sizes(podset: PodSet) -> object:
         podset.follows,
         sorted(podset.requests.items()),
     )
-    role += podset.claim_classes
+    role += (*podset.claim_classes, *podset.claims)
     return role, sizes_of(spec), [spec.get(name) for name in _SCHEDULING_FIELDS], strict_skew(podset.template)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.flavors import may_use
 from dispatcher.planning.model.selectors import NodeRule
+from jobkinds.devices import DeviceClaim, claim_charges
 from jobkinds.gang import Json
 from jobkinds.resources import PODS, Resources
 from queues.model import Assignment, UnassignedPods
@@ -43,6 +44,7 @@ class RolePlan:
     """Set when pods on virtual nodes must be released in waves, to keep this skew between zones."""
     stage: int = 0
     """The role's gates are lifted only once the pods of every lower stage are bound."""
+    claims: tuple[DeviceClaim, ...] = ()
 
     @property
     def node_rule(self) -> NodeRule:
@@ -72,21 +74,32 @@ class Plan(Assignment):
         total = Resources({PODS: sum(role.count for role in self.roles)})
         for role in self.roles:
             total += Resources({name: n * role.count for name, n in role.requests.items() if name != PODS})
-        return total
+        return sum(claim_charges((role.claims, role.count) for role in self.roles if role.claims), total)
 
     @cached_property
     def by_node(self) -> Mapping[str, Resources]:
         nodes: dict[str, Resources] = {}
-        for role in self.roles:
-            for slot in role.slots:
-                amounts = role.requests * slot.count
-                nodes[slot.node] = nodes[slot.node] + amounts if slot.node in nodes else amounts
+        for _, node, amounts in self._charges():
+            if node:
+                nodes[node] = nodes[node] + amounts if node in nodes else amounts
         return nodes
 
     @cached_property
     def unassigned(self) -> UnassignedPods:
+        rest = ((role, amounts) for role, node, amounts in self._charges() if not node)
+        return [(amounts, partial(may_use, role.node_rule)) for role, amounts in rest]
+
+    def _charges(self) -> list[tuple[RolePlan, str | None, Resources]]:
+        """What each role's pods cost on each of its nodes, and then those that have no node."""
+        groups: list[tuple[RolePlan, str | None, int]]
+        groups = [(role, slot.node, slot.count) for role in self.roles for slot in role.slots]
         rest = ((role, role.count - sum(slot.count for slot in role.slots)) for role in self.roles)
-        return [(role.requests * pods, partial(may_use, role.node_rule)) for role, pods in rest if pods]
+        groups += [(role, None, pods) for role, pods in rest if pods]
+        if not any(role.claims for role in self.roles):
+            return [(role, node, role.requests * pods) for role, node, pods in groups]
+        claimed = claim_charges((role.claims, pods) for role, _, pods in groups)
+        pairs = zip(groups, claimed, strict=True)
+        return [(role, node, role.requests * pods + more) for (role, node, pods), more in pairs]
 
     @property
     def last_resort(self) -> bool:

@@ -87,7 +87,8 @@ def _cache_key(demand: Demand, cluster: Cluster, avoid: Sequence[Labels]) -> Has
     """Many teams ask for the same few gangs, so the namespace is in the key only where it matters."""
     namespace, objects = demand.namespace, cluster.objects
     labels = objects.namespace_labels(namespace)
-    matters = bool(objects.all(Quota, namespace) or objects.all(LimitRange, namespace)) or any(
+    claims = any(podset.claims for podset in demand.gang_on(cluster.name).podsets)
+    matters = bool(claims or objects.all(Quota, namespace) or objects.all(LimitRange, namespace)) or any(
         rules.claims or rules.about_pods or cluster.pods.anti_affinity_to(namespace, labels, rules.labels)
         for rules in demand.pod_rules(cluster.name)
     )
@@ -150,7 +151,10 @@ def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replac
     There a pod evicts whatever has a lower priority, and takes the next free room. So it may wait only if it
     can evict none of ours, and either replaces a pod or could make the member add a node.
     """
-    fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
+    try:
+        fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
+    except ObstacleError:
+        return None
     if found := fitter.attempt(NOW):
         return found.plan
     [role] = fitter.roles

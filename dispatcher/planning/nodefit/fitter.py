@@ -11,6 +11,7 @@ from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.model.waves import strict_skew
+from dispatcher.planning.nodefit.devices import DevicePacking, lack_of_devices
 from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfall
 from dispatcher.planning.nodefit.pools import PoolRank, PoolsByRole, candidate_pools, label_keys, total_free
 from dispatcher.planning.nodefit.reasons import why_not
@@ -54,8 +55,12 @@ class GangFitter:
         }
 
     def obstacle(self, what_if: WhatIf) -> Obstacle:
-        index = self.cluster.pool_index(self.keys, what_if)
-        return why_not(self.demand, index, self.options(what_if), self.shortfall)
+        index, options = self.cluster.pool_index(self.keys, what_if), self.options(what_if)
+        if any(role.claims for role in self.roles) and all(options.values()):
+            packing = self.packing(ANY_NODE, what_if, pinned=False)
+            if isinstance(packing, DevicePacking) and (lack := lack_of_devices(packing, options)):
+                return lack
+        return why_not(self.demand, index, options, self.shortfall)
 
     def autoscaled(self) -> GangFit:
         fallback = self.fallback or (UNPINNABLE if self.breaks_if_pinned else None)
@@ -110,7 +115,10 @@ class GangFitter:
         nodes, tolerations = _any_of(self.demand.tiers)
         rules = {role: (role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles}
         index = self.cluster.pool_index(self.keys, what_if)
-        return Packing(Topology(self.cluster, self.demand, rules, index, pinned), self.demand.tiers)
+        topology = Topology(self.cluster, self.demand, rules, index, pinned)
+        if any(role.claims for role in self.roles):
+            return DevicePacking(topology, self.demand.tiers, self.demand.namespace)
+        return Packing(topology, self.demand.tiers)
 
     def _found(self, assignments: list[PodAssignment], confined: NodeRule, fallback: str | None) -> GangFit:
         placed: dict[Role, list[PodAssignment]] = defaultdict(list)
@@ -154,6 +162,7 @@ class GangFitter:
             (role.added_nodes & in_tiers & confined).to_manifest(),
             strict_skew(role.podset.template) if any(slot.virtual for slot in slots) else None,
             stage,
+            claims=role.claims,
         )
 
 

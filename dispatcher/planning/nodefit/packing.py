@@ -109,6 +109,10 @@ class Packing:
             return 1
         return count
 
+    def traits(self, entry: NodeEntry) -> object:
+        """What tells the node from others with the same room, ports and domains."""
+        return None
+
     def left_in_tier(self, option: CandidatePool) -> int:
         tier = self.tiers[option.rank.tier] if self.tiers else None
         if tier is None or tier.cap is None:

@@ -1,7 +1,9 @@
 """Checks a gang against the ResourceQuotas of its namespace on a member."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+from dispatcher.planning.devices.records import quota_name
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -10,6 +12,9 @@ from dispatcher.planning.snapshot.roles import Role
 from jobkinds.quantity import format_quantity
 from jobkinds.resources import Resources
 from queues.codes import Code
+
+_QUOTA_FOR_ALL = 32
+"""What a quota counts for a request of all devices: the most that one claim can have."""
 
 
 def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obstacle | None:
@@ -26,12 +31,26 @@ def over_quota(demand: Demand, cluster: Cluster, roles: Sequence[Role]) -> Obsta
                 message = f"the ResourceQuota {name} counts {entry}, {unstated}"
                 remedy = "state it, or add a LimitRange default"
                 return Obstacle(Code.MEMBER_QUOTA, message, remedy, permanent=True)
-        needs, assumed = quota.total(charges), quota.total(pending)
+        needs, assumed = quota.total(charges) + _claimed(roles), quota.total(pending)
         for entry, hard in quota.hard.items():
             left = hard - quota.used.get(entry, 0) - assumed[entry]
             if needs[entry] and needs[entry] > left:
                 found.append(_quota_obstacle(name, entry, needs[entry], max(0, left), hard))
     return max(found, key=lambda obstacle: obstacle.permanent, default=None)
+
+
+def _claimed(roles: Sequence[Role]) -> Resources:
+    """What the claims of the gang's pods would count. A quota counts every option of a request."""
+    counts: Counter[str] = Counter()
+    for role in roles:
+        for claim in (each for each in role.claims if not each.shared):
+            counts["count/resourceclaims.resource.k8s.io"] += role.count
+            for request in claim.spec.requests:
+                most = Resources()
+                for option in request:
+                    most |= Resources({quota_name(option.device_class): option.count or _QUOTA_FOR_ALL})
+                counts.update(dict((most * role.count).items()))
+    return Resources(counts)
 
 
 def _quota_obstacle(quota: str, entry: str, needed: int, left: int, hard: int) -> Obstacle:

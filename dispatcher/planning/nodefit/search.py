@@ -245,4 +245,5 @@ class _Backtracker:
             each.at(entry.node) if each.key in PER_NODE else domain_of(entry.node, each.key)
             for each in self._counters
         )
-        return option, tuple(entry.room.get(name, 0) for name in self._resources), counts, entry.info.ports
+        room = tuple(entry.room.get(name, 0) for name in self._resources)
+        return option, room, counts, entry.info.ports, self._packing.traits(entry)

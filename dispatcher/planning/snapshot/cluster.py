@@ -6,10 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dispatcher.planning.devices.inventory import DeviceRecord
+from dispatcher.planning.devices.ledger import DeviceLedger
+from dispatcher.planning.devices.records import MemberClaim
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.selectors import Labels, ParsedTaint, Selector
 from dispatcher.planning.snapshot.assumed import AssumedPlan, AssumedPods
+from dispatcher.planning.snapshot.devices import DeviceTotals, assume_devices, device_usage
 from dispatcher.planning.snapshot.hints import QueueingHint, frees_wanted_room
 from dispatcher.planning.snapshot.node_index import NOW, NodeIndex, NodeInfo, PoolIndex, WhatIf
 from dispatcher.planning.snapshot.objects import ClusterObjects
@@ -49,6 +53,8 @@ class NodeUsage:
     used: Resources
     reserved: Resources
     """What placeholders, assumed pods and nominated pods take."""
+    devices: Resources = field(default_factory=Resources)
+    """What only claims can get, which the node's allocatable leaves out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,7 @@ class Cluster:
         self._node_index = NodeIndex()
         self._pod_index = PodIndex()
         self._assumed = AssumedPods(self.objects, self._add_pod, self._remove_pod)
+        self._device_totals = DeviceTotals(self.objects.devices, self.nodes)
         self._ignored: list[PodRecord] = []
         self._awaited_labels: set[Anchor] = set()
         self._hints: set[QueueingHint] = set()
@@ -98,6 +105,7 @@ class Cluster:
         if old == node:
             return False
         self.nodes[node.name] = self._node_index.touch(node.name).node = node
+        self.objects.devices.touch(node.name)
         self._changed(layout=True)
         return self._helps(node.usable or old is None or old.labels != node.labels)
 
@@ -106,6 +114,7 @@ class Cluster:
             return False
         info = self._node_index.touch(name)
         info.node = None
+        self.objects.devices.touch(name)
         self._node_index.prune(info)
         self._changed(layout=True)
         return self._helps(bool(self._awaited_labels))  # An empty domain may have held a spread back.
@@ -125,7 +134,9 @@ class Cluster:
             self._assumed.track(key, None if pod.finished else pod)
             self._changed()
         left = old is not None and not (takes_room and _takes_as_much(pod, old)) and self._removal_helps(old)
-        return self._helps(left or (takes_room and self._awaits(pod)))
+        # Until it was seen on its node, its devices counted both as allocated and as planned.
+        settles = old is None and pod.placement is not None and pod.uid in self.objects.devices.by_pod
+        return self._helps(left or (takes_room and (self._awaits(pod) or (settles and bool(self._hints)))))
 
     def remove_pod(self, pod: PodRecord) -> bool:
         key = pod.key
@@ -153,6 +164,14 @@ class Cluster:
     def remove_object(self, kind: str, namespace: str | None, name: str) -> bool:
         self._changed(layout=True)
         return self._helps(self.objects.drop(kind, namespace, name))
+
+    def update_devices(self, old: DeviceRecord | None, new: DeviceRecord | None) -> bool:
+        """Takes the change of a DeviceClass, a ResourceSlice, a claim or a claim template."""
+        self.objects.devices.update(old, new)
+        either = new or old
+        of_a_pod = isinstance(either, MemberClaim) and either.claim is None
+        self._changed(layout=not of_a_pod)
+        return self._helps(new is None or not of_a_pod)
 
     def assume(self, key: str, demand: Demand | None, plan: Plan) -> None:
         """Counts the plan's room as taken by this placement, in place of its earlier plan. May overcommit."""
@@ -208,7 +227,9 @@ class Cluster:
             info = self._node_index.infos[name]
             running = [pod for pod in info.pods.values() if pod.node and not pod.placeholder]
             used = sum((pod.requests for pod in running), Resources({PODS: len(running)}))
-            uses.append(NodeUsage(node, used, Resources(info.used) - used))
+            placeholders = {pod.uid for pod in info.pods.values() if pod.placeholder}
+            devices, claimed, kept = device_usage(self.device_ledger(NOW), node, placeholders)
+            uses.append(NodeUsage(node, used + claimed, Resources(info.used) - used + kept, devices))
         return uses
 
     def spare_pod_slots(self, node: str) -> int:
@@ -240,6 +261,17 @@ class Cluster:
         self._assumed.sync()
         return self._pod_index
 
+    def device_ledger(self, what_if: WhatIf) -> DeviceLedger:
+        """The devices that are allocated or planned. A member's scheduler preempts no pod for a device."""
+        key = DeviceLedger, what_if.empty
+        if key not in self.fit_cache:
+            gone = frozenset(pod.uid for pod in self._ignored)
+            self.fit_cache[key] = DeviceLedger(self.objects.devices, empty=what_if.empty, gone=gone)
+            gangs = (gang for of_job in self._assumed.jobs.values() for gang in of_job.values())
+            assume_devices(self.fit_cache[key], self.nodes, () if what_if.empty else gangs)
+        ledger: DeviceLedger = self.fit_cache[key]
+        return ledger
+
     def node_info(self, name: str) -> NodeInfo:
         return self._node_index.infos[name]
 
@@ -266,8 +298,9 @@ class Cluster:
         if _Totals not in self.fit_cache:
             pools = self.pool_index(frozenset(), NOW).pools.values()
             real = [pool for pool in pools if pool.sample.usable and not pool.sample.virtual]
-            capacity = sum((Resources(pool.capacity) for pool in real), Resources())
-            free = sum((Resources(pool.free) for pool in real), Resources())
+            capacity, free = self._device_totals.capacity_and_free()
+            capacity = sum((Resources(pool.capacity) for pool in real), capacity)
+            free = sum((Resources(pool.free) for pool in real), free)
             self.fit_cache[_Totals] = _Totals(capacity, free, sum(pool.whole for pool in real))
         totals: _Totals = self.fit_cache[_Totals]
         return totals

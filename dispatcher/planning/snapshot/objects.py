@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dispatcher.api import names
+from dispatcher.planning.devices.inventory import DeviceInventory
 from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Requirement, Selector
 from dispatcher.planning.snapshot.quota import LimitRange, Quota
@@ -143,6 +144,7 @@ class ClusterObjects:
 
     def __init__(self) -> None:
         self._records: dict[tuple[object, str], dict[str, Any]] = {}
+        self.devices = DeviceInventory()
 
     def all(self, record: Callable[..., _T], namespace: str = "") -> Mapping[str, _T]:
         return self._records.get((record, namespace), {})

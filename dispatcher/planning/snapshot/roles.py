@@ -1,8 +1,9 @@
 """A gang's roles as one member would admit them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dispatcher.planning.devices.resolution import ClaimResolver
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import Obstacle
@@ -18,6 +19,7 @@ from dispatcher.planning.snapshot.objects import (
 from dispatcher.planning.snapshot.quota import LimitRange
 from dispatcher.planning.snapshot.records import NOT_SPOT
 from dispatcher.planning.snapshot.volumes import volume_rules
+from jobkinds.devices import DeviceClaim
 from jobkinds.gang import Json, PodSet
 from jobkinds.pods import effective_requests
 from jobkinds.quantity import format_resources
@@ -53,6 +55,7 @@ class Role:
     """With `added_nodes`, the rules that the template itself doesn't state."""
     priority: PriorityClass
     unholdable: str | None
+    claims: tuple[DeviceClaim, ...] = ()
 
     @property
     def name(self) -> str:
@@ -87,7 +90,18 @@ def roles_on(
     allowed = excluding(avoid) & NodeRule.all_but(demand.barred_nodes.get(member, ()))
     roles = [_role(podset, rules, demand, objects, allowed) for podset, rules in podsets]
     _check_single_pod_claims(roles, demand.namespace, objects)
-    return roles
+    if not any(role.podset.claims for role in roles):
+        return roles
+    resolver = ClaimResolver(objects.devices, demand.namespace)
+    return [_with_claims(role, resolver) for role in roles]
+
+
+def _with_claims(role: Role, resolver: ClaimResolver) -> Role:
+    for claim in map(resolver.resolve, role.podset.claims):
+        if isinstance(claim, Obstacle):
+            raise ObstacleError(claim)
+        role = replace(role, claims=(*role.claims, claim), nodes=role.nodes & resolver.nodes_of(claim))
+    return role
 
 
 def _role(podset: PodSet, rules: PodRules, demand: Demand, objects: ClusterObjects, added: NodeRule) -> Role:

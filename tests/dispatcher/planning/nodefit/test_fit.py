@@ -287,7 +287,6 @@ def test_a_claim_that_names_a_volume_is_waited_for_until_it_is_bound():
     ("spec", "reason"),
     [
         ({"schedulerName": "volcano"}, "volcano"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "resource claims"),
         ({"labels": {"kueue.x-k8s.io/queue-name": "team"}}, "Kueue"),
         (mounting("late"), "no volume yet"),
     ],
