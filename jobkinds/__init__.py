@@ -2,18 +2,22 @@
 
 from jobkinds.batch import BatchJob
 from jobkinds.gang import Json
+from jobkinds.jobset import JobSet
 from jobkinds.kind import JobKind
 from jobkinds.mpi import MPIJob, MPIJobV2
 from jobkinds.pytorch import PyTorchJob
+from jobkinds.rayjob import RayJob
 from jobkinds.registry import KindRegistry
 from jobkinds.spark import SparkApplication
 from jobkinds.tensorflow import TFJob
+from jobkinds.trainjob import TrainJob
 from jobkinds.xgboost import XGBoostJob
 
 __all__ = ["KINDS", "kind_of"]
 
 KINDS = KindRegistry(
-    PyTorchJob(), TFJob(), XGBoostJob(), MPIJob(), MPIJobV2(), SparkApplication(), BatchJob()
+    *(PyTorchJob(), TFJob(), XGBoostJob(), MPIJob(), MPIJobV2(), SparkApplication(), BatchJob()),
+    *(TrainJob(), JobSet(), RayJob()),
 )
 
 

@@ -6,7 +6,7 @@ from jobkinds.shapes import dig
 
 _MIRRORED = {
     *("Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed"),
-    *("SuccessCriteriaMet", "Complete", "FailureTarget", STALE),
+    *("SuccessCriteriaMet", "Complete", "Completed", "FailureTarget", STALE),
 }
 
 
@@ -25,7 +25,7 @@ def condition(name: str, holds: bool, reason: str, message: str) -> Json:
     return without_empty({"type": name, "status": str(holds), "reason": reason, "message": message})
 
 
-def dated(conditions: list[Json], previous: Json, now: str, update_field: str) -> list[Json]:
+def dated(conditions: list[Json], previous: Json, now: str, update_field: str = "") -> list[Json]:
     """Adds the times to conditions, keeping those of the previous status wherever nothing has changed.
 
     Other people's conditions stay, and come first, since `kubectl get` shows the last.
@@ -38,7 +38,8 @@ def dated(conditions: list[Json], previous: Json, now: str, update_field: str) -
         same_words = same_status and all(old.get(part) == new.get(part) for part in ("reason", "message"))
         transition = dig(str, old, "lastTransitionTime") if same_status else ""
         update = dig(str, old, update_field) if same_words else ""
-        result.append({**new, "lastTransitionTime": transition or now, update_field: update or now})
+        updated = {update_field: update or now} if update_field else {}
+        result.append({**new, "lastTransitionTime": transition or now, **updated})
     return result
 
 

@@ -66,6 +66,11 @@ def drop(fields: Json, *names: str) -> None:
         fields.pop(name, None)
 
 
+def without_our_marks(metadata: Json) -> None:
+    for part in metadata.keys() & {"labels", "annotations"}:
+        metadata[part] = _outside((OUR_DOMAIN,), metadata[part])
+
+
 def stamp_template(template: Json, stamp: Stamp, role: str) -> None:
     spec, role_stamp = template["spec"], stamp.roles.get(role, RoleStamp())
     stamp_labels(template.setdefault("metadata", {}), stamp, role_stamp)

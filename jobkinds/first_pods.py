@@ -12,10 +12,13 @@ from typing import NamedTuple
 from jobkinds.batch import BatchJob
 from jobkinds.declared import DeclaredJobKind
 from jobkinds.gang import Gang, Json, PodSet
+from jobkinds.jobset import ReplicatedJobsKind
 from jobkinds.kind import JobKind
 from jobkinds.kubeflow import KubeflowKind
 from jobkinds.mpi import MPIJob, MPIJobV2
 from jobkinds.pods import containers_of
+from jobkinds.rayjob import RayJob
+from jobkinds.rayjob.pods import AUTOSCALER, SUBMITTER, WAITS_FOR_HEAD
 from jobkinds.shapes import dig
 from jobkinds.spark import SparkApplication
 from jobkinds.spark.application import DRIVER, Application
@@ -84,6 +87,32 @@ def _of_declared_job(kind: DeclaredJobKind, copy: Json, pod: FirstPod) -> FirstP
         pod.manifest["metadata"]["labels"][kind.index_label] = "0"
     _keep_plain_volumes(pod.manifest["spec"])
     return pod._replace(guessed=True, lenient=True)
+
+
+@_as_operator_would.register
+def _of_replicated_job(kind: ReplicatedJobsKind, copy: Json, pod: FirstPod) -> FirstPod:
+    metadata, job = pod.manifest["metadata"], copy["metadata"]
+    name = metadata["name"]
+    metadata |= {"name": f"{name}-0-xxxxx", "ownerReferences": [_owner("batch/v1", "Job", name, job["uid"])]}
+    metadata["labels"][kind.index_label] = "0"
+    # JobSet adds the volumes of its claims, and Trainer those that a framework needs.
+    _keep_plain_volumes(pod.manifest["spec"])
+    return pod
+
+
+@_as_operator_would.register
+def _of_ray_job(kind: RayJob, copy: Json, pod: FirstPod) -> FirstPod:
+    spec, metadata = pod.manifest["spec"], pod.manifest["metadata"]
+    owner = ("batch/v1", "Job") if pod.role == SUBMITTER else (kind.api_version, "RayCluster")
+    metadata["ownerReferences"] = [_owner(*owner, copy["metadata"]["name"], copy["metadata"]["uid"])]
+    spec["containers"] = [
+        each for each in spec["containers"] if each.get("image") or each["name"] != AUTOSCALER
+    ]
+    spec["initContainers"] = [
+        each for each in spec.get("initContainers", ()) if each["name"] != WAITS_FOR_HEAD
+    ]
+    _keep_plain_volumes(spec)
+    return pod
 
 
 @_as_operator_would.register

@@ -10,6 +10,11 @@ from jobkinds.shapes import dig, shown
 _USUAL_MANAGERS = (
     *("", f"{OUR_DOMAIN}/hub"),
     *("kubernetes.io/job-controller", "kubeflow.org/training-operator", "kubeflow.org/mpi-operator"),
+    *(
+        "jobset.sigs.k8s.io/jobset-controller",
+        "trainer.kubeflow.org/trainjob-controller",
+        "ray.io/kuberay-operator",
+    ),
 )
 
 

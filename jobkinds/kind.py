@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from jobkinds.completion import CompletionRules, Counts
 from jobkinds.gang import Gang, Json, PodSet
@@ -113,6 +114,14 @@ class Stamp:
     """How many of the job's own restarts the earlier attempts have used up."""
 
 
+class MemberObjects(NamedTuple):
+    """What one attempt is on a member."""
+
+    copy: Json
+    companions: tuple[Json, ...] = ()
+    """The objects of its own that the copy names. They are created first, and go when the job leaves."""
+
+
 class JobKind(ABC):
     """The adapter for one kind of job in one API version. No other code knows one kind from another."""
 
@@ -146,6 +155,10 @@ class JobKind(ABC):
     """A change of it counts as an edit of each job of the kind."""
     input_types: tuple[InputType, ...] = ()
     """The types of all the objects that `inputs` can name. The controller watches them on the hub."""
+    companion_types: tuple[InputType, ...] = ()
+    """The types of the companions in `member_objects`."""
+    namesake_kind: str | None = None
+    """The job kind of which its operator makes an object with the job's own name."""
 
     @property
     def api_version(self) -> str:
@@ -210,6 +223,9 @@ class JobKind(ABC):
         """
 
     # Hooks, whose defaults suit a kind that has ordinary pod templates.
+
+    def member_objects(self, job: Json, stamp: Stamp, inputs: Inputs) -> MemberObjects:
+        return MemberObjects(self.member_copy(job, stamp))
 
     def without_gone_pods(self, status: Json, pods: Sequence[LivePod]) -> Json:
         """A copy's status, with no other pods active than these. An operator's own may lag or be frozen."""

@@ -99,3 +99,7 @@ class KindRegistry:
     @property
     def input_types(self) -> list[InputType]:
         return sorted({each for kind in self for each in kind.input_types})
+
+    @property
+    def companion_types(self) -> list[InputType]:
+        return sorted({each for kind in self for each in kind.companion_types})

@@ -16,6 +16,7 @@ _GENERATED_SUFFIX = "xxxxx"
 _WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SERVICE_NAME = re.compile(rf"(?=[a-z]){_WORD}")
 _OBJECT_NAME = re.compile(rf"{_WORD}(\.{_WORD})*")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
 _JOB_METADATA: Fields = {**METADATA, "name": text, "generateName": text, "namespace": text}
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
@@ -54,6 +55,14 @@ def check_name(job: Json, suffixes: Iterable[str] = (), *, of_service: bool = Tr
         first = "a letter" if of_service else "a letter or digit"
         remedy = f"use lower-case letters, digits and '-', begin with {first}, and don't end with '-'"
         raise invalid(path, written, f"{shown(written)} is not a valid name", remedy)
+
+
+def role_name(value: Any, path: str) -> str:
+    """A name that the job's author gives a role. It becomes a label's value."""
+    if not _LABEL_VALUE.fullmatch(text(value, path)):
+        remedy = f"use at most {_LONGEST_NAME} letters, digits and '-', with no '-' at either end"
+        raise invalid(path, value, f"{shown(value)} is not a valid name", remedy)
+    return str(value)
 
 
 def podset(

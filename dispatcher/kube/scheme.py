@@ -33,4 +33,7 @@ MEMBER_CLUSTER = resource_of(MemberCluster)
 FLEET_QUEUE = resource_of(FleetQueue)
 DECLARED_KIND = resource_of(DeclaredKind)
 CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT, SERVICE)}
-DEPENDENCY_RESOURCES = CONFIG_RESOURCES | {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}
+ROLE_RESOURCES = {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}
+OPTIONAL_RESOURCES = {each.kind: Resource(*each) for each in KINDS.companion_types}
+"""Those that jobs put on a member, and that a member need not serve."""
+DEPENDENCY_RESOURCES = CONFIG_RESOURCES | ROLE_RESOURCES | OPTIONAL_RESOURCES

@@ -1,6 +1,6 @@
 """Reading a hub's job: whether it is ours, which queue it is in, and what it asks for."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar
@@ -12,8 +12,8 @@ from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
 from jobkinds.completion import CompletionRules
 from jobkinds.gang import Gang, InvalidJob, Json
-from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, Lookup, nowhere
-from jobkinds.kind import JobKind, Reference
+from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, Lookup, among, nowhere
+from jobkinds.kind import JobKind, MemberObjects, Reference, Stamp
 from jobkinds.limits import MAX_NAME
 from jobkinds.shapes import dig
 
@@ -32,9 +32,13 @@ class ParsedSpec:
         self.input_refs: tuple[InputRef, ...] = ()
         """The inputs that it has looked for, found or not. A change to one makes it stale."""
 
-    def overridden(self, manifest: Json) -> "ParsedSpec":
-        """The same job as overrides changed it for a member. Its inputs count as this one's too."""
-        return ParsedSpec(self._kind, manifest, self._recording_lookup)
+    def overridden(self, manifest: Json, companions: Iterable[Json] = ()) -> "ParsedSpec":
+        """The same job as it was changed for a member. Its inputs on the hub count as this one's too."""
+        return ParsedSpec(self._kind, manifest, among(companions, self._recording_lookup))
+
+    def member_objects(self, stamp: Stamp) -> MemberObjects:
+        """Raises InvalidJob."""
+        return self._kind.member_objects(self._manifest, stamp, _unless_problem(self._inputs))
 
     def options(self, defaults: JobOptions) -> JobOptions:
         """Raises InvalidJob."""

@@ -15,9 +15,11 @@ from dispatcher.sandbox.description import OPERATED, OPERATORS, RIVAL, Member, S
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.operator_settings import crds_in
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program, until_started
+from dispatcher.sandbox.real.jobset_operators import RealJobSetOperator, RealTrainerOperator
 from dispatcher.sandbox.real.kubelets import RealKubelets
 from dispatcher.sandbox.real.network import ClusterNetwork
 from dispatcher.sandbox.real.operators import RealOperator
+from dispatcher.sandbox.real.ray_operator import RealRayOperator
 from dispatcher.sandbox.real.spark_operator import RealSparkOperator
 from dispatcher.sandbox.real.spark_submit import SparkSubmit
 from dispatcher.sandbox.real.tools import find_node_tools
@@ -31,6 +33,9 @@ _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 _REAL_OPERATORS: dict[str, type[RealOperator]] = {
     "training": RealTrainingOperator,
     "spark": RealSparkOperator,
+    "jobset": RealJobSetOperator,
+    "trainer": RealTrainerOperator,
+    "ray": RealRayOperator,
 }
 
 
@@ -122,9 +127,9 @@ class SandboxCluster:
         return self._network
 
     async def _start_member(self, api: Api, member: Member) -> None:
-        resources = [OPERATED[kind] for kind in member.kinds]
+        resources = member.resources
         for name in self._layout.operators:
-            if set(OPERATORS[name]) & set(member.kinds):
+            if any(OPERATED[kind] in resources for kind in OPERATORS[name]):
                 operator = _REAL_OPERATORS[name](api, self._layout, self._name, await self._private_network())
                 self._real_operators.append(operator)
                 resources += operator.other_resources
@@ -145,7 +150,8 @@ class SandboxCluster:
         if file := self._layout.crds.get(name := f"{resource.plural}.{resource.group}"):
             await api.create(CRD, crds_in(file)[name])
         else:
-            await api.create(CRD, schemaless_crd(resource.api_version, resource.kind, resource.plural))
+            names = resource.api_version, resource.kind, resource.plural
+            await api.create(CRD, schemaless_crd(*names, resource.namespaced))
 
         async def discovered() -> bool:
             await api.list(resource)

@@ -28,9 +28,28 @@ OPERATED = {
         Resource("kubeflow.org", "v1", "xgboostjobs", "XGBoostJob"),
         Resource("kubeflow.org", "v1", "mpijobs", "MPIJob"),
         Resource("sparkoperator.k8s.io", "v1beta2", "sparkapplications", "SparkApplication"),
+        Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet"),
+        Resource("trainer.kubeflow.org", "v1alpha1", "trainjobs", "TrainJob"),
+        Resource("ray.io", "v1", "rayjobs", "RayJob"),
     )
 }
-OPERATORS = {"training": ("PyTorchJob", "TFJob", "XGBoostJob", "MPIJob"), "spark": ("SparkApplication",)}
+TRAINING_RUNTIME = Resource("trainer.kubeflow.org", "v1alpha1", "trainingruntimes", "TrainingRuntime")
+CLUSTER_TRAINING_RUNTIME = Resource(
+    "trainer.kubeflow.org", "v1alpha1", "clustertrainingruntimes", "ClusterTrainingRuntime", namespaced=False
+)
+RAY_CLUSTER = Resource("ray.io", "v1", "rayclusters", "RayCluster")
+NEEDED_BY = {
+    "TrainJob": (OPERATED["JobSet"], TRAINING_RUNTIME, CLUSTER_TRAINING_RUNTIME),
+    "RayJob": (RAY_CLUSTER,),
+}
+"""The other CRDs that a member with each kind has."""
+OPERATORS = {
+    "training": ("PyTorchJob", "TFJob", "XGBoostJob", "MPIJob"),
+    "spark": ("SparkApplication",),
+    "jobset": ("JobSet",),
+    "trainer": ("TrainJob",),
+    "ray": ("RayJob",),
+}
 """The kinds of each operator."""
 
 
@@ -110,6 +129,12 @@ class Member:
     nodes: tuple[Node, ...] = ()
     kinds: tuple[str, ...] = tuple(OPERATED)
     """The kinds whose CRD and operator it has. Every member runs batch Jobs."""
+
+    @property
+    def resources(self) -> list[Resource]:
+        """Of all its CRDs."""
+        needed = (each for kind in self.kinds for each in (OPERATED[kind], *NEEDED_BY.get(kind, ())))
+        return list(dict.fromkeys(needed))
 
 
 def member(name: str) -> Member:

@@ -6,7 +6,16 @@ from contextlib import suppress
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Json, NotFound
 from dispatcher.kube.resource import CRON_JOB, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, STATEFUL_SET, Resource
-from dispatcher.sandbox.description import GPU, HOSTNAME, OPERATED, PAUSE_IMAGE, RIVAL, ZONE, SandboxError
+from dispatcher.sandbox.description import (
+    GPU,
+    HOSTNAME,
+    NEEDED_BY,
+    OPERATED,
+    PAUSE_IMAGE,
+    RIVAL,
+    ZONE,
+    SandboxError,
+)
 from dispatcher.sandbox.simulation.containers import FINISH_NOW, OUT_OF_STOCK, restarts
 from dispatcher.sandbox.simulation.objects import finished, stamp
 
@@ -80,7 +89,10 @@ def set_stock(api: BlockingApi, zone: str, available: bool) -> None:
 
 
 def clear_workloads(api: BlockingApi, kinds: Iterable[str]) -> None:
-    operated = (OPERATED[kind] for kind in kinds)
+    # Owners go first, or they would make their children again.
+    operated = dict.fromkeys(
+        each for kind in reversed(list(kinds)) for each in (OPERATED[kind], *NEEDED_BY.get(kind, ()))
+    )
     for resource in (*operated, CRON_JOB, JOB, DEPLOYMENT, REPLICA_SET, STATEFUL_SET):
         _clear(api, resource)
     # A controller may create a last pod before it learns that the owner is gone.
@@ -91,11 +103,11 @@ def clear_workloads(api: BlockingApi, kinds: Iterable[str]) -> None:
 
 def _clear(api: BlockingApi, resource: Resource) -> bool:
     found = [obj["metadata"] for obj in api.list(resource)]
-    for namespace in {metadata["namespace"] for metadata in found}:
+    for namespace in {metadata.get("namespace") for metadata in found}:
         api.delete_all(resource, namespace, labels=None, grace=0)
     release = {"metadata": {"finalizers": None}}
     for metadata in found:
         if metadata.get("finalizers"):
             with suppress(NotFound):
-                api.patch(resource, metadata["name"], metadata["namespace"], release)
+                api.patch(resource, metadata["name"], metadata.get("namespace"), release)
     return bool(found)

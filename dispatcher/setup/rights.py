@@ -5,6 +5,7 @@ import shlex
 from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
 from dispatcher.setup.builders import READ, WATCH, Rights, job_rules, rule
+from jobkinds import KINDS
 
 _RBAC = "rbac.authorization.k8s.io"
 _KEEP = f"{READ} create update delete"
@@ -36,6 +37,7 @@ def member_rights(*, copy_roles: bool, distribute: bool, dry_runs: bool = False)
         rule("get", "pods/log"),
         rule(_KEEP, "configmaps secrets serviceaccounts services"),
         *job_rules(f"{READ} create delete"),
+        *(rule(f"{READ} create delete", each.plural, each.group) for each in KINDS.companion_types),
         # To tell a Job's next copy which indexes are settled, and then to start it.
         rule("patch", "jobs jobs/status", "batch"),
     ]

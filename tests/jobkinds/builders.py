@@ -8,12 +8,15 @@ import pytest
 from dispatcher.manifests import load_manifests
 from jobkinds import kind_of
 from jobkinds.gang import InvalidJob
+from jobkinds.inputs import among
 from jobkinds.kind import RoleStamp, Stamp
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"
 EXAMPLES = sorted((ROOT / "examples" / "jobs").glob("*.yaml"))
 needs_corpus = pytest.mark.skipif(not DATA.is_dir(), reason="the corpus of real manifests is absent")
+BESIDE = []
+"""The runtimes in the files that were read, and in the copies that were made. The last of a name counts."""
 
 GPU = "nvidia.com/gpu"
 MIB = 2**20
@@ -68,8 +71,12 @@ def spark(conf=None, *, metadata=None, **spec):
     return manifest("sparkoperator.k8s.io/v1beta2", "SparkApplication", spec, metadata)
 
 
+def inputs_of(job):
+    return kind_of(job).find_inputs(job, among(reversed(BESIDE)))
+
+
 def gang(job):
-    return kind_of(job).gang(job)
+    return kind_of(job).gang(job, inputs_of(job))
 
 
 def roles(job):
@@ -95,11 +102,14 @@ def stamp_for(job, gate=GATE):
 
 
 def copy_of(job, gate=GATE):
-    return kind_of(job).member_copy(job, stamp_for(job, gate))
+    copy, companions = kind_of(job).member_objects(job, stamp_for(job, gate), inputs_of(job))
+    BESIDE.extend(companions)
+    return copy
 
 
 def job_in(path):
-    (job,) = filter(kind_of, load_manifests(path))
+    (job,) = filter(kind_of, manifests := load_manifests(path))
+    BESIDE.extend(each for each in manifests if each["kind"].endswith("Runtime"))
     return job
 
 

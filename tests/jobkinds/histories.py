@@ -26,6 +26,19 @@ def said(kind, state, minute):
             "driverInfo": {"podName": "driver"},
             "terminationTime": end,
         }
+    if kind == "RayJob":
+        word = {"Pending": "Initializing", "Succeeded": "Complete"}.get(state, state.value)
+        cluster = {"rayClusterName": "job-abcde", "rayClusterStatus": {"readyWorkerReplicas": 2}}
+        result = {} if state is State.PENDING else {"jobStatus": state.upper(), "message": "it is so"}
+        return {"jobDeploymentStatus": word, "startTime": at(minute), **cluster, **result}
+    if kind in ("JobSet", "TrainJob"):
+        field, done = (
+            ("jobsStatus", "Complete") if kind == "TrainJob" else ("replicatedJobsStatus", "Completed")
+        )
+        counter = {"Pending": "suspended", "Running": "active"}.get(state, state.lower())
+        counts = dict.fromkeys(("ready", "active", "succeeded", "failed", "suspended"), 0) | {counter: 1}
+        ended = conditions(done if state is State.SUCCEEDED else "Failed") if state.terminal else {}
+        return {field: [{"name": "node", **counts}], **ended}
     times = {"startTime": at(minute)} | (
         {"completionTime": at(minute + 1)} if state is State.SUCCEEDED else {}
     )

@@ -14,13 +14,16 @@ from tests.waiting import eventually
 
 GROUP = "job-kinds.example.com"
 MANAGED_BY = "example.com/tests"
+NEWER_CRDS = [
+    path for name in ("jobsets", "trainjobs", "rayjobs") for path in DATA.glob(f"newer-crds/*_{name}.yaml")
+]
 
 
 @pytest.fixture(scope="module")
 def operators_crds(fleet):
     """The operators' own, under a group that nothing else in the fleet watches."""
     hub, names = fleet.api(), []
-    for path in sorted((DATA / "crds").glob("*.yaml")):
+    for path in [*sorted((DATA / "crds").glob("*.yaml")), *NEWER_CRDS]:
         (crd,) = load_manifests(path)
         names.append(f"{crd['spec']['names']['plural']}.{GROUP}")
         crd["spec"]["names"].pop("shortNames", None)
@@ -58,8 +61,9 @@ def replay(hub, job, namespace):
         stored = hub.create(resource, job | {"apiVersion": resource.api_version, "metadata": metadata})
         for minute, (copy_status, verdict) in enumerate(history, 10):
             status = kind.mirror(stored, copy_status, verdict, at(minute))
-            stored = hub.replace(resource, stored | {"status": status}, subresource="status")
-            assert stored["status"] == status
+            if status != stored.get("status", {}):
+                stored = hub.replace(resource, stored | {"status": status}, subresource="status")
+            assert stored.get("status", {}) == status
         hub.delete(resource, stored["metadata"]["name"], namespace)
 
 

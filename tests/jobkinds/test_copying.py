@@ -51,7 +51,7 @@ def test_the_stamp_reaches_every_pod_and_changes_no_size(job, gated):
         for node_term in spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]:
             assert node_term["matchExpressions"][-1:] == term("tier", podset.role)["matchExpressions"]
         for each in containers_of(spec):
-            if each["name"] not in ("init-pytorch", "kubectl-delivery"):
+            if each["name"] not in ("init-pytorch", "kubectl-delivery", "wait-gcs-ready", "autoscaler"):
                 assert [item["value"] for item in each["env"] if item["name"] == "DISPATCHER_ATTEMPT"] == [
                     "2"
                 ]

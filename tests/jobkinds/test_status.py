@@ -88,7 +88,7 @@ def test_the_hubs_job_ends_only_with_the_verdict(job):
             if verdict.state is State.FAILED:
                 assert shown.message == "why"
             if not verdict.state.terminal:
-                assert not status.keys() & {"completionTime", "terminationTime"}
+                assert not status.keys() & {"completionTime", "terminationTime", "endTime", "terminalState"}
 
 
 def test_kubectl_and_the_sdk_read_the_last_condition():

@@ -381,10 +381,11 @@ spec:
       operations: [CREATE]
   validations:
   - {expression: '!(object.metadata.?ownerReferences.orValue([]).exists(owner, owner.apiVersion.split(''/'')[0]
-      + ''/'' + owner.kind in ["kubeflow.org/MPIJob", "kubeflow.org/PyTorchJob", "kubeflow.org/TFJob", "kubeflow.org/XGBoostJob",
-      "sparkoperator.k8s.io/SparkApplication"]) || object.metadata.?labels[?''sparkoperator.k8s.io/app-name''].hasValue()
-      || object.metadata.?labels[?''training.kubeflow.org/job-name''].hasValue())', message: 'this cluster is a
-      fleet''s hub and runs no job''s pods: remove the operator from it'}
+      + ''/'' + owner.kind in ["jobset.x-k8s.io/JobSet", "kubeflow.org/MPIJob", "kubeflow.org/PyTorchJob", "kubeflow.org/TFJob",
+      "kubeflow.org/XGBoostJob", "ray.io/RayJob", "sparkoperator.k8s.io/SparkApplication", "trainer.kubeflow.org/TrainJob"])
+      || object.metadata.?labels[?''jobset.sigs.k8s.io/jobset-name''].hasValue() || object.metadata.?labels[?''ray.io/cluster''].hasValue()
+      || object.metadata.?labels[?''sparkoperator.k8s.io/app-name''].hasValue() || object.metadata.?labels[?''training.kubeflow.org/job-name''].hasValue())',
+    message: 'this cluster is a fleet''s hub and runs no job''s pods: remove the operator from it'}
   - {expression: 'request.namespace in ["kube-system", "fleet-dispatcher"] || !namespaceObject.metadata.?labels[?''fleet-dispatcher.dev/queue''].hasValue()',
     message: 'this namespace has the label fleet-dispatcher.dev/queue, so its work runs on the fleet''s members
       and not on the hub'}

@@ -2,6 +2,24 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: jobsets.jobset.x-k8s.io
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: jobset.x-k8s.io
+  scope: Namespaced
+  names: {kind: JobSet, listKind: JobSetList, plural: jobsets, singular: jobset}
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha2
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: mpijobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
 spec:
@@ -26,6 +44,24 @@ spec:
   group: kubeflow.org
   scope: Namespaced
   names: {kind: PyTorchJob, listKind: PyTorchJobList, plural: pytorchjobs, singular: pytorchjob}
+  versions:
+  - served: true
+    storage: true
+    name: v1
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rayjobs.ray.io
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: ray.io
+  scope: Namespaced
+  names: {kind: RayJob, listKind: RayJobList, plural: rayjobs, singular: rayjob}
   versions:
   - served: true
     storage: true
@@ -67,6 +103,24 @@ spec:
   - served: true
     storage: true
     name: v1
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainjobs.trainer.kubeflow.org
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: trainer.kubeflow.org
+  scope: Namespaced
+  names: {kind: TrainJob, listKind: TrainJobList, plural: trainjobs, singular: trainjob}
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
     schema:
       openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
     subresources:
@@ -154,6 +208,42 @@ spec:
   group: scheduling.alibabacloud.com
   scope: Namespaced
   names: {kind: ResourcePolicy, listKind: ResourcePolicyList, plural: resourcepolicies, singular: resourcepolicy}
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clustertrainingruntimes.trainer.kubeflow.org
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: trainer.kubeflow.org
+  scope: Cluster
+  names: {kind: ClusterTrainingRuntime, listKind: ClusterTrainingRuntimeList, plural: clustertrainingruntimes, singular: clustertrainingruntime}
+  versions:
+  - served: true
+    storage: true
+    name: v1alpha1
+    schema:
+      openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingruntimes.trainer.kubeflow.org
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false'}
+spec:
+  group: trainer.kubeflow.org
+  scope: Namespaced
+  names: {kind: TrainingRuntime, listKind: TrainingRuntimeList, plural: trainingruntimes, singular: trainingruntime}
   versions:
   - served: true
     storage: true

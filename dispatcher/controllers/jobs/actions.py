@@ -15,6 +15,7 @@ from dispatcher.controllers.jobs.admission import AdmissionChecker, Applicant
 from dispatcher.controllers.jobs.dependencies import TWIN_PREFIX, DependencySyncer
 from dispatcher.controllers.jobs.resolver import JobResolver
 from dispatcher.controllers.members.connection import MemberConnection
+from dispatcher.controllers.members.dry_runs import misses_companion
 from dispatcher.kube.calls import ADMISSION_SECONDS
 from dispatcher.kube.errors import AlreadyExists, ApiError
 from dispatcher.kube.resource import NAMESPACE, POD
@@ -31,11 +32,12 @@ from dispatcher.lifecycle.resolve import ParsedSpec
 from dispatcher.planning.model.plan import RolePlan
 from jobkinds.copying import resume_patch
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.kind import Stamp
+from jobkinds.kind import MemberObjects, Stamp
 from jobkinds.metadata import labels_of
 
 _LONGEST_STAGE_WAIT_SECONDS = 14 * 24 * 3600
 _PROMPT_SECONDS = 0.25
+_COLLECTION_POLLS = 80
 
 
 class MemberActions:
@@ -137,7 +139,7 @@ class MemberActions:
         source = self._job.source
         # Pod Security, policies and webhooks all go by the namespace's labels.
         labels = labels_of(self._cache.rules[NAMESPACE].items.get(("", source.namespace), {"metadata": {}}))
-        return shape_of(source.kind, self._manifest, stamp, [self._member.uid, dict(labels)])
+        return shape_of(self._sizing, stamp, [self._member.uid, dict(labels)])
 
     def _may_start(self, placement: Placement) -> Awaitable[bool]:
         if placement.serial not in self._cleared:
@@ -210,7 +212,7 @@ class MemberActions:
         )
         self._cache.pods.apply_write(await self._api.create(POD, pod, timeout=ADMISSION_SECONDS))
 
-    async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> Json:
+    async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> MemberObjects:
         """Puts what the job needs on the member, where admission may look for it, and returns the copy."""
         source = self._job.source
         await self._resolver.security.admit(source, self._manifest, self._cache.cluster)
@@ -220,7 +222,7 @@ class MemberActions:
             (each.reference.kind, source.namespace, each.reference.name) for each in needs if each.digest
         }
         await self._dependencies.sync(on_hub, placement.attempt)
-        return source.kind.member_copy(self._manifest, stamp)
+        return self._sizing.member_objects(stamp)
 
     async def _create_copy(self, action: do.CreateCopy) -> None:
         source, placement = self._job.source, action.placement
@@ -228,7 +230,12 @@ class MemberActions:
         if not (was_asked or await self._may_start(placement)):
             return
         stamp, resource = self._stamp(placement, action.carried_labels), job_resource(source.kind)
-        copy = await self._prepare_copy(placement, stamp)
+        copy, companions = await self._prepare_copy(placement, stamp)
+        if not await self._childs_name_falls_free():
+            taken = Objection(Ground.CIRCUMSTANCE, f"a {source.kind.namesake_kind} has its name")
+            self._refuse(placement, taken)
+            return
+        await self._dependencies.create_companions(companions, placement.attempt)
         try:
             created = await self._api.create(resource, copy, strict=True, timeout=ADMISSION_SECONDS)
         except AlreadyExists:
@@ -240,12 +247,22 @@ class MemberActions:
                 return
         except ApiError as error:
             objection = objection_of(error.status, error.message, source.kind.group)
-            if objection.ground is Ground.UNANSWERED:
+            if objection.ground is Ground.UNANSWERED or misses_companion(error, companions):
                 raise
             self._admission.forget(self._shape(stamp))
             self._refuse(placement, objection)
             return
         self._cache.kinds.apply_write(resource, created)
+
+    async def _childs_name_falls_free(self) -> bool:
+        """The last attempt's child outlasts its copy by a moment, and the next would take its result."""
+        source = self._job.source
+        child = source.kind.namesake_kind, source.namespace, source.name
+        for _ in range(_COLLECTION_POLLS):
+            if child not in self._cache.cluster.inventory or self._cache.objects_of(self.owner).copy:
+                return True
+            await asyncio.sleep(_PROMPT_SECONDS)
+        return False
 
     async def _patch(self, pod: JobPod, patch: Json, subresource: str | None = None) -> None:
         # A replacement has the same name, and the UID makes the API server refuse it.

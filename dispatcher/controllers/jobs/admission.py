@@ -20,7 +20,7 @@ from dispatcher.lifecycle.admission.answers import (
 from dispatcher.lifecycle.admission.objections import Objection
 from dispatcher.lifecycle.admission.shapes import Shape, unnamed
 from dispatcher.lifecycle.resolve import HubJob
-from jobkinds.gang import Json
+from jobkinds.kind import MemberObjects
 
 # The least time between two calls about one refused shape, however many such jobs arrive.
 _PAUSE_SECONDS = 2
@@ -33,7 +33,7 @@ class Applicant:
     api: Api
     source: HubJob
     shape: Shape
-    prepare: Callable[[], Awaitable[Json]]
+    prepare: Callable[[], Awaitable[MemberObjects]]
     """Puts what the job needs on the member, and returns its copy."""
     since: float
     """When it arrived, or came back. Its owner may just have had the member's policy changed."""
@@ -103,11 +103,11 @@ class AdmissionChecker:
 
     async def _ask(self, job: Applicant) -> Objection | None:
         answers, shape = self._answers, job.shape
-        copy, began = await job.prepare(), time.time()
+        objects, began = await job.prepare(), time.time()
         outage = answers.slow_outage(shape, began)
         try:
             async with asyncio.timeout(SLOW_SECONDS if outage else None):
-                objection = await try_job(job.api, job.source, copy)
+                objection = await try_job(job.api, job.source, *objects)
         except TimeoutError:
             assert outage
             answers.prolong(shape, outage, time.time())
@@ -118,16 +118,19 @@ class AdmissionChecker:
             answers.postpone(shape, objection, time.time(), time.time() - began)
         elif is_about_shape(objection, job.source.name):
             answers.refuse(shape, objection, time.time(), loosely=True)
-        elif general := await self._whatever_the_name(job, copy, objection):
+        elif general := await self._whatever_the_name(job, objects, objection):
             answers.refuse(shape, general, time.time(), loosely=False)
         else:
             self.forget(shape)
         return objection
 
-    async def _whatever_the_name(self, job: Applicant, copy: Json, objection: Objection) -> Objection | None:
+    async def _whatever_the_name(
+        self, job: Applicant, objects: MemberObjects, objection: Objection
+    ) -> Objection | None:
         """The objection to the unnamed copy, if it is the same. Only then does it hold for like jobs."""
         if may_be_about_name(objection):
             return None
         last = self._answers.last_refusal(job.shape, time.time())
-        general = last.objection if last else await try_job(job.api, job.source, unnamed(copy))
+        renamed = unnamed(objects.copy), objects.companions
+        general = last.objection if last else await try_job(job.api, job.source, *renamed)
         return general if general and named(general, job.source.name) == objection else None

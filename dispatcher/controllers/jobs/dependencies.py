@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from dispatcher import ownership
 from dispatcher.api.dispatch import Placement
@@ -9,7 +10,8 @@ from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.shared_objects import ensure, ensure_namespace, release
-from dispatcher.kube.errors import Invalid
+from dispatcher.kube.calls import ADMISSION_SECONDS
+from dispatcher.kube.errors import AlreadyExists, Invalid
 from dispatcher.kube.resource import PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.lifecycle import dependencies
@@ -50,6 +52,15 @@ class DependencySyncer:
         """Copies these objects, and the job's headless Services, which it need not name."""
         names = {*wanted, *self._hub.services_for(self._owner)}
         await asyncio.gather(*(self._sync_one(name, attempt) for name in names))
+
+    async def create_companions(self, companions: Iterable[Json], attempt: int) -> None:
+        """Each one's name is its placement's, so one that exists is from an earlier try of ours."""
+        for each in companions:
+            body = ownership.with_job(each, self._hub.identity, self._owner, attempt, "")
+            with suppress(AlreadyExists):
+                resource = DEPENDENCY_RESOURCES[each["kind"]]
+                created = await self._api.create(resource, body, strict=True, timeout=ADMISSION_SECONDS)
+                self._cache.config.apply_write(created)
 
     async def release(self) -> None:
         """Takes the job off the objects that it uses, and deletes those that nobody else uses."""

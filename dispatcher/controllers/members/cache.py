@@ -138,7 +138,7 @@ class MemberCache:
     @property
     def tried(self) -> bool:
         """Every kind has either been listed, or has failed to be."""
-        settled = self.kinds.settled or self.kinds.definitions.error is not None
+        settled = all(each.settled or each.definitions.error for each in (self.kinds, self.config.optional))
         return settled and all(informer.synced.is_set() or informer.error for informer in self.informers)
 
     @property

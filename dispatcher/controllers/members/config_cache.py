@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dispatcher import ownership
 from dispatcher.api import names
@@ -10,7 +10,9 @@ from dispatcher.controllers.index import Index
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.informer import Informer
-from dispatcher.kube.scheme import CONFIG_RESOURCES, DEPENDENCY_RESOURCES
+from dispatcher.kube.optional import OptionalInformers
+from dispatcher.kube.resource import Resource
+from dispatcher.kube.scheme import CONFIG_RESOURCES, DEPENDENCY_RESOURCES, OPTIONAL_RESOURCES, ROLE_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.lifecycle import dependencies
@@ -53,18 +55,21 @@ class ConfigCache:
         self.used_by = Index[str, ObjectName]()
         """The objects that each job uses, by its UID."""
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
-        self._by_kind = {
-            kind: Informer(api, resource, partial(self._decode, kind), self._on_change, metadata_only=True)
-            for kind, resource in (DEPENDENCY_RESOURCES if copy_roles else CONFIG_RESOURCES).items()
-        }
-        self.informers = list(self._by_kind.values())
+        always = CONFIG_RESOURCES | (ROLE_RESOURCES if copy_roles else {})
+        self._by_kind = {kind: self._informer(resource) for kind, resource in always.items()}
+        self.optional = OptionalInformers(api, OPTIONAL_RESOURCES.values(), self._informer)
         self._tracked = tracked
         """If the member has its own object of such a name, the planner learns its digest."""
         self._unread: WorkQueue[ObjectName] = WorkQueue(tenant=lambda name: name[1])
 
+    @property
+    def informers(self) -> list[Informer[Any]]:
+        return [*self._by_kind.values(), *self.optional.all_informers]
+
     async def run(self) -> None:
         watches = {f"the {kind}s": informer.run for kind, informer in self._by_kind.items()}
         reading = partial(self._unread.run, self._read, workers=4)
+        watches["the optional kinds"] = self.optional.run
         await supervise_all(watches | {"the comparison of configuration": reading})
 
     def track_digest(self, name: ObjectName) -> None:
@@ -83,7 +88,10 @@ class ConfigCache:
         return item.token_of if item else None
 
     def apply_write(self, manifest: Json) -> None:
-        self._by_kind[manifest["kind"]].apply_write(manifest)
+        if resource := OPTIONAL_RESOURCES.get(manifest["kind"]):
+            self.optional.apply_write(resource, manifest)
+        else:
+            self._by_kind[manifest["kind"]].apply_write(manifest)
 
     def forget_job(self, owner: str) -> None:
         """The job has released its objects. The watch takes a moment to show those that were deleted."""
@@ -97,6 +105,10 @@ class ConfigCache:
         return (item is None or item.ours) and not (
             name[0] == "Service" and isinstance(informer.error, Forbidden)
         )
+
+    def _informer(self, resource: Resource) -> Informer[_ConfigItem]:
+        decode = partial(self._decode, resource.kind)
+        return Informer(self._api, resource, decode, self._on_change, metadata_only=True)
 
     def _decode(self, kind: str, manifest: Json) -> _ConfigItem:
         meta = manifest["metadata"]

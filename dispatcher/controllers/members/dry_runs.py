@@ -1,6 +1,8 @@
 """Asks a member's API server, in dry runs, whether it would take a job's copy and its pods."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from dispatcher.api import names
@@ -8,37 +10,54 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.calls import ADMISSION_SECONDS
 from dispatcher.kube.errors import AlreadyExists, ApiError
 from dispatcher.kube.resource import POD, Resource
-from dispatcher.kube.scheme import job_resource
+from dispatcher.kube.scheme import DEPENDENCY_RESOURCES, job_resource
 from dispatcher.lifecycle.admission.objections import Ground, Objection, objection_of
 from dispatcher.lifecycle.resolve import HubJob
 from jobkinds.first_pods import FirstPod, first_pods
 from jobkinds.gang import Gang, Json
 
 
-async def try_job(api: Api, source: HubJob, copy: Json) -> Objection | None:
-    """The weightiest objection to the copy or to any of its pods. None if the member has none."""
+async def try_job(api: Api, source: HubJob, copy: Json, companions: Sequence[Json] = ()) -> Objection | None:
+    """The weightiest objection to the copy, a companion or a pod. None if the member has none."""
     try:
+        for each in companions:
+            with suppress(AlreadyExists):
+                await _dry_run(api, DEPENDENCY_RESOURCES[each["kind"]], each)
         admitted = await _dry_run(api, job_resource(source.kind), copy)
     except AlreadyExists:
         return Objection(Ground.CIRCUMSTANCE, "its name is in use")
     except ApiError as error:
-        return objection_of(error.status, error.message, source.kind.group)
-    return await try_pods(api, source, admitted)
+        if not misses_companion(error, companions):
+            return objection_of(error.status, error.message, source.kind.group)
+        admitted = copy | {"metadata": copy["metadata"] | {"uid": source.uid}}
+    return await try_pods(api, source, admitted, companions)
 
 
-async def try_job_anywhere(api: Api, source: HubJob, copy: Json) -> Objection | None:
+def misses_companion(error: ApiError, companions: Sequence[Json]) -> bool:
+    """Whether a webhook refused the copy only because it can't see one of these yet."""
+    return any(
+        f'"{each["metadata"]["name"]}" not found' in error.message.replace("\\", "") for each in companions
+    )
+
+
+async def try_job_anywhere(
+    api: Api, source: HubJob, copy: Json, companions: Sequence[Json] = ()
+) -> Objection | None:
     """As `try_job`. If the member lacks the job's namespace, ours stands in for it."""
-    objection = await try_job(api, source, copy)
+    objection = await try_job(api, source, copy, companions)
     if objection is None or objection.ground is not Ground.NO_NAMESPACE:
         return objection
-    moved = copy | {"metadata": copy["metadata"] | {"namespace": names.SYSTEM_NAMESPACE}}
-    objection = await try_job(api, source, moved)
+    ours = {"namespace": names.SYSTEM_NAMESPACE}
+    moved, *beside = (each | {"metadata": each["metadata"] | ours} for each in (copy, *companions))
+    objection = await try_job(api, source, moved, beside)
     return objection and objection.of_stand_in(same_namespace=False)
 
 
-async def try_pods(api: Api, source: HubJob, admitted: Json) -> Objection | None:
+async def try_pods(
+    api: Api, source: HubJob, admitted: Json, companions: Sequence[Json] = ()
+) -> Objection | None:
     """The pods are made from the copy as the member has it, since its webhooks may have changed them."""
-    gang = source.sizing_of(admitted).gang
+    gang = source.sizing.overridden(admitted, companions).gang
     pods = first_pods(source.kind, admitted, gang) if isinstance(gang, Gang) else []
     objections = filter(None, await asyncio.gather(*(_try_pod(api, pod) for pod in pods)))
     return max(objections, key=lambda each: (each.lasting, each.is_verdict, each.doubtful), default=None)

@@ -15,8 +15,9 @@ from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.query.answers import Fit, Outlook
 from dispatcher.query.questions import CheckQuestion
 from jobkinds import kind_of
-from jobkinds.gang import InvalidJob, Json
+from jobkinds.gang import InvalidJob
 from jobkinds.inputs import among
+from jobkinds.kind import MemberObjects
 
 MOST_MEMBERS = 20
 # A little longer than a webhook gets by default.
@@ -48,7 +49,7 @@ async def _judged(context: QueryContext, job: ResolvedJob, fit: Fit) -> Fit:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             with suppress(InvalidJob):  # The planner reports an override that fails.
-                objection = await try_job_anywhere(cache.api, job.source, _copy(context, job, fit))
+                objection = await try_job_anywhere(cache.api, job.source, *_copy(context, job, fit))
     except TimeoutError:
         return _noted(fit, f"it didn't answer a dry run in {_PATIENCE_SECONDS} s")
     if objection is None:
@@ -71,11 +72,11 @@ async def _judged(context: QueryContext, job: ResolvedJob, fit: Fit) -> Fit:
     return Fit(cluster=fit.cluster, fits=False, obstacle=obstacle)
 
 
-def _copy(context: QueryContext, job: ResolvedJob, fit: Fit) -> Json:
+def _copy(context: QueryContext, job: ResolvedJob, fit: Fit) -> MemberObjects:
     """The copy of a first attempt on that member, without the nodes that a plan would choose."""
     source = job.source
-    manifest = context.resolver.manifest_for(source, context.member(fit.cluster).cluster)
-    gang = source.sizing_of(manifest).valid_gang()
+    sizing = source.sizing_of(context.resolver.manifest_for(source, context.member(fit.cluster).cluster))
+    gang = sizing.valid_gang()
     placement = Placement(
         serial=1,
         attempt=1,
@@ -85,7 +86,7 @@ def _copy(context: QueryContext, job: ResolvedJob, fit: Fit) -> Json:
         job_digest=job.digest,
         placed_at=source.created,
     )
-    return source.kind.member_copy(manifest, pod_overrides(context.hub.identity, source.uid, placement, {}))
+    return sizing.member_objects(pod_overrides(context.hub.identity, source.uid, placement, {}))
 
 
 def _noted(fit: Fit, note: str) -> Fit:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dispatcher.lifecycle.digests import digest
+from dispatcher.lifecycle.resolve import ParsedSpec
 from jobkinds.gang import Json
-from jobkinds.kind import JobKind, Stamp
+from jobkinds.kind import Stamp
 
 ANY_NAME = "any-job"
 """Stands for a job's name, in a shape and in the words that a member says of one."""
@@ -23,15 +24,16 @@ class Shape(NamedTuple):
     """Only its kind and its namespace, by which most webhooks are chosen."""
 
 
-def shape_of(kind: JobKind, manifest: Json, stamp: Stamp, surroundings: object) -> Shape:
+def shape_of(sizing: ParsedSpec, stamp: Stamp, surroundings: object) -> Shape:
     """`surroundings` is whatever else the answer depends on, such as the member."""
     roles = {role: replace(each, preferred_nodes=()) for role, each in stamp.roles.items()}
     blank = replace(
         stamp, labels=dict.fromkeys(stamp.labels, ""), env=dict.fromkeys(stamp.env, ""), roles=roles
     )
-    copy = unnamed(kind.member_copy(manifest, blank))
-    scope = digest([surroundings, kind.name, copy["metadata"]["namespace"]])
-    return Shape(digest(["exact", scope, copy]), digest(["loose", scope, _unswept(copy)]), scope)
+    copy, companions = sizing.member_objects(blank)
+    scope = digest([surroundings, copy["apiVersion"], copy["kind"], copy["metadata"]["namespace"]])
+    objects = [unnamed(copy), *companions]
+    return Shape(digest(["exact", scope, objects]), digest(["loose", scope, _unswept(objects)]), scope)
 
 
 def unnamed(copy: Json) -> Json:

@@ -11,10 +11,10 @@ from dispatcher.policies.dialects.base import defects, oversize, unknown_fields
 from dispatcher.policies.model.objects import digest, replicas_of, status_count
 from dispatcher.policies.model.spec import PolicyFinding
 from dispatcher.policies.uniteddeployment import subsets
-from dispatcher.policies.uniteddeployment.merging import merged
 from dispatcher.policies.uniteddeployment.model import Subset, SubsetStatus, UnitedDeployment, UnitedStatus
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_REPLICAS, MAX_SUBSETS, OBJECT, check_size
+from jobkinds.merging import merged
 from jobkinds.metadata import dig, labels_of
 from jobkinds.pods import add_node_terms
 from jobkinds.podshape import METADATA, NODE_TERM, TOLERATIONS, pod_template

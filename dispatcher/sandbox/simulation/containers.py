@@ -115,6 +115,7 @@ def _runs_until_stopped(pod: Json) -> bool:
         or "pause" in pod["spec"]["containers"][0]["image"]
         or labels.get("spark-role") == "executor"
         or labels.get(_REPLICA_TYPE) == "ps"
+        or "ray.io/node-type" in labels
         or (labels.get(_OPERATOR), labels.get(_REPLICA_TYPE)) == ("mpijob-controller", "worker")
     )
 

@@ -62,3 +62,20 @@ def owned_by(owner: Json, controller: bool = True) -> list[Json]:
     reference = {key: owner[key] for key in ("apiVersion", "kind")}
     reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
     return [reference | {"controller": True, "blockOwnerDeletion": True} if controller else reference]
+
+
+def owner_named(obj: Json, kind: str) -> str | None:
+    owners = obj["metadata"].get("ownerReferences", ())
+    return next((each["name"] for each in owners if each["kind"] == kind), None)
+
+
+def holds(status: Json, condition: str) -> bool:
+    return any((each["type"], each["status"]) == (condition, "True") for each in status.get("conditions", ()))
+
+
+def set_condition(status: Json, name: str, value: bool, reason: str, message: str) -> None:
+    """Only a change of its value replaces a condition."""
+    conditions = {each["type"]: each for each in status.get("conditions", ())}
+    if conditions.get(name, {}).get("status") != str(value):
+        said = {"type": name, "status": str(value), "reason": reason, "message": message}
+        status["conditions"] = list((conditions | {name: said | {"lastTransitionTime": stamp()}}).values())

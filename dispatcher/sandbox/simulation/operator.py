@@ -11,13 +11,16 @@ from dispatcher.api.base import epoch
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import AlreadyExists, Conflict, Json, NotFound
 from dispatcher.kube.informer import Key
-from dispatcher.kube.resource import POD, Resource
+from dispatcher.kube.resource import Resource
 from dispatcher.kube.workqueue import WorkQueue
 from dispatcher.sandbox.simulation.objects import ObjectCache, deleting, key_of
 
 
 class Operator(ABC):
-    """Calls `reconcile` whenever a job or one of its pods changes, and writes the job's status."""
+    """Calls `reconcile` whenever a job or one of its pods changes, and writes the job's status.
+
+    An operator that makes Jobs or clusters, and not pods, is given the cache of those as `pods`.
+    """
 
     def __init__(self, api: Api, resource: Resource, pods: ObjectCache) -> None:
         self.api, self.resource, self.jobs = api, resource, ObjectCache(api, resource)
@@ -59,15 +62,19 @@ class Operator(ABC):
     async def create_pod(self, pod: Json) -> bool:
         """Returns False if the name is still taken. That pod's deletion brings another reconcile."""
         with suppress(AlreadyExists):
-            self._pods.apply_write(await self.api.create(POD, pod))
+            self._pods.apply_write(await self.api.create(self._pods.resource, pod))
             return True
         return False
 
-    async def delete_pods(self, pods: Iterable[Json]) -> None:
+    async def delete_pods(self, pods: Iterable[Json], propagation: str = "Background") -> None:
         for pod in filterfalse(deleting, pods):
-            namespace, name = key_of(pod)
+            where = self._pods.resource, pod["metadata"]["name"], pod["metadata"]["namespace"]
             with suppress(Conflict):
-                await self.api.delete(POD, name, namespace, uid=pod["metadata"]["uid"])
+                await self.api.delete(*where, uid=pod["metadata"]["uid"], propagation=propagation)
+
+    async def patch_child(self, child: Json, patch: Json) -> None:
+        namespace, name = key_of(child)
+        self._pods.apply_write(await self.api.patch(self._pods.resource, name, namespace, patch))
 
     def passed(self, job: Json, since: str | None, seconds: float | None) -> bool:
         """Whether `seconds` have passed since `since`. If not, the job is reconciled again when they have."""

@@ -120,7 +120,7 @@ def test_bad_requests_are_refused_before_anything_starts(tmp_path, monkeypatch):
         ([], "lacks etcd"),
         ([Member("hub")], "can't name a member"),
         ([Member("../east")], "can't name a member"),
-        ([Member("east", kinds=("RayJob",))], "no operator is simulated for RayJob"),
+        ([Member("east", kinds=("FlinkJob",))], "no operator is simulated for FlinkJob"),
     ]:
         with pytest.raises(SandboxError, match=words):
             Sandbox.start(tmp_path, members)

@@ -1,7 +1,9 @@
 import pytest
 
 from dispatcher.lifecycle.admission.shapes import ANY_NAME, shape_of, unnamed
+from dispatcher.lifecycle.resolve import ParsedSpec
 from jobkinds import kind_of
+from jobkinds.inputs import nowhere
 from jobkinds.kind import RoleStamp, Stamp
 from tests import jobs
 
@@ -9,7 +11,7 @@ from tests import jobs
 def shape(job, uid="1", gate="gate", where="east"):
     stamp = Stamp({"owner": uid}, {"UID": uid}, gate, {"pod": RoleStamp(preferred_nodes=(f"node-{uid}",))})
     job["metadata"].setdefault("namespace", "team")
-    return shape_of(kind_of(job), job, stamp, where)
+    return shape_of(ParsedSpec(kind_of(job), job, nowhere), stamp, where)
 
 
 def batch(name="a", namespace="team", labels=None, **container):

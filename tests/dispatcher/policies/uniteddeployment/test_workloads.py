@@ -1,7 +1,7 @@
 import pytest
 
-from dispatcher.policies.uniteddeployment.merging import merged
 from dispatcher.policies.uniteddeployment.workloads import SUBSET, plan
+from jobkinds.merging import merged
 from tests.dispatcher.policies.builders import in_zone, united
 
 ADAPTIVE = {"type": "Adaptive"}
