@@ -25,11 +25,15 @@ POLICY = Size(values=40_000, text_bytes=2**20, list_items=1_000)
 OBJECT = Size(values=200_000, text_bytes=3 * 2**20, list_items=50_000)
 """Of any kind. The largest real ones are CRDs."""
 
+DECLARATION = Size(values=4_000, text_bytes=2**20, list_items=100)
+
 MAX_FILE_BYTES = 10 * 2**20
 MAX_FILE_VALUES = 1_000_000
 MAX_FILE_OBJECTS = 10_000
 
 MAX_PODS = 20_000
+"""Of a gang."""
+MAX_ROLES = 100
 """Of a gang."""
 MAX_REPLICAS = 1_000_000
 """Of a workload that a policy distributes."""

@@ -12,7 +12,7 @@ from jobkinds import KINDS
 from jobkinds.gang import Json
 
 # Deleting a CRD deletes its objects, and the hub would run distributed workloads without its policies.
-_KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
+KEEP = {"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Prune=false,Delete=false"}
 
 
 def manifests() -> dict[str, list[Json]]:
@@ -100,5 +100,5 @@ def _on_status(verb: str, rules: list[Json]) -> list[Json]:
 
 def _kept(manifests: list[Json]) -> list[Json]:
     for each in manifests:
-        each["metadata"] = each["metadata"] | {"annotations": each["metadata"].get("annotations", {}) | _KEEP}
+        each["metadata"] = each["metadata"] | {"annotations": each["metadata"].get("annotations", {}) | KEEP}
     return manifests

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from jobkinds.gang import Json
-from tools import chart
+from tools import chart, declared_kinds
 from tools.dashboard import dashboard
 from tools.reference import reference
 from tools.values import values_schema
@@ -19,6 +19,7 @@ def files() -> dict[str, str]:
     return {
         **{f"{CHART}/{name}": _yaml(manifests) for name, manifests in chart.manifests().items()},
         f"{CHART}/generated/dashboard.json": json.dumps(dashboard(), indent=1) + "\n",
+        f"{CHART}/generated/declared.json": json.dumps(declared_kinds.blanks(chart.KEEP), indent=1) + "\n",
         f"{CHART}/values.schema.json": json.dumps(values_schema(), indent=1) + "\n",
         "docs/reference.md": reference(),
     }

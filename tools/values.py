@@ -2,6 +2,7 @@
 
 from dispatcher.api.settings import Settings
 from jobkinds.gang import Json
+from tools import declared_kinds
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _WORD = _TEXT | {"minLength": 1}
@@ -45,6 +46,7 @@ def values_schema() -> Json:
         settings=settings,
         distribution=_fields(enabled=_FLAG),
         skipCrds=_list(_WORD),
+        declaredKinds=declared_kinds.values_schema(),
         viewers=subjects,
         operators=subjects,
         submitters={"type": "object", "additionalProperties": subjects},

@@ -20,6 +20,10 @@ distribution:
 # Name them where the chart is rendered without a cluster, as by Argo CD.
 skipCrds: []
 
+# The declared kinds to give rights for: volcano, paddle, or the spec of a DeclaredKind. Apply each
+# DeclaredKind itself once the chart is installed. See docs/declared-kinds.md.
+declaredKinds: []
+
 # Who holds the roles in every namespace, as RBAC subjects: {kind: Group, name: on-call}.
 viewers: []
 operators: []

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.cli import jobs
+from dispatcher.cli.kinds import check_declarations
 from dispatcher.cli.outlook import print_outlook
 from dispatcher.cli.previews import check_policies
 from dispatcher.cli.session import Session, Timeout, complete_queue
@@ -16,7 +17,6 @@ from dispatcher.client import ControllerUnavailable, DispatcherError
 from dispatcher.client.kinds import kinds_for, known_offline
 from dispatcher.client.sizing import SizedJob, manifests_in, size_jobs, title_of
 from dispatcher.client.warnings import WarningFinder, lines_of
-from dispatcher.declarations import kinds_in
 from dispatcher.kube.errors import Unreachable
 from dispatcher.policies.preview import previewable
 from dispatcher.warnings.model import JobWarning
@@ -57,11 +57,7 @@ def _check(session: Session, manifests: list[Json], offline: bool, queue: str | 
     has_jobs = any(map(kind_of, manifests))
     has_policies = any(map(previewable, manifests))
     sound = not has_policies or check_policies(session, manifests, offline, has_jobs)
-    declared = [
-        {"kind": "DeclaredKind", "name": each.declaration.resource_name} for each in kinds_in(manifests)
-    ]
-    if declared and not (has_jobs or has_policies or session.emit(declared)):
-        say("\n".join(f"{each['kind']} {each['name']}: valid" for each in declared))
+    declared = check_declarations(session, manifests, offline, quiet=has_jobs or has_policies)
     if has_jobs or not (has_policies or declared):
         _check_jobs(session, manifests, offline, queue)
     if not sound:

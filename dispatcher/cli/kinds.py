@@ -1,14 +1,18 @@
 """`kinds`: the kinds of job that a hub takes, and the declarations that are shipped."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from dispatcher.cli.session import Session
-from dispatcher.cli.text import Table
-from dispatcher.client.kinds import kind_summaries
-from dispatcher.declarations import SHIPPED, shipped_manifest, shipped_text
+from dispatcher.cli.text import Table, say
+from dispatcher.client.kinds import declarations_on, kind_summaries
+from dispatcher.declarations import SHIPPED, is_declaration, kinds_in, shipped_manifest, shipped_text
+from dispatcher.errors import DispatcherError
+from dispatcher.kube.errors import Forbidden, Unreachable
+from jobkinds.gang import Json
 
 
 def kinds(
@@ -29,3 +33,22 @@ def kinds(
         raise typer.BadParameter(f"use {' or '.join(SHIPPED)}", param_hint="--shipped")
     elif not session.emit(shipped_manifest(shipped)):
         typer.echo(shipped_text(shipped), nl=False)
+
+
+def check_declarations(session: Session, manifests: list[Json], offline: bool, quiet: bool) -> bool:
+    """Whether there are any. Raises DispatcherError for a bad one."""
+    names = [kind.declaration.resource_name for kind in kinds_in(manifests)]
+    if names and not offline:
+        from dispatcher.setup.declared import check_given
+
+        try:
+            with suppress(Forbidden):  # Only an admin may read CRDs.
+                check_given(
+                    session.hub.api, declarations_on(session.hub), list(filter(is_declaration, manifests))
+                )
+        except Unreachable as error:
+            raise DispatcherError(f"{error}; to check the file without a fleet, add --offline") from None
+    if names and not quiet and not session.emit([{"kind": "DeclaredKind", "name": name} for name in names]):
+        for name in names:
+            say(f"DeclaredKind {name}: valid")
+    return bool(names)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated
 
 import typer
@@ -13,6 +13,7 @@ from dispatcher.api.member import DEGRADED, Contact, MemberCluster
 from dispatcher.cli.outlook import with_cluster
 from dispatcher.cli.session import MemberName, Session, Timeout
 from dispatcher.cli.text import Table, age, counted, duration, moment, parse_duration, say
+from dispatcher.client.kinds import kinds_of
 from dispatcher.kube.errors import Forbidden
 from dispatcher.query.answers import Relocation
 from jobkinds import KINDS
@@ -36,8 +37,10 @@ def clusters(session: Session) -> None:
         placed = session.client.jobs(all_namespaces=True)
         jobs = Counter(job.cluster for job in placed if not job.phase.finished)
     extra = ("VERSION", "KINDS", "LABELS") if session.wide else ()
+    with kinds_of(session.hub) if session.wide else nullcontext():
+        rows = [_row(member, None if jobs is None else jobs[member.name], session.wide) for member in members]
     Table("NAME", "STATUS", "CONTACT", "JOBS", "NODES", "FREE-NODES", "FREE-GPUS", *extra, "CAUSE").print(
-        _row(member, None if jobs is None else jobs[member.name], session.wide) for member in members
+        rows
     )
     if any(_is_stale(member) for member in members):
         say("warning: this is out of date, so the controller may be down; try `dispatcher doctor`", err=True)

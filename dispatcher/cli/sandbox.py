@@ -19,6 +19,7 @@ import typer
 from typer import Argument, Option
 
 from dispatcher.cli.text import say
+from dispatcher.declarations import SHIPPED
 from dispatcher.kube.errors import ApiError
 
 if TYPE_CHECKING:
@@ -208,7 +209,7 @@ def _install(fleet: Sandbox) -> str:
     files = {name: str(fleet.kubeconfig(name)) for name in fleet.members}
     rights = "--distribute", "--copy-roles"
     joins = [["join", name, "--member-kubeconfig", file, *rights] for name, file in files.items()]
-    for arguments in (["install"], *joins):
+    for arguments in (["install", *(f"--kind={name}" for name in SHIPPED)], *joins):
         command = [sys.executable, "-P", "-m", "dispatcher", *arguments]
         env = os.environ | {"KUBECONFIG": str(fleet.kubeconfig())}
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -100,18 +100,15 @@ def _refuse_unserved_jobs(manifests: list[Json], unserved: Unserved) -> None:
     """A job that only `check --offline` knows would wait on the hub for ever."""
     shipped = {kind.declaration.resource_name: name for name, kind in shipped_kinds().items()}
     undeclared = {(kind.api_version, kind.kind): kind for kind in known_offline(manifests)}
+    # Beside a policy or a real job, it may be an object that is meant to be copied to members as it is.
+    distributable = any(kind_of(each) or is_policy(each) for each in manifests)
     problems = []
     for each in manifests:
         if served := kind_of(each):
             problems += [f"{title_of(each)}: {unserved[served.name]}"] if served.name in unserved else []
-        elif (kind := undeclared.get((each["apiVersion"], each["kind"]))) and not _distributes(manifests):
+        elif (kind := undeclared.get((each["apiVersion"], each["kind"]))) and not distributable:
             command = f"dispatcher install --kind {shipped.get(kind.declaration.resource_name, 'FILE')}"
             problem = f"the hub doesn't take {kind.name} as a job; an admin can declare it with `{command}`"
             problems.append(f"{title_of(each)}: {problem}")
     if problems:
         raise DispatcherError("\n".join(problems))
-
-
-def _distributes(manifests: list[Json]) -> bool:
-    """A placement policy may be meant to copy such an object to members, as it would any other."""
-    return any(map(is_policy, manifests))

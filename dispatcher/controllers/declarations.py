@@ -23,7 +23,7 @@ from jobkinds.declared.definition import check_definition, check_status_is_writa
 from jobkinds.gang import Json
 
 # Nothing that we watch tells of new rights.
-_PROBLEM_SECONDS, _SETTLED_SECONDS = 2, 60
+_SECONDS_BY_REASON, _PROBLEM_SECONDS, _SETTLED_SECONDS = {"NotInstalled": 2, "Starting": 0.5}, 10, 60
 
 
 class DeclarationReconciler:
@@ -35,6 +35,8 @@ class DeclarationReconciler:
         self._hub, self._fleet, self._distributed = hub, fleet, distributed
         self._cache = hub.declarations
         self._queue: WorkQueue[str] = WorkQueue()
+        self._checked: dict[str, object] = {}
+        """The version of each CRD and the spec that it last bore out, since a CRD is large."""
 
     async def run(self) -> None:
         for name in self._cache.stored:
@@ -51,6 +53,7 @@ class DeclarationReconciler:
         )
         if found is None:
             self._queue.forget(name)
+            self._checked.pop(name, None)
             return
         manifest, serving = found.manifest, self._cache.kinds.get(name)
         deleted = "deletionTimestamp" in manifest["metadata"]
@@ -69,7 +72,11 @@ class DeclarationReconciler:
                     DECLARED_KIND, manifest | {"status": status}, subresource="status"
                 )
                 self._cache.watch.apply_write(DECLARED_KIND, written)
-            self._queue.add_after(name, _PROBLEM_SECONDS if of_spec or of_serving else _SETTLED_SECONDS)
+            problem = of_spec or of_serving
+            seconds = (
+                _SECONDS_BY_REASON.get(problem.reason, _PROBLEM_SECONDS) if problem else _SETTLED_SECONDS
+            )
+            self._queue.add_after(name, seconds)
 
     async def _review(self, found: Candidates, serving: DeclaredJobKind | None) -> KindProblem | None:
         if found.error:
@@ -101,10 +108,13 @@ class DeclarationReconciler:
     async def _missing(self, kind: DeclaredJobKind) -> str | None:
         """What `install` has yet to make. Raises InvalidDeclaration if the hub's CRD is of something else."""
         api, name = self._hub.api, kind.declaration.resource_name
-        if (crd := await api.find(CRD, name)) is None:
-            return f"the hub lacks the CRD {name}"
-        check_definition(kind.declaration, crd)
-        check_status_is_writable(kind.declaration, crd)
+        checking = self._hub.kinds.definitions.items.get(("", name)), kind.declaration
+        if checking[0] is None or self._checked.get(name) != checking:
+            if (crd := await api.find(CRD, name)) is None:
+                return f"the hub lacks the CRD {name}"
+            check_definition(kind.declaration, crd)
+            check_status_is_writable(kind.declaration, crd)
+            self._checked[name] = checking
         if rights := await missing_rights(api, {None: controller_rules(kind)}):
             return f"the controller may not {', '.join(rights)}"
         with suppress(Forbidden):

@@ -130,4 +130,8 @@ def _kind_from(spec: object) -> DeclaredJobKind:
     namesakes = {each.group for each in KINDS.coded if each.kind.lower() == declaration.kind.lower()}
     if declaration.group in namesakes:
         raise InvalidDeclaration("spec.kind", f"{declaration.kind} is built in", "remove this one")
+    for each in (each for each in KINDS.coded if each.group == declaration.group):
+        for field, words in (("plural", [declaration.plural]), ("shortNames", declaration.short_names)):
+            if {each.plural, each.kind.lower(), *each.short_names}.intersection(words):
+                raise InvalidDeclaration(f"spec.{field}", f"has a name of {each.kind}'s", "use another")
     return DeclaredJobKind(declaration, qualified=bool(namesakes))

@@ -154,8 +154,24 @@ def control_plane(layout: Layout, cluster: str) -> dict[str, Program]:
         "flex-volume-plugin-dir": layout.private("volume-plugins"),
         "horizontal-pod-autoscaler-sync-period": "1s",
     }
-    flags = {API_SERVER: _api_server_flags(layout, cluster), SCHEDULER: client, MANAGER: client | manager}
+    scheduler = {name: client[name] for name in ("secure-port", "feature-gates")}
+    scheduler["config"] = _scheduler_config(layout, cluster)
+    flags = {API_SERVER: _api_server_flags(layout, cluster), SCHEDULER: scheduler, MANAGER: client | manager}
     return {name: Program(layout, f"{cluster}-{name}", _command(layout, name, flags[name])) for name in flags}
+
+
+def _scheduler_config(layout: Layout, cluster: str) -> Path:
+    """A second profile stands in for Volcano's scheduler."""
+    kubeconfig = str(layout.kubeconfig(cluster, direct=True))
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": kubeconfig, "qps": 2000, "burst": 4000},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": name} for name in ("default-scheduler", "volcano")],
+    }
+    (file := layout.private(f"{cluster}-scheduler.yaml")).write_text(yaml.safe_dump(config))
+    return file
 
 
 def controller(layout: Layout) -> Program:

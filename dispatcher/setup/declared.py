@@ -1,10 +1,13 @@
 """What a declared kind needs on a hub, and which declarations a cluster may be asked to give rights for."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 
 from dispatcher.api import names
+from dispatcher.api.base import timestamp
 from dispatcher.api.crd import schemaless_crd
-from dispatcher.declarations import candidates, name_of
+from dispatcher.declarations import candidates, kinds_in, name_of
+from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.resource import ADMISSION_BINDING, ADMISSION_POLICY, API_SERVICE, CRD, SERVICE_ACCOUNT
 from dispatcher.setup.admission import declared_pods_policy
@@ -65,6 +68,24 @@ def grantable(api: BlockingApi, declarations: Iterable[Json]) -> tuple[list[Decl
                 break
         if error:
             refused[name_of(manifest)] = str(error)
+    return kinds, refused
+
+
+def check_given(
+    api: BlockingApi, stored: Iterable[Json], given: Sequence[Json]
+) -> tuple[list[DeclaredJobKind], dict[str, str]]:
+    """As `grantable`, were these applied to the hub too. Raises DispatcherError if one of them is refused."""
+    kinds_in(given)
+    merged = {name_of(each): each for each in stored}
+    for each in given:
+        newest = {
+            "metadata": {"name": name_of(each), "creationTimestamp": timestamp(time.time())},
+            "status": {},
+        }
+        merged[name_of(each)] = each | newest | merged.get(name_of(each), {}) | {"spec": each["spec"]}
+    kinds, refused = grantable(api, merged.values())
+    if bad := [f"DeclaredKind {name}: {refused[name]}" for name in map(name_of, given) if name in refused]:
+        raise DispatcherError("\n".join(bad))
     return kinds, refused
 
 

@@ -2,15 +2,13 @@
 
 import logging
 import secrets
-import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 
 from dispatcher.api import names
-from dispatcher.api.base import Model, timestamp
+from dispatcher.api.base import Model
 from dispatcher.client.hub import HubClient
 from dispatcher.client.kinds import declarations_on
-from dispatcher.declarations import kinds_in
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.resource import (
@@ -53,8 +51,10 @@ def install(hub: HubClient, declarations: Sequence[Json] = ()) -> Installation:
     if ADMISSION_POLICY not in api.discover(ADMISSION_POLICY.api_version):
         remedy = "a hub needs Kubernetes 1.32 or later"
         raise DispatcherError(f"{api.server} has no ValidatingAdmissionPolicy; {remedy}")
-    stored = {_name(each): each for each in declarations_on(hub)}
-    kinds = _kinds_to_grant(api, stored, declarations)
+    stored = declarations_on(hub)
+    kinds, refused = declared.check_given(api, stored, declarations)
+    for name, why in refused.items():
+        log.warning("warning: the DeclaredKind %s is refused: %s", name, why)
     stand_ins = [*objects.stand_in_crds(), *map(declared.stand_in_crd, kinds)]
     present = (api.find(CRD, _name(each)) for each in stand_ins)
     kept = [_name(crd) for crd in present if crd and not defined_by_us(crd)]
@@ -65,7 +65,7 @@ def install(hub: HubClient, declarations: Sequence[Json] = ()) -> Installation:
     for each in crds:
         wait_for(partial(_served, api, each["spec"]), f"the hub still doesn't serve {_name(each)}")
     apply_all(api, admission_policies())
-    _declare(api, declarations, kinds, stored.keys())
+    _declare(api, declarations, kinds, map(_name, stored))
     create_once(api, FLEET_QUEUE, objects.default_queue())
     wait_for(
         lambda: not unenforced_policies(api),
@@ -78,23 +78,6 @@ def install(hub: HubClient, declarations: Sequence[Json] = ()) -> Installation:
     return Installation(
         server=api.server, hub_id=hub.identity(), crds=applied, kept_crds=tuple(kept), declared_kinds=granted
     )
-
-
-def _kinds_to_grant(
-    api: BlockingApi, stored: dict[str, Json], given: Sequence[Json]
-) -> list[DeclaredJobKind]:
-    """A bad declaration that is given stops the installation. One that is already stored doesn't."""
-    kinds_in(given)
-    merged = dict(stored)
-    for each in given:
-        newest = {"metadata": {"name": _name(each), "creationTimestamp": timestamp(time.time())}}
-        merged[_name(each)] = each | newest | stored.get(_name(each), {}) | {"spec": each["spec"]}
-    kinds, refused = declared.grantable(api, merged.values())
-    if bad := [f"DeclaredKind {name}: {refused[name]}" for name in map(_name, given) if name in refused]:
-        raise DispatcherError("\n".join(bad))
-    for name, why in refused.items():
-        log.warning("warning: the DeclaredKind %s is refused: %s", name, why)
-    return kinds
 
 
 def _declare(

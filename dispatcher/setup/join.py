@@ -17,6 +17,7 @@ from dispatcher.client.fleet import FleetClient
 from dispatcher.client.hub import HubClient
 from dispatcher.client.jobs import Job
 from dispatcher.client.kinds import declarations_on
+from dispatcher.declarations import kind_in_force
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, NotFound, Unauthorized
@@ -112,7 +113,10 @@ def leave(
 def _declared_kinds(hub: HubClient, member: BlockingApi, name: str) -> list[DeclaredJobKind]:
     """Those that neither cluster knows as something other than a job."""
     stored = declarations_on(hub)
-    on_hub, refused = grantable(hub.api, stored)
+    try:
+        on_hub, refused = grantable(hub.api, stored)
+    except Forbidden:  # The controller has looked at the hub's CRDs.
+        on_hub, refused = list(filter(None, map(kind_in_force, stored))), {}
     on_member, refused_there = grantable(member, stored)
     both = {kind.name for kind in on_hub} & {kind.name for kind in on_member}
     for declaration, why in (refused | refused_there).items():

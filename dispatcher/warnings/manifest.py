@@ -124,7 +124,7 @@ def _options_without_effect(kind: JobKind, given: dict[str, str], gang: Gang) ->
         )
 
     if names.RIGID in given and not kind.built_in:
-        yield ignored(names.RIGID, f"since only a batch Job reads it: a {kind.kind}'s roles decide for it")
+        yield ignored(names.RIGID, f"since only a batch Job reads it: a {kind.name}'s roles decide for it")
     off_spot = annotation("leader_off_spot")
     if given.get(off_spot, "").lower() == "true" and not any(podset.leader for podset in gang.podsets):
         remedy = "remove it, or keep all its pods off spot nodes with a node affinity"

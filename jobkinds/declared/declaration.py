@@ -10,12 +10,16 @@ from pydantic_core import ErrorDetails
 from jobkinds.copying import OUR_DOMAIN
 from jobkinds.declared.paths import joined
 from jobkinds.gang import InvalidJob, Json
-from jobkinds.limits import MAX_PODS, Size, check_size
+from jobkinds.limits import DECLARATION, MAX_PODS, check_size
 
-DECLARATION = Size(values=4_000, text_bytes=2**20, list_items=100)
 RESERVED_GROUPS = (
     *("k8s.io", "kubernetes.io", OUR_DOMAIN, "policy.karmada.io", "policy.one.alibabacloud.com"),
-    *("placement.kubernetes-fleet.io", "scheduling.x-k8s.io", "scheduling.alibabacloud.com"),
+    *(
+        "placement.kubernetes-fleet.io",
+        "scheduling.x-k8s.io",
+        "scheduling.alibabacloud.com",
+        "apps.kruise.io",
+    ),
 )
 """With their subdomains. Submitters get to write a declared kind, and must never write these."""
 

@@ -9,10 +9,10 @@ from typing import Any
 from jobkinds.declared.declaration import ROLE_NAME, Declaration, DeclaredRoles
 from jobkinds.declared.paths import checked_at, joined, put, value_at
 from jobkinds.gang import InvalidJob, Json
+from jobkinds.limits import MAX_ROLES
 from jobkinds.podshape import pod_template
 from jobkinds.shapes import at_most, check_count, conform, invalid, shown, text, whole
 
-MAX_ROLES = 100
 _LONGEST_NAME = 63
 
 

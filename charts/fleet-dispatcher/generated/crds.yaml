@@ -978,7 +978,7 @@ spec:
             x-kubernetes-validations:
             - {fieldPath: .group, message: 'belongs to Kubernetes or to the hub, and holds no jobs', rule: '![''k8s.io'',
                 ''kubernetes.io'', ''fleet-dispatcher.dev'', ''policy.karmada.io'', ''policy.one.alibabacloud.com'',
-                ''placement.kubernetes-fleet.io'', ''scheduling.x-k8s.io'', ''scheduling.alibabacloud.com''].exists(g,
+                ''placement.kubernetes-fleet.io'', ''scheduling.x-k8s.io'', ''scheduling.alibabacloud.com'', ''apps.kruise.io''].exists(g,
                 self.group == g || self.group.endsWith(''.'' + g))'}
             - {fieldPath: .version, message: 'can''t change, since jobs are stored under it', rule: self.version
                 == oldSelf.version}

@@ -7,7 +7,8 @@ from dispatcher.sandbox.simulation.replica_roles import ReplicaRole
 
 
 def rendezvous_env(job: Json, roles: list[ReplicaRole], role: ReplicaRole, index: int) -> list[Json]:
-    make = {"PyTorchJob": _pytorch, "TFJob": _tensorflow, "XGBoostJob": _xgboost}.get(job["kind"])
+    makers = {"PyTorchJob": _pytorch, "TFJob": _tensorflow, "XGBoostJob": _xgboost, "PaddleJob": _paddle}
+    make = makers.get(job["kind"])
     variables = make(job, {each.name: each for each in roles}, role, index) if make else {}
     return [{"name": name, "value": str(value)} for name, value in variables.items() if value is not None]
 
@@ -69,6 +70,20 @@ def _xgboost(job: Json, roles: dict[str, ReplicaRole], role: ReplicaRole, index:
     }
     if workers and workers.pods:
         env |= {"WORKER_PORT": workers.port, "WORKER_ADDRS": ",".join(workers.pods)}
+    return env
+
+
+def _paddle(job: Json, roles: dict[str, ReplicaRole], role: ReplicaRole, index: int) -> Json:
+    """The real operator gives the first pod its own address, where this gives it its own name."""
+    first = roles.get("Master") or roles["Worker"]
+    env: Json = {
+        "PYTHONUNBUFFERED": 1,
+        "PADDLE_JOB_ID": job["metadata"]["name"],
+        "PADDLE_NNODES": _total(roles),
+    }
+    env["PADDLE_MASTER"] = f"{_first(job, first.name.lower())}:{first.port}"
+    if "Master" in roles:
+        env["PADDLE_SERVER_NUM" if role is first else "PADDLE_TRAINER_NUM"] = 1
     return env
 
 

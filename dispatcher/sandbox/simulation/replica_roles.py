@@ -11,6 +11,7 @@ _KINDS = {
     "TFJob": ("tfReplicaSpecs", ("Chief", "Master", "PS", "Worker", "Evaluator"), "tensorflow", 2222),
     "XGBoostJob": ("xgbReplicaSpecs", ("Master", "Worker"), "xgboost", 9999),
     "MPIJob": ("mpiReplicaSpecs", ("Launcher", "Worker"), "mpi", None),
+    "PaddleJob": ("paddleReplicaSpecs", ("Master", "Worker"), "paddle", 36543),
 }
 
 
@@ -44,7 +45,7 @@ class ReplicaRole:
 
     @property
     def _port_name(self) -> str:
-        return f"{self.kind.lower()}-port"
+        return "master" if self.kind == "PaddleJob" else f"{self.kind.lower()}-port"
 
 
 def roles_of(job: Json) -> list[ReplicaRole]:
@@ -56,6 +57,8 @@ def roles_of(job: Json) -> list[ReplicaRole]:
             count = spec.get("replicas", 0 if (kind, name) == ("MPIJob", "Worker") else 1)
             stem = f"{job['metadata']['name']}-{name.lower()}"
             pods = (stem,) if name == "Launcher" else tuple(f"{stem}-{index}" for index in range(count))
-            policy = spec.get("restartPolicy") or ("OnFailure" if kind == "PyTorchJob" else "Never")
+            policy = spec.get("restartPolicy") or (
+                "OnFailure" if kind in ("PyTorchJob", "PaddleJob") else "Never"
+            )
             roles.append(ReplicaRole(kind, name, pods, policy, spec["template"]))
     return roles

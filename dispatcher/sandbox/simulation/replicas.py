@@ -20,7 +20,7 @@ _DELIVER_KUBECTL = {
 def pod_for(job: Json, roles: list[ReplicaRole], role: ReplicaRole, index: int) -> Json:
     kind, template, has_leader = job["kind"], copy.deepcopy(role.template), roles[0].leads
     labels = _replica_labels(job, role, index)
-    if role.leads or (not has_leader and (role.name, index) == ("Worker", 0)):
+    if role.leads or (not has_leader and kind != "PaddleJob" and (role.name, index) == ("Worker", 0)):
         labels[f"{LABEL}job-role"] = "master"
     policy = "Never" if role.restart_policy == "ExitCode" else role.restart_policy
     spec = template["spec"] | {"restartPolicy": policy}

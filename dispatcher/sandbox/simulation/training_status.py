@@ -92,7 +92,7 @@ class TrainingStatus:
     def _count(self, role: ReplicaRole, pods: dict[str, Json]) -> None:
         self.status["replicaStatuses"] = self._counts
         self._counts[role.name] = dict(Counter(filter(None, map(self._counted_as, pods.values()))))
-        if self._kind == "PyTorchJob":
+        if self._kind in ("PyTorchJob", "PaddleJob"):
             labels = role_labels(self._job, role).items()
             self._counts[role.name]["selector"] = ",".join(f"{name}={value}" for name, value in labels)
 
@@ -117,7 +117,7 @@ class TrainingStatus:
             return bool(count)
         if self._kind == "TFJob" and self._spec.get("successPolicy") != "AllWorkers":
             return phase(pods.get(role.pods[0], {})) == "Succeeded"
-        return "elasticPolicy" in self._spec
+        return self._kind == "PyTorchJob" and "elasticPolicy" in self._spec
 
     def _has_failures(self, role: ReplicaRole) -> bool:
         tolerated = role.name == "Worker" and self._spec.get("enableDynamicWorker")
@@ -126,7 +126,7 @@ class TrainingStatus:
     def _record_failures(self, role: ReplicaRole) -> None:
         if self._kind == "TFJob":
             survives = self._holds("Restarting")
-        elif self._kind == "PyTorchJob":
+        elif self._kind in ("PyTorchJob", "PaddleJob"):
             survives = role.restart_policy != "Never"
         else:
             survives = role.restart_policy == "ExitCode"

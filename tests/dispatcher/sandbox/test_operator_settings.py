@@ -77,7 +77,7 @@ def test_the_first_folder_that_has_a_crd_gives_it(tmp_path, monkeypatch):
     ("text", "problem"),
     [
         (None, "is not a folder"),
-        (crd("PaddleJob"), "has no CRD of PyTorchJob"),
+        (crd("JAXJob"), "has no CRD of PyTorchJob"),
         ("name: {{ .Values.name }}: [", "crd.yaml, line 1"),
         ("apiVersion: v1\nkind: CustomResourceDefinition", "has no CRD of PyTorchJob"),
         (crd("MPIJob", "v2beta1"), "doesn't serve v1"),
