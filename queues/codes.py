@@ -82,3 +82,8 @@ class Code(StrEnum):
     POD_RULES = "PodRules"
     NO_DOMAIN = "NoDomain"
     ROLES_COMPETE = "RolesCompete"
+    # The nodes that the member could add.
+    NO_NODE_GROUP = "NoNodeGroup"
+    AUTOSCALER_LIMIT = "AutoscalerLimit"
+    SCALE_UP_FAILED = "ScaleUpFailed"
+    ADDING_NODES = "AddingNodes"

@@ -33,6 +33,8 @@ class PendingWorkload:
     recovering: bool = False
     """The job lost its room to a disruption, and is first in its queue."""
     may_preempt: bool = True
+    awaits_nodes: bool = False
+    """It is admitted on nodes that are yet to come, and would take free room that nobody has reserved."""
     most_pods: int = 1
     """Above 1 for a job that is described by one pod, and can start with any number up to this."""
     error: Exception | None = field(default=None, compare=False)

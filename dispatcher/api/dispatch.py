@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Any, Self
 
+from dispatcher.api.autoscaling import ScaleUp, ScaleUpSetback
 from dispatcher.api.base import AGE, Column, HubObject, Model, Time
 from dispatcher.api.enums import GangMode, HistoryEvent
 from jobkinds.completion import Counts
@@ -204,6 +205,8 @@ class Placement(Model):
     """Its pods wait at our scheduling gate although the mode is Check, so that its queue can refuse one."""
     preempts: bool = False
     autoscaled: bool = False
+    """It was placed on nodes that its member had yet to add."""
+    scale_up: ScaleUp | None = None
     sequential: bool = False
     """Its pods come and go by design."""
     independent: bool = False
@@ -242,6 +245,10 @@ class Placement(Model):
     """The job's `on-cluster-loss` is Wait. It is kept here, since its pods may outlast the job."""
     loss_seconds: int = 120
     """Likewise its `cluster-loss-seconds`."""
+
+    @property
+    def awaits_nodes(self) -> bool:
+        return self.scale_up is not None and self.scale_up.arrived_at is None
 
     @property
     def pod_count(self) -> int:
@@ -374,6 +381,7 @@ class DispatchStatus(Model):
     """Of the attempts that are over."""
     setbacks: tuple[Setback, ...] = ()
     node_setbacks: tuple[NodeSetback, ...] = ()
+    scale_up_setbacks: tuple[ScaleUpSetback, ...] = ()
     data_cluster: str | None = None
     """Where it last ran, and so where the data of its claims is."""
     visited: tuple[str, ...] = ()
@@ -393,6 +401,11 @@ class DispatchStatus(Model):
     def stopping(self) -> bool:
         """Whether the current attempt's pods are being removed."""
         return bool(self.departure and self.departure.stopping_since)
+
+    @property
+    def awaits_nodes(self) -> bool:
+        """Whether it has a place only once its member adds nodes, and so would still take free room."""
+        return bool(self.placement and self.placement.awaits_nodes and not self.departure)
 
     def live_on(self, cluster: str) -> list[Placement]:
         """The placements on that member, unless the job has finished."""

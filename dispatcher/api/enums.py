@@ -57,6 +57,9 @@ class Cause(StrEnum):
     COPY_DELETED = "CopyDeleted"
     # It couldn't start.
     RESERVATION_TIMEOUT = "ReservationTimeout"
+    PROVISIONING_FAILED = "ProvisioningFailed"
+    PROVISIONING_IGNORED = "ProvisioningIgnored"
+    ROOM_FOUND = "RoomFound"
     START_TIMEOUT = "StartTimeout"
     UNSCHEDULABLE = "Unschedulable"
     NO_PODS = "NoPods"

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from dispatcher.api.autoscaling import Autoscaling as Autoscaling
 from dispatcher.api.base import AGE, Column, Condition, HubObject, Model, Quantity, Taint, Time
 from dispatcher.api.dispatch import Placement
 from dispatcher.api.enums import GangMode
@@ -26,11 +27,6 @@ class Contact(StrEnum):
 class SecretRef(Model):
     name: str = Field(min_length=1)
     """A Secret in the system namespace, with the key `kubeconfig`."""
-
-
-class Autoscaling(Model):
-    timeout_seconds: int = Field(600, gt=0, le=86_400)
-    """How long placeholders wait for new nodes."""
 
 
 class MemberClusterSpec(Model):

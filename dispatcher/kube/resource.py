@@ -56,6 +56,7 @@ _RBAC = "rbac.authorization.k8s.io"
 _ADMISSION = "admissionregistration.k8s.io"
 
 POD = Resource("", "v1", "pods", "Pod")
+POD_TEMPLATE = Resource("", "v1", "podtemplates", "PodTemplate")
 NODE = _cluster_wide("", "v1", "nodes", "Node")
 NAMESPACE = _cluster_wide("", "v1", "namespaces", "Namespace")
 CONFIGMAP = Resource("", "v1", "configmaps", "ConfigMap")
@@ -73,6 +74,8 @@ STATEFUL_SET = Resource("apps", "v1", "statefulsets", "StatefulSet")
 JOB = Resource("batch", "v1", "jobs", "Job")
 CRON_JOB = Resource("batch", "v1", "cronjobs", "CronJob")
 AUTOSCALER = Resource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
+PROVISIONING_REQUEST = Resource("autoscaling.x-k8s.io", "v1", "provisioningrequests", "ProvisioningRequest")
+NODE_POOL = _cluster_wide("karpenter.sh", "v1", "nodepools", "NodePool")
 LEASE = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 PRIORITY_CLASS = _cluster_wide("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass")
 RUNTIME_CLASS = _cluster_wide("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass")

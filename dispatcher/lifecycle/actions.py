@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dispatcher.api.dispatch import PlacedRole, Placement
 from dispatcher.lifecycle.observe.pods import JobPod
+from dispatcher.lifecycle.observe.provisioning import ProvisioningObject
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.model.selectors import Labels
 from jobkinds.gang import Json
@@ -18,6 +19,18 @@ class CreatePlaceholder:
     node: str | None
     pods: int = 1
     """How many of the role's pods it stands for."""
+
+
+@dataclass(frozen=True, slots=True)
+class CreateProvisioningRequest:
+    """Creates it after its PodTemplates."""
+
+    placement: Placement
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteProvisioningObject:
+    target: ProvisioningObject
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +126,8 @@ class ReadEvents:
 
 Action = (
     CreatePlaceholder
+    | CreateProvisioningRequest
+    | DeleteProvisioningObject
     | CreateCopy
     | ResumeCopy
     | EditCopy
@@ -132,4 +147,6 @@ def deletion_in(action: Action) -> tuple[str, bool] | None:
     """The UID that the action deletes, and whether by force."""
     if isinstance(action, DeletePod):
         return action.pod.uid, action.force
+    if isinstance(action, DeleteProvisioningObject):
+        return action.target.uid, False
     return (action.copy.uid, False) if isinstance(action, DeleteCopy) else None

@@ -11,6 +11,7 @@ from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember, JobSnapshot, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.phases.starting import stuck_check
 from dispatcher.lifecycle.reservation.handover import release_unpinned
+from dispatcher.lifecycle.reservation.provisioning import create_request, remove_requests
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
@@ -28,6 +29,7 @@ def actions_for(snapshot: JobSnapshot, cluster: str, deadlines: Deadlines) -> li
     replacement = None if snapshot.deleted else _here(status.next, cluster)
     wanted = [each for each in (current, replacement) if each]
     actions = _remove_stale(member, {placement.serial for placement in wanted}, deadlines)
+    actions += remove_requests(member, () if status.phase.finished else {each.serial for each in wanted})
     if current and status.phase.finished:
         # An operator that doesn't know that the job is over would replace its pods.
         if (copy := member.copy_of(current)) and not (copy.outcome.state.terminal or copy.deleting):
@@ -89,6 +91,8 @@ def _remove(pods: Iterable[JobPod], member: JobOnMember, deadlines: Deadlines) -
 def _create_placeholders(owner: str, placement: Placement, member: JobOnMember) -> list[Action]:
     if placement.serial in member.refusals:
         return []
+    if placement.scale_up and placement.scale_up.awaits_request:
+        return create_request(placement, member)
     # One that was preempted or expired isn't made again: the reservation has failed.
     made = {pod.name for pod in member.pods if pod.placeholder}
     wanted = enumerate(strategy_of(placement.mode).placeholders(placement))

@@ -43,6 +43,7 @@ def placement_of(
         gated=may_refuse_pods and not strategy_of(plan.mode).pins_pods,
         preempts=plan.preempts,
         autoscaled=plan.autoscaled,
+        scale_up=plan.scale_up,
         sequential=gang.sequential,
         independent=gang.independent,
         roles=roles,
@@ -54,7 +55,12 @@ def placement_of(
 
 def plan_of(placement: Placement) -> Plan:
     roles, cluster = tuple(map(role_plan, placement.roles)), placement.cluster
-    return Plan(cluster, placement.mode, roles, placement.fallback, placement.preempts, placement.autoscaled)
+    last_resorts = (
+        placement.preempts,
+        placement.autoscaled,
+        placement.scale_up if placement.awaits_nodes else None,
+    )
+    return Plan(cluster, placement.mode, roles, placement.fallback, *last_resorts)
 
 
 def role_plan(role: PlacedRole) -> RolePlan:

@@ -53,6 +53,8 @@ class BackfillPolicy:
                 return other is not own
             if other.secondary and other.job.queue != candidate.job.queue:
                 return False
+            if candidate.job.awaits_nodes:
+                return True
             # The oldest reservation yields only to preemptors, so two can't block each other for ever.
             senior = own and (own.preempting or (own.since, own.order) < (other.since, other.order))
             return not senior and not replacing and not self._passes(candidate, other)

@@ -57,8 +57,61 @@ spec:
                 type: object
                 description: It adds nodes for pending pods, so it is tried, last, even when it has no room.
                 properties:
-                  timeoutSeconds: {maximum: 86400, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
-                      long placeholders wait for new nodes. Default: 600.'}
+                  timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                      long a ProvisioningRequest may take, and then how long placeholders wait for new nodes. Default:
+                      600.'}
+                  provisioningRequest:
+                    required: [className]
+                    type: object
+                    description: Its autoscaler takes ProvisioningRequests of this class, so a gang's nodes are
+                      asked for at once.
+                    properties:
+                      className: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                        type: string, description: Such as `best-effort-atomic-scale-up.autoscaling.x-k8s.io` or
+                          `queued-provisioning.gke.io`.}
+                      parameters:
+                        maxProperties: 100
+                        type: object
+                        additionalProperties: {maxLength: 255, type: string}
+                      acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                          long the autoscaler may leave a request without any condition. Default: 180.'}
+                  nodeGroups:
+                    maxItems: 100
+                    type: array
+                    description: All the kinds of node that it can add. Without any, what its autoscaler publishes
+                      counts.
+                    items:
+                      required: [name]
+                      type: object
+                      properties:
+                        name: {maxLength: 253, minLength: 1, type: string, description: 'A NodePool''s name, or
+                            part of the names of Cluster Autoscaler''s groups, whose ceilings then hold.'}
+                        allocatable:
+                          maxProperties: 32
+                          type: object
+                          description: Of one new node. If it leaves CPU or memory out, any amount of that is taken
+                            to fit.
+                          additionalProperties: {minimum: 0, pattern: '^([0-9]{1,19}(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,2})?$',
+                            x-kubernetes-int-or-string: true}
+                        labels:
+                          maxProperties: 64
+                          type: object
+                          additionalProperties: {type: string}
+                        taints:
+                          maxItems: 32
+                          type: array
+                          items:
+                            required: [key]
+                            type: object
+                            properties:
+                              key: {minLength: 1, type: string}
+                              value: {type: string}
+                              effect:
+                                enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                                type: string
+                                description: 'Default: "NoSchedule".'
+                        maxNodes: {maximum: 100000, minimum: 0, type: integer, description: With the nodes that
+                            it has now.}
               gangMode:
                 enum: [Reserve, Check]
                 type: string
@@ -139,7 +192,40 @@ spec:
                         gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode
                             is Check, so that its queue can refuse one.'}
                         preempts: {type: boolean}
-                        autoscaled: {type: boolean}
+                        autoscaled: {type: boolean, description: It was placed on nodes that its member had yet
+                            to add.}
+                        scaleUp:
+                          type: object
+                          description: How a placement asks its member for new nodes.
+                          properties:
+                            request:
+                              required: [className]
+                              type: object
+                              description: Without one, pods that can't be scheduled do the asking.
+                              properties:
+                                className: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                                  type: string, description: Such as `best-effort-atomic-scale-up.autoscaling.x-k8s.io`
+                                    or `queued-provisioning.gke.io`.}
+                                parameters:
+                                  maxProperties: 100
+                                  type: object
+                                  additionalProperties: {maxLength: 255, type: string}
+                                acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true,
+                                  description: 'How long the autoscaler may leave a request without any condition.
+                                    Default: 180.'}
+                            headroom:
+                              type: object
+                              description: By node group, what it counts on of the room under that group's ceilings.
+                              additionalProperties:
+                                type: object
+                                additionalProperties: {type: integer}
+                            together: {type: string, description: The topology key in one domain of which all its
+                                nodes must be.}
+                            guessed: {type: boolean, description: 'No node that the member has, or is known to add,
+                                holds one of its pods.'}
+                            provisionedAt: {format: date-time, type: string, description: When the autoscaler granted
+                                the request. Placeholders are created only then.}
+                            arrivedAt: {format: date-time, type: string, description: When every pod had a node.}
                         sequential: {type: boolean, description: Its pods come and go by design.}
                         independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs,
                             its roles follow the pods that it has.'}
@@ -541,7 +627,38 @@ spec:
                   gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode is
                       Check, so that its queue can refuse one.'}
                   preempts: {type: boolean}
-                  autoscaled: {type: boolean}
+                  autoscaled: {type: boolean, description: It was placed on nodes that its member had yet to add.}
+                  scaleUp:
+                    type: object
+                    description: How a placement asks its member for new nodes.
+                    properties:
+                      request:
+                        required: [className]
+                        type: object
+                        description: Without one, pods that can't be scheduled do the asking.
+                        properties:
+                          className: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                            type: string, description: Such as `best-effort-atomic-scale-up.autoscaling.x-k8s.io`
+                              or `queued-provisioning.gke.io`.}
+                          parameters:
+                            maxProperties: 100
+                            type: object
+                            additionalProperties: {maxLength: 255, type: string}
+                          acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                              long the autoscaler may leave a request without any condition. Default: 180.'}
+                      headroom:
+                        type: object
+                        description: By node group, what it counts on of the room under that group's ceilings.
+                        additionalProperties:
+                          type: object
+                          additionalProperties: {type: integer}
+                      together: {type: string, description: The topology key in one domain of which all its nodes
+                          must be.}
+                      guessed: {type: boolean, description: 'No node that the member has, or is known to add, holds
+                          one of its pods.'}
+                      provisionedAt: {format: date-time, type: string, description: When the autoscaler granted
+                          the request. Placeholders are created only then.}
+                      arrivedAt: {format: date-time, type: string, description: When every pod had a node.}
                   sequential: {type: boolean, description: Its pods come and go by design.}
                   independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs, its
                       roles follow the pods that it has.'}
@@ -686,7 +803,38 @@ spec:
                   gated: {type: boolean, description: 'Its pods wait at our scheduling gate although the mode is
                       Check, so that its queue can refuse one.'}
                   preempts: {type: boolean}
-                  autoscaled: {type: boolean}
+                  autoscaled: {type: boolean, description: It was placed on nodes that its member had yet to add.}
+                  scaleUp:
+                    type: object
+                    description: How a placement asks its member for new nodes.
+                    properties:
+                      request:
+                        required: [className]
+                        type: object
+                        description: Without one, pods that can't be scheduled do the asking.
+                        properties:
+                          className: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
+                            type: string, description: Such as `best-effort-atomic-scale-up.autoscaling.x-k8s.io`
+                              or `queued-provisioning.gke.io`.}
+                          parameters:
+                            maxProperties: 100
+                            type: object
+                            additionalProperties: {maxLength: 255, type: string}
+                          acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                              long the autoscaler may leave a request without any condition. Default: 180.'}
+                      headroom:
+                        type: object
+                        description: By node group, what it counts on of the room under that group's ceilings.
+                        additionalProperties:
+                          type: object
+                          additionalProperties: {type: integer}
+                      together: {type: string, description: The topology key in one domain of which all its nodes
+                          must be.}
+                      guessed: {type: boolean, description: 'No node that the member has, or is known to add, holds
+                          one of its pods.'}
+                      provisionedAt: {format: date-time, type: string, description: When the autoscaler granted
+                          the request. Placeholders are created only then.}
+                      arrivedAt: {format: date-time, type: string, description: When every pod had a node.}
                   sequential: {type: boolean, description: Its pods come and go by design.}
                   independent: {type: boolean, description: 'Its pods don''t need each other. Once it runs, its
                       roles follow the pods that it has.'}
@@ -892,6 +1040,24 @@ spec:
                     cluster: {type: string}
                     node: {type: string}
                     until: {format: date-time, type: string}
+                    message: {type: string}
+              scaleUpSetbacks:
+                type: array
+                items:
+                  required: [cluster, failures, jobVersion, message]
+                  type: object
+                  description: A member that didn't add the nodes for a job. Room that it has stays open to the
+                    job.
+                  properties:
+                    cluster: {type: string}
+                    failures: {type: integer, description: In a row.}
+                    until: {format: date-time, type: string, description: Until then it isn't asked again. Afterwards
+                        it is asked after the members that failed less often.}
+                    permanent: {type: boolean, description: There is no sign that it has any node that could hold
+                        the job.}
+                    ignoresRequests: {type: boolean, description: 'Nothing accepted the job''s ProvisioningRequest,
+                        so placeholders do the asking next time.'}
+                    jobVersion: {type: string, description: 'Any edit of the job, or its suspension, ends the setback.'}
                     message: {type: string}
               dataCluster: {type: string, description: 'Where it last ran, and so where the data of its claims is.'}
               visited:

@@ -187,6 +187,7 @@ class MemberConnection:
             copy=objects.copy,
             pods=[replace(p, warning=warned[uid]) if uid in warned else p for uid, p in objects.pods.items()],
             nodes=nodes.health,
+            node_records=self.cluster.nodes,
             heartbeats=nodes.heartbeats,
             refusals=objects.refusals,
             last_lines=objects.last_lines,

@@ -15,9 +15,11 @@ from dispatcher.lifecycle.digests import digest
 from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
+from dispatcher.lifecycle.observe.provisioning import REQUEST_KIND, ProvisioningObject
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal, NodeHealth
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
+from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.completion import CompletionRules
 from jobkinds.copying import AWAITS_PROGRESS
 from jobkinds.devices import DeviceClaim
@@ -156,6 +158,8 @@ class JobOnMember:
     """The nodes where its pods are next to be released, and that have too few pod slots left for them."""
     claims: Mapping[str, tuple[DeviceClaim, ...]] = field(default_factory=dict)
     """By UID, what each pod's resource claims have been given."""
+    provisioning: Sequence[ProvisioningObject] = ()
+    node_records: Mapping[str, NodeRecord] = field(default_factory=dict)
 
     def pods_of(self, placement: Placement) -> list[JobPod]:
         return [pod for pod in self.pods if pod.serial == placement.serial and not pod.placeholder]
@@ -165,6 +169,10 @@ class JobOnMember:
 
     def copy_of(self, placement: Placement) -> RemoteJob | None:
         return self.copy if self.copy and self.copy.serial == placement.serial else None
+
+    def request_of(self, placement: Placement) -> ProvisioningObject | None:
+        own = (each for each in self.provisioning if each.serial == placement.serial)
+        return next((each for each in own if each.kind == REQUEST_KIND), None)
 
     def has_read_log(self, pod: JobPod) -> bool:
         """Whether `last_lines` is about the pod's latest crash."""
@@ -187,7 +195,7 @@ class JobOnMember:
     def clean(self) -> bool:
         """Whether the member is known to hold nothing of the job, or has left the fleet."""
         remains = self.copy or self.has_dependencies or self.busy or any(not pod.gone for pod in self.pods)
-        return self.health.removed or (self.health.connected and not remains)
+        return self.health.removed or (self.health.connected and not (remains or self.provisioning))
 
 
 @dataclass(frozen=True, slots=True)

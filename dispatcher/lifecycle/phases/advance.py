@@ -10,6 +10,8 @@ from dispatcher.lifecycle.phases.independent import record_pod_ends
 from dispatcher.lifecycle.phases.reasons import set_reason
 from dispatcher.lifecycle.phases.reserving import accept_offer, reserve
 from dispatcher.lifecycle.phases.running import check_attempt
+from dispatcher.lifecycle.phases.scaled_attempts import check_new_nodes
+from dispatcher.lifecycle.phases.scaling_up import note_provisioned, review_scale_up_setbacks
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 
@@ -27,11 +29,14 @@ def advance(
         _copy_loss_options,
         _note_rejections,
         record_pod_ends,
+        note_provisioned,
+        check_new_nodes,
         check_attempt,
         preempt_while_stopping,
         evict,
         reserve,
         enforce_deadline,
+        review_scale_up_setbacks,
         _queue_or_suspend,
         set_reason,
     ):
@@ -48,6 +53,8 @@ def wants_room(status: DispatchStatus, job: ResolvedJob, deadlines: Deadlines) -
     if job.suspended or job.problem or status.phase.finished or status.next:
         return False
     departure = status.departure
+    if status.awaits_nodes:
+        return True
     # A preempted job gives its quota up before it asks for any again.
     if status.placement and (departure is None or departure.final or departure.by):
         return False
@@ -122,7 +129,7 @@ def _apply_scheduling_result(builder: StatusBuilder) -> None:
         builder.set(obstacles=())
     elif scheduling.offer and scheduling.queue in (None, builder.status.queue):
         accept_offer(builder, scheduling.offer)
-    elif scheduling.obstacles:
+    elif scheduling.obstacles and not builder.status.awaits_nodes:
         builder.set(obstacles=scheduling.obstacles)
 
 

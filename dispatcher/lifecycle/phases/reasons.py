@@ -10,6 +10,7 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.crashes import counted_restarts, exit_of
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.phases.scaling_up import progress_of
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.placements import MOST_OBSTACLES
 
@@ -67,7 +68,7 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
     if status.departure:
         return status.departure.cause, _leaving(status, cluster)
     if status.phase is Phase.RESERVING:
-        more = ", which must add nodes" if placement.autoscaled else ""
+        more = progress_of(placement, member) if placement.autoscaled else ""
         return ReasonCode.RESERVING, f"Reserving room on {cluster}{more}"
     if placement.failing_since:
         return ReasonCode.FAILING, f"It failed on {cluster}; making sure that no lost node is the cause"
@@ -75,7 +76,8 @@ def _placed(builder: StatusBuilder, placement: Placement) -> tuple[str, str]:
     if status.phase is Phase.RUNNING:
         more = f"; further pods wait {builder.snapshot.gated_reason}" if builder.snapshot.gated_reason else ""
         return ReasonCode.RUNNING, f"Running on {cluster}{_stages(placement)}{troubles}{more}"
-    return ReasonCode.STARTING, f"Starting on {cluster}{troubles}"
+    more = progress_of(placement, member) if placement.awaits_nodes else ""
+    return ReasonCode.STARTING, f"Starting on {cluster}{more}{troubles}"
 
 
 def _stages(placement: Placement) -> str:

@@ -7,6 +7,7 @@ from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.progress import pods_wanted
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.phases import scaling_up
 from dispatcher.lifecycle.phases.status_builder import MOST_NODE_SETBACKS, REFUSED_SECONDS, StatusBuilder
 from dispatcher.lifecycle.reservation.limiter import LONGEST_WAIT
 from dispatcher.lifecycle.reservation.strategy import strategy_of
@@ -28,10 +29,15 @@ def accept_offer(builder: StatusBuilder, offer: Placement) -> None:
     builder.visit(offer.cluster)
     if status.placement:
         builder.set(next=offer.replace(attempt=status.attempt + 1))
-        message = f"Reserving a replacement on {offer.cluster}"
+        what = "room that is free" if status.awaits_nodes else "a replacement"
+        message = f"Reserving {what} on {offer.cluster}"
         builder.record_event(HistoryEvent.RESERVING, message, cluster=offer.cluster)
     else:
         make_current(builder, offer)
+    if offer.scale_up:
+        how = ", with a ProvisioningRequest" if offer.scale_up.request else ""
+        message = f"Asking {offer.cluster} to add nodes{how}"
+        builder.record_event(HistoryEvent.RESERVING, message, cluster=offer.cluster)
 
 
 def make_current(builder: StatusBuilder, placement: Placement) -> None:
@@ -46,10 +52,16 @@ def reserve(builder: StatusBuilder) -> None:
     placement = builder.status.placement
     if placement is None or placement.started_at:
         return
-    if not _still_valid(builder, placement):
+    member, elsewhere = builder.member_of(placement), builder.status.next
+    if not _still_valid(builder, placement) or _is_overtaken(builder, placement):
         builder.set(placement=None)
-    elif is_held(placement, member := builder.member_of(placement)) and _name_is_free(placement, member):
-        builder.set(phase=Phase.STARTING)
+        if elsewhere:
+            make_current(builder, elsewhere)
+            reserve(builder)
+    elif is_held(placement, member) and _name_is_free(placement, member):
+        builder.set(phase=Phase.STARTING, next=None)
+        if placement.scale_up and _wanted(placement):
+            builder.set_on_placement(scale_up=placement.scale_up.replace(arrived_at=builder.now))
         builder.set_on_placement(started_at=builder.now, roles=_roles_as_bound(placement, member))
         builder.set_on_placement(restarts=builder.status.restarts)
         earlier = builder.status.progress
@@ -60,10 +72,25 @@ def reserve(builder: StatusBuilder) -> None:
         builder.record_event(HistoryEvent.DISPATCHED, f"{strategy_of(placement.mode).verb} {room}")
 
 
+def _is_overtaken(builder: StatusBuilder, placement: Placement) -> bool:
+    """Whether room that exists is held before the new nodes have come. If so, it records that."""
+    elsewhere = builder.status.next
+    if not (elsewhere and is_held(elsewhere, builder.member_of(elsewhere))):
+        return False
+    if is_held(placement, builder.member_of(placement)):
+        return False
+    message = f"No longer waiting for new nodes on {placement.cluster}, as {elsewhere.cluster} has room"
+    builder.record_event(HistoryEvent.LEAVING, message, cause=Cause.ROOM_FOUND)
+    return True
+
+
 def is_held(placement: Placement, member: JobOnMember) -> bool:
     """A bound placeholder holds no room until its kubelet has admitted it."""
     admitted = sum(pod.admitted for pod in _bound(placement, member))
-    return member.health.connected and admitted >= _wanted(placement)
+    if not member.health.connected or admitted < _wanted(placement):
+        return False
+    domains = scaling_up.domains_of(placement, member)
+    return len(domains) <= 1 and None not in domains
 
 
 def scaled_timeout(placement: Placement, seconds: float) -> float:
@@ -87,7 +114,10 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
         message, cause = f"On {cluster}, {refusal.message}", Cause.REFUSED
     elif health.connected and (failure := _failure(builder, placement)):
         cause, problem, seconds = failure
-        builder.back_off_member(cluster, cause, problem, seconds, barred=True)
+        if seconds is None:
+            scaling_up.back_off_scale_up(builder, placement, cause, problem)
+        else:
+            builder.back_off_member(cluster, cause, problem, seconds, barred=True)
         message = f"On {cluster}, {problem}"
     else:
         return True
@@ -95,8 +125,8 @@ def _still_valid(builder: StatusBuilder, placement: Placement) -> bool:
     return False
 
 
-def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, float] | None:
-    """The cause, a message, and for how many seconds the member is then barred."""
+def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, float | None] | None:
+    """The cause, a message, and for how many seconds the member is barred: None if only new nodes failed."""
     member = builder.member_of(placement)
     placeholders = member.placeholders_of(placement)
     for pod in placeholders:
@@ -109,21 +139,31 @@ def _failure(builder: StatusBuilder, placement: Placement) -> tuple[str, str, fl
             return Cause.NODE_REJECTED, message, REFUSED_SECONDS if many else _REJECTED_SECONDS
     if is_held(placement, member):
         return None
+    if withdrawn := scaling_up.scale_up_failure(builder, placement):
+        return *withdrawn, None
+    if placement.scale_up and placement.scale_up.awaits_request:
+        return None
     seconds = member.health.autoscale_seconds if placement.autoscaled else builder.settings.reserve_seconds
     # The time runs from when the member was asked, which in a burst comes a while after the placement.
     made = (pod.since for pod in member.pods if pod.placeholder and pod.serial == placement.serial)
-    asked_at = max(made, default=placement.placed_at + LONGEST_WAIT)
+    due = (placement.scale_up and placement.scale_up.provisioned_at) or placement.placed_at
+    asked_at = max(made, default=due + LONGEST_WAIT)
     if not builder.reached(max(asked_at, member.health.since) + scaled_timeout(placement, seconds)):
         return None
-    if len(bound := _bound(placement, member)) >= _wanted(placement):
-        silent = sorted({pod.node for pod in bound if pod.node and not pod.admitted})
+    bound = _bound(placement, member)
+    silent = sorted({pod.node for pod in bound if pod.node and not pod.admitted})
+    if silent and len(bound) >= _wanted(placement):
         for name in silent:
             builder.back_off_node(placement.cluster, name, f"the kubelet of {name} is silent", builder.now)
         message = f"the kubelet of {silent[0]} didn't admit its placeholder in {seconds:g} s"
         return Cause.RESERVATION_TIMEOUT, message, _REJECTED_SECONDS
     said = next((f": {pod.pending_reason}" for pod in placeholders if pod.pending_reason), "")
     count = f"only {len(bound)} of {_wanted(placement)} placeholders were bound"
-    return Cause.RESERVATION_TIMEOUT, f"{count} in {seconds:g} s{said}", BARRED_SECONDS
+    return (
+        Cause.RESERVATION_TIMEOUT,
+        f"{count} in {seconds:g} s{said}",
+        None if placement.scale_up else BARRED_SECONDS,
+    )
 
 
 def _name_is_free(placement: Placement, member: JobOnMember) -> bool:
@@ -147,6 +187,9 @@ def _roles_as_bound(placement: Placement, member: JobOnMember) -> tuple[PlacedRo
         nodes = Counter(pod.node for pod in _bound(placement, member) if pod.role == role.role and pod.node)
         return tuple(NodeShare(node=node, count=count) for node, count in sorted(nodes.items()))
 
+    if not placement.autoscaled:
+        return placement.roles
     return tuple(
-        role.replace(nodes=shares(role)) if placement.autoscaled else role for role in placement.roles
+        scaling_up.kept_in_domain(role.replace(nodes=shares(role)), placement, member)
+        for role in placement.roles
     )

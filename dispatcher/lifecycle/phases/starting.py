@@ -108,6 +108,9 @@ def _timeout(builder: StatusBuilder, attempt: Attempt) -> tuple[Cause, str] | No
             freed = max(pod.grace_ends or 0 for pod in pods) if first.stage is PodStage.GATED else 0
             if builder.reached(max(first.since, health.since, freed) + scaled_timeout(placement, seconds)):
                 return Cause.UNSCHEDULABLE, f"pod {first.name} got no node in {seconds:g} s{_why(first)}"
+    # The time that new nodes take has a limit of its own.
+    if placement.awaits_nodes and any(pod.alive and not pod.node for pod in attempt.pods):
+        return None
     if placement.running_at or not _out_of_time(builder, attempt):
         return None
     seconds = builder.job.options.start_timeout_seconds
@@ -129,7 +132,8 @@ def _needed(attempt: Attempt, role: PlacedRole) -> int:
 
 
 def _out_of_time(builder: StatusBuilder, attempt: Attempt) -> bool:
-    since = max(_due_since(attempt), attempt.member.health.since)
+    scale_up = attempt.placement.scale_up
+    since = max(_due_since(attempt), attempt.member.health.since, (scale_up and scale_up.arrived_at) or 0)
     return builder.reached(since + builder.job.options.start_timeout_seconds)
 
 

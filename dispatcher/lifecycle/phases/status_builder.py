@@ -75,3 +75,4 @@ class StatusBuilder:
         self.record_event(HistoryEvent(phase), message, cause=code, **details)
         self.set(phase=phase, reason_code=code, reason=message[:_LONGEST_MESSAGE], finished_at=self.now)
         self.set(obstacles=(), next=None, departure=None, edit_pending=False, setbacks=(), node_setbacks=())
+        self.set(scale_up_setbacks=())

@@ -43,7 +43,8 @@ class ReservationLimiter:
     ) -> bool:
         """Whether the job's actions may go. Every step of the job must ask, since this also ends its turn."""
         first = next((each for each in live if each.attempt == 1), None)
-        if first and not (first.running_at or member.copy or member.pods or member.busy):
+        begun = member.copy or member.pods or member.provisioning or member.busy
+        if first and not (first.running_at or begun):
             self._slots.request(owner, tenant)
         elif owner in self._slots.waiting or (owner in self._turn_ends and _is_over(first, member)):
             self._end_turn(owner)

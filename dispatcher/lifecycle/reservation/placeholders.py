@@ -8,7 +8,7 @@ from dispatcher.lifecycle.reservation.device_holds import held_claims
 from dispatcher.planning.model.flavors import excluding
 from dispatcher.planning.model.plan import RolePlan
 from dispatcher.planning.model.podrules import PodTerm, Spread, host_ports
-from dispatcher.planning.model.selectors import NODE_NAME, Labels, NodeTerm, Selector
+from dispatcher.planning.model.selectors import EVERYTHING, NODE_NAME, Labels, NodeTerm, Selector
 from jobkinds.gang import Json
 from jobkinds.pods import PREFERRED, REQUIRED, add_node_terms
 from jobkinds.quantity import format_resources
@@ -30,12 +30,13 @@ def placeholder(
     pods: int = 1,
     namespace: str = "default",
     templates: Mapping[str, Json] | None = None,
+    together: str | None = None,
 ) -> Json:
     """`labels` must have the owner, placement and role.
 
     It has a container for each of its `pods`, since a kubelet gives devices to containers, and may limit
     what one gets. One with no node also needs the job's `namespace` and every role's template, to keep the
-    job's rules between pods.
+    job's rules between pods, and any topology key that keeps the gang `together`.
     """
     own = podset_template.get("spec") or {}
     node_affinity = {"nodeAffinity": (own.get("affinity") or {}).get("nodeAffinity") or {}}
@@ -64,7 +65,7 @@ def placeholder(
         rewriter = _Rewriter(
             podset_template, templates or {role_plan.role: podset_template}, namespace, labels
         )
-        spec["affinity"] |= rewriter.affinity()
+        spec["affinity"] |= rewriter.affinity(together)
         spec["topologySpreadConstraints"] = rewriter.spreads()
     metadata = {
         "name": name,
@@ -147,8 +148,12 @@ class _Rewriter:
         self._roles = {role: _labels(each) for role, each in templates.items()}
         self._namespace, self._labels = namespace, labels
 
-    def affinity(self) -> Json:
+    def affinity(self, together: str | None) -> Json:
+        """A role's own pod affinity replaces that of `together`, since one peer would have to match both."""
         rewritten = {}
+        if together:
+            gang = {"topologyKey": together, "labelSelector": self._placeholders(EVERYTHING)}
+            rewritten["podAffinity"] = {REQUIRED: [gang]}
         for kind in ("podAffinity", "podAntiAffinity"):
             terms = ((self._spec.get("affinity") or {}).get(kind) or {}).get(REQUIRED) or ()
             if terms:

@@ -51,7 +51,7 @@ class Reserve(ReservationStrategy):
 
     def placeholders(self, placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
         if placement.autoscaled:
-            return [(role, None, 1) for role in placement.roles for _ in range(role.count)]
+            return _unpinned(placement)
         shares = ((role, share) for role in placement.roles for share in role.nodes if not share.virtual)
         return [
             (role, share.node, pods)
@@ -78,7 +78,9 @@ class Check(ReservationStrategy):
     verb, pins_pods = "Booked", False
 
     def placeholders(self, placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
-        return []
+        """They only show that all the new nodes are there, and in one domain, and go once the copy exists."""
+        scale_up = placement.scale_up
+        return _unpinned(placement) if scale_up and (scale_up.request or scale_up.together) else []
 
     def preferred_nodes(self, role: PlacedRole) -> tuple[str, ...]:
         return tuple(share.node for share in role.nodes) if len(role.nodes) <= _MOST_PREFERRED_NODES else ()
@@ -95,6 +97,10 @@ class Check(ReservationStrategy):
         latest = started + (LONGEST_WAIT if placement.attempt == 1 else 0)
         copy = member.copy_of(placement)
         return min(max(started, copy.created), latest) if copy else latest
+
+
+def _unpinned(placement: Placement) -> list[tuple[PlacedRole, str | None, int]]:
+    return [(role, None, 1) for role in placement.roles for _ in range(role.count)]
 
 
 _STRATEGIES = {GangMode.RESERVE: Reserve(), GangMode.CHECK: Check()}

@@ -277,7 +277,7 @@ class SchedulerCache:
             if current and (old := entry.bookings.get(key)) != (current, plan):
                 current.assume(key, demand, plan)
                 entry.bookings[key] = current, plan
-                if old and any(old[1].by_node[node] != plan.by_node.get(node) for node in old[1].by_node):
+                if old and _frees_room(old[1], plan):
                     self.room_changed(current.name)
 
     def _unbook(self, entry: _JobEntry, key: str) -> None:
@@ -290,3 +290,9 @@ class SchedulerCache:
         if obstacles != self._last_reasons[0]:
             self._last_reasons = obstacles, reasons_of(obstacles)
         return self._last_reasons[1]
+
+
+def _frees_room(old: Plan, new: Plan) -> bool:
+    """On its nodes, or under an autoscaler's ceilings."""
+    moved = any(amounts != new.by_node.get(node) for node, amounts in old.by_node.items())
+    return moved or (old.scale_up is not None and new.scale_up is None)

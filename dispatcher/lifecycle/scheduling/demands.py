@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dispatcher.api.dispatch import DispatchStatus, Setback
+from dispatcher.api.dispatch import DispatchStatus, Placement, Setback
 from dispatcher.api.options import JobOptions
 from dispatcher.cycle import resized, workload_of
 from dispatcher.lifecycle.observe.progress import pods_wanted
@@ -12,6 +12,7 @@ from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
 from dispatcher.planning.model.selectors import ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
+from dispatcher.planning.nodefit.scale_up import ADDING_NODES
 from jobkinds.resources import Resources
 from queues.codes import Code
 from queues.model import PendingWorkload
@@ -28,6 +29,8 @@ def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> Pe
         may_preempt=job.may_preempt and not status.hopeless_version,
     )
     gang = job.gang
+    if status.awaits_nodes:
+        workload = replace(workload, awaits_nodes=True)
     return (
         replace(workload, most_pods=pods_wanted(status, gang, job.completion))
         if gang and gang.independent
@@ -46,6 +49,9 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
     barred = {each.cluster: _obstacle(each) for each in status.setbacks if each.barred}
     if departure and departure.patient and status.cluster:
         barred[status.cluster] = Obstacle(Code.LEAVING, "the job is leaving it", cluster=status.cluster)
+    waits_on = status.placement.cluster if status.placement and status.awaits_nodes else None
+    if status.placement and waits_on and _takes_what_comes(status.placement):
+        barred[waits_on] = replace(ADDING_NODES, cluster=waits_on)
     if departure and departure.to:
         rules = replace(
             rules, names=(departure.to,) if departure.to in (rules.names or (departure.to,)) else ()
@@ -64,8 +70,16 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         avoid={each.cluster: each.until for each in status.setbacks if not each.barred},
         barred={**barred, **demand.barred},
         barred_nodes=barred_nodes,
+        awaits_nodes_on=waits_on,
+        scale_up_setbacks={each.cluster: each for each in status.scale_up_setbacks},
         observed={role: Resources(amounts) for role, amounts in observed.items()},
     )
+
+
+def _takes_what_comes(placement: Placement) -> bool:
+    """Whether it has unschedulable pods, which get any room that appears on their member by themselves."""
+    scale_up = placement.scale_up
+    return scale_up is not None and not (scale_up.awaits_request or scale_up.together)
 
 
 def _obstacle(setback: Setback) -> Obstacle:

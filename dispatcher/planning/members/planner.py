@@ -79,10 +79,18 @@ class _MemberChooser:
                 passing.append(cluster)
         preranks = [(self._prerank(cluster), cluster) for cluster in passing]
         ranked = sorted(preranks, key=lambda each: _rank(each[0], None))
-        for mode in FitMode if last_resorts else (FitMode.FREE,):
-            if found := self._best_fit(ranked, mode):
-                return found.plan
+        modes = FitMode if last_resorts and not self.demand.awaits_nodes_on else (FitMode.FREE,)
+        for mode in modes:
+            for members in self._by_failures(ranked) if mode is FitMode.AUTOSCALE else [ranked]:
+                if found := self._best_fit(members, mode):
+                    return found.plan
         return None
+
+    def _by_failures(self, ranked: list[tuple[Prerank, Cluster]]) -> list[list[tuple[Prerank, Cluster]]]:
+        """No member is asked for nodes again before the others have been asked as often."""
+        failures = {name: each.failures for name, each in self.demand.scale_up_setbacks.items()}
+        counts = sorted({0, *failures.values()})
+        return [[each for each in ranked if failures.get(each[1].name, 0) == count] for count in counts]
 
     def _best_fit(self, ranked: Sequence[tuple[Prerank, Cluster]], mode: FitMode) -> GangFit | None:
         """Members come in the order of their best possible rank, so a good fit saves trying the rest."""
@@ -92,7 +100,9 @@ class _MemberChooser:
                 break
             answer = fit(self.demand, cluster, mode, self.avoid)
             if isinstance(answer, Obstacle):
-                self.obstacles.setdefault(cluster.name, answer)
+                # Why it can't add nodes includes why its own won't do.
+                if mode is FitMode.AUTOSCALE or cluster.name not in self.obstacles:
+                    self.obstacles[cluster.name] = answer
             elif answer and (best is None or _rank(prerank, answer) < best[0]):
                 best = _rank(prerank, answer), answer
         return best[1] if best else None

@@ -6,6 +6,7 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
+from dispatcher.api.autoscaling import ScaleUpSetback
 from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.podrules import PodRules, PodTerm, Spread, sizes_of
@@ -83,6 +84,9 @@ class Demand:
     """Third parties' `plugins.Plugin`s. They are handed a Demand, so this module can't import their type."""
     barred_nodes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By member, the nodes that just failed the job, each with how."""
+    scale_up_setbacks: Mapping[str, ScaleUpSetback] = field(default_factory=dict)
+    awaits_nodes_on: str | None = None
+    """The member that is already adding nodes for the job. Only free room is any better."""
 
     @property
     def placement(self) -> str:
@@ -112,7 +116,8 @@ class Demand:
         needs = [need.reference for need in uncopied]
         return _digest(
             (self.fit_key, self.kind, self.namespace, self.rules, self.data_cluster, sorted(needs)),
-            [sorted(each.items()) for each in (self.avoid, self.barred)],
+            [sorted(each.items()) for each in (self.avoid, self.barred, self.scale_up_setbacks)],
+            self.awaits_nodes_on,
             [plugin.name for plugin in self.plugins],
             [self.labels.get(key) for key in read],
         )

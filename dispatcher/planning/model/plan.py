@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from dispatcher.api.autoscaling import ScaleUp
 from dispatcher.api.enums import GangMode
 from dispatcher.planning.model.flavors import may_use
 from dispatcher.planning.model.selectors import NodeRule
@@ -64,6 +65,8 @@ class Plan(Assignment):
     """The gang fits only once the member's scheduler has evicted other tenants' pods of lower priority."""
     autoscaled: bool = False
     """The gang waits for new nodes, so its placeholders are not pinned."""
+    scale_up: ScaleUp | None = None
+    """Until those nodes have come."""
 
     @cached_property
     def nodes(self) -> frozenset[str]:

@@ -1,8 +1,16 @@
 """Ordered kinds of capacity, such as subscription, then spot, then virtual nodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatcher.planning.model.selectors import EVERYTHING, ParsedToleration, Requirement, Selector
+from dispatcher.planning.model.selectors import (
+    ANY_NODE,
+    EVERYTHING,
+    NodeRule,
+    ParsedToleration,
+    Requirement,
+    Selector,
+)
 from jobkinds import limits
 from jobkinds.gang import Json
 from jobkinds.shapes import check_count
@@ -22,6 +30,12 @@ class CapacityTier:
     tolerations: tuple[ParsedToleration, ...] = ()
     cap: int | None = None
     """The most pods of one gang that may use the tier."""
+
+
+def any_of(tiers: Sequence[CapacityTier]) -> tuple[NodeRule, tuple[ParsedToleration, ...]]:
+    """The rule and the tolerations that open all these tiers to a pod."""
+    nodes = NodeRule.of(*(tier.selector for tier in tiers)) if tiers else ANY_NODE
+    return nodes, tuple(each for tier in tiers for each in tier.tolerations)
 
 
 def tiers_from_resource_policy(manifest: Json) -> tuple[Selector, tuple[CapacityTier, ...]]:

@@ -12,6 +12,7 @@ from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.selectors import ANY_NODE, Labels
 from dispatcher.planning.nodefit.fitter import GangFit, GangFitter
 from dispatcher.planning.nodefit.quota import over_quota, pods_within_quota
+from dispatcher.planning.nodefit.scale_up import ScaleUpFitter, awaited_domains
 from dispatcher.planning.nodefit.search import most_pods
 from dispatcher.planning.nodefit.topology import is_job_specific
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -40,8 +41,11 @@ def fit(
     demand: Demand, cluster: Cluster, mode: FitMode = FitMode.FREE, avoid: Sequence[Labels] = ()
 ) -> GangFit | Obstacle | None:
     """The gang's fit or its obstacle. None when a last resort doesn't apply, so FREE's obstacle stands."""
-    if mode is FitMode.AUTOSCALE and (not cluster.autoscaling or demand.together):
-        return None  # Placeholders that are not pinned can't be kept to one domain.
+    if mode is FitMode.AUTOSCALE and not cluster.autoscaling:
+        return None
+    if isinstance(awaited := awaited_domains(demand, cluster), Obstacle):
+        return awaited
+    avoid = (*avoid, *awaited)
     if mode is FitMode.PREEMPT and not _outranks_foreign_pods(demand, cluster):
         return None
     try:
@@ -53,7 +57,7 @@ def fit(
     def work_out() -> GangFit | Obstacle | None:
         try:
             fitter = GangFitter(demand, cluster, roles_on(cluster.name, cluster.objects, demand, avoid))
-            answer = _in_free_room(fitter, avoid) if mode is FitMode.FREE else _last_resort(fitter, mode)
+            answer = _FITS[mode](fitter, avoid)
         except ObstacleError as refused:
             answer = refused.obstacle
         if isinstance(answer, Obstacle):
@@ -68,6 +72,7 @@ def fit(
         cluster.autoscaling,
         cluster.unholdable,
         personal and demand.key,
+        mode is FitMode.AUTOSCALE and demand.scale_up_setbacks.get(cluster.name),
     )
     return _cached(cluster.fit_cache, key, work_out)
 
@@ -117,10 +122,8 @@ def _in_free_room(fitter: GangFitter, avoid: Sequence[Labels]) -> GangFit | Obst
     answer = over_quota(demand, cluster, fitter.roles) or fitter.attempt(NOW)
     if isinstance(answer, GangFit) or (answer and answer.permanent):
         return answer
-    if not cluster.autoscaling:
-        key = _cache_key(demand, cluster, avoid)
-        if never := _cached(cluster.empty_fit_cache, key, lambda: _even_when_empty(fitter)):
-            return never
+    if not cluster.autoscaling and (never := _even_when_empty(fitter, avoid)):
+        return never
     for role in fitter.roles:
         cluster.await_room(QueueingHint(role.needs, role.nodes, NOW))
         for rule in role.rules.about_pods:
@@ -128,21 +131,40 @@ def _in_free_room(fitter: GangFitter, avoid: Sequence[Labels]) -> GangFit | Obst
     return answer or fitter.obstacle(NOW)
 
 
-def _even_when_empty(now: GangFitter) -> Obstacle | None:
-    fitter = GangFitter(replace(now.demand, mode=GangMode.CHECK), now.cluster, now.all_roles)
-    return None if fitter.attempt(EMPTY) else replace(fitter.obstacle(EMPTY), permanent=True)
+def _even_when_empty(now: GangFitter, avoid: Sequence[Labels]) -> Obstacle | None:
+    def work_out() -> Obstacle | None:
+        fitter = GangFitter(replace(now.demand, mode=GangMode.CHECK), now.cluster, now.all_roles)
+        return None if fitter.attempt(EMPTY) else replace(fitter.obstacle(EMPTY), permanent=True)
+
+    return _cached(now.cluster.empty_fit_cache, _cache_key(now.demand, now.cluster, avoid), work_out)
 
 
-def _last_resort(fitter: GangFitter, mode: FitMode) -> GangFit | Obstacle | None:
+def _on_new_nodes(fitter: GangFitter, avoid: Sequence[Labels]) -> GangFit | Obstacle:
+    """An obstacle says what the member's own nodes lack, and then why it can add none."""
+    demand, cluster = fitter.demand, fitter.cluster
+    if quota := over_quota(demand, cluster, fitter.roles):
+        return quota
+    scale_up, too_few = ScaleUpFitter(fitter), _even_when_empty(fitter, avoid)
+    answer = (scale_up.never() if too_few else None) or scale_up.after_failure() or scale_up.plan()
+    if isinstance(answer, Plan):
+        return GangFit(answer)
+    own = too_few or fit(demand, cluster, FitMode.FREE, avoid)
+    lacks = f"{own.message}. " if isinstance(own, Obstacle) else ""
+    message = f"{lacks}{answer.message[0].upper()}{answer.message[1:]}" if lacks else answer.message
+    return replace(answer, message=message, permanent=answer.permanent and too_few is not None)
+
+
+def _by_preempting(fitter: GangFitter, avoid: Sequence[Labels]) -> GangFit | Obstacle | None:
     if quota := over_quota(fitter.demand, fitter.cluster, fitter.roles):
         return quota
-    if mode is FitMode.AUTOSCALE:
-        return fitter.autoscaled() if all(is_satisfiable(role.nodes) for role in fitter.roles) else None
     what_if = WhatIf(below=min((role.priority.value for role in fitter.roles), default=0))
     found = fitter.attempt(NOW, what_if)
     for role in () if found else fitter.roles:
         fitter.cluster.await_room(QueueingHint(role.needs, role.nodes, what_if))
     return found
+
+
+_FITS = {FitMode.FREE: _in_free_room, FitMode.PREEMPT: _by_preempting, FitMode.AUTOSCALE: _on_new_nodes}
 
 
 def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replaces: bool) -> Plan | None:
@@ -160,8 +182,12 @@ def fit_pod(demand: Demand, cluster: Cluster, avoid: Sequence[Labels], *, replac
     [role] = fitter.roles
     spec = role.podset.template["spec"]
     evicts = spec.get("preemptionPolicy") != "Never" and cluster.has_ours_below(spec.get("priority") or 0)
-    waits = cluster.autoscaling or (replaces and not avoid)
-    return fitter.autoscaled().plan if waits and not evicts and is_satisfiable(role.nodes) else None
+    if evicts or not is_satisfiable(role.nodes):
+        return None
+    waits = (replaces and not avoid) or (
+        cluster.autoscaling and isinstance(ScaleUpFitter(fitter).plan(), Plan)
+    )
+    return fitter.autoscaled() if waits else None
 
 
 def replicas_that_fit(cluster: Cluster, namespace: str, template: Json, limit: int = MAX_PODS) -> int:

@@ -9,7 +9,7 @@ from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan, RolePlan, Slot
 from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Selector
-from dispatcher.planning.model.tiers import CapacityTier
+from dispatcher.planning.model.tiers import any_of
 from dispatcher.planning.model.waves import strict_skew
 from dispatcher.planning.nodefit.devices import DevicePacking, lack_of_devices
 from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfall
@@ -62,13 +62,19 @@ class GangFitter:
                 return lack
         return why_not(self.demand, index, options, self.shortfall)
 
-    def autoscaled(self) -> GangFit:
+    def autoscaled(
+        self, confined: NodeRule = ANY_NODE, tolerations: tuple[ParsedToleration, ...] = ()
+    ) -> Plan:
+        """A plan with no nodes."""
         fallback = self.fallback or (UNPINNABLE if self.breaks_if_pinned else None)
         # Where the pods go is not known, so whatever has affinity follows what has none.
         stages = {role: 2 * role.podset.follows + bool(role.rules.affinity) for role in self.roles}
         # The plan repeats the nodeSelector, which tells the queues what flavors the new nodes can't be.
-        roles = [self._role_plan(role, [], _selected(role), stages.get(role, 0)) for role in self.all_roles]
-        return GangFit(replace(self._plan(roles, fallback), autoscaled=True))
+        roles = [
+            self._role_plan(role, [], _selected(role) & confined, stages.get(role, 0), tolerations)
+            for role in self.all_roles
+        ]
+        return replace(self._plan(roles, fallback), autoscaled=True)
 
     def attempt(self, *what_ifs: WhatIf) -> GangFit | None:
         """The best fit, if any. Given a second WhatIf, only a fit that preempts counts."""
@@ -112,7 +118,7 @@ class GangFitter:
         return (scope for scope in scopes if all(scope[1].values()) and has_totals(scope[1]))
 
     def packing(self, confined: NodeRule, what_if: WhatIf, pinned: bool) -> Packing:
-        nodes, tolerations = _any_of(self.demand.tiers)
+        nodes, tolerations = any_of(self.demand.tiers)
         rules = {role: (role.nodes & nodes & confined, role.tolerations + tolerations) for role in self.roles}
         index = self.cluster.pool_index(self.keys, what_if)
         topology = Topology(self.cluster, self.demand, rules, index, pinned)
@@ -138,7 +144,12 @@ class GangFitter:
         return Plan(self.cluster.name, self.demand.mode, tuple(roles))
 
     def _role_plan(
-        self, role: Role, assignments: list[PodAssignment], confined: NodeRule, stage: int
+        self,
+        role: Role,
+        assignments: list[PodAssignment],
+        confined: NodeRule,
+        stage: int,
+        more: tuple[ParsedToleration, ...] = (),
     ) -> RolePlan:
         counts: Counter[str] = Counter()
         for assignment in assignments:
@@ -151,8 +162,8 @@ class GangFitter:
         if tiers and assignments and not role.rules.spreads:
             # Worse tiers stay closed to it, unless that would change the domains of a spread.
             tiers = tiers[: 1 + max(each.option.rank.tier for each in assignments)]
-        in_tiers, tolerations = _any_of(tiers)
-        added = dict.fromkeys(role.added_tolerations + tolerations)
+        in_tiers, tolerations = any_of(tiers)
+        added = dict.fromkeys(role.added_tolerations + tolerations + more)
         return RolePlan(
             role.name,
             role.count,
@@ -168,11 +179,6 @@ class GangFitter:
 
 def _selected(role: Role) -> NodeRule:
     return NodeRule.of(Selector.of(role.spec.get("nodeSelector")))
-
-
-def _any_of(tiers: Sequence[CapacityTier]) -> tuple[NodeRule, tuple[ParsedToleration, ...]]:
-    nodes = NodeRule.of(*(tier.selector for tier in tiers)) if tiers else ANY_NODE
-    return nodes, tuple(each for tier in tiers for each in tier.tolerations)
 
 
 def _stages(order: list[Role]) -> dict[Role, int]:

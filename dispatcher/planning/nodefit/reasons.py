@@ -36,7 +36,7 @@ def words(resource: str, amount: int) -> str:
     return f"{number} {noun}{'' if number == '1' else 's'}" if noun else f"{number} of {resource}"
 
 
-def _scarce_first(needs: Resources) -> list[str]:
+def scarce_first(needs: Resources) -> list[str]:
     return sorted(needs, key=lambda name: (not is_accelerator(name), name == PODS, name))
 
 
@@ -116,7 +116,7 @@ def _size(pools: Sequence[NodePool]) -> int:
 
 
 def _too_little(needs: Resources, free: Counter[str], subject: str, empty: bool) -> Obstacle | None:
-    for name in _scarce_first(needs):
+    for name in scarce_first(needs):
         if free[name] < needs[name]:
             state = "in all" if empty else "free"
             message = f"{words(name, free[name])} {state}; {subject} {figure(name, needs[name])}"
@@ -131,7 +131,7 @@ def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle 
     if fit >= role.count:
         return None
     free, state = total_free(options), "in all" if empty else "free"
-    for name in _scarce_first(role.needs) if not fit else ():
+    for name in scarce_first(role.needs) if not fit else ():
         if free[name] >= role.needs[name] > (most := max(option.pool.most(name) for option in options)):
             message = (
                 f"{words(name, free[name])} {state}, but no node has more than {figure(name, most)}; "
@@ -144,14 +144,14 @@ def _no_room(role: Role, options: list[CandidatePool], empty: bool) -> Obstacle 
     if obstacle := _too_little(role.needs * role.count, free, subject, empty):
         return obstacle
     numbers = {"fit": fit, "needed": role.count}
-    size = ", ".join(words(name, role.needs[name]) for name in _scarce_first(role.requests or role.needs))
+    size = ", ".join(words(name, role.needs[name]) for name in scarce_first(role.requests or role.needs))
     message = f"the nodes have room for {fit} of {role.count} {role.name} pods; each needs {size}"
     remedy = _more_room(f"room for {role.count - fit} more", empty)
     return Obstacle(Code.FRAGMENTED, message, remedy, numbers=numbers)
 
 
 def _no_domain(key: str, options: PoolsByRole, needs: Resources) -> Obstacle:
-    name = _scarce_first(needs)[0]
+    name = scarce_first(needs)[0]
     free: Counter[str] = Counter()
     for pool in dict.fromkeys(option.pool for own in options.values() for option in own):
         free[pool.sample.labels[key]] += pool.free[name]

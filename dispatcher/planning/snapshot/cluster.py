@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dispatcher.api.autoscaling import ScaleUp
 from dispatcher.planning.devices.inventory import DeviceRecord
 from dispatcher.planning.devices.ledger import DeviceLedger
 from dispatcher.planning.devices.records import MemberClaim
 from dispatcher.planning.model.demand import Demand
 from dispatcher.planning.model.plan import Obstacle, Plan
 from dispatcher.planning.model.selectors import Labels, ParsedTaint, Selector
-from dispatcher.planning.snapshot.assumed import AssumedPlan, AssumedPods
+from dispatcher.planning.snapshot.assumed import AssumedGang, AssumedPlan, AssumedPods
+from dispatcher.planning.snapshot.autoscaler import AutoscalerState
 from dispatcher.planning.snapshot.devices import DeviceTotals, assume_devices, device_usage
 from dispatcher.planning.snapshot.hints import QueueingHint, frees_wanted_room
 from dispatcher.planning.snapshot.node_index import NOW, NodeIndex, NodeInfo, PoolIndex, WhatIf
@@ -88,6 +90,9 @@ class Cluster:
     def __post_init__(self) -> None:
         self.nodes: dict[str, NodeRecord] = {}
         self.objects = ClusterObjects()
+        self.autoscaler = AutoscalerState()
+        self.scale_ups: dict[str, ScaleUp] = {}
+        """By placement, for the assumed plans that wait for new nodes."""
         self.fit_cache: dict[Hashable, Any] = {}
         """Answers that hold until anything changes."""
         self.empty_fit_cache: dict[Hashable, Any] = {}
@@ -173,15 +178,26 @@ class Cluster:
         self._changed(layout=not of_a_pod)
         return self._helps(new is None or not of_a_pod)
 
+    def set_autoscaler(self, state: AutoscalerState) -> bool:
+        if state == self.autoscaler:
+            return False
+        self.autoscaler = state
+        self._changed(layout=True)
+        return self._helps(True)
+
     def assume(self, key: str, demand: Demand | None, plan: Plan) -> None:
         """Counts the plan's room as taken by this placement, in place of its earlier plan. May overcommit."""
         self._assumed.assume(AssumedPlan(key, demand, plan))
+        self.scale_ups.pop(key, None)
+        if plan.scale_up:
+            self.scale_ups[key] = plan.scale_up
         self._changed()
 
     def forget(self, key: str) -> bool:
         """Undoes `assume`. Returns whether that freed any room."""
         self._changed()
-        return self._assumed.forget(key) > 0
+        had_headroom = self.scale_ups.pop(key, None) is not None
+        return self._assumed.forget(key) > 0 or had_headroom
 
     @contextmanager
     def without(self, keys: Iterable[str]) -> Iterator[None]:
@@ -277,6 +293,10 @@ class Cluster:
 
     def has_job(self, job: str) -> bool:
         return job in self._assumed.jobs
+
+    def waiting_gang(self, job: str) -> AssumedGang | None:
+        """The job's placement that waits for new nodes here."""
+        return next((each for key, each in self._assumed.of(job).items() if key in self.scale_ups), None)
 
     def has_ours_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self._assumed.priorities.items())

@@ -7,6 +7,7 @@ from itertools import count
 from dispatcher.api.enums import GangMode
 from dispatcher.lifecycle.observe.member_health import MemberHealth
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
+from dispatcher.lifecycle.observe.provisioning import REQUEST_KIND, TEMPLATE_KIND, ProvisioningObject
 from dispatcher.lifecycle.observe.signals import HEALTHY, DisruptionSignal
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
 from dispatcher.planning.model.selectors import NodeRule
@@ -18,6 +19,7 @@ from tests.dispatcher.lifecycle import job_controller, jobset_controller
 from tests.dispatcher.planning.builders import GPU
 
 WATCHES = ("pods", "copies", "nodes")
+ALL_WATCHES = (*WATCHES, "provisioning")
 KIND, ONE_GPU = PyTorchJob(), Resources({GPU: 1})
 REJECTED = DisruptionSignal("NodeRejected", "UnexpectedAdmissionError: Allocate failed")
 
@@ -26,7 +28,8 @@ class Member:
     def __init__(self, name, world):
         self.name, self.world, self.versions = name, world, count(1)
         self.pods, self.copies, self.nodes = {}, {}, {}
-        self.events = {watch: deque() for watch in WATCHES}
+        self.provisioning, self.request_class = {}, None
+        self.events = {watch: deque() for watch in ALL_WATCHES}
         self.health = MemberHealth()
         self.schedules, self.operates, self.refuses = True, True, False
         self.placements, self.scaled_to = {}, {}
@@ -69,6 +72,20 @@ class Member:
         uid = f"{self.name}-pod-{next(self.versions)}"
         fields |= {"requests": requests, "created": int(self.world.now)}
         return self.put("pods", uid, JobPod(name or uid, "ns", uid, owner, serial, role, stage, **fields))
+
+    def add_request(self, owner, placement):
+        """Returns the events of its template and of itself."""
+        keys = {kind: f"{kind}-{owner}-{placement.serial}" for kind in (TEMPLATE_KIND, REQUEST_KIND)}
+        for kind, key in keys.items():
+            new = ProvisioningObject(kind, key, key, owner, placement.serial, since=self.world.now)
+            yield self.put("provisioning", key, self.provisioning.get(key, new))
+
+    def requests(self):
+        return [each for each in self.provisioning.values() if each.kind == REQUEST_KIND]
+
+    def answer(self, request, **conditions):
+        said = {name: (holds, "so it says") for name, holds in conditions.items()}
+        self.put("provisioning", request.uid, replace(request, conditions=request.conditions | said))
 
     def add_copy(self, name, owner, placement):
         version, pending = str(next(self.versions)), Outcome(State.PENDING)

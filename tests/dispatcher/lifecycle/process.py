@@ -18,10 +18,11 @@ from dispatcher.lifecycle.reconcile import reconcile
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling.cache import SchedulerCache
 from dispatcher.planning.model.plan import Obstacle
+from dispatcher.planning.snapshot.autoscaler import AutoscalerState
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from dispatcher.planning.snapshot.records import NodeRecord, PodRecord
 from jobkinds.resources import Resources
-from tests.dispatcher.lifecycle.member import KIND, WATCHES
+from tests.dispatcher.lifecycle.member import ALL_WATCHES, KIND
 from tests.dispatcher.planning.builders import GPU
 
 
@@ -40,7 +41,7 @@ class Watches:
         self.process, self.member = process, member
         self.cluster = Cluster(member.name)
         self.cluster.kinds = {f"{KIND.api_version}/{KIND.kind}"}
-        self.pods, self.copies, self.nodes = {}, {}, {}
+        self.pods, self.copies, self.nodes, self.provisioning = {}, {}, {}, {}
         self.refusals, self.last_lines, self.events, self._versions = defaultdict(dict), {}, {}, {}
 
     def deliver(self, watch):
@@ -53,7 +54,7 @@ class Watches:
         for key, value in list(getattr(self, watch).items()):
             self.see(watch, key, value, self._versions[watch, key])
 
-    def relist(self, watches=WATCHES):
+    def relist(self, watches=ALL_WATCHES):
         """The events in between are lost."""
         for watch in watches if self.member.health.connected else ():
             self.member.events[watch].clear()
@@ -71,7 +72,8 @@ class Watches:
         """A write's response may come before older events, which are then skipped."""
         if version >= self._versions.get((watch, key), 0):
             self._versions[watch, key] = version
-            owners, helps = {"pods": self._pod, "copies": self._copy, "nodes": self._node}[watch](key, value)
+            handlers = {"pods": self._pod, "copies": self._copy, "nodes": self._node}
+            owners, helps = handlers.get(watch, self._provisioning)(key, value)
             for owner in owners:
                 self.process.requeue(owner)
             if helps:
@@ -92,6 +94,11 @@ class Watches:
             self.copies[name], self.cluster.inventory[key] = copy, ExistingObject(True, None, copy.owner)
         return [each.owner for each in (before, copy) if each], copy is None
 
+    def _provisioning(self, uid, new):
+        old = self.provisioning.pop(uid, None)
+        self.provisioning |= {uid: new} if new else {}
+        return [each.owner for each in (old, new) if each], False
+
     def _node(self, name, health):
         self.nodes[name], size = health, Resources({GPU: self.process.world.gpus_a_node, "pods": 110})
         record = NodeRecord(name, {}, size, ready=not health.down, reclaim_pending=bool(health.warning))
@@ -111,6 +118,7 @@ class Watches:
             self.last_lines,
             self.events,
             busy=busy,
+            provisioning=[each for each in self.provisioning.values() if each.owner == owner],
         )
 
     def prune(self, owner, serials):
@@ -156,6 +164,8 @@ class Process:
     def on_member(self, name):
         member, watches = self.world.members[name], self.watches[name]
         watches.cluster.unschedulable = name not in self.world.room or member.health.draining
+        watches.cluster.autoscaling = bool(member.health.autoscale_seconds)
+        watches.cluster.set_autoscaler(AutoscalerState(member.request_class))
         watches.cluster.unavailable = (
             None if member.health.connected else Obstacle("Silent", "", cluster=name)
         )
@@ -165,7 +175,10 @@ class Process:
         )
         for owner in (
             *self.orphans.leftovers,
-            *(o.owner for o in (*watches.pods.values(), *watches.copies.values())),
+            *(
+                o.owner
+                for o in (*watches.pods.values(), *watches.copies.values(), *watches.provisioning.values())
+            ),
         ):
             self.requeue(owner)
 
@@ -284,4 +297,5 @@ class Process:
     def _members_of(self, owner, named):
         busy = {name for name, snapshot, _ in self.writes if snapshot.owner == owner}
         members = {name: watches.of(owner, name in busy) for name, watches in self.watches.items()}
-        return {name: each for name, each in members.items() if name in named or each.copy or each.pods}
+        shown = {name for name, each in members.items() if each.copy or each.pods or each.provisioning}
+        return {name: each for name, each in members.items() if name in named or name in shown}

@@ -15,6 +15,7 @@ from dispatcher.lifecycle.phases import eviction, reserving
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling import accounting
 from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.scale_up_faults import ScalingRun
 from tests.dispatcher.lifecycle.stage_faults import StagedRun
 from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
@@ -35,6 +36,11 @@ def test_they_hold_for_independent_jobs_and_their_indexes():
 def test_they_hold_for_jobs_in_stages():
     for seed in range(30):
         play(seed, StagedRun)
+
+
+def test_they_hold_on_members_that_add_nodes():
+    for seed in range(40):
+        play(seed, ScalingRun)
 
 
 def is_found_out(invariant, run=Run):

@@ -21,7 +21,7 @@ from jobkinds.gang import Gang, PodSet
 from jobkinds.stages import at_peak
 from queues import QueueSpec
 from tests.dispatcher.lifecycle import job_controller
-from tests.dispatcher.lifecycle.member import KIND, ONE_GPU, WATCHES, Member
+from tests.dispatcher.lifecycle.member import ALL_WATCHES, KIND, ONE_GPU, Member
 from tests.dispatcher.lifecycle.process import Process, StoreFailed
 from tests.dispatcher.planning.builders import GPU, template
 
@@ -145,7 +145,7 @@ class World:
 
     def relist(self, member):
         watches = self.process.watches[member.name]
-        while not self.relists_lose_events and any(map(watches.deliver, WATCHES)):
+        while not self.relists_lose_events and any(map(watches.deliver, ALL_WATCHES)):
             pass
         watches.relist()
 
@@ -172,6 +172,12 @@ class World:
                 if name not in {each.name for each in member.pods.values()}:
                     about = owner, placement.serial, role.role, PodStage.UNBOUND, name, ONE_GPU * pods
                     event = member.add_pod(*about, placeholder=True, target=node)
+            case do.CreateProvisioningRequest(placement):
+                self.created.add((owner, placement.serial))
+                watch, (_, event) = "provisioning", member.add_request(owner, placement)
+            case do.DeleteProvisioningObject(target):
+                assert target.owner == owner, "only what is ours"
+                member.remove("provisioning", target.uid)
             case do.CreateCopy(placement):
                 self.created.add((owner, placement.serial))
                 name, watch = snapshot.job.source.name, "copies"
@@ -234,7 +240,9 @@ class World:
             self.step(key)
             moves.append(True)
         moves += [process.write(), *(member.move() for member in self.members.values())]
-        return any([*moves, *(each.deliver(watch) for each in process.watches.values() for watch in WATCHES)])
+        return any(
+            [*moves, *(each.deliver(watch) for each in process.watches.values() for watch in ALL_WATCHES)]
+        )
 
     def settle(self, seconds=0):
         """Until nothing more happens, and then again after each of that many seconds."""
