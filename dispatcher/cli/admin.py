@@ -71,12 +71,22 @@ def join(
         bool, Option("--copy-roles", help="Let a Spark driver's Role travel with its job.")
     ] = False,
     autoscaling: Annotated[bool, Option("--autoscaling", help="It adds nodes for pending pods.")] = False,
+    provisioning_class: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Its autoscaler takes ProvisioningRequests of this class."),
+    ] = None,
+    provisioning_parameter: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="For each such request. May be repeated.")
+    ] = None,
 ) -> None:
     """Add a member, with a least-privilege ServiceAccount on it. Safe to repeat."""
     from dispatcher.setup import join as joining
 
     labels = parse_labels(label or [])
-    options = joining.JoinOptions(member_context, labels, distribute, copy_roles, autoscaling)
+    parameters = parse_labels(provisioning_parameter or [], "--provisioning-parameter")
+    options = joining.JoinOptions(
+        member_context, labels, distribute, copy_roles, autoscaling, provisioning_class, parameters
+    )
     member = joining.join(session.hub, name, member_kubeconfig, options)
     if not session.emit(member):
         say(f"{member.name} joined")
@@ -143,10 +153,10 @@ def subsets(session: Session) -> None:
     run_controller(session.kubeconfig, session.context, session.namespace)
 
 
-def parse_labels(pairs: list[str]) -> dict[str, str]:
+def parse_labels(pairs: list[str], flag: str = "--label") -> dict[str, str]:
     for pair in pairs:
         if "=" not in pair:
-            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE", param_hint="--label")
+            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE", param_hint=flag)
     return dict(pair.split("=", 1) for pair in pairs)
 
 

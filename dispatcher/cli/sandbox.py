@@ -29,6 +29,8 @@ app = typer.Typer(
     help="A local fleet: real control planes, with simulated or real kubelets.", no_args_is_help=True
 )
 
+_ATOMIC = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -132,6 +134,32 @@ def cut(
             fleet.cut(member, refuse=refuse)
     text = f"{member} answers again." if restore else f"{member} is cut off. Add --restore to end that."
     _print(output, {"member": member, "cut": not restore}, text)
+
+
+@app.command()
+def autoscale(
+    member: MemberName,
+    max_nodes: Annotated[int, Option(min=0, max=100, help="The most that it adds in each zone.")] = 2,
+    karpenter: Annotated[bool, Option("--karpenter", help="Karpenter, and not Cluster Autoscaler.")] = False,
+    boot: Annotated[float, Option(min=0, max=86_400, help="Seconds until a new node is there.")] = 5,
+    out_of_stock: Annotated[bool, Option("--out-of-stock", help="The cloud delivers no node.")] = False,
+    off: Annotated[bool, Option("--off", help="Remove the autoscaler. Its nodes stay.")] = False,
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Give a member a simulated autoscaler, with a group of 8-GPU nodes in each of its two zones."""
+    with sandbox_or_exit() as sandbox:
+        from dispatcher.sandbox import Autoscaler, Node, ScalingGroup
+
+        nodes = () if off else (Node(f"gpu-{zone}", zone=f"{member}-{zone}") for zone in "ab")
+        groups = tuple(ScalingGroup(node, max_nodes, not out_of_stock) for node in nodes)
+        fleet = sandbox.attach(_folder(folder))
+        fleet.autoscale(member, Autoscaler(groups, karpenter, boot_seconds=boot))
+    flag = "--autoscaling" if karpenter else f"--provisioning-class {_ATOMIC}"
+    join = f"dispatcher join {member} --member-kubeconfig {shlex.quote(str(fleet.kubeconfig(member)))}"
+    text = f"{member} can add nodes. Tell the hub so:\n\n  {join} --distribute --copy-roles {flag}"
+    result = {"member": member, "groups": [each.name for each in groups]}
+    _print(output, result, f"{member} has no autoscaler." if off else text)
 
 
 @app.command()

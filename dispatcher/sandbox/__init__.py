@@ -4,11 +4,24 @@ from dispatcher.sandbox.description import (
     ANNOTATION,
     DEFAULT_MEMBERS,
     HUB,
+    Autoscaler,
     Member,
     Node,
     SandboxError,
+    ScalingGroup,
     member,
 )
 from dispatcher.sandbox.fleet import Sandbox
 
-__all__ = ["ANNOTATION", "DEFAULT_MEMBERS", "HUB", "Member", "Node", "Sandbox", "SandboxError", "member"]
+__all__ = [
+    "ANNOTATION",
+    "DEFAULT_MEMBERS",
+    "HUB",
+    "Autoscaler",
+    "Member",
+    "Node",
+    "Sandbox",
+    "SandboxError",
+    "ScalingGroup",
+    "member",
+]

@@ -8,10 +8,19 @@ from aiohttp import web
 
 from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.api import Api
-from dispatcher.kube.calls import Call
-from dispatcher.kube.resource import CRD, NAMESPACE, NODE, PRIORITY_CLASS, SERVICE_ACCOUNT, Resource
+from dispatcher.kube.calls import LIST_SECONDS, Call
+from dispatcher.kube.resource import (
+    CRD,
+    NAMESPACE,
+    NODE,
+    NODE_POOL,
+    PRIORITY_CLASS,
+    PROVISIONING_REQUEST,
+    SERVICE_ACCOUNT,
+    Resource,
+)
 from dispatcher.sandbox import programs
-from dispatcher.sandbox.description import OPERATED, OPERATORS, RIVAL, Member, SandboxError
+from dispatcher.sandbox.description import OPERATED, OPERATORS, RIVAL, Autoscaler, Member, SandboxError
 from dispatcher.sandbox.layout import Layout
 from dispatcher.sandbox.operator_settings import crds_in
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, Program, until_started
@@ -105,12 +114,23 @@ class SandboxCluster:
         if self._simulation:
             self._simulation.wake()
 
+    async def autoscale(self, settings: Autoscaler) -> None:
+        """The CRD that it needs is installed on first use, and stays."""
+        assert self._api
+        if self._layout.real:
+            raise SandboxError("an autoscaler needs simulated kubelets: start the sandbox without --real")
+        resource = NODE_POOL if settings.karpenter else PROVISIONING_REQUEST
+        if settings.groups and not await self._api.find(CRD, f"{resource.plural}.{resource.group}"):
+            await self._install(self._api, resource)
+        await self.simulation.autoscaler.configure(settings)
+
     async def heal(self) -> None:
         await self.relay.restore()
         for program in self.plane.values():
             program.signal(signal.SIGCONT)
         if self._simulation:
             self._simulation.heal()
+            await self._simulation.autoscaler.configure(Autoscaler())
         if self._real_kubelets:
             self._real_kubelets.heal()
         for operator in self._real_operators:
@@ -148,7 +168,7 @@ class SandboxCluster:
 
     async def _install(self, api: Api, resource: Resource) -> None:
         if file := self._layout.crds.get(name := f"{resource.plural}.{resource.group}"):
-            await api.create(CRD, crds_in(file)[name])
+            await api.create(CRD, crds_in(file)[name], timeout=2 * LIST_SECONDS)
         else:
             names = resource.api_version, resource.kind, resource.plural
             await api.create(CRD, schemaless_crd(*names, resource.namespaced))

@@ -124,6 +124,36 @@ class Node:
 
 
 @dataclass(frozen=True)
+class ScalingGroup:
+    """Like nodes that an autoscaler can add. They are named after `node`, with a number."""
+
+    node: Node
+    max_nodes: int = 4
+    in_stock: bool = True
+    """Without stock, the cloud delivers none, whatever the ceilings say."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+
+@dataclass(frozen=True)
+class Autoscaler:
+    """A member's simulated Cluster Autoscaler or Karpenter. With no groups, it has none."""
+
+    groups: tuple[ScalingGroup, ...] = ()
+    karpenter: bool = False
+    provisioning_requests: bool = True
+    """As Cluster Autoscaler's `--enable-provisioning-requests`. Their CRD is served either way."""
+    boot_seconds: float = 0
+    booking_seconds: float = 600
+
+    @property
+    def takes_requests(self) -> bool:
+        return self.provisioning_requests and not self.karpenter
+
+
+@dataclass(frozen=True)
 class Member:
     name: str
     nodes: tuple[Node, ...] = ()

@@ -22,6 +22,7 @@ from dispatcher.sandbox.description import (
     DEFAULT_MEMBERS,
     HUB,
     SPOT_WARNING,
+    Autoscaler,
     GpuFault,
     Member,
     Node,
@@ -207,6 +208,11 @@ class Sandbox:
                 api.delete(NODE, name)
         for manifest in wanted.values():
             api.create(NODE, manifest)
+
+    def autoscale(self, member: str, autoscaler: Autoscaler) -> None:
+        """Gives the member this autoscaler in place of any other, until the next `reset`."""
+        self._member(member)
+        self._command("autoscale", cluster=member, settings=asdict(autoscaler))
 
     def reset(self, *members: str) -> None:
         """Ends every fault. The members named, or all, lose their workloads and get their nodes back."""

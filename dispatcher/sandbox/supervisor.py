@@ -21,7 +21,7 @@ from dispatcher.kube.errors import ApiError, Json
 from dispatcher.kube.kubeconfig import single_context
 from dispatcher.sandbox import programs
 from dispatcher.sandbox.cluster import SandboxCluster, serve
-from dispatcher.sandbox.description import GpuFault, Node, SandboxError
+from dispatcher.sandbox.description import Autoscaler, GpuFault, Node, SandboxError
 from dispatcher.sandbox.layout import Layout
 
 READY = "ready"
@@ -77,6 +77,9 @@ class Supervisor:
 
     async def command_reclaim(self, cluster: str, node: str, notice_seconds: float, taint: str) -> None:
         await self._clusters[cluster].simulation.spot.reclaim(node, notice_seconds, taint)
+
+    async def command_autoscale(self, cluster: str, settings: Json) -> None:
+        await self._clusters[cluster].autoscale(TypeAdapter(Autoscaler).validate_python(settings))
 
     async def command_add_node(self, cluster: str, node: Json) -> None:
         await self._clusters[cluster].real_kubelets.add(TypeAdapter(Node).validate_python(node))

@@ -22,7 +22,15 @@ from dispatcher.errors import DispatcherError
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, NotFound, Unauthorized
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
-from dispatcher.kube.resource import CONFIGMAP, NAMESPACE, POD, SECRET, SERVICE_ACCOUNT
+from dispatcher.kube.resource import (
+    CONFIGMAP,
+    NAMESPACE,
+    POD,
+    POD_TEMPLATE,
+    PROVISIONING_REQUEST,
+    SECRET,
+    SERVICE_ACCOUNT,
+)
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.applying import apply_all, create_once, delete_all, wait_for
 from dispatcher.setup.builders import Rights, grants, manifest
@@ -49,6 +57,9 @@ class JoinOptions:
     distribute: bool = False
     copy_roles: bool = False
     autoscaling: bool = False
+    provisioning_class: str | None = None
+    """It implies `autoscaling`."""
+    provisioning_parameters: Mapping[str, str] = field(default_factory=dict)
 
 
 def join(
@@ -129,7 +140,10 @@ def _clean(member: BlockingApi, hub_id: str) -> None:
     delete_all(member, _member_objects(account, member_rights(copy_roles=False, distribute=False)))
     with suppress(Forbidden):  # Then `join` couldn't make it either.
         delete_all(member, dry_run_policy(account))
-    member.delete_all(POD, names.SYSTEM_NAMESPACE, labels={names.HUB: hub_id})
+    with suppress(NotFound):  # Few members serve them.
+        member.delete_all(PROVISIONING_REQUEST, names.SYSTEM_NAMESPACE, labels={names.HUB: hub_id})
+    for resource in (POD_TEMPLATE, POD):
+        member.delete_all(resource, names.SYSTEM_NAMESPACE, labels={names.HUB: hub_id})
     accounts = member.list(SERVICE_ACCOUNT, names.SYSTEM_NAMESPACE)
     serves_another_hub = any(each["metadata"]["name"].startswith(_ACCOUNT_PREFIX) for each in accounts)
     is_a_hub = member.find(CONFIGMAP, names.IDENTITY_CONFIGMAP, names.SYSTEM_NAMESPACE)
@@ -163,6 +177,13 @@ def _member_cluster(name: str, uid: str, options: JoinOptions) -> Json:
     spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute}
     if options.autoscaling:
         spec["autoscaling"] = {}
+    if options.provisioning_class is not None:
+        parameters = (
+            {"parameters": dict(options.provisioning_parameters)} if options.provisioning_parameters else {}
+        )
+        spec["autoscaling"] = {"provisioningRequest": {"className": options.provisioning_class, **parameters}}
+    elif options.provisioning_parameters:
+        raise DispatcherError("a provisioning parameter needs a class: pass --provisioning-class")
     labels = {**options.labels, names.CLUSTER: name}
     metadata = {"name": name, "labels": labels, "annotations": {names.CLUSTER_UID: uid}}
     return {"metadata": metadata, "spec": spec}

@@ -18,13 +18,23 @@ def join_command(member: MemberCluster) -> str:
     words = ["dispatcher", "join", member.name, "--member-kubeconfig", "ADMIN_KUBECONFIG"]
     flags = {"copy-roles": spec.copy_roles, "distribute": spec.distribute, "autoscaling": spec.autoscaling}
     words += [f"--{flag}" for flag, given in flags.items() if given]
+    if request := spec.autoscaling and spec.autoscaling.provisioning_request:
+        words += ["--provisioning-class", request.class_name]
+        words += [
+            w for pair in request.parameters.items() for w in ("--provisioning-parameter", "=".join(pair))
+        ]
     for key, value in sorted(member.metadata.labels.items()):
         words += ["--label", f"{key}={value}"] if key != names.CLUSTER else []
     return shlex.join(words)
 
 
-def member_rights(*, copy_roles: bool, distribute: bool, dry_runs: bool = False) -> Rights:
-    """`dry_runs` is for a member whose admission keeps us from really creating a job's pods."""
+def member_rights(
+    *, copy_roles: bool, distribute: bool, dry_runs: bool = False, autoscaling: bool = True
+) -> Rights:
+    """`dry_runs` is for a member whose admission keeps us from really creating a job's pods.
+
+    `join` always gives the rights of `autoscaling`, since an edit of the MemberCluster can turn that on.
+    """
     everywhere = [
         rule(WATCH, "nodes resourcequotas limitranges persistentvolumeclaims persistentvolumes events"),
         rule(WATCH, "runtimeclasses", "node.k8s.io"),
@@ -41,6 +51,11 @@ def member_rights(*, copy_roles: bool, distribute: bool, dry_runs: bool = False)
         # To tell a Job's next copy which indexes are settled, and then to start it.
         rule("patch", "jobs jobs/status", "batch"),
     ]
+    own = [rule("create deletecollection", "pods")]
+    if autoscaling:
+        everywhere.append(rule(WATCH, "nodepools", "karpenter.sh"))
+        own.append(rule(f"{WATCH} create delete", "podtemplates"))
+        own.append(rule(f"{WATCH} create delete", "provisioningrequests", "autoscaling.x-k8s.io"))
     if dry_runs:
         everywhere.append(rule("create", "pods"))
     if copy_roles:
@@ -52,6 +67,6 @@ def member_rights(*, copy_roles: bool, distribute: bool, dry_runs: bool = False)
         everywhere += [rule(_EVERYTHING, "*", "*"), rule("escalate bind", "roles clusterroles", _RBAC)]
     return {
         None: everywhere,
-        names.SYSTEM_NAMESPACE: [rule("create deletecollection", "pods")],
+        names.SYSTEM_NAMESPACE: own,
         "kube-node-lease": [rule(WATCH, "leases", "coordination.k8s.io")],
     }

@@ -18,7 +18,7 @@ from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.dry_runs import misses_companion
 from dispatcher.kube.calls import ADMISSION_SECONDS
 from dispatcher.kube.errors import AlreadyExists, ApiError
-from dispatcher.kube.resource import NAMESPACE, POD
+from dispatcher.kube.resource import NAMESPACE, POD, POD_TEMPLATE, PROVISIONING_REQUEST
 from dispatcher.kube.scheme import job_resource
 from dispatcher.lifecycle import actions as do
 from dispatcher.lifecycle.admission.objections import Ground, Objection, objection_of
@@ -26,6 +26,7 @@ from dispatcher.lifecycle.admission.shapes import Shape, shape_of
 from dispatcher.lifecycle.observe.pods import JobPod, lost_node_patch
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, MemberRefusal, RemoteJob, ResolvedJob
 from dispatcher.lifecycle.placements import owner_labels, pod_overrides
+from dispatcher.lifecycle.reservation import provisioning
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.resolve import ParsedSpec
@@ -64,6 +65,11 @@ class MemberActions:
         match action:
             case do.CreatePlaceholder(placement):
                 await self._unless_refused(placement, self._create_placeholder(action))
+            case do.CreateProvisioningRequest(placement):
+                await self._unless_refused(placement, self._create_request(placement))
+            case do.DeleteProvisioningObject(target):
+                resource = POD_TEMPLATE if target.kind == POD_TEMPLATE.kind else PROVISIONING_REQUEST
+                await self._api.delete(resource, target.name, names.SYSTEM_NAMESPACE, uid=target.uid)
             case do.CreateCopy(placement):
                 await self._unless_refused(placement, self._create_copy(action))
             case do.ResumeCopy(placement, copy, status):
@@ -190,14 +196,21 @@ class MemberActions:
                 self._refuse(placement, objection)
 
     async def _create_placeholder(self, action: do.CreatePlaceholder) -> None:
-        placement, role = action.placement, action.role
-        if not await self._may_start(placement):
+        if not await self._may_start(action.placement):
             return
+        pod = await self._placeholder(action)
+        if consumes := provisioning.consumer_annotations(self.owner, action.placement, action.role):
+            pod["metadata"]["annotations"] |= consumes
+        self._cache.pods.apply_write(await self._api.create(POD, pod, timeout=ADMISSION_SECONDS))
+
+    async def _placeholder(self, action: do.CreatePlaceholder) -> Json:
+        """Puts what it needs on the member, and returns its manifest."""
+        placement, role = action.placement, action.role
         templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
         template, settings = templates[role.role], self._snapshot.settings
         waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
         waits += _LONGEST_STAGE_WAIT_SECONDS if role.awaits_completion else 0
-        pod = placeholder(
+        return placeholder(
             RolePlan(role.role, role.count, role.size, (), role.tolerations, role.node_terms),
             template,
             action.node,
@@ -209,8 +222,26 @@ class MemberActions:
             pods=action.pods,
             namespace=self._job.source.namespace,
             templates=templates,
+            together=placement.scale_up.together if placement.scale_up else None,
         )
-        self._cache.pods.apply_write(await self._api.create(POD, pod, timeout=ADMISSION_SECONDS))
+
+    async def _create_request(self, placement: Placement) -> None:
+        if not await self._may_start(placement):
+            return
+        pods = [
+            (await self._placeholder(do.CreatePlaceholder(placement, "", role, None)), role.count)
+            for role in provisioning.pod_sets(placement)
+        ]
+        labels = owner_labels(self._hub.identity, self.owner, placement)
+        templates, request = provisioning.manifests(self.owner, placement, labels, pods)
+        for resource, body in (
+            *((POD_TEMPLATE, each) for each in templates),
+            (PROVISIONING_REQUEST, request),
+        ):
+            # Its name has the job's UID, so it is from an earlier try of ours.
+            with suppress(AlreadyExists):
+                created = await self._api.create(resource, body, strict=True, timeout=ADMISSION_SECONDS)
+                self._cache.autoscaler.apply_write(resource, created)
 
     async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> MemberObjects:
         """Puts what the job needs on the member, where admission may look for it, and returns the copy."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dispatcher.controllers.index import Index
+from dispatcher.controllers.members.autoscaler_cache import AutoscalerCache
 from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
 from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.kube import resource as kinds
@@ -19,6 +20,7 @@ from dispatcher.kube.scheme import job_kinds, job_resource
 from dispatcher.kube.slim import SlimPod
 from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.pods import Crash, JobPod, PodStage
+from dispatcher.lifecycle.observe.provisioning import ProvisioningObject
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import MemberRefusal, RemoteJob
 from dispatcher.ownership import is_of_an_attempt
@@ -59,6 +61,7 @@ class JobObjects:
 
     copy: RemoteJob | None = None
     pods: dict[str, JobPod] = field(default_factory=dict)
+    provisioning: dict[str, ProvisioningObject] = field(default_factory=dict)
     refusals: dict[int, MemberRefusal] = field(default_factory=dict)
     last_lines: dict[str, tuple[Crash, str]] = field(default_factory=dict)
     events: dict[str, LastEvent] = field(default_factory=dict)
@@ -73,7 +76,7 @@ class JobObjects:
     @property
     def idle(self) -> bool:
         """Nothing of the job runs, or may yet."""
-        ended = self.copy is None or self.copy.outcome.state.terminal
+        ended = (self.copy is None or self.copy.outcome.state.terminal) and not self.provisioning
         return ended and not any(pod.alive or pod.placeholder for pod in self.pods.values())
 
     @property
@@ -117,13 +120,21 @@ class MemberCache:
         }
         self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
         self._declared = KINDS.declared
+        self.autoscaler = AutoscalerCache(api, cluster, hub, self._on_provisioning, on_room)
         self._owners_by_node: dict[str, dict[str, str]] = {}
         self._last_served: dict[JobKind, tuple[float, float]] = {}
         """For the copy of each kind that last got its first pod: its creation time, and when that was."""
 
     async def run(self) -> None:
         rules = (informer.run() for informer in self.rules.values())
-        await asyncio.gather(self.kinds.run(), self.nodes.run(), self.config.run(), self.pods.run(), *rules)
+        await asyncio.gather(
+            self.autoscaler.run(),
+            self.kinds.run(),
+            self.nodes.run(),
+            self.config.run(),
+            self.pods.run(),
+            *rules,
+        )
 
     @property
     def informers(self) -> list[Informer[Any]]:
@@ -139,6 +150,7 @@ class MemberCache:
     def tried(self) -> bool:
         """Every kind has either been listed, or has failed to be."""
         settled = all(each.settled or each.definitions.error for each in (self.kinds, self.config.optional))
+        settled = settled and self.autoscaler.tried
         return settled and all(informer.synced.is_set() or informer.error for informer in self.informers)
 
     @property
@@ -148,7 +160,7 @@ class MemberCache:
 
     def clear(self) -> None:
         """Frees the records of a cache that was closed, without waiting for the garbage collector."""
-        for informer in self.informers:
+        for informer in (*self.informers, *self.autoscaler.informers):
             informer.clear()
         while self.jobs:
             self._reindex(self.jobs.popitem()[0])
@@ -193,9 +205,10 @@ class MemberCache:
             if not (objects.copy and objects.copy.uid == uid):
                 del objects.events[uid]
         if not objects.copy:
-            objects.deleted = {(uid, force) for uid, force in objects.deleted if uid in objects.pods}
+            present = objects.pods.keys() | objects.provisioning.keys()
+            objects.deleted = {(uid, force) for uid, force in objects.deleted if uid in present}
         objects.refusals = {serial: why for serial, why in objects.refusals.items() if serial in live_serials}
-        if not (objects.copy or objects.pods or objects.refusals):
+        if not (objects.copy or objects.pods or objects.provisioning or objects.refusals):
             del self.jobs[owner]
             self._reindex(owner)
 
@@ -241,6 +254,14 @@ class MemberCache:
             if not owners:
                 del self._owners_by_node[pod.node]
         self._on_job(pod.owner)
+
+    def _on_provisioning(self, old: ProvisioningObject | None, new: ProvisioningObject | None) -> None:
+        if old:
+            self.objects_of(old.owner).provisioning.pop(old.uid, None)
+        if new:
+            self.objects_of(new.owner).provisioning[new.uid] = new
+        for owner in {each.owner for each in (old, new) if each}:
+            self._on_job(owner)
 
     def _on_node_change(self, node: str | None, pod_uid: str | None) -> None:
         on_node = self._owners_by_node.get(node or "", {}).values()

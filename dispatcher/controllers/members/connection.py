@@ -116,6 +116,8 @@ class MemberConnection:
         cluster.taints = tuple(ParsedTaint.from_manifest(taint.to_json()) for taint in spec.taints)
         cluster.unschedulable = spec.unschedulable or spec.drain
         cluster.autoscaling = spec.autoscaling is not None
+        if self.cache:
+            self.cache.autoscaler.configure(spec.autoscaling)
         cluster.unholdable = (
             "the member's own gangMode is Check" if spec.gang_mode is GangMode.CHECK else None
         )
@@ -136,6 +138,7 @@ class MemberConnection:
             on_job=self._on_job,
             on_room=lambda: deps.on_room(self.name),
         )
+        self.cache.autoscaler.configure(self.record.spec.autoscaling)
         return self.cache
 
     def close(self) -> asyncio.Task[None] | None:
@@ -186,6 +189,7 @@ class MemberConnection:
             health=self._health_for(owner, objects, self.cache),
             copy=objects.copy,
             pods=[replace(p, warning=warned[uid]) if uid in warned else p for uid, p in objects.pods.items()],
+            provisioning=tuple(objects.provisioning.values()),
             nodes=nodes.health,
             node_records=self.cluster.nodes,
             heartbeats=nodes.heartbeats,
@@ -291,7 +295,7 @@ class MemberConnection:
         if (cache := self.cache) is None:
             self._watches.start(MemberCache, "the watches", (cache := self.attach(api)).run)
         elif state.failing_since is not None or state.contact is Contact.REFUSED:
-            for informer in cache.informers:
+            for informer in (*cache.informers, *cache.autoscaler.informers):
                 informer.wake()
         while time.time() < deadline and not cache.caught_up:
             await asyncio.sleep(_CATCH_UP_SECONDS)

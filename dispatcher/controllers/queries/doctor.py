@@ -10,6 +10,7 @@ from dispatcher.api.dispatch import Phase
 from dispatcher.api.member import Contact
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.access import missing_rights
+from dispatcher.controllers.queries.autoscaling import autoscaler_findings
 from dispatcher.controllers.queries.context import QueryContext
 from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
@@ -124,6 +125,7 @@ class MemberDoctor:
             *found,
             *self._operators(member),
             *self._orphans(member),
+            *autoscaler_findings(member, self._context.hub.unfinished.values()),
             *([await self._hand_over(member, member.api)] if probe else []),
         ]
 
@@ -186,7 +188,12 @@ class MemberDoctor:
 
 async def _rights(member: MemberConnection, api: Api) -> Finding:
     spec = member.record.spec
-    missing = await missing_rights(api, member_rights(copy_roles=spec.copy_roles, distribute=spec.distribute))
+    missing = await missing_rights(
+        api,
+        member_rights(
+            copy_roles=spec.copy_roles, distribute=spec.distribute, autoscaling=spec.autoscaling is not None
+        ),
+    )
     check = DoctorCheck("rights", member.name)
     if not missing:
         return check.finding("ok", "the hub has all that it needs")

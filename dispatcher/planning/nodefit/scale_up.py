@@ -220,7 +220,7 @@ class ScaleUpFitter:
         where = f" in one {self._key}" if self._key else ""
         after = ", after what waiting jobs count on" if others_wait else ""
         message = (
-            f"it can't add nodes{where} for {left.pods} of {role.count} {role.name} pods{after}: "
+            f"it can't add enough nodes{where} for the whole gang{after}: "
             f"{', '.join(states[:_GROUPS_NAMED])}{more}"
         )
         return Obstacle(Code.AUTOSCALER_LIMIT, message, "raise its autoscaler's limits", numbers=numbers)

@@ -6,6 +6,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.resource import JOB, NODE, POD
 from dispatcher.sandbox.description import OPERATED, OPERATORS, RAY_CLUSTER, Member
 from dispatcher.sandbox.layout import Layout
+from dispatcher.sandbox.simulation.autoscaler import SimulatedAutoscaler
 from dispatcher.sandbox.simulation.jobset import JobSetOperator
 from dispatcher.sandbox.simulation.kubelet import Kubelet
 from dispatcher.sandbox.simulation.log_server import LogServer
@@ -24,7 +25,7 @@ _SPARK = "SparkApplication"
 
 
 class MemberSimulation:
-    """One member's kubelets, log server, spot reclaims and operators."""
+    """One member's kubelets, log server, spot reclaims, autoscaler and operators."""
 
     def __init__(self, api: Api, member: Member, layout: Layout, spark_submit: Submit | None) -> None:
         """Without the real `spark_submit`, Spark itself is simulated too."""
@@ -33,6 +34,7 @@ class MemberSimulation:
         self._real_kubelets = layout.real
         self.logs = LogServer(pods, self.kubelet)
         self.spot = SpotMarket(api, pods)
+        self.autoscaler = SimulatedAutoscaler(api, nodes, pods, layout.clusters[member.name].kubelet)
         services = ReplicaServices(api)
         self._operators: list[Operator] = [
             TrainingOperator(api, OPERATED[kind], pods, services)
@@ -69,6 +71,7 @@ class MemberSimulation:
                 await cache.synced.wait()
             if not self._real_kubelets:
                 tasks.create_task(self.kubelet.run())
+                tasks.create_task(self.autoscaler.run())
             for operator in self._operators:
                 tasks.create_task(operator.run())
 

@@ -32,7 +32,7 @@ def answer(member, *podsets, **rest):
 def verdict(found):
     if isinstance(found, Plan):
         return found.scale_up.headroom if found.autoscaled else "free"
-    gist = found.message.rpartition(". ")[2].rpartition("pods: ")[2].partition(";")[0]
+    gist = found.message.rpartition(". ")[2].rpartition("gang: ")[2].partition(";")[0]
     return f"{'never' if found.permanent else 'not now'}: {gist}"
 
 
@@ -134,7 +134,7 @@ def test_an_obstacle_also_says_what_the_present_nodes_lack():
     found = answer(growing(node("n"), pod("p", "n", 6), pools=[pool(gpus=0)]), role(1, 4))
     lacks, limit = found.message.split(". ")
     assert lacks == "2 GPUs free; Worker needs 4"
-    assert limit == "It can't add nodes for 1 of 1 Worker pods: gpu has 0 left of its 0 GPUs"
+    assert limit == "It can't add enough nodes for the whole gang: gpu has 0 left of its 0 GPUs"
 
 
 def test_a_small_role_shares_the_new_nodes_of_a_large_one():
@@ -224,7 +224,7 @@ def test_a_gang_that_stays_together_waits_only_in_domains_that_could_hold_all_of
 @pytest.mark.parametrize(
     ("member", "key", "words"),
     [
-        (growing(stated=[zonal("a", 1), zonal("b", 1)]), ZONE, f"can't add nodes in one {ZONE} for 2 of 3"),
+        (growing(stated=[zonal("a", 1), zonal("b", 1)]), ZONE, f"can't add enough nodes in one {ZONE}"),
         (growing(pools=[pool()]), "rack", "has a rack that the whole gang can share"),
         (growing(), HOSTNAME, f"No one {HOSTNAME} that it can add holds the whole gang"),
     ],
