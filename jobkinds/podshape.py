@@ -42,7 +42,7 @@ def _quantities(value: Any, path: str) -> Json:
     return {name: str(item) if isinstance(item, float) else item for name, item in quantities.items()}
 
 
-def _resources(value: Any, path: str) -> Any:
+def container_resources(value: Any, path: str) -> Any:
     resources = shapes.conform(value, {"requests": _quantities, "limits": _quantities}, path)
     for name, limit in resources.get("limits", {}).items():
         request = resources.get("requests", {}).get(name, 0)
@@ -143,7 +143,7 @@ _CONTAINER: Fields = {
     "image": text,
     "command": [text],
     "args": [text],
-    "resources": _resources,
+    "resources": container_resources,
     "ports": [PORT],
     "restartPolicy": text,
     **ENVIRONMENT,
@@ -153,7 +153,7 @@ METADATA: Fields = {"labels": text_map, "annotations": text_map}
 POD_SPEC: Fields = {
     "containers": CONTAINERS,
     "initContainers": CONTAINERS,
-    "resources": _resources,
+    "resources": container_resources,
     "overhead": _quantities,
     "nodeName": _no_node_name,
     "nodeSelector": MATCH_LABELS,

@@ -8,7 +8,6 @@ from jobkinds.pods import containers_of
 from jobkinds.resources import CPU, MEMORY
 from jobkinds.shapes import dig
 
-MAX_ROLES = 32
 _CHOOSE_NODES = ("nodeSelector", "affinity", "tolerations", "runtimeClassName", "priorityClassName")
 
 

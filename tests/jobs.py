@@ -99,3 +99,45 @@ def spark(name="etl", executors=2, *, behaviour=None, queue="default", **options
         "executor": role | {"instances": executors},
     }
     return _job("sparkoperator.k8s.io/v1beta2", "SparkApplication", name, spec, queue, options)
+
+
+def replicated(name, pods=1, gpus=1, *, replicas=1, after=None, job=None, container="main", **pod):
+    """A role of a JobSet. `after` has the status that each earlier role must reach."""
+    spec = {"parallelism": pods, "completions": pods, "backoffLimit": 0, **(job or {})}
+    spec["template"] = template(container, gpus, **{"restartPolicy": "Never"} | pod)
+    waits = {"dependsOn": [{"name": k, "status": v} for k, v in after.items()]} if after else {}
+    return {"name": name, "replicas": replicas, "template": {"spec": spec}, **waits}
+
+
+def jobset(*roles, name="set", spec=None, queue="default", **options):
+    spec = {"replicatedJobs": list(roles or [replicated("worker", 2)]), **(spec or {})}
+    return _job("jobset.x-k8s.io/v1alpha2", "JobSet", name, spec, queue, options)
+
+
+def step(name, ancestor="trainer", **more):
+    """A role of a runtime."""
+    role = replicated(name, container="node" if ancestor in ("trainer", None) else ancestor, **more)
+    labels = {"trainer.kubeflow.org/trainjob-ancestor-step": ancestor} if ancestor else {}
+    return role | {"template": role["template"] | {"metadata": {"labels": labels}}}
+
+
+def runtime(*roles, policy=None, **spec):
+    """The `spec` of a TrainingRuntime."""
+    jobs = {"replicatedJobs": list(roles or [step("node")]), **spec}
+    return {"mlPolicy": policy or {"numNodes": 1, "torch": {}}, "template": {"spec": jobs}}
+
+
+def trainjob(name="tune", nodes=2, gpus=4, *, runtime="torch", spec=None, queue="default", **options):
+    trainer = {"numNodes": nodes, "resourcesPerNode": {"limits": {GPU: gpus}}}
+    spec = {"runtimeRef": {"kind": "TrainingRuntime", "name": runtime}, "trainer": trainer, **(spec or {})}
+    return _job("trainer.kubeflow.org/v1alpha1", "TrainJob", name, spec, queue, options)
+
+
+def rayjob(name="ray", workers=2, gpus=4, *, group=None, cluster=None, spec=None, queue="default", **options):
+    size = {"replicas": workers, "minReplicas": workers, "maxReplicas": workers}
+    groups = [{"groupName": "gpu", **size, "template": template("ray-worker", gpus), **(group or {})}]
+    cluster = {"headGroupSpec": {"template": template("ray-head", 0)}, "workerGroupSpecs": groups} | (
+        cluster or {}
+    )
+    spec = {"entrypoint": "python main.py", "rayClusterSpec": cluster, **(spec or {})}
+    return _job("ray.io/v1", "RayJob", name, spec, queue, options)

@@ -7,10 +7,11 @@ from jobkinds.copying import OUR_DOMAIN, drop, stamp_template, without_our_marks
 from jobkinds.gang import Gang, InvalidJob, Json, PodSet
 from jobkinds.ignored import IgnoredField
 from jobkinds.kind import Stamp
+from jobkinds.limits import MAX_ROLES
 from jobkinds.podshape import METADATA, Fields, pod_template
 from jobkinds.shapes import Required, at_most, dig, flag, invalid, one_of, short_text, shown, text, whole
 from jobkinds.sizing import assemble, check_name, job_name, podset, role_name
-from jobkinds.stages import MAX_ROLES, awaited_roles
+from jobkinds.stages import awaited_roles
 
 LABEL = "jobset.sigs.k8s.io/"
 PODS_A_JOB = f"{OUR_DOMAIN}/pods-a-job"

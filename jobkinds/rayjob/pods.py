@@ -4,10 +4,10 @@ from copy import deepcopy
 from typing import Any
 
 from jobkinds.gang import InvalidJob, Json, PodSet
-from jobkinds.podshape import ENVIRONMENT, POD_SPEC, Fields, pod_template
+from jobkinds.limits import MAX_ROLES
+from jobkinds.podshape import ENVIRONMENT, Fields, container_resources, pod_template
 from jobkinds.shapes import Required, at_most, flag, one_of, short_text, shown, text, whole
 from jobkinds.sizing import podset, role_name
-from jobkinds.stages import MAX_ROLES
 
 HEAD, SUBMITTER = "head", "submitter"
 SUBMITTER_CONTAINER, AUTOSCALER, WAITS_FOR_HEAD = "ray-job-submitter", "autoscaler", "wait-gcs-ready"
@@ -24,7 +24,7 @@ _CLUSTER: Fields = {
     "workerGroupSpecs": at_most(MAX_ROLES, [_GROUP]),
     "enableInTreeAutoscaling": flag,
     "autoscalerOptions": {
-        "resources": POD_SPEC["resources"],
+        "resources": container_resources,
         "image": text,
         "securityContext": {},
         **ENVIRONMENT,

@@ -16,7 +16,7 @@ from jobkinds.jobset import ReplicatedJobsKind
 from jobkinds.jobset.spec import gang_of, stamp_jobs
 from jobkinds.jobset.status import JobLimits, StatusForm
 from jobkinds.kind import MemberObjects, Outcome, Stamp
-from jobkinds.podshape import ENVIRONMENT, POD_SPEC, Fields
+from jobkinds.podshape import ENVIRONMENT, Fields, container_resources
 from jobkinds.shapes import Required, dig, flag, one_of, short_text, text, whole
 from jobkinds.sizing import read_job
 from jobkinds.trainjob.runtime import NODE, PATCH_FIELDS, PATCHES, Runtime
@@ -39,7 +39,7 @@ _SHAPE: Fields = {
     ),
     "trainer": {
         "numNodes": whole(),
-        "resourcesPerNode": POD_SPEC["resources"],
+        "resourcesPerNode": container_resources,
         "image": text,
         "command": [text],
         "args": [text],

@@ -6,11 +6,11 @@ from typing import Any
 
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.jobset import spec as jobset
+from jobkinds.limits import MAX_ROLES
 from jobkinds.merging import merged
 from jobkinds.pods import containers_of
 from jobkinds.podshape import METADATA, Fields
 from jobkinds.shapes import Check, Required, Shape, at_most, conform, dig, flag, short_text, shown, whole
-from jobkinds.stages import MAX_ROLES
 
 TRAINER, NODE = "trainer", "node"
 PATCH_FIELDS = ("podSpecOverrides", "podTemplateOverrides", "runtimePatches", "labels", "annotations")

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.commands import dispatcher
 from tests.jobkinds.builders import DATA, EXAMPLES, corpus, gang, job_in, needs_corpus, refusal
 
 
@@ -38,3 +41,13 @@ def test_examples_are_queued_and_can_be_reserved(path):
     job = job_in(path)
     assert job["metadata"]["labels"]["fleet-dispatcher.dev/queue"] == "default"
     assert gang(job).unholdable is None
+
+
+@needs_corpus
+def test_real_manifests_of_the_newer_kinds_give_their_gangs():
+    folder = DATA / "newer-jobs"
+    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+        files = [folder / each for each in (name, *expected.pop("with", ()))]
+        (found,) = dispatcher("check", "--offline", "-o", "json", *files).json
+        sizes = [{key: role[key] for key in expected["podsets"][0]} for role in found["podsets"]]
+        assert {"kind": found["kind"], "name": found["name"], "podsets": sizes} == expected, name

@@ -86,7 +86,9 @@ def _kind_name(demand: Demand) -> str:
 def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
     kind = _kind_name(demand)
     namesake = cluster.inventory.get((kind, demand.namespace, demand.name))
-    if namesake is None or (namesake.ours and namesake.owner == demand.key):
+    if namesake is None:
+        return _childs_name(demand, cluster)
+    if namesake.ours and namesake.owner == demand.key:
         return None
     if namesake.ours:
         message = f"an earlier {kind} named {demand.name} is still there"
@@ -94,6 +96,15 @@ def _name(demand: Demand, cluster: Cluster) -> Obstacle | None:
     message = f"someone else's {kind} is already named {demand.namespace}/{demand.name}"
     remedy = "rename the job, or delete that one"
     return Obstacle(Code.NAME_TAKEN, message, remedy, permanent=True, personal=True)
+
+
+def _childs_name(demand: Demand, cluster: Cluster) -> Obstacle | None:
+    """Trainer would take over a JobSet that has its job's name, and KubeRay a Job."""
+    kind = KINDS.get(*demand.kind.rsplit("/", 1)) if demand.kind else None
+    if not (kind and (kind.namesake_kind, demand.namespace, demand.name) in cluster.inventory):
+        return None
+    message = f"a {kind.namesake_kind} named {demand.name} is there, and its operator needs that name"
+    return Obstacle(Code.NAME_TAKEN, message, "wait until it has gone, or rename the job", personal=True)
 
 
 def _configuration(need: Need, demand: Demand, cluster: Cluster) -> Obstacle | None:
