@@ -1,6 +1,6 @@
 """A fleet of 100 members, and one a tenth of its size, through the real caches and core.
 
-python -m benchmarks.scale [--members N]
+python -m benchmarks.scale [--members N] [--no-slices]
 """
 
 import argparse
@@ -8,9 +8,11 @@ import gc
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial, update_wrapper
 
 import uvloop
 
+from benchmarks import scale_devices as devices
 from benchmarks import scale_streams as streams
 from benchmarks import scale_trials as trials
 from benchmarks.scale_rig import Rig
@@ -33,6 +35,10 @@ ROWS = (
     ("  jobs woken by 20,000 that help none", "woken in vain", None, COUNT, 0),
     ("  jobs woken by one that frees a node", "woken by a free node", None, COUNT, None),
     ("  CPU for that", "freeing", None, MS, None),
+    ("Memory for a slice of eight GPUs", "slice bytes", None, KB, 1.5),
+    ("json.loads of a slice's event", "slice json.loads", None, US, None),
+    ("  handling it", "slice event", "slice json.loads", TIMES, None),
+    ("Handling a claim's event", "claim event", None, US, None),
     ("Start-up", "start-up", None, SECONDS, None),
     ("  filling the caches", "caches", None, SECONDS, None),
     ("  sizing every job, as a standby does", "sizing", None, SECONDS, None),
@@ -44,6 +50,8 @@ ROWS = (
     ("  while a member relists", "one relists", "decision", TIMES, NO_DELAY),
     ("  while all of them do", "all relist", "decision", TIMES, NO_DELAY),
     ("  the loop's longest turn meanwhile", "relisting turn", None, MS, None),
+    ("Placing a job that claims devices", "claim decision", None, MS, None),
+    ("  the first with its selectors", "first claim", None, MS, None),
     ("A single failover", "failover", None, MS, None),
     ("  each in a wave", "in a wave", "failover", TIMES, 2),
     ("  new jobs placed before the wave's last", "overtaken", None, COUNT, 0),
@@ -55,13 +63,16 @@ LINEAR = 12
 """The most that start-up and memory may grow for a tenfold fleet."""
 
 
-async def measure(size: int) -> Figures:
+async def measure(size: int, slices: bool) -> Figures:
     members = [streams.MemberData(number) for number in range(size)]
     gc.freeze()  # The generator's own objects are no work of the controller's.
     rig = Rig()
+    start_up = partial(trials.start_up, fill_more=devices.fill_slices if slices else None)
+    update_wrapper(start_up, trials.start_up)
+    of_devices = (devices.device_events, devices.claiming_jobs) if slices else ()
     with GcTuner() as collector:
         figures: Figures = {}
-        for trial in (trials.start_up, trials.pod_events, trials.interference, trials.spot_wave):
+        for trial in (start_up, trials.pod_events, trials.interference, trials.spot_wave, *of_devices):
             figures |= (found := await trial(rig, members))
             shown = ", ".join(f"{name} {value:.3g}" for name, value in found.items())
             print(f"{size} members, {trial.__name__}: {shown}", file=sys.stderr, flush=True)
@@ -71,14 +82,14 @@ async def measure(size: int) -> Figures:
     return figures | {"longest pass": collector.longest, "longest turn": rig.longest_turn}
 
 
-def run(size: int) -> Figures:
-    return uvloop.run(measure(size))
+def run(size: int, slices: bool) -> Figures:
+    return uvloop.run(measure(size, slices))
 
 
 def report(sizes: list[int], runs: list[Figures]) -> bool:
     print(f"{'Members':44}", *(f"{size:>10}{'':6}" for size in sizes))
     met = True
-    for title, name, against, (scale, unit), most in ROWS:
+    for title, name, against, (scale, unit), most in (row for row in ROWS if row[1] in runs[0]):
         values = [figures[name] * scale / (figures[against] if against else 1) for figures in runs]
         missed = most is not None and max(values) > most
         verdict = "" if most is None else f"at most {most}{'  MISSED' * missed}"
@@ -94,11 +105,14 @@ def report(sizes: list[int], runs: list[Figures]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--members", type=int, choices=range(5, 1001), metavar="N", help="this size alone")
-    if members := parser.parse_args().members:
-        return int(not report([members], [run(members)]))
+    parser.add_argument("--no-slices", action="store_true", help="leave out each node's ResourceSlice")
+    arguments = parser.parse_args()
+    run_size = partial(run, slices=not arguments.no_slices)
+    if members := arguments.members:
+        return int(not report([members], [run_size(members)]))
     # Each size has a process of its own, so that neither reuses the other's memory.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        return int(not report([10, 100], list(pool.map(run, (10, 100)))))
+        return int(not report([10, 100], list(pool.map(run_size, (10, 100)))))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,9 @@ def key_of(job: Json) -> tuple[str, str]:
     return job["metadata"]["namespace"], names.dispatch_name(job["kind"], job["metadata"]["name"])
 
 
-async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
+async def start_up(
+    rig: Rig, members: list[MemberData], fill_more: Callable[[Rig, list[MemberData]], Figures] | None = None
+) -> Figures:
     """From empty caches until every waiting job has been told why it waits."""
     empty = resident()
     rig.fill_hub(members)
@@ -72,6 +74,7 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
         for line in [event("ADDED", pod) for pod in data.own_pods()]:
             with rig.timed("pods"):
                 view.pods.feed(line)
+    more = fill_more(rig, members) if fill_more else {}
     rig.fill_jobs(members)
     caches, sizing = rig.seconds.total(), await _timed(rig.controller.resolver.size_all)
     assert all("gang" in vars(job.sizing) for job in rig.hub.jobs.live.values())
@@ -79,7 +82,7 @@ async def start_up(rig: Rig, members: list[MemberData]) -> Figures:
     statuses = [dispatch.status for dispatch in rig.hub.unfinished.values()]
     assert sum(each.phase is Phase.RUNNING for each in statuses) == streams.RUNNING * len(members)
     assert sum(bool(each.obstacles) for each in statuses) == streams.WAITING * len(members)
-    return {
+    return more | {
         "pod bytes": pod_bytes,
         "memory": resident() - empty,
         "caches": caches,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import chain
 
-from jobkinds.inputs import InputType
+from jobkinds.inputs import CLAIM_INPUTS, InputType
 from jobkinds.kind import JobKind
 
 
@@ -98,7 +98,7 @@ class KindRegistry:
 
     @property
     def input_types(self) -> list[InputType]:
-        return sorted({each for kind in self for each in kind.input_types})
+        return sorted({*CLAIM_INPUTS, *(each for kind in self for each in kind.input_types)})
 
     @property
     def companion_types(self) -> list[InputType]:

@@ -133,8 +133,6 @@ def _obstacle_to_holding(role: PodSet) -> str | None:
     spec = role.template["spec"]
     if spec.get("schedulerName", "") not in ("", "default-scheduler"):
         return f"its pods are placed by the scheduler {clipped(spec['schedulerName'], MAX_NAME)}"
-    if spec.get("resourceClaims"):
-        return "its pods have resource claims, whose devices a placeholder can't hand over"
     if spec.get("schedulingGates"):
         return f"its pods wait for a scheduling gate of their own, {spec['schedulingGates'][0]['name']}"
     return None

@@ -69,7 +69,7 @@ def controller_rights() -> Rights:
         # What doesn't, so that `why` can say so.
         rule("list", "networkpolicies", "networking.k8s.io"),
         rule("list", "poddisruptionbudgets", "policy"),
-        rule("list", "resourceclaims resourceclaimtemplates", "resource.k8s.io"),
+        rule("list", "resourceclaims", "resource.k8s.io"),
         rule("create", "events pods"),
     ]
     own = [rule("get create update", "leases", "coordination.k8s.io"), rule("create", "configmaps")]

@@ -118,6 +118,21 @@ def preempt(
 
 
 @app.command()
+def dra(
+    member: MemberName,
+    nodes: Annotated[list[str] | None, Argument(help="Some of its nodes.", show_default="all")] = None,
+    model: Annotated[str, Option(help="H100 or A100.")] = "H100",
+    folder: Folder = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Move a member's GPUs into ResourceSlices, from which only resource claims get them."""
+    with sandbox_or_exit() as sandbox:
+        gpus = sandbox.attach(_folder(folder)).publish_gpus(member, *nodes or (), model=model)
+    text = f"{member} publishes {gpus} {model} GPUs, of the DeviceClass gpu.nvidia.com."
+    _print(output, {"member": member, "gpus": gpus}, text)
+
+
+@app.command()
 def cut(
     member: MemberName,
     restore: Annotated[bool, Option("--restore", help="End the cut.")] = False,

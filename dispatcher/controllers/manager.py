@@ -64,7 +64,7 @@ class ControllerManager:
         self.fleet = fleet = MemberManager(hub, settings, self._prepare, self._count_failures)
         self.events = EventRecorder(api)
         self.queue_config = QueueConfig(hub)
-        self.resolver = JobResolver(hub, fleet, self.queue_config)
+        self.resolver = JobResolver(hub, fleet, self.queue_config, settings)
         self.scheduling = SchedulerLoop(fleet, self.queue_config, self.telemetry, settings)
         self.queue_units = QueueUnitReconciler(hub, self.queue_config, self.scheduling)
         self.mirror = StatusMirror(hub, fleet, self.events, self.telemetry)

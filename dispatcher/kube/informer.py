@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 _WATCH_BACKOFF, _HANDLER_BACKOFF = Backoff(0.1, 3), Backoff(0.1, 10)
 _SHORT_PAGE = 2**16
 _SYNC_SECONDS, _LOOK_SECONDS = 10, 0.1
+_UNSERVED_SECONDS = 20
 
 
 class _MetadataOnly(TypedDict):
@@ -46,7 +47,8 @@ class Informer(Generic[T]):
     A `slim` TypedDict must keep the name, namespace, uid and resourceVersion, and whatever the resource's
     other informers select by. With `final`, a deleted object's last state is reported before its deletion.
     A stream silent for `stall_seconds` is replaced. Without `shared`, the informer has a watch of its own.
-    With `on_demand`, it starts only when somebody first calls `wait_for_sync`.
+    With `on_demand`, it starts only when somebody first calls `wait_for_sync`. With `optional`, a
+    kind that the cluster doesn't serve is no error: it has no objects, and is asked for again now and then.
 
     An object that `decode` refuses is reported to the cluster's health, and its last good version stays,
     unless `keep_last` is off. A change whose handler raises is told again, so handlers must be repeatable.
@@ -68,6 +70,7 @@ class Informer(Generic[T]):
         keep_last: bool = True,
         shared: bool = True,
         on_demand: bool = False,
+        optional: bool = False,
         stall_seconds: float = 60,
         items: MutableMapping[Key, T] | None = None,
     ) -> None:
@@ -81,6 +84,7 @@ class Informer(Generic[T]):
         self.on_error: Callable[[ApiError], None] | None = None
         self._api, self._decode, self._on_change = api, decode, on_change
         self._final, self._keep_last, self._shared, self._on_demand = final, keep_last, shared, on_demand
+        self._optional = optional
         self._decoder = decoder_for(slim or _MetadataOnly) if slim or metadata_only else None
         self._uids: dict[Key, int] = {}
         self._ahead: dict[Key, int] = {}
@@ -253,6 +257,12 @@ class Informer(Generic[T]):
         except Expired:
             self._must_list = True
         except ApiError as error:
+            if self._optional and error.status == 404:
+                self.error, self._must_list = None, True
+                self.synced.set()
+                # A kind that had objects is more likely missing from an API server that is starting.
+                await asyncio.sleep(1 if self.items else _UNSERVED_SECONDS)
+                return
             self._fail(error)
             await asyncio.sleep(min(error.retry_after or 0, 30))
         except (KeyError, TypeError, ValueError):

@@ -6,8 +6,18 @@ from dispatcher.api.declared import DeclaredKind
 from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.member import MemberCluster
 from dispatcher.api.queue import FleetQueue
-from dispatcher.kube.resource import CONFIGMAP, ROLE, ROLE_BINDING, SECRET, SERVICE, SERVICE_ACCOUNT, Resource
+from dispatcher.kube.resource import (
+    CONFIGMAP,
+    RESOURCE_CLAIM_TEMPLATE,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    Resource,
+)
 from jobkinds import KINDS
+from jobkinds.inputs import COMPUTE_DOMAIN
 from jobkinds.kind import JobKind
 
 
@@ -34,6 +44,7 @@ FLEET_QUEUE = resource_of(FleetQueue)
 DECLARED_KIND = resource_of(DeclaredKind)
 CONFIG_RESOURCES = {resource.kind: resource for resource in (CONFIGMAP, SECRET, SERVICE_ACCOUNT, SERVICE)}
 ROLE_RESOURCES = {resource.kind: resource for resource in (ROLE, ROLE_BINDING)}
-OPTIONAL_RESOURCES = {each.kind: Resource(*each) for each in KINDS.companion_types}
+OPTIONAL_RESOURCES = {each.kind: Resource(*each) for each in (*KINDS.companion_types, COMPUTE_DOMAIN)}
 """Those that jobs put on a member, and that a member need not serve."""
-DEPENDENCY_RESOURCES = CONFIG_RESOURCES | ROLE_RESOURCES | OPTIONAL_RESOURCES
+_TEMPLATES = {RESOURCE_CLAIM_TEMPLATE.kind: RESOURCE_CLAIM_TEMPLATE}
+DEPENDENCY_RESOURCES = CONFIG_RESOURCES | ROLE_RESOURCES | OPTIONAL_RESOURCES | _TEMPLATES

@@ -10,6 +10,7 @@ from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import DispatchStatus
 from dispatcher.api.options import JobOptions
 from dispatcher.lifecycle.digests import digest
+from jobkinds.claims import with_claims
 from jobkinds.completion import CompletionRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.inputs import NO_INPUTS, InputRef, Inputs, Lookup, among, nowhere
@@ -29,6 +30,7 @@ class ParsedSpec:
     def __init__(self, kind: JobKind, manifest: Json, lookup: Lookup) -> None:
         self._kind, self._manifest, self._lookup = kind, manifest, lookup
         self._options: tuple[JobOptions, JobOptions | InvalidJob] | None = None
+        self._claim_inputs = NO_INPUTS
         self.input_refs: tuple[InputRef, ...] = ()
         """The inputs that it has looked for, found or not. A change to one makes it stale."""
 
@@ -52,11 +54,24 @@ class ParsedSpec:
         """Changes when the job, an input or its kind's declaration is edited. Suspending is no edit."""
         spec, inputs = _without(self._manifest, self._kind.suspend_path).get("spec"), self._inputs
         spec = [spec, self._kind.revision] if self._kind.revision else spec
-        return digest([spec, inputs] if inputs and not isinstance(inputs, InvalidJob) else spec)
+        inputs = {**({} if isinstance(inputs, InvalidJob) else inputs), **self.claim_inputs}
+        return digest([spec, inputs] if inputs else spec)
 
     @cached_property
     def gang(self) -> Gang | InvalidJob:
-        return _or_problem(lambda: self._kind.gang(self._manifest, _unless_problem(self._inputs)))
+        def size() -> Gang:
+            gang = self._kind.gang(self._manifest, _unless_problem(self._inputs))
+            namespace = dig(str, self._manifest, "metadata", "namespace")
+            gang, found = with_claims(gang, self._recording_lookup, namespace)
+            self._claim_inputs = found or NO_INPUTS
+            return gang
+
+        return _or_problem(size)
+
+    @property
+    def claim_inputs(self) -> Inputs:
+        """The claim templates and ComputeDomains that the gang was read from."""
+        return self._claim_inputs if isinstance(self.gang, Gang) else NO_INPUTS
 
     @cached_property
     def completion(self) -> CompletionRules | None:

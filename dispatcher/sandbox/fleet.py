@@ -16,7 +16,7 @@ import psutil
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import ApiError, Json, NotFound
 from dispatcher.kube.resource import NODE, POD
-from dispatcher.sandbox import faults
+from dispatcher.sandbox import dra, faults
 from dispatcher.sandbox.binaries import find_binaries
 from dispatcher.sandbox.description import (
     DEFAULT_MEMBERS,
@@ -219,7 +219,18 @@ class Sandbox:
         self._command("heal")
         for name in members or self.members:
             faults.clear_workloads(self._member(name), self.members[name].kinds)
+            dra.withdraw_gpus(self._member(name))
             self.set_nodes(name, self.members[name].nodes)
+
+    def publish_gpus(self, member: str, *nodes: str, model: str = "H100") -> int:
+        """Moves the GPUs of these nodes, or of all, into ResourceSlices until a reset. Returns how many."""
+        if self.real:
+            raise SandboxError("real kubelets have no DRA driver here: start the sandbox without --real")
+        if model not in dra.MODELS:
+            raise SandboxError(f"the sandbox has no GPU model {model!r}; it has {', '.join(dra.MODELS)}")
+        api = self._member(member)
+        found = [self._node(member, name) for name in nodes] or api.list(NODE)
+        return sum(dra.publish_gpus(api, node, model) for node in found)
 
     def reclaim(
         self, member: str, node: str, notice_seconds: float = 0, *, taint: str = SPOT_WARNING

@@ -23,7 +23,7 @@ _START_SECONDS = 150
 _CONTROLLERS = """
     clusterrole-aggregation cronjob daemonset deployment disruption garbage-collector
     horizontal-pod-autoscaler job namespace persistentvolume-binder persistentvolume-protection
-    persistentvolumeclaim-protection pod-garbage-collector replicaset resourcequota
+    persistentvolumeclaim-protection pod-garbage-collector replicaset resourceclaim resourcequota
     root-ca-certificate-publisher serviceaccount serviceaccount-token statefulset taint-eviction
     ttl-after-finished
 """

@@ -6,6 +6,7 @@ from dispatcher.api import names
 from dispatcher.api.member import MemberCluster
 from dispatcher.setup.builders import READ, WATCH, Rights, job_rules, rule
 from jobkinds import KINDS
+from jobkinds.inputs import CLAIM_INPUTS
 
 _RBAC = "rbac.authorization.k8s.io"
 _KEEP = f"{READ} create update delete"
@@ -46,6 +47,8 @@ def member_rights(
         rule("patch", "pods/status"),
         rule("get", "pods/log"),
         rule(_KEEP, "configmaps secrets serviceaccounts services"),
+        rule(WATCH, "deviceclasses resourceslices resourceclaims", "resource.k8s.io"),
+        *(rule(_KEEP, each.plural, each.group) for each in CLAIM_INPUTS),
         *job_rules(f"{READ} create delete"),
         *(rule(f"{READ} create delete", each.plural, each.group) for each in KINDS.companion_types),
         # To tell a Job's next copy which indexes are settled, and then to start it.

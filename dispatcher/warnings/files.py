@@ -16,7 +16,6 @@ from dispatcher.warnings.model import MOST_WARNINGS
 from dispatcher.warnings.surroundings import summary
 from jobkinds import KINDS
 from jobkinds.gang import Gang, Json
-from jobkinds.inputs import CLAIM_INPUTS
 from jobkinds.kind import JobKind
 from jobkinds.metadata import labels_of
 from jobkinds.references import account_of
@@ -105,6 +104,6 @@ def _name(obj: Json) -> _Name:
 def _is_for_members(obj: Json) -> bool:
     """False for a job, for what a job is sized from, and for what steers or makes jobs."""
     group_kind = Ref.of(obj | {"metadata": {}}).group_kind
-    is_input = any(group_kind == (each.group, each.kind) for each in (*KINDS.input_types, *CLAIM_INPUTS))
+    is_input = any(group_kind == (each.group, each.kind) for each in KINDS.input_types)
     makes_jobs = dig(str, obj, "spec", "jobTemplate", "spec", "managedBy") == names.MANAGED_BY
     return distributable(group_kind) and not (is_input or makes_jobs)

@@ -1130,8 +1130,9 @@ spec:
         - {message: 'metadata.name must be PLURAL.GROUP, as its CRD''s is', rule: self.metadata.name == self.spec.plural
             + '.' + self.spec.group}
         - {fieldPath: .spec.plural, message: 'is built in, and can''t be declared', rule: '!(self.metadata.name
-            in [''clustertrainingruntimes.trainer.kubeflow.org'', ''jobs.batch'', ''jobsets.jobset.x-k8s.io'', ''mpijobs.kubeflow.org'',
-            ''pytorchjobs.kubeflow.org'', ''rayjobs.ray.io'', ''sparkapplications.sparkoperator.k8s.io'', ''tfjobs.kubeflow.org'',
+            in [''clustertrainingruntimes.trainer.kubeflow.org'', ''computedomains.resource.nvidia.com'', ''jobs.batch'',
+            ''jobsets.jobset.x-k8s.io'', ''mpijobs.kubeflow.org'', ''pytorchjobs.kubeflow.org'', ''rayjobs.ray.io'',
+            ''resourceclaimtemplates.resource.k8s.io'', ''sparkapplications.sparkoperator.k8s.io'', ''tfjobs.kubeflow.org'',
             ''trainingruntimes.trainer.kubeflow.org'', ''trainjobs.trainer.kubeflow.org'', ''xgboostjobs.kubeflow.org''])'}
         description: A kind of job that is [declared](declared-kinds.md), and has no code.
         properties:

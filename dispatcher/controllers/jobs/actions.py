@@ -25,12 +25,12 @@ from dispatcher.lifecycle.admission.objections import Ground, Objection, objecti
 from dispatcher.lifecycle.admission.shapes import Shape, shape_of
 from dispatcher.lifecycle.observe.pods import JobPod, lost_node_patch
 from dispatcher.lifecycle.observe.snapshot import JobSnapshot, MemberRefusal, RemoteJob, ResolvedJob
-from dispatcher.lifecycle.placements import owner_labels, pod_overrides
+from dispatcher.lifecycle.placements import owner_labels, pod_overrides, role_plan
 from dispatcher.lifecycle.reservation import provisioning
+from dispatcher.lifecycle.reservation.device_holds import hold_templates
 from dispatcher.lifecycle.reservation.placeholders import placeholder, release_patch
 from dispatcher.lifecycle.reservation.strategy import strategy_of
 from dispatcher.lifecycle.resolve import ParsedSpec
-from dispatcher.planning.model.plan import RolePlan
 from jobkinds.copying import resume_patch
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.kind import MemberObjects, Stamp
@@ -60,6 +60,8 @@ class MemberActions:
         self._admission, self._requeue = admission, requeue
         self._cleared: dict[int, asyncio.Task[bool]] = {}
         """By placement, since its placeholders are created side by side."""
+        self._holds: dict[int, asyncio.Task[None]] = {}
+        """Likewise, the copying of the templates that they claim devices from."""
 
     async def perform(self, action: do.Action) -> None:
         match action:
@@ -206,12 +208,14 @@ class MemberActions:
     async def _placeholder(self, action: do.CreatePlaceholder) -> Json:
         """Puts what it needs on the member, and returns its manifest."""
         placement, role = action.placement, action.role
+        if role.claims:
+            await self._copy_holds(placement)
         templates = {podset.role: podset.template for podset in self._sizing.valid_gang().podsets}
         template, settings = templates[role.role], self._snapshot.settings
         waits = self._member.health.autoscale_seconds if placement.autoscaled else 0
         waits += _LONGEST_STAGE_WAIT_SECONDS if role.awaits_completion else 0
         return placeholder(
-            RolePlan(role.role, role.count, role.size, (), role.tolerations, role.node_terms),
+            role_plan(role),
             template,
             action.node,
             name=action.name,
@@ -243,6 +247,13 @@ class MemberActions:
                 created = await self._api.create(resource, body, strict=True, timeout=ADMISSION_SECONDS)
                 self._cache.autoscaler.apply_write(resource, created)
 
+    def _copy_holds(self, placement: Placement) -> Awaitable[None]:
+        if placement.serial not in self._holds:
+            claims = dict.fromkeys(claim for role in placement.roles for claim in role.device_claims)
+            copying = self._dependencies.sync_claims(hold_templates(claims), placement.attempt)
+            self._holds[placement.serial] = asyncio.create_task(copying)
+        return self._holds[placement.serial]
+
     async def _prepare_copy(self, placement: Placement, stamp: Stamp) -> MemberObjects:
         """Puts what the job needs on the member, where admission may look for it, and returns the copy."""
         source = self._job.source
@@ -253,6 +264,7 @@ class MemberActions:
             (each.reference.kind, source.namespace, each.reference.name) for each in needs if each.digest
         }
         await self._dependencies.sync(on_hub, placement.attempt)
+        await self._dependencies.sync_claims(self._sizing.claim_inputs.values(), placement.attempt)
         return self._sizing.member_objects(stamp)
 
     async def _create_copy(self, action: do.CreateCopy) -> None:

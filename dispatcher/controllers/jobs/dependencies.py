@@ -11,11 +11,14 @@ from dispatcher.controllers.members.cache import MemberCache
 from dispatcher.controllers.members.config_cache import ObjectName
 from dispatcher.controllers.members.shared_objects import ensure, ensure_namespace, release
 from dispatcher.kube.calls import ADMISSION_SECONDS
-from dispatcher.kube.errors import AlreadyExists, Invalid
+from dispatcher.kube.errors import AlreadyExists, Conflict, Invalid
 from dispatcher.kube.resource import PRIORITY_CLASS, ROLE, ROLE_BINDING, Resource
 from dispatcher.kube.scheme import DEPENDENCY_RESOURCES
 from dispatcher.lifecycle import dependencies
+from dispatcher.planning.members.claims import is_pinned_by_others
+from jobkinds.claims import read_claim
 from jobkinds.gang import Json
+from jobkinds.inputs import CLAIM_TEMPLATE
 
 TWIN_PREFIX = "fleet-dispatcher-placeholder-"
 # The highest value that a class which isn't the system's may have.
@@ -62,6 +65,20 @@ class DependencySyncer:
                 created = await self._api.create(resource, body, strict=True, timeout=ADMISSION_SECONDS)
                 self._cache.config.apply_write(created)
 
+    async def sync_claims(self, sources: Iterable[Json], attempt: int) -> None:
+        """Copies claim templates and ComputeDomains as the job was charged for them, not as they are now."""
+        for source in sources:
+            kind, namespace, name = (
+                source["kind"],
+                source["metadata"]["namespace"],
+                source["metadata"]["name"],
+            )
+            claim = read_claim(source) if kind == CLAIM_TEMPLATE.kind else None
+            if claim and is_pinned_by_others(claim, namespace, self._owner, self._cache.cluster):
+                raise Conflict(409, "Conflict", f"other jobs run with another version of the {claim.title}")
+            if self._cache.config.may_copy((kind, namespace, name)):
+                await self._copy(source, attempt)
+
     async def release(self) -> None:
         """Takes the job off the objects that it uses, and deletes those that nobody else uses."""
         config = self._cache.config
@@ -102,13 +119,15 @@ class DependencySyncer:
         elif wanted["metadata"] != existing["metadata"]:
             existing = await self._replace(resource, existing, wanted)
         self._cache.config.apply_write(existing)
+        if devices := self._cache.devices.informers.get(resource):
+            devices.apply_write(existing)
         return True
 
     async def _replace(self, resource: Resource, existing: Json, wanted: Json) -> Json:
         try:
             return await self._api.replace(resource, wanted)
         except Invalid:
-            # A Secret's type and a binding's role can't be changed.
+            # A Secret's type, a binding's role and a claim template's spec can't be changed.
             await release(self._api, resource, existing, None)
             meta = {key: value for key, value in wanted["metadata"].items() if key in _OUTLIVES_DELETION}
             return await self._api.create(resource, wanted | {"metadata": meta})

@@ -9,6 +9,7 @@ from itertools import islice
 from dispatcher.api import names
 from dispatcher.api.dispatch import Reason
 from dispatcher.api.options import JobOptions
+from dispatcher.api.settings import Settings
 from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.jobs.podsecurity import PodSecurityChecker
@@ -22,6 +23,8 @@ from dispatcher.lifecycle.observe.snapshot import ResolvedJob
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import rules_of, tiers_of
 from dispatcher.lifecycle.validation import refusal, validate
+from dispatcher.planning.devices.inventory import DEVICE_CLASSES
+from dispatcher.planning.devices.resolution import with_least_charges
 from dispatcher.planning.model.demand import BoundRole, Demand, Need
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.rules import ClusterRules
@@ -52,12 +55,13 @@ class _TierPolicy:
 class JobResolver:
     """Makes a ResolvedJob of a HubJob, from the hub's caches."""
 
-    def __init__(self, hub: HubCache, fleet: MemberManager, queues: QueueConfig) -> None:
+    def __init__(self, hub: HubCache, fleet: MemberManager, queues: QueueConfig, settings: Settings) -> None:
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
         self.tiers_changed = EventSource[_TierPolicy]()
         self._hub, self._fleet, self._queues = hub, fleet, queues
         self.security = PodSecurityChecker(hub, fleet)
+        self._device_classes = {**DEVICE_CLASSES, **settings.device_classes}
         self._plugins = load_plugins()
         self._tier_policies = OptionalInformers(
             hub.api,
@@ -137,7 +141,7 @@ class JobResolver:
             kind=f"{source.kind.api_version}/{source.kind.kind}",
             namespace=source.namespace,
             name=source.name,
-            gang=at_peak(gang),
+            gang=with_least_charges(at_peak(gang), self._device_classes),
             labels=source.labels,
             priority=self._hub.priority(gang.priority_class),
             mode=options.gang_mode,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dispatcher.controllers.index import Index
 from dispatcher.controllers.members.autoscaler_cache import AutoscalerCache
 from dispatcher.controllers.members.config_cache import ConfigCache, ObjectName
+from dispatcher.controllers.members.device_cache import DeviceCache
 from dispatcher.controllers.members.node_cache import NodeCache
 from dispatcher.kube import resource as kinds
 from dispatcher.kube.api import Api
@@ -113,6 +114,7 @@ class MemberCache:
         self.api, self.hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = NodeCache(api, cluster, signals, self._on_node_change, on_room)
         self.config = ConfigCache(api, cluster, hub, copy_roles, tracked, self._on_dependency, on_room)
+        self.devices = DeviceCache(api, cluster, hub, on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {
             resource: Informer(api, resource, _without_bookkeeping, self._on_rule)
@@ -132,6 +134,7 @@ class MemberCache:
             self.kinds.run(),
             self.nodes.run(),
             self.config.run(),
+            self.devices.run(),
             self.pods.run(),
             *rules,
         )
@@ -139,7 +142,7 @@ class MemberCache:
     @property
     def informers(self) -> list[Informer[Any]]:
         others = *self.nodes.informers, *self.config.informers, *self.kinds.all_informers
-        return [self.pods, *self.rules.values(), *others]
+        return [self.pods, *self.rules.values(), *self.devices.informers.values(), *others]
 
     @property
     def errors(self) -> dict[Resource, ApiError]:

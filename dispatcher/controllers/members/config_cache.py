@@ -11,7 +11,7 @@ from dispatcher.kube.api import Api
 from dispatcher.kube.errors import Forbidden
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.optional import OptionalInformers
-from dispatcher.kube.resource import Resource
+from dispatcher.kube.resource import RESOURCE_CLAIM_TEMPLATE, Resource
 from dispatcher.kube.scheme import CONFIG_RESOURCES, DEPENDENCY_RESOURCES, OPTIONAL_RESOURCES, ROLE_RESOURCES
 from dispatcher.kube.supervision import supervise_all
 from dispatcher.kube.workqueue import WorkQueue
@@ -57,6 +57,7 @@ class ConfigCache:
         self._api, self._cluster, self._hub, self._on_job, self._on_room = api, cluster, hub, on_job, on_room
         always = CONFIG_RESOURCES | (ROLE_RESOURCES if copy_roles else {})
         self._by_kind = {kind: self._informer(resource) for kind, resource in always.items()}
+        self._by_kind[RESOURCE_CLAIM_TEMPLATE.kind] = self._informer(RESOURCE_CLAIM_TEMPLATE, optional=True)
         self.optional = OptionalInformers(api, OPTIONAL_RESOURCES.values(), self._informer)
         self._tracked = tracked
         """If the member has its own object of such a name, the planner learns its digest."""
@@ -100,15 +101,17 @@ class ConfigCache:
 
     def may_copy(self, name: ObjectName) -> bool:
         """False if the member has its own of that name, or was joined before Services travelled."""
-        informer = self._by_kind[name[0]]
+        informer = self._by_kind.get(name[0]) or self.optional.informers.get(OPTIONAL_RESOURCES[name[0]])
+        if informer is None:
+            return True
         item = informer.items.get(name[1:])
         return (item is None or item.ours) and not (
             name[0] == "Service" and isinstance(informer.error, Forbidden)
         )
 
-    def _informer(self, resource: Resource) -> Informer[_ConfigItem]:
+    def _informer(self, resource: Resource, *, optional: bool = False) -> Informer[_ConfigItem]:
         decode = partial(self._decode, resource.kind)
-        return Informer(self._api, resource, decode, self._on_change, metadata_only=True)
+        return Informer(self._api, resource, decode, self._on_change, metadata_only=True, optional=optional)
 
     def _decode(self, kind: str, manifest: Json) -> _ConfigItem:
         meta = manifest["metadata"]

@@ -28,6 +28,7 @@ from dispatcher.kube.supervision import Tasks, supervise, supervise_all
 from dispatcher.lifecycle.observe.member_health import MemberHealth, ProbeState
 from dispatcher.lifecycle.observe.signals import Signals
 from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.planning.devices.inventory import DEVICE_CLASSES
 from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import ParsedTaint
 from dispatcher.planning.snapshot.cluster import Cluster
@@ -127,6 +128,7 @@ class MemberConnection:
     def attach(self, api: Api) -> MemberCache:
         deps = self._deps
         self.api = api
+        self.cluster.objects.devices.mapping = {**DEVICE_CLASSES, **deps.settings.device_classes}
         self.cache = MemberCache(
             api,
             self.cluster,
@@ -184,7 +186,7 @@ class MemberConnection:
         if self.cache is None or not (self.connected or self.cache.was_complete):
             return JobOnMember(self.health)
         objects, nodes = self.cache.jobs.get(owner) or JobObjects(), self.cache.nodes
-        warned = nodes.pod_warnings
+        warned, devices = nodes.pod_warnings, self.cluster.objects.devices
         return JobOnMember(
             health=self._health_for(owner, objects, self.cache),
             copy=objects.copy,
@@ -202,6 +204,7 @@ class MemberConnection:
             busy=owner in self.writing or owner in self.resting,
             asking=owner in self.asking,
             crowded={node for node in objects.vacated if self.cluster.spare_pod_slots(node) < 0},
+            claims={uid: devices.charged_claims(uid) for uid in objects.pods if uid in devices.by_pod},
         )
 
     def _outdated(self, owner: str, config: ConfigCache) -> tuple[ObjectName, ...]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dispatcher.api.enums import GangMode
+from dispatcher.planning.members.claims import takes_claims
 from dispatcher.planning.members.dependencies import (
     has_dependencies,
     kinds_are_readable,
@@ -52,6 +53,7 @@ _GANG_FILTERS = (
     Plugin("readable", kinds_are_readable),
     Plugin("serves-kind", serves_kind),
     Plugin("dependencies", has_dependencies),
+    Plugin("claims", takes_claims),
 )
 _FIRST_SCORERS = Plugin("just-failed", score=not_avoided), Plugin("lacks-nothing", score=lacks_nothing)
 HISTORY_SCORERS = (Plugin("recent-disruption", score=not_recently_disrupted), SAME_PLACEMENT)

@@ -153,7 +153,9 @@ def _too_few(packing: DevicePacking, role: Role, entries: list[NodeEntry], fit: 
     }
     scarce = min(counts, key=lambda each: sum(n // (each.count or 1) for n in counts[each]))
     most, total = max(counts[scarce], default=0), sum(counts[scarce])
-    message = f"the nodes have devices for {fit} of {role.count} {role.name} pods; "
+    message = f"the nodes have devices for {fit} of {role.count} {role.name} pods; ".replace(
+        "pod pods", "pods"
+    )
     message += f"they share the {shared[0].title} on one node, and claim" if shared else "each claims"
     message += f" {scarce.count or 'all'} of {scarce.device_class}"
     message += f", of which {total} {'match in all' if empty else 'that match are free'}"

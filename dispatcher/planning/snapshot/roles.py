@@ -150,8 +150,6 @@ def _unholdable(role: str, spec: Json, labels: Labels, unbound: str | None) -> s
         return f"the member's own Kueue admits it, through the queue {labels[KUEUE_LABEL]}"
     if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
         return f"{role} pods use the scheduler {scheduler}"
-    if spec.get("resourceClaims"):
-        return f"{role} pods use resource claims, which a placeholder can't hold"
     if spec.get("nodeName"):
         return f"{role} pods name their node, and so bypass the scheduler"
     if spec.get("schedulingGates"):

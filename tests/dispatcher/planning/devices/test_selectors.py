@@ -8,16 +8,15 @@ from tests.devices import OWN, device, resource_slice
 from tests.dispatcher.planning.devices.builders import record
 
 MEMORY = "device.capacity['gpu.nvidia.com'].memory"
-DEVICES = record(
-    resource_slice(
-        "n",
-        [
-            device("h100", index=0, example__fast=True),
-            device("a100", "40960Mi", "8.0.0", productName="NVIDIA A100-SXM4-40GB", index=1),
-            device("mig", "4864Mi", "8.0.0-rc.2+b7", type="mig", profile="1g.5gb", index=2),
-        ],
-    )
+SLICE = resource_slice(
+    "n",
+    [
+        device("h100", index=0, example__fast=True),
+        device("a100", "40960Mi", "8.0.0", productName="NVIDIA A100-SXM4-40GB", index=1),
+        device("mig", "4864Mi", "8.0.0-rc.2+b7", type="mig", profile="1g.5gb", index=2),
+    ],
 )
+DEVICES = record(SLICE)
 
 
 def matches(expression, among=DEVICES.everything):
@@ -25,36 +24,37 @@ def matches(expression, among=DEVICES.everything):
     return " ".join(name for n, name in enumerate(DEVICES.devices) if mask >> n & 1)
 
 
-@pytest.mark.parametrize(
-    ("expression", "expected"),
-    [
-        ("device.driver == 'gpu.nvidia.com'", "h100 a100 mig"),
-        (f'device.driver == "other" && {OWN}.absent == 1', ""),
-        (f"{OWN}.type == 'gpu' // Not a partition.\n && {OWN}['index'] > 0", "a100"),
-        (f"{OWN}.productName.lowerAscii().matches('^.*a100.*$')", "a100"),
-        (f"{OWN}.productName.split(' ')[1].startsWith('A')", "a100"),
-        (f"{OWN}.index in [0, 2]", "h100 mig"),
-        (f"['A100', 'B200'].exists(model, {OWN}.productName.contains(model))", "a100"),
-        (f"{OWN}.exists(name, name == 'pro' || name.endsWith('file'))", "mig"),
-        (f"has({OWN}.profile) && {OWN}.profile == '1g.5gb'", "mig"),
-        (f"'profile' in {OWN}", "mig"),
-        (f"{OWN}.?profile.orValue('whole') == 'whole'", "h100 a100"),
-        ("device.attributes[?'example.com'].?fast.hasValue()", "h100"),
-        ("has(device.attributes['example.com'].fast)", "h100"),
-        ("has(device.attributes['unknown.com'].fast)", ""),
-        ("'example.com' in device.attributes", "h100"),
-        (f"cel.bind(gpu, {OWN}, cel.bind(n, gpu.index, n < 2 && gpu.type in ['gpu', 'x']))", "h100 a100"),
-        (f"{MEMORY}.compareTo(quantity('40Gi')) >= 0", "h100 a100"),
-        (f"{MEMORY} == quantity('40Gi')", "a100"),
-        (f"{MEMORY}.isGreaterThan(quantity('43G'))", "h100"),
-        (f"{MEMORY}.isLessThan(quantity('4Gi').add(quantity('1Gi')))", "mig"),
-        (f"{MEMORY}.asInteger() == 85899345920", "h100"),
-        (f"{OWN}.cudaComputeCapability.isGreaterThan(semver('8.0.0-rc.10'))", "h100 a100"),
-        (f"{OWN}.cudaComputeCapability.compareTo(semver('v8', true)) == 0", "a100"),
-        (f"{OWN}.cudaComputeCapability == semver('8.0.0-rc.2')", "mig"),
-        (f"{OWN}.cudaComputeCapability.major() >= 9 && !isSemver('9.0')", "h100"),
-    ],
-)
+CASES = [
+    ("device.driver == 'gpu.nvidia.com'", "h100 a100 mig"),
+    (f'device.driver == "other" && {OWN}.absent == 1', ""),
+    (f"{OWN}.type == 'gpu' // Not a partition.\n && {OWN}['index'] > 0", "a100"),
+    (f"{OWN}.productName.lowerAscii().matches('^.*a100.*$')", "a100"),
+    (f"{OWN}.productName.split(' ')[1].startsWith('A')", "a100"),
+    (f"{OWN}.index in [0, 2]", "h100 mig"),
+    (f"['A100', 'B200'].exists(model, {OWN}.productName.contains(model))", "a100"),
+    (f"{OWN}.exists(name, name == 'pro' || name.endsWith('file'))", "mig"),
+    (f"has({OWN}.profile) && {OWN}.profile == '1g.5gb'", "mig"),
+    (f"'profile' in {OWN}", "mig"),
+    (f"{OWN}.?profile.orValue('whole') == 'whole'", "h100 a100"),
+    ("device.attributes[?'example.com'].?fast.hasValue()", "h100"),
+    ("has(device.attributes['example.com'].fast)", "h100"),
+    ("has(device.attributes['unknown.com'].fast)", ""),
+    ("'example.com' in device.attributes", "h100"),
+    (f"cel.bind(gpu, {OWN}, cel.bind(n, gpu.index, n < 2 && gpu.type in ['gpu', 'x']))", "h100 a100"),
+    (f"{MEMORY}.compareTo(quantity('40Gi')) >= 0", "h100 a100"),
+    (f"{MEMORY} == quantity('40Gi')", "a100"),
+    (f"{MEMORY}.isGreaterThan(quantity('43G'))", "h100"),
+    (f"{MEMORY}.isLessThan(quantity('4Gi').add(quantity('1Gi')))", "mig"),
+    (f"{MEMORY}.asInteger() == 85899345920", "h100"),
+    (f"{OWN}.cudaComputeCapability.isGreaterThan(semver('8.0.0-rc.10'))", "h100 a100"),
+    (f"{OWN}.cudaComputeCapability.compareTo(semver('v8', true)) == 0", "a100"),
+    (f"{OWN}.cudaComputeCapability == semver('8.0.0-rc.2')", "mig"),
+    (f"{OWN}.cudaComputeCapability.major() >= 9 && !isSemver('9.0')", "h100"),
+]
+"""The sandbox's tests put these to a real scheduler too."""
+
+
+@pytest.mark.parametrize(("expression", "expected"), CASES)
 def test_it_selects_what_kubernetes_would(expression, expected):
     assert matches(expression) == expected
 

@@ -1,0 +1,168 @@
+"""Jobs that claim devices, on members whose real scheduler allocates them."""
+
+from dispatcher.api import names
+from dispatcher.kube.resource import (
+    DEVICE_CLASS,
+    NAMESPACE,
+    POD,
+    RESOURCE_CLAIM,
+    RESOURCE_CLAIM_TEMPLATE,
+    RESOURCE_SLICE,
+    SERVICE_ACCOUNT,
+)
+from dispatcher.kube.scheme import FLEET_QUEUE, MEMBER_CLUSTER
+from dispatcher.sandbox.programs import MANAGER, SCHEDULER
+from tests.devices import DRIVER, claim_template, claiming, option, resource_claim
+from tests.dispatcher.planning.devices import test_selectors as selectors
+from tests.jobs import GPU, batch, pytorch, template
+from tests.waiting import eventually
+
+LARGE = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('80Gi')) >= 0"
+
+
+def create(user, resource, manifest, cluster="hub"):
+    return user.create(resource, manifest["metadata"]["name"], cluster, spec=manifest["spec"])
+
+
+def on_member(user, cluster, **metadata):
+    user.create(NAMESPACE, user.namespace, cluster, metadata=metadata)
+    eventually(lambda: user.fleet.api(cluster).find(SERVICE_ACCOUNT, "default", user.namespace))
+
+
+def add_pod(user, name, cluster, **spec):
+    return user.create(POD, name, cluster, spec=template("main", 0, **spec)["spec"])
+
+
+def nodes_of(user, job, cluster):
+    return sorted(pod["spec"]["nodeName"] for pod in user.pods(job, cluster))
+
+
+def has_charge(user, queue, gpus):
+    status = lambda: user.hub.get(FLEET_QUEUE, queue).get("status", {})  # noqa: E731
+    return eventually(lambda: str(status().get("used", {}).get(GPU, 0)) == str(gpus))
+
+
+def nothing_is_left(user, *clusters):
+    def left():
+        kinds, namespaces = (
+            (RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE),
+            (user.namespace, names.SYSTEM_NAMESPACE),
+        )
+        return [
+            each for c in clusters for k in kinds for n in namespaces for each in user.fleet.api(c).list(k, n)
+        ]
+
+    return eventually(lambda: not left())
+
+
+def test_a_gang_gets_matching_devices_within_its_limit_through_a_restart_and_a_failover(user, controller):
+    user.fleet.publish_gpus("west", "west-1", "west-2", model="A100")
+    user.fleet.publish_gpus("west", "west-3", "west-4")
+    create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("large", option(4, LARGE)))
+    queue, closed = user.queue(limit={GPU: 24}), user.queue("closed", limit={GPU: 0})
+    refused, first = (
+        user.submit(pytorch(name, gpus=0, pod=claiming("large"), queue=name)) for name in (closed, queue)
+    )
+    assert user.reaches(first, "Running", cluster="west").placement.mode == "Reserve"
+    assert set(nodes_of(user, first, "west")) == {"west-3", "west-4"}
+    assert user.waits_for(refused, GPU).obstacles[0].code == "ExceedsLimit"
+
+    second = user.submit(batch("second", gpus=0, pod=claiming("large"), queue=queue))
+    waiting = user.waits_for(second, "devices for 1 of 2")
+    assert {each.cluster: each.code for each in waiting.obstacles}["east"] == "MissingDeviceClass"
+    controller.kill()
+    controller.start()
+    has_charge(user, queue, 12)
+    status = lambda: user.hub.get(MEMBER_CLUSTER, "west")["status"]  # noqa: E731
+    eventually(lambda: (status()["capacity"][GPU], status()["free"][GPU]) == ("32", "20"))
+
+    user.edit(second, {"spec": {"suspend": True}})
+    user.reaches(second, "Suspended")
+    user.fleet.publish_gpus("east", "east-1", "east-2")
+    user.fleet.reclaim("west", "west-4")
+    user.reaches(first, "Running", cluster="east", attempt=2)
+    has_charge(user, queue, 12)
+
+    # It waits for its devices to come free, and then shares the template.
+    user.set_member("west", unschedulable=True)
+    user.edit(second, {"spec": {"suspend": False}})
+    user.waits_for(second, "devices for 1 of 2")
+    user.finish(first)
+    user.reaches(second, "Running", cluster="east")
+    has_charge(user, queue, 8)
+    for job in (first, second):
+        user.delete(job)
+    nothing_is_left(user, "east", "west")
+
+
+def test_a_template_never_changes_under_a_job_and_a_shared_claim_is_charged_once(user):
+    user.fleet.publish_gpus("west")
+    on_member(user, "west")
+    queue, closed = user.queue(limit={GPU: 24}), user.queue("closed", limit={GPU: 0})
+    create(user, RESOURCE_CLAIM, resource_claim("eight", option(8)), "west")
+    create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(1)))
+    refused, sharing = (
+        user.submit(batch(name, 3, 0, pod=claiming(shared=["eight"]), queue=name)) for name in (closed, queue)
+    )
+    old = user.submit(batch("old", 1, 0, pod=claiming("gpus"), queue=queue))
+    for job in (sharing, old):
+        user.reaches(job, "Running")
+    assert len(set(nodes_of(user, sharing, "west"))) == 1
+    assert user.waits_for(refused, GPU).obstacles[0].code == "ExceedsLimit"
+    has_charge(user, queue, 9)
+
+    user.hub.delete(RESOURCE_CLAIM_TEMPLATE, "gpus", user.namespace)
+    create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(8)))
+    new = user.submit(batch("new", 1, 0, pod=claiming("gpus"), queue=queue))
+    user.waits_for(new, "an earlier version")
+    user.finish(old)
+    user.reaches(new, "Running")
+    has_charge(user, queue, 16)
+    claims = user.fleet.api("west").list(RESOURCE_CLAIM, user.namespace)
+    [own] = [each for each in claims if each["metadata"]["name"].startswith("new-")]
+    assert len(own["status"]["allocation"]["devices"]["results"]) == 8
+
+
+def test_placeholders_keep_a_rival_off_the_devices_until_the_jobs_pods_exist(user):
+    fleet, west = user.fleet, user.fleet.api("west")
+    fleet.publish_gpus("west", "west-1")
+    on_member(user, "west")
+    create(user, RESOURCE_CLAIM, resource_claim("rival", option(1)), "west")
+    create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(4)))
+    # The placeholders get their claims and then their devices, and no Job controller makes the job's pods.
+    fleet.freeze("west", SCHEDULER)
+    job = user.submit(batch(gpus=0, pod=claiming("gpus")))
+    [held] = eventually(lambda: user.pods(job, "west", placeholders=True))
+    status = lambda: west.get(POD, held["metadata"]["name"], names.SYSTEM_NAMESPACE)["status"]  # noqa: E731
+    eventually(lambda: len(status().get("resourceClaimStatuses", ())) == 2)
+    fleet.freeze("west", MANAGER)
+    fleet.thaw("west", SCHEDULER)
+    user.reaches(job, "Starting")
+
+    add_pod(user, "rival", "west", **claiming(shared=["rival"]))
+    said = lambda: west.get(POD, "rival", user.namespace)["status"].get("conditions", ())  # noqa: E731
+    eventually(lambda: any("cannot allocate all claims" in each.get("message", "") for each in said()))
+
+    west.delete(POD, "rival", user.namespace)
+    fleet.thaw("west", MANAGER)
+    user.reaches(job, "Running", attempt=1)
+
+
+def test_the_scheduler_selects_the_devices_that_we_do(user):
+    """Admin access takes no device, so each claim of all that match can be allocated."""
+    west, cases = user.fleet.api("west"), [each for each in selectors.CASES if each[1]]
+    on_member(user, "west", labels={"resource.kubernetes.io/admin-access": "true"})
+    user.fleet.publish_gpus("west", "west-1")
+    devices = {"spec": {"devices": selectors.SLICE["spec"]["devices"]}}
+    west.patch(RESOURCE_SLICE, f"west-1-{DRIVER}", None, devices)
+    user.create(DEVICE_CLASS, user.namespace, "west", spec={})
+    for n, (expression, _) in enumerate(cases):
+        claim = resource_claim(f"c{n}", option("All", expression, of=user.namespace, adminAccess=True))
+        create(user, RESOURCE_CLAIM, claim, "west")
+        add_pod(user, f"p{n}", "west", **claiming(shared=[f"c{n}"]))
+
+    for n, (expression, expected) in enumerate(cases):
+        found = eventually(
+            lambda n=n: west.get(RESOURCE_CLAIM, f"c{n}", user.namespace)["status"].get("allocation")
+        )
+        assert " ".join(each["device"] for each in found["devices"]["results"]) == expected, expression
