@@ -27,12 +27,13 @@ OPERATED = {
         Resource("kubeflow.org", "v1", "tfjobs", "TFJob"),
         Resource("kubeflow.org", "v1", "xgboostjobs", "XGBoostJob"),
         Resource("kubeflow.org", "v1", "mpijobs", "MPIJob"),
+        Resource("kubeflow.org", "v1", "paddlejobs", "PaddleJob"),
         Resource("sparkoperator.k8s.io", "v1beta2", "sparkapplications", "SparkApplication"),
         Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet"),
         Resource("trainer.kubeflow.org", "v1alpha1", "trainjobs", "TrainJob"),
         Resource("ray.io", "v1", "rayjobs", "RayJob"),
     )
-}
+} | {"VolcanoJob": Resource("batch.volcano.sh", "v1alpha1", "jobs", "Job")}
 TRAINING_RUNTIME = Resource("trainer.kubeflow.org", "v1alpha1", "trainingruntimes", "TrainingRuntime")
 CLUSTER_TRAINING_RUNTIME = Resource(
     "trainer.kubeflow.org", "v1alpha1", "clustertrainingruntimes", "ClusterTrainingRuntime", namespaced=False
@@ -44,7 +45,7 @@ NEEDED_BY = {
 }
 """The other CRDs that a member with each kind has."""
 OPERATORS = {
-    "training": ("PyTorchJob", "TFJob", "XGBoostJob", "MPIJob"),
+    "training": ("PyTorchJob", "TFJob", "XGBoostJob", "MPIJob", "PaddleJob"),
     "spark": ("SparkApplication",),
     "jobset": ("JobSet",),
     "trainer": ("TrainJob",),

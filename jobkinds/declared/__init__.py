@@ -80,7 +80,7 @@ class DeclaredJobKind(JobKind):
         )
         return references_of(gang, named)
 
-    def member_copy(self, job: Json, stamp: Stamp, inputs: Inputs = NO_INPUTS) -> Json:
+    def member_copy(self, job: Json, stamp: Stamp) -> Json:
         declaration, job = self.declaration, read_job(job, {})
         for role in roles_in(declaration, job):
             stamp_template(role.template, stamp, role.name)

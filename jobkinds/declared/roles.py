@@ -1,19 +1,17 @@
 """Finds a job's roles where its kind's declaration says that they are."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from jobkinds.declared.declaration import ROLE_NAME, Declaration, DeclaredRoles
+from jobkinds.declared.declaration import Declaration, DeclaredRoles
 from jobkinds.declared.paths import checked_at, joined, put, value_at
 from jobkinds.gang import InvalidJob, Json
 from jobkinds.limits import MAX_ROLES
 from jobkinds.podshape import pod_template
 from jobkinds.shapes import at_most, check_count, conform, invalid, shown, text, whole
-
-_LONGEST_NAME = 63
+from jobkinds.sizing import role_name
 
 
 @dataclass(frozen=True)
@@ -97,10 +95,7 @@ def _role_name(rules: DeclaredRoles, name: str, path: str) -> str:
         if known := next((each for each in rules.names if each.lower() == name.lower()), None):
             return known
         raise invalid(path, name, f"there is no role {shown(name)}", f"use {' or '.join(rules.names)}")
-    if len(name) > _LONGEST_NAME or not re.fullmatch(ROLE_NAME, name):
-        remedy = f"use at most {_LONGEST_NAME} letters, digits and '-'"
-        raise invalid(path, name, f"{shown(name)} can't name a role", remedy)
-    return name
+    return role_name(name, path)
 
 
 def _read_role(rules: DeclaredRoles, name: str, path: str, fields: Json) -> FoundRole:

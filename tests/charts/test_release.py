@@ -13,6 +13,7 @@ import yaml
 from dispatcher import Client
 from dispatcher.api import names
 from dispatcher.api.crd import schemaless_crd
+from dispatcher.declarations import shipped_manifest
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden, Invalid
 from dispatcher.kube.resource import (
@@ -28,13 +29,14 @@ from dispatcher.kube.resource import (
     SERVICE_ACCOUNT,
     Resource,
 )
-from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE
+from dispatcher.kube.scheme import DECLARED_KIND, DISPATCH, FLEET_QUEUE, job_resource
 from dispatcher.lifecycle.podsecurity import ENFORCE
 from dispatcher.sandbox import Sandbox, member
 from tests.accounts import account_kubeconfig
 from tests.commands import dispatcher
 from tests.dispatching import SETTINGS, ControllerProcess, User
 from tests.helm import helm
+from tests.jobkinds.declared.builders import VOLCANO, task, volcano
 from tests.jobs import batch, pytorch, template
 from tests.waiting import eventually
 from tools.generated import CHART, ROOT
@@ -149,11 +151,20 @@ def test_install_failover_upgrade_uninstall_and_reinstall(release):
 
     hub.delete(FLEET_QUEUE, names.DEFAULT_QUEUE)
     pods = {each["metadata"]["uid"] for each in user.pods(job, "east")}
-    release.install(distribution={"enabled": True}, settings=SETTINGS | {"retentionSeconds": 0})
+    settings = SETTINGS | {"retentionSeconds": 0}
+    release.install(distribution={"enabled": True}, declaredKinds=["volcano"], settings=settings)
     release.run_controller()
+    hub.create(DECLARED_KIND, shipped_manifest("volcano"))
+    declared = volcano(task("main", gpus=0))
+    declared["spec"]["tasks"][0]["template"] = template(
+        "main", 0, behaviour={"run-seconds": 0}, restartPolicy="Never"
+    )
+    declared["metadata"] |= {"namespace": "team", "labels": {names.QUEUE: queue}}
+    hub.create(job_resource(VOLCANO), declared)
     user.create(CONFIGMAP, "spread", data={"key": "value"})
     propagate(user, "spread", "v1", "ConfigMap")
     eventually(lambda: east.find(CONFIGMAP, "spread", "team") and not user.job(steered))
+    eventually(lambda: not hub.list(job_resource(VOLCANO)))
     assert not hub.find(FLEET_QUEUE, names.DEFAULT_QUEUE)
     release.assert_never_refused()
 

@@ -20,6 +20,7 @@ from dispatcher.sandbox.simulation.spark_driver import SparkDrivers
 from dispatcher.sandbox.simulation.spot import SpotMarket
 from dispatcher.sandbox.simulation.trainer import TrainerOperator
 from dispatcher.sandbox.simulation.training import TrainingOperator
+from dispatcher.sandbox.simulation.volcano import VolcanoOperator
 
 _SPARK = "SparkApplication"
 
@@ -41,6 +42,8 @@ class MemberSimulation:
             for kind in member.kinds
             if kind in OPERATORS["training"] and layout.simulates(kind)
         ]
+        if "VolcanoJob" in member.kinds:
+            self._operators.append(VolcanoOperator(api, OPERATED["VolcanoJob"], pods))
         if _SPARK in member.kinds:
             if spark_submit is None:
                 self._operators.append(drivers := SparkDrivers(api, OPERATED[_SPARK], pods))

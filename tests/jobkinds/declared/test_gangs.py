@@ -65,7 +65,7 @@ def test_roles_and_counts(kind, job, expected):
         (VOLCANO, volcano(task("a", 2, minAvailable=3)), "spec.tasks[0].minAvailable: is out of range"),
         (VOLCANO, volcano({"name": "a"}), "spec.tasks[0].template: is missing"),
         (VOLCANO, volcano(task("a"), task("a")), "spec.tasks[1]: repeats the role a"),
-        (VOLCANO, volcano(task("a b")), "spec.tasks[0].name: 'a b' can't name a role"),
+        (VOLCANO, volcano(task("a b")), "spec.tasks[0].name: 'a b' is not a valid name"),
         (VOLCANO, volcano(task("a", 1, "b")), "spec.tasks[0].dependsOn.name: the job has no role 'b'"),
         (VOLCANO, volcano(task("a", 1, "b"), task("b", 1, "a")), "these roles wait for each other"),
         (VOLCANO, volcano(task("a", 1, "a")), "these roles wait for each other"),
