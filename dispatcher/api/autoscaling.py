@@ -15,6 +15,8 @@ class ProvisioningClass(Model):
     class_name: str = Field(max_length=253, pattern=_SUBDOMAIN)
     """Such as `best-effort-atomic-scale-up.autoscaling.x-k8s.io` or `queued-provisioning.gke.io`."""
     parameters: dict[str, Annotated[str, Field(max_length=255)]] = Field({}, max_length=100)
+    timeout_seconds: int | None = Field(None, gt=0, le=_WEEK)
+    """How long a request may wait to be granted. By default, as long as placeholders wait."""
     accept_seconds: int = Field(180, gt=0, le=_WEEK)
     """How long the autoscaler may leave a request without any condition."""
 
@@ -31,8 +33,8 @@ class NodeGroupSpec(Model):
 
 
 class Autoscaling(Model):
-    timeout_seconds: int = Field(600, gt=0, le=_WEEK)
-    """How long a ProvisioningRequest may take, and then how long placeholders wait for new nodes."""
+    timeout_seconds: int = Field(600, gt=0, le=86_400)
+    """How long placeholders wait for new nodes."""
     provisioning_request: ProvisioningClass | None = None
     """Its autoscaler takes ProvisioningRequests of this class, so a gang's nodes are asked for at once."""
     node_groups: tuple[NodeGroupSpec, ...] = Field((), max_length=MAX_NODE_GROUPS)

@@ -403,9 +403,10 @@ class DispatchStatus(Model):
         return bool(self.departure and self.departure.stopping_since)
 
     @property
-    def awaits_nodes(self) -> bool:
-        """Whether it has a place only once its member adds nodes, and so would still take free room."""
-        return bool(self.placement and self.placement.awaits_nodes and not self.departure)
+    def awaited(self) -> Placement | None:
+        """The job's next place, if that waits for new nodes. Until they come, it would take free room."""
+        upcoming = self.next if self.next or self.departure else self.placement
+        return upcoming if upcoming and upcoming.awaits_nodes else None
 
     def live_on(self, cluster: str) -> list[Placement]:
         """The placements on that member, unless the job has finished."""

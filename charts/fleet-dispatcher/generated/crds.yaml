@@ -57,9 +57,8 @@ spec:
                 type: object
                 description: It adds nodes for pending pods, so it is tried, last, even when it has no room.
                 properties:
-                  timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
-                      long a ProvisioningRequest may take, and then how long placeholders wait for new nodes. Default:
-                      600.'}
+                  timeoutSeconds: {maximum: 86400, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                      long placeholders wait for new nodes. Default: 600.'}
                   provisioningRequest:
                     required: [className]
                     type: object
@@ -73,6 +72,8 @@ spec:
                         maxProperties: 100
                         type: object
                         additionalProperties: {maxLength: 255, type: string}
+                      timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                          long a request may wait to be granted. By default, as long as placeholders wait.'}
                       acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
                           long the autoscaler may leave a request without any condition. Default: 180.'}
                   nodeGroups:
@@ -210,6 +211,9 @@ spec:
                                   maxProperties: 100
                                   type: object
                                   additionalProperties: {maxLength: 255, type: string}
+                                timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true,
+                                  description: 'How long a request may wait to be granted. By default, as long as
+                                    placeholders wait.'}
                                 acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true,
                                   description: 'How long the autoscaler may leave a request without any condition.
                                     Default: 180.'}
@@ -644,6 +648,8 @@ spec:
                             maxProperties: 100
                             type: object
                             additionalProperties: {maxLength: 255, type: string}
+                          timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                              long a request may wait to be granted. By default, as long as placeholders wait.'}
                           acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
                               long the autoscaler may leave a request without any condition. Default: 180.'}
                       headroom:
@@ -820,6 +826,8 @@ spec:
                             maxProperties: 100
                             type: object
                             additionalProperties: {maxLength: 255, type: string}
+                          timeoutSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
+                              long a request may wait to be granted. By default, as long as placeholders wait.'}
                           acceptSeconds: {maximum: 604800, type: integer, minimum: 0, exclusiveMinimum: true, description: 'How
                               long the autoscaler may leave a request without any condition. Default: 180.'}
                       headroom:

@@ -197,6 +197,7 @@ def _fit(cluster: str, answer: Plan | Obstacle, independent: bool) -> Fit:
         independent and "for its first pod; it takes as many more as have room",
         answer.preempts and "by preempting other tenants' pods of lower priority",
         answer.autoscaled and "if it adds nodes",
+        answer.scale_up is not None and answer.scale_up.guessed and "it is not known to have such nodes",
         answer.fallback and f"its room can't be held: {answer.fallback}",
     )
     note = "; ".join(each for each in notes if each) or None

@@ -9,6 +9,8 @@ from jobkinds.gang import Json, clipped
 
 REQUEST_KIND, TEMPLATE_KIND = "ProvisioningRequest", "PodTemplate"
 PROVISIONED, FAILED, EXPIRED, REVOKED = "Provisioned", "Failed", "BookingExpired", "CapacityRevoked"
+# Newer autoscalers end a booking as soon as its pods are bound, which we may hear of first.
+_CONSUMED = "CapacityBookingConsumed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class ProvisioningObject:
                 clipped(str(each.get("message") or each.get("reason") or "")),
             )
             for each in (manifest.get("status") or {}).get("conditions") or ()
+            if each.get("reason") != _CONSUMED
         }
         identity = meta["name"], meta["uid"], labels[names.OWNER], int(labels[names.PLACEMENT])
         return cls(kind, *identity, conditions, "deletionTimestamp" in meta, since)

@@ -50,11 +50,11 @@ def advance(
 
 def wants_room(status: DispatchStatus, job: ResolvedJob, deadlines: Deadlines) -> bool:
     """Whether the job should be in its queue, for a first placement or for a replacement."""
-    if job.suspended or job.problem or status.phase.finished or status.next:
+    if job.suspended or job.problem or status.phase.finished:
         return False
+    if status.next or status.awaited:
+        return status.awaited is not None
     departure = status.departure
-    if status.awaits_nodes:
-        return True
     # A preempted job gives its quota up before it asks for any again.
     if status.placement and (departure is None or departure.final or departure.by):
         return False
@@ -129,7 +129,7 @@ def _apply_scheduling_result(builder: StatusBuilder) -> None:
         builder.set(obstacles=())
     elif scheduling.offer and scheduling.queue in (None, builder.status.queue):
         accept_offer(builder, scheduling.offer)
-    elif scheduling.obstacles and not builder.status.awaits_nodes:
+    elif scheduling.obstacles and not builder.status.awaited:
         builder.set(obstacles=scheduling.obstacles)
 
 

@@ -29,7 +29,7 @@ def accept_offer(builder: StatusBuilder, offer: Placement) -> None:
     builder.visit(offer.cluster)
     if status.placement:
         builder.set(next=offer.replace(attempt=status.attempt + 1))
-        what = "room that is free" if status.awaits_nodes else "a replacement"
+        what = "room that is free" if status.awaited else "a replacement"
         message = f"Reserving {what} on {offer.cluster}"
         builder.record_event(HistoryEvent.RESERVING, message, cluster=offer.cluster)
     else:

@@ -42,12 +42,19 @@ def scale_up_failure(builder: StatusBuilder, placement: Placement) -> tuple[Caus
     if scale_up is None or scale_up.request is None:
         return None
     request = member.request_of(placement)
-    if request and (ending := next(filter(request.holds, _ENDINGS), None)):
+    placeholders = member.placeholders_of(placement)
+    # Bound placeholders need no booking, however long their kubelets take.
+    all_bound = sum(bool(pod.node) for pod in placeholders) >= placement.pod_count
+    endings = (each for each in _ENDINGS if not (each == EXPIRED and all_bound))
+    if request and (ending := next(filter(request.holds, endings), None)):
         return Cause.PROVISIONING_FAILED, _ENDINGS[ending] + request.says(ending)
     if scale_up.provisioned_at:
         return None if request else (Cause.PROVISIONING_FAILED, "its ProvisioningRequest was deleted")
     asked_at = max(request.since if request else placement.placed_at + LONGEST_WAIT, member.health.since)
-    seconds = member.health.autoscale_seconds
+    # A member that no longer autoscales has no time at all.
+    seconds = member.health.autoscale_seconds and (
+        scale_up.request.timeout_seconds or member.health.autoscale_seconds
+    )
     if not (request and request.conditions):
         seconds = min(seconds, scale_up.request.accept_seconds)
         message = f"no autoscaler accepted its ProvisioningRequest in {seconds:g} s"

@@ -29,7 +29,7 @@ def pending_workload(owner: str, job: ResolvedJob, status: DispatchStatus) -> Pe
         may_preempt=job.may_preempt and not status.hopeless_version,
     )
     gang = job.gang
-    if status.awaits_nodes:
+    if status.awaited:
         workload = replace(workload, awaits_nodes=True)
     return (
         replace(workload, most_pods=pods_wanted(status, gang, job.completion))
@@ -49,9 +49,8 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
     barred = {each.cluster: _obstacle(each) for each in status.setbacks if each.barred}
     if departure and departure.patient and status.cluster:
         barred[status.cluster] = Obstacle(Code.LEAVING, "the job is leaving it", cluster=status.cluster)
-    waits_on = status.placement.cluster if status.placement and status.awaits_nodes else None
-    if status.placement and waits_on and _takes_what_comes(status.placement):
-        barred[waits_on] = replace(ADDING_NODES, cluster=waits_on)
+    if (awaited := status.awaited) and _takes_what_comes(awaited):
+        barred[awaited.cluster] = replace(ADDING_NODES, cluster=awaited.cluster)
     if departure and departure.to:
         rules = replace(
             rules, names=(departure.to,) if departure.to in (rules.names or (departure.to,)) else ()
@@ -70,7 +69,7 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
         avoid={each.cluster: each.until for each in status.setbacks if not each.barred},
         barred={**barred, **demand.barred},
         barred_nodes=barred_nodes,
-        awaits_nodes_on=waits_on,
+        awaits_nodes_on=awaited.cluster if awaited else None,
         scale_up_setbacks={each.cluster: each for each in status.scale_up_setbacks},
         observed={role: Resources(amounts) for role, amounts in observed.items()},
     )

@@ -9,6 +9,7 @@ from dispatcher.planning.model.selectors import EVERYTHING, ParsedTaint, Require
 from dispatcher.planning.snapshot.node_index import accelerators
 from dispatcher.planning.snapshot.records import NodeRecord
 from jobkinds.gang import Json, clipped
+from jobkinds.limits import MAX_AMOUNT
 from jobkinds.quantity import parse_quantity, parse_resources
 from jobkinds.resources import Resources
 
@@ -37,7 +38,7 @@ class AutoscalerState:
     def _described(
         self, spec: NodeGroupSpec, pools: list[ScalableGroup], nodes: Collection[NodeRecord]
     ) -> ScalableGroup:
-        shape = parse_resources(spec.allocatable)
+        shape = Resources({name: _capped(name, amount) for name, amount in spec.allocatable.items()})
         group = next((each for each in pools if each.name == spec.name), None)
         if group is None and (named := [each for each in self.status_groups if self._owner(each) is spec]):
             group = _joined(spec.name, named)
@@ -57,6 +58,14 @@ class AutoscalerState:
         """Clouds wrap a group's name in their own words. Of `gpu` and `gpu-spot`, the longer has it."""
         within = (spec for spec in self.stated if spec.name in group.name)
         return max(within, key=lambda spec: len(spec.name), default=None)
+
+
+def _capped(resource: str, quantity: object) -> int:
+    """The schemas see to a quantity's form, and not to its size."""
+    try:
+        return parse_quantity(resource, quantity)
+    except ValueError:
+        return MAX_AMOUNT
 
 
 def _taken(nodes: Collection[NodeRecord], labels: Mapping[str, str]) -> Resources:
@@ -90,7 +99,7 @@ def node_pool_group(pool: Json) -> ScalableGroup | None:
         name,
         Selector.of(labels) & Selector.all_of(map(_requirement, node.get("requirements") or ())),
         tuple(map(ParsedTaint.from_manifest, node.get("taints") or ())),
-        limits={key: parse_quantity(key, amount) for key, amount in (spec.get("limits") or {}).items()},
+        limits={key: _capped(key, amount) for key, amount in (spec.get("limits") or {}).items()},
         launched=parse_resources(status.get("resources")),
         paused="is not ready" if ready and ready.get("status") != "True" else None,
     )

@@ -95,8 +95,14 @@ class SimulatedAutoscaler:
             return False
         if _holds(request, "Provisioned"):
             age = time.time() - epoch(conditions["Provisioned"]["lastTransitionTime"])
-            if age > self._settings.booking_seconds:
-                await self._set(request, BookingExpired=(True, "BookingExpired", "The booking has run out"))
+            if not await self._unconsumed(request):
+                await self._set(
+                    request, BookingExpired=(True, "CapacityBookingConsumed", "Its pods are bound")
+                )
+            elif age > self._settings.booking_seconds:
+                await self._set(
+                    request, BookingExpired=(True, "CapacityReservationTimeExpired", "Time is up")
+                )
             return False
         if not (pods := await self._pods_of(request)):
             await self._set(request, Failed=(True, "FailedToCreatePods", "A PodTemplate is missing"))

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from dispatcher.api import names
+from dispatcher.api.member import MemberCluster
 from dispatcher.controllers.queries.access import ACCESS_REVIEW
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import Forbidden
@@ -21,6 +22,7 @@ from dispatcher.kube.resource import (
 )
 from dispatcher.kube.scheme import MEMBER_CLUSTER
 from dispatcher.setup.builders import rule
+from dispatcher.setup.rights import join_command
 from tests import jobs
 from tests.commands import commands_of, dispatcher
 from tests.waiting import eventually
@@ -127,3 +129,15 @@ def test_leaving_waits_for_the_jobs_and_removes_what_join_made(user, join):
     for resource in (ADMISSION_BINDING, ADMISSION_POLICY, CLUSTER_ROLE, ROLE, SECRET, SERVICE_ACCOUNT):
         assert not north.list(resource, labels="app.kubernetes.io/part-of=fleet-dispatcher")
     assert north.get(SERVICE_ACCOUNT, **other)
+
+
+def test_a_provisioning_class_is_checked_first_and_is_in_the_command_that_joins_again(installed, join):
+    file, flags = installed.kubeconfig("north"), ["--provisioning-class", "queued-provisioning.gke.io"]
+    parameter = ["--provisioning-parameter", "maxRunDurationSeconds=600"]
+    join("north", file, *parameter, code=1)
+    join("north", file, "--provisioning-class", "Not A Class", code=1)
+    assert "autoscaling" not in installed.api().get(MEMBER_CLUSTER, "north")["spec"]
+
+    join("north", file, *flags, *parameter)
+    member = MemberCluster.model_validate(installed.api().get(MEMBER_CLUSTER, "north"))
+    assert join_command(member).split()[-5:] == ["--autoscaling", *flags, *parameter]

@@ -1,10 +1,12 @@
 """A job's way through members that must add nodes for it."""
 
+from dataclasses import replace
+
 import pytest
 
 from dispatcher.api.enums import GangMode
 from tests.dispatcher.lifecycle.scale_up_faults import ATOMIC, scale_down
-from tests.dispatcher.lifecycle.world import JOB, RIGID, World
+from tests.dispatcher.lifecycle.world import JOB, RIGID, SINGLE, World
 
 both_modes = pytest.mark.parametrize("mode", GangMode)
 
@@ -193,3 +195,60 @@ def test_a_running_gang_whose_capacity_is_revoked_fails_over():
     status = world.settle()
     assert (status.phase, status.cluster, status.failovers) == ("Running", "west", 1)
     assert holds_nothing(east)
+
+
+def test_a_booking_that_ends_once_the_placeholders_are_bound_ends_nothing():
+    world, east, _ = empty_fleet()
+    east.answer(*east.requests(), Provisioned=True)
+    world.settle()
+    add_nodes(east)
+    east.kubelets = dict.fromkeys(east.nodes, "hangs")
+    world.settle()
+    east.answer(*east.requests(), BookingExpired=True)
+    assert world.settle().cluster == "east"
+    east.kubelets = {}
+    assert (world.settle().phase, world.status.placement.serial) == ("Running", 1)
+
+
+def test_a_queued_request_may_have_far_longer_than_placeholders():
+    world, east, _ = empty_fleet(request_class=ATOMIC.replace(timeout_seconds=200_000))
+    east.answer(*east.requests(), Accepted=True)
+    world.settle()
+    assert wait(world, 199_000).cluster == "east"
+    assert wait(world, 1001).cluster == "west"
+
+
+def test_a_replacement_that_waits_for_nodes_gives_way_to_room_that_appears():
+    world = World()
+    east, west = world.members.values()
+    assert world.settle().cluster == "east"
+    scale_down(world, west, request_class=ATOMIC)
+    world.set_contact(east, east.health.contact, draining=True)
+    assert (world.settle().next.awaits_nodes, len(west.requests()), len(east.gang())) == (True, 1, 3)
+    add_nodes(west)
+    status = world.settle()
+    assert (status.phase, status.cluster, status.attempt, west.provisioning) == ("Running", "west", 2, {})
+
+
+def test_a_waiting_job_leaves_alone_the_room_that_is_reserved_for_another():
+    world = World()
+    east, west = world.members.values()
+    scale_down(world, east, 3, seconds=0)
+    scale_down(world, west, seconds=0)
+    world.submit("small", SINGLE)
+    world.delete(JOB)
+    world.settle()
+    world.submit("large", RIGID)
+    world.jobs["large"] = on_east(world.jobs["large"])
+    world.settle()
+    scale_down(world, west)
+    world.submit(JOB, SINGLE)
+    assert (world.settle(2).phase, world.status.cluster, world.status.next) == ("Reserving", "west", None)
+    world.delete("small")
+    world.settle()
+    assert world.dispatches["large"].status.phase == "Running"
+
+
+def on_east(job):
+    demand = job.demand()
+    return replace(job, demand=lambda: replace(demand, rules=replace(demand.rules, names=("east",))))

@@ -55,3 +55,11 @@ def test_a_stated_group_takes_the_ceilings_of_the_groups_that_are_named_after_it
         (g.limits["nodes"], g.launched["nodes"], g.registered["nodes"]) for g in member.autoscaler.groups(())
     ]
     assert sizes == [(8, 6, 1), (9, 0, 0)]
+
+
+def test_an_amount_that_is_too_large_to_count_limits_nothing():
+    member = growing(
+        pools=[pool(gpus="1e99")], stated=[NodeGroupSpec(name="gpu", allocatable={"cpu": "9e99"})]
+    )
+    [group] = member.autoscaler.groups(())
+    assert min(*group.limits.values(), group.shape["cpu"]) >= 2**48
