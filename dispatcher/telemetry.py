@@ -28,6 +28,7 @@ from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Failure
 from dispatcher.lifecycle.dispatch_object import kind_name_of
+from dispatcher.lifecycle.placements import plan_of
 
 Readings = Mapping[str, Iterable[tuple[float, Mapping[str, str]]]]
 
@@ -151,12 +152,7 @@ class Telemetry:
             moves = HistoryEvent.DISRUPTED, HistoryEvent.LEAVING
             causes = (each.cause for each in reversed(dispatch.status.history) if each.event in moves)
             cause = {"cause": next(causes, None) or ""}
-            gpus = sum(
-                amount * role.count
-                for role in placement.roles
-                for name, amount in role.requests.items()
-                if name.endswith("/gpu")
-            )
+            gpus = sum(n for name, n in plan_of(placement).requests.items() if name.endswith("/gpu"))
             self._histograms["failover_seconds"].record(max(0, entry.lost_seconds), cause)
             self._counters["gpu_hours_lost"].add(gpus * max(0, entry.lost_seconds) / 3600, cause)
 

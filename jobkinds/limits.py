@@ -64,6 +64,8 @@ MAX_CLAIM_TEXT = 8192
 """The characters of one claim's requests and constraints, as JSON."""
 MAX_GANG_CLAIM_TEXT = 65_536
 """The same for all of a gang's roles, which its Dispatch repeats."""
+MAX_DEVICE_OPTIONS = 96
+"""The options of all of a gang's requests, and each constraint on one. Each is tried on every node."""
 MAX_SELECTOR_TOKENS = 400
 MAX_SELECTOR_DEPTH = 12
 MAX_SELECTOR_STEPS = 20_000

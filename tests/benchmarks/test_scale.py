@@ -3,7 +3,7 @@
 import pytest
 import uvloop
 
-from benchmarks import scale_streams, scale_trials, scale_turnover
+from benchmarks import scale_devices, scale_streams, scale_trials, scale_turnover
 from benchmarks.scale_rig import Rig
 
 pytestmark = pytest.mark.slow
@@ -13,11 +13,12 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
     monkeypatch.setattr(scale_streams, "PODS", 800)
     monkeypatch.setattr(scale_streams, "WAITING", 20)
     monkeypatch.setattr(scale_trials, "SINGLES", 1)
+    monkeypatch.setattr(scale_devices, "SINGLES", 1)
     monkeypatch.setattr(scale_turnover, "BATCH", 10)
 
     async def run():
         rig, members = Rig(), [scale_streams.MemberData(0)]
-        await scale_trials.start_up(rig, members)
+        await scale_trials.start_up(rig, members, scale_devices.fill_slices)
         hub, view = rig.hub, scale_trials.view_of(rig, members[0].name)
         kept = (
             hub.jobs,
@@ -34,8 +35,10 @@ def test_only_the_right_jobs_wake_failovers_go_first_and_ended_jobs_leave_nothin
 
         assert (await scale_trials.pod_events(rig, members, rounds=1))["woken in vain"] == 0
         assert (await scale_trials.spot_wave(rig, members))["overtaken"] == 0
+        await scale_devices.claiming_jobs(rig, members)
 
         view.clear()
+        assert not view.cluster.objects.devices.by_node
         assert not (view.jobs or view.cluster.nodes or view.pods.items or rig.fleet._members_by_job)
 
     uvloop.run(run())

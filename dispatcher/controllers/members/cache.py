@@ -114,7 +114,7 @@ class MemberCache:
         self.api, self.hub, self._signals, self._on_job, self._on_room = api, hub, signals, on_job, on_room
         self.nodes = NodeCache(api, cluster, signals, self._on_node_change, on_room)
         self.config = ConfigCache(api, cluster, hub, copy_roles, tracked, self._on_dependency, on_room)
-        self.devices = DeviceCache(api, cluster, hub, on_room)
+        self.devices = DeviceCache(api, cluster, hub, lambda uid: self._on_node_change(None, uid), on_room)
         self.pods = Informer(api, kinds.POD, self._decode_pod, self._on_pod, slim=SlimPod, final=True)
         self.rules = {
             resource: Informer(api, resource, _without_bookkeeping, self._on_rule)

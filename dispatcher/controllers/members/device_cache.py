@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from dispatcher.api import names
 from dispatcher.kube.api import Api
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.resource import (
@@ -23,8 +24,16 @@ from jobkinds.gang import Json
 class DeviceCache:
     """Keeps the planner's inventory of devices up to date. A member before Kubernetes 1.34 has none."""
 
-    def __init__(self, api: Api, cluster: Cluster, hub: str, on_room: Callable[[], None]) -> None:
-        self._cluster, self._on_room = cluster, on_room
+    def __init__(
+        self,
+        api: Api,
+        cluster: Cluster,
+        hub: str,
+        on_freed: Callable[[str], None],
+        on_room: Callable[[], None],
+    ) -> None:
+        """`on_freed` gets the UID of a placeholder whose claim has changed or gone."""
+        self._cluster, self._on_freed, self._on_room = cluster, on_freed, on_room
         decoders: dict[Resource, Callable[[Json], DeviceRecord | None]] = {
             DEVICE_CLASS: DeviceClass.from_manifest,
             RESOURCE_SLICE: DeviceSlice.from_manifest,
@@ -42,3 +51,6 @@ class DeviceCache:
     def _on_change(self, old: DeviceRecord | None, new: DeviceRecord | None) -> None:
         if self._cluster.update_devices(old, new):
             self._on_room()
+        if isinstance(old, MemberClaim) and old.namespace == names.SYSTEM_NAMESPACE:
+            for uid in old.pods:
+                self._on_freed(uid)

@@ -12,6 +12,7 @@ from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.queries.access import missing_rights
 from dispatcher.controllers.queries.autoscaling import autoscaler_findings
 from dispatcher.controllers.queries.context import QueryContext
+from dispatcher.controllers.queries.device_check import device_findings
 from dispatcher.controllers.queries.handover_probe import HandOverProbe
 from dispatcher.kube.api import Api
 from dispatcher.kube.errors import ApiError, Forbidden
@@ -125,6 +126,7 @@ class MemberDoctor:
             *found,
             *self._operators(member),
             *self._orphans(member),
+            *device_findings(member.cluster),
             *autoscaler_findings(member, self._context.hub.unfinished.values()),
             *([await self._hand_over(member, member.api)] if probe else []),
         ]

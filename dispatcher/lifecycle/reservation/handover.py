@@ -4,7 +4,8 @@ Each phase covers the whole gang, and is read from the pods themselves, so that 
 
 1. wait until every gated pod exists;
 2. nominate each for its node, which makes the scheduler count it there;
-3. delete the placeholders, and see them gone: a pod released beside its placeholder loses its nomination;
+3. delete the placeholders, and see them gone: a pod released beside its placeholder loses its nomination,
+   and so does one released before the placeholder's claims have given up their devices;
 4. lift the gates, pinning each pod to its node.
 
 Pods that follow, as Spark's executors do, go through the same phases as they appear. So does each
@@ -34,7 +35,10 @@ def hand_over(placement: Placement, member: JobOnMember) -> list[Action]:
         # Beside its placeholder a nominated pod counts twice, which would fail a peer's turn on that node.
         in_use = member.being_scheduled
         return [each for each in nominations if each.node not in in_use]
-    return _delete_placeholders(placement, member, by_role) or _release(placement, by_role)
+    if deletions := _delete_placeholders(placement, member, by_role):
+        return deletions
+    gone = (pod for pod in member.pods if pod.placeholder and pod.gone and pod.serial == placement.serial)
+    return [] if any(pod.uid in member.claims for pod in gone) else _release(placement, by_role)
 
 
 def _assign(role: PlacedRole, pods: list[JobPod]) -> list[Assignment]:

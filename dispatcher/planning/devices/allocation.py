@@ -1,6 +1,7 @@
 """Finds devices for one pod's claims on one node, in the order in which kube-scheduler would try them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,18 +19,22 @@ class DeviceCandidates(NamedTuple):
     mask: int
     pods_need: int | None
     """How many of them. None for all."""
-    groups: Mapping[Constraint, Sequence[int]]
+    groups: tuple[tuple[Constraint, tuple[int, ...]], ...]
     """For each constraint that binds it, the devices that share each value of the attribute."""
 
 
-def allocate(requests: Sequence[Sequence[DeviceCandidates]], free: int) -> int | None:
-    """The devices that meet every request, or None if a bounded search finds none."""
+Requests = tuple[tuple[DeviceCandidates, ...], ...]
+
+
+@lru_cache(maxsize=2048)
+def allocate(requests: Requests, free: int) -> int | None:
+    """The devices that meet every request, or None if a bounded search finds none. Most nodes are alike."""
     left = _DeviceSearch(requests).rest(0, free, {})
     return None if left is None else free ^ left
 
 
 class _DeviceSearch:
-    def __init__(self, requests: Sequence[Sequence[DeviceCandidates]]) -> None:
+    def __init__(self, requests: Requests) -> None:
         self._requests, self._tries = requests, _MOST_TRIES + len(requests)
 
     def rest(self, position: int, free: int, chosen: Mapping[Constraint, int]) -> int | None:
@@ -38,7 +43,7 @@ class _DeviceSearch:
             return free
         for option in self._requests[position]:
             count = option.pods_need or option.mask.bit_count()
-            for mask, narrowed in self._narrowed(option.mask & free, count, [*option.groups.items()], chosen):
+            for mask, narrowed in self._narrowed(option.mask & free, count, option.groups, chosen):
                 for taken in self._subsets(mask, count, position):
                     self._tries -= 1
                     if self._tries < 0:
@@ -51,7 +56,7 @@ class _DeviceSearch:
         self,
         mask: int,
         count: int,
-        constraints: list[tuple[Constraint, Sequence[int]]],
+        constraints: Sequence[tuple[Constraint, Sequence[int]]],
         chosen: Mapping[Constraint, int],
     ) -> Iterator[tuple[int, Mapping[Constraint, int]]]:
         """Each set of enough devices that agree in every constraint, with each other and earlier choices."""
@@ -69,7 +74,7 @@ class _DeviceSearch:
         yield (first := _first(mask, count))
         cells = [mask]
         for option in (each for request in self._requests[position + 1 :] for each in request):
-            for wanted in (option.mask, *(group for groups in option.groups.values() for group in groups)):
+            for wanted in (option.mask, *(group for _, groups in option.groups for group in groups)):
                 cells = [part for cell in cells for part in (cell & ~wanted, cell & wanted) if part]
         yield from (each for each in _spread_over(cells, count) if each != first)
 

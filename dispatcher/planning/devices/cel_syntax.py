@@ -17,7 +17,10 @@ _TOKEN = re.compile(
     r"""|\d+\.\d+(?:[eE][-+]?\d+)?|\w+|\.\?|\[\?|[=!<>]=|&&|\|\||[-+*/%!?:.,<>()\[\]{}])""",
     re.ASCII,
 )
-_REPETITION = re.compile(r"\{(?:\d*,)?(\d{1,9}),?\}")
+_REPETITION = re.compile(r"\{(?:\d*,)?0*(\d+),?\}")
+# A character by its number, or a flag other than `i`, could hide what a pattern costs.
+_OBSCURE = re.compile(r"\\[0-7xXuU]|\(\\*\?(?!:|i[:)])|[^ -~]")
+_IGNORES_CASE, _WIDE_CLASS = re.compile(r"\(\\*\?i"), re.compile(r"\\[SDWPp]|\[:?\^")
 _LOOPS = ("all", "exists", "exists_one", "filter")
 _STANDARD = ("has", "size", "contains", "startsWith", "endsWith", "matches", "int", "double", "string", "in")
 _IN_A_LIST = ("quantity", "semver", "true", "false", "null")
@@ -166,10 +169,14 @@ class _SelectorReader:
         """The pattern is compiled at each evaluation, with every counted repetition written out."""
         if not (_is_string(pattern := self._near(2)) and self._near(3) == ")"):
             raise Unjudgeable("the pattern of its matches() is not a constant")
-        if "\\" in pattern and re.search(r"\\[0-7xuU]", pattern):
-            raise Unjudgeable("the pattern of its matches() has a character written as a number")
+        if _OBSCURE.search(pattern):
+            raise Unjudgeable("the pattern of its matches() may have only plain ASCII, and no flag but (?i)")
+        if _IGNORES_CASE.search(pattern) and _WIDE_CLASS.search(pattern):
+            raise Unjudgeable("its matches() ignores case in a class of most characters, which takes long")
         size = _REGEX_STEPS * len(pattern) + _UNICODE_CLASS_STEPS * len(re.findall(r"\\[wWpP]", pattern))
-        return size * math.prod(max(1, int(each)) for each in _REPETITION.findall(pattern))
+        return size * math.prod(
+            max(1, int(each[:9])) for each in _REPETITION.findall(pattern.replace(" ", ""))
+        )
 
     def _push(self, bracket: _Bracket, text: str) -> None:
         if len(self._open) > MAX_SELECTOR_DEPTH:

@@ -172,7 +172,13 @@ class DeviceInventory:
         if left:
             yield self.mapping.get(driver), left
 
-    def unmapped_resource(self, device_class: str) -> str:
+    def charged_as(self, device_class: str, survey: Survey) -> set[str]:
+        """The resources that a request of this class could cost, given the devices that it matches."""
+        if mapped := self.mapping.get(device_class):
+            return {mapped}
+        return {name or self._unmapped_resource(device_class) for name in survey.resources or {None}}
+
+    def _unmapped_resource(self, device_class: str) -> str:
         known = self.classes.get(device_class)
         return known.resource if known else quota_name(device_class)
 
@@ -197,7 +203,7 @@ class DeviceInventory:
             if device.name in each.devices:
                 bit = 1 << each.devices.index(device.name)
                 resource = next(name for name, mask in self._mapped(each) if mask & bit)
-        return resource or self.unmapped_resource(device.device_class)
+        return resource or self._unmapped_resource(device.device_class)
 
 
 def _set(index: dict[_K, _V], key: _K, value: _V | None) -> None:

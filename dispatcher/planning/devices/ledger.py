@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from dispatcher.planning.devices.allocation import DeviceCandidates, allocate
+from dispatcher.planning.devices.allocation import DeviceCandidates, Requests, allocate
 from dispatcher.planning.devices.inventory import DeviceInventory
 from dispatcher.planning.devices.slices import DeviceSlice, field_of
 from dispatcher.planning.model.selectors import Labels, ParsedToleration, untolerated
@@ -34,14 +34,14 @@ class DeviceHost(NamedTuple):
     def split(self, mask: int) -> Devices:
         return {each.name: own for each, shift in self.slices if (own := mask >> shift & each.everything)}
 
-    def groups(self, attribute: str) -> list[int]:
+    def groups(self, attribute: str) -> tuple[int, ...]:
         """The devices that share each value of an attribute. One that lacks it is in no group."""
         field, found = field_of("attributes", "", attribute), dict[str, int]()
         for each, shift in self.slices:
             for n, value in enumerate(each.values(field), shift):
                 if value is not None:
                     found[repr(value)] = found.get(repr(value), 0) | 1 << n
-        return list(found.values())
+        return tuple(found.values())
 
 
 def host_of(inventory: DeviceInventory, node: str, labels: Labels) -> DeviceHost:
@@ -101,21 +101,23 @@ class DeviceLedger:
                     mask &= ~(1 << n)
         return mask
 
-    def requests(self, claims: Sequence[DeviceClaim], host: DeviceHost) -> list[list[DeviceCandidates]]:
-        def candidates(number: int, option: DeviceOption) -> DeviceCandidates:
-            mask = self.matching(option, host)
-            groups = {(number, rule): host.groups(name) for rule, name in option.matched if mask}
-            return DeviceCandidates(mask, option.count, groups)
+    def _requests(self, claims: Sequence[DeviceClaim], host: DeviceHost) -> Requests:
+        attributes = {name for claim in claims for each in claim.spec.options for _, name in each.matched}
+        groups = {name: host.groups(name) for name in attributes}
 
-        return [
-            [candidates(number, option) for option in request]
+        def candidates(number: int, option: DeviceOption) -> DeviceCandidates:
+            constraints = tuple(((number, rule), groups[name]) for rule, name in option.matched)
+            return DeviceCandidates(self.matching(option, host), option.count, constraints)
+
+        return tuple(
+            tuple(candidates(number, option) for option in request)
             for number, claim in enumerate(claims)
             for request in claim.spec.requests
-        ]
+        )
 
     def allocations(self, claims: Sequence[DeviceClaim], host: DeviceHost, free: int) -> Iterator[int]:
         """The devices that one pod after another would get, for as long as there are enough."""
-        requests = self.requests(claims, host)
+        requests = self._requests(claims, host)
         while (taken := allocate(requests, free)) is not None:
             free ^= taken
             yield taken

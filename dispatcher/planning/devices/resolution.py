@@ -10,6 +10,7 @@ from dispatcher.planning.model.plan import Obstacle
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule
 from jobkinds.devices import ClaimSpec, DeviceClaim, DeviceOption
 from jobkinds.gang import Gang
+from jobkinds.limits import MAX_DEVICE_OPTIONS
 from jobkinds.resources import Resources
 from queues.codes import Code
 
@@ -49,11 +50,12 @@ def check_judgeable(spec: ClaimSpec) -> None:
 
 
 class ClaimResolver:
-    """For one gang on one member. Its claims share one budget for their selectors."""
+    """For one gang on one member. Its claims share one budget of work."""
 
     def __init__(self, inventory: DeviceInventory, namespace: str) -> None:
         self._inventory, self._namespace = inventory, namespace
         self._surveys: dict[tuple[str, ...], Survey] = {}
+        self._options = 0
 
     def resolve(self, claim: DeviceClaim) -> DeviceClaim | Obstacle:
         """The claim as the member would have it, with its charge."""
@@ -66,6 +68,11 @@ class ClaimResolver:
             return Obstacle(Code.MISSING_DEVICE_CLASS, message, remedy, permanent=True)
         try:
             check_judgeable(found.spec)
+            self._options += sum(1 + len(option.matched) for option in found.spec.options)
+            if self._options > MAX_DEVICE_OPTIONS:
+                raise Unjudgeable(
+                    f"it takes the gang past {MAX_DEVICE_OPTIONS} device requests and constraints"
+                )
             charge = sum(map(self._charge, found.spec.requests), Resources())
         except Unjudgeable as error:
             return _unjudged(f"{claim.title}: {error}")
@@ -105,13 +112,11 @@ class ClaimResolver:
             survey = self._survey(option)
             count = option.count or self._most_on_a_node(survey)
             mapped = self._inventory.mapping.get(option.device_class)
-            unmapped = self._inventory.unmapped_resource(option.device_class)
             # Nodes that are yet to come could bring any number of devices, of any driver.
             if not (survey.masks or (mapped and option.count) or len(request) > 1):
                 what = "how many they are" if mapped else "what they are charged as"
                 raise Unjudgeable(f"no device of {option.device_class} here matches it, to tell {what}")
-            names = {mapped} if mapped else survey.resources or {None}
-            most |= Resources({name or unmapped: count for name in names})
+            most |= Resources(dict.fromkeys(self._inventory.charged_as(option.device_class, survey), count))
         return most
 
     def _survey(self, option: DeviceOption) -> Survey:

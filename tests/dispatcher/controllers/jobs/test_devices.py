@@ -14,7 +14,8 @@ from dispatcher.kube.scheme import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.sandbox.programs import MANAGER, SCHEDULER
 from tests.devices import DRIVER, claim_template, claiming, option, resource_claim
 from tests.dispatcher.planning.devices import test_selectors as selectors
-from tests.jobs import GPU, batch, pytorch, template
+from tests.dispatching import dispatcher
+from tests.jobs import GPU, batch, pytorch
 from tests.waiting import eventually
 
 LARGE = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('80Gi')) >= 0"
@@ -29,8 +30,9 @@ def on_member(user, cluster, **metadata):
     eventually(lambda: user.fleet.api(cluster).find(SERVICE_ACCOUNT, "default", user.namespace))
 
 
-def add_pod(user, name, cluster, **spec):
-    return user.create(POD, name, cluster, spec=template("main", 0, **spec)["spec"])
+def add_pod(user, name, cluster, cpu=0, **spec):
+    container = {"name": "main", "image": "example.com/rival", "resources": {"requests": {"cpu": cpu}}}
+    return user.create(POD, name, cluster, spec={"containers": [container], **spec})
 
 
 def nodes_of(user, job, cluster):
@@ -110,6 +112,9 @@ def test_a_template_never_changes_under_a_job_and_a_shared_claim_is_charged_once
     assert len(set(nodes_of(user, sharing, "west"))) == 1
     assert user.waits_for(refused, GPU).obstacles[0].code == "ExceedsLimit"
     has_charge(user, queue, 9)
+    assert f"32 of {DRIVER}, charged as {GPU}" in " ".join(
+        dispatcher(user.fleet, "doctor", check=False).stdout.split()
+    )
 
     user.hub.delete(RESOURCE_CLAIM_TEMPLATE, "gpus", user.namespace)
     create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(8)))
@@ -131,7 +136,9 @@ def test_placeholders_keep_a_rival_off_the_devices_until_the_jobs_pods_exist(use
     create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(4)))
     # The placeholders get their claims and then their devices, and no Job controller makes the job's pods.
     fleet.freeze("west", SCHEDULER)
-    job = user.submit(batch(gpus=0, pod=claiming("gpus")))
+    job = batch(gpus=0, pod=claiming("gpus"))
+    job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "48"
+    job = user.submit(job)
     [held] = eventually(lambda: user.pods(job, "west", placeholders=True))
     status = lambda: west.get(POD, held["metadata"]["name"], names.SYSTEM_NAMESPACE)["status"]  # noqa: E731
     eventually(lambda: len(status().get("resourceClaimStatuses", ())) == 2)
@@ -139,11 +146,13 @@ def test_placeholders_keep_a_rival_off_the_devices_until_the_jobs_pods_exist(use
     fleet.thaw("west", SCHEDULER)
     user.reaches(job, "Starting")
 
-    add_pod(user, "rival", "west", **claiming(shared=["rival"]))
+    add_pod(user, "rival", "west", cpu=0, **claiming(shared=["rival"]))
     said = lambda: west.get(POD, "rival", user.namespace)["status"].get("conditions", ())  # noqa: E731
     eventually(lambda: any("cannot allocate all claims" in each.get("message", "") for each in said()))
 
+    # That one could win the hand-over. One that needs any of the job's other room can't.
     west.delete(POD, "rival", user.namespace)
+    add_pod(user, "needy", "west", cpu=1, **claiming(shared=["rival"]))
     fleet.thaw("west", MANAGER)
     user.reaches(job, "Running", attempt=1)
 

@@ -23,11 +23,11 @@ def holder(name, node):
     return pod(f"{name}-holder", PodStage.RUNNING, placeholder=True, node=node)
 
 
-def told(roles, *pods):
+def told(roles, *pods, **member):
     placement = Placement(
         serial=1, attempt=1, cluster="east", mode="Reserve", roles=roles, job_digest="", placed_at=0
     )
-    actions = hand_over(placement, JobOnMember(pods=pods))
+    actions = hand_over(placement, JobOnMember(pods=pods, **member))
     return [(type(each).__name__, each.pod.name, getattr(each, "node", None)) for each in actions]
 
 
@@ -102,3 +102,10 @@ def test_strict_spread_releases_a_wave_only_when_the_other_zones_have_provided()
     assert after(PodStage.RUNNING, PodStage.BOUND, PodStage.BOUND) == []
     assert after(PodStage.RUNNING, PodStage.RUNNING, PodStage.BOUND) == ["c"]
     assert after(PodStage.RUNNING, PodStage.RUNNING, PodStage.RUNNING) == ["a", "b", "c"]
+
+
+def test_a_pod_is_released_only_once_its_placeholders_devices_are_free():
+    roles, pods = [role("a", on("n1"))], (holder("a", "n1").vanished(), pod("a-0", target="n1"))
+
+    assert told(roles, *pods, claims={"a-holder": ()}) == []
+    assert told(roles, *pods) == [("Release", "a-0", "n1")]

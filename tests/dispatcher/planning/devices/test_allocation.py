@@ -4,7 +4,7 @@ from itertools import combinations, product
 from dispatcher.planning.devices.allocation import DeviceCandidates, allocate
 from dispatcher.planning.devices.slices import bits
 
-DEVICES, GROUPS = 7, [0b0000111, 0b0111000]
+DEVICES, GROUPS = 7, (0b0000111, 0b0111000)
 
 
 def every_allocation(requests, free):
@@ -29,11 +29,13 @@ def test_it_finds_devices_exactly_when_an_exhaustive_search_does():
 
     def option():
         return DeviceCandidates(
-            mask(), choose.choice((1, 1, 2, 3, None)), choose.choice(({}, {(0, 0): GROUPS}))
+            mask(), choose.choice((1, 1, 2, 3, None)), choose.choice(((), (((0, 0), GROUPS),)))
         )
 
     for _ in range(1500):
-        requests = [[option() for _ in range(choose.randint(1, 2))] for _ in range(choose.randint(1, 3))]
+        requests = tuple(
+            tuple(option() for _ in range(choose.randint(1, 2))) for _ in range(choose.randint(1, 3))
+        )
         free = mask() | mask()
         possible, answer = set(every_allocation(requests, free)), allocate(requests, free)
         assert answer in possible if possible else answer is None
@@ -42,5 +44,5 @@ def test_it_finds_devices_exactly_when_an_exhaustive_search_does():
 
 
 def test_it_takes_the_first_devices_of_the_first_option_that_fits():
-    request = [DeviceCandidates(0b11, 2, {}), DeviceCandidates(0b11100, 2, {})]
-    assert [allocate([request], free) for free in (0b11111, 0b11110, 0b10001)] == [0b11, 0b1100, None]
+    request = DeviceCandidates(0b11, 2, ()), DeviceCandidates(0b11100, 2, ())
+    assert [allocate((request,), free) for free in (0b11111, 0b11110, 0b10001)] == [0b11, 0b1100, None]

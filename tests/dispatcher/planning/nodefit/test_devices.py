@@ -182,6 +182,11 @@ def test_two_pods_are_charged_for_what_they_could_be_given(requests, mapping, ex
         (claimant(1, option(1, capacity={"requests": {"memory": "1Gi"}})), "UnjudgedClaim", "a share"),
         (claimant(1, option(2), constraints=[{"distinctAttribute": "a/b"}]), "UnjudgedClaim", "distinctAttr"),
         (claimant(1, option(1, f"{OWN}.brand == 'x'")), "UnjudgedClaim", "has no 'brand'"),
+        (
+            claimant(1, *[option()] * 25, constraints=[{"matchAttribute": "a/b"}] * 3),
+            "UnjudgedClaim",
+            "past 96",
+        ),
         (claimant(1, option("All", "false")), "UnjudgedClaim", "how many"),
         (claimant(1, option(1, of="rdma.example.com")), "UnjudgedClaim", "charged as"),
         (with_templates(demand(role(**claiming("gone")))), "MissingDependency", "neither here nor"),
