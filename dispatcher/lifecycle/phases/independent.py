@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dispatcher.api.dispatch import JobProgress, NodeShare, PlacedRole, PodEnds
+from dispatcher.lifecycle.observe.pods import PodStage
 from dispatcher.lifecycle.observe.progress import merged, pod_ends, progress_of
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
@@ -35,9 +36,15 @@ def follow_pods(builder: StatusBuilder) -> None:
     placement, job, member = builder.placement, builder.job, builder.member_of(builder.placement)
     most = job.gang.size if job.gang and placement.job_digest == job.digest else placement.pod_count
     # One that is stopping or stranded may have been replaced already, and must not count twice.
-    staying = (p for p in member.pods_of(placement) if p.alive and not (p.leaving or member.is_stranded(p)))
+    staying = [p for p in member.pods_of(placement) if p.alive and not (p.leaving or member.is_stranded(p))]
     held = Counter(pod.node for pod in staying if pod.node)
     builder.set_on_placement(roles=tuple(_on_nodes(role, held, most) for role in placement.roles))
+    # Only where nodes are added do further pods go without one for long. They hold quota all the same.
+    released = Counter(
+        p.role for p in staying if member.health.autoscale_seconds and p.stage is not PodStage.GATED
+    )
+    grown = (role.role for role in builder.placement.roles if released[role.role] > role.count)
+    builder.set_on_placement(grown={name: released[name] for name in grown})
 
 
 def _on_nodes(role: PlacedRole, held: Counter[str], parallelism: int) -> PlacedRole:

@@ -275,7 +275,7 @@ def _placeholder_labels(demand: Demand, role: Role) -> dict[str, str]:
 
 def is_job_specific(cluster: Cluster, demand: Demand, roles: Sequence[PodRules]) -> bool:
     """Whether pods on the member single this job out from others with its key, by its name or labels."""
-    if cluster.has_job(demand.key):
+    if cluster.has_room_of(demand.key):
         return True
     selectors = [rule.selector for role in roles for rule in role.about_pods]
 

@@ -294,6 +294,10 @@ class Cluster:
     def has_job(self, job: str) -> bool:
         return job in self._assumed.jobs
 
+    def has_room_of(self, job: str) -> bool:
+        """As `has_job`, but a gang that has only asked for new nodes is in nobody's way."""
+        return any(each.pods or key not in self.scale_ups for key, each in self._assumed.of(job).items())
+
     def waiting_gang(self, job: str) -> AssumedGang | None:
         """The job's placement that waits for new nodes here."""
         return next((each for key, each in self._assumed.of(job).items() if key in self.scale_ups), None)

@@ -75,10 +75,11 @@ class Member:
 
     def add_request(self, owner, placement):
         """Returns the events of its template and of itself."""
-        keys = {kind: f"{kind}-{owner}-{placement.serial}" for kind in (TEMPLATE_KIND, REQUEST_KIND)}
-        for kind, key in keys.items():
-            new = ProvisioningObject(kind, key, key, owner, placement.serial, since=self.world.now)
-            yield self.put("provisioning", key, self.provisioning.get(key, new))
+        known = {each.name: each for each in self.provisioning.values()}
+        for kind in (TEMPLATE_KIND, REQUEST_KIND):
+            name, uid = f"{kind}-{owner}-{placement.serial}", f"{self.name}-{kind}-{next(self.versions)}"
+            new = ProvisioningObject(kind, name, uid, owner, placement.serial, since=self.world.now)
+            yield self.put("provisioning", known.get(name, new).uid, known.get(name, new))
 
     def requests(self):
         return [each for each in self.provisioning.values() if each.kind == REQUEST_KIND]

@@ -2,7 +2,8 @@
 
 from dispatcher.api.autoscaling import ProvisioningClass
 from dispatcher.lifecycle.observe.signals import DisruptionSignal, NodeHealth
-from tests.dispatcher.lifecycle.faults import FAULTS, Run
+from tests.dispatcher.lifecycle.faults import Run
+from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 from tests.dispatcher.lifecycle.world import GPUS_A_MEMBER
 
 ATOMIC = ProvisioningClass(class_name="best-effort-atomic-scale-up.autoscaling.x-k8s.io")
@@ -20,7 +21,7 @@ def scale_down(world, member, nodes=0, *, request_class=None, seconds=600):
 class ScalingRun(Run):
     def __init__(self, seed):
         super().__init__(seed)
-        self.faults = FAULTS | {ScalingRun.autoscaler_answers: 12, ScalingRun.node_arrives: 6}
+        self.faults = self.faults | {ScalingRun.autoscaler_answers: 12, ScalingRun.node_arrives: 6}
         for member in self.world.members.values():
             scale_down(
                 self.world, member, self.pick([0, 0, 1]), request_class=self.pick([None, ATOMIC, ATOMIC])
@@ -58,3 +59,7 @@ class ScalingRun(Run):
         assert not any(each.cluster.scale_ups for each in self.world.process.watches.values()), (
             "room stays booked"
         )
+
+
+class ScalingSweepRun(ScalingRun, SweepRun):
+    """Independent jobs, which start on one node and grow into those that come."""

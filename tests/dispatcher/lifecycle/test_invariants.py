@@ -15,7 +15,7 @@ from dispatcher.lifecycle.phases import eviction, reserving
 from dispatcher.lifecycle.reservation.limiter import ReservationLimiter
 from dispatcher.lifecycle.scheduling import accounting
 from tests.dispatcher.lifecycle.faults import Run, play
-from tests.dispatcher.lifecycle.scale_up_faults import ScalingRun
+from tests.dispatcher.lifecycle.scale_up_faults import ScalingRun, ScalingSweepRun
 from tests.dispatcher.lifecycle.stage_faults import StagedRun
 from tests.dispatcher.lifecycle.sweep_faults import SweepRun
 
@@ -39,8 +39,9 @@ def test_they_hold_for_jobs_in_stages():
 
 
 def test_they_hold_on_members_that_add_nodes():
-    for seed in range(40):
+    for seed in range(25):
         play(seed, ScalingRun)
+        play(seed, ScalingSweepRun)
 
 
 def is_found_out(invariant, run=Run):

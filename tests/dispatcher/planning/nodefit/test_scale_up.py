@@ -247,6 +247,13 @@ def test_a_gang_that_waits_moves_only_to_free_room_in_a_domain_that_it_is_not_wa
     assert not isinstance(plan(waiting, [growing(name="west")], 0), Plan)
 
 
+def test_like_gangs_that_only_have_a_request_there_share_the_planners_answer():
+    member, job = growing(request=ProvisioningClass(class_name=GKE_QUEUED)), demand(role(2, 8))
+    member.assume("job/0", job, plan(job, [member], 0))
+    refusal = plan_on(replace(job, awaits_nodes_on="east"), member, 0, last_resorts=True)
+    assert (refusal.code, refusal.personal, refusal.permanent) == ("NoNodes", False, False)
+
+
 def setback(member, failures=1, **fields):
     return {
         member: ScaleUpSetback(
