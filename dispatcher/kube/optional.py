@@ -59,7 +59,10 @@ class OptionalInformers:
         resources: Iterable[Resource],
         informer_for: Callable[[Resource], Informer[Any]],
         on_change: Callable[[], None] = lambda: None,
+        on_served: Callable[[Resource, Json], None] = lambda resource, crd: None,
     ) -> None:
+        """`on_served` gets a served kind's CRD before its informer starts, and whenever that changes."""
+        self._on_served = on_served
         self.informers = InformerSet[Resource, Any](on_change)
         self._api, self._informer_for, self._on_change = api, informer_for, on_change
         self._versions = _by_definition(resources)
@@ -97,6 +100,12 @@ class OptionalInformers:
             self._settled.set()
         for name in added:
             self._queue.add(name)
+
+    def refresh(self, resource: Resource) -> None:
+        """Reads the kind's CRD again, and has its objects decoded again."""
+        if informer := self.informers.get(resource):
+            informer.relist()
+            self._queue.add(_name(resource))
 
     def knows(self, resource: Resource) -> bool:
         """Whether an object of the kind that isn't here is really not on the cluster."""
@@ -158,7 +167,9 @@ class OptionalInformers:
             conditions = crd.get("status", {}).get("conditions") or ()
             if any((each["type"], each["status"]) == ("Established", "True") for each in conditions):
                 served = {version["name"] for version in crd["spec"]["versions"] if version["served"]}
-                return next((each for each in versions if each.version in served), None)
+                if resource := next((each for each in versions if each.version in served), None):
+                    self._on_served(resource, crd)
+                return resource
         return None
 
 

@@ -125,7 +125,9 @@ class DeclaredJobKind(JobKind):
 
     def ignored_fields(self, job: Json, gang: Gang) -> Iterable[ignored.IgnoredField]:
         declaration = self.declaration
-        if (path := declaration.min_available_path) and 0 < dig(int, job, *steps_of(path)) < gang.size:
+        # A gang scheduler can't count on the pods of a later stage, so it is right to leave those out.
+        first = sum(each.count for each in gang.podsets if not (each.follows or each.awaits_completion))
+        if (path := declaration.min_available_path) and 0 < dig(int, job, *steps_of(path)) < first:
             problem = f"is ignored in placing the job, which waits for room for all {gang.size} pods"
             yield ignored.IgnoredField(path, problem, "lower the replicas if it should start with fewer")
         if declaration.priority_class_path:

@@ -28,6 +28,9 @@ from dispatcher.ownership import is_of_an_attempt
 from dispatcher.planning.snapshot.cluster import Cluster, ExistingObject
 from dispatcher.planning.snapshot.records import PodRecord
 from jobkinds import KINDS, kind_of
+from jobkinds.declared import DeclaredJobKind
+from jobkinds.declared.declaration import InvalidDeclaration
+from jobkinds.declared.definition import check_definition
 from jobkinds.gang import Json
 from jobkinds.kind import JobKind
 
@@ -120,7 +123,8 @@ class MemberCache:
             resource: Informer(api, resource, _without_bookkeeping, self._on_rule)
             for resource in _PLANNER_INPUTS
         }
-        self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds)
+        self.kinds = OptionalInformers(api, job_kinds(), self._job_informer, self._on_kinds, self._on_served)
+        self._unfit: dict[Resource, str] = {}
         self._declared = KINDS.declared
         self.autoscaler = AutoscalerCache(api, cluster, hub, self._on_provisioning, on_room)
         self._owners_by_node: dict[str, dict[str, str]] = {}
@@ -175,9 +179,13 @@ class MemberCache:
         """Watches the registry's kinds as they are now, and reads anew the copies of an edited one."""
         self.kinds.set_resources(job_kinds())
         for kind in set(KINDS.declared) - set(self._declared):
-            if informer := self.kinds.informers.get(job_resource(kind)):
-                informer.relist()
+            self.kinds.refresh(job_resource(kind))
         self._declared = KINDS.declared
+
+    @property
+    def unfit(self) -> dict[Resource, str]:
+        """Why the member's CRD isn't that of each declared kind. Its copies are still watched."""
+        return {resource: why for resource, why in self._unfit.items() if resource in self.kinds.informers}
 
     def has_copies_of(self, kind: JobKind) -> bool:
         return any(each.copy and each.copy.kind.name == kind.name for each in self.jobs.values())
@@ -285,7 +293,9 @@ class MemberCache:
         kind = kind_of(job)
         assert kind
         key = kind.name, job["metadata"]["namespace"], job["metadata"]["name"]
-        ours = is_of_an_attempt(job, self.hub)
+        # An operator may pass a copy's labels on to the Jobs that it makes.
+        made = any(each.get("controller") for each in job["metadata"].get("ownerReferences", ()))
+        ours = is_of_an_attempt(job, self.hub) and not made
         return _DecodedJob(key, RemoteJob.from_manifest(kind, job) if ours else None)
 
     def _on_copy(self, old: _DecodedJob | None, new: _DecodedJob | None) -> None:
@@ -302,9 +312,20 @@ class MemberCache:
             self.objects_of(new.copy.owner).copy = new.copy
             self._on_job(new.copy.owner)
 
+    def _on_served(self, resource: Resource, crd: Json) -> None:
+        """The hub may have only a stand-in CRD, and with `--distribute` it may write any kind here."""
+        if not isinstance(kind := KINDS.get(resource.api_version, resource.kind), DeclaredJobKind):
+            return
+        self._unfit.pop(resource, None)
+        try:
+            check_definition(kind.declaration, crd)
+        except InvalidDeclaration as error:
+            self._unfit[resource] = error.problem
+        self._on_kinds()
+
     def _on_kinds(self) -> None:
-        served = (resource for resource, informer in self.kinds.informers.items() if informer.synced.is_set())
-        self.cluster.kinds = {f"{resource.api_version}/{resource.kind}" for resource in served}
+        listed = {resource for resource, informer in self.kinds.informers.items() if informer.synced.is_set()}
+        self.cluster.kinds = {f"{each.api_version}/{each.kind}" for each in listed - self._unfit.keys()}
         # Until its kind was listed, the member seemed cut off for such a job.
         for owner in [owner for owner, each in self.jobs.items() if each.copy and each.copy.kind.declared]:
             self._on_job(owner)

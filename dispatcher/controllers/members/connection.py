@@ -311,6 +311,7 @@ class MemberConnection:
         self.unwatched = {resource: error for resource, error in errors.items() if resource not in _ESSENTIAL}
         unwatched = self.unwatched.items()
         self.cluster.unreadable = {kind_name(each): _unreadable(each, error) for each, error in unwatched}
+        self.cluster.unreadable |= {kind_name(each): _unfit(why) for each, why in cache.unfit.items()}
         state.answered(time.time(), caught_up=cache.tried and not essential, fault=self._crashes())
         if self.connected and not was_connected:
             cache.was_complete = True
@@ -344,6 +345,11 @@ def _unreadable(resource: Resource, error: ApiError) -> Obstacle:
         message = f"the hub may not watch {plural} there"
         return Obstacle(Code.MISSING_RIGHT, message, remedy, permanent=True)
     return Obstacle(Code.KIND_UNAVAILABLE, f"it fails to list {plural}", "see `dispatcher doctor`")
+
+
+def _unfit(problem: str) -> Obstacle:
+    remedy = "an admin must update its operator, or correct the DeclaredKind"
+    return Obstacle(Code.KIND_NOT_SERVED, problem, remedy, permanent=True)
 
 
 async def probe(api: Api, settings: Settings) -> str | None:

@@ -143,6 +143,8 @@ class MemberDoctor:
         if lacking := sorted(used - served - member.cluster.unreadable.keys()):
             message = f"it lacks {', '.join(lacking)}, which the hub has jobs of"
             found.append(check.finding("warning", message, "install the operator"))
+        for problem in member.cache.unfit.values() if member.cache else ():
+            found.append(check.problem(problem, "update the operator, or correct the DeclaredKind"))
         kinds = ", ".join(sorted(served)) if KINDS.names - served else "every kind"
         return check.or_ok(found, f"it serves {kinds}")
 

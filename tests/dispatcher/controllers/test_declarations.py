@@ -6,9 +6,10 @@ import pytest
 
 from dispatcher import Client
 from dispatcher.api import names
+from dispatcher.api.crd import schemaless_crd
 from dispatcher.declarations import shipped_manifest
 from dispatcher.kube.errors import Forbidden, Invalid
-from dispatcher.kube.resource import ADMISSION_POLICY, CRD, NAMESPACE, POD
+from dispatcher.kube.resource import ADMISSION_POLICY, CLUSTER_ROLE, CRD, NAMESPACE, POD
 from dispatcher.kube.scheme import DECLARED_KIND, DISPATCH, job_resource
 from dispatcher.lifecycle.podsecurity import ENFORCE
 from dispatcher.manifests import load_manifests
@@ -23,14 +24,18 @@ from tests.jobkinds.declared.builders import (
     PHASE,
     VOLCANO,
     declaration,
+    declared,
+    job_of,
     paddle,
+    role,
     task,
     volcano,
 )
 from tests.jobs import batch, template
 from tests.waiting import eventually
 
-VOLCANO_NAME, PADDLE_NAME = (kind.declaration.resource_name for kind in (VOLCANO, PADDLE))
+OTHER = declared()
+VOLCANO_NAME, PADDLE_NAME, OTHER_NAME = (kind.declaration.resource_name for kind in (VOLCANO, PADDLE, OTHER))
 VOLCANO_CRD = DATA / "newer-crds" / "batch.volcano.sh_jobs.yaml"
 
 
@@ -62,7 +67,7 @@ def run(user):
             assert not [name for job in user.submitted for name in user.left_behind(job)]
         finally:
             user.submitted.clear()
-            for name in (VOLCANO_NAME, PADDLE_NAME):
+            for name in (VOLCANO_NAME, PADDLE_NAME, OTHER_NAME):
                 user.hub.delete(CRD, name)
                 user.hub.delete(DECLARED_KIND, name)
     eventually(lambda: not user.hub.list(DECLARED_KIND))
@@ -186,9 +191,22 @@ def test_both_shipped_kinds_from_their_declaration_through_a_failover_to_its_del
     assert not user.left_behind(vcjob)
 
 
-def test_volcanos_own_restarts_pod_security_and_a_lost_declaration(user, run, controller):
-    run("install", "--kind", "volcano")
+def test_an_unfit_member_pod_security_own_restarts_and_a_lost_declaration(user, run, controller, tmp_path):
+    # On east, the third kind's CRD is of something else.
+    crd = schemaless_crd(OTHER.api_version, OTHER.kind, OTHER.plural)
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = {"type": "object"}
+    user.create(CRD, OTHER_NAME, "east", spec=crd["spec"])
+    run("install", "--kind", "volcano", "--kind", saved(tmp_path, declaration()))
     join(user, "east")
+    roles = user.fleet.api("east").list(CLUSTER_ROLE, labels="app.kubernetes.io/part-of=fleet-dispatcher")
+    assert VOLCANO.group in str(roles) and OTHER.group not in str(roles)
+    other = job_of(OTHER, "other", groups=[role(name="a")])
+    user.hub.create(
+        job_resource(OTHER), other | {"metadata": other["metadata"] | {"namespace": user.namespace}}
+    )
+    eventually(lambda: f"the CRD {OTHER_NAME} has no array at spec.groups" in run("why", "other").out)
+    run("delete", "other")
+
     user.hub.patch(NAMESPACE, user.namespace, None, {"metadata": {"labels": {ENFORCE: "baseline"}}})
     privileged = volcano(task("a"), task("b"), name="privileged")
     privileged["spec"]["tasks"][1]["template"]["spec"]["hostPID"] = True
@@ -205,7 +223,7 @@ def test_volcanos_own_restarts_pod_security_and_a_lost_declaration(user, run, co
     user.hub.patch(DECLARED_KIND, VOLCANO_NAME, None, {"metadata": {"finalizers": None}})
     user.hub.delete(DECLARED_KIND, VOLCANO_NAME)
     controller.start()
-    assert "whose declaration is gone" in findings(user)["hub", "kinds"]["message"]
+    assert "whose declaration is gone" in run("doctor", "--no-probe", code=1).out
     user.hub.create(DECLARED_KIND, shipped_manifest("volcano"))
     says(user, VOLCANO_NAME, "Served", "Served")
     assert pods == {each["metadata"]["uid"] for each in user.pods(job, "east")}

@@ -110,6 +110,14 @@ def test_a_task_follows_only_tasks_that_have_pods():
     ]
 
 
+@pytest.mark.parametrize(("fewest", "warned"), [(1, True), (2, False), (3, False)])
+def test_a_minimum_warns_only_below_the_first_stage(fewest, warned):
+    job = volcano(task("a", 2), task("b", 1, "a"), minAvailable=fewest)
+    assert [each.field for each in VOLCANO.ignored_fields(job, VOLCANO.gang(job))] == [
+        "spec.minAvailable"
+    ] * warned
+
+
 def test_roles_can_await_completion():
     kind = declared(roles=[LISTED | {"dependsOnPath": "after", "dependsUntil": "Completed"}])
     groups = [role(name="c", after=["b"]), role(name="b", after=["a"]), role(name="a")]
