@@ -55,13 +55,16 @@ def _claim(node: str) -> Json:
 
 def fill_slices(rig: Rig, members: list[MemberData]) -> Figures:
     """Each has eight GPUs, with the attributes that NVIDIA's driver gives them."""
-    before = resident()
+    growth = []
     for data in members:
+        before = resident()
         informers = view_of(rig, data.name).devices.informers
         of_gpus = {"metadata": meta(DRIVER), "spec": {"selectors": [{"cel": {"expression": IS_GPU}}]}}
         rig.fill("slices", informers[DEVICE_CLASS], [of_gpus])
         rig.fill("slices", informers[RESOURCE_SLICE], map(resource_slice, data.nodes))
-    return {"slice bytes": (resident() - before) / sum(len(data.nodes) for data in members)}
+        growth.append((resident() - before) / len(data.nodes))
+    # The first members' also have the room that a page takes while it is generated and read.
+    return {"slice bytes": statistics.mean(growth[len(growth) // 2 :])}
 
 
 async def device_events(rig: Rig, members: list[MemberData]) -> Figures:

@@ -38,9 +38,8 @@ class DeviceHost(NamedTuple):
         """The devices that share each value of an attribute. One that lacks it is in no group."""
         field, found = field_of("attributes", "", attribute), dict[str, int]()
         for each, shift in self.slices:
-            for n, value in enumerate(each.values(field), shift):
-                if value is not None:
-                    found[repr(value)] = found.get(repr(value), 0) | 1 << n
+            for n, value in each.values(field):
+                found[repr(value)] = found.get(repr(value), 0) | 1 << (shift + n)
         return tuple(found.values())
 
 

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from dispatcher.planning.devices.cel_library import quantity, semver
@@ -73,14 +74,16 @@ class DeviceSlice:
         spec = manifest["spec"]
         driver, pool, node = sys.intern(spec["driver"]), spec["pool"], spec.get("nodeName")
         devices = spec.get("devices") or ()
-        columns: dict[DeviceField, list[Any]] = {}
+        fields, columns = [], []
         for part in ("attributes", "capacity"):
-            for index, device in enumerate(devices):
-                for name, value in (device.get(part) or {}).items():
-                    if (field := field_of(part, driver, name)) not in columns:
-                        columns[field] = [None] * len(devices)
-                    columns[field][index] = _value(value)
-        taints = tuple(tuple(map(ParsedTaint.from_manifest, each.get("taints") or ())) for each in devices)
+            maps = [each.get(part) or {} for each in devices]
+            for name in dict.fromkeys(chain(*maps)):
+                fields.append(field_of(part, driver, name))
+                # Version 2 has no back-references, which would make equal columns differ.
+                columns.append(_column(marshal.dumps([each.get(name) for each in maps], 2)))
+        stated = {key for each in devices for key in each}
+        taints = (tuple(map(ParsedTaint.from_manifest, each.get("taints") or ())) for each in devices)
+        uncountable = (1 << n for n, each in enumerate(devices) if any(map(each.get, _SHARING)))
         return cls(
             manifest["metadata"]["name"],
             (driver, node if pool["name"] == node else pool["name"]),
@@ -88,21 +91,22 @@ class DeviceSlice:
             pool.get("resourceSliceCount", 1),
             node or None,
             _shared(tuple(each["name"] for each in devices)),
-            _shared(tuple(columns)),
-            # Version 2 has no back-references, which would make equal columns differ.
-            tuple(_shared(marshal.dumps(each, 2)) for each in columns.values()),
+            _shared(tuple(fields)),
+            tuple(columns),
             () if node else tuple(_reach(d if spec.get("perDeviceNodeSelection") else spec) for d in devices),
-            taints if any(taints) else (),
-            sum(1 << index for index, each in enumerate(devices) if any(map(each.get, _SHARING))),
+            tuple(taints) if "taints" in stated else (),
+            0 if stated.isdisjoint(_SHARING) else sum(uncountable),
         )
 
     @property
     def everything(self) -> int:
         return (1 << len(self.devices)) - 1
 
-    def values(self, field: DeviceField) -> list[Any]:
-        """Its value on each device, or nothing if none has it."""
-        return marshal.loads(self.columns[self.fields.index(field)]) if field in self.fields else []
+    def values(self, field: DeviceField) -> Iterator[tuple[int, Any]]:
+        """Each device that has the field, with its value. Its name may be written in two ways."""
+        for each, column in zip(self.fields, self.columns, strict=True):
+            if each == field:
+                yield from ((n, value) for n, value in enumerate(marshal.loads(column)) if value is not None)
 
 
 def bits(mask: int) -> Iterator[int]:
@@ -110,6 +114,11 @@ def bits(mask: int) -> Iterator[int]:
     while mask:
         yield (lowest := mask & -mask)
         mask ^= lowest
+
+
+@lru_cache(maxsize=1 << 10)
+def _column(typed: bytes) -> bytes:
+    return marshal.dumps([_value(each) if each else None for each in marshal.loads(typed)], 2)
 
 
 def _value(typed: Json) -> Any:

@@ -1,10 +1,11 @@
 import asyncio
 
+from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube import calls
 from dispatcher.kube.blocking import BlockingApi
 from dispatcher.kube.errors import NotFound, Unreachable
 from dispatcher.kube.informer import Informer
-from dispatcher.kube.resource import CONFIGMAP, NODE, Resource
+from dispatcher.kube.resource import CONFIGMAP, CRD, NODE, Resource
 from dispatcher.kube.slim import SlimNode
 from tests.dispatcher.kube.builders import config_map
 from tests.waiting import soon
@@ -95,3 +96,19 @@ async def test_both_watchers_relist_when_a_restarted_server_has_lost_their_place
         ("DELETED", "old"),
         ("ADDED", "new"),
     ]
+
+
+async def test_an_optional_kind_that_is_not_served_is_empty_until_it_is(connected, north, ns):
+    gadget = Resource("optional.example.com", "v1", "gadgets", "Gadget")
+    async with connected() as (api, run):
+        run((cache := Informer(api, gadget, dict, lambda *_: None, optional=True)).run())
+        await cache.synced.wait()
+        assert (cache.items, cache.error) == ({}, None)
+        north.create(CRD, definition := schemaless_crd(gadget.api_version, gadget.kind, gadget.plural))
+        try:
+            await soon(lambda: north.discover(gadget.api_version))
+            north.create(gadget, calls.typed(gadget, {"metadata": {"name": "a", "namespace": ns}}))
+            cache.wake()
+            await soon(lambda: (ns, "a") in cache.items)
+        finally:
+            north.delete(CRD, definition["metadata"]["name"])

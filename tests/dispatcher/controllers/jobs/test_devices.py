@@ -1,7 +1,9 @@
 """Jobs that claim devices, on members whose real scheduler allocates them."""
 
 from dispatcher.api import names
+from dispatcher.api.crd import schemaless_crd
 from dispatcher.kube.resource import (
+    CRD,
     DEVICE_CLASS,
     NAMESPACE,
     POD,
@@ -9,15 +11,28 @@ from dispatcher.kube.resource import (
     RESOURCE_CLAIM_TEMPLATE,
     RESOURCE_SLICE,
     SERVICE_ACCOUNT,
+    Resource,
 )
 from dispatcher.kube.scheme import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.sandbox.programs import MANAGER, SCHEDULER
-from tests.devices import DRIVER, claim_template, claiming, option, resource_claim
+from jobkinds.devices import CHANNEL_CLASS
+from jobkinds.inputs import COMPUTE_DOMAIN
+from tests.devices import (
+    DRIVER,
+    claim_template,
+    claiming,
+    compute_domain,
+    device_class,
+    option,
+    resource_claim,
+    resource_slice,
+)
 from tests.dispatcher.planning.devices import test_selectors as selectors
 from tests.dispatching import dispatcher
-from tests.jobs import GPU, batch, pytorch
+from tests.jobs import GPU, batch, jobset, pytorch, replicated
 from tests.waiting import eventually
 
+CHANNELS = "compute-domain.nvidia.com"
 LARGE = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('80Gi')) >= 0"
 
 
@@ -126,6 +141,27 @@ def test_a_template_never_changes_under_a_job_and_a_shared_claim_is_charged_once
     claims = user.fleet.api("west").list(RESOURCE_CLAIM, user.namespace)
     [own] = [each for each in claims if each["metadata"]["name"].startswith("new-")]
     assert len(own["status"]["allocation"]["devices"]["results"]) == 8
+
+
+def test_a_compute_domain_travels_in_place_of_its_template(user):
+    west, domains = user.fleet.api("west"), Resource(*COMPUTE_DOMAIN)
+    definition = schemaless_crd(domains.api_version, domains.kind, domains.plural)
+    create(user, CRD, definition, "west")
+    create(user, DEVICE_CLASS, device_class(CHANNEL_CLASS, f"device.driver == '{CHANNELS}'"), "west")
+    for node in ("west-2", "west-4"):
+        create(user, RESOURCE_SLICE, resource_slice(node, [{"name": "channel-0"}], driver=CHANNELS), "west")
+    create(user, domains, compute_domain("nvlink", "channel"))
+    job = user.submit(jobset(replicated("worker", 2, gpus=4, **claiming("channel"))))
+
+    # What NVIDIA's controller does.
+    domain = eventually(lambda: west.find(domains, "nvlink", user.namespace))
+    assert domain["spec"]["channel"]["resourceClaimTemplate"]["name"] == "channel"
+    create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("channel", option(of=CHANNEL_CLASS)), "west")
+
+    assert user.reaches(job, "Running").placement.mode == "Reserve"
+    assert nodes_of(user, job, "west") == ["west-2", "west-4"]
+    user.delete(job)
+    eventually(lambda: not west.find(domains, "nvlink", user.namespace))
 
 
 def test_placeholders_keep_a_rival_off_the_devices_until_the_jobs_pods_exist(user):
