@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from dispatcher.api import names
+from dispatcher.client.kinds import known_offline
+from dispatcher.declarations import is_declaration
 from dispatcher.kube.resource import CLAIM, CONFIGMAP, NAMESPACE, VOLUME
 from dispatcher.manifests import load_manifests
-from jobkinds import kind_of
+from jobkinds import KINDS, kind_of
 from tests.waiting import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -15,15 +17,16 @@ def test_the_hub_accepts_every_object_under_strict_validation(user):
     manifests = [manifest for file in sorted(EXAMPLES.rglob("*.yaml")) for manifest in load_manifests(file)]
     # The simulator's description of a fleet is the one document that isn't for a hub.
     objects = [manifest for manifest in manifests if manifest["kind"] != "SimulatedFleet"]
+    # The jobs of declared kinds have no CRD here.
+    with KINDS.declaring(known_offline(objects)):
+        objects = [each for each in objects if not ((kind := kind_of(each)) and kind.declared)]
 
     for manifest in objects:
         resource = next(
             each for each in user.hub.discover(manifest["apiVersion"]) if each.kind == manifest["kind"]
         )
-        manifest["metadata"] |= {
-            "name": f"example-{manifest['metadata']['name']}",
-            "namespace": user.namespace,
-        }
+        prefix = "" if is_declaration(manifest) else "example-"
+        manifest["metadata"] |= {"name": prefix + manifest["metadata"]["name"], "namespace": user.namespace}
         params = {"dryRun": "All", "fieldValidation": "Strict"}
         user.hub.request("POST", resource.path(user.namespace), params=params, body=manifest)
     assert len(objects) > 15

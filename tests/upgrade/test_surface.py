@@ -25,6 +25,8 @@ VARIES = re.compile(r"\.(resourceVersion|generation|lastContact|estimatedStart|f
 DIFFERS = re.compile(r"doctor(?!.*\[0\]\.(check|subject)$)")
 # The simulated Spark operator's private note on its driver pods. The real one writes none.
 NEVER_OFFERED = {"sandbox.fleet-dispatcher.dev/spec"}
+# By default a sandbox's member has every kind that can be simulated, and so has gained these.
+LATER_KINDS = re.compile(r", '(PaddleJob|VolcanoJob|JobSet|TrainJob|RayJob)'")
 
 
 def describe(source, folder, parts=(), commands=()):
@@ -43,11 +45,17 @@ def describe(source, folder, parts=(), commands=()):
     return facts
 
 
+def is_as_released(key, today, released):
+    if key.startswith("dispatcher.sandbox."):
+        today = json.loads(LATER_KINDS.sub("", json.dumps(today)))
+    return today == released
+
+
 def broken(released, today):
     return [
         f"{key}: was {value!r}, is {today.get(key, 'gone')!r}"
         for key, value in released.items()
-        if key not in NEVER_OFFERED and (key not in today or today[key] != value)
+        if key not in NEVER_OFFERED and (key not in today or not is_as_released(key, today[key], value))
     ]
 
 
