@@ -373,6 +373,8 @@ class DispatchStatus(Model):
     """Attempts in a row whose pods or containers couldn't be made, or not in time."""
     hopeless_version: str | None = None
     """The version of the job that no member would take. It is tried again, but without preempting."""
+    shares_room: bool = False
+    """Its stages would never fit side by side, so each takes over the room of the one before."""
     unheld_on: tuple[str, ...] = ()
     """The members whose operator made no pods beside its placeholders. It falls back to Check there."""
     active_since: Time | None = None

@@ -147,6 +147,9 @@ def _print_gang(job: SizedJob) -> None:
     for podset in gang.podsets:
         for claim in podset.claims:
             say(f"  {_claimed(podset.role, claim)}")
+    for podset in gang.podsets:
+        if podset.awaits_completion:
+            say(f"  {podset.role} starts after {' and '.join(podset.awaits_completion)}.")
     if gang.independent:
         say(f"  Its pods are independent, since {gang.rigidity_reason}.")
         say("  It starts with as few as one pod, and grows.")

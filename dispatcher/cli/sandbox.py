@@ -283,11 +283,8 @@ def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:
 def _what_is_real(kubelets: bool, operators: tuple[str, ...]) -> str:
     real = ["control planes", *(["kubelets", "containers"] if kubelets else [])]
     simulated = ["GPUs" if kubelets else "kubelets"]
-    if len(operators) == 1:
-        for name in ("training", "Spark"):
-            (real if name.lower() in operators else simulated).append(f"{name} operator")
-    else:
-        (real if operators else simulated).append("operators")
+    real += [f"{name} operator" for name in operators]
+    simulated.append("other operators" if operators else "operators")
     return f"Its {_listed(real)} are real; its {_listed(simulated)} are simulated."
 
 

@@ -1,4 +1,4 @@
-# Training on two 8-GPU nodes, and then an evaluation, which takes over the room of one of them.
+# Training on two 8-GPU nodes, and then an evaluation, whose GPU is held for it meanwhile.
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:

@@ -1004,6 +1004,8 @@ spec:
                   made, or not in time.'}
               hopelessVersion: {type: string, description: 'The version of the job that no member would take. It
                   is tried again, but without preempting.'}
+              sharesRoom: {type: boolean, description: 'Its stages would never fit side by side, so each takes over
+                  the room of the one before.'}
               unheldOn:
                 type: array
                 description: The members whose operator made no pods beside its placeholders. It falls back to Check

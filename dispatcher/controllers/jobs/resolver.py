@@ -36,7 +36,6 @@ from dispatcher.policies.index import JobPlacementRules
 from jobkinds.gang import Gang, InvalidJob, Json
 from jobkinds.kind import Reference
 from jobkinds.references import creators_account
-from jobkinds.stages import at_peak
 from queues.codes import Code
 
 RESOURCE_POLICY = Resource("scheduling.alibabacloud.com", "v1alpha1", "resourcepolicies", "ResourcePolicy")
@@ -141,7 +140,7 @@ class JobResolver:
             kind=f"{source.kind.api_version}/{source.kind.kind}",
             namespace=source.namespace,
             name=source.name,
-            gang=with_least_charges(at_peak(gang), self._device_classes),
+            gang=with_least_charges(gang, self._device_classes),
             labels=source.labels,
             priority=self._hub.priority(gang.priority_class),
             mode=options.gang_mode,
@@ -150,7 +149,7 @@ class JobResolver:
             leader_off_spot=options.leader_off_spot,
             together=options.together or None,
             needs=needs,
-            gangs={name: at_peak(each) for name, each in gangs.items()},
+            gangs=gangs,
             barred=barred,
             plugins=(*self._plugins, *self.security.filters(source, manifests)),
         )

@@ -16,6 +16,7 @@ from dispatcher.controllers.queries.warnings import warnings_of
 from dispatcher.lifecycle.dependencies import travels
 from dispatcher.lifecycle.dispatch_object import kind_name_of
 from dispatcher.lifecycle.observe.snapshot import ResolvedJob
+from dispatcher.lifecycle.phases.stages import must_share_room
 from dispatcher.lifecycle.placements import reasons_of
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.lifecycle.scheduling.demands import demand_of, pending_workload
@@ -68,18 +69,29 @@ def _resolved(context: QueryContext, source: HubJob) -> ResolvedJob:
 async def _trial(context: QueryContext, source: HubJob, question: CheckQuestion) -> Outlook:
     source = _under_a_free_name(context, source, question)
     await context.resolver.review(source)
-    job, scope = _resolved(context, source), source.namespace
+    job = _resolved(context, source)
     if job.problem:
         return Outlook(queue=job.queue, obstacles=(job.problem,))
     demand = _as_if_applied(job.demand(), question.beside)
-    workload = pending_workload(source.uid, replace(job, demand=lambda: demand), DispatchStatus())
+    job, status = replace(job, demand=lambda: demand), DispatchStatus()
+    outlook = _as_if_queued(context, job, status)
+    obstacles = outlook.obstacles or [each.obstacle for each in outlook.members if each.obstacle]
+    fits = not outlook.obstacles and any(each.fits for each in outlook.members)
+    if not fits and must_share_room(job, status, obstacles):
+        return _as_if_queued(context, job, status.replace(shares_room=True))
+    return outlook
+
+
+def _as_if_queued(context: QueryContext, job: ResolvedJob, status: DispatchStatus) -> Outlook:
+    source = job.source
+    workload = pending_workload(source.uid, job, status)
     scheduler = context.scheduler_loop.cache.scheduler
     scheduler.want(workload)
     try:
         position = scheduler.position_of(source.uid, time.time())
     finally:
         scheduler.unwant(source.uid)
-    return _outlook(context, scope, job.queue, workload.demand, position)
+    return _outlook(context, source.namespace, job.queue, workload.demand, position)
 
 
 def _wait(context: QueryContext, scope: str, dispatch: Dispatch) -> Outlook:

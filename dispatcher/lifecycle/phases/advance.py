@@ -12,6 +12,7 @@ from dispatcher.lifecycle.phases.reserving import accept_offer, reserve
 from dispatcher.lifecycle.phases.running import check_attempt
 from dispatcher.lifecycle.phases.scaled_attempts import check_new_nodes
 from dispatcher.lifecycle.phases.scaling_up import note_provisioned, review_scale_up_setbacks
+from dispatcher.lifecycle.phases.stages import must_share_room
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 
 
@@ -129,6 +130,8 @@ def _apply_scheduling_result(builder: StatusBuilder) -> None:
         builder.set(obstacles=())
     elif scheduling.offer and scheduling.queue in (None, builder.status.queue):
         accept_offer(builder, scheduling.offer)
+    elif must_share_room(builder.job, builder.status, scheduling.obstacles):
+        builder.set(shares_room=True)
     elif scheduling.obstacles and not builder.status.awaited:
         builder.set(obstacles=scheduling.obstacles)
 

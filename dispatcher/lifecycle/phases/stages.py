@@ -1,14 +1,37 @@
 """A job whose roles run one after another. Its room is reserved once, and each stage is started in turn."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from dispatcher.api.dispatch import Departure, NodeShare, PlacedRole, Placement, RoleState
+from dispatcher.api.dispatch import (
+    Departure,
+    DispatchStatus,
+    NodeShare,
+    PlacedRole,
+    Placement,
+    Reason,
+    RoleState,
+)
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.lifecycle.observe.disruption import failover
 from dispatcher.lifecycle.observe.pods import DELETED, JobPod, PodStage
-from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.observe.snapshot import JobOnMember, ResolvedJob
 from dispatcher.lifecycle.phases.status_builder import StatusBuilder
 from dispatcher.lifecycle.reservation.strategy import strategy_of
+from jobkinds.stages import at_peak
+from queues.codes import Code
+
+_TOO_LARGE = (
+    *(Code.EXCEEDS_LIMIT, Code.MEMBER_QUOTA, Code.AUTOSCALER_LIMIT),
+    *(Code.NO_ROOM, Code.FRAGMENTED, Code.NO_DOMAIN, Code.ROLES_COMPETE),
+)
+
+
+def must_share_room(job: ResolvedJob, status: DispatchStatus, obstacles: Sequence[Reason]) -> bool:
+    """Whether the job is to ask for its peak alone. It is a last resort: no placeholder holds such room."""
+    if status.shares_room or job.gang is None or not all(each.permanent for each in obstacles):
+        return False
+    return any(each.code in _TOO_LARGE for each in obstacles) and at_peak(job.gang).size < job.gang.size
 
 
 def advance_stages(builder: StatusBuilder) -> None:

@@ -14,6 +14,7 @@ from dispatcher.planning.model.selectors import ParsedToleration, Selector
 from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.nodefit.scale_up import ADDING_NODES
 from jobkinds.resources import Resources
+from jobkinds.stages import at_peak
 from queues.codes import Code
 from queues.model import PendingWorkload
 
@@ -43,6 +44,9 @@ def demand_of(owner: str, job: ResolvedJob, status: DispatchStatus) -> Demand:
     demand, departure = job.demand(), status.departure
     if demand.gang.independent:
         demand = resized(demand, 1)
+    if status.shares_room:
+        gangs = {member: at_peak(gang) for member, gang in demand.gangs.items()}
+        demand = replace(demand, gang=at_peak(demand.gang), gangs=gangs)
     why = "its operator made no pods while placeholders held it"
     unheld = {name: replace(demand.gang_on(name), unholdable=why) for name in status.unheld_on}
     rules = demand.rules

@@ -18,7 +18,6 @@ from dispatcher.lifecycle.reservation.limiter import GANGS
 from dispatcher.lifecycle.resolve import HubJob
 from dispatcher.planning.model.demand import Demand
 from jobkinds.gang import Gang, PodSet
-from jobkinds.stages import at_peak
 from queues import QueueSpec
 from tests.dispatcher.lifecycle import job_controller
 from tests.dispatcher.lifecycle.member import ALL_WATCHES, KIND, ONE_GPU, Member
@@ -104,9 +103,7 @@ class World:
         if gang.independent:
             source = HubJob(job_controller.BATCH, manifest | {"spec": job_controller.SPEC | (spec or {})})
         kind = f"{KIND.api_version}/{KIND.kind}"
-        demand = Demand(
-            kind=kind, namespace="ns", name=name, gang=at_peak(gang), mode=mode, priority=priority
-        )
+        demand = Demand(kind=kind, namespace="ns", name=name, gang=gang, mode=mode, priority=priority)
         self.jobs[name] = ResolvedJob(
             source, "default", "digest", gang, lambda: demand, JobOptions(**options)
         )

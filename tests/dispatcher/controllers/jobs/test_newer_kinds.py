@@ -7,9 +7,10 @@ from dispatcher.api import names
 from dispatcher.kube.resource import CONFIGMAP, POD
 from dispatcher.sandbox.description import RAY_CLUSTER, TRAINING_RUNTIME
 from dispatcher.sandbox.simulation.ray_program import RESULT
+from tests.commands import commands_of, saved
 from tests.dispatcher.controllers.jobs.test_charges import is_charged
 from tests.dispatcher.sandbox.builders import conditions
-from tests.jobs import GPU, jobset, rayjob, replicated, runtime, step, trainjob
+from tests.jobs import GPU, jobset, rayjob, replicated, runtime, step, template, trainjob
 from tests.waiting import eventually
 
 
@@ -41,11 +42,13 @@ def log_of(user, job, **which):
         return "\n".join(map(str, client.logs(f"{job['kind']}/{job['metadata']['name']}", **which)))
 
 
-def test_a_jobsets_stages_share_their_quota_and_a_later_ones_room_is_held(user):
+def test_a_jobsets_stages_share_their_quota_and_a_later_ones_room_is_held(user, tmp_path):
     queue = user.queue(limit={GPU: 16})
     train = replicated("train", 1, 8, replicas=2, after={"prepare": "Complete"})
     evaluate = replicated("evaluate", 2, 1, after={"train": "Complete"})
-    job = user.submit(jobset(replicated("prepare", 1, 8), train, evaluate, queue=queue))
+    manifest = jobset(replicated("prepare", 1, 8), train, evaluate, queue=queue)
+    assert "east: fits now" in commands_of(user)("check", saved(tmp_path, manifest)).out
+    job = user.submit(manifest)
 
     cluster, _ = running(user, job, "prepare", 1)
     (held,) = eventually(lambda: len(pods := user.pods(job, cluster, placeholders=True)) == 1 and pods)
@@ -60,6 +63,19 @@ def test_a_jobsets_stages_share_their_quota_and_a_later_ones_room_is_held(user):
 
     assert user.reaches(job, "Succeeded").attempt == 1
     assert eventually(lambda: user.job(job)["status"]["terminalState"]) == "Completed"
+
+
+def test_a_pod_that_waits_on_the_member_gets_none_of_a_later_stages_room(user):
+    train = replicated("train", 3, 8, after={"prepare": "Complete"})
+    job = user.submit(jobset(replicated("prepare", 1, 8), train))
+    cluster, (first,) = running(user, job, "prepare", 1)
+    for name in ("rival-1", "rival-2"):
+        user.create(POD, name, cluster, spec=template("main", 8)["spec"])
+    finish(user, job, "prepare", 1)
+
+    running(user, job, "train", 3)
+    rivals = user.fleet.api(cluster).list(POD, user.namespace, labels=f"!{names.OWNER}")
+    assert {pod["spec"].get("nodeName") for pod in rivals} <= {None, user.node_of(cluster, first)}
 
 
 def test_a_jobset_moves_for_an_eviction_and_uses_its_restarts_only_for_its_own_crashes(user):

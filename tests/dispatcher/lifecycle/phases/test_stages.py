@@ -47,15 +47,25 @@ def test_each_stage_starts_in_turn_within_the_quota_of_the_largest(mode, restart
     assert events == ["Queued", "Dispatched", "Running", "NextStage", "NextStage", "Succeeded"]
 
 
-def test_a_later_stages_room_is_held_and_its_pods_start_in_it():
-    world = World(STAGED)
+@pytest.mark.parametrize(("limit", "held"), [(None, {"train": 3, "evaluate": 1}), (4, {"train": 2})])
+def test_a_later_stages_room_is_held_and_is_shared_only_if_the_job_could_not_run_otherwise(limit, held):
+    world = World(STAGED, limit=limit)
     status = world.settle(2)
     assert status.reason == f"Running on {status.cluster}; train waits for prepare to complete"
-    assert placeholders(world) == {"train": 2}
+    assert placeholders(world) == held
     room = {pod.node for pod in world.home.pods.values()}
     complete(world, "prepare")
-    assert {pod.node for pod in world.home.gang() if pod.role == "train"} == room
-    assert not placeholders(world)
+    assert {pod.node for pod in world.home.gang() if pod.role == "train"} <= room
+    assert "train" not in placeholders(world)
+
+
+def test_a_job_that_must_only_wait_for_its_quota_shares_no_room():
+    world = World(SINGLE, limit=5)
+    world.settle()
+    world.submit("staged", STAGED)
+    world.settle()
+    status = world.dispatches["staged"].status
+    assert (status.phase, status.shares_room) == ("Queued", False)
 
 
 def test_nobody_takes_the_quota_that_one_stage_leaves_to_the_next():
@@ -141,7 +151,11 @@ def test_a_job_moves_when_a_later_stages_room_is_lost(cause):
         world.home.break_node(held.node, health)
     status = world.settle(2)
     assert [entry.cause for entry in status.history if entry.event == "Disrupted"] == [cause]
-    assert (status.attempt, running(world), placeholders(world)) == (2, {"prepare": 1}, {"train": 2})
+    assert (status.attempt, running(world), placeholders(world)) == (
+        2,
+        {"prepare": 1},
+        {"train": 3, "evaluate": 1},
+    )
 
 
 def test_the_crash_of_a_role_that_follows_and_is_needed_is_the_jobs():
