@@ -26,7 +26,7 @@ class _ConfiguredOperator(RealOperator):
         quiet = {"health": {"healthProbeBindAddress": "0"}, "metrics": {"bindAddress": "0"}}
         usual = {
             "kind": "Configuration",
-            "webhook": {"port": self.port},
+            "webhook": {"port": self.port, "host": "127.0.0.1"},
             "leaderElection": {"leaderElect": False},
         }
         (self.tmp / "config.json").write_text(json.dumps(usual | quiet | self.configuration))
