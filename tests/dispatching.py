@@ -16,6 +16,7 @@ from dispatcher.kube.errors import NotFound
 from dispatcher.kube.resource import EVENT, POD
 from dispatcher.kube.scheme import DISPATCH, FLEET_QUEUE, MEMBER_CLUSTER, job_resource
 from dispatcher.sandbox import SandboxError
+from dispatcher.sandbox.simulation.ray_program import NODE_TYPE
 from dispatcher.setup.install import install
 from dispatcher.setup.join import JoinOptions, join
 from jobkinds import kind_of
@@ -152,10 +153,21 @@ class User:
         """Lets a job succeed once it runs, and returns its Dispatch's status."""
         running = self.reaches(job, "Running")
         self.end_pods(job, running.cluster)
+        while running.placement.waiting_roles:
+            running = self._next_stage(job, running)
+            self.end_pods(job, running.cluster)
         return self.reaches(job, "Succeeded", attempt=running.attempt)
 
+    def _next_stage(self, job, before):
+        def started():
+            placement = (status := self.reaches(job)).placement
+            return placement.running_at and placement.stage_since != before.placement.stage_since and status
+
+        return eventually(started)
+
     def end_pods(self, job, cluster):
-        for pod in self.pods(job, cluster):
+        """Ray's head and workers never end by themselves."""
+        for pod in (each for each in self.pods(job, cluster) if NODE_TYPE not in each["metadata"]["labels"]):
             # An operator removes the rest once the leader has finished.
             with suppress(NotFound, SandboxError):
                 self.fleet.finish(cluster, self.namespace, pod["metadata"]["name"])

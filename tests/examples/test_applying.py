@@ -7,6 +7,7 @@ from dispatcher.client.kinds import known_offline
 from dispatcher.declarations import is_declaration
 from dispatcher.kube.resource import CLAIM, CONFIGMAP, NAMESPACE, VOLUME
 from dispatcher.manifests import load_manifests
+from dispatcher.sandbox.description import TRAINING_RUNTIME
 from jobkinds import KINDS, kind_of
 from tests.waiting import eventually
 
@@ -47,11 +48,15 @@ def test_every_job_runs_and_succeeds(user):
     user.create(CLAIM, "checkpoints", "west", spec=claim)
     files = [*sorted(EXAMPLES.glob("jobs/*.yaml")), EXAMPLES / "checkpointing/pytorchjob.yaml"]
 
-    jobs = [user.submit(manifest) for file in files for manifest in load_manifests(file)]
+    manifests = [manifest for file in files for manifest in load_manifests(file)]
+    (runtime,) = (each for each in manifests if not kind_of(each))
+    user.create(TRAINING_RUNTIME, runtime["metadata"]["name"], spec=runtime["spec"])
+
+    jobs = [user.submit(manifest) for manifest in filter(kind_of, manifests)]
 
     for job in jobs:
         status = user.finish(job)
         assert (status.attempt, status.queue) == (1, names.DEFAULT_QUEUE)
         eventually(lambda job=job: kind_of(job).outcome(user.job(job)).state == "Succeeded")
     assert status.cluster == "west"
-    assert len({job["kind"] for job in jobs}) == 6
+    assert len({job["kind"] for job in jobs}) == 9
