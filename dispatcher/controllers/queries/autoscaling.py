@@ -20,7 +20,7 @@ def autoscaler_findings(member: MemberConnection, dispatches: Iterable[Dispatch]
         return []
     check, state = DoctorCheck("autoscaling", member.name), member.cluster.autoscaler
     setbacks = (each for dispatch in dispatches for each in dispatch.status.scale_up_setbacks)
-    found = [*_unwatched(check, member, spec, member.cache.autoscaler), *_unknowns(check, state)]
+    found = list(_unwatched(check, member, spec, member.cache.autoscaler)) or list(_unknowns(check, state))
     if spec.provisioning_request and any(s.cluster == member.name and s.ignores_requests for s in setbacks):
         message = f"nothing there accepts requests of the class {spec.provisioning_request.class_name}"
         remedy = "check the class, and that Cluster Autoscaler runs with --enable-provisioning-requests"
