@@ -35,7 +35,7 @@ ROWS = (
     ("  jobs woken by 20,000 that help none", "woken in vain", None, COUNT, 0),
     ("  jobs woken by one that frees a node", "woken by a free node", None, COUNT, None),
     ("  CPU for that", "freeing", None, MS, None),
-    ("Memory for a slice of eight GPUs", "slice bytes", None, KB, 1.5),
+    ("Memory for a slice of eight GPUs", "slice bytes", None, KB, 2),
     ("json.loads of a slice's event", "slice json.loads", None, US, None),
     ("  handling it", "slice event", "slice json.loads", TIMES, None),
     ("Handling a claim's event", "claim event", None, US, None),

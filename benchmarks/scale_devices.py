@@ -8,7 +8,7 @@ import time
 from benchmarks import scale_streams as streams
 from benchmarks.scale_rig import Rig
 from benchmarks.scale_streams import MemberData, event, meta
-from benchmarks.scale_trials import SINGLES, Figures, key_of, resident, small_job, view_of
+from benchmarks.scale_trials import APART_SECONDS, SINGLES, Figures, key_of, resident, small_job, view_of
 from dispatcher.kube.resource import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE
 from jobkinds.gang import Json
 
@@ -55,16 +55,17 @@ def _claim(node: str) -> Json:
 
 def fill_slices(rig: Rig, members: list[MemberData]) -> Figures:
     """Each has eight GPUs, with the attributes that NVIDIA's driver gives them."""
-    growth = []
+    before = resident()
     for data in members:
-        before = resident()
         informers = view_of(rig, data.name).devices.informers
         of_gpus = {"metadata": meta(DRIVER), "spec": {"selectors": [{"cel": {"expression": IS_GPU}}]}}
         rig.fill("slices", informers[DEVICE_CLASS], [of_gpus])
-        rig.fill("slices", informers[RESOURCE_SLICE], map(resource_slice, data.nodes))
-        growth.append((resident() - before) / len(data.nodes))
-    # The first members' also have the room that a page takes while it is generated and read.
-    return {"slice bytes": statistics.mean(growth[len(growth) // 2 :])}
+        # One at a time, since a generated page would take more memory than ten members' slices do.
+        for node in data.nodes:
+            line = event("ADDED", resource_slice(node))
+            with rig.timed("slices"):
+                informers[RESOURCE_SLICE].feed(line)
+    return {"slice bytes": (resident() - before) / sum(len(data.nodes) for data in members)}
 
 
 async def device_events(rig: Rig, members: list[MemberData]) -> Figures:
@@ -92,7 +93,8 @@ async def claiming_jobs(rig: Rig, members: list[MemberData]) -> Figures:
     for data in members:
         template = {"metadata": meta("gpus", "team-0"), "spec": {"spec": _devices(8)}}
         rig.fill("slices", view_of(rig, data.name).devices.informers[RESOURCE_CLAIM_TEMPLATE], [template])
-    await rig.drain()
+    rig.hub.api.latency = 0
+    await rig.settle()
     times = []
     for _ in range(1 + SINGLES):
         # Its placeholders' templates would have to be read first, and no read is answered here.
@@ -106,5 +108,5 @@ async def claiming_jobs(rig: Rig, members: list[MemberData]) -> Figures:
             rig.longest_turn, turn = max(rig.longest_turn, time.process_time() - turn), time.process_time()
         times.append(time.process_time() - start)
         assert all(role.claims[0].charge == {streams.GPU: 8} for role in stored.status.placement.roles)
-        await rig.settle()
+        await asyncio.sleep(APART_SECONDS)
     return {"first claim": times[0], "claim decision": statistics.median(times[1:])}

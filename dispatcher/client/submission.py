@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+from pydantic import ValidationError
+
 from dispatcher.api import names
 from dispatcher.api.base import Model
 from dispatcher.api.queue import FleetQueue
@@ -18,7 +20,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.kube.calls import Call
 from dispatcher.kube.errors import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
 from dispatcher.kube.resource import NAMESPACE, Resource
-from dispatcher.kube.scheme import kind_name
+from dispatcher.kube.scheme import FLEET_QUEUE, kind_name
 from dispatcher.lifecycle.resolve import check_namespace
 from dispatcher.manifests import for_submission
 from dispatcher.query.answers import Outlook
@@ -72,6 +74,7 @@ class Submitter:
         self._hub, self._namespace, self._queue = hub, namespace, queue
         self._discover = cache(hub.api.discover)
         self._new_namespaces: dict[str, Json] = {}
+        self._new_queues: dict[str, Json] = {}
 
     def submit(self, manifests: list[Json], dry_run: bool) -> Submission:
         with kinds_for(manifests, lambda: self._hub):
@@ -89,6 +92,8 @@ class Submitter:
         objects.sort(key=lambda each: (each.is_job, each.resource != NAMESPACE))
         namespaces = (each for each in objects if each.resource == NAMESPACE)
         self._new_namespaces = {each.metadata.get("name", ""): each.manifest for each in namespaces}
+        queues = (each for each in objects if each.resource == FLEET_QUEUE)
+        self._new_queues = {each.metadata.get("name", ""): each.manifest for each in queues}
         _refuse_duplicates(objects)
         problems = [f"{each}: {problem}" for each in objects if (problem := self._problem_with(each))]
         if problems:
@@ -219,6 +224,9 @@ class Submitter:
         return (namespace["metadata"].get("labels") or {}).get(names.QUEUE) if namespace else None
 
     def _queue_named(self, name: str) -> FleetQueue:
+        if name in self._new_queues:
+            with suppress(ValidationError):  # Its own dry run says what is wrong with it.
+                return FleetQueue.model_validate(self._new_queues[name])
         if queue := self._hub.find(FleetQueue, name):
             return queue
         known = "those that `dispatcher queues` lists"

@@ -63,7 +63,8 @@ class Scheduler(Admission):
 
         def confine(role: RolePlan) -> RolePlan:
             nodes = [self.planner.labels(plan.cluster, slot.node) or {} for slot in role.slots]
-            asked = (flavor for flavor in flavors if nodes and flavor.resource in role.requests)
+            resources = {*role.requests, *(name for claim in role.claims for name in claim.charge)}
+            asked = (flavor for flavor in flavors if nodes and flavor.resource in resources)
             if unused := [flavor.node_labels for flavor in asked if not any(map(flavor.is_on, nodes))]:
                 return replace(role, node_terms=(role.node_rule & excluding(unused)).to_manifest())
             return role

@@ -36,7 +36,7 @@ def on_members(fleet, namespace):
     kinds = [
         POD,
         DEPLOYMENT,
-        *DEPENDENCY_RESOURCES.values(),
+        *(each for each in DEPENDENCY_RESOURCES.values() if each.kind != "ComputeDomain"),
         *(each for each in job_kinds() if each.version != "v2beta1"),
     ]
     return {

@@ -87,4 +87,4 @@ def _covered(placement: Placement) -> list[PlacedRole]:
     """GKE's queue is for accelerators. The placeholders of a role with none ask for ordinary nodes."""
     roles = [role for role in placement.roles if role.count]
     queued = _class_of(placement).class_name == GKE_QUEUED
-    return [role for role in roles if queued and accelerators(role.size)] or roles
+    return [role for role in roles if queued and (accelerators(role.size) or role.claims)] or roles

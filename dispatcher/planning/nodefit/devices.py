@@ -1,6 +1,7 @@
 """Packs a gang whose pods claim devices, and says in numbers why they don't fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from dispatcher.planning.devices.ledger import DeviceHost, DeviceLedger, Devices, host_of
@@ -9,7 +10,8 @@ from dispatcher.planning.model.tiers import CapacityTier
 from dispatcher.planning.nodefit.packing import Packing, pods_that_fit
 from dispatcher.planning.nodefit.pools import CandidatePool, PoolsByRole
 from dispatcher.planning.nodefit.topology import Topology
-from dispatcher.planning.snapshot.node_index import NodeEntry, level
+from dispatcher.planning.snapshot.cluster import Cluster
+from dispatcher.planning.snapshot.node_index import NodeEntry, PoolIndex, level
 from dispatcher.planning.snapshot.roles import Role
 from jobkinds.devices import DeviceClaim
 from jobkinds.resources import Resources
@@ -122,6 +124,15 @@ def _own(role: Role) -> list[DeviceClaim]:
 
 def _fewest(claim: DeviceClaim) -> int:
     return sum(min(option.count or 1 for option in request) for request in claim.spec.requests)
+
+
+def with_claims_as_remedy(found: Obstacle, roles: list[Role], cluster: Cluster, index: PoolIndex) -> Obstacle:
+    """A member can seem to lack a resource that it shows as free, since all of that is in slices."""
+    if found.code == Code.NO_ROOM and cluster.objects.devices.by_node:
+        for name in sorted({name for role in roles for name in role.requests}):
+            if cluster.capacity[name] and not any(pool.capacity[name] for pool in index.pools.values()):
+                return replace(found, remedy=f"ask by a resource claim, as only those get its {name}")
+    return found
 
 
 def lack_of_devices(packing: DevicePacking, options: PoolsByRole) -> Obstacle | None:

@@ -11,7 +11,7 @@ from dispatcher.planning.model.podrules import ZONE
 from dispatcher.planning.model.selectors import ANY_NODE, NodeRule, ParsedToleration, Selector
 from dispatcher.planning.model.tiers import any_of
 from dispatcher.planning.model.waves import strict_skew
-from dispatcher.planning.nodefit.devices import DevicePacking, lack_of_devices
+from dispatcher.planning.nodefit.devices import DevicePacking, lack_of_devices, with_claims_as_remedy
 from dispatcher.planning.nodefit.packing import Packing, PodAssignment, Shortfall
 from dispatcher.planning.nodefit.pools import PoolRank, PoolsByRole, candidate_pools, label_keys, total_free
 from dispatcher.planning.nodefit.reasons import why_not
@@ -60,7 +60,8 @@ class GangFitter:
             packing = self.packing(ANY_NODE, what_if, pinned=False)
             if isinstance(packing, DevicePacking) and (lack := lack_of_devices(packing, options)):
                 return lack
-        return why_not(self.demand, index, options, self.shortfall)
+        found = why_not(self.demand, index, options, self.shortfall)
+        return with_claims_as_remedy(found, self.roles, self.cluster, index)
 
     def autoscaled(
         self, confined: NodeRule = ANY_NODE, tolerations: tuple[ParsedToleration, ...] = ()

@@ -2,7 +2,9 @@
 
 from dispatcher.api import names
 from dispatcher.api.crd import schemaless_crd
+from dispatcher.client.hub import HubClient
 from dispatcher.kube.resource import (
+    CLUSTER_ROLE,
     CRD,
     DEVICE_CLASS,
     NAMESPACE,
@@ -15,8 +17,10 @@ from dispatcher.kube.resource import (
 )
 from dispatcher.kube.scheme import FLEET_QUEUE, MEMBER_CLUSTER
 from dispatcher.sandbox.programs import MANAGER, SCHEDULER
+from dispatcher.setup.join import JoinOptions, join
 from jobkinds.devices import CHANNEL_CLASS
 from jobkinds.inputs import COMPUTE_DOMAIN
+from tests.commands import commands_of, saved
 from tests.devices import (
     DRIVER,
     claim_template,
@@ -28,7 +32,6 @@ from tests.devices import (
     resource_slice,
 )
 from tests.dispatcher.planning.devices import test_selectors as selectors
-from tests.dispatching import dispatcher
 from tests.jobs import GPU, batch, jobset, pytorch, replicated
 from tests.waiting import eventually
 
@@ -127,9 +130,7 @@ def test_a_template_never_changes_under_a_job_and_a_shared_claim_is_charged_once
     assert len(set(nodes_of(user, sharing, "west"))) == 1
     assert user.waits_for(refused, GPU).obstacles[0].code == "ExceedsLimit"
     has_charge(user, queue, 9)
-    assert f"32 of {DRIVER}, charged as {GPU}" in " ".join(
-        dispatcher(user.fleet, "doctor", check=False).stdout.split()
-    )
+    assert f"32 of {DRIVER}, charged as {GPU}" in " ".join(commands_of(user)("doctor", code=None).out.split())
 
     user.hub.delete(RESOURCE_CLAIM_TEMPLATE, "gpus", user.namespace)
     create(user, RESOURCE_CLAIM_TEMPLATE, claim_template("gpus", option(8)))
@@ -141,6 +142,39 @@ def test_a_template_never_changes_under_a_job_and_a_shared_claim_is_charged_once
     claims = user.fleet.api("west").list(RESOURCE_CLAIM, user.namespace)
     [own] = [each for each in claims if each["metadata"]["name"].startswith("new-")]
     assert len(own["status"]["allocation"]["devices"]["results"]) == 8
+
+
+def test_a_member_joined_without_the_rights_turns_away_only_the_jobs_that_claim(user, controller, tmp_path):
+    west = user.fleet.api("west")
+    user.fleet.publish_gpus("west", "west-1")
+    [role] = [
+        each
+        for each in west.list(CLUSTER_ROLE)
+        if each["metadata"]["name"].startswith("fleet-dispatcher-hub")
+    ]
+    earlier = [rule for rule in role["rules"] if not rule["apiGroups"][0].startswith("resource.")]
+    controller.stop()
+    west.patch(CLUSTER_ROLE, role["metadata"]["name"], None, {"rules": earlier})
+    try:
+        controller.start()
+        # One file brings the queue, the template and the job.
+        queue = {"apiVersion": FLEET_QUEUE.api_version, "kind": FLEET_QUEUE.kind, "spec": {}}
+        queue["metadata"] = {"name": user.namespace}
+        job = batch("claims", gpus=0, pod=claiming("gpus"), queue=user.namespace)
+        user.created.append(("hub", FLEET_QUEUE, user.namespace, None))
+        commands_of(user)("submit", saved(tmp_path, queue, claim_template("gpus", option()), job))
+        job["metadata"]["namespace"] = user.namespace
+        user.submitted.append(job := user.job(job))
+        user.waits_for(job, "repeat `dispatcher join`")
+        user.reaches(user.submit(batch(clusters=f"{names.CLUSTER}=west")), "Running")
+    finally:
+        join(
+            HubClient(user.fleet.kubeconfig()),
+            "west",
+            user.fleet.kubeconfig("west"),
+            JoinOptions(copy_roles=True),
+        )
+    user.reaches(job, "Running", cluster="west")
 
 
 def test_a_compute_domain_travels_in_place_of_its_template(user):

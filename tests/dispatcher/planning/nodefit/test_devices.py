@@ -137,6 +137,11 @@ def test_roles_that_compete_for_devices_are_packed_together():
     assert (layout(found, "Big"), layout(found, "Any")) == ({"a": 1}, {"b": 1})
 
 
+def test_an_ordinary_request_gets_no_device_of_a_slice_and_is_told_how_to():
+    obstacle = plan_on(demand(role(gpu=1)), member_with(resource_slice("a")), 0)
+    assert (obstacle.permanent, "by a resource claim" in obstacle.remedy) == (True, True)
+
+
 def test_the_obstacle_gives_the_numbers():
     member = member_with(*map(resource_slice, "ab"), taken("a", [0, 1]), taken("b", [0], pod="other"))
     assert plan_on(claimant(2, option(7)), member, 0).message == (
