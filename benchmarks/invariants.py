@@ -7,8 +7,11 @@ import time
 from collections import Counter
 
 from tests.dispatcher.lifecycle.faults import Run, play
+from tests.dispatcher.lifecycle.scale_up_faults import ScalingRun, ScalingSweepRun
 from tests.dispatcher.lifecycle.stage_faults import StagedRun
 from tests.dispatcher.lifecycle.sweep_faults import SweepRun
+
+RUNS = (Run, Run, SweepRun, StagedRun, ScalingRun, ScalingSweepRun)
 
 
 def main() -> None:
@@ -19,7 +22,7 @@ def main() -> None:
     steps, failed, faults, began = 0, 0, Counter[str](), time.process_time()
     for seed in itertools.count(options.first_seed):
         try:
-            run = play(seed, (Run, Run, SweepRun, StagedRun)[seed % 4])
+            run = play(seed, RUNS[seed % len(RUNS)])
             steps, faults = steps + run.world.steps, faults + run.counts
         except AssertionError as error:
             failed += 1

@@ -95,13 +95,13 @@ def _record_pods(builder: StatusBuilder, attempt: Attempt) -> None:
         message = f"It {loss.message}, which is replaced in place"
         builder.record_event(HistoryEvent.POD_LOST, message, cause=loss.cause)
     builder.set_on_placement(failing_since=None)
-    if not placement.independent:
+    if placement.independent and builder.placement.running_at:
+        follow_pods(builder)
+    else:
         # Gated pods count too, so that this is stored before they are let through.
         alive = Counter(pod.role for pod in attempt.pods if pod.alive)
         grown = {role.role: alive[role.role] for role in placement.roles if alive[role.role] > role.count}
         builder.set_on_placement(grown=grown)
-    elif builder.placement.running_at:
-        follow_pods(builder)
 
 
 def _record_start(builder: StatusBuilder, newest_pod: float) -> None:
