@@ -24,7 +24,7 @@ from tests.commands import commands_of
 from tests.dispatcher.controllers.distribution.conftest import Team
 from tests.dispatcher.policies import builders as policies
 from tests.dispatching import User
-from tests.jobs import GPU, batch, pytorch, spark, tensorflow
+from tests.jobs import GPU, batch, pytorch, rayjob, spark, tensorflow
 from tests.upgrade import stored
 from tests.upgrade.releases import RELEASES, Release
 from tests.waiting import eventually
@@ -39,6 +39,8 @@ CONFIGURED = {
 }
 WEB = policies.deployment(replicas=3, volumes=[{"name": "a", "configMap": {"name": "settings"}}])
 BANNER = policies.config_map("banner", text="old")
+# The first release knew no such job, and so distributed it.
+RAY = rayjob("distributed", queue=None, spec={"suspend": True, "shutdownAfterJobFinishes": True})
 
 
 def uninstall(fleet):
@@ -149,6 +151,8 @@ def distribute(team: Team):
     )
     overrides = policies.override(WEB, on=["west"], plaintext=[image]), home
     team.apply(*overrides, divided, fixed, policies.config_map(), WEB, BANNER)
+    team.apply(policies.propagation(RAY, name="ray", on=["east", "west"]), RAY)
+    team.is_on(RAY, "east", "west")
     team.runs(WEB, east=2, west=1)
     team.says(divided, "Available")
     team.says(fixed, "ResourcePlacementAvailable")
@@ -211,6 +215,7 @@ def undisturbed_by(change, user, team, controller):
 
     eventually(hub_is_whole)
     assert stored.on_members(fleet, namespace) == on_members
+    assert user.hub.find(DISPATCH, "rayjob-distributed", namespace) is None
 
 
 def still_reads(release, user):
@@ -258,6 +263,9 @@ def test_todays_controller_takes_over(release, user, team, controller):
     commands_of(user)("resume", "suspended")
     user.finish(jobs["suspended"])
     fails_over(user, jobs["checked"])
+    team.apply(policies.propagation(new := rayjob("new", 1, 1, queue=None), name="new"))
+    user.finish(jobs.setdefault("new", user.submit(new)))
+    assert "rayjob-new" not in team.bindings() and "rayjob-distributed" in team.bindings()
     team.apply(policies.config_map("banner", text="new"))
     eventually(lambda: team.find(BANNER, "east")["data"] == {"text": "new", "home": "east"})
     still_reads(release, user)
@@ -265,7 +273,7 @@ def test_todays_controller_takes_over(release, user, team, controller):
 
     for job in jobs.values():
         user.delete(job)
-    team.delete(WEB, BANNER)
+    team.delete(WEB, BANNER, RAY)
     eventually(lambda: not stored.on_members(fleet, user.namespace))
     eventually(lambda: not user.hub.list(DISPATCH, user.namespace))
     eventually(lambda: not any(each["used"] or each["running"] for each in charges(user).values()))

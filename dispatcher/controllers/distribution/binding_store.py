@@ -47,6 +47,9 @@ class BindingStore:
         yield from self._by_object
         yield from (ref for binding in self.bindings.values() for ref in binding.spec.retired)
 
+    def places(self, ref: Ref) -> bool:
+        return ref in self._by_object
+
     def first_claim(self, ref: Ref, cluster: str) -> ResourceBinding | None:
         """The binding whose version of an object a member gets. None if none wants it there."""
         return first_claim(map(self.bindings.__getitem__, self._by_object.get(ref, ())), ref, cluster)

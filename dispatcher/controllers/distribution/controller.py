@@ -10,6 +10,7 @@ from dispatcher.controllers.distribution.bindings import BindingReconciler
 from dispatcher.controllers.distribution.hub_children import HubChildCleaner
 from dispatcher.controllers.distribution.policy_status import PolicyStatusWriter
 from dispatcher.controllers.distribution.sources import SourceCache
+from dispatcher.controllers.event_source import EventSource
 from dispatcher.controllers.events import EventRecorder
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
@@ -41,6 +42,8 @@ class DistributionController:
         self._status_writer = PolicyStatusWriter(hub, self._sources, self._store, events)
         self._child_cleaner = HubChildCleaner(hub.api)
         self._placing = False
+        self.bindings_listed = EventSource[None]()
+        """`may_place` now knows. Without policies nobody has asked it."""
 
     async def run(self) -> None:
         """For the leader, once the hub's cache has synced."""
@@ -49,6 +52,8 @@ class DistributionController:
     async def _place(self) -> None:
         await self._store.synced()
         self._placing = True
+        if self._hub.cached_policies:
+            self.bindings_listed.emit(None)
         self.on_policy(None)
         tasks: dict[str, Run] = {
             "the policies' reach": partial(self._scopes.run, self._touch_scope, workers=4),
@@ -78,6 +83,10 @@ class DistributionController:
     def has_placed(self, group_kind: tuple[str, str]) -> bool | None:
         """Whether policies have placed objects of the kind. None until the bindings are listed."""
         return any(ref.group_kind == group_kind for ref in self._store.placed()) if self._placing else None
+
+    def may_place(self, obj: Json) -> bool:
+        """Whether policies have placed the object, or that isn't known yet."""
+        return not self._placing or self._store.places(Ref.of(obj))
 
     def on_policy(self, namespace: str | None) -> None:
         self._sources.refresh()

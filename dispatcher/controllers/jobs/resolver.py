@@ -1,6 +1,7 @@
 """Reads a hub's job together with its queue, its policies and the objects that it names."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -54,11 +55,18 @@ class _TierPolicy:
 class JobResolver:
     """Makes a ResolvedJob of a HubJob, from the hub's caches."""
 
-    def __init__(self, hub: HubCache, fleet: MemberManager, queues: QueueConfig, settings: Settings) -> None:
+    def __init__(
+        self,
+        hub: HubCache,
+        fleet: MemberManager,
+        queues: QueueConfig,
+        settings: Settings,
+        is_distributed: Callable[[Json], bool],
+    ) -> None:
         self.overridden_in: set[str] = set()
         """The namespaces whose jobs differ from one member to the next."""
         self.tiers_changed = EventSource[_TierPolicy]()
-        self._hub, self._fleet, self._queues = hub, fleet, queues
+        self._hub, self._fleet, self._queues, self._is_distributed = hub, fleet, queues, is_distributed
         self.security = PodSecurityChecker(hub, fleet)
         self._device_classes = {**DEVICE_CLASSES, **settings.device_classes}
         self._plugins = load_plugins()
@@ -98,6 +106,9 @@ class JobResolver:
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
         policy = self._hub.policies.job_rules(source.manifest)
+        # An earlier release may have placed it, and it would then run twice.
+        if policy and not dispatched and self._is_distributed(source.manifest):
+            return None
         queue = self._queues.queue_of(source, claimed=dispatched or policy is not None)
         if queue is None or (source.run_by_the_hub and policy is None):
             return None
