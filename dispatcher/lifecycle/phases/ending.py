@@ -20,7 +20,7 @@ def judge(builder: StatusBuilder, attempt: Attempt) -> None:
     if attempt.outcome.state is State.SUCCEEDED:
         if loss := _false_success(builder, attempt):
             stop_now(builder, loss)
-        else:
+        elif not _pods_lag(attempt):
             _succeed(builder)
     elif loss := _disruption_behind_failure(builder, attempt):
         stop_now(builder, loss)
@@ -60,6 +60,13 @@ def enforce_deadline(builder: StatusBuilder) -> None:
 
 def _succeed(builder: StatusBuilder) -> None:
     builder.finish(Phase.SUCCEEDED, Cause.SUCCEEDED, f"Succeeded on {builder.placement.cluster}")
+
+
+def _pods_lag(attempt: Attempt) -> bool:
+    """A complete Job has no pods left. One that still shows may turn out to have been told to stop."""
+    if not attempt.placement.independent or attempt.outcome.stopping_pods:
+        return False
+    return any(pod.alive and pod.node and not attempt.member.is_stranded(pod) for pod in attempt.pods)
 
 
 def _false_success(builder: StatusBuilder, attempt: Attempt) -> Departure | None:

@@ -29,7 +29,7 @@ def test_the_invariants_hold():
 
 
 def test_they_hold_for_independent_jobs_and_their_indexes():
-    for seed in (*range(40), 926, 992, 3200, 3965):
+    for seed in (*range(40), 926, 992, 3200, 3965, 4823):
         play(seed, SweepRun)
 
 
