@@ -147,6 +147,8 @@ class JobKind(ABC):
     """The role whose pods create the others through the member's API, and so need a Role there."""
     built_in = False
     """Kubernetes runs this kind itself, so it has no CRD, and needs `spec.managedBy` to stay off the hub."""
+    once_distributed = False
+    """An earlier release had no such kind, so its policies may have placed one as an ordinary object."""
     declared = False
     """An admin has declared it, and it has no code of its own."""
     qualified = False

@@ -23,6 +23,7 @@ class ReplicatedJobsKind(JobKind):
     index_label = "batch.kubernetes.io/job-completion-index"
     job_name_label = LABEL + "jobset-name"
     restart_label = LABEL + "restart-attempt"
+    once_distributed = True
     form: StatusForm
 
     def references(self, job: Json, gang: Gang) -> frozenset[Reference]:

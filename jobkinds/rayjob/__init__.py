@@ -27,6 +27,7 @@ class RayJob(JobKind):
     index_label = "ray.io/worker-group-replica-index"
     job_name_label = "ray.io/cluster"
     namesake_kind = "Job"
+    once_distributed = True
     output_role = ray.SUBMITTER
 
     def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:

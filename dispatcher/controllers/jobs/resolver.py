@@ -106,9 +106,13 @@ class JobResolver:
     def read(self, source: HubJob, *, dispatched: bool) -> ResolvedJob | None:
         """None for a job that isn't ours."""
         policy = self._hub.policies.job_rules(source.manifest)
-        # An earlier release may have placed it, and it would then run twice.
-        if policy and not dispatched and self._is_distributed(source.manifest):
-            return None
+        if (
+            policy
+            and source.kind.once_distributed
+            and not dispatched
+            and self._is_distributed(source.manifest)
+        ):
+            return None  # As a job it would run twice.
         queue = self._queues.queue_of(source, claimed=dispatched or policy is not None)
         if queue is None or (source.run_by_the_hub and policy is None):
             return None
