@@ -63,7 +63,7 @@ MISCOUNTS = {
     "deleted": lambda snapshot, status: DispatchStatus() if snapshot.deleted else status,
     "stopping": lambda snapshot, status: DispatchStatus() if status.stopping else status,
     "grown unseen": lambda snapshot, status: _with(status, grown={}),
-    "finished in part": lambda snapshot, status: _with(status, sequential=True),
+    "finished in part": lambda snapshot, status: _with(status, sequential=True, unfinished={}),
 }
 
 
