@@ -66,7 +66,8 @@ class Coordinator:
 
     def restore(self, snapshot: JobSnapshot, now: float) -> None:
         """Tells the scheduler what the stored status holds and wants, as after a restart."""
-        self.cache.sync(accounting_of(snapshot, Deadlines(now)))
+        deadlines = Deadlines(now)
+        self.cache.sync(accounting_of(snapshot.with_late_nodes(deadlines), deadlines))
 
     def before_store(self, snapshot: JobSnapshot, step: Reconciliation) -> None:
         """A job that begins to fail over queues at once, or new jobs would pass it during the write."""

@@ -46,6 +46,7 @@ class Reconciliation:
 def reconcile(snapshot: JobSnapshot, now: float) -> Reconciliation:
     # Stored times have three decimals. With more, the next step would find every time changed.
     job, deadlines = snapshot.job, Deadlines(round(now, 3))
+    snapshot = snapshot.with_late_nodes(deadlines)
     if snapshot.deleted:
         return _clean_up(snapshot, deadlines)
     if job is None or _awaits_first_result(snapshot, job, deadlines):

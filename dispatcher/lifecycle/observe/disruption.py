@@ -9,12 +9,10 @@ from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.observe.crashes import fatal_crash
 from dispatcher.lifecycle.observe.pods import DELETED, JobPod, PodStage
 from dispatcher.lifecycle.observe.signals import DisruptionSignal
-from dispatcher.lifecycle.observe.snapshot import JobOnMember
+from dispatcher.lifecycle.observe.snapshot import SETTLE_SECONDS, JobOnMember
 from jobkinds.completion import Counts
 from jobkinds.kind import Outcome, State
 
-# Pods, nodes and jobs come on separate watches. A bare absence gets this long for its explanation to arrive.
-SETTLE_SECONDS = 0.5
 # An operator may delete the pods of a job that has ended before it says so, and the training operator gets
 # through five of them a second.
 _TIDYING_SECONDS, _TIDIED_A_SECOND = 60, 5
@@ -171,9 +169,7 @@ class Attempt:
         if pod.loss not in (None, DELETED):
             return pod.loss
         node = self.member.health_of_node(pod)
-        if node.down and (
-            pod.node in self.member.nodes or self.deadlines.reached(pod.since + SETTLE_SECONDS)
-        ):
+        if node.down:
             return node.down
         if pod.loss is DELETED and self._deletion_is_unexplained(pod):
             return node.warning or DELETED

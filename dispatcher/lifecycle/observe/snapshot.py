@@ -1,7 +1,7 @@
 """Everything that a decision about one job may look at."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from dispatcher.api import names
@@ -11,6 +11,7 @@ from dispatcher.api.enums import Cause
 from dispatcher.api.options import JobOptions
 from dispatcher.api.settings import Settings
 from dispatcher.cycle import Grant
+from dispatcher.lifecycle.deadlines import Deadlines
 from dispatcher.lifecycle.digests import digest
 from dispatcher.lifecycle.observe.events import LastEvent
 from dispatcher.lifecycle.observe.member_health import MemberHealth
@@ -28,6 +29,8 @@ from jobkinds.kind import JobKind, Outcome
 from jobkinds.metadata import annotations_of
 from queues.model import Preempt
 
+# Pods, nodes and jobs come on separate watches. A bare absence gets this long for its explanation to arrive.
+SETTLE_SECONDS = 0.5
 _DELETED_NODE = NodeHealth(down=DisruptionSignal(Cause.NODE_LOST, "deleted"), lost=True)
 
 
@@ -178,6 +181,13 @@ class JobOnMember:
         """Whether `last_lines` is about the pod's latest crash."""
         return pod.uid in self.last_lines and self.last_lines[pod.uid][0] == pod.crash
 
+    def with_late_nodes(self, deadlines: Deadlines) -> Self:
+        """A new node's event may come after its first pod's, so it isn't taken for deleted at once."""
+        absent = [(pod.node, pod.since) for pod in self.pods if pod.node and pod.node not in self.nodes]
+        deleted = {node for node, since in absent if deadlines.reached(since + SETTLE_SECONDS)}
+        late = {node: HEALTHY for node, _ in absent if node not in deleted}
+        return replace(self, nodes={**self.nodes, **late}) if late else self
+
     def health_of_node(self, pod: JobPod) -> NodeHealth:
         return self.nodes.get(pod.node, _DELETED_NODE) if pod.node else HEALTHY
 
@@ -238,3 +248,7 @@ class JobSnapshot:
     gated_reason: str = ""
     """What its gated pods wait for, if its queue has refused one."""
     settings: Settings = field(default_factory=Settings)
+
+    def with_late_nodes(self, deadlines: Deadlines) -> Self:
+        members = {name: member.with_late_nodes(deadlines) for name, member in self.members.items()}
+        return replace(self, members=members)

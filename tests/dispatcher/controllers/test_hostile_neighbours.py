@@ -6,7 +6,8 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Phase
 from dispatcher.kube.resource import SERVICE_ACCOUNT
 from dispatcher.kube.scheme import DISPATCH, MEMBER_CLUSTER
-from dispatcher.manifests import for_submission
+from dispatcher.manifests import for_submission, load_manifests
+from dispatcher.sandbox.description import TRAINING_RUNTIME
 from jobkinds import kind_of
 from tests import jobs
 from tests.dispatching import dispatcher
@@ -91,6 +92,9 @@ def beside_hostile_jobs(user, controller, paths):
 
 
 def test_our_examples_run_beside_hostile_jobs(user, controller):
+    for each in (manifest for path in EXAMPLES for manifest in load_manifests(path)):
+        if each["kind"] == TRAINING_RUNTIME.kind:
+            user.create(TRAINING_RUNTIME, each["metadata"]["name"], spec=each["spec"])
     statuses = beside_hostile_jobs(user, controller, EXAMPLES)
     assert {path.name: status.reason for path, status in statuses.items() if status.phase not in RAN} == {}
 
