@@ -209,7 +209,9 @@ class SourceCache:
         if kind not in self._informers:
             self._absent.discard(kind)
             self._unmet = {request: at for request, at in self._unmet.items() if request.kind != kind}
-            informer = self._informers.start(kind, Informer(self._api, resource, portable, self._on_change))
+            # A kind of job is watched only while a binding of an earlier release names it.
+            decode = partial(portable, once_distributed=True)
+            informer = self._informers.start(kind, Informer(self._api, resource, decode, self._on_change))
             informer.on_error = partial(self._failed, informer)
 
     def _failed(self, informer: Informer[Json], _: ApiError) -> None:

@@ -103,9 +103,15 @@ def defined_by_us(definition: Json) -> bool:
     return {each["manager"] for each in entries if "f:spec" in each.get("fieldsV1", ())} == {_OWN_NAME}
 
 
-def portable(obj: Json) -> Json | None:
-    """A hub object without what the hub added for itself. None if it never leaves the hub."""
+def portable(obj: Json, *, once_distributed: bool = False) -> Json | None:
+    """A hub object without what the hub added for itself. None if it never leaves the hub.
+
+    `once_distributed` lets through the kinds of job that an earlier release may have placed.
+    """
     ref, metadata = Ref.of(obj), obj["metadata"]
+    kind = KINDS.find(*ref.group_kind) if once_distributed else None
+    if not (distributable(ref.group_kind) or (kind and kind.once_distributed)):
+        return None
     if metadata.get("deletionTimestamp") or _is_hub_only(ref, obj) or _generated(ref, obj):
         return None
     result = deepcopy({key: value for key, value in obj.items() if key not in ("metadata", "status")})
@@ -197,7 +203,7 @@ def _is_hub_only(ref: Ref, obj: Json) -> bool:
         ours |= _hub_group(ref.name.partition(".")[2]) or defined_by_us(obj)
     ours |= not ref.namespace and ref.group_kind != objects.NAMESPACE and ref.name.startswith(_OWN_NAME)
     namespace = ref.name if ref.group_kind == objects.NAMESPACE else ref.namespace
-    return ours or reserved_namespace(namespace) or not distributable(ref.group_kind)
+    return ours or reserved_namespace(namespace)
 
 
 def _generated(ref: Ref, obj: Json) -> bool:
