@@ -43,8 +43,9 @@ test-real: setup
 
 REST := not sandbox
 
+# The sandbox's tests take longest, so these yield the cores to them.
 test-rest: setup
-	$(RUN) pytest -m '$(REST)' -q -p no:cacheprovider
+	nice -n 7 $(RUN) pytest -m '$(REST)' -q -p no:cacheprovider
 
 # All of them, one after another, even if some miss a target. For one: make bench ONLY=scale ARGS='--members 10'
 ONLY ?= $(basename $(notdir $(shell grep -l '"__main__"' benchmarks/*.py)))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -217,9 +218,11 @@ class Sandbox:
     def reset(self, *members: str) -> None:
         """Ends every fault. The members named, or all, lose their workloads and get their nodes back."""
         self._command("heal")
-        for name in members or self.members:
-            faults.clear_workloads(self._member(name), self.members[name].kinds)
-            dra.withdraw_gpus(self._member(name))
+        apis = {name: self._member(name) for name in members or self.members}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(faults.clear_workloads, apis.values(), (self.members[n].kinds for n in apis)))
+        for name, api in apis.items():
+            dra.withdraw_gpus(api)
             self.set_nodes(name, self.members[name].nodes)
 
     def publish_gpus(self, member: str, *nodes: str, model: str = "H100") -> int:

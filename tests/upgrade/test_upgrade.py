@@ -265,7 +265,7 @@ def test_todays_controller_takes_over(release, user, team, controller):
     fails_over(user, jobs["checked"])
     team.apply(policies.propagation(new := rayjob("new", 1, 1, queue=None), name="new"))
     user.finish(jobs.setdefault("new", user.submit(new)))
-    assert "rayjob-new" not in team.bindings() and "rayjob-distributed" in team.bindings()
+    assert [name.split("-")[1] for name in team.bindings() if name.startswith("rayjob")] == ["distributed"]
     team.apply(policies.config_map("banner", text="new"))
     eventually(lambda: team.find(BANNER, "east")["data"] == {"text": "new", "home": "east"})
     still_reads(release, user)
