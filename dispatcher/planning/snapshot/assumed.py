@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dispatcher.planning.model.demand import Demand
-from dispatcher.planning.model.plan import Plan, RolePlan
+from dispatcher.planning.model.plan import Plan, RolePlan, Slot
 from dispatcher.planning.snapshot.objects import ClusterObjects
 from dispatcher.planning.snapshot.quota import PodCharge
-from dispatcher.planning.snapshot.records import PodKey, PodRecord, job_of
+from dispatcher.planning.snapshot.records import NodeRecord, PodKey, PodRecord, job_of
 from dispatcher.planning.snapshot.roles import admitted_spec, priority_class
 from jobkinds.resources import PODS, Resources
 
@@ -37,6 +37,18 @@ class AssumedPlan:
     def _shared(self) -> frozenset[tuple[str, str]]:
         roles = self.plan.roles
         return frozenset((role.role, slot.node) for role in roles for slot in role.slots if slot.shared)
+
+    def extended_to(self, node: NodeRecord, free: Resources) -> Plan:
+        """The plan, with as many of its pods that have no node as fit on this one."""
+        roles = []
+        for role in self.plan.roles:
+            wanted = role.count - sum(slot.count for slot in role.slots)
+            count = 0
+            if wanted > 0 and role.node_rule.matches(node.name, node.labels):
+                while count < wanted and role.requests.fits_in(free):
+                    count, free = count + 1, free - role.requests
+            roles.append(replace(role, slots=(*role.slots, Slot(node.name, count))) if count else role)
+        return replace(self.plan, roles=tuple(roles))
 
     def missing_pods(self, pods: Iterable[PodRecord]) -> dict[PlannedPod, bool]:
         """The planned pods that have no real pod yet, each with whether a placeholder holds its room."""

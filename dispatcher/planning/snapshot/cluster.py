@@ -112,6 +112,8 @@ class Cluster:
         self.nodes[node.name] = self._node_index.touch(node.name).node = node
         self.objects.devices.touch(node.name)
         self._changed(layout=True)
+        if node.usable and not (old and old.usable and old.allocatable == node.allocatable):
+            self._assume_waiting_gangs_on(node)
         return self._helps(node.usable or old is None or old.labels != node.labels)
 
     def remove_node(self, name: str) -> bool:
@@ -317,6 +319,14 @@ class Cluster:
         """What a ResourceQuota's status doesn't show: assumed pods, less the pods that `without` hides."""
         charges = [(pod.charge, -1) for pod in self._ignored if pod.charge and pod.namespace == namespace]
         return [*charges, *self._assumed.not_yet_created(namespace)]
+
+    def _assume_waiting_gangs_on(self, node: NodeRecord) -> None:
+        """A new node is for the gangs that asked for nodes, though their pods take a moment to be bound."""
+        for key in [key for key, each in self.scale_ups.items() if not each.awaits_request]:
+            self._assumed.sync()
+            if assumed := self._assumed.of(key)[key].assumed:
+                free = node.allocatable - Resources(self.node_info(node.name).used)
+                self._assumed.assume(replace(assumed, plan=assumed.extended_to(node, free)))
 
     def _totals(self) -> _Totals:
         if _Totals not in self.fit_cache:

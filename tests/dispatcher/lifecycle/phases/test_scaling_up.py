@@ -5,8 +5,11 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.api.enums import GangMode
+from dispatcher.planning.snapshot.records import NodeRecord
+from jobkinds.resources import Resources
 from tests.dispatcher.lifecycle.scale_up_faults import ATOMIC, scale_down
 from tests.dispatcher.lifecycle.world import JOB, RIGID, SINGLE, World
+from tests.dispatcher.planning.builders import GPU
 
 both_modes = pytest.mark.parametrize("mode", GangMode)
 
@@ -247,6 +250,23 @@ def test_a_waiting_job_leaves_alone_the_room_that_is_reserved_for_another():
     world.delete("small")
     world.settle()
     assert world.dispatches["large"].status.phase == "Running"
+
+
+@both_modes
+def test_the_nodes_that_come_for_one_gang_are_not_given_to_another(mode):
+    world, east, _ = empty_fleet(mode, grows=("east",))
+    east.answer(east.requests()[0], Provisioned=True)
+    world.settle()
+    cluster = world.process.watches["east"].cluster
+
+    # The member's scheduler has yet to bind anything.
+    for number in range(RIGID.size + 1):
+        cluster.set_node(NodeRecord(f"new-{number}", {}, Resources({GPU: 1, "pods": 110})))
+
+    assert cluster.free[GPU] == 1
+    world.delete(JOB)
+    world.settle()
+    assert cluster.free[GPU] == RIGID.size + 1
 
 
 def on_east(job):
