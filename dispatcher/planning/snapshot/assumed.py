@@ -50,6 +50,10 @@ class AssumedPlan:
             roles.append(replace(role, slots=(*role.slots, Slot(node.name, count))) if count else role)
         return replace(self.plan, roles=tuple(roles))
 
+    def withdrawn_from(self, nodes: set[str]) -> Plan:
+        roles = (replace(r, slots=tuple(s for s in r.slots if s.node not in nodes)) for r in self.plan.roles)
+        return replace(self.plan, roles=tuple(roles))
+
     def missing_pods(self, pods: Iterable[PodRecord]) -> dict[PlannedPod, bool]:
         """The planned pods that have no real pod yet, each with whether a placeholder holds its room."""
         real: dict[str, Counter[str]] = {role.role.lower(): Counter() for role in self.plan.roles}

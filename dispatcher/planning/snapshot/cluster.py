@@ -141,6 +141,8 @@ class Cluster:
             self._assumed.track(key, None if pod.finished else pod)
             self._changed()
         left = old is not None and not (takes_room and _takes_as_much(pod, old)) and self._removal_helps(old)
+        if pod.node and pod.placement in self.scale_ups:
+            left |= self._release_other_domains(pod.placement)
         # Until it was seen on its node, its devices counted both as allocated and as planned.
         settles = old is None and pod.placement is not None and pod.uid in self.objects.devices.by_pod
         return self._helps(left or (takes_room and (self._awaits(pod) or (settles and bool(self._hints)))))
@@ -327,6 +329,22 @@ class Cluster:
             if assumed := self._assumed.of(key)[key].assumed:
                 free = node.allocatable - Resources(self.node_info(node.name).used)
                 self._assumed.assume(replace(assumed, plan=assumed.extended_to(node, free)))
+                self._release_other_domains(key)
+
+    def _release_other_domains(self, key: str) -> bool:
+        """A gang that stays together has no use for new nodes outside the domain where it was first bound."""
+        gang, label = self._assumed.of(key)[key], self.scale_ups[key].together
+        if not (label and gang.assumed):
+            return False
+
+        def domain(name: str) -> str | None:
+            return self.nodes[name].labels.get(label) if name in self.nodes else None
+
+        bound = {domain(pod.node) for pod in gang.pods.values() if pod.node} - {None}
+        others = {name for name in gang.assumed.plan.nodes if bound and domain(name) not in bound}
+        if others:
+            self._assumed.assume(replace(gang.assumed, plan=gang.assumed.withdrawn_from(others)))
+        return bool(others)
 
     def _totals(self) -> _Totals:
         if _Totals not in self.fit_cache:
