@@ -59,6 +59,7 @@ GAUGES = {
         "cluster scope", "Tasks that are down, kinds that can't be watched, and skipped objects"
     ),
     "usage_unsaved": Metric("", "1 while the ledger of usage can't be read or stored"),
+    "streams": Metric("", "Open streams of `exec` and `port-forward`"),
     "leader": Metric("", "1 in the process that dispatches, 0 in a standby"),
 }
 # Read from the ledger, so they go on from where an earlier controller left them.

@@ -161,6 +161,8 @@ class JobKind(ABC):
     """The types of all the objects that `inputs` can name. The controller watches them on the hub."""
     companion_types: tuple[InputType, ...] = ()
     """The types of the companions in `member_objects`."""
+    pod_owner_types: tuple[InputType, ...] = ()
+    """What its operator makes to own the pods, unless that is a kind of job."""
     namesake_kind: str | None = None
     """The job kind of which its operator makes an object with the job's own name."""
 

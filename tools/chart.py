@@ -8,6 +8,7 @@ from dispatcher.setup import objects
 from dispatcher.setup.admission import admission_policies, deny_policy
 from dispatcher.setup.builders import READ, WATCH, Rights, grants, input_rules, job_rules, rule
 from dispatcher.setup.declared import CONTROLLER
+from dispatcher.setup.streams import stream_objects
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
@@ -28,6 +29,7 @@ def manifests() -> dict[str, list[Json]]:
         "generated/distribution.yaml": grants(
             "fleet-dispatcher-distribution", CONTROLLER, distribution_rights()
         ),
+        "generated/streams.yaml": stream_objects(),
         "generated/retention.yaml": grants(
             "fleet-dispatcher-retention", CONTROLLER, {None: job_rules("delete")}
         ),

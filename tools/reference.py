@@ -45,6 +45,7 @@ _MARKS = (
     ),
     (names.RESUBMITTED_FROM, "annotation of a job", "The job from which `dispatcher resubmit` made it."),
     (names.FIRST_RUN, "label of a job", "The UID of the first job in a series of resubmissions."),
+    (names.LEADER, "label of a controller's pod", "It leads, and gets the streams of [`exec`](exec.md)."),
     (names.HUB, "label on members", "The identity of the hub that made the object."),
     (names.OWNER, "label on members", "The UID of the job that it belongs to."),
     (names.ATTEMPT, "label on members", "The attempt that it belongs to."),

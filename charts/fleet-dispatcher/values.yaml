@@ -16,6 +16,11 @@ distribution:
   # Policies that steer jobs work without it.
   enabled: false
 
+streams:
+  # `dispatcher exec` and `port-forward`, for the members that then join with --streams. The hub's API server
+  # must reach port 8443 of the controller's pods. See docs/exec.md.
+  enabled: false
+
 # Other projects' CRDs that the hub already has, such as tfjobs.kubeflow.org. Helm finds them by itself.
 # Name them where the chart is rendered without a cluster, as by Argo CD.
 skipCrds: []
@@ -29,6 +34,8 @@ viewers: []
 operators: []
 # Who may submit, by namespace: {team-a: [{kind: Group, name: team-a}]}. Each namespace must exist.
 submitters: {}
+# Who may also exec in jobs' pods and forward their ports, in the same form.
+debuggers: {}
 # The accounts that may put anybody's name on a job, such as a pipeline's or Argo CD's: a name as
 # `kubectl auth whoami` shows it, or group:NAME. See docs/users.md.
 submitForOthers: []

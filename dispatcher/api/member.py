@@ -59,6 +59,8 @@ class MemberClusterSpec(Model):
     """The Roles bound to a job's ServiceAccount travel with it, as a Spark driver needs."""
     distribute: bool = False
     """Its credentials have the wide rights that placement policies need."""
+    streams: bool = False
+    """`exec` and `port-forward` may reach its pods."""
     requests_per_second: float | None = Field(None, gt=0)
     """The most that we send to its API server."""
     nodes: dict[str, NodeOverride] = {}

@@ -28,6 +28,23 @@ class ExecPlugin(Model):
     """Patterns for the API servers that may be sent its credential."""
 
 
+class StreamSettings(Model):
+    """Limits on `exec` and `port-forward`. A stream is one command, or one forwarded connection."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    per_namespace: int = Field(64, ge=1)
+    """How many streams a namespace may have open."""
+    total: int = Field(256, ge=1)
+    """Once this many are open, only a namespace with less than an equal share of them gets more."""
+    bytes_per_second: int = Field(8 * 2**20, ge=2**16)
+    """What all streams together pass, shared equally among the namespaces that want it."""
+    idle_seconds: float = Field(1800, gt=0)
+    """A stream that passes nothing for this long is ended."""
+    confirm_seconds: float = Field(30, ge=1)
+    """How often a command proves its right again, and how long a ticket lasts. Three misses end a stream."""
+
+
 class Settings(Model):
     model_config = ConfigDict(extra="forbid")
 
@@ -49,6 +66,7 @@ class Settings(Model):
     """How long a node where jobs keep failing first gets no work. It doubles each time, and 0 rests none."""
     exec_plugins: tuple[ExecPlugin, ...] = ()
     """The commands that a member's kubeconfig may run for its credentials."""
+    streams: StreamSettings = StreamSettings()
     retention_seconds: int | None = Field(None, ge=0)
     """Finished jobs are deleted, with their Dispatches, after this long. Absent means never."""
     hub_requests_per_second: float | None = Field(None, gt=0)

@@ -96,11 +96,14 @@ def join(
     provisioning_parameter: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="For each such request. May be repeated.")
     ] = None,
+    streams: Annotated[
+        bool, Option("--streams", help="Let exec and port-forward reach its pods, if the hub has them on.")
+    ] = False,
 ) -> None:
     labels = parse_labels(label or [])
     parameters = parse_labels(provisioning_parameter or [], "--provisioning-parameter")
     options = joining.JoinOptions(
-        member_context, labels, distribute, copy_roles, autoscaling, provisioning_class, parameters
+        member_context, labels, distribute, copy_roles, autoscaling, provisioning_class, parameters, streams
     )
     member = joining.join(session.hub, name, member_kubeconfig, options)
     if not session.emit(member):
@@ -147,10 +150,21 @@ def run(
     ] = f"{_LOOPBACK}:8080",
     leader_elect: Annotated[bool, Option("--leader-elect", help="Take turns with a standby.")] = False,
     config: Annotated[Path | None, Option(metavar="FILE", help="Settings, in YAML.")] = None,
+    listen_streams: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="For exec and port-forward, as the chart sets it.")
+    ] = None,
+    pod: Annotated[
+        str | None, Option(metavar="NAME", help="Its own pod, to which the hub then sends those.")
+    ] = None,
 ) -> None:
     address, settings = parse_address(listen), read_settings(config) if config else settings_api.Settings()
-
-    raise typer.Exit(manager.run(session.kubeconfig, session.context, address, leader_elect, settings))
+    streams = None
+    if listen_streams and pod:
+        streams = manager.StreamListener(parse_address(listen_streams, "--listen-streams"), pod)
+    elif listen_streams or pod:
+        raise typer.BadParameter("--listen-streams and --pod go together")
+    hub = session.kubeconfig, session.context
+    raise typer.Exit(manager.run(*hub, address, leader_elect, settings, streams))
 
 
 def subsets(session: Session) -> None:
@@ -164,11 +178,11 @@ def parse_labels(pairs: list[str], flag: str = "--label") -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def parse_address(text: str) -> tuple[str, int]:
+def parse_address(text: str, flag: str = "--listen") -> tuple[str, int]:
     """Parses HOST:PORT. Without a host, it is loopback."""
     host, _, port = text.rpartition(":")
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
-        raise typer.BadParameter(f"{text!r} is not HOST:PORT", param_hint="--listen")
+        raise typer.BadParameter(f"{text!r} is not HOST:PORT", param_hint=flag)
     return host.strip("[]") or _LOOPBACK, int(port)
 
 

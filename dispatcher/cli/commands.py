@@ -36,6 +36,11 @@ _PANELS = {
         "get": ("listing.get", "List jobs. With -M or -m, list objects of any kind on the members."),
         "why": ("jobs.why", "Say why a job is where it is, and what stands in its way."),
         "logs": ("logs.logs", "Print the log of a job's leader, or of its other pods."),
+        "exec": ("streams.execute", "Run a command in a job's leader, or in another of its pods."),
+        "port-forward": (
+            "streams.port_forward",
+            "Forward local ports to a job's leader or another of its pods, through failovers.",
+        ),
         "history": ("jobs.history", "Show a job's timeline, with the cause of each move and the time lost."),
         "wait": ("waiting.wait", "Wait for jobs to end. Exits 0 if all Succeeded."),
         "diagnose": ("diagnoses.diagnose", "Say why a job failed, and in which pod that began."),

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from dispatcher.cli.session import JobName, Session
-from dispatcher.cli.text import printable, say
+from dispatcher.cli.session import JobName, PodIndex, PodRole, Session
+from dispatcher.cli.text import note, say
 from dispatcher.errors import DispatcherError
 from dispatcher.kube.errors import ApiError
 from dispatcher.lazy import lazy_imports
@@ -29,8 +29,8 @@ def logs(
     job: JobName,
     follow: Annotated[bool, Option("--follow", "-f", help="Through failovers, until it ends.")] = False,
     all_pods: Annotated[bool, Option("--all", help="Every pod, in order of time, with its name.")] = False,
-    role: Annotated[str | None, Option(help="Such as Worker, instead of the leader.")] = None,
-    index: Annotated[int, Option(min=0, help="Which pod of the role.")] = 0,
+    role: PodRole = None,
+    index: PodIndex = 0,
     container: Annotated[str | None, Option("--container", "-c", help="Instead of the main one.")] = None,
     tail: Annotated[int | None, Option(min=0, help="Begin this many lines from each log's end.")] = None,
     attempt: Annotated[int | None, Option(min=1, help="Instead of the latest.")] = None,
@@ -45,7 +45,7 @@ def logs(
     if save and follow:
         raise typer.BadParameter("--save writes what there is now, so it takes no --follow")
     which: dict[str, Any] = {"role": role, "container": container, "tail": tail, "attempt": attempt}
-    which |= {"previous": previous, "on_note": _note}
+    which |= {"previous": previous, "on_note": note}
     if save:
         paths = session.client.save_logs(job, save, **which)
         if not session.emit(paths):
@@ -61,14 +61,10 @@ def follow_log(session: Session, job: Job) -> None:
     """Prints a job's log. The job's result matters more, so a failure here is only a warning."""
     show = _log_printer(err=session.wants_data)
     try:
-        for line in session.client.logs(job, follow=True, on_note=_note):
+        for line in session.client.logs(job, follow=True, on_note=note):
             show(line)
     except (DispatcherError, ApiError) as error:
         say(f"warning: {error}", err=True)
-
-
-def _note(text: str) -> None:
-    say(f"note: {printable(text)}", err=True)
 
 
 def _log_printer(

@@ -63,14 +63,17 @@ def up(
     real: Annotated[
         bool, Option("--real", help="Real kubelets and containers. It needs Linux user namespaces.")
     ] = False,
+    streams: Annotated[bool, Option("--streams", help="With --real, turn exec and port-forward on.")] = False,
     output: Output = Format.TEXT,
 ) -> None:
     """Start a hub and two members, and leave them running."""
+    if streams and (bare or not real):
+        raise typer.BadParameter("--streams needs --real, and can't go with --bare")
     with sandbox_or_exit() as sandbox:
         typer.echo("Starting a hub and two members...", err=True)
         fleet = sandbox.start(_folder(folder), run_seconds=run_seconds, detach=True, real=real)
         try:
-            controller = None if bare else _install(fleet)
+            controller = None if bare else _install(fleet, streams)
             kubectl = fleet.binary("kubectl")
         except BaseException:
             fleet.stop()
@@ -248,18 +251,21 @@ def _folder(given: Path | None) -> Path:
     return given or platformdirs.user_state_path("fleet-dispatcher") / "sandbox"
 
 
-def _install(fleet: Sandbox) -> str:
-    typer.echo("Installing dispatcher, joining the members and starting the controller...", err=True)
-    files = {name: str(fleet.kubeconfig(name)) for name in fleet.members}
-    rights = "--distribute", "--copy-roles"
-    joins = [["join", name, "--member-kubeconfig", file, *rights] for name, file in files.items()]
-    for arguments in (["install", *(f"--kind={name}" for name in declarations.SHIPPED)], *joins):
+def _install(fleet: Sandbox, streams: bool) -> str:
+    def run(*arguments: str) -> None:
         command = [sys.executable, "-P", "-m", "dispatcher", *arguments]
         env = os.environ | {"KUBECONFIG": str(fleet.kubeconfig())}
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if done.returncode:
             _fail(f"`dispatcher {arguments[0]}` failed in the sandbox:\n{done.stderr.strip()}")
-    return fleet.run_controller()
+
+    typer.echo("Installing dispatcher, joining the members and starting the controller...", err=True)
+    run("install", *(f"--kind={name}" for name in declarations.SHIPPED))
+    flags = fleet.route_streams() if streams else []
+    rights = "--distribute", "--copy-roles", *(["--streams"] if streams else [])
+    for name in fleet.members:
+        run("join", name, "--member-kubeconfig", str(fleet.kubeconfig(name)), *rights)
+    return fleet.run_controller(*flags)
 
 
 def _welcome(fleet: Sandbox, kubectl: Path, bare: bool, elsewhere: bool) -> str:

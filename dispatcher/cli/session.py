@@ -139,6 +139,8 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
 
 
 JobName = Annotated[str, Argument(metavar="JOB", help="NAME or KIND/NAME.", autocompletion=complete_job)]
+PodRole = Annotated[str | None, Option(help="Such as Worker, instead of the leader.")]
+PodIndex = Annotated[int, Option(min=0, help="Which pod of the role.")]
 MemberName = Annotated[str, Argument(metavar="CLUSTER", help="A member.", autocompletion=complete_member)]
 Timeout = Annotated[
     float | None,

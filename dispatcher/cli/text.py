@@ -43,6 +43,10 @@ def say(text: object = "", *, err: bool = False) -> None:
         typer.echo(printable(line), err=err)
 
 
+def note(text: str) -> None:
+    say(f"note: {printable(text)}", err=True)
+
+
 def warn(lines: Iterable[object]) -> None:
     """A warning may quote anybody's text, so each stays one line."""
     for line in lines:

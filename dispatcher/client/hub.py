@@ -59,6 +59,7 @@ class HubClient:
     def begin(self, call: Callable[[], Found]) -> Future[Found]:
         """Makes a call in the background. With an executor, Ctrl-C would wait for a silent hub."""
         outcome = Future[Found]()
+        outcome.set_running_or_notify_cancel()  # It can't be stopped, so it takes no cancellation.
 
         def run() -> None:
             with self._turns:

@@ -48,7 +48,7 @@ def ask(
     stop: threading.Event | None = None,
     **scope: str,
 ) -> T:
-    """Returns the answer as a `shape`. The scope is the Query's `namespace`, `group` and `resource`.
+    """Returns the answer as a `shape`. The scope has further fields of the Query, such as `namespace`.
 
     `patience` is how many seconds to wait for a sign of the controller. Raises Abandoned once `stop` is set.
     """

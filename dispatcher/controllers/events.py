@@ -10,6 +10,7 @@ from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Failure
 from dispatcher.kube.resource import EVENT
 from dispatcher.kube.workqueue import WorkQueue
+from dispatcher.lifecycle.resolve import HubJob
 from jobkinds.gang import Json
 
 log = logging.getLogger(__name__)
@@ -57,20 +58,14 @@ class EventRecorder:
 
     def post(self, about: Json, reason: str, message: str, at: float, *, warning: bool) -> None:
         """`about` is an object reference."""
-        namespace, when = about.get("namespace") or _CLUSTER_WIDE, timestamp(at)
-        event = {
-            "metadata": {"generateName": f"{about['name'][:200].rstrip('.-')}-", "namespace": namespace},
-            "involvedObject": about,
-            "type": "Warning" if warning else "Normal",
-            "reason": reason,
-            "message": message,
-            "source": {"component": "fleet-dispatcher"},
-            "firstTimestamp": when,
-            "lastTimestamp": when,
-            "count": 1,
-        }
+        event = _event(about, reason, message, at, warning)
+        namespace = event["metadata"]["namespace"]
         self.waiting.setdefault(namespace, deque(maxlen=_MOST_WAITING)).append(event)
         self._queue.add(namespace)
+
+    async def record(self, about: Json, reason: str, message: str, at: float) -> None:
+        """For an Event that must not wait or be lost. Raises ApiError."""
+        await self._api.create(EVENT, _event(about, reason, message, at, warning=False))
 
     def on_failure(self, failure: Failure) -> None:
         """Warns of a hub object that is skipped because it can't be read."""
@@ -93,3 +88,23 @@ class EventRecorder:
             await self._api.create(EVENT, event)
         except ApiError as error:
             log.debug("An Event was lost: %s", error)
+
+
+def job_reference(job: HubJob) -> Json:
+    who = {"namespace": job.namespace, "name": job.name, "uid": job.uid}
+    return {"apiVersion": job.kind.api_version, "kind": job.kind.kind, **who}
+
+
+def _event(about: Json, reason: str, message: str, at: float, warning: bool) -> Json:
+    namespace, when = about.get("namespace") or _CLUSTER_WIDE, timestamp(at)
+    return {
+        "metadata": {"generateName": f"{about['name'][:200].rstrip('.-')}-", "namespace": namespace},
+        "involvedObject": about,
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": "fleet-dispatcher"},
+        "firstTimestamp": when,
+        "lastTimestamp": when,
+        "count": 1,
+    }

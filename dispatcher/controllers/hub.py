@@ -32,7 +32,7 @@ from dispatcher.kube.scheme import (
     job_resource,
 )
 from dispatcher.kube.store import CompressedStore
-from dispatcher.lifecycle import dependencies
+from dispatcher.lifecycle import dependencies, dispatch_object
 from dispatcher.lifecycle.resolve import HubJob, ParsedSpec
 from dispatcher.policies.dialects import DIALECTS, Dialect, compile_policy
 from dispatcher.policies.index import PolicyIndex
@@ -204,6 +204,11 @@ class HubCache:
     def dispatch_of(self, owner: str) -> Dispatch | None:
         """The Dispatch of the job with this UID."""
         return self.dispatches.items.get(self.keys[owner]) if owner in self.keys else None
+
+    def current_dispatch(self, key: tuple[str, str]) -> Dispatch | None:
+        """A job's Dispatch, and never that of an earlier job of the same name."""
+        found, source = self.dispatches.items.get(key), self.jobs.get(key)
+        return found if found and (source is None or dispatch_object.belongs(found, source)) else None
 
     def jobs_in(self, namespace: str | None) -> Collection[Key]:
         """The unfinished jobs of a namespace, or of all."""

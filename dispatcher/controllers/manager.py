@@ -6,12 +6,13 @@ import signal
 import socket
 import time
 import uuid
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from datetime import UTC
 from functools import partial
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import uvloop
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
@@ -41,6 +42,8 @@ from dispatcher.controllers.queues.recent_use import restore_recent_use
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
 from dispatcher.controllers.queues.status import QueueStatusWriter
 from dispatcher.controllers.server import serving
+from dispatcher.controllers.streams.controller import StreamController
+from dispatcher.controllers.streams.server import serving_streams
 from dispatcher.controllers.usage import UsageKeeper
 from dispatcher.kube.api import Api
 from dispatcher.kube.blocking import BlockingApi
@@ -50,7 +53,7 @@ from dispatcher.kube.errors import ApiError
 from dispatcher.kube.health import Health, log_loop_error, report_to
 from dispatcher.kube.informer import Informer
 from dispatcher.kube.kubeconfig import read_kubeconfig
-from dispatcher.kube.supervision import Run, supervise, supervise_all
+from dispatcher.kube.supervision import Run, supervise, supervise_all, until_one_ends
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.telemetry import Telemetry, log_as_json
 from jobkinds.gang import Json
@@ -61,10 +64,24 @@ LEASE_NAME = "controller"
 _CATCH_UP_SECONDS, _FAILOVERS_SECONDS = 2.5, 1
 
 
+class StreamListener(NamedTuple):
+    """Where the hub's API server finds this process, for `exec` and `port-forward`."""
+
+    address: tuple[str, int]
+    pod: str
+
+
 class ControllerManager:
     """Builds every part of the controller, subscribes them to one another, and runs them."""
 
-    def __init__(self, api: Api, identity: str, settings: Settings, election: LeaderElector | None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        identity: str,
+        settings: Settings,
+        election: LeaderElector | None,
+        streams: StreamListener | None = None,
+    ) -> None:
         self.settings, self.telemetry, self._election = settings, Telemetry(), election
         self.ready = self.leading = False
         self.hub = hub = HubCache(api, identity)
@@ -88,6 +105,7 @@ class ControllerManager:
         self.member_status = MemberStatusWriter(hub, fleet, self.jobs.orphans.orphans_on)
         self.node_memory = NodeMemoryKeeper(hub, fleet, settings)
         self.queue_status = QueueStatusWriter(hub, self.scheduling)
+        self.streams = streams and StreamController(hub, fleet, self.events, settings.streams, streams.pod)
         self.query_context = QueryContext(
             hub,
             fleet,
@@ -98,6 +116,7 @@ class ControllerManager:
             self.distribution,
             self.usage,
             self.logs,
+            self.streams,
         )
         self._subscribe_caches()
 
@@ -111,13 +130,14 @@ class ControllerManager:
             "the ResourcePolicies' watch": self.resolver.run,
             "the QueueUnits' watch": self.queue_units.watch,
         }
-        await _until_one_ends(supervise_all(watches), self._stand_by())
+        await until_one_ends(supervise_all(watches), self._stand_by())
 
     def read_gauges(self) -> None:
         if self.leading:
             reports = self.scheduling.cache.scheduler.report()
             readings = leader_readings(self.hub, self.fleet, reports, time.time())
-            self.telemetry.readings = {**readings, **usage_readings(self.usage)}
+            streams = self.streams.sessions.open_streams.total() if self.streams else 0
+            self.telemetry.readings = {**readings, **usage_readings(self.usage), "streams": [(streams, {})]}
         else:
             self.telemetry.readings = {"leader": [(0, {})]}
 
@@ -147,7 +167,7 @@ class ControllerManager:
     async def serve_failovers(self) -> None:
         """For a moment nothing else runs: a review of every job would slow each of a failover's steps."""
         placing = supervise("the scheduler", partial(self.scheduling.run, replacements_only=True))
-        await _until_one_ends(self.jobs.until_failed_over(), placing, asyncio.sleep(_FAILOVERS_SECONDS))
+        await until_one_ends(self.jobs.until_failed_over(), placing, asyncio.sleep(_FAILOVERS_SECONDS))
 
     def _subscribe_caches(self) -> None:
         hub, fleet, queues, scheduler = self.hub, self.fleet, self.queue_config, self.scheduling.cache
@@ -208,7 +228,7 @@ class ControllerManager:
             await part.synced()
         await self.fleet.tried()
         await self.follow()
-        await _until_one_ends(supervise("the jobs", self.jobs.run), self._lead_when_elected())
+        await until_one_ends(supervise("the jobs", self.jobs.run), self._lead_when_elected())
 
     async def _lead_when_elected(self) -> None:
         if self._election is None:
@@ -219,8 +239,8 @@ class ControllerManager:
             "the standby's scheduler": self.scheduling.stand_by,
             "the timed sweeps": partial(_run_periodically, self._cache_sweeps),
         }
-        await _until_one_ends(self._election.acquire(self.catch_up), supervise_all(upkeep))
-        await _until_one_ends(self._election.hold(), self._lead())
+        await until_one_ends(self._election.acquire(self.catch_up), supervise_all(upkeep))
+        await until_one_ends(self._election.hold(), self._lead())
 
     @property
     def _cache_sweeps(self) -> dict[str, tuple[float, Run]]:
@@ -228,7 +248,7 @@ class ControllerManager:
 
     async def _lead(self) -> None:
         """Fences are renewed from the first moment, since a cold start on a large hub takes a while."""
-        await _until_one_ends(self._dispatch(), supervise("the renewal of fences", self.fences.run))
+        await until_one_ends(self._dispatch(), supervise("the renewal of fences", self.fences.run))
 
     async def _dispatch(self) -> None:
         await self.take_over()
@@ -259,6 +279,8 @@ class ControllerManager:
             "the Queries": QueryController(self.query_context).run,
             "the timed sweeps": partial(_run_periodically, sweeps),
         }
+        if self.streams:
+            tasks["the routing of streams"] = self.streams.run
         await supervise_all(tasks)
 
     async def _resync_statuses(self) -> None:
@@ -283,15 +305,23 @@ def run(
     listen: tuple[str, int],
     leader_elect: bool,
     settings: Settings,
+    streams: StreamListener | None = None,
 ) -> int:
     """The exit code. Raises DispatcherError, ApiError or OSError if it can't start."""
     log_as_json()
     with GcTuner():
-        return uvloop.run(_main(read_kubeconfig(kubeconfig), context, listen, leader_elect, settings))
+        return uvloop.run(
+            _main(read_kubeconfig(kubeconfig), context, listen, leader_elect, settings, streams)
+        )
 
 
 async def _main(
-    kubeconfig: Json, context: str | None, listen: tuple[str, int], leader_elect: bool, settings: Settings
+    kubeconfig: Json,
+    context: str | None,
+    listen: tuple[str, int],
+    leader_elect: bool,
+    settings: Settings,
+    streams: StreamListener | None,
 ) -> int:
     stop = asyncio.Event()
     asyncio.get_running_loop().set_exception_handler(log_loop_error)
@@ -301,10 +331,15 @@ async def _main(
         holder, seconds = f"{socket.gethostname()}_{uuid.uuid4()}", settings.lease_seconds
         election = LeaderElector(api, names.SYSTEM_NAMESPACE, LEASE_NAME, holder, duration=seconds)
         identity = await asyncio.to_thread(_identity, kubeconfig, context)
-        controller = ControllerManager(api, identity, settings, election if leader_elect else None)
+        controller = ControllerManager(api, identity, settings, election if leader_elect else None, streams)
         try:
-            async with serving(*listen, lambda: controller.ready, controller.read_gauges):
-                await _until_one_ends(controller.run(), stop.wait())
+            async with AsyncExitStack() as ports:
+                await ports.enter_async_context(
+                    serving(*listen, lambda: controller.ready, controller.read_gauges)
+                )
+                if streams and controller.streams:
+                    await ports.enter_async_context(serving_streams(*streams.address, controller.streams))
+                await until_one_ends(controller.run(), stop.wait())
         finally:
             if election.leading:
                 await election.release()
@@ -337,14 +372,3 @@ async def _run_periodically(tasks: Mapping[str, tuple[float, Run]]) -> None:
         await asyncio.Future()
     finally:
         scheduler.shutdown(wait=False)
-
-
-async def _until_one_ends(*parts: Coroutine[Any, Any, Any]) -> None:
-    tasks = [asyncio.create_task(part) for part in parts]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        done.pop().result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

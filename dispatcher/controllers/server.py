@@ -1,7 +1,8 @@
 """The controller's probes and metrics."""
 
+import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -9,10 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 _EVERY_ADDRESS = "*"
 
 
-@asynccontextmanager
-async def serving(
+def serving(
     host: str, port: int, ready: Callable[[], bool], refresh: Callable[[], None]
-) -> AsyncIterator[None]:
+) -> AbstractAsyncContextManager[None]:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -25,11 +25,17 @@ async def serving(
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)])
-    runner = web.AppRunner(app, access_log=None)
+    return listening(web.AppRunner(app, access_log=None), host, port)
+
+
+@asynccontextmanager
+async def listening(
+    runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     await runner.setup()
     try:
         # With no host, it gets a socket for each of IPv4 and IPv6 that the machine has.
-        await web.TCPSite(runner, None if host == _EVERY_ADDRESS else host, port).start()
+        await web.TCPSite(runner, None if host == _EVERY_ADDRESS else host, port, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()

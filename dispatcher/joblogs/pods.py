@@ -1,4 +1,4 @@
-"""Which of an attempt's pods a question about logs means."""
+"""Which of an attempt's pods a role and an index mean, for logs and for streams."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,11 @@ from dispatcher.query.objects import Refused
 from jobkinds.kind import JobKind
 
 
-def role_called(name: str | None, placement: Placement, kind: JobKind | None) -> PlacedRole:
-    """Without a name, the leader, or whichever role is most like one."""
-    output, main = (kind.output_role, kind.main_role) if kind else (None, None)
+def role_called(
+    name: str | None, placement: Placement, kind: JobKind | None, *, for_logs: bool = True
+) -> PlacedRole:
+    """Without a name, the leader, or whichever role is most like one. Another may have the job's log."""
+    output, main = (kind.output_role if for_logs else None, kind.main_role) if kind else (None, None)
     roles = sorted(
         placement.roles,
         key=lambda r: (not r.is_active, r.role != output, not r.leader, not r.count, r.role != main),

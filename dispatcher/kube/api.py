@@ -2,8 +2,9 @@
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
+from http import HTTPStatus
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -20,6 +21,7 @@ from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig
 from dispatcher.kube.limiter import Limiter
 from dispatcher.kube.resource import Resource, root_path
 from dispatcher.kube.watch import SharedWatches
+from dispatcher.kube.websocket import WebSocket
 
 T = TypeVar("T")
 
@@ -27,6 +29,7 @@ T = TypeVar("T")
 _CALLS_AT_ONCE = 32
 # Just under the 90 s after which an API server drops an idle connection.
 _KEEP_ALIVE_SECONDS = 80
+_LARGEST_MESSAGE = 2**20
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, ValueError)
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 
@@ -54,7 +57,11 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
     async def connect(
         cls, kubeconfig: Json, context: str | None = None, *, rate: float | None = None
     ) -> Self:
-        api = cls(Credentials(kubeconfig, context), rate)
+        return await cls.of(Credentials(kubeconfig, context), rate)
+
+    @classmethod
+    async def of(cls, credentials: Credentials, rate: float | None = None) -> Self:
+        api = cls(credentials, rate)
         await api._refresh()
         return api
 
@@ -133,6 +140,41 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
         finally:
             response.close()
 
+    @asynccontextmanager
+    async def websocket(
+        self, call: Call, protocols: Sequence[str], headers: Mapping[str, str] | None = None
+    ) -> AsyncIterator[WebSocket]:
+        """It is never tried again, since it may start a command."""
+
+        async def upgraded(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            # aiohttp would follow a redirect, and drop the body that says why the server refuses.
+            response = await send(request)
+            if response.status != HTTPStatus.SWITCHING_PROTOCOLS:
+                raise await self._refusal(call, response)
+            _read_only_on_demand(response)
+            return response
+
+        async with aiohttp.ClientSession(
+            connector=(await self._bounded(self._open_session(), self.timeout)).connector,
+            connector_owner=False,
+            middlewares=[upgraded],
+            timeout=_NO_TIMEOUT,
+        ) as session:
+            connecting = session.ws_connect(
+                URL(self.server + call.target, encoded=True),
+                protocols=protocols,
+                headers={**self._credentials.headers, **(headers or {})},
+                proxy=self._credentials.proxy,
+                server_hostname=self._tls["tls_server_name"],
+                autoping=False,
+                max_msg_size=_LARGEST_MESSAGE,
+                timeout=aiohttp.ClientWSTimeout(),
+            )
+            async with WebSocket(await self._bounded(connecting, call.timeout or self.timeout)) as socket:
+                yield socket
+
     async def _object(self, call: Call) -> Json:
         return parse(await self.send(call))
 
@@ -179,13 +221,10 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
             return await response.read()
 
     async def _start(self, call: Call, guarded: bool) -> aiohttp.ClientResponse:
-        if self._credentials.stale:
-            await self._refresh()
-        if self._sessions[-1].closed:
-            raise ConnectionAbortedError(0, "the client is closed")
+        session = await self._open_session()
         if guarded and self.before_write and call.writes:
             self.before_write()
-        response = await self._sessions[-1].request(
+        response = await session.request(
             call.method,
             URL(self.server + call.target, encoded=True),
             data=call.payload(),
@@ -197,11 +236,21 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
         self._answered_at = monotonic()
         if response.status < 300:
             return response
+        raise await self._refusal(call, response)
+
+    async def _open_session(self) -> aiohttp.ClientSession:
+        if self._credentials.stale:
+            await self._refresh()
+        if self._sessions[-1].closed:
+            raise ConnectionAbortedError(0, "the client is closed")
+        return self._sessions[-1]
+
+    async def _refusal(self, call: Call, response: aiohttp.ClientResponse) -> ApiError:
         if response.status == 401 and self._credentials.renewable:
             self._credentials.expire()
         async with response:
             retry_after = response.headers.get("Retry-After")
-            raise calls.status_error(call, response.status, await response.read(), retry_after)
+            return calls.status_error(call, response.status, await response.read(), retry_after)
 
     async def _refresh(self) -> None:
         async with self._refreshing:
@@ -211,6 +260,13 @@ class Api(Verbs[Coroutine[Any, Any, bytes], Coroutine[Any, Any, Json], Coroutine
                 # An earlier session stays open for the watches that still use it.
                 self._sessions.append(_session(self._credentials.tls))
                 self._tls = self._credentials.tls
+
+
+def _read_only_on_demand(response: aiohttp.ClientResponse) -> None:
+    """uvloop reads ahead of a paused TLS connection, and drops all of that if the peer then hangs up."""
+    transport = response.connection and response.connection.transport
+    if set_limits := getattr(transport, "set_read_buffer_limits", None):
+        set_limits(high=1, low=0)
 
 
 def _session(tls: Json) -> aiohttp.ClientSession:

@@ -54,6 +54,11 @@ class BlockingApi(Verbs[bytes, Json, None]):
         api._source = path, context
         return api
 
+    @property
+    def credentials(self) -> Credentials:
+        """For an asyncio client beside this one, so that a plug-in runs only once."""
+        return self._credentials
+
     def close(self) -> None:
         if self._pool:
             self._pool.clear()

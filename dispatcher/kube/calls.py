@@ -69,7 +69,7 @@ class Call:
             for name, value in self.params.items()
             if value is not None
         }
-        return f"{self.path}?{urlencode(given, errors='replace')}" if given else self.path
+        return f"{self.path}?{urlencode(given, doseq=True, errors='replace')}" if given else self.path
 
     @property
     def writes(self) -> bool:

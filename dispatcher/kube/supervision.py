@@ -4,13 +4,15 @@ A task reports to `current_health()`. So does work on a single object, with `iso
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import Context, copy_context
+from typing import Any, TypeVar
 
 from dispatcher.backoff import Backoff
 from dispatcher.kube.health import Scope, current_health
 
+T = TypeVar("T")
 Run = Callable[[], Awaitable[object]]
 
 _BACKOFF = Backoff(0.1, 30)
@@ -48,6 +50,18 @@ async def supervise_all(tasks: Mapping[str, Run]) -> None:
     async with asyncio.TaskGroup() as group:
         for name, run in tasks.items():
             group.create_task(supervise(name, run))
+
+
+async def until_one_ends(*parts: Coroutine[Any, Any, T]) -> T:
+    """The result or the error of the first to end, once the others have been cancelled."""
+    tasks = [asyncio.create_task(part) for part in parts]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task in done).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def is_failure(error: BaseException) -> bool:

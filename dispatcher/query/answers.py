@@ -224,3 +224,24 @@ class UsageAnswer(Model):
     began: Time
     periods: tuple[tuple[float, ...], ...] | None = None
     """If the question has `edges`: for each of the sums, its GPU-hours in each period."""
+
+
+class StreamPod(Model):
+    name: str
+    uid: str
+    cluster: str
+    attempt: int
+
+
+class StreamGrant(Model):
+    """Either a pod, with tickets for streams to it, or why there is none."""
+
+    job: str = ""
+    pod: StreamPod | None = None
+    session: str = ""
+    tickets: tuple[str, ...] = Field((), repr=False)
+    confirm_seconds: float
+    """How soon to ask again."""
+    waiting: str | None = None
+    finished: bool = False
+    """There never will be one."""

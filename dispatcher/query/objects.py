@@ -11,6 +11,7 @@ from pydantic import Field
 from dispatcher.api import names
 from dispatcher.api.base import AGE, Column, HubObject, Metadata, Model
 from jobkinds.gang import Json
+from jobkinds.limits import MAX_NAME
 
 POLICY = "fleet-dispatcher-queries"
 ANSWER_SECONDS = 45
@@ -35,6 +36,8 @@ RIGHTS = {
     "why": RequiredRight("get", names.GROUP, "dispatches"),
     "logs": RequiredRight("get", "", "pods", "log"),
     "excerpts": RequiredRight("get", "", "pods", "log"),
+    "exec": RequiredRight("create", names.STREAMS_GROUP, "jobs", "exec"),
+    "port-forward": RequiredRight("create", names.STREAMS_GROUP, "jobs", "portforward"),
     "usage": RequiredRight("list", names.GROUP, "dispatches"),
     "lines": RequiredRight("list", names.GROUP, "dispatches"),
     "get": RequiredRight("list", None, None),
@@ -53,6 +56,8 @@ class QuerySpec(Model):
     group: str = Field("", max_length=253)
     resource: str = Field("", max_length=253)
     """With `group`, the kind that `get` asks about."""
+    user: str = Field("", max_length=MAX_NAME)
+    """Who asks, where that is recorded. The admission policy lets through no name but the asker's own."""
     arguments: Json = {}
     public_key: str = Field(max_length=64)
     """The asker's one-time X25519 key."""

@@ -1,7 +1,7 @@
 """The arguments of each question. They come from users, so the controller reads them through these models."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat, ValidationInfo, field_validator, model_validator
 
@@ -17,6 +17,7 @@ from jobkinds.shapes import Required, Shape, conform, short_text
 
 USAGE_FIELDS = UsageKey._fields
 MOST_PERIODS = 200
+MOST_PORTS, MOST_TICKETS = 32, 32
 _NAMED: Shape = {
     **dict.fromkeys(("apiVersion", "kind"), Required(short_text)),
     "metadata": {**METADATA, **dict.fromkeys(("name", "generateName", "namespace", "uid"), short_text)},
@@ -90,6 +91,21 @@ class ExcerptsQuestion(Question):
     """For the text of logs that a job's history leaves out."""
 
     dispatch: str
+
+
+class StreamQuestion(Question):
+    """For `exec` and `port-forward`. A command isn't in it, since a Query is stored."""
+
+    dispatch: str
+    job: str = ""
+    """From the last answer, so that a later job of the same name is never reached."""
+    role: str | None = None
+    index: int = Field(0, ge=0)
+    container: str | None = None
+    ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = Field((), max_length=MOST_PORTS)
+    session: str = ""
+    """From the last answer. It goes on for as long as its pod does."""
+    tickets: int = Field(0, ge=0, le=MOST_TICKETS)
 
 
 class GetQuestion(Question):

@@ -33,6 +33,7 @@ from dispatcher.sandbox.layout import Layout, prepare_folder
 from dispatcher.sandbox.operator_settings import find_crds, find_operators, operator_setting
 from dispatcher.sandbox.programs import API_SERVER, MANAGER, SCHEDULER, end_of
 from dispatcher.sandbox.real import images
+from dispatcher.sandbox.real.controller_pod import route_streams
 from dispatcher.sandbox.real.spark import find_spark
 from dispatcher.sandbox.real.tools import find_node_tools
 from dispatcher.sandbox.simulation.objects import eviction
@@ -165,9 +166,15 @@ class Sandbox:
         """The log of `supervisor`, `dispatcher`, `etcd`, or a program such as `east-kube-scheduler`."""
         return self._layout.log(name)
 
-    def run_controller(self) -> str:
+    def route_streams(self) -> list[str]:
+        """Turns `exec` and `port-forward` on for the installed hub. Returns the flags for its controller."""
+        if not self.real:
+            raise SandboxError("exec and port-forward need real kubelets: start the sandbox with --real")
+        return route_streams(self.api(), self._layout.streams_port)
+
+    def run_controller(self, *flags: str) -> str:
         """Starts `dispatcher run`, which ends with the sandbox. Returns its address once it is ready."""
-        self._command("run_controller")
+        self._command("run_controller", flags=flags)
         return f"http://127.0.0.1:{self._layout.controller_port}"
 
     @property

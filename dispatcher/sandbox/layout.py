@@ -51,6 +51,7 @@ class Layout(BaseModel):
     etcd_peer_port: int
     control_port: int
     controller_port: int
+    streams_port: int = 0
     supervisor: tuple[int, float] | None = None
     """Its process ID and start time: the ID alone may have passed to a stranger."""
 
@@ -82,6 +83,7 @@ class Layout(BaseModel):
             etcd_peer_port=next(ports),
             control_port=next(ports),
             controller_port=next(ports),
+            streams_port=next(ports),
         )
         folder.mkdir(parents=True, exist_ok=True)
         layout.save()

@@ -6,7 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +28,7 @@ _CONTROLLERS = """
     ttl-after-finished
 """
 # A simulated node is marked unreachable when the sandbox is told to, and not 50 seconds later.
-_FOR_REAL_NODES = "endpointslice node-lifecycle"
+_FOR_REAL_NODES = "endpoints endpointslice node-lifecycle"
 
 
 class Program:
@@ -175,9 +175,9 @@ def _scheduler_config(layout: Layout, cluster: str) -> Path:
     return file
 
 
-def controller(layout: Layout) -> Program:
+def controller(layout: Layout, flags: Sequence[str] = ()) -> Program:
     address = f"127.0.0.1:{layout.controller_port}"
-    command = [sys.executable, "-P", "-m", "dispatcher", "run", "--listen", address]
+    command = [sys.executable, "-P", "-m", "dispatcher", "run", "--listen", address, *flags]
     return Program(layout, "dispatcher", command, {"KUBECONFIG": str(layout.kubeconfig(HUB))})
 
 

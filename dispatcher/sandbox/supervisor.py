@@ -96,8 +96,9 @@ class Supervisor:
         for cluster in self._clusters.values():
             await cluster.real_kubelets.import_image(Path(archive))
 
-    async def command_run_controller(self) -> None:
+    async def command_run_controller(self, flags: list[str]) -> None:
         await self._controller.kill()
+        self._controller = programs.controller(self._layout, flags)
         self._controller.start()
         server = {"server": f"http://127.0.0.1:{self._layout.controller_port}"}
         async with await Api.connect(single_context("controller", server, {})) as api:

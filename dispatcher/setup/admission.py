@@ -118,7 +118,10 @@ def _queries_policy() -> list[Json]:
     def needs(question: str, right: query.RequiredRight) -> str:
         what = "/".join(filter(None, [right.resource or "that kind", right.subresource]))
         where = "in that namespace" if right.namespaced else "in the whole cluster"
-        return f"`{question}` needs the right to {right.verb} {what} {where} on the hub"
+        role = (
+            ", which the role fleet-dispatcher-debugger gives" if right.group == names.STREAMS_GROUP else ""
+        )
+        return f"`{question}` needs the right to {right.verb} {what} {where} on the hub{role}"
 
     known = {
         "expression": f"object.spec.question in {json.dumps(list(query.RIGHTS))}",
@@ -127,6 +130,11 @@ def _queries_policy() -> list[Json]:
     removable = {
         "expression": "object.metadata.?finalizers.orValue([]).size() == 0",
         "message": "a Query takes no finalizer, since the controller must be able to delete it",
+    }
+    own_name = {
+        "expression": f"{field('user')} in ['', request.userInfo.username]",
+        "message": "a Query's user must be your own name",
+        "reason": "Forbidden",
     }
     checks = [
         {
@@ -137,7 +145,7 @@ def _queries_policy() -> list[Json]:
         for question, right in query.RIGHTS.items()
     ]
     queries = resource_of(query.Query)
-    return deny_policy(query.POLICY, queries, ["CREATE", "UPDATE"], known, removable, *checks)
+    return deny_policy(query.POLICY, queries, ["CREATE", "UPDATE"], known, removable, own_name, *checks)
 
 
 def _labelled(obj: str, label: str) -> str:

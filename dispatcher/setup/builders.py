@@ -9,6 +9,7 @@ from jobkinds import KINDS
 from jobkinds.gang import Json
 
 READ, WATCH = "get list watch", "list watch"
+EVERYBODY = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
 
 Rights = dict[str | None, list[Json]]
 """RBAC rules by namespace. Those under None hold everywhere."""

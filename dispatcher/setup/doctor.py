@@ -9,17 +9,19 @@ from dispatcher.client.hub import HubClient
 from dispatcher.client.kinds import kind_summaries, kinds_of
 from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError
-from dispatcher.kube.errors import Forbidden
+from dispatcher.kube.errors import ApiError, Forbidden, NotFound
 from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
 from dispatcher.query.answers import DoctorCheck, Finding
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.admission import unenforced_policies
 from dispatcher.setup.objects import own_crds, stand_in_crds
+from dispatcher.streams.protocol import proxy_path
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from queues.quota.kubequeue import is_suspended
 
 _INSTALL = "run `dispatcher install`, or upgrade the chart"
+_PROXY_SECONDS = 5
 
 _Problems = dict[str, str]
 """Each problem, with its remedy."""
@@ -40,6 +42,7 @@ def run_checks(hub: HubClient, probe: bool = True) -> list[Finding]:
         ),
         *local_work,
         *_declared_kinds(hub),
+        *_streams(hub),
         *_from_controller(hub, probe),
     ]
 
@@ -99,6 +102,20 @@ def _local_work(hub: HubClient) -> _Problems:
             problem = f"the hub has pods of {pod['metadata']['namespace']}/{pod['metadata']['labels'][label]}"
             problems[problem] = "remove that job's operator from the hub, and delete the pods"
     return problems
+
+
+def _streams(hub: HubClient) -> list[Finding]:
+    check = DoctorCheck("streams", "hub")
+    try:
+        hub.api.request("GET", proxy_path("healthz"), timeout=_PROXY_SECONDS)
+    except (Forbidden, NotFound):
+        return []  # They are off.
+    except ApiError as error:
+        remedy = (
+            "see that a controller leads, and that no firewall or NetworkPolicy closes its port `streams`"
+        )
+        return [check.problem(f"its API server doesn't reach the controller for exec: {error}", remedy)]
+    return [check.finding("ok", "its API server reaches the controller, for exec and port-forward")]
 
 
 def _from_controller(hub: HubClient, probe: bool) -> list[Finding]:

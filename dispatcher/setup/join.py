@@ -29,6 +29,7 @@ from dispatcher.kube.resource import (
     POD_TEMPLATE,
     PROVISIONING_REQUEST,
     SECRET,
+    SERVICE,
     SERVICE_ACCOUNT,
 )
 from dispatcher.kube.scheme import MEMBER_CLUSTER
@@ -39,6 +40,7 @@ from dispatcher.setup.dry_run_policy import dry_run_policy, probe_pod, shows_enf
 from dispatcher.setup.identity import ensure_identity
 from dispatcher.setup.objects import system_namespace
 from dispatcher.setup.rights import member_rights
+from dispatcher.streams import protocol
 from jobkinds import KINDS
 from jobkinds.declared import DeclaredJobKind
 from jobkinds.gang import Json
@@ -60,6 +62,7 @@ class JoinOptions:
     provisioning_class: str | None = None
     """It implies `autoscaling`."""
     provisioning_parameters: Mapping[str, str] = field(default_factory=dict)
+    streams: bool = False
 
 
 def join(
@@ -71,6 +74,8 @@ def join(
         remedy = "use at most 63 lower-case letters, digits, '-' and '.'"
         raise DispatcherError(f"{name!r} can't name a member: {remedy}")
     account = _ACCOUNT_PREFIX + ensure_identity(hub.api)
+    if options.streams and not hub.api.find(SERVICE, protocol.SERVICE, names.SYSTEM_NAMESPACE):
+        raise DispatcherError(f"{protocol.OFF_FOR_THE_HUB}, before a member joins with --streams")
     admin = Credentials(read_kubeconfig(kubeconfig), options.context)
     with BlockingApi(admin) as member:
         uid = _cluster_uid(member)
@@ -89,7 +94,9 @@ def join(
         credentials = _account_kubeconfig(name, admin, _token(member, account))
         dry_runs = has_policy and _comes_into_force(credentials)
         with KINDS.declaring(_declared_kinds(hub, member, name)):
-            apply_all(member, _grants(account, {None: rights(dry_runs=dry_runs)[None]}))
+            apply_all(
+                member, _grants(account, {None: rights(streams=options.streams, dry_runs=dry_runs)[None]})
+            )
     wait_for(lambda: _works(credentials), f"{name} still refuses the new ServiceAccount's token")
     data = {KUBECONFIG_KEY: base64.b64encode(yaml.safe_dump(credentials).encode()).decode()}
     hub.api.apply(SECRET, manifest(SECRET, _secret_name(name), data=data))
@@ -174,7 +181,7 @@ def _check_cluster_identity(hub: HubClient, name: str, uid: str, server: str) ->
 
 def _member_cluster(name: str, uid: str, options: JoinOptions) -> Json:
     spec: Json = {"secretRef": {"name": _secret_name(name)}}
-    spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute}
+    spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute, "streams": options.streams}
     if options.autoscaling:
         spec["autoscaling"] = {}
     if options.provisioning_class is not None:

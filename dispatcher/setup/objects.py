@@ -12,7 +12,7 @@ from dispatcher.kube.scheme import FLEET_QUEUE
 from dispatcher.policies import crds as policies
 from dispatcher.policies.model.objects import built_in
 from dispatcher.query.objects import Query
-from dispatcher.setup.builders import READ, grant, input_rules, job_rules, manifest, rule
+from dispatcher.setup.builders import EVERYBODY, READ, grant, input_rules, job_rules, manifest, rule
 from jobkinds import KINDS
 from jobkinds.gang import Json
 
@@ -76,13 +76,14 @@ def user_roles() -> list[Json]:
     ]
     submitter = [*viewer, *job_rules("create update patch delete")]
     operator = [*viewer, *job_rules("patch"), rule("patch", "memberclusters", names.GROUP)]
-    roles = {"viewer": viewer, "submitter": submitter, "operator": operator}
+    # Not `pods/exec`: bound everywhere, that would open the controller's pod, and the members' credentials.
+    debugger = [rule("create", "jobs/exec jobs/portforward", names.STREAMS_GROUP)]
+    roles = {"viewer": viewer, "submitter": submitter, "operator": operator, "debugger": debugger}
     return [manifest(CLUSTER_ROLE, f"fleet-dispatcher-{name}", rules=rules) for name, rules in roles.items()]
 
 
 def basic_user_rights() -> list[Json]:
     """Lets everybody create a Query, which an admission policy then authorises, and read queues and kinds."""
-    everybody = {"apiGroup": CLUSTER_ROLE.group, "kind": "Group", "name": "system:authenticated"}
     ask = rule("create get delete", Query.plural, names.GROUP)
     read = [rule("get", FleetQueue.plural, names.GROUP), rule(READ, DeclaredKind.plural, names.GROUP)]
-    return grant("fleet-dispatcher-basic-user", everybody, [ask, *read])
+    return grant("fleet-dispatcher-basic-user", EVERYBODY, [ask, *read])

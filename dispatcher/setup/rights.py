@@ -18,6 +18,7 @@ def join_command(member: MemberCluster) -> str:
     spec = member.spec
     words = ["dispatcher", "join", member.name, "--member-kubeconfig", "ADMIN_KUBECONFIG"]
     flags = {"copy-roles": spec.copy_roles, "distribute": spec.distribute, "autoscaling": spec.autoscaling}
+    flags["streams"] = spec.streams
     words += [f"--{flag}" for flag, given in flags.items() if given]
     if request := spec.autoscaling and spec.autoscaling.provisioning_request:
         words += ["--provisioning-class", request.class_name]
@@ -30,7 +31,12 @@ def join_command(member: MemberCluster) -> str:
 
 
 def member_rights(
-    *, copy_roles: bool, distribute: bool, dry_runs: bool = False, autoscaling: bool = True
+    *,
+    copy_roles: bool,
+    distribute: bool,
+    streams: bool = False,
+    dry_runs: bool = False,
+    autoscaling: bool = True,
 ) -> Rights:
     """`dry_runs` is for a member whose admission keeps us from really creating a job's pods.
 
@@ -70,6 +76,12 @@ def member_rights(
         # what a Spark driver needs, and no more.
         everywhere.append(rule(_KEEP, "roles rolebindings", _RBAC))
         everywhere.append(rule(_EVERYTHING, "pods services configmaps persistentvolumeclaims"))
+    if streams:
+        # A WebSocket begins with a GET, and some versions also want the verb that kubectl's POST needs.
+        everywhere.append(rule("get create", "pods/exec pods/portforward"))
+        everywhere += [
+            rule("get", each.plural, each.group) for kind in KINDS for each in kind.pod_owner_types
+        ]
     if distribute:
         everywhere += [rule(_EVERYTHING, "*", "*"), rule("escalate bind", "roles clusterroles", _RBAC)]
     return {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from jobkinds import ignored
 from jobkinds.copying import as_copy, drop, stamp_template
 from jobkinds.gang import Gang, Json, PodSet
-from jobkinds.inputs import NO_INPUTS, Inputs
+from jobkinds.inputs import NO_INPUTS, Inputs, InputType
 from jobkinds.kind import JobKind, LivePod, Outcome, Reference, Stamp
 from jobkinds.rayjob import pods as ray
 from jobkinds.rayjob.status import mirrored, outcome_of
@@ -29,6 +29,7 @@ class RayJob(JobKind):
     namesake_kind = "Job"
     once_distributed = True
     output_role = ray.SUBMITTER
+    pod_owner_types = (InputType("ray.io", "v1", "rayclusters", "RayCluster"),)
 
     def gang(self, job: Json, inputs: Inputs = NO_INPUTS) -> Gang:
         job = read_job(job, ray.SHAPE)

@@ -448,11 +448,13 @@ spec:
       resources: [queries]
       operations: [CREATE, UPDATE]
   validations:
-  - {expression: 'object.spec.question in ["check", "preview", "why", "logs", "excerpts", "usage", "lines", "get",
-      "queues", "nodes", "node-health", "drain", "doctor"]', message: 'the hub doesn''t know this question: run
-      `dispatcher install` with this version'}
+  - {expression: 'object.spec.question in ["check", "preview", "why", "logs", "excerpts", "exec", "port-forward",
+      "usage", "lines", "get", "queues", "nodes", "node-health", "drain", "doctor"]', message: 'the hub doesn''t
+      know this question: run `dispatcher install` with this version'}
   - {expression: 'object.metadata.?finalizers.orValue([]).size() == 0', message: 'a Query takes no finalizer, since
       the controller must be able to delete it'}
+  - {expression: 'object.spec.?user.orValue('''') in ['''', request.userInfo.username]', message: a Query's user
+      must be your own name, reason: Forbidden}
   - {expression: 'object.spec.question != ''check'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
     message: '`check` needs the right to get dispatches in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''preview'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
@@ -463,6 +465,12 @@ spec:
     message: '`logs` needs the right to get pods/log in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''excerpts'' || authorizer.group('''').resource(''pods'').subresource(''log'').namespace(object.spec.?namespace.orValue('''')).check(''get'').allowed()',
     message: '`excerpts` needs the right to get pods/log in that namespace on the hub', reason: Forbidden}
+  - {expression: 'object.spec.question != ''exec'' || authorizer.group(''streams.fleet-dispatcher.dev'').resource(''jobs'').subresource(''exec'').namespace(object.spec.?namespace.orValue('''')).check(''create'').allowed()',
+    message: '`exec` needs the right to create jobs/exec in that namespace on the hub, which the role fleet-dispatcher-debugger
+      gives', reason: Forbidden}
+  - {expression: 'object.spec.question != ''port-forward'' || authorizer.group(''streams.fleet-dispatcher.dev'').resource(''jobs'').subresource(''portforward'').namespace(object.spec.?namespace.orValue('''')).check(''create'').allowed()',
+    message: '`port-forward` needs the right to create jobs/portforward in that namespace on the hub, which the
+      role fleet-dispatcher-debugger gives', reason: Forbidden}
   - {expression: 'object.spec.question != ''usage'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''list'').allowed()',
     message: '`usage` needs the right to list dispatches in that namespace on the hub', reason: Forbidden}
   - {expression: 'object.spec.question != ''lines'' || authorizer.group(''fleet-dispatcher.dev'').resource(''dispatches'').subresource('''').namespace(object.spec.?namespace.orValue('''')).check(''list'').allowed()',

@@ -122,6 +122,7 @@ spec:
                   as a Spark driver needs.'}
               distribute: {type: boolean, description: Its credentials have the wide rights that placement policies
                   need.}
+              streams: {type: boolean, description: '`exec` and `port-forward` may reach its pods.'}
               requestsPerSecond: {type: number, minimum: 0, exclusiveMinimum: true, description: The most that we
                   send to its API server.}
               nodes:
@@ -1763,6 +1764,8 @@ spec:
                   that the answer may draw on. Empty means everywhere.'}
               group: {maxLength: 253, type: string}
               resource: {maxLength: 253, type: string, description: 'With `group`, the kind that `get` asks about.'}
+              user: {maxLength: 512, type: string, description: 'Who asks, where that is recorded. The admission
+                  policy lets through no name but the asker''s own.'}
               arguments: {type: object, x-kubernetes-preserve-unknown-fields: true}
               publicKey: {maxLength: 64, type: string, description: The asker's one-time X25519 key.}
           status:

@@ -341,6 +341,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: fleet-dispatcher-debugger
+  labels: {app.kubernetes.io/part-of: fleet-dispatcher}
+rules:
+- apiGroups: [streams.fleet-dispatcher.dev]
+  resources: [jobs/exec, jobs/portforward]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: fleet-dispatcher-basic-user
   labels: {app.kubernetes.io/part-of: fleet-dispatcher}
 rules:

@@ -45,7 +45,14 @@ spec:
             - --leader-elect
             - --listen=*:8080
             - --config=/etc/fleet-dispatcher/settings.yaml
+            {{- if .Values.streams.enabled }}
+            - --listen-streams=*:8443
+            - --pod=$(POD_NAME)
+            {{- end }}
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
             # Credential plug-ins keep their caches there.
             - name: HOME
               value: /tmp
@@ -57,6 +64,10 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            {{- if .Values.streams.enabled }}
+            - name: streams
+              containerPort: 8443
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -11,6 +11,10 @@ kind: ServiceAccount
 ---
 {{ .Files.Get "generated/distribution.yaml" }}
 {{- end }}
+{{- if .Values.streams.enabled }}
+---
+{{ .Files.Get "generated/streams.yaml" }}
+{{- end }}
 {{- if not (kindIs "invalid" .Values.settings.retentionSeconds) }}
 ---
 {{ .Files.Get "generated/retention.yaml" }}
@@ -21,6 +25,8 @@ kind: ServiceAccount
 {{- include "fleet-dispatcher.binding" (dict "name" (printf "fleet-dispatcher-%ss" $role) "role" (printf "fleet-dispatcher-%s" $role) "subjects" $subjects) }}
 {{- end }}
 {{- end }}
-{{- range $namespace, $subjects := .Values.submitters }}
-{{- include "fleet-dispatcher.binding" (dict "name" "fleet-dispatcher-submitters" "role" "fleet-dispatcher-submitter" "subjects" $subjects "namespace" $namespace) }}
+{{- range $role, $namespaces := dict "submitter" .Values.submitters "debugger" .Values.debuggers }}
+{{- range $namespace, $subjects := $namespaces }}
+{{- include "fleet-dispatcher.binding" (dict "name" (printf "fleet-dispatcher-%ss" $role) "role" (printf "fleet-dispatcher-%s" $role) "subjects" $subjects "namespace" $namespace) }}
+{{- end }}
 {{- end }}

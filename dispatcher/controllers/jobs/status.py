@@ -10,7 +10,7 @@ from dispatcher.api import names
 from dispatcher.api.dispatch import Dispatch, Entry, Phase
 from dispatcher.api.enums import Cause, HistoryEvent
 from dispatcher.controllers.event_source import EventSource
-from dispatcher.controllers.events import EventRecorder
+from dispatcher.controllers.events import EventRecorder, job_reference
 from dispatcher.controllers.hub import HubCache
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.kube.errors import ApiError, NotFound
@@ -94,7 +94,7 @@ class StatusMirror:
             del self._refused[next(iter(self._refused))]
         if job.uid not in self._refused:
             self._refused[job.uid], message = now, f"The hub refuses its Dispatch: {clipped(str(error))}"
-            self._events.post(_reference(job), "DispatchRefused", message, now, warning=True)
+            self._events.post(job_reference(job), "DispatchRefused", message, now, warning=True)
 
     def deleted(self, dispatch: Dispatch) -> None:
         self.stepped.emit((dispatch, ()))
@@ -173,15 +173,12 @@ class StatusMirror:
 
     def _post_event(self, job: HubJob, entry: Entry) -> None:
         reason = (entry.event == HistoryEvent.BLOCKED and entry.cause) or entry.event
-        self._events.post(_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS)
+        self._events.post(
+            job_reference(job), reason, entry.message, entry.at, warning=entry.event in _WARNINGS
+        )
 
 
 def _is_reopened(job: HubJob, dispatch: Dispatch) -> bool:
     """Whether the hub's job still says Failed, although a late signal has taken that back."""
     says_failed = job.kind.outcome(job.manifest).state is State.FAILED
     return says_failed and not job.kind.built_in and dispatch.status.phase is not Phase.FAILED
-
-
-def _reference(job: HubJob) -> Json:
-    who = {"namespace": job.namespace, "name": job.name, "uid": job.uid}
-    return {"apiVersion": job.kind.api_version, "kind": job.kind.kind, **who}

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from dispatcher.api.dispatch import Dispatch
 from dispatcher.api.settings import Settings
 from dispatcher.controllers.distribution.controller import DistributionController
 from dispatcher.controllers.hub import HubCache
@@ -12,8 +11,8 @@ from dispatcher.controllers.log_keeper import LogKeeper
 from dispatcher.controllers.members.connection import MemberConnection
 from dispatcher.controllers.members.manager import MemberManager
 from dispatcher.controllers.queues.scheduler_loop import SchedulerLoop
+from dispatcher.controllers.streams.controller import StreamController
 from dispatcher.controllers.usage import UsageKeeper
-from dispatcher.lifecycle import dispatch_object
 from dispatcher.query.objects import Refused
 
 
@@ -28,13 +27,9 @@ class QueryContext:
     distribution: DistributionController
     usage: UsageKeeper
     logs: LogKeeper
+    streams: StreamController | None
 
     def member(self, name: str) -> MemberConnection:
         if name not in self.fleet.members:
             raise Refused(f"there is no member {name!r}")
         return self.fleet.members[name]
-
-    def dispatch(self, namespace: str, name: str) -> Dispatch | None:
-        """A job's Dispatch, and never that of an earlier job of the same name."""
-        found, source = self.hub.dispatches.items.get((namespace, name)), self.hub.jobs.get((namespace, name))
-        return found if found and (source is None or dispatch_object.belongs(found, source)) else None

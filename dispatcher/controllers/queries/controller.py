@@ -29,6 +29,7 @@ from dispatcher.query.answers import Outlook
 from dispatcher.query.objects import ANSWER_SECONDS, POLICY, Query, QuerySpec, Refused
 from dispatcher.query.sealing import seal
 from dispatcher.sharing import FairSlots
+from dispatcher.streams.protocol import OFF_FOR_THE_HUB
 from jobkinds.gang import Json
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class QueryController:
                 raise Refused(message)
             async with asyncio.timeout(ANSWER_SECONDS):
                 await self._require_policy()
-                answer = self._answer(spec)
+                answer = self._answer(query)
                 return {"answer": await answer if isinstance(answer, Awaitable) else answer}
         except (Refused, ApiError) as error:
             return {"refusal": str(error)}
@@ -139,8 +140,9 @@ class QueryController:
         outlook = await dryrun.check(self._context, scope, question)
         return await with_refusals(self._context, question, outlook)
 
-    def _answer(self, spec: QuerySpec) -> object:
-        context, scope, given = self._context, spec.namespace, spec.arguments
+    def _answer(self, query: Query) -> object:
+        context, spec = self._context, query.spec
+        scope, given = spec.namespace, spec.arguments
         match spec.question:
             case "check":
                 return self._check(scope, questions.CheckQuestion.model_validate(given))
@@ -156,6 +158,10 @@ class QueryController:
                 return self._logs.page(scope, questions.LogQuestion.model_validate(given))
             case "excerpts":
                 return self._logs.excerpts(scope, questions.ExcerptsQuestion.model_validate(given))
+            case "exec" | "port-forward":
+                if context.streams is None:
+                    raise Refused(OFF_FOR_THE_HUB)
+                return context.streams.grant(query)
             case "get":
                 return listings.objects(context, spec, questions.GetQuestion.model_validate(given))
             case "nodes":

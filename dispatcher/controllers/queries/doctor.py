@@ -198,7 +198,10 @@ async def _rights(member: MemberConnection, api: Api) -> Finding:
     missing = await missing_rights(
         api,
         member_rights(
-            copy_roles=spec.copy_roles, distribute=spec.distribute, autoscaling=spec.autoscaling is not None
+            copy_roles=spec.copy_roles,
+            distribute=spec.distribute,
+            streams=spec.streams,
+            autoscaling=spec.autoscaling is not None,
         ),
     )
     check = DoctorCheck("rights", member.name)

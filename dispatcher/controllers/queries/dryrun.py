@@ -50,7 +50,7 @@ async def check(context: QueryContext, scope: str, question: CheckQuestion) -> O
 async def why(context: QueryContext, scope: str, question: WhyQuestion) -> Outlook:
     if scope not in ("", question.namespace):
         raise Refused("the question is about another namespace than the one that it was authorised for")
-    dispatch = context.dispatch(question.namespace, question.dispatch)
+    dispatch = context.hub.current_dispatch((question.namespace, question.dispatch))
     if dispatch is None:
         raise Refused("the controller no longer has this job")
     outlook = _wait(context, scope, dispatch) if question.fit else Outlook()
@@ -162,7 +162,7 @@ def _as_if_applied(demand: Demand, beside: tuple[Json, ...]) -> Demand:
 
 def _under_a_free_name(context: QueryContext, source: HubJob, question: CheckQuestion) -> HubJob:
     """The file of a job that already runs must not find its own copy in its way. It is renamed in place."""
-    if not context.dispatch(*source.key):
+    if not context.hub.current_dispatch(source.key):
         return source
     name = f"{source.name[:-1]}{'y' if source.name.endswith('x') else 'x'}"
     source.manifest["metadata"]["name"] = name

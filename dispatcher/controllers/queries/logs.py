@@ -67,7 +67,7 @@ class LogReader:
         """By the question that continues them."""
 
     async def excerpts(self, namespace: str, question: ExcerptsQuestion) -> list[KeptAttempt]:
-        dispatch = self._context.dispatch(namespace, question.dispatch)
+        dispatch = self._context.hub.current_dispatch((namespace, question.dispatch))
         attempts = await self._context.logs.store.read(dispatch) if dispatch else ()
         return [each.replace(tails=()) for each in attempts]
 
@@ -135,7 +135,7 @@ class LogReader:
         reading.stale_at = began + min(max(_GLANCE_SECONDS, pause), _FILL_SECONDS)
 
     def _dispatch(self, namespace: str, question: LogQuestion, job: str) -> Dispatch | None:
-        found = self._context.dispatch(namespace, question.dispatch)
+        found = self._context.hub.current_dispatch((namespace, question.dispatch))
         return found if found and job in ("", found.spec.job.uid) else None
 
     def _room(self, namespace: str, reading: AttemptLog) -> int:

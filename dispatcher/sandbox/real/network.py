@@ -105,7 +105,9 @@ class ClusterNetwork:
         await self.relay(self.endpoint(443, API_ADDRESS), Endpoint(clusters[self._cluster].api))
         if self._cluster == HUB:
             # A controller in a pod finds each member on its usual port, behind the relay that `cut` cuts.
-            for port in (clusters[name].relay for name in self._layout.members):
+            # And the API server finds a controller that is outside.
+            members = (clusters[name].relay for name in self._layout.members)
+            for port in (*members, self._layout.streams_port):
                 await self.relay(self.endpoint(port, API_ADDRESS), Endpoint(port))
         await self._open(Relay(self._bind_egress, self._dial_egress))
 

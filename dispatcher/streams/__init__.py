@@ -1,0 +1,1 @@
+"""The rules of `exec` and `port-forward`: which pod they reach, who may open a stream, and how fast."""

@@ -1,0 +1,20 @@
+"""The rate at which all streams together open and pass data, on the loop that also dispatches."""
+
+from math import inf
+
+_BURST_SECONDS = 0.5
+_LEAST_BYTES = 4096
+"""What a small message counts as, since it costs the loop nearly as much as a large one."""
+_OPENING_SECONDS = 1 / 32
+"""What a new stream counts as, with its TLS handshakes."""
+
+
+class StreamPacer:
+    def __init__(self, bytes_per_second: float) -> None:
+        self._rate, self._spent_until = bytes_per_second, -inf
+
+    def delay(self, size: int | None, now: float) -> float:
+        """Books a message of that size, or with None a new stream, and returns how long it must wait."""
+        seconds = _OPENING_SECONDS if size is None else max(size, _LEAST_BYTES) / self._rate
+        self._spent_until = max(self._spent_until, now - _BURST_SECONDS) + seconds
+        return max(0, self._spent_until - now)
