@@ -5,19 +5,17 @@ Then logs of two lengths are saved, and the peak memory of the controller and of
 """
 
 import argparse
-import asyncio
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import psutil
 
-from benchmarks.race_track import Entrant, Track
+from benchmarks.race_track import Entrant, rate_left
 from benchmarks.stage import DEFAULT_TIMES, joined_fleet
 from dispatcher import Client
 from dispatcher.kube.resource import NAMESPACE
@@ -60,11 +58,6 @@ def follower(fleet: Sandbox, pods: int) -> Iterator[None]:
     assert all(own == list(range(own[0], own[-1] + 1)) for own in steps().values())
 
 
-async def rate(fleet: Sandbox, burst: int) -> float:
-    async with Track.on(fleet) as track:
-        return await track.rate(Entrant("", ("hub",), batch), burst)
-
-
 def peaks(fleet: Sandbox, controller: psutil.Process, lines: int) -> tuple[float, float, float]:
     """Megabytes of logs, and of the two processes, while that many lines of each pod are saved."""
     folder, most = fleet.folder / f"saved-{time.time()}", [0, 0]
@@ -87,16 +80,8 @@ def _size(path: Path) -> int:
 
 
 def compare_rates(fleet: Sandbox, options: argparse.Namespace) -> bool:
-    asyncio.run(rate(fleet, options.burst // 2))
-    alone, followed = [], []
-    sides = [(alone, nullcontext), (followed, partial(follower, fleet, options.pods))]
-    for _ in range(options.rounds):
-        for rates, beside in sides:
-            with beside():
-                rates.append(asyncio.run(rate(fleet, options.burst)))
-        sides.reverse()  # So that neither always inherits what the other leaves behind.
-        print(f"{alone[-1]:.1f} jobs/s alone, and {followed[-1]:.1f} beside a follower", flush=True)
-    ratio = statistics.median(b / a for a, b in zip(alone, followed, strict=True))
+    beside = partial(follower, fleet, options.pods)
+    ratio = rate_left(fleet, Entrant("", ("hub",), batch), beside, options.rounds, options.burst)
     print(f"Following {options.pods} pods leaves {ratio:.2f} of the rate; the target is {LEAST_RATE}")
     return ratio >= LEAST_RATE
 

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -130,6 +130,31 @@ class Track:
                 while await api.list(kind, NAMESPACE):
                     await api.delete_all(kind, NAMESPACE, labels=None, grace=0)
                     await asyncio.sleep(0.5)
+
+
+def rate_left(
+    fleet: Sandbox,
+    entrant: Entrant,
+    load: Callable[[], AbstractContextManager[object]],
+    rounds: int,
+    burst: int,
+) -> float:
+    """The rate beside a load against that without it: the median over pairs of bursts."""
+
+    async def rate(size: int) -> float:
+        async with Track.on(fleet) as track:
+            return await track.rate(entrant, size)
+
+    asyncio.run(rate(burst // 2))
+    alone, loaded = [], []
+    sides = [(alone, nullcontext), (loaded, load)]
+    for _ in range(rounds):
+        for rates, beside in sides:
+            with beside():
+                rates.append(asyncio.run(rate(burst)))
+        sides.reverse()  # So that neither always inherits what the other leaves behind.
+        print(f"{alone[-1]:.1f} jobs/s alone, and {loaded[-1]:.1f} beside the load", flush=True)
+    return statistics.median(b / a for a, b in zip(alone, loaded, strict=True))
 
 
 def _scaled(counts: Counter[str], factor: float) -> Counter[str]:

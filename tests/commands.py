@@ -8,11 +8,14 @@ from functools import partial
 
 import pytest
 
+from dispatcher.api import names
 from dispatcher.cli import main
 from dispatcher.kube.kubeconfig import Credentials, read_kubeconfig, single_context
 from dispatcher.kube.resource import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT
 from dispatcher.setup.applying import apply_all
-from dispatcher.setup.builders import grant
+from dispatcher.setup.builders import READ, grant, job_rules, rule
+
+SEE_JOBS = (rule(READ, "dispatches", names.GROUP), *job_rules(READ))
 
 
 @dataclass

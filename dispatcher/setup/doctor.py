@@ -9,13 +9,13 @@ from dispatcher.client.hub import HubClient
 from dispatcher.client.kinds import kind_summaries, kinds_of
 from dispatcher.client.queries import ask
 from dispatcher.errors import DispatcherError
-from dispatcher.kube.errors import ApiError, Forbidden, NotFound
-from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD
+from dispatcher.kube.errors import ApiError, Forbidden
+from dispatcher.kube.resource import CRD, JOB, NAMESPACE, POD, SERVICE
 from dispatcher.query.answers import DoctorCheck, Finding
 from dispatcher.query.questions import DoctorQuestion
 from dispatcher.setup.admission import unenforced_policies
 from dispatcher.setup.objects import own_crds, stand_in_crds
-from dispatcher.streams.protocol import proxy_path
+from dispatcher.streams import protocol
 from jobkinds import KINDS
 from jobkinds.gang import Json
 from queues.quota.kubequeue import is_suspended
@@ -105,11 +105,15 @@ def _local_work(hub: HubClient) -> _Problems:
 
 
 def _streams(hub: HubClient) -> list[Finding]:
+    """Nothing while they are off."""
     check = DoctorCheck("streams", "hub")
+    with suppress(Forbidden):
+        if not hub.api.find(SERVICE, protocol.SERVICE, names.SYSTEM_NAMESPACE):
+            return []
     try:
-        hub.api.request("GET", proxy_path("healthz"), timeout=_PROXY_SECONDS)
-    except (Forbidden, NotFound):
-        return []  # They are off.
+        hub.api.request("GET", protocol.proxy_path("healthz"), timeout=_PROXY_SECONDS)
+    except Forbidden:
+        return []  # While they are on, everybody may.
     except ApiError as error:
         remedy = (
             "see that a controller leads, and that no firewall or NetworkPolicy closes its port `streams`"

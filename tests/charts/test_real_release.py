@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from dispatcher import Client
-from dispatcher.kube.resource import LEASE, NAMESPACE, POD, SECRET
+from dispatcher.kube.resource import ENDPOINTS, LEASE, NAMESPACE, POD, SECRET
 from dispatcher.lifecycle.podsecurity import ENFORCE
 from dispatcher.sandbox import Member, Node, Sandbox
 from dispatcher.sandbox.description import API_ADDRESS
@@ -19,6 +19,7 @@ from tests.charts.test_release import SYSTEM, Release, a_team
 from tests.commands import dispatcher
 from tests.jobs import batch, pytorch
 from tests.real import log_of, running
+from tests.streams import command_line
 from tests.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.timeout(900)]
@@ -34,8 +35,10 @@ def hub(tmp_path_factory):
         fleet.add_node("hub", Node("hub-1", gpus=0))
         fleet.load_image(image)
         fleet.api().create(NAMESPACE, {"metadata": {"name": SYSTEM, "labels": {ENFORCE: "restricted"}}})
-        Release(fleet, folder).install("--wait", image={"repository": REPOSITORY, "tag": TAG})
-        join = "join", "east", "--member-kubeconfig", fleet.kubeconfig("east"), "--copy-roles"
+        Release(fleet, folder).install(
+            "--wait", image={"repository": REPOSITORY, "tag": TAG}, streams={"enabled": True}
+        )
+        join = "join", "east", "--member-kubeconfig", fleet.kubeconfig("east"), "--copy-roles", "--streams"
         dispatcher("--kubeconfig", fleet.kubeconfig(), *join)
         # A pod's loopback is its own, so the controller is given the member's address in the hub's network.
         [(key, config)] = fleet.api().get(SECRET, "member-east", SYSTEM)["data"].items()
@@ -60,6 +63,11 @@ class Hub:
         [lease] = self.api.list(LEASE, SYSTEM)
         return next((name for name in self.pods if name in (lease["spec"].get("holderIdentity") or "")), None)
 
+    @property
+    def stream_endpoints(self):
+        [subset] = self.api.get(ENDPOINTS, "fleet-dispatcher-streams", SYSTEM)["subsets"]
+        return [each["targetRef"]["name"] for each in subset["addresses"]]
+
     def process_of(self, pod):
         family = Layout.load(self.fleet.folder).process().children(recursive=True)
         running = (
@@ -77,6 +85,10 @@ class Hub:
             [*kubectl, "exec", pod, "--", "sh", "-c", script], capture_output=True, text=True
         )
         return done.stdout + done.stderr
+
+    def execute(self, user, job, *command):
+        line = command_line(self.fleet.kubeconfig(), user.namespace, "exec", job, "--", *command)
+        return subprocess.check_output(line, text=True, timeout=60)
 
     def assert_never_refused(self):
         for pod in self.pods:
@@ -110,6 +122,8 @@ def test_a_job_runs_fails_over_and_shows_its_log_within_the_charts_rights(hub, u
 
     with Client(hub.fleet.kubeconfig(), namespace=user.namespace) as client:
         eventually(lambda: [line.text for line in client.logs("train")] == ["started"])
+    assert hub.execute(user, "train", "sh", "-c", "echo $DISPATCHER_ATTEMPT") == "2\n"
+    assert hub.stream_endpoints == [hub.leader]
     hub.assert_never_refused()
 
 
@@ -123,6 +137,7 @@ def test_the_standby_replaces_a_leader_that_hangs_and_the_kubelet_restarts_that_
 
     eventually(lambda: hub.leader == standby)
     user.reaches(user.submit(running(batch("after", pods=1), "true")), "Succeeded")
+    assert hub.execute(user, "before", "echo", "again") == "again\n" and hub.stream_endpoints == [standby]
     eventually(lambda: not hub.pods[leader]["ready"], timeout=60)
     eventually(lambda: hub.pods[leader]["restartCount"] == 1 and hub.pods[leader]["ready"], timeout=240)
     assert hub.leader == standby and hub.pods[standby]["restartCount"] == 0

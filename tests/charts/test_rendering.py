@@ -27,6 +27,8 @@ EVERYTHING = {
     "image": {"repository": "example.com/dispatcher", "tag": "1", "pullSecrets": ["pull"]},
     "settings": {"retentionSeconds": 2_592_000, "execPlugins": [PLUGIN]},
     "distribution": ON,
+    "streams": ON,
+    "debuggers": {"team-b": GROUP},
     "skipCrds": ["tfjobs.kubeflow.org"],
     "viewers": GROUP,
     "operators": GROUP,
@@ -110,6 +112,20 @@ def test_values_reach_the_controller(full):
     assert monitor["metadata"]["labels"]["release"] == "prometheus"
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_streams_open_one_port_of_the_leader_and_only_when_they_are_on(full):
+    [container] = full["Deployment", "fleet-dispatcher"]["spec"]["template"]["spec"]["containers"]
+    [port] = full["Service", "fleet-dispatcher-streams"]["spec"]["ports"]
+    [number] = (each["containerPort"] for each in container["ports"] if each["name"] == port["targetPort"])
+    assert {f"--listen-streams=*:{number}", "--pod=$(POD_NAME)"} < set(container["args"])
+    binding = full["RoleBinding", "fleet-dispatcher-debuggers"]
+    assert (
+        binding["metadata"]["namespace"] == "team-b" and ("ClusterRole", binding["roleRef"]["name"]) in full
+    )
+
+    off = json.dumps(list(rendered().values()))
+    assert not re.findall(rf"services/proxy|listen-streams|fleet-dispatcher-(?:streams|leader)|{number}", off)
 
 
 @pytest.mark.parametrize(

@@ -162,6 +162,8 @@ def test_job_hangs(runbook, user):
     for pod in user.pods(job, "north"):
         user.fleet.hang("north", user.namespace, pod["metadata"]["name"])
     assert "Running on north" in runbook.step()
+    # These need containers, so the tests of streams run them.
+    assert all(line.startswith("dispatcher exec ") for line in runbook.blocks.pop(0).splitlines())
     runbook.step()
     user.reaches(job, "Running", attempt=2, failovers=1)
     assert re.search(r"Stalled .*progress-pattern for 2 s(.*\n)+.*\n  step \d+", runbook.step())

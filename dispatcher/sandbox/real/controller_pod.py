@@ -2,7 +2,7 @@
 
 from dispatcher.api import names
 from dispatcher.kube.blocking import BlockingApi
-from dispatcher.kube.resource import POD, SERVICE, Resource
+from dispatcher.kube.resource import ENDPOINTS, POD, SERVICE
 from dispatcher.sandbox.description import API_ADDRESS, PAUSE_IMAGE
 from dispatcher.setup.applying import apply_all
 from dispatcher.setup.builders import manifest
@@ -10,7 +10,6 @@ from dispatcher.setup.streams import stream_objects
 from dispatcher.streams import protocol
 
 _NAME = "sandbox-controller"
-_ENDPOINTS = Resource("", "v1", "endpoints", "Endpoints")
 
 
 def route_streams(hub: BlockingApi, port: int) -> list[str]:
@@ -29,5 +28,5 @@ def route_streams(hub: BlockingApi, port: int) -> list[str]:
         "addresses": [{"ip": API_ADDRESS, "targetRef": pod}],
         "ports": [{"name": protocol.PORT_NAME, "port": port}],
     }
-    hub.apply(_ENDPOINTS, manifest(_ENDPOINTS, protocol.SERVICE, subsets=[subset]))
+    hub.apply(ENDPOINTS, manifest(ENDPOINTS, protocol.SERVICE, subsets=[subset]))
     return [f"--listen-streams=127.0.0.1:{port}", f"--pod={_NAME}"]

@@ -18,12 +18,11 @@ from dispatcher.query.answers import Outlook
 from dispatcher.query.objects import POLICY, Query
 from dispatcher.setup.admission import admission_policies, unenforced_policies
 from dispatcher.setup.applying import apply_all
-from dispatcher.setup.builders import READ, job_rules, rule
+from dispatcher.setup.builders import rule
 from tests import jobs
-from tests.commands import commands_of, kubeconfig_with
+from tests.commands import SEE_JOBS, commands_of, kubeconfig_with
 from tests.waiting import eventually
 
-SEE_JOBS = (rule(READ, "dispatches", names.GROUP), *job_rules(READ))
 ON_EAST = f"{names.CLUSTER}=east"
 
 

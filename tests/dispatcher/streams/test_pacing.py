@@ -1,0 +1,28 @@
+import pytest
+
+from dispatcher.streams.pacing import StreamPacer
+
+RATE = 2**20
+
+
+def passed_in(seconds, size, pacer, now=0.0):
+    end, count = now + seconds, 0
+    while (now := now + pacer.delay(size, now)) <= end:
+        count += 1
+    return count
+
+
+@pytest.mark.parametrize(("size", "each_second"), [(2**15, 32), (2**12, 256), (1, 256), (0, 256), (None, 32)])
+def test_a_flood_gets_its_rate_and_half_a_seconds_burst(size, each_second):
+    assert passed_in(10, size, StreamPacer(RATE)) == 10.5 * each_second
+
+
+def test_a_long_pause_saves_up_no_more_than_the_burst():
+    pacer = StreamPacer(RATE)
+    passed_in(1, 2**15, pacer)
+    assert passed_in(0, 2**15, pacer, now=1000) == 16
+
+
+def test_typing_never_waits():
+    pacer = StreamPacer(RATE)
+    assert {pacer.delay(1, at / 50) for at in range(1000)} == {0}
