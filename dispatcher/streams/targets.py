@@ -39,14 +39,21 @@ def attempt_pods(dispatch: Dispatch, pods: Iterable[JobPod]) -> list[JobPod]:
     return [pod for pod in current if pod.namespace == namespace and not (pod.placeholder or pod.gone)]
 
 
-def choose_target(question: StreamQuestion, dispatch: Dispatch, pods: list[JobPod]) -> StreamTarget:
-    """Raises Refused for a role, index or container that the job lacks, and NotRunning."""
+def choose_pod(question: StreamQuestion, dispatch: Dispatch, pods: list[JobPod]) -> JobPod:
+    """Raises Refused for a role or index that the job lacks, and NotRunning."""
     placement, kind = dispatch.status.placement, kind_of(dispatch)
     assert placement
     role = role_called(question.role, placement, kind, for_logs=False)
     require_index(question.index, role, placement)
     if (pod := pod_at(question.index, role, pods, kind)) is None:
         raise NotRunning(f"it has no {pod_of(role.role)} {question.index} on {placement.cluster}")
+    return pod
+
+
+def target_in(pod: JobPod, question: StreamQuestion, dispatch: Dispatch) -> StreamTarget:
+    """Raises Refused for a container that it lacks, and NotRunning."""
+    placement = dispatch.status.placement
+    assert placement
     container = question.container or pod.containers[0]
     if container not in pod.containers:
         raise Refused(f"{pod.name} has no container {container!r}; it has {', '.join(pod.containers)}")

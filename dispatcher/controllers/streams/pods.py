@@ -73,9 +73,9 @@ class TargetPods:
         async with AsyncExitStack() as stack:
             try:
                 # These calls take a name and no UID, so no data passes until we know that it was our pod's.
-                await _manifest(api, target)
+                await _manifest(api, target.namespace, target.pod, target.uid)
                 socket = await stack.enter_async_context(api.websocket(call, protocols))
-                await _manifest(api, target)
+                await _manifest(api, target.namespace, target.pod, target.uid)
             except Forbidden as error:
                 raise StreamRefused(StreamRefusal.UNAVAILABLE, _lacks_right(member, error)) from None
             except (NotRunning, ApiError) as error:
@@ -92,24 +92,25 @@ async def _own_pod(
         raise NotRunning(f"it is {dispatch.status.phase}")
     while len(strangers) < _MOST_STRANGERS:
         try:
-            target = targets.choose_target(question, dispatch, pods)
+            pod = targets.choose_pod(question, dispatch, pods)
         except NotRunning as error:
             named = f" ({strangers[0]} has its labels, but the job doesn't own it)" if strangers else ""
             raise NotRunning(f"{error}{named}") from None
-        manifest = await _manifest(api, target)
+        manifest = await _manifest(api, pod.namespace, pod.name, pod.uid)
         if await _is_owned_by(api, copy, manifest["metadata"]):
+            target = targets.target_in(pod, question, dispatch)
             targets.require_own_ports(question.ports, manifest)
             targets.require_running(target, manifest)
             return target
-        strangers.append(target.pod)
-        pods = [pod for pod in pods if pod.uid != target.uid]
+        strangers.append(pod.name)
+        pods.remove(pod)
     raise Refused(f"too many pods have the job's labels but aren't its own, such as {strangers[0]}")
 
 
-async def _manifest(api: Api, target: StreamTarget) -> Json:
-    found = await api.find(POD, target.pod, target.namespace)
-    if found is None or found["metadata"]["uid"] != target.uid:
-        raise NotRunning(f"the pod {target.pod} has gone")
+async def _manifest(api: Api, namespace: str, pod: str, uid: str) -> Json:
+    found = await api.find(POD, pod, namespace)
+    if found is None or found["metadata"]["uid"] != uid:
+        raise NotRunning(f"the pod {pod} has gone")
     return found
 
 

@@ -51,7 +51,8 @@ NO_LEADER = "NotRunning: it has no m pod 0 on east"
 )
 def test_the_pod_is_one_of_the_current_attempt(pods, question, answer):
     asked, own = StreamQuestion(dispatch="train", **question), targets.attempt_pods(dispatch(), pods)
-    assert outcome(targets.choose_target, asked, dispatch(), own) == answer
+    found = outcome(lambda: targets.target_in(targets.choose_pod(asked, dispatch(), own), asked, dispatch()))
+    assert found == answer
 
 
 @pytest.mark.parametrize(

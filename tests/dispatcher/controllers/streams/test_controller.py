@@ -156,7 +156,8 @@ def test_each_kinds_own_pods_are_reached_and_no_strangers(user, turn_on):
             answer = grant(spark, admin, role="executor", index=index)
             if answer.pod:
                 raise RuntimeError(f"{answer.pod.name} was granted")
-            return f"{name} has its labels, but the job doesn't own it" in answer.waiting
+            assert f"{name} has its labels, but the job doesn't own it" in answer.waiting
+            return True
 
         try:
             eventually(passed_over)
