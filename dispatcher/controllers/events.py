@@ -32,16 +32,16 @@ class BurstDetector:
         self._began = 0.0
 
     def note_change(self, namespace: str, now: float) -> None:
-        if not self._is_fast(now):
+        if not self.is_fast(now):
             self._began = now
         self._changes.append((now, namespace))
 
     def is_on(self, namespace: str, now: float) -> bool:
         """A namespace that has no part in the latest changes isn't kept waiting for them."""
-        lately = self._is_fast(now) and now - self._began < LONGEST_BURST_SECONDS
+        lately = self.is_fast(now) and now - self._began < LONGEST_BURST_SECONDS
         return lately and any(each == namespace for _, each in self._changes)
 
-    def _is_fast(self, now: float) -> bool:
+    def is_fast(self, now: float) -> bool:
         return len(self._changes) == _BURST_CHANGES and now - self._changes[0][0] < _BURST_SECONDS
 
 

@@ -7,14 +7,17 @@ _LEAST_BYTES = 4096
 """What a small message counts as, since it costs the loop nearly as much as a large one."""
 _OPENING_SECONDS = 1 / 32
 """What a new stream counts as, with its TLS handshakes."""
+_BUSY_FACTOR = 8
+"""Data counts this many times while jobs change fast, since they need the same loop and API servers."""
 
 
 class StreamPacer:
     def __init__(self, bytes_per_second: float) -> None:
         self._rate, self._spent_until = bytes_per_second, -inf
 
-    def delay(self, size: int | None, now: float) -> float:
+    def delay(self, size: int | None, now: float, *, busy: bool = False) -> float:
         """Books a message of that size, or with None a new stream, and returns how long it must wait."""
-        seconds = _OPENING_SECONDS if size is None else max(size, _LEAST_BYTES) / self._rate
+        factor = _BUSY_FACTOR if busy else 1
+        seconds = _OPENING_SECONDS if size is None else max(size * factor, _LEAST_BYTES) / self._rate
         self._spent_until = max(self._spent_until, now - _BURST_SECONDS) + seconds
         return max(0, self._spent_until - now)

@@ -121,7 +121,8 @@ class StreamController:
 
     async def _pace(self, turn: asyncio.Lock, size: int | None) -> None:
         async with turn:
-            if delay := self._pacer.delay(size, monotonic()):
+            now = monotonic()
+            if delay := self._pacer.delay(size, now, busy=self._events.bursts.is_fast(now)):
                 await asyncio.sleep(delay)
 
     async def _record(self, session: StreamSession, port: int | None) -> None:
