@@ -35,7 +35,8 @@ LAB = Member("lab", (Node("lab-1", gpus=0),), kinds=())
 LEAST_RATE, MOST_GROWTH = 0.9, 1.05
 _TEAM, _JOB = "debuggers", "shell"
 _LEASE_SECONDS = 30
-_SETTLE_SECONDS, _HOLD_SECONDS = 60, 120
+_SETTLE_SECONDS, _HOLD_SECONDS = 150, 120
+"""At the streams' rate, the sockets on the way take about two minutes to fill."""
 
 
 def add_race_nodes(fleet: Sandbox) -> None:

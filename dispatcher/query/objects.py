@@ -16,6 +16,8 @@ from jobkinds.limits import MAX_NAME
 POLICY = "fleet-dispatcher-queries"
 ANSWER_SECONDS = 45
 """The longest that the controller works on one question."""
+NEW_JOB_SECONDS = 1
+"""How long a question about an unknown job waits, since it may have overtaken that job."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def join(
     with BlockingApi(admin) as member:
         uid = _cluster_uid(member)
         _check_cluster_identity(hub, name, uid, member.server)
-        registration = _member_cluster(name, uid, options)
+        registration = _member_cluster(name, uid, options, hub.find(MemberCluster, name))
         # The hub's verdict on the labels and on our rights comes before any change to the member.
         with suppress(AlreadyExists):
             hub.api.create(MEMBER_CLUSTER, registration, dry_run=True)
@@ -179,9 +179,12 @@ def _check_cluster_identity(hub: HubClient, name: str, uid: str, server: str) ->
         )
 
 
-def _member_cluster(name: str, uid: str, options: JoinOptions) -> Json:
+def _member_cluster(name: str, uid: str, options: JoinOptions, before: MemberCluster | None) -> Json:
     spec: Json = {"secretRef": {"name": _secret_name(name)}}
-    spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute, "streams": options.streams}
+    spec |= {"copyRoles": options.copy_roles, "distribute": options.distribute}
+    # Left out while it is off, since a hub with the CRD of an earlier release refuses the field.
+    if options.streams or (before and before.spec.streams):
+        spec["streams"] = options.streams
     if options.autoscaling:
         spec["autoscaling"] = {}
     if options.provisioning_class is not None:

@@ -67,10 +67,10 @@ def why_gone(target: StreamTarget, dispatch: Dispatch | None, pod: JobPod | None
     """None while the target is still a living pod of its job's current attempt."""
     if dispatch is None or dispatch.spec.job.uid != target.job:
         return "the job has been deleted"
-    status = dispatch.status
+    status, placement = dispatch.status, dispatch.status.placement
     if status.phase.finished:
         return f"the job has {status.phase}"
-    if status.cluster != target.cluster or status.attempt != target.attempt:
+    if placement is None or (placement.cluster, placement.attempt) != (target.cluster, target.attempt):
         return f"attempt {target.attempt} on {target.cluster} is over"
     if not (pod and pod.alive and attempt_pods(dispatch, [pod])):
         return f"the pod {target.pod} has {'ended' if pod and pod.finished else 'gone'}"

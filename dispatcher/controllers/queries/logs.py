@@ -16,13 +16,12 @@ from dispatcher.joblogs.merge import size_of
 from dispatcher.joblogs.roster import MOST_PODS, order_of
 from dispatcher.joblogs.selection import first_attempt
 from dispatcher.query.answers import LogCursor, LogPage, LogPlace
-from dispatcher.query.objects import Refused
+from dispatcher.query.objects import NEW_JOB_SECONDS, Refused
 from dispatcher.query.questions import ExcerptsQuestion, LogQuestion
 
 _QUIET_SECONDS = 20
 """A follower of a quiet log asks again this often."""
 _GLANCE_SECONDS, _GATHER_SECONDS, _FILL_SECONDS = 0.25, 0.05, 2
-_NEW_JOB_SECONDS = 1
 _PARKED_SECONDS = 10
 _MOST_STREAMS, _MOST_STREAMS_A_NAMESPACE = 4 * MOST_PODS, 2 * MOST_PODS
 
@@ -76,7 +75,7 @@ class LogReader:
         question = question.replace(follow=question.follow and not question.previous)
         jobs, key = self._context.hub.jobs, (namespace, question.dispatch)
         if not (place.job or question.cursor or key in jobs):
-            await asyncio.sleep(_NEW_JOB_SECONDS)  # The question may have overtaken its new job.
+            await asyncio.sleep(NEW_JOB_SECONDS)
         reading = self._unpark((namespace, question))
         while reading is None:
             if dispatch := self._dispatch(namespace, question, place.job):

@@ -21,7 +21,7 @@ from dispatcher.kube.errors import ApiError
 from dispatcher.kube.limiter import current_tenant
 from dispatcher.kube.websocket import WebSocket
 from dispatcher.query.answers import StreamGrant, StreamPod
-from dispatcher.query.objects import Query, Refused
+from dispatcher.query.objects import NEW_JOB_SECONDS, Query, Refused
 from dispatcher.query.questions import StreamQuestion
 from dispatcher.streams.pacing import StreamPacer
 from dispatcher.streams.protocol import EXEC, STREAM_KINDS, StreamRefusal, StreamRefused, StreamRequest
@@ -64,9 +64,11 @@ class StreamController:
         if not spec.user:
             raise Refused("the request doesn't say who makes it; update the hub's CRDs, and this command")
         answer = partial(StreamGrant, confirm_seconds=self._settings.confirm_seconds)
+        if not (question.job or key in self._hub.jobs):
+            await asyncio.sleep(NEW_JOB_SECONDS)
         dispatch = self._hub.current_dispatch(key)
         if dispatch is None or question.job not in ("", dispatch.spec.job.uid):
-            gone = bool(question.job)
+            gone = bool(question.job) or key not in self._hub.jobs
             return answer(waiting="it has been deleted" if gone else "it isn't dispatched", finished=gone)
         answer = partial(answer, job=dispatch.spec.job.uid)
         if dispatch.status.phase.finished:

@@ -1,20 +1,28 @@
 """Marks the leader's pod, which the Service for streams selects. A standby knows no tickets."""
 
 import asyncio
+import logging
 from contextlib import suppress
 
 from dispatcher.api import names
 from dispatcher.kube.api import Api
-from dispatcher.kube.errors import NotFound
+from dispatcher.kube.errors import ApiError, NotFound
 from dispatcher.kube.resource import POD
 
-_REVIEW_SECONDS = 60
+log = logging.getLogger(__name__)
+
+_REVIEW_SECONDS, _RETRY_SECONDS = 60, 3
 
 
 async def keep_leader_label(api: Api, own_pod: str) -> None:
     while True:
-        await take_leader_label(api, own_pod)
-        await asyncio.sleep(_REVIEW_SECONDS)
+        try:
+            await take_leader_label(api, own_pod)
+        except ApiError as error:
+            log.warning("Can't label the pod %s as the leader's, for streams: %s", own_pod, error)
+            await asyncio.sleep(_RETRY_SECONDS)
+        else:
+            await asyncio.sleep(_REVIEW_SECONDS)
 
 
 async def take_leader_label(api: Api, own_pod: str) -> None:

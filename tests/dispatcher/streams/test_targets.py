@@ -62,7 +62,7 @@ def test_the_pod_is_one_of_the_current_attempt(pods, question, answer):
         (None, LEADER, "the job has been deleted"),
         (dispatch(uid="namesake"), LEADER, "the job has been deleted"),
         (dispatch(DispatchStatus(phase="Failed", placement=PLACED)), LEADER, "the job has Failed"),
-        (dispatch(RUNNING.replace(attempt=2)), LEADER, "attempt 1 on east is over"),
+        (dispatch(RUNNING.replace(placement=PLACED.replace(attempt=2))), LEADER, "attempt 1 on east is over"),
         (dispatch(DispatchStatus(phase="Suspended")), LEADER, "attempt 1 on east is over"),
         (dispatch(RUNNING.replace(placement=PLACED.replace(serial=2))), LEADER, "the pod m-0 has gone"),
         (dispatch(), replace(LEADER, stage=PodStage.FAILED), "the pod m-0 has ended"),
