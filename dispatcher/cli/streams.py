@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from dispatcher.cli.session import JobName, PodIndex, PodRole, Session
 from dispatcher.cli.text import note, say
+from dispatcher.errors import DispatcherError
 from dispatcher.lazy import lazy_imports
 
 with lazy_imports(__name__):
@@ -37,6 +38,9 @@ def execute(
     index: PodIndex = 0,
     container: Annotated[str | None, Option("--container", "-c", help="Instead of the main one.")] = None,
 ) -> None:
+    if None in (sys.stdout, sys.stderr) or (stdin and sys.stdin is None):
+        # Its descriptor would by now be some connection's.
+        raise DispatcherError("a standard stream is closed; redirect it to /dev/null instead")
     if tty and not (stdin and os.isatty(0) and os.name == "posix"):
         note("it gets no terminal: -t needs -i, and input that is a POSIX terminal")
         tty = False

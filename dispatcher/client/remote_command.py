@@ -21,6 +21,8 @@ from dispatcher.streams.protocol import StreamRequest, frame
 
 _DESCRIPTORS = {protocol.STDOUT: 1, protocol.STDERR: 2}
 _TICKET_BYTES = 100
+_RUNTIME_PREAMBLE = "unable to start container process: "
+"""It ends the lines of IDs in which runc wraps the cause, such as a missing program."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ async def _write_output(streams: JobStreams, socket: WebSocket) -> int:
                 continue
             if message[0] == protocol.STATUS:
                 if isinstance(result := protocol.command_result(message[1:]), str):
-                    raise DispatcherError(result)
+                    raise DispatcherError(result.rpartition(_RUNTIME_PREAMBLE)[2])
                 return result
             if descriptor := _DESCRIPTORS.get(message[0]):
                 await streams.in_thread(partial(_write_all, descriptor, message[1:]))

@@ -35,3 +35,8 @@ def test_anything_else_is_named(text):
 )
 def test_bad_arguments(arguments, code, words):
     assert words in dispatcher(*NO_HUB, *arguments, code=code).err
+
+
+def test_a_closed_input_is_never_read(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert "a standard stream is closed" in dispatcher(*NO_HUB, "exec", "a", "-i", "--", "cat", code=1).err

@@ -190,7 +190,7 @@ def test_a_shell_and_a_page_before_and_after_a_failover(user, controller, flags,
             half_closed.shutdown(socket.SHUT_WR)
             assert half_closed.makefile("rb").read().endswith(DATA)
         follow_the_runbook_for_a_hung_job(me, user.namespace, monkeypatch)
-        assert b"executable file not found" in me.run("--", "absent", code=1).stderr
+        assert me.run("--", "absent", code=1).stderr.startswith(b'error: exec: "absent": executable file not')
 
         with shell(me) as (terminal, process):
             terminal.shows("31 97", typed="stty size\r")
@@ -290,6 +290,9 @@ def test_a_request_works_once_and_only_while_its_right_lasts(user, controller, f
             assert "off for the member east" in ending(cat)
         finally:
             user.set_member("east", streams=True)
+    with me.cat() as cat:
+        user.fleet.cut("east")
+        assert ending(cat) == "error: east doesn't answer\n"
 
 
 def test_limits_back_pressure_and_restarts(user, controller, flags, tmp_path):
