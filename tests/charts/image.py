@@ -17,9 +17,10 @@ BASE = "docker.io/library/python:3.11-slim"
 
 def _base_image():
     """Stands in for BASE with the same layout: Python in /usr/local, on Debian's C library."""
-    packages = "python 3.11.*", "pip"
+    # Every Debian image has the C++ library, which apt needs, and so does RE2's wheel.
+    packages = "python 3.11.*", "pip", "libstdcxx"
     python = cached(
-        "python-3.11", "Python from conda-forge", lambda to: install_conda(to, packages, "/usr/local")
+        "base-image-3.11", "Python from conda-forge", lambda to: install_conda(to, packages, "/usr/local")
     )
     base = with_libc(find_node_tools(), BASE)
     files, env = {**base.files, "usr/local": python}, {**base.env, "LD_LIBRARY_PATH": "/usr/local/lib"}
