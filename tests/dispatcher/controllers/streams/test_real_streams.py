@@ -306,19 +306,19 @@ def test_limits_back_pressure_and_restarts(user, controller, flags, tmp_path):
             assert queued.result(60) == b"train-master-0 1\n"
         me.open_streams_are(0)
 
-        # Far more than every buffer on the way holds, with a mark after each megabyte.
-        flood = "for n in $(seq 120); do head -c 1000000 /dev/zero; echo $n > /tmp/written; done; exit 5"
+        megabyte = "head -c 1000000 /dev/zero; echo $((n += 1)) > /tmp/written"
+        flood = f"until [ -e /tmp/stop ]; do {megabyte}; done; echo $n >&2; exit 5"
         with started(me.command("exec", "train", "--", "sh", "-c", flood)) as unread:
-            marks = [None]
+            marks = []
 
             def has_stalled():
                 marks.append(forward.fetch("/written"))
                 return marks[-1] and marks[-10:] == [marks[-1]] * 10
 
-            eventually(has_stalled)
-            assert int(marks[-1]) < 100
-            assert sum(map(len, iter(partial(unread.stdout.read, 2**20), b""))) == 120_000_000
-            assert unread.wait(60) == 5
+            eventually(has_stalled, timeout=60)
+            me.run("--", "touch", "/tmp/stop")
+            output, count = unread.communicate(timeout=60)
+            assert (len(output), unread.returncode) == (int(count.split()[0]) * 1_000_000, 5)
 
         with me.cat() as cat:
             controller.stop()
