@@ -181,7 +181,7 @@ class Scene:
         self.feed(queries, self.named({"spec": spec}, None))
         [query] = queries.items.values()
         with suppress(Refused, ValidationError):
-            answer = QueryController(self.controller.query_context)._answer(query.spec)
+            answer = QueryController(self.controller.query_context)._answer(query)
             to_json(await answer if isawaitable(answer) else answer)
 
     def cache_of(self, served, resource):
