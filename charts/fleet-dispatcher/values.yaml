@@ -34,7 +34,7 @@ viewers: []
 operators: []
 # Who may submit, by namespace: {team-a: [{kind: Group, name: team-a}]}. Each namespace must exist.
 submitters: {}
-# Who may also exec in jobs' pods and forward their ports, in the same form.
+# Who may view jobs, exec in their pods and forward their ports, in the same form.
 debuggers: {}
 # The accounts that may put anybody's name on a job, such as a pipeline's or Argo CD's: a name as
 # `kubectl auth whoami` shows it, or group:NAME. See docs/users.md.

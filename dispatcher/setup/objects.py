@@ -77,7 +77,7 @@ def user_roles() -> list[Json]:
     submitter = [*viewer, *job_rules("create update patch delete")]
     operator = [*viewer, *job_rules("patch"), rule("patch", "memberclusters", names.GROUP)]
     # Not `pods/exec`: bound everywhere, that would open the controller's pod, and the members' credentials.
-    debugger = [rule("create", "jobs/exec jobs/portforward", names.STREAMS_GROUP)]
+    debugger = [*viewer, rule("create", "jobs/exec jobs/portforward", names.STREAMS_GROUP)]
     roles = {"viewer": viewer, "submitter": submitter, "operator": operator, "debugger": debugger}
     return [manifest(CLUSTER_ROLE, f"fleet-dispatcher-{name}", rules=rules) for name, rules in roles.items()]
 

@@ -45,12 +45,14 @@ def root_command():
 
 
 def unknown_in(line):
-    command, words = root_command(), line.split()
+    command, words = root_command(), line.partition(" -- ")[0].split()
     while hasattr(command, "commands") and words and re.fullmatch("[a-z][a-z-]*", words[0]):
         if (command := command.commands.get(word := words.pop(0))) is None:
             return [word]
     flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
-    return [word for word in words if re.fullmatch("--?[a-zA-Z][a-z-]*", word) and word not in flags]
+    given = (word for word in words if re.fullmatch("--?[a-zA-Z][a-z-]*", word))
+    # Short flags may be joined, as in -it.
+    return [word for word in given if word not in flags and not {f"-{each}" for each in word[1:]} <= flags]
 
 
 @each_page
@@ -60,8 +62,11 @@ def test_every_command_and_flag_exists(page):
 
 
 def test_a_misspelt_command_or_flag_is_noticed():
-    assert [unknown_in(each) for each in ("log x", "logs x --tale 3", "sandbox upp")] == [
+    assert [
+        unknown_in(each) for each in ("log x", "logs x --tale 3", "sandbox upp", "exec x -iq -- ps -A")
+    ] == [
         ["log"],
         ["--tale"],
         ["upp"],
+        ["-iq"],
     ]
