@@ -22,7 +22,7 @@ async def hold(hub: HubClient, job: Job, stalled: bool, opened: asyncio.Barrier)
         async def confirm() -> None:
             while True:
                 await asyncio.sleep(grant.confirm_seconds)
-                await streams.ask(grant.session)
+                await streams.ask(grant.session, urgent=False)
 
         async def type_lines() -> None:
             while not stalled:

@@ -38,7 +38,7 @@ class StreamSettings(Model):
     total: int = Field(256, ge=1)
     """Once this many are open, only a namespace with less than an equal share of them gets more."""
     bytes_per_second: int = Field(8 * 2**20, ge=2**16)
-    """What all streams together pass, shared equally among namespaces. An eighth in a burst of jobs."""
+    """What all streams together pass, shared equally among namespaces. A 16th in a burst of jobs."""
     idle_seconds: float = Field(1800, gt=0)
     """A stream that passes nothing for this long is ended."""
     confirm_seconds: float = Field(30, ge=1)

@@ -46,11 +46,13 @@ def ask(
     /,
     *,
     stop: threading.Event | None = None,
+    urgent: bool = True,
     **scope: str,
 ) -> T:
     """Returns the answer as a `shape`. The scope has further fields of the Query, such as `namespace`.
 
     `patience` is how many seconds to wait for a sign of the controller. Raises Abandoned once `stop` is set.
+    An answer that isn't `urgent` is looked for less often.
     """
     key, arguments = OneTimeKey(), given.to_json() if isinstance(given, Model) else given or {}
     spec = QuerySpec(question=question, arguments=arguments, public_key=key.public, **scope)
@@ -61,7 +63,9 @@ def ask(
     except Forbidden as error:
         raise Forbidden(error.status, error.reason, error.message.rpartition("denied request: ")[2]) from None
     try:
-        reply = json.loads(key.open(_sealed_answer(hub, query.name, patience or _NOTICE_SECONDS, stop)))
+        reply = json.loads(
+            key.open(_sealed_answer(hub, query.name, patience or _NOTICE_SECONDS, stop, urgent))
+        )
     finally:
         with suppress(ApiError):  # The controller sweeps what stays.
             hub.api.delete(_QUERIES, query.name)
@@ -70,10 +74,12 @@ def ask(
     return TypeAdapter(shape).validate_python(reply["answer"])
 
 
-def _sealed_answer(hub: HubClient, name: str, patience: float, stop: threading.Event | None) -> str:
+def _sealed_answer(
+    hub: HubClient, name: str, patience: float, stop: threading.Event | None, urgent: bool
+) -> str:
     """Waits for the answer by polling, since the right to watch one Query would show everybody's."""
     # Only the pauses count: when the hub or this machine is slow, so is the controller.
-    waited, pause = 0.0, 0.01
+    waited, (pause, longest) = 0.0, (0.01, 0.25) if urgent else (1, 1)
     while True:
         time.sleep(pause)
         if stop and stop.is_set():
@@ -85,14 +91,14 @@ def _sealed_answer(hub: HubClient, name: str, patience: float, stop: threading.E
         if not query or waited > (ANSWER_SECONDS + 5 if query.status.accepted else patience):
             remedy = "see that `dispatcher run` or the chart's Deployment is running"
             raise ControllerUnavailable(f"no controller answers; {remedy}")
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.5, longest)
 
 
 def list_on_members(hub: HubClient, kind: str, namespace: str | None, question: GetQuestion) -> list[Listing]:
     """The members' objects of a kind. Needs the right to list it on the hub. None is every namespace."""
     resource = _resource_called(hub, kind)
     scope = {"namespace": namespace if namespace and resource.namespaced else "", "group": resource.group}
-    return ask(hub, list[Listing], "get", question, stop=None, resource=resource.plural, **scope)
+    return ask(hub, list[Listing], "get", question, stop=None, urgent=True, resource=resource.plural, **scope)
 
 
 def _resource_called(hub: HubClient, word: str) -> Resource:

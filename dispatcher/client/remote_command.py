@@ -110,7 +110,7 @@ async def _keep_confirming(streams: JobStreams, grant: StreamGrant) -> NoReturn:
     while True:
         await asyncio.sleep(pause)
         try:
-            await streams.ask(grant.session)
+            await streams.ask(grant.session, urgent=False)
             confirmed, pause = monotonic(), grant.confirm_seconds
         except (Forbidden, Unauthorized):
             raise

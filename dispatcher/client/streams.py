@@ -40,12 +40,14 @@ class JobStreams:
     async def in_thread(self, call: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self.hub.begin(call))
 
-    async def ask(self, session: str = "", tickets: int = 0) -> StreamGrant:
+    async def ask(self, session: str = "", tickets: int = 0, *, urgent: bool = True) -> StreamGrant:
         """Proves our right, which keeps that session alive. Raises Forbidden once we have lost it."""
         question = self.question.replace(session=session, tickets=tickets)
         scope = {"namespace": self.job.namespace, "user": self._user}
         grant = await self.in_thread(
-            partial(ask, self.hub, StreamGrant, self._kind.command, question, stop=None, **scope)
+            partial(
+                ask, self.hub, StreamGrant, self._kind.command, question, stop=None, urgent=urgent, **scope
+            )
         )
         self.question = self.question.replace(job=self.question.job or grant.job)
         return grant

@@ -17,9 +17,16 @@ def test_a_flood_gets_its_rate_and_half_a_seconds_burst(size, each_second):
     assert passed_in(10, size, StreamPacer(RATE)) == 10.5 * each_second
 
 
-@pytest.mark.parametrize(("size", "each_second"), [(2**15, 4), (1, 256), (None, 32)])
+@pytest.mark.parametrize(("size", "each_second"), [(2**15, 2), (1, 256), (None, 32)])
 def test_a_burst_of_jobs_slows_only_bulk_data(size, each_second):
     assert passed_in(10, size, StreamPacer(RATE), busy=True) == 10.5 * each_second
+
+
+@pytest.mark.parametrize(("later", "burst"), [(9, 1), (10, 16)])
+def test_and_goes_on_doing_so_through_its_lulls(later, burst):
+    pacer = StreamPacer(RATE)
+    pacer.delay(1, 0, busy=True)
+    assert passed_in(0, 2**15, pacer, now=later) == burst
 
 
 def test_a_long_pause_saves_up_no_more_than_the_burst():
