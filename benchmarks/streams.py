@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 
 import psutil
 
@@ -39,21 +40,28 @@ _SETTLE_SECONDS, _HOLD_SECONDS = 150, 120
 """At the streams' rate, the sockets on the way take about two minutes to fill."""
 
 
-def add_race_nodes(fleet: Sandbox) -> None:
+@contextmanager
+def race_nodes(fleet: Sandbox) -> Iterator[None]:
     """They have no kubelets, and with real ones about, a member wants a Lease of every node."""
 
     def renew() -> None:
         nodes = [(fleet.api(member.name), node.name) for member in race.MEMBERS for node in member.nodes]
-        while True:
-            for api, name in nodes:
-                spec = {"renewTime": timestamp(time.time(), "microseconds"), "leaseDurationSeconds": 120}
-                api.apply(LEASE, {"metadata": {"name": name, "namespace": "kube-node-lease"}, "spec": spec})
-                time.sleep(_LEASE_SECONDS / len(nodes))
+        for api, name in cycle(nodes):
+            spec = {"renewTime": timestamp(time.time(), "microseconds"), "leaseDurationSeconds": 120}
+            api.apply(LEASE, {"metadata": {"name": name, "namespace": "kube-node-lease"}, "spec": spec})
+            if over.wait(_LEASE_SECONDS / len(nodes)):
+                return
 
     for member in race.MEMBERS:
         for node in member.nodes:
             fleet.api(member.name).create(NODE, node.manifest(1))
-    threading.Thread(target=renew, daemon=True).start()
+    over, renewing = threading.Event(), threading.Thread(target=renew)
+    renewing.start()
+    try:
+        yield
+    finally:
+        over.set()
+        renewing.join()
 
 
 @contextmanager
@@ -104,12 +112,14 @@ def memory_levels_off(fleet: Sandbox, controller: ControllerProcess, count: int)
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=50, choices=range(1, 64), metavar="N")
-    parser.add_argument("--rounds", type=int, default=10, choices=range(1, 100), metavar="N")
+    parser.add_argument("--rounds", type=int, default=8, choices=range(1, 100), metavar="N")
     parser.add_argument("--burst", type=int, default=200, choices=range(2, 257), metavar="JOBS")
     options = parser.parse_args()
     members = [Member(each.name, (), kinds=(), simulated=False) for each in race.MEMBERS]
-    with joined_fleet([*members, LAB], direct=True, real=True, heartbeat_seconds=10) as fleet:
-        add_race_nodes(fleet)
+    with (
+        joined_fleet([*members, LAB], direct=True, real=True, heartbeat_seconds=10) as fleet,
+        race_nodes(fleet),
+    ):
         flags, kubeconfig = fleet.route_streams(), fleet.kubeconfig(direct=True)
         join(
             HubClient(kubeconfig),

@@ -16,6 +16,7 @@ import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -24,7 +25,7 @@ from dispatcher.api import names
 from dispatcher.kube.resource import EVENT, ROLE_BINDING
 from dispatcher.setup.admission import deny_policy
 from dispatcher.setup.applying import apply_all, delete_all
-from dispatcher.streams.protocol import EXEC, PORT_FORWARD, StreamRefused, StreamRequest
+from dispatcher.streams.protocol import EXEC, PORT_FORWARD, V4, StreamRefused, StreamRequest, command_result
 from tests.commands import findings
 from tests.jobs import pytorch
 from tests.real import EAST, running
@@ -93,6 +94,12 @@ def ending(process):
     """What a command says as it fails."""
     assert process.wait(60) == 1
     return process.stderr.read().decode()
+
+
+async def first_data(stream):
+    while not (message := await stream.receive())[1:]:
+        pass
+    return message
 
 
 class Terminal:
@@ -257,6 +264,14 @@ def test_a_request_works_once_and_only_while_its_right_lasts(user, controller, f
     for what in ({"port": 22}, {"command": ["true"]}):
         assert "only for the ports that were asked for" in opened(ports, *tickets(ports), **what)
 
+    async def as_on_an_older_member():
+        older = streams_to(me.job, me.kubeconfig, replace(EXEC, protocols=(V4,)))
+        [ticket] = (await older.ask(tickets=1)).tickets
+        async with older.open(StreamRequest(ticket=ticket, command=["false"])) as stream:
+            return stream.protocol, command_result((await first_data(stream))[1:])
+
+    assert asyncio.run(as_on_an_older_member()) == (V4, 1)
+
     ours = {"expression": f"request.namespace != '{user.namespace}'", "message": "no Events here"}
     apply_all(user.hub, no_events := deny_policy(user.namespace, EVENT, ["CREATE"], ours))
     try:
@@ -270,9 +285,7 @@ def test_a_request_works_once_and_only_while_its_right_lasts(user, controller, f
         """As a client would that ignores the loss of its right."""
         async with commands.open(StreamRequest(ticket=kept, command=["sleep", "1000"])) as stream:
             await asyncio.to_thread(user.hub.delete, ROLE_BINDING, "debugger-streams", user.namespace)
-            while not (message := await stream.receive())[1:]:
-                pass
-            return message
+            return await first_data(stream)
 
     with me.cat() as cat, me.forward(":8080") as forward:
         [kept] = tickets(commands)
