@@ -322,6 +322,7 @@ def test_limits_back_pressure_and_restarts(user, controller, flags, tmp_path):
         megabyte = "head -c 1000000 /dev/zero; echo $((n += 1)) > /tmp/written"
         flood = f"until [ -e /tmp/stop ]; do {megabyte}; done; echo $n >&2; exit 5"
         with started(me.command("exec", "train", "--", "sh", "-c", flood)) as unread:
+            me.open_streams_are(1)  # Before the fetches compete for the two places.
             marks = []
 
             def has_stalled():
@@ -329,10 +330,12 @@ def test_limits_back_pressure_and_restarts(user, controller, flags, tmp_path):
                 return marks[-1] and marks[-10:] == [marks[-1]] * 10
 
             eventually(has_stalled, timeout=60)
+            me.open_streams_are(1)
             me.run("--", "touch", "/tmp/stop")
             output, count = unread.communicate(timeout=60)
             assert (len(output), unread.returncode) == (int(count.split()[0]) * 1_000_000, 5)
 
+        me.open_streams_are(0)
         with me.cat() as cat:
             controller.stop()
             assert ending(cat) == "error: the hub's controller is restarting\n"
