@@ -15,7 +15,7 @@ from dispatcher.sandbox import Member, Node, Sandbox
 from dispatcher.sandbox.description import API_ADDRESS
 from dispatcher.sandbox.layout import Layout
 from tests.charts.image import build_image
-from tests.charts.test_release import SYSTEM, Release, a_team
+from tests.charts.test_release import SYSTEM, Release, a_team, assert_never_refused
 from tests.commands import dispatcher
 from tests.jobs import batch, pytorch
 from tests.real import log_of, running
@@ -93,10 +93,8 @@ class Hub:
     def assert_never_refused(self):
         for pod in self.pods:
             metrics = self.api.request("GET", POD.path(SYSTEM, f"{pod}:8080", "proxy/metrics")).decode()
-            assert "dispatcher_" in metrics and not re.findall(
-                r'api_errors_total\{.*code="40[13]".*', metrics
-            )
-            assert not re.findall(r".*(?:forbidden|Traceback).*", log_of(self.api, SYSTEM, pod))
+            assert "dispatcher_" in metrics
+            assert_never_refused(metrics, log_of(self.api, SYSTEM, pod))
 
 
 @pytest.fixture(scope="module")
