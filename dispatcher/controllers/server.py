@@ -10,12 +10,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 _EVERY_ADDRESS = "*"
 
 
+async def healthz(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
 def serving(
     host: str, port: int, ready: Callable[[], bool], refresh: Callable[[], None]
 ) -> AbstractAsyncContextManager[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
     async def readyz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if ready() else web.Response(status=503, text="caches are filling\n")
 

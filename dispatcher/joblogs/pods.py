@@ -33,6 +33,12 @@ def require_index(index: int, role: PlacedRole, placement: Placement) -> None:
         raise Refused(f"the indexes of {role.role} end at {role.count - 1}; name a role for another pod")
 
 
+def require_container(container: str, pods: Sequence[JobPod]) -> None:
+    if not any(container in pod.containers for pod in pods):
+        has = ", ".join(pods[0].containers)
+        raise Refused(f"{pods[0].name} has no container {container!r}; it has {has}")
+
+
 def pod_at(index: int, role: PlacedRole, pods: Sequence[JobPod], kind: JobKind | None) -> JobPod | None:
     ranked = sorted((pod for pod in pods if pod.role == role.role), key=_rank)
     indexes = ((kind.pod_index(pod.labels), pod) for pod in reversed(ranked)) if kind else ()

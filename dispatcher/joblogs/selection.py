@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 from dispatcher.api.dispatch import Dispatch, DispatchStatus, Phase
 from dispatcher.api.enums import HistoryEvent
 from dispatcher.api.kept_log import KeptAttempt, KeptTail, LogSource
-from dispatcher.joblogs.pods import has_started, pod_at, require_index, role_called, source_of
+from dispatcher.joblogs.pods import (
+    has_started,
+    pod_at,
+    require_container,
+    require_index,
+    role_called,
+    source_of,
+)
 from dispatcher.joblogs.roster import MOST_PODS, Source
 from dispatcher.lifecycle.dispatch_object import kind_of
 from dispatcher.lifecycle.observe.pods import JobPod
@@ -114,9 +121,8 @@ class _LogChooser:
 
     def _of(self, pods: list[JobPod], tails: list[KeptTail], role: str | None = None) -> ChosenLogs:
         question, container = self._question, self._question.container
-        if container and pods and not any(container in pod.containers for pod in pods):
-            has = ", ".join(pods[0].containers)
-            raise Refused(f"{pods[0].name} has no container {container!r}; it has {has}")
+        if container and pods:
+            require_container(container, pods)
         some = bool(pods or tails)
         pods = [pod for pod in pods if not container or container in pod.containers]
         tails = [each for each in tails if container in (None, each.source.container)]

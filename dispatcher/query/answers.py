@@ -228,7 +228,6 @@ class UsageAnswer(Model):
 
 class StreamPod(Model):
     name: str
-    uid: str
     cluster: str
     attempt: int
 

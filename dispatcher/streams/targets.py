@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dispatcher.api.base import epoch
 from dispatcher.api.dispatch import Dispatch
-from dispatcher.joblogs.pods import pod_at, require_index, role_called
+from dispatcher.joblogs.pods import pod_at, require_container, require_index, role_called
 from dispatcher.lifecycle.dispatch_object import kind_of
 from dispatcher.lifecycle.observe.pods import JobPod
 from dispatcher.lifecycle.observe.snapshot import RemoteJob
@@ -55,8 +55,7 @@ def target_in(pod: JobPod, question: StreamQuestion, dispatch: Dispatch) -> Stre
     placement = dispatch.status.placement
     assert placement
     container = question.container or pod.containers[0]
-    if container not in pod.containers:
-        raise Refused(f"{pod.name} has no container {container!r}; it has {', '.join(pod.containers)}")
+    require_container(container, [pod])
     if pod.finished:
         raise NotRunning(f"its pod {pod.name} has ended")
     attempt = dispatch.spec.job.uid, placement.cluster, placement.attempt

@@ -81,7 +81,7 @@ class StreamController:
                 return answer(waiting=str(error))
             session = StreamSession(kind, spec.user, target, question.ports)
         tickets, target = self.sessions.confirm(session, question.tickets, monotonic()), session.target
-        pod = StreamPod(name=target.pod, uid=target.uid, cluster=target.cluster, attempt=target.attempt)
+        pod = StreamPod(name=target.pod, cluster=target.cluster, attempt=target.attempt)
         return answer(pod=pod, session=session.id, tickets=tickets)
 
     @asynccontextmanager

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pydantic import ValidationError
 
-from dispatcher.controllers.server import listening
+from dispatcher.controllers.server import healthz, listening
 from dispatcher.controllers.streams.controller import StreamController
 from dispatcher.kube.websocket import WebSocket
 from dispatcher.streams import protocol
@@ -28,9 +28,6 @@ _SILENT = logging.Logger("streams", logging.CRITICAL + 1)
 
 
 def serving_streams(host: str, port: int, streams: StreamController) -> AbstractAsyncContextManager[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/stream", partial(_serve, streams))])
     runner = web.AppRunner(
